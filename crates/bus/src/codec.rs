@@ -1,0 +1,204 @@
+//! The streams' entries as protocol buffers.
+
+use std::sync::Arc;
+
+use berth_core::{
+    Ask, Labels, Namespace, Node, NodeName, NodeRules, NodeTerm, Observation, Pod, PodGroup,
+    Report, Requirement, Sighting, Stamp, Taint, Timestamp, Toleration,
+};
+use berth_proto::bus as wire;
+use prost::Message;
+
+use crate::ProbeRequest;
+
+/// What a stream can carry.
+pub trait Entry: Clone + Send {
+    /// The bytes for Redis.
+    fn encode(&self) -> Vec<u8>;
+
+    /// `None` unless the bytes are a whole, consistent entry.
+    fn decode(bytes: &[u8]) -> Option<Self>;
+}
+
+impl Entry for ProbeRequest {
+    fn encode(&self) -> Vec<u8> {
+        let cluster_ids = self.clusters.iter().map(ToString::to_string).collect();
+        wire::ProbeRequest { cluster_ids, ask: Some(write_ask(self.ask)) }.encode_to_vec()
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        let request = wire::ProbeRequest::decode(bytes).ok()?;
+        let clusters = read_all(request.cluster_ids, |id| id.parse().ok())?;
+        Some(Self { clusters, ask: read_ask(request.ask?) })
+    }
+}
+
+impl Entry for Report {
+    fn encode(&self) -> Vec<u8> {
+        let sighting = match &self.sighting {
+            Sighting::Observed(observation) => {
+                wire::report::Sighting::Observed(wire::Observation {
+                    nodes: observation.nodes.iter().map(write_node).collect(),
+                    pod_groups: observation.pod_groups.iter().map(write_group).collect(),
+                })
+            }
+            Sighting::Unchanged(stamp) => wire::report::Sighting::Unchanged(write_stamp(*stamp)),
+            Sighting::Failed(cause) => wire::report::Sighting::Failed(cause.clone()),
+        };
+        let report = wire::Report {
+            cluster_id: self.cluster.to_string(),
+            stamp: Some(write_stamp(self.stamp)),
+            answers: Some(write_ask(self.answers)),
+            made_at: self.made_at.0,
+            health: Some(self.health.clone().into()),
+            sighting: Some(sighting),
+        };
+        report.encode_to_vec()
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        let report = wire::Report::decode(bytes).ok()?;
+        let sighting = match report.sighting? {
+            wire::report::Sighting::Observed(seen) => {
+                Sighting::Observed(Arc::new(read_observation(seen)?))
+            }
+            wire::report::Sighting::Unchanged(stamp) => Sighting::Unchanged(read_stamp(stamp)),
+            wire::report::Sighting::Failed(cause) => Sighting::Failed(cause),
+        };
+        Some(Self {
+            cluster: report.cluster_id.parse().ok()?,
+            stamp: read_stamp(report.stamp?),
+            answers: read_ask(report.answers?),
+            made_at: Timestamp(report.made_at),
+            health: report.health?.into(),
+            sighting,
+        })
+    }
+}
+
+fn read_all<W, T>(messages: Vec<W>, read: impl Fn(W) -> Option<T>) -> Option<Vec<T>> {
+    messages.into_iter().map(read).collect()
+}
+
+fn write_ask(Ask { epoch, serial }: Ask) -> wire::Ask {
+    wire::Ask { epoch, serial }
+}
+
+fn read_ask(wire::Ask { epoch, serial }: wire::Ask) -> Ask {
+    Ask { epoch, serial }
+}
+
+fn write_stamp(Stamp { epoch, sequence }: Stamp) -> wire::Stamp {
+    wire::Stamp { epoch, sequence }
+}
+
+fn read_stamp(wire::Stamp { epoch, sequence }: wire::Stamp) -> Stamp {
+    Stamp { epoch, sequence }
+}
+
+/// The ledger searches the nodes by name and indexes them by a pod's number, so both are checked.
+fn read_observation(observation: wire::Observation) -> Option<Observation> {
+    let nodes = read_all(observation.nodes, read_node)?;
+    let pod_groups = read_all(observation.pod_groups, read_group)?;
+    let mut used = pod_groups.iter().flat_map(|group| &group.pods).filter_map(|pod| pod.node);
+    let is_consistent =
+        nodes.is_sorted_by(|a, b| a.name < b.name) && used.all(|node| node < nodes.len());
+    is_consistent.then_some(Observation { nodes, pod_groups })
+}
+
+fn write_node(node: &Node) -> wire::Node {
+    let write_taint = |Taint { key, value, effect }| wire::Taint {
+        key,
+        value,
+        effect: <&str>::from(effect).into(),
+    };
+    wire::Node {
+        name: node.name.to_string(),
+        labels: node.labels.to_map(),
+        taints: node.taints.iter().cloned().map(write_taint).collect(),
+        ready: node.ready,
+        cordoned: node.cordoned,
+        capacity: Some((&node.capacity).into()),
+        allocatable: Some((&node.allocatable).into()),
+    }
+}
+
+fn read_node(node: wire::Node) -> Option<Node> {
+    let read_taint = |wire::Taint { key, value, effect }| {
+        Some(Taint { key, value, effect: effect.parse().ok()? })
+    };
+    Some(Node {
+        name: NodeName::trusted(node.name),
+        labels: Labels::trusted(node.labels),
+        taints: read_all(node.taints, read_taint)?,
+        ready: node.ready,
+        cordoned: node.cordoned,
+        capacity: node.capacity?.into(),
+        allocatable: node.allocatable?.into(),
+    })
+}
+
+fn write_group(group: &PodGroup) -> wire::PodGroup {
+    let write_toleration = |Toleration { key, value, effect }| wire::Toleration {
+        key,
+        value,
+        effect: effect.map(|effect| <&str>::from(effect).into()),
+    };
+    let write_requirement = |Requirement { key, operator, values }| wire::Requirement {
+        key,
+        operator: <&str>::from(operator).into(),
+        values,
+    };
+    let write_term = |NodeTerm { labels, names }| wire::NodeTerm {
+        labels: labels.into_iter().map(write_requirement).collect(),
+        names: names.into_iter().map(write_requirement).collect(),
+    };
+    let write_pod = |pod: &Pod| wire::Pod {
+        create_time: pod.create_time.0,
+        node: pod.node.and_then(|node| node.try_into().ok()),
+        terminating: pod.terminating,
+    };
+    wire::PodGroup {
+        namespace: group.namespace.to_string(),
+        labels: group.labels.to_map(),
+        requests: Some((&group.requests).into()),
+        node_selector: group.rules.node_selector.to_map(),
+        tolerations: group.rules.tolerations.iter().cloned().map(write_toleration).collect(),
+        affinity: group.rules.affinity.iter().cloned().map(write_term).collect(),
+        pods: group.pods.iter().map(write_pod).collect(),
+    }
+}
+
+fn read_group(group: wire::PodGroup) -> Option<PodGroup> {
+    let read_toleration = |wire::Toleration { key, value, effect }| {
+        Some(Toleration {
+            key,
+            value,
+            effect: effect.map(|effect| effect.parse()).transpose().ok()?,
+        })
+    };
+    let read_requirement = |wire::Requirement { key, operator, values }| {
+        Some(Requirement { key, operator: operator.parse().ok()?, values })
+    };
+    let read_term = |wire::NodeTerm { labels, names }| {
+        Some(NodeTerm {
+            labels: read_all(labels, read_requirement)?,
+            names: read_all(names, read_requirement)?,
+        })
+    };
+    let read_pod = |pod: wire::Pod| {
+        let node = pod.node.map(usize::try_from).transpose().ok()?;
+        Some(Pod { create_time: Timestamp(pod.create_time), node, terminating: pod.terminating })
+    };
+    Some(PodGroup {
+        namespace: Namespace::trusted(group.namespace),
+        labels: Labels::trusted(group.labels),
+        requests: group.requests?.into(),
+        rules: NodeRules {
+            node_selector: Labels::trusted(group.node_selector),
+            tolerations: read_all(group.tolerations, read_toleration)?,
+            affinity: read_all(group.affinity, read_term)?,
+        },
+        pods: read_all(group.pods, read_pod)?,
+    })
+}

@@ -1,0 +1,116 @@
+//! The streams between Berth's services: on Redis, or in memory when they share a process.
+//!
+//! A stream may lose entries, so nothing depends on one arriving: the leader asks until it has an
+//! observation, and a prober rereads the database on a timer.
+
+mod codec;
+mod memory;
+mod redis;
+
+use berth_core::{Ask, ClusterId, Report};
+use secrecy::SecretString;
+
+use self::codec::Entry;
+use self::memory::{MemoryReader, MemoryStream};
+use self::redis::{RedisReader, RedisStream};
+
+/// A leader's request to the probers: reread the clusters, and probe and observe these now.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ProbeRequest {
+    /// Which.
+    pub clusters: Vec<ClusterId>,
+    /// To be echoed in their reports.
+    pub ask: Ask,
+}
+
+/// Why Redis could not be used. It never holds the URL, which may have a password.
+#[derive(Debug, thiserror::Error)]
+pub enum BusError {
+    /// The URL is malformed.
+    #[error("not a Redis URL: write redis://[user:password@]host[:port][/database]")]
+    Url,
+    /// A command failed or timed out.
+    #[error("Redis: {0}")]
+    Redis(String),
+}
+
+/// Both streams.
+#[derive(Clone)]
+pub struct Bus {
+    /// From the probers to the leader.
+    pub observations: Stream<Report>,
+    /// From the leader to the probers.
+    pub probes: Stream<ProbeRequest>,
+}
+
+impl Bus {
+    /// For services that share this process.
+    pub fn in_process() -> Self {
+        Self {
+            observations: Stream(Backend::Memory(MemoryStream::new())),
+            probes: Stream(Backend::Memory(MemoryStream::new())),
+        }
+    }
+
+    /// On Redis, which is dialled on first use and again whenever the connection is lost.
+    pub fn redis(url: &SecretString) -> Result<Self, BusError> {
+        Ok(Self {
+            observations: Stream(Backend::Redis(RedisStream::new(url, "berth:observations")?)),
+            probes: Stream(Backend::Redis(RedisStream::new(url, "berth:probes")?)),
+        })
+    }
+}
+
+/// A stream whose every reader gets every entry.
+#[derive(Clone)]
+pub struct Stream<T>(Backend<T>);
+
+#[derive(Clone)]
+enum Backend<T> {
+    Memory(MemoryStream<T>),
+    Redis(RedisStream),
+}
+
+impl<T: Entry> Stream<T> {
+    /// Appends an entry.
+    pub async fn publish(&self, entry: T) -> Result<(), BusError> {
+        match &self.0 {
+            Backend::Memory(stream) => stream.publish(entry),
+            Backend::Redis(stream) => stream.publish(&entry.encode()).await?,
+        }
+        Ok(())
+    }
+
+    /// A reader of the entries that are published from now on or, if Redis is away, from its return.
+    pub async fn subscribe(&self) -> Reader<T> {
+        Reader(match &self.0 {
+            Backend::Memory(stream) => Source::Memory(stream.subscribe()),
+            Backend::Redis(stream) => Source::Redis(Box::new(stream.subscribe().await)),
+        })
+    }
+}
+
+/// One reader's place in a [`Stream`].
+pub struct Reader<T>(Source<T>);
+
+enum Source<T> {
+    Memory(MemoryReader<T>),
+    Redis(Box<RedisReader>),
+}
+
+impl<T: Entry> Reader<T> {
+    /// The next entry. It waits out a Redis outage, and skips entries that it cannot read.
+    ///
+    /// Cancelling it loses nothing, but may delay the next call: give a reader a task of its own.
+    pub async fn next(&mut self) -> T {
+        match &mut self.0 {
+            Source::Memory(reader) => reader.next().await,
+            Source::Redis(reader) => loop {
+                match T::decode(&reader.next().await) {
+                    Some(entry) => return entry,
+                    None => tracing::warn!("skipped a stream entry that cannot be read"),
+                }
+            },
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! The record of one placement or refusal.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::{
+    AllocationId, ClusterName, DecisionId, Error, HealthStatus, PoolName, Reason, Strategy,
+    Timestamp, Utilisation, Weight, Workload,
+};
+
+/// Why a cluster was passed over. Those that came closest to being chosen sort first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RejectionReason {
+    /// Some replica fits on no node.
+    NoNodeFits,
+    /// All its nodes together have too little free.
+    InsufficientResources,
+    /// Its declared storage is too nearly claimed.
+    InsufficientStorage,
+    /// It is already as full as a threshold allows.
+    OverThreshold,
+    /// Too few of its nodes are ready, or none is schedulable.
+    NodesNotReady,
+    /// Nothing recent is known of it.
+    ObservationStale,
+    /// Its last probe failed.
+    ProbeFailed,
+    /// Work in progress has stopped placements there.
+    GateClosed,
+    /// It is in maintenance or inactive.
+    NotActive,
+    /// It has another member of the spread group.
+    SpreadGroup,
+    /// It does not match the cluster selector.
+    SelectorMismatch,
+    /// The request excludes it, or the workload has failed there.
+    Excluded,
+    /// It is outside the pool.
+    NotInPool,
+    /// The pool of a workload that is being placed again has been disabled or deleted.
+    PoolUnavailable,
+}
+
+impl RejectionReason {
+    /// Completes "3 more clusters: ...".
+    fn summary(self) -> &'static str {
+        match self {
+            Self::NoNodeFits => "no node fits a replica",
+            Self::InsufficientResources => "too little free room",
+            Self::InsufficientStorage => "too little storage",
+            Self::OverThreshold => "at or over a threshold",
+            Self::NodesNotReady => "too few ready nodes",
+            Self::ObservationStale => "no fresh observation",
+            Self::ProbeFailed => "the last probe failed",
+            Self::GateClosed => "a gate is closed",
+            Self::NotActive => "not active",
+            Self::SpreadGroup => "taken by the spread group",
+            Self::SelectorMismatch => "not matched by the selector",
+            Self::Excluded => "excluded",
+            Self::NotInPool => "not in the pool",
+            Self::PoolUnavailable => "the pool is unavailable",
+        }
+    }
+}
+
+/// A cluster that was passed over.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rejection {
+    /// Which.
+    pub cluster: ClusterName,
+    /// Why, for programs.
+    pub reason: RejectionReason,
+    /// Why, with the figures.
+    pub message: String,
+}
+
+/// A cluster that passed the filters, as it stood before the request.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Candidate {
+    /// Which.
+    pub cluster: ClusterName,
+    /// By the strategy; higher is better.
+    pub score: f64,
+    /// Its weight.
+    pub weight: Weight,
+    /// Its live, unpaused allocations.
+    pub applications: u32,
+    /// Its health.
+    pub health: HealthStatus,
+    /// How full it was.
+    pub utilisation: Utilisation,
+}
+
+/// How a decision came out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Outcome {
+    /// The first candidate was chosen.
+    Placed,
+    /// Nothing fits.
+    Refused,
+    /// Too little is known about the clusters to say that nothing fits.
+    Unavailable,
+}
+
+/// One placement or refusal, with its grounds.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Decision {
+    /// `None` in a dry run, which is not recorded.
+    pub id: Option<DecisionId>,
+    /// When it was made.
+    pub time: Timestamp,
+    /// What was asked for.
+    pub workload: Arc<Workload>,
+    /// The pool used; `None` is the whole fleet.
+    pub pool: Option<PoolName>,
+    /// The strategy used.
+    pub strategy: Strategy,
+    /// How it came out.
+    pub outcome: Outcome,
+    /// The allocation that it made.
+    pub allocation: Option<AllocationId>,
+    /// Why this was not a plain first placement, if it was not.
+    pub fallback_reason: Option<String>,
+    /// Best first.
+    pub candidates: Vec<Candidate>,
+    /// Closest first.
+    pub rejections: Vec<Rejection>,
+    /// How many more clusters were passed over, by reason.
+    pub other_rejections: BTreeMap<RejectionReason, u32>,
+    /// What the caller should know.
+    pub warnings: Vec<String>,
+}
+
+impl Decision {
+    /// The cluster that was chosen.
+    pub fn cluster(&self) -> Option<&ClusterName> {
+        self.candidates.first().map(|candidate| &candidate.cluster)
+    }
+
+    /// The main reasons why no cluster was chosen, if none was.
+    pub fn refusal(&self) -> Option<Error> {
+        const SPELLED_OUT: usize = 3;
+        let (reason, verdict) = match self.outcome {
+            Outcome::Placed => return None,
+            Outcome::Refused => (Reason::NothingFits, "nothing fits"),
+            Outcome::Unavailable => (Reason::NoFreshObservation, "no cluster can be chosen now"),
+        };
+        let (main, rest) = self.rejections.split_at(self.rejections.len().min(SPELLED_OUT));
+        let mut counts = self.other_rejections.clone();
+        for rejection in rest {
+            *counts.entry(rejection.reason).or_default() += 1;
+        }
+
+        let main = main.iter().map(|r| format!("{}: {}", r.cluster, r.message));
+        let rest =
+            counts.iter().map(|(reason, count)| format!("{count} more: {}", reason.summary()));
+        let mut reasons = main.chain(rest).collect::<Vec<_>>().join("; ");
+        if reasons.is_empty() {
+            reasons.push_str("no cluster is registered");
+        }
+        let pool = self.pool.as_ref().map(|pool| format!(" in pool {pool}")).unwrap_or_default();
+        let id = self.id.map(|id| format!(" (decision {id})")).unwrap_or_default();
+        Some(Error::new(reason, format!("{verdict}{pool}: {reasons}{id}")))
+    }
+}

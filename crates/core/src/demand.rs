@@ -1,0 +1,237 @@
+//! What an application needs: its components, with defaults and corrections applied.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::resources::Resource;
+use crate::{
+    AtField, Bytes, ComponentName, Error, Millicores, NodeRules, Quantity, ResourceName, Resources,
+    quote,
+};
+
+const MAX_COMPONENTS: usize = 200;
+const MAX_REPLICAS: u32 = 10_000;
+/// Of each of a component's requests, limits and tolerations.
+const MAX_ENTRIES: usize = 64;
+
+/// What a component is, which decides its defaults.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum ComponentKind {
+    /// A stateless service.
+    #[default]
+    App,
+    /// A database.
+    Database,
+    /// A Redis server.
+    Redis,
+    /// A RabbitMQ broker.
+    Rabbitmq,
+}
+
+impl ComponentKind {
+    /// One replica's requests, and the component's storage.
+    fn defaults(self) -> (Resources, Bytes) {
+        let (mebibytes, gibibytes) = match self {
+            Self::App => (128, 2),
+            Self::Database => (256, 1),
+            Self::Redis | Self::Rabbitmq => (128, 1),
+        };
+        (Resources::new(Millicores(100), Bytes(mebibytes << 20), 1), Bytes(gibibytes << 30))
+    }
+}
+
+/// A component as a caller wrote it. Empty text means "not given".
+#[derive(Clone, Debug, Default)]
+pub struct ComponentSpec {
+    /// Its name; by default, its kind's.
+    pub name: String,
+    /// Its kind.
+    pub kind: ComponentKind,
+    /// How many pods; by default one.
+    pub replicas: Option<i32>,
+    /// Quantities for each replica, by resource.
+    pub requests: BTreeMap<String, String>,
+    /// Quantities that stand in for missing requests.
+    pub limits: BTreeMap<String, String>,
+    /// Persistent storage for all replicas together.
+    pub storage: String,
+    /// Where its pods may run.
+    pub rules: NodeRules,
+}
+
+/// Identical pods, and their storage.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Component {
+    /// Unique within the demand.
+    pub name: ComponentName,
+    /// Its kind.
+    pub kind: ComponentKind,
+    /// How many pods.
+    pub replicas: u32,
+    /// What one replica takes, its pod slot included.
+    pub requests: Resources,
+    /// Recorded for the caller; placement does not use them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limits: Option<Resources>,
+    /// Persistent storage for all replicas together.
+    pub storage: Bytes,
+    /// Where its pods may run.
+    #[serde(default, skip_serializing_if = "NodeRules::is_empty")]
+    pub rules: NodeRules,
+}
+
+/// All the components of one application, in the order given.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Demand(Vec<Component>);
+
+impl Demand {
+    /// Checks `specs` and fills them in. No specs means one default component. Each correction
+    /// adds to `warnings`.
+    pub fn resolve(
+        mut specs: Vec<ComponentSpec>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, Error> {
+        if specs.len() > MAX_COMPONENTS {
+            let problem = format!("has {} entries; the limit is {MAX_COMPONENTS}", specs.len());
+            return Err(Error::invalid("components", problem));
+        }
+        if specs.is_empty() {
+            specs.push(ComponentSpec::default());
+        }
+        name_components(&mut specs)?;
+        let components = specs.into_iter().enumerate().map(|(i, spec)| resolve(i, spec, warnings));
+        let demand = Self(components.collect::<Result<_, _>>()?);
+        if demand.replicas() > MAX_REPLICAS {
+            let problem =
+                format!("{} replicas in all; the limit is {MAX_REPLICAS}", demand.replicas());
+            return Err(Error::invalid("components", problem));
+        }
+        Ok(demand)
+    }
+
+    /// The components.
+    pub fn components(&self) -> &[Component] {
+        &self.0
+    }
+
+    /// How many pods, in all.
+    pub fn replicas(&self) -> u32 {
+        self.0.iter().map(|component| component.replicas).sum()
+    }
+
+    /// What all replicas take together.
+    pub fn total(&self) -> Resources {
+        let mut total = Resources::default();
+        for component in &self.0 {
+            total += &component.requests.times(component.replicas);
+        }
+        total
+    }
+
+    /// Persistent storage, in all.
+    pub fn storage(&self) -> Bytes {
+        Bytes(self.0.iter().map(|component| component.storage.0).fold(0, i64::saturating_add))
+    }
+}
+
+/// Refuses a name given twice, and names the unnamed `app`, `app-2` and so on.
+fn name_components(specs: &mut [ComponentSpec]) -> Result<(), Error> {
+    let mut taken = BTreeSet::new();
+    for (index, spec) in specs.iter().enumerate().filter(|(_, spec)| !spec.name.is_empty()) {
+        if !taken.insert(spec.name.clone()) {
+            let problem = format!("{} names an earlier component too", quote(&spec.name));
+            return Err(Error::invalid(format_args!("components[{index}].name"), problem));
+        }
+    }
+    for spec in specs.iter_mut().filter(|spec| spec.name.is_empty()) {
+        spec.name = spec.kind.to_string();
+        for number in 2.. {
+            if taken.insert(spec.name.clone()) {
+                break;
+            }
+            spec.name = format!("{}-{number}", spec.kind);
+        }
+    }
+    Ok(())
+}
+
+fn resolve(
+    index: usize,
+    spec: ComponentSpec,
+    warnings: &mut Vec<String>,
+) -> Result<Component, Error> {
+    let field = |name: &str| format!("components[{index}].{name}");
+    let name: ComponentName = spec.name.parse().at(field("name"))?;
+    let replicas = u32::try_from(spec.replicas.unwrap_or(1)).ok().filter(|n| *n <= MAX_REPLICAS);
+    let replicas = replicas.ok_or_else(|| {
+        Error::invalid(field("replicas"), format_args!("must be from 0 to {MAX_REPLICAS}"))
+    })?;
+    check_size(spec.rules.tolerations.len(), &field("tolerations"))?;
+
+    let given_requests = quantities(&spec.requests, &field("requests"), warnings)?;
+    let given_limits = quantities(&spec.limits, &field("limits"), warnings)?;
+    let (mut requests, default_storage) = spec.kind.defaults();
+    for (resource, quantity) in given_limits.iter().chain(&given_requests) {
+        requests.set(resource, *quantity);
+    }
+
+    let mut limits = Resources::default();
+    for (resource, limit) in &given_limits {
+        limits.set(resource, *limit);
+        let resource = Resource::named(resource);
+        let (limit, request) = (limits.get(resource), requests.get(resource));
+        if limit < request {
+            warnings.push(format!(
+                "component {name}: the {resource} limit of {} is below the request, and was raised to {}",
+                resource.readable(limit),
+                resource.readable(request),
+            ));
+            limits.put(resource, request);
+        }
+    }
+
+    let storage = match spec.storage.as_str() {
+        "" => default_storage,
+        text => text.parse::<Quantity>().at(field("storage"))?.bytes(),
+    };
+    let limits = (!given_limits.is_empty()).then_some(limits);
+    Ok(Component { name, kind: spec.kind, replicas, requests, limits, storage, rules: spec.rules })
+}
+
+fn check_size(entries: usize, field: &str) -> Result<(), Error> {
+    if entries > MAX_ENTRIES {
+        let problem = format!("has {entries} entries; the limit is {MAX_ENTRIES}");
+        return Err(Error::invalid(field, problem));
+    }
+    Ok(())
+}
+
+fn quantities(
+    given: &BTreeMap<String, String>,
+    field: &str,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<(ResourceName, Quantity)>, Error> {
+    check_size(given.len(), field)?;
+    let parse = |(name, text): (&String, &String)| {
+        let name: ResourceName = name.parse().at(field)?;
+        let field = format_args!("{field}[{name}]");
+        let quantity: Quantity = text.parse().at(field)?;
+        match Resource::named(&name) {
+            _ if quantity.is_whole() => {}
+            Resource::Cpu => {}
+            resource if !resource.is_bytes() => {
+                return Err(Error::invalid(field, format_args!("{text} is not a whole number")));
+            }
+            _ if text.ends_with('m') && quantity.units() < 1 << 20 => {
+                warnings
+                    .push(format!("{field}: {text} counts thousandths of a byte; is Mi meant?"));
+            }
+            _ => {}
+        }
+        Ok((name.clone(), quantity))
+    };
+    given.iter().map(parse).collect()
+}

@@ -1,0 +1,119 @@
+//! Why a request is refused.
+
+use std::fmt::Display;
+
+/// A stable name for a refusal, which callers may match on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum Reason {
+    /// A field is malformed or over a limit.
+    InvalidField,
+    /// A request id came back with other content.
+    RequestIdReused,
+    /// No cluster has that name.
+    ClusterNotFound,
+    /// No pool has that name.
+    PoolNotFound,
+    /// No allocation has that id.
+    AllocationNotFound,
+    /// No decision has that id.
+    DecisionNotFound,
+    /// The name belongs to another cluster or pool.
+    NameTaken,
+    /// The cluster is registered under another name.
+    ClusterAlreadyRegistered,
+    /// The tenant's application already has a live allocation.
+    ApplicationTaken,
+    /// The resource changed since the caller read it.
+    EtagMismatch,
+    /// The pool takes no placements.
+    PoolDisabled,
+    /// The cluster still has live allocations.
+    ClusterInUse,
+    /// The kubeconfig does not get Berth into the cluster.
+    ConnectionFailed,
+    /// New credentials lead to another cluster than the registered one.
+    DifferentCluster,
+    /// The resource's state does not allow the change.
+    ForbiddenTransition,
+    /// No cluster has room, or none is eligible.
+    NothingFits,
+    /// Too little is known about the clusters to answer now.
+    NoFreshObservation,
+    /// This replica does not hold the ledger.
+    NoLeader,
+    /// The database did not answer.
+    DatabaseUnavailable,
+    /// Too many calls are waiting.
+    Overloaded,
+    /// A sealed secret cannot be opened with the server's keys.
+    SecretUnreadable,
+    /// Stored data cannot be read.
+    Internal,
+}
+
+/// A refused request. Nothing was changed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    /// For programs.
+    pub reason: Reason,
+    /// For people.
+    pub message: String,
+    /// The request's field at fault, where one is.
+    pub field: Option<String>,
+}
+
+impl Error {
+    /// A refusal that no single field caused.
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into(), field: None }
+    }
+
+    /// A malformed field.
+    pub fn invalid(field: impl Display, problem: impl Display) -> Self {
+        Self::new(Reason::InvalidField, problem.to_string()).at(field)
+    }
+
+    /// Blames `field`, and leads the message with it.
+    #[must_use]
+    pub fn at(self, field: impl Display) -> Self {
+        let message = format!("{field}: {}", self.message);
+        Self { reason: self.reason, message, field: Some(field.to_string()) }
+    }
+}
+
+/// What is wrong with a value, before it is known which field held it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(pub String);
+
+/// Turns a failure to parse into an [`Error`] that names the field.
+pub trait AtField<T> {
+    /// Blames `field` for the failure, if there is one.
+    fn at(self, field: impl Display) -> Result<T, Error>;
+}
+
+impl<T, E: Display> AtField<T> for Result<T, E> {
+    fn at(self, field: impl Display) -> Result<T, Error> {
+        self.map_err(|problem| Error::invalid(field, problem))
+    }
+}
+
+/// A caller's text as a message may show it: quoted, escaped and cut short.
+pub fn quote(text: &str) -> String {
+    const SHOWN: usize = 64;
+    match text.char_indices().nth(SHOWN) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// Accepts a description or a message of a size that is worth storing.
+pub fn free_text(text: String) -> Result<String, Invalid> {
+    const MAX_BYTES: usize = 4096;
+    if text.len() > MAX_BYTES {
+        return Err(Invalid(format!("is {} bytes long; the limit is {MAX_BYTES}", text.len())));
+    }
+    Ok(text)
+}

@@ -1,0 +1,254 @@
+//! Registering, changing and deleting clusters, and keeping one of them the default.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Ledger, Placement, check_etag};
+use crate::site::Site;
+use crate::{
+    Allocation, AllocationState, Bootstrap, Cluster, ClusterId, ClusterName, ClusterPatch,
+    ClusterSettings, Error, Reason, Timestamp,
+};
+
+/// What an authenticated call showed about the cluster behind a kubeconfig.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Connection {
+    /// See [`Cluster::fingerprint`].
+    pub fingerprint: String,
+    /// The API server's URL.
+    pub server: String,
+}
+
+/// An allocation of a deleted cluster, and where its workload went.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reassignment {
+    /// RELEASED if it has a replacement, else FAILED.
+    pub old: Arc<Allocation>,
+    /// The attempt to place it elsewhere.
+    pub placement: Placement,
+}
+
+fn check_default_is_active(settings: &ClusterSettings) -> Result<(), Error> {
+    if settings.is_default && settings.state != crate::ClusterState::Active {
+        let problem = format!("a cluster that is {} cannot be the default", settings.state);
+        return Err(Error::new(Reason::ForbiddenTransition, problem));
+    }
+    Ok(())
+}
+
+impl Ledger {
+    /// The cluster called `name`.
+    pub fn cluster(&self, name: &ClusterName) -> Result<&Cluster, Error> {
+        Ok(&self.site(name)?.cluster)
+    }
+
+    /// Every cluster, by name.
+    pub fn clusters(&self) -> impl Iterator<Item = &Cluster> {
+        self.sites.values().map(|site| &site.cluster)
+    }
+
+    /// The default cluster. There is one whenever any cluster is active.
+    pub fn default_cluster(&self) -> Option<&Cluster> {
+        self.clusters().find(|cluster| cluster.settings.is_default)
+    }
+
+    /// Refuses a name that a cluster has.
+    pub fn check_cluster_name_is_free(&self, name: &ClusterName) -> Result<(), Error> {
+        if self.sites.contains_key(name) {
+            return Err(Error::new(Reason::NameTaken, format!("a cluster named {name} exists")));
+        }
+        Ok(())
+    }
+
+    /// Adds a cluster.
+    pub fn register_cluster(
+        &mut self,
+        name: ClusterName,
+        settings: ClusterSettings,
+        connection: Connection,
+        now: Timestamp,
+    ) -> Result<ClusterId, Error> {
+        self.check_cluster_name_is_free(&name)?;
+        check_default_is_active(&settings)?;
+        // Two names would each promise the same room.
+        if let Some(twin) = self.clusters().find(|c| c.fingerprint == connection.fingerprint) {
+            let problem = format!("this cluster is already registered as {}", twin.name);
+            return Err(Error::new(Reason::ClusterAlreadyRegistered, problem));
+        }
+        let cluster = Cluster {
+            id: ClusterId(self.ids.next(now)),
+            name: name.clone(),
+            fingerprint: connection.fingerprint,
+            server: connection.server,
+            settings,
+            bootstrap: Bootstrap::Skipped,
+            closed_gates: BTreeMap::new(),
+            failure_time: None,
+            revision: 1,
+            credentials_revision: 1,
+            create_time: now,
+            update_time: now,
+        };
+        let id = cluster.id;
+        self.changes.clusters.insert(id, Some(cluster.clone()));
+        self.names.insert(id, name.clone());
+        self.sites.insert(name.clone(), Site::new(cluster));
+        self.elect_default(&name, now);
+        Ok(id)
+    }
+
+    /// Changes a cluster's settings and, given the `connection` that they made, its credentials.
+    pub fn update_cluster(
+        &mut self,
+        name: &ClusterName,
+        etag: &str,
+        patch: ClusterPatch,
+        connection: Option<Connection>,
+        now: Timestamp,
+    ) -> Result<ClusterId, Error> {
+        let old = self.cluster(name)?.clone();
+        check_etag(etag, &old.etag())?;
+        if connection.as_ref().is_some_and(|new| new.fingerprint != old.fingerprint) {
+            let problem = format!("it leads to another cluster than the one registered as {name}");
+            return Err(Error::new(Reason::DifferentCluster, problem).at("kubeconfig"));
+        }
+        let mut settings = patch.applied_to(old.settings.clone());
+        if old.settings.is_default {
+            settings.is_default &= settings.state == crate::ClusterState::Active;
+        }
+        check_default_is_active(&settings)?;
+        if settings == old.settings && connection.is_none() {
+            return Ok(old.id);
+        }
+
+        if settings.weight != old.settings.weight {
+            self.restart_turns(name);
+        }
+        self.revise_cluster(name, now, |cluster| {
+            cluster.settings = settings;
+            if let Some(connection) = connection {
+                cluster.server = connection.server;
+                cluster.credentials_revision = cluster.revision;
+            }
+        });
+        if let Some(site) = self.sites.get_mut(name).filter(|site| !site.cluster.is_probed()) {
+            (site.word, site.sight, site.needs_asking) = (None, None, true);
+        }
+        self.elect_default(name, now);
+        Ok(old.id)
+    }
+
+    /// Removes a cluster from the fleet and from its pools. With `reassign`, its live allocations
+    /// are placed anew, oldest first; without, they forbid it.
+    pub fn delete_cluster(
+        &mut self,
+        name: &ClusterName,
+        etag: &str,
+        reassign: bool,
+        now: Timestamp,
+    ) -> Result<Vec<Reassignment>, Error> {
+        let site = self.site(name)?;
+        check_etag(etag, &site.cluster.etag())?;
+        let id = site.cluster.id;
+        let (live, ended): (Vec<_>, Vec<_>) =
+            self.allocations_on(site).into_iter().partition(|a| a.state.is_live());
+        if !live.is_empty() {
+            self.check_may_reassign(name, live.len(), reassign, now)?;
+        }
+
+        self.sites.remove(name);
+        self.names.remove(&id);
+        self.changes.clusters.insert(id, None);
+        self.leave_pools(name, now);
+        self.restart_turns(name);
+        self.elect_default(name, now);
+        for allocation in ended {
+            self.amend(&allocation, |allocation| allocation.observed_replicas = 0);
+        }
+        Ok(live.iter().map(|old| self.reassign(old, now)).collect())
+    }
+
+    fn check_may_reassign(
+        &self,
+        name: &ClusterName,
+        live: usize,
+        reassign: bool,
+        now: Timestamp,
+    ) -> Result<(), Error> {
+        if !reassign {
+            let problem = format!(
+                "cluster {name} has {live} live allocation(s): release them, or ask to reassign them"
+            );
+            return Err(Error::new(Reason::ClusterInUse, problem));
+        }
+        // Failing an allocation is final, so it is not done while a cluster's room is unknown.
+        let is_unknown = |site: &&Site| {
+            let has_failed = site.recent_word(now).is_some_and(|word| word.failure.is_some());
+            let is_fresh = site.sight.as_ref().is_some_and(|sight| !sight.is_stale(now));
+            site.cluster.name != *name && site.cluster.is_active() && !has_failed && !is_fresh
+        };
+        self.sites.values().find(is_unknown).map_or(Ok(()), |site| {
+            let problem =
+                format!("cannot reassign yet: {} has no fresh observation", site.cluster.name);
+            Err(Error::new(Reason::NoFreshObservation, problem))
+        })
+    }
+
+    fn reassign(&mut self, old: &Allocation, now: Timestamp) -> Reassignment {
+        let why = format!("cluster {} was deleted", old.cluster);
+        let old = self.amend(old, |old| {
+            old.end(AllocationState::Released, why.clone(), now);
+            old.observed_replicas = 0;
+        });
+        let placement = self.place_again(&old, why.clone(), now);
+        let old = self.amend(&old, |old| match placement.decision.refusal() {
+            Some(refusal) => old.end(AllocationState::Failed, format!("{why}, and {refusal}"), now),
+            None => old.replaced_by = placement.decision.allocation,
+        });
+        Reassignment { old, placement }
+    }
+
+    /// Leaves exactly one default among the active clusters, after `changed` was changed: itself
+    /// if it asks to be, else the one that is, else the oldest other, else itself.
+    fn elect_default(&mut self, changed: &ClusterName, now: Timestamp) {
+        let preference = |cluster: &&Cluster| {
+            let (is_default, is_changed) = (cluster.settings.is_default, cluster.name == *changed);
+            (!is_default, is_default != is_changed, cluster.id)
+        };
+        let elected =
+            self.clusters().filter(|c| c.is_active()).min_by_key(preference).map(|c| c.id);
+        let wrong = self.clusters().filter(|c| c.settings.is_default != (Some(c.id) == elected));
+        for name in wrong.map(|cluster| cluster.name.clone()).collect::<Vec<_>>() {
+            self.revise_cluster(&name, now, |cluster| cluster.settings.is_default ^= true);
+        }
+    }
+
+    fn restart_turns(&mut self, cluster: &ClusterName) {
+        for (pool, rotation) in &mut self.rotations {
+            if rotation.forget(cluster) {
+                self.changes.rotations.insert(pool.clone(), Some(rotation.clone()));
+            }
+        }
+    }
+
+    /// A change that the operator sees, and that therefore changes the etag.
+    fn revise_cluster(
+        &mut self,
+        name: &ClusterName,
+        now: Timestamp,
+        change: impl FnOnce(&mut Cluster),
+    ) {
+        self.edit_cluster(name, |cluster| {
+            cluster.revision += 1;
+            cluster.update_time = now;
+            change(cluster);
+        });
+    }
+
+    pub(super) fn edit_cluster(&mut self, name: &ClusterName, change: impl FnOnce(&mut Cluster)) {
+        if let Some(site) = self.sites.get_mut(name) {
+            change(&mut site.cluster);
+            self.changes.clusters.insert(site.cluster.id, Some(site.cluster.clone()));
+        }
+    }
+}

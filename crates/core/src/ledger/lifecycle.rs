@@ -1,0 +1,152 @@
+//! What an allocation's owner can do with it: confirm, extend, release, report a failure.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Ledger, Placement};
+use crate::AllocationState::{Active, Expired, Failed, Paused, Released, Reserved};
+use crate::{
+    Allocation, AllocationId, ApplicationName, Error, HoldTtl, Reason, Timestamp, Workload, quote,
+};
+
+/// How long a hold outlasts the caller's word that its pods exist: time for a watch to show them.
+const PODS_CREATED_GRACE: Duration = Duration::from_secs(30);
+
+/// What a caller says when it confirms.
+#[derive(Clone, Debug, Default)]
+pub struct Confirmation {
+    /// Names an application that has no name yet.
+    pub application: Option<ApplicationName>,
+    /// Every pod exists, so the hold may end early.
+    pub pods_created: bool,
+}
+
+/// What became of a request to place a failed workload again.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fallback {
+    /// It was decided now.
+    Decided(Box<Placement>),
+    /// An earlier call made this replacement.
+    Earlier(AllocationId),
+}
+
+fn forbidden(allocation: &Allocation, problem: &str) -> Error {
+    let Allocation { id, state, .. } = allocation;
+    Error::new(Reason::ForbiddenTransition, format!("allocation {id} is {state}, and {problem}"))
+}
+
+impl Ledger {
+    /// An allocation that is in memory.
+    pub fn allocation(&self, id: AllocationId) -> Result<Arc<Allocation>, Error> {
+        let missing =
+            || Error::new(Reason::AllocationNotFound, format!("there is no allocation {id}"));
+        self.book.get(id).cloned().ok_or_else(missing)
+    }
+
+    /// Makes a reserved allocation active. Its hold goes on until its pods are seen.
+    pub fn confirm(
+        &mut self,
+        id: AllocationId,
+        confirmation: Confirmation,
+        now: Timestamp,
+    ) -> Result<Arc<Allocation>, Error> {
+        let old = self.allocation(id)?;
+        if !matches!(old.state, Reserved | Active) {
+            return Err(forbidden(&old, "cannot be confirmed"));
+        }
+        let mut workload = Arc::clone(&old.workload);
+        match (&old.workload.application, confirmation.application) {
+            (Some(name), Some(given)) if *name != given => {
+                return Err(forbidden(&old, &format!("is already named {}", quote(name.as_str()))));
+            }
+            (None, application @ Some(_)) => {
+                workload = Arc::new(Workload { application, ..Workload::clone(&workload) });
+                self.check_name_is_free(&workload)?;
+                self.succeed_namesake(&workload, id);
+            }
+            _ => {}
+        }
+
+        let end_by = confirmation.pods_created.then(|| now + PODS_CREATED_GRACE);
+        let sight = self.sites.get_mut(&old.cluster).and_then(|site| site.sight.as_mut());
+        if let Some((sight, end_by)) = sight.zip(end_by) {
+            sight.look_again_after(end_by);
+        }
+        Ok(self.amend(&old, |allocation| {
+            allocation.state = Active;
+            allocation.workload = workload;
+            if let Some((hold, end_by)) = allocation.hold.as_mut().zip(end_by) {
+                hold.expire_time = hold.expire_time.min(end_by);
+            }
+        }))
+    }
+
+    /// Keeps the hold for at least `ttl` from now; by default, the TTL that it was made with.
+    pub fn extend_hold(
+        &mut self,
+        id: AllocationId,
+        ttl: Option<HoldTtl>,
+        now: Timestamp,
+    ) -> Result<Arc<Allocation>, Error> {
+        let old = self.allocation(id)?;
+        // A caller that keeps its hold alive cannot know that its last pod has just been seen.
+        let is_running =
+            old.state == Active && old.observed_replicas >= old.workload.demand.replicas();
+        if old.hold.is_none() && !is_running {
+            return Err(forbidden(&old, "its hold has ended"));
+        }
+        let until = now + ttl.unwrap_or(old.workload.hold_ttl).get();
+        Ok(self.amend(&old, |allocation| {
+            if let Some(hold) = &mut allocation.hold {
+                hold.expire_time = hold.expire_time.max(until);
+            }
+        }))
+    }
+
+    /// Gives up an allocation. One that has failed stays failed.
+    pub fn release(&mut self, id: AllocationId, now: Timestamp) -> Result<Arc<Allocation>, Error> {
+        let old = self.allocation(id)?;
+        if !matches!(old.state, Released | Failed) {
+            self.amend(&old, |allocation| allocation.end(Released, String::new(), now));
+            self.house_stranded(&old.cluster, now);
+        }
+        self.allocation(id)
+    }
+
+    /// Fails an allocation, which counts against its cluster for a while, and with `reallocate`
+    /// places its workload again, away from every cluster on which it has failed.
+    pub fn report_failure(
+        &mut self,
+        id: AllocationId,
+        message: String,
+        reallocate: bool,
+        now: Timestamp,
+    ) -> Result<(Arc<Allocation>, Option<Fallback>), Error> {
+        let old = self.allocation(id)?;
+        if old.state == Released {
+            return Err(forbidden(&old, "cannot fail"));
+        }
+        if reallocate && old.replaced_by.is_none() && !old.state.is_live() {
+            self.check_name_is_free(&old.workload)?;
+        }
+        if matches!(old.state, Reserved | Active | Paused | Expired) {
+            self.amend(&old, |allocation| allocation.end(Failed, message, now));
+            self.edit_cluster(&old.cluster, |cluster| cluster.failure_time = Some(now));
+            self.house_stranded(&old.cluster, now);
+        }
+
+        let failed = self.allocation(id)?;
+        if !reallocate {
+            return Ok((failed, None));
+        }
+        if let Some(replacement) = failed.replaced_by {
+            return Ok((failed, Some(Fallback::Earlier(replacement))));
+        }
+        let why =
+            format!("allocation {id} failed on {}: {}", failed.cluster, quote(&failed.message));
+        let placement = self.place_again(&failed, why, now);
+        let failed =
+            self.amend(&failed, |failed| failed.replaced_by = placement.decision.allocation);
+        Ok((failed, Some(Fallback::Decided(Box::new(placement)))))
+    }
+}

@@ -1,0 +1,207 @@
+//! The fleet's accounts, in memory: clusters, pools, allocations and the room they leave.
+//!
+//! One leader owns a [`Ledger`] and calls it one request at a time. A call that returns an error
+//! has changed nothing. After any other, [`Ledger::take_changes`] gives what must be committed
+//! before the caller hears the answer.
+
+mod allocate;
+mod audit;
+mod book;
+mod clusters;
+mod holding;
+mod lifecycle;
+mod ownership;
+mod pools;
+mod reports;
+mod settle;
+mod views;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use self::allocate::Placement;
+use self::book::Book;
+pub use self::clusters::{Connection, Reassignment};
+pub use self::lifecycle::{Confirmation, Fallback};
+pub use self::views::{ClusterStatus, ClusterUsage, NodeUsage, Usage};
+use crate::id::IdSource;
+use crate::site::Site;
+use crate::{
+    Allocation, AllocationId, AllocationState, Cluster, ClusterId, ClusterName, Error, Pool,
+    PoolName, Reason, Rotation, Thresholds, Timestamp,
+};
+
+/// How long a request id is remembered, and an ended allocation is watched for late pods.
+pub const MEMORY: Duration = Duration::from_hours(24);
+
+/// What a ledger is loaded from.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Records {
+    /// Every cluster.
+    pub clusters: Vec<Cluster>,
+    /// Every pool.
+    pub pools: Vec<Pool>,
+    /// By pool; `None` is the whole fleet.
+    pub rotations: Vec<(Option<PoolName>, Rotation)>,
+    /// Every allocation that has not been idle for longer than [`MEMORY`].
+    pub allocations: Vec<Allocation>,
+}
+
+/// The latest value of each record that changed. `None` means that it was deleted.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Changes {
+    /// By id.
+    pub clusters: BTreeMap<ClusterId, Option<Cluster>>,
+    /// By name.
+    pub pools: BTreeMap<PoolName, Option<Pool>>,
+    /// By pool; `None` is the whole fleet.
+    pub rotations: BTreeMap<Option<PoolName>, Option<Rotation>>,
+    /// By id.
+    pub allocations: BTreeMap<AllocationId, Arc<Allocation>>,
+}
+
+impl Changes {
+    /// Whether there is nothing to commit.
+    pub fn is_empty(&self) -> bool {
+        self.clusters.is_empty()
+            && self.pools.is_empty()
+            && self.rotations.is_empty()
+            && self.allocations.is_empty()
+    }
+}
+
+/// What one term of leadership runs with.
+#[derive(Clone, Copy, Debug)]
+pub struct Term {
+    /// The epoch of the leader's lease.
+    pub epoch: i64,
+    /// Random; it keeps this term's ids apart from those of any other.
+    pub seed: u64,
+    /// For pools that set none.
+    pub thresholds: Thresholds,
+}
+
+/// The fleet's accounts.
+#[derive(Clone, Debug)]
+pub struct Ledger {
+    term: Term,
+    ids: IdSource,
+    asks: u64,
+    sites: BTreeMap<ClusterName, Site>,
+    names: HashMap<ClusterId, ClusterName>,
+    pools: BTreeMap<PoolName, Pool>,
+    rotations: BTreeMap<Option<PoolName>, Rotation>,
+    book: Book,
+    changes: Changes,
+}
+
+impl Ledger {
+    /// A ledger that knows what was promised, and has yet to see a cluster.
+    pub fn load(term: Term, records: Records) -> Self {
+        let Records { clusters, pools, rotations, allocations } = records;
+        let mut ledger = Self {
+            term,
+            ids: IdSource::new(term.seed),
+            asks: 0,
+            names: clusters.iter().map(|cluster| (cluster.id, cluster.name.clone())).collect(),
+            sites: clusters.into_iter().map(|c| (c.name.clone(), Site::new(c))).collect(),
+            pools: pools.into_iter().map(|pool| (pool.name.clone(), pool)).collect(),
+            rotations: rotations.into_iter().collect(),
+            book: Book::default(),
+            changes: Changes::default(),
+        };
+        for allocation in allocations {
+            ledger.enter(Arc::new(allocation));
+        }
+        ledger
+    }
+
+    /// Whether anything waits to be committed.
+    pub fn has_changes(&self) -> bool {
+        !self.changes.is_empty()
+    }
+
+    /// Everything that changed since the last call.
+    pub fn take_changes(&mut self) -> Changes {
+        std::mem::take(&mut self.changes)
+    }
+
+    /// Drops from memory the allocations that have been idle for longer than [`MEMORY`].
+    pub fn forget_idle(&mut self, now: Timestamp) {
+        while let Some(allocation) = self.book.pop_idle(now - MEMORY) {
+            if let Some(site) = self.sites.get_mut(&allocation.cluster) {
+                site.allocations.remove(&allocation.id);
+            }
+        }
+    }
+
+    /// Takes back a stored allocation that had been dropped from memory, so that a call can name it.
+    pub fn recall(&mut self, allocation: Allocation) {
+        if !allocation.state.is_live() && self.book.get(allocation.id).is_none() {
+            self.enter(Arc::new(allocation));
+        }
+    }
+
+    /// Changes an allocation, and keeps every count that depends on it in step.
+    fn amend(&mut self, old: &Allocation, change: impl FnOnce(&mut Allocation)) -> Arc<Allocation> {
+        let mut new = old.clone();
+        change(&mut new);
+        let has_changed = new != *old;
+        let new = Arc::new(new);
+        if has_changed {
+            self.write(Arc::clone(&new));
+        }
+        new
+    }
+
+    fn write(&mut self, allocation: Arc<Allocation>) {
+        self.changes.allocations.insert(allocation.id, Arc::clone(&allocation));
+        self.enter(allocation);
+    }
+
+    fn enter(&mut self, new: Arc<Allocation>) {
+        let old = self.book.insert(Arc::clone(&new));
+        let Some(site) = self.sites.get_mut(&new.cluster) else { return };
+        // An ended allocation may be from an earlier cluster of the same name.
+        if new.state.is_live() || new.create_time >= site.cluster.create_time {
+            site.allocations.insert(new.id);
+        }
+        let (old_applications, old_storage) = old.as_deref().map(footprint).unwrap_or_default();
+        let (new_applications, new_storage) = footprint(&new);
+        site.applications = site.applications + new_applications - old_applications;
+        site.claimed_storage += new_storage - old_storage;
+        if let (None, Some(sight)) = (&new.hold, &mut site.sight) {
+            sight.room.release(new.id);
+        }
+    }
+
+    fn site(&self, name: &ClusterName) -> Result<&Site, Error> {
+        self.sites.get(name).ok_or_else(|| no_cluster(name))
+    }
+
+    fn allocations_on(&self, site: &Site) -> Vec<Arc<Allocation>> {
+        site.allocations.iter().filter_map(|id| self.book.get(*id).cloned()).collect()
+    }
+}
+
+/// What an allocation adds to its cluster's applications and claimed storage.
+fn footprint(allocation: &Allocation) -> (u32, i128) {
+    if !allocation.state.is_live() {
+        return (0, 0);
+    }
+    let is_running = allocation.state != AllocationState::Paused;
+    (is_running.into(), allocation.workload.demand.storage().0.into())
+}
+
+fn no_cluster(name: &ClusterName) -> Error {
+    Error::new(Reason::ClusterNotFound, format!("there is no cluster named {name}"))
+}
+
+/// An empty `given` matches any.
+fn check_etag(given: &str, current: &str) -> Result<(), Error> {
+    if given.is_empty() || given == current {
+        return Ok(());
+    }
+    Err(Error::new(Reason::EtagMismatch, "the etag is out of date: read it again, then retry"))
+}

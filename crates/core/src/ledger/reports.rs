@@ -1,0 +1,149 @@
+//! Takes in the probers' reports, and moves allocations on by what they show.
+
+use std::sync::Arc;
+
+use super::Ledger;
+use super::ownership::predates;
+use super::settle::{Finding, settle};
+use crate::site::{Sight, Word};
+use crate::{
+    Allocation, AllocationState, Ask, ClusterId, ClusterName, Observation, Report, Sighting, Stamp,
+    Timestamp,
+};
+
+impl Ledger {
+    /// A request that is later than every one before it.
+    pub fn new_ask(&mut self) -> Ask {
+        self.asks += 1;
+        Ask { epoch: self.term.epoch, serial: self.asks }
+    }
+
+    /// The clusters whose prober must be asked for an observation.
+    pub fn clusters_to_ask(&self) -> Vec<ClusterId> {
+        let lacking =
+            self.sites.values().filter(|site| site.needs_asking && site.cluster.is_probed());
+        lacking.map(|site| site.cluster.id).collect()
+    }
+
+    /// Whether waiting longer for the cluster's answer to `ask` is of no use.
+    pub fn has_answered(&self, cluster: ClusterId, ask: Ask) -> bool {
+        let site = self.names.get(&cluster).and_then(|name| self.sites.get(name));
+        site.filter(|site| site.cluster.is_probed())
+            .is_none_or(|site| site.word.as_ref().is_some_and(|word| word.answers >= ask))
+    }
+
+    /// Takes a report, unless it is late, repeated, or older than this leader.
+    pub fn receive(&mut self, report: Report, now: Timestamp) {
+        let Report { cluster, stamp, answers, made_at, health, sighting } = report;
+        let Some(name) = self.names.get(&cluster).cloned() else { return };
+        let Some(site) = self.sites.get_mut(&name).filter(|site| site.cluster.is_probed()) else {
+            return;
+        };
+        if site.word.as_ref().is_some_and(|word| stamp <= word.stamp) {
+            return;
+        }
+        // An earlier leader may have ended a hold on seeing pods that this report lacks.
+        if site.sight.is_none() && answers.epoch != self.term.epoch {
+            site.needs_asking = true;
+            return;
+        }
+
+        let time = made_at.min(now);
+        let failure = match &sighting {
+            Sighting::Failed(cause) => Some(cause.clone()),
+            Sighting::Observed(_) | Sighting::Unchanged(_) => None,
+        };
+        site.word = Some(Word { stamp, answers, time, health, failure });
+        site.needs_asking = false;
+        match (sighting, &mut site.sight) {
+            (Sighting::Failed(_), _) => {}
+            (Sighting::Observed(observation), _) => {
+                self.take_in(&name, &observation, stamp, time, now)
+            }
+            (Sighting::Unchanged(named), Some(sight)) if sight.stamp == named => {
+                sight.time = time;
+                if sight.due.is_some_and(|due| time > due) {
+                    self.settle_again(&name, now);
+                }
+            }
+            (Sighting::Unchanged(_), _) => site.needs_asking = true,
+        }
+    }
+
+    /// Offers room that has just come free to the held replicas that lost theirs.
+    pub(super) fn house_stranded(&mut self, name: &ClusterName, now: Timestamp) {
+        if self.sight(name).is_some_and(|sight| sight.has_stranded) {
+            self.settle_again(name, now);
+        }
+    }
+
+    fn sight(&self, name: &ClusterName) -> Option<&Sight> {
+        self.sites.get(name)?.sight.as_ref()
+    }
+
+    fn settle_again(&mut self, name: &ClusterName, now: Timestamp) {
+        if let Some(&Sight { stamp, time, ref room, .. }) = self.sight(name) {
+            self.take_in(name, &Arc::clone(&room.observation), stamp, time, now);
+        }
+    }
+
+    /// Replaces a cluster's accounts with those of `observation`, which was true at `time`.
+    fn take_in(
+        &mut self,
+        name: &ClusterName,
+        observation: &Arc<Observation>,
+        stamp: Stamp,
+        time: Timestamp,
+        now: Timestamp,
+    ) {
+        let Ok(site) = self.site(name) else { return };
+        let allocations = self.allocations_on(site);
+        let settlement = settle(observation, &allocations, time);
+        let (room, has_stranded) = (settlement.room, settlement.has_stranded);
+        let mut sight = Sight { stamp, time, room, due: None, has_stranded };
+        for (allocation, finding) in allocations.iter().zip(settlement.findings) {
+            if let Some(hold) = &finding.hold {
+                sight.look_again_after(hold.expire_time);
+            }
+            if predates(time, allocation) {
+                sight.look_again_after(allocation.create_time);
+            }
+            self.follow(allocation, finding, now);
+        }
+        if let Some(site) = self.sites.get_mut(name) {
+            site.sight = Some(sight);
+        }
+    }
+
+    fn follow(&mut self, old: &Allocation, finding: Finding, now: Timestamp) {
+        let state = match old.state {
+            AllocationState::Reserved if finding.has_started => AllocationState::Active,
+            AllocationState::Reserved if finding.hold.is_none() => AllocationState::Expired,
+            AllocationState::Expired if finding.has_started && self.may_return(old) => {
+                AllocationState::Active
+            }
+            state => state,
+        };
+        if (state, finding.pods, &finding.hold) == (old.state, old.observed_replicas, &old.hold) {
+            return;
+        }
+        self.amend(old, |allocation| {
+            allocation.observed_replicas = finding.pods;
+            allocation.hold = finding.hold;
+            if state == AllocationState::Active {
+                (allocation.state, allocation.end_time) = (state, None);
+                allocation.message.clear();
+            } else if state != old.state {
+                allocation.end(state, "no pod appeared before the hold ran out".into(), now);
+            }
+        });
+    }
+
+    /// Whether nothing has taken an expired allocation's name or its place in a spread group.
+    fn may_return(&self, expired: &Allocation) -> bool {
+        let spread = self.book.spread_of(&expired.workload);
+        expired.replaced_by.is_none()
+            && self.check_name_is_free(&expired.workload).is_ok()
+            && !spread.is_some_and(|clusters| clusters.contains(&expired.cluster))
+    }
+}

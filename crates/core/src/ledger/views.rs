@@ -1,0 +1,158 @@
+//! What operators are shown of a cluster.
+
+use std::collections::BTreeSet;
+
+use super::{Ledger, ownership};
+use crate::site::Site;
+use crate::{
+    Bytes, Cluster, ClusterName, Error, Health, Node, PoolName, Reason, Resources, Timestamp,
+    Utilisation,
+};
+
+/// A cluster, with what is known of it now.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClusterStatus {
+    /// As registered.
+    pub cluster: Cluster,
+    /// How it is.
+    pub health: Health,
+    /// The pools that it is in.
+    pub pools: Vec<PoolName>,
+    /// Its live, unpaused allocations.
+    pub applications: u32,
+    /// How full it is, once it has been observed.
+    pub utilisation: Option<Utilisation>,
+}
+
+/// How the room of a node, or of a cluster, is spent.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// What the machines have.
+    pub capacity: Resources,
+    /// What pods may use of that.
+    pub allocatable: Resources,
+    /// By pods, those that wait for the scheduler included.
+    pub requested: Resources,
+    /// For pods that have not appeared.
+    pub held: Resources,
+    /// What is left.
+    pub free: Resources,
+    /// Live, unpaused allocations.
+    pub applications: u32,
+}
+
+/// One node's [`Usage`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeUsage {
+    /// The node.
+    pub node: Node,
+    /// Its applications are those with a pod or a held replica on it.
+    pub usage: Usage,
+}
+
+/// A cluster's [`Usage`], node by node.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClusterUsage {
+    /// Of the nodes that are ready and not cordoned.
+    pub total: Usage,
+    /// The total, as shares.
+    pub utilisation: Utilisation,
+    /// Every node, by name.
+    pub nodes: Vec<NodeUsage>,
+    /// Persistent storage of live allocations.
+    pub claimed_storage: Bytes,
+    /// As declared.
+    pub storage_capacity: Option<Bytes>,
+    /// When the figures were last known to be true.
+    pub observe_time: Timestamp,
+}
+
+fn difference(a: &Resources, b: &Resources) -> Resources {
+    let mut difference = a.clone();
+    difference -= b;
+    difference
+}
+
+impl Ledger {
+    /// A cluster's settings, health and load.
+    pub fn cluster_status(
+        &self,
+        name: &ClusterName,
+        now: Timestamp,
+    ) -> Result<ClusterStatus, Error> {
+        let site = self.site(name)?;
+        let pools = self.pools().filter(|pool| pool.settings.clusters.contains(name));
+        Ok(ClusterStatus {
+            cluster: site.cluster.clone(),
+            health: site.health(now),
+            pools: pools.map(|pool| pool.name.clone()).collect(),
+            applications: site.applications,
+            utilisation: site.sight.as_ref().map(|sight| sight.room.utilisation()),
+        })
+    }
+
+    /// A cluster's accounts, as of its latest observation.
+    pub fn cluster_usage(&self, name: &ClusterName, now: Timestamp) -> Result<ClusterUsage, Error> {
+        let site = self.site(name)?;
+        let sight = site.sight.as_ref().ok_or_else(|| unobserved(site, now))?;
+        let room = &sight.room;
+
+        let mut total = Usage {
+            allocatable: room.total_allocatable.clone(),
+            free: room.total_free.clone(),
+            applications: site.applications,
+            ..Usage::default()
+        };
+        let mut residents = vec![BTreeSet::new(); room.free.len()];
+        for (id, held) in room.holds.iter().flat_map(|(id, hold)| hold.iter().map(move |h| (id, h)))
+        {
+            total.held += &held.amount;
+            if let Some(node) = held.node {
+                residents[node].insert(*id);
+            }
+        }
+        let allocations = self.allocations_on(site);
+        for owned in ownership::attribute(&room.observation, &allocations, sight.time) {
+            let owner = owned.owner.map(|owner| &allocations[owner]).filter(|a| a.state.is_live());
+            if let Some((node, owner)) = owned.pod.node.zip(owner) {
+                residents[node].insert(owner.id);
+            }
+        }
+
+        let mut nodes = Vec::new();
+        for (index, node) in room.observation.nodes.iter().enumerate() {
+            let usage = Usage {
+                capacity: node.capacity.clone(),
+                allocatable: node.allocatable.clone(),
+                requested: difference(&node.allocatable, &room.unrequested[index]),
+                held: difference(&room.unrequested[index], &room.free[index]),
+                free: if node.is_usable() {
+                    room.free[index].clone()
+                } else {
+                    Resources::default()
+                },
+                applications: residents[index].len().try_into().unwrap_or(u32::MAX),
+            };
+            if node.is_usable() {
+                total.capacity += &usage.capacity;
+                total.requested += &usage.requested;
+            }
+            nodes.push(NodeUsage { node: node.clone(), usage });
+        }
+        Ok(ClusterUsage {
+            total,
+            utilisation: room.utilisation(),
+            nodes,
+            claimed_storage: site.claimed_storage(),
+            storage_capacity: site.cluster.settings.storage_capacity,
+            observe_time: sight.time,
+        })
+    }
+}
+
+fn unobserved(site: &Site, now: Timestamp) -> Error {
+    let is_probed = site.cluster.is_probed();
+    let reason = if is_probed { Reason::NoFreshObservation } else { Reason::ForbiddenTransition };
+    let (name, why) = (&site.cluster.name, site.health(now).message);
+    Error::new(reason, format!("cluster {name} has not been observed: {why}"))
+}

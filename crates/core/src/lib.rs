@@ -1,0 +1,53 @@
+//! Berth's values, placement rules and ledger.
+//!
+//! Nothing here does I/O or reads a clock: the time is an argument, and what must be stored comes
+//! back as [`ledger::Changes`]. The serde forms of [`Cluster`], [`Pool`], [`Allocation`] and
+//! [`Rotation`] are what the database holds, so a field may be added (with a default) but never
+//! renamed.
+
+mod allocation;
+mod cluster;
+mod decision;
+mod demand;
+mod error;
+mod health;
+mod id;
+mod labels;
+pub mod ledger;
+mod name;
+mod node_rules;
+mod observation;
+mod placement;
+mod pool;
+mod quantity;
+mod report;
+mod resources;
+mod room;
+mod selector;
+mod site;
+mod time;
+
+pub use allocation::{
+    ALLOCATION_LABEL, Allocation, AllocationState, COMPONENT_LABEL, Hold, HoldTtl, PodScope,
+    RequestKey, Spots, Workload,
+};
+pub use cluster::{Bootstrap, Cluster, ClusterPatch, ClusterSettings, ClusterState, Weight};
+pub use decision::{Candidate, Decision, Outcome, Rejection, RejectionReason};
+pub use demand::{Component, ComponentKind, ComponentSpec, Demand};
+pub use error::{AtField, Error, Invalid, Reason, free_text, quote};
+pub use health::{Health, HealthRecord, HealthStatus, HealthTracker, NodeCount};
+pub use id::{AllocationId, ClusterId, DecisionId};
+pub use labels::Labels;
+pub use name::{
+    ApplicationName, ClusterName, ComponentName, Namespace, NodeName, PoolName, Provider, Region,
+    RequestId, ResourceName, SpreadGroup, TenantName,
+};
+pub use node_rules::{NodeRules, NodeTerm, Taint, TaintEffect, Toleration};
+pub use observation::{Node, Observation, Pod, PodGroup};
+pub use placement::{Rotation, Thresholds};
+pub use pool::{Fraction, Pool, PoolPatch, PoolSettings, Strategy};
+pub use quantity::{Quantity, QuantityError};
+pub use report::{Ask, Report, Sighting, Stamp};
+pub use resources::{Bytes, Millicores, Resources, Utilisation};
+pub use selector::{Operator, Requirement, Selector};
+pub use time::Timestamp;

@@ -1,0 +1,90 @@
+//! What a prober saw in a cluster: as much of its nodes and pods as placement needs.
+
+use crate::{Labels, Namespace, NodeCount, NodeName, NodeRules, Resources, Taint, Timestamp};
+
+/// A whole, consistent view of one cluster.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observation {
+    /// In order of name.
+    pub nodes: Vec<Node>,
+    /// Every pod that has not finished.
+    pub pod_groups: Vec<PodGroup>,
+}
+
+impl Observation {
+    /// How many nodes there are, and how many are ready.
+    pub fn node_count(&self) -> NodeCount {
+        NodeCount::of(&self.nodes)
+    }
+
+    /// Where the node called `name` is in [`Self::nodes`].
+    pub fn node_index(&self, name: &NodeName) -> Option<usize> {
+        self.nodes.binary_search_by(|node| node.name.cmp(name)).ok()
+    }
+}
+
+/// A node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Node {
+    /// Its name.
+    pub name: NodeName,
+    /// Its labels.
+    pub labels: Labels,
+    /// Its taints.
+    pub taints: Vec<Taint>,
+    /// Whether its Ready condition is true.
+    pub ready: bool,
+    /// Whether it is marked unschedulable.
+    pub cordoned: bool,
+    /// What the machine has.
+    pub capacity: Resources,
+    /// What pods may use of that.
+    pub allocatable: Resources,
+}
+
+impl Node {
+    /// Whether the node counts as capacity.
+    pub fn is_usable(&self) -> bool {
+        self.ready && !self.cordoned
+    }
+
+    /// Its roles, as `kubectl get nodes` shows them.
+    pub fn roles(&self) -> Vec<&str> {
+        let mut roles: Vec<_> = (self.labels.iter())
+            .filter_map(|(key, value)| match key {
+                "kubernetes.io/role" => Some(value),
+                _ => key.strip_prefix("node-role.kubernetes.io/"),
+            })
+            .filter(|role| !role.is_empty())
+            .collect();
+        roles.sort_unstable();
+        roles.dedup();
+        roles
+    }
+}
+
+/// Pods that differ only in where and when they started, as a workload's replicas do.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodGroup {
+    /// Their namespace.
+    pub namespace: Namespace,
+    /// Their labels.
+    pub labels: Labels,
+    /// What each takes, its pod slot included.
+    pub requests: Resources,
+    /// Where they may run. Kept only for pods that have no node yet.
+    pub rules: NodeRules,
+    /// The pods.
+    pub pods: Vec<Pod>,
+}
+
+/// One pod of a [`PodGroup`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pod {
+    /// When it was created, by its cluster's clock.
+    pub create_time: Timestamp,
+    /// Its place in [`Observation::nodes`]; `None` while it waits for the scheduler.
+    pub node: Option<usize>,
+    /// Whether it is being deleted. It takes room until it is gone.
+    pub terminating: bool,
+}

@@ -1,0 +1,218 @@
+//! The hard reasons to pass a cluster over that need no look at its nodes.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::{Members, Request};
+use crate::resources::Resource;
+use crate::room::Room;
+use crate::site::Site;
+use crate::{
+    Bytes, ClusterState, Fraction, NodeCount, PoolName, Rejection, RejectionReason, Requirement,
+    SpreadGroup,
+};
+
+const DEFAULT_MIN_READY: Fraction = Fraction(0.8);
+
+/// How full a cluster may be and still take a new allocation.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Thresholds {
+    /// For cpu.
+    pub cpu: Fraction,
+    /// For memory.
+    pub memory: Fraction,
+    /// For pod slots.
+    pub pods: Fraction,
+}
+
+impl Thresholds {
+    /// The same threshold for each resource.
+    pub fn all(threshold: Fraction) -> Self {
+        Self { cpu: threshold, memory: threshold, pods: threshold }
+    }
+}
+
+/// A rejection whose sentence is written only if it is going to be listed.
+pub(super) enum Objection<'a> {
+    PoolUnavailable(&'a str),
+    NotInPool(&'a PoolName),
+    Excluded,
+    FailedHere,
+    Selector(&'a Requirement),
+    SpreadGroup(&'a SpreadGroup),
+    NotActive(ClusterState),
+    GateClosed { gate: &'a str, why: &'a str },
+    ProbeFailed(&'a str),
+    NeverObserved,
+    Stale(Duration),
+    TooFewReady { nodes: NodeCount, wanted: Fraction },
+    NoUsableNode,
+    OverThreshold { resource: Resource<'a>, used: f64, threshold: Fraction },
+    Storage { needed: Bytes, free: Bytes },
+    Short { resource: Resource<'a>, needed: i64, free: i64 },
+    Misfit(String),
+}
+
+/// The cluster's room, if nothing but node fit can still rule the cluster out.
+pub(super) fn admit<'a>(
+    site: &'a Site,
+    request: &'a Request<'_>,
+) -> Result<&'a Room, Objection<'a>> {
+    check_wanted(site, request)?;
+    let room = check_open(site, request)?;
+    check_room(site, room, request)?;
+    Ok(room)
+}
+
+fn check_wanted<'a>(site: &'a Site, request: &'a Request<'_>) -> Result<(), Objection<'a>> {
+    let (cluster, workload) = (&site.cluster, request.workload);
+    match request.members {
+        Members::Nobody(why) => return Err(Objection::PoolUnavailable(why)),
+        Members::Pool(pool) if !pool.settings.clusters.contains(&cluster.name) => {
+            return Err(Objection::NotInPool(&pool.name));
+        }
+        Members::Pool(_) | Members::Fleet => {}
+    }
+    if workload.exclude_clusters.contains(&cluster.name) {
+        return Err(Objection::Excluded);
+    }
+    if workload.failed_clusters.contains(&cluster.name) {
+        return Err(Objection::FailedHere);
+    }
+    if let Some(requirement) = workload.cluster_selector.unmet(|key| cluster.label(key)) {
+        return Err(Objection::Selector(requirement));
+    }
+    match workload.spread_group.as_ref().zip(request.spread_over) {
+        Some((group, taken)) if taken.contains(&cluster.name) => Err(Objection::SpreadGroup(group)),
+        _ => Ok(()),
+    }
+}
+
+fn check_open<'a>(site: &'a Site, request: &Request<'_>) -> Result<&'a Room, Objection<'a>> {
+    if !site.cluster.is_active() {
+        return Err(Objection::NotActive(site.cluster.settings.state));
+    }
+    if let Some((gate, why)) = site.cluster.closed_gates.first_key_value() {
+        return Err(Objection::GateClosed { gate, why });
+    }
+    if let Some(cause) = site.recent_word(request.now).and_then(|word| word.failure.as_deref()) {
+        return Err(Objection::ProbeFailed(cause));
+    }
+    let sight = site.sight.as_ref().ok_or(Objection::NeverObserved)?;
+    if sight.is_stale(request.now) {
+        return Err(Objection::Stale(request.now.since(sight.time)));
+    }
+    Ok(&sight.room)
+}
+
+fn check_room<'a>(site: &Site, room: &Room, request: &'a Request<'_>) -> Result<(), Objection<'a>> {
+    let pool = request.members.pool().map(|pool| &pool.settings);
+    let nodes = room.node_count;
+    let wanted = pool.and_then(|pool| pool.min_ready_fraction).unwrap_or(DEFAULT_MIN_READY);
+    if f64::from(nodes.ready) / f64::from(nodes.total) < wanted.get() {
+        return Err(Objection::TooFewReady { nodes, wanted });
+    }
+    if !room.has_usable_node {
+        return Err(Objection::NoUsableNode);
+    }
+
+    let limits =
+        pool.and_then(|pool| pool.admission_threshold).map_or(request.thresholds, Thresholds::all);
+    let used = room.utilisation();
+    for (resource, used, threshold) in [
+        (Resource::Cpu, used.cpu, limits.cpu),
+        (Resource::Memory, used.memory, limits.memory),
+        (Resource::Pods, used.pods, limits.pods),
+    ] {
+        if used >= threshold.get() {
+            return Err(Objection::OverThreshold { resource, used, threshold });
+        }
+    }
+
+    if let Some(free) = site.free_storage().filter(|free| *free < request.storage) {
+        return Err(Objection::Storage { needed: request.storage, free });
+    }
+    room.total_free.lacks(&request.total).map_or(Ok(()), |resource| {
+        let (needed, free) = (request.total.get(resource), room.total_free.get(resource).max(0));
+        Err(Objection::Short { resource, needed, free })
+    })
+}
+
+impl Objection<'_> {
+    pub(super) fn reason(&self) -> RejectionReason {
+        match self {
+            Self::PoolUnavailable(_) => RejectionReason::PoolUnavailable,
+            Self::NotInPool(_) => RejectionReason::NotInPool,
+            Self::Excluded | Self::FailedHere => RejectionReason::Excluded,
+            Self::Selector(_) => RejectionReason::SelectorMismatch,
+            Self::SpreadGroup(_) => RejectionReason::SpreadGroup,
+            Self::NotActive(_) => RejectionReason::NotActive,
+            Self::GateClosed { .. } => RejectionReason::GateClosed,
+            Self::ProbeFailed(_) => RejectionReason::ProbeFailed,
+            Self::NeverObserved | Self::Stale(_) => RejectionReason::ObservationStale,
+            Self::TooFewReady { .. } | Self::NoUsableNode => RejectionReason::NodesNotReady,
+            Self::OverThreshold { .. } => RejectionReason::OverThreshold,
+            Self::Storage { .. } => RejectionReason::InsufficientStorage,
+            Self::Short { .. } => RejectionReason::InsufficientResources,
+            Self::Misfit(_) => RejectionReason::NoNodeFits,
+        }
+    }
+
+    pub(super) fn against(&self, site: &Site) -> Rejection {
+        let cluster = site.cluster.name.clone();
+        Rejection { cluster, reason: self.reason(), message: self.to_string() }
+    }
+}
+
+fn percent(share: f64) -> String {
+    format!("{}%", (share * 1000.0).round() / 10.0)
+}
+
+impl fmt::Display for Objection<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::PoolUnavailable(why) => f.write_str(why),
+            Self::NotInPool(pool) => write!(f, "it is not in pool {pool}"),
+            Self::Excluded => f.write_str("the request excludes it"),
+            Self::FailedHere => f.write_str("this workload has failed there"),
+            Self::Selector(requirement) => {
+                write!(f, "it does not match the selector {requirement}")
+            }
+            Self::SpreadGroup(group) => write!(f, "it has an allocation of spread group {group}"),
+            Self::NotActive(state) => write!(f, "its state is {state}"),
+            Self::GateClosed { gate, why } => write!(f, "the gate {gate} is closed: {why}"),
+            Self::ProbeFailed(cause) => write!(f, "its last probe failed: {cause}"),
+            Self::NeverObserved => f.write_str("no prober has sent an observation of it yet"),
+            Self::Stale(age) => write!(f, "its observation is {} s old", age.as_secs()),
+            Self::TooFewReady { nodes: NodeCount { ready, total }, wanted } => {
+                write!(
+                    f,
+                    "{ready} of {total} nodes are ready, and {} must be",
+                    percent(wanted.get())
+                )
+            }
+            Self::NoUsableNode => f.write_str("it has no node that is ready and not cordoned"),
+            Self::OverThreshold { resource, used, threshold } => write!(
+                f,
+                "{} of its {resource} is taken, and the threshold is {}",
+                percent(*used),
+                percent(threshold.get()),
+            ),
+            Self::Storage { needed, free } => {
+                write!(
+                    f,
+                    "short of storage ({} needed, {} free)",
+                    needed.readable(),
+                    free.readable()
+                )
+            }
+            Self::Short { resource, needed, free } => write!(
+                f,
+                "short of {resource} ({} needed, {} free)",
+                resource.readable(*needed),
+                resource.readable(*free),
+            ),
+            Self::Misfit(sentence) => f.write_str(sentence),
+        }
+    }
+}

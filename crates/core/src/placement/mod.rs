@@ -1,0 +1,130 @@
+//! Chooses a cluster: filter, rank on sums, then try node fit in rank order. It changes nothing.
+
+mod filter;
+mod fit;
+mod rank;
+mod rotation;
+
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+
+use self::filter::Objection;
+pub use self::filter::Thresholds;
+pub(crate) use self::fit::{Fit, Layout};
+pub use self::rotation::Rotation;
+use crate::site::Site;
+use crate::{
+    Bytes, Candidate, ClusterName, Outcome, Pool, Rejection, RejectionReason, Resources, Strategy,
+    Timestamp, Workload,
+};
+
+/// How many candidates, and how many rejections, a recorded decision lists.
+const LISTED: usize = 10;
+
+/// The clusters that a request may go to.
+#[derive(Clone, Copy)]
+pub(crate) enum Members<'a> {
+    Fleet,
+    Pool(&'a Pool),
+    /// None, for this reason.
+    Nobody(&'a str),
+}
+
+impl<'a> Members<'a> {
+    pub(crate) fn pool(self) -> Option<&'a Pool> {
+        match self {
+            Self::Pool(pool) => Some(pool),
+            Self::Fleet | Self::Nobody(_) => None,
+        }
+    }
+}
+
+pub(crate) struct Request<'a> {
+    pub(crate) workload: &'a Workload,
+    /// The sums of the workload's demand.
+    pub(crate) total: Resources,
+    pub(crate) storage: Bytes,
+    pub(crate) members: Members<'a>,
+    pub(crate) strategy: Strategy,
+    pub(crate) rotation: &'a Rotation,
+    pub(crate) thresholds: Thresholds,
+    /// Where the workload's spread group already is.
+    pub(crate) spread_over: Option<&'a BTreeSet<ClusterName>>,
+    /// Whether to fit-check and list every cluster.
+    pub(crate) is_exhaustive: bool,
+    pub(crate) now: Timestamp,
+}
+
+pub(crate) struct Verdict {
+    pub(crate) outcome: Outcome,
+    /// How the workload fits on the first candidate.
+    pub(crate) fit: Option<Fit>,
+    /// The rotation afterwards, if a turn was taken.
+    pub(crate) rotation: Option<Rotation>,
+    pub(crate) candidates: Vec<Candidate>,
+    pub(crate) rejections: Vec<Rejection>,
+    pub(crate) other_rejections: BTreeMap<RejectionReason, u32>,
+}
+
+/// `sites` come in order of name.
+pub(crate) fn place<'a>(
+    sites: impl Iterator<Item = &'a Site>,
+    request: &'a Request<'_>,
+) -> Verdict {
+    let (mut admitted, mut objections) = (Vec::new(), Vec::new());
+    for site in sites {
+        match filter::admit(site, request) {
+            Ok(room) => admitted.push((site, room)),
+            Err(objection) => objections.push((site, objection)),
+        }
+    }
+
+    let listed = if request.is_exhaustive { usize::MAX } else { LISTED };
+    let mut ranking = BinaryHeap::from(rank::score(&admitted, request));
+    let (mut chosen, mut rotation, mut candidates) = (None, None, Vec::new());
+    while let Some(contender) = ranking.pop().filter(|_| candidates.len() < listed) {
+        if chosen.is_none() || request.is_exhaustive {
+            match fit::fit(contender.room, &request.workload.demand) {
+                Err(sentence) => {
+                    objections.push((contender.site, Objection::Misfit(sentence)));
+                    continue;
+                }
+                Ok(fit) if chosen.is_none() => {
+                    // A suspect cluster earns no turns, or it would take them all at once later.
+                    let rivals = ranking.iter().filter(|r| r.is_suspect == contender.is_suspect);
+                    let rivals = rivals.map(|rival| rival.site);
+                    rotation = request.rotation.after(request.strategy, contender.site, rivals);
+                    chosen = Some(fit);
+                }
+                Ok(_) => {}
+            }
+        }
+        candidates.push(contender.candidate(request.now));
+    }
+
+    objections.sort_by_key(|(_, objection)| objection.reason());
+    let (first, rest) = objections.split_at(listed.min(objections.len()));
+    let mut other_rejections = BTreeMap::new();
+    for (_, objection) in rest {
+        *other_rejections.entry(objection.reason()).or_default() += 1;
+    }
+    let reasons = objections.iter().map(|(_, objection)| objection.reason());
+    Verdict {
+        outcome: if chosen.is_some() { Outcome::Placed } else { refusal(reasons) },
+        fit: chosen,
+        rotation,
+        candidates,
+        rejections: first.iter().map(|(site, objection)| objection.against(site)).collect(),
+        other_rejections,
+    }
+}
+
+/// A refusal is final unless a cluster that Berth has not heard about might have room, or none of
+/// the eligible ones answered. `reasons` are sorted.
+fn refusal(mut reasons: impl Iterator<Item = RejectionReason> + Clone) -> Outcome {
+    let none_answered = reasons.clone().next() == Some(RejectionReason::ProbeFailed);
+    if none_answered || reasons.any(|reason| reason == RejectionReason::ObservationStale) {
+        Outcome::Unavailable
+    } else {
+        Outcome::Refused
+    }
+}

@@ -1,0 +1,51 @@
+//! What the ledger and the probers say to each other.
+
+use std::sync::Arc;
+
+use crate::{ClusterId, Health, Observation, Timestamp};
+
+/// A leader's request that a cluster be probed and observed now. Later ones compare greater.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ask {
+    /// The epoch of the leader's lease.
+    pub epoch: i64,
+    /// Counts the leader's requests.
+    pub serial: u64,
+}
+
+/// Orders one cluster's reports, across the probers that have watched it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stamp {
+    /// The epoch of the prober's lease on the cluster.
+    pub epoch: i64,
+    /// Increases within that epoch.
+    pub sequence: u64,
+}
+
+/// A prober's word on one cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Report {
+    /// Which cluster.
+    pub cluster: ClusterId,
+    /// Its place among that cluster's reports.
+    pub stamp: Stamp,
+    /// The latest request that the prober had received before it last probed.
+    pub answers: Ask,
+    /// When the sighting was true.
+    pub made_at: Timestamp,
+    /// The verdict of the probes so far.
+    pub health: Health,
+    /// What the prober can say of nodes and pods.
+    pub sighting: Sighting,
+}
+
+/// What a [`Report`] says of nodes and pods.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Sighting {
+    /// A new observation.
+    Observed(Arc<Observation>),
+    /// A heartbeat: the observation sent with this stamp is still true.
+    Unchanged(Stamp),
+    /// The last probe or a watch failed, for this reason.
+    Failed(String),
+}

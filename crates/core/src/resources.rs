@@ -1,0 +1,265 @@
+//! Amounts of cpu, memory, pod slots and extended resources.
+//!
+//! Arithmetic saturates, so an absurd pod or request cannot wrap around into free room.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::{AddAssign, SubAssign};
+
+use serde::{Deserialize, Serialize};
+
+use crate::quantity::{BINARY_SUFFIXES, DECIMAL_SUFFIXES};
+use crate::{Quantity, ResourceName};
+
+/// Thousandths of a core. It displays as a quantity.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Millicores(pub i64);
+
+/// Memory or storage. It displays as the shortest exact quantity.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Bytes(pub i64);
+
+impl fmt::Display for Millicores {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 % 1000 {
+            0 => write!(f, "{}", self.0 / 1000),
+            _ => write!(f, "{}m", self.0),
+        }
+    }
+}
+
+impl Bytes {
+    /// The amount in the largest of `suffixes` that divides it.
+    fn in_whole(self, base: i64, suffixes: [&'static str; 6]) -> (i64, &'static str) {
+        let mut shortest = (self.0, "");
+        for suffix in suffixes {
+            if shortest.0 == 0 || shortest.0 % base != 0 {
+                break;
+            }
+            shortest = (shortest.0 / base, suffix);
+        }
+        shortest
+    }
+
+    fn shortest(self) -> (i64, &'static str) {
+        let forms = [self.in_whole(1024, BINARY_SUFFIXES), self.in_whole(1000, DECIMAL_SUFFIXES)];
+        std::cmp::min_by_key(forms[0], forms[1], |(count, _)| count.unsigned_abs())
+    }
+
+    /// For a sentence: exact where that is short, else to one decimal place.
+    pub fn readable(self) -> String {
+        if self.shortest().0.unsigned_abs() < 1024 {
+            return self.to_string();
+        }
+        let mut scaled = (self.0 as f64, "");
+        for suffix in BINARY_SUFFIXES {
+            if scaled.0.abs() >= 1024.0 {
+                scaled = (scaled.0 / 1024.0, suffix);
+            }
+        }
+        format!("{:.1}{}", scaled.0, scaled.1)
+    }
+}
+
+impl fmt::Display for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (count, suffix) = self.shortest();
+        write!(f, "{count}{suffix}")
+    }
+}
+
+/// One dimension of [`Resources`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Resource<'a> {
+    Cpu,
+    Memory,
+    Pods,
+    Extended(&'a ResourceName),
+}
+
+impl<'a> Resource<'a> {
+    pub(crate) fn named(name: &'a ResourceName) -> Self {
+        match name.as_str() {
+            "cpu" => Self::Cpu,
+            "memory" => Self::Memory,
+            "pods" => Self::Pods,
+            _ => Self::Extended(name),
+        }
+    }
+
+    pub(crate) fn is_bytes(self) -> bool {
+        match self {
+            Self::Cpu | Self::Pods => false,
+            Self::Memory => true,
+            Self::Extended(name) => !name.as_str().contains('/'),
+        }
+    }
+
+    /// An amount of this resource for a sentence, without its name.
+    pub(crate) fn readable(self, amount: i64) -> String {
+        if self.is_bytes() { Bytes(amount).readable() } else { self.exact(amount) }
+    }
+
+    fn exact(self, amount: i64) -> String {
+        match self {
+            Self::Cpu => Millicores(amount).to_string(),
+            _ if self.is_bytes() => Bytes(amount).to_string(),
+            _ => amount.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Resource<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Cpu => "cpu",
+            Self::Memory => "memory",
+            Self::Pods => "pods",
+            Self::Extended(name) => name.as_str(),
+        })
+    }
+}
+
+/// What a node has, or what a pod takes. Free room can be negative.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Resources {
+    /// Processor time.
+    pub cpu: Millicores,
+    /// Memory.
+    pub memory: Bytes,
+    /// Pod slots.
+    pub pods: i64,
+    /// Everything else, in whole units. No entry is zero, so equal amounts compare equal.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    extended: BTreeMap<ResourceName, i64>,
+}
+
+impl Resources {
+    /// Amounts of the three resources that every pod takes.
+    pub fn new(cpu: Millicores, memory: Bytes, pods: i64) -> Self {
+        Self { cpu, memory, pods, extended: BTreeMap::new() }
+    }
+
+    /// Sets the resource that Kubernetes calls `name`.
+    pub fn set(&mut self, name: &ResourceName, quantity: Quantity) {
+        let resource = Resource::named(name);
+        let is_cpu = resource == Resource::Cpu;
+        self.put(resource, if is_cpu { quantity.millicores().0 } else { quantity.units() });
+    }
+
+    /// Sets an extended resource, in whole units.
+    pub fn set_extended(&mut self, name: &ResourceName, units: i64) {
+        self.put(Resource::Extended(name), units);
+    }
+
+    /// The resources beyond cpu, memory and pod slots.
+    pub fn extended(&self) -> impl Iterator<Item = (&ResourceName, i64)> {
+        self.extended.iter().map(|(name, units)| (name, *units))
+    }
+
+    /// The amounts as a pod spec would give them: no zeros, and no pod slots.
+    pub fn quantities(&self) -> BTreeMap<String, String> {
+        self.amounts()
+            .filter(|(resource, _)| *resource != Resource::Pods)
+            .map(|(resource, amount)| (resource.to_string(), resource.exact(amount)))
+            .collect()
+    }
+
+    /// Raises each amount to `other`'s, where that is larger.
+    pub fn raise_to(&mut self, other: &Self) {
+        self.combine(other, i64::max);
+    }
+
+    pub(crate) fn get(&self, resource: Resource<'_>) -> i64 {
+        match resource {
+            Resource::Cpu => self.cpu.0,
+            Resource::Memory => self.memory.0,
+            Resource::Pods => self.pods,
+            Resource::Extended(name) => self.extended.get(name).copied().unwrap_or(0),
+        }
+    }
+
+    pub(crate) fn put(&mut self, resource: Resource<'_>, amount: i64) {
+        match resource {
+            Resource::Cpu => self.cpu.0 = amount,
+            Resource::Memory => self.memory.0 = amount,
+            Resource::Pods => self.pods = amount,
+            Resource::Extended(name) if amount == 0 => drop(self.extended.remove(name)),
+            Resource::Extended(name) => drop(self.extended.insert(name.clone(), amount)),
+        }
+    }
+
+    /// Every amount that is not zero.
+    pub(crate) fn amounts(&self) -> impl Iterator<Item = (Resource<'_>, i64)> {
+        [
+            (Resource::Cpu, self.cpu.0),
+            (Resource::Memory, self.memory.0),
+            (Resource::Pods, self.pods),
+        ]
+        .into_iter()
+        .filter(|(_, amount)| *amount != 0)
+        .chain(self.extended().map(|(name, units)| (Resource::Extended(name), units)))
+    }
+
+    /// The first resource of which `need` wants more than this has. Like kube-scheduler, it
+    /// ignores a deficit in a resource that is not asked for.
+    pub(crate) fn lacks<'a>(&self, need: &'a Self) -> Option<Resource<'a>> {
+        need.amounts().find(|(resource, amount)| *amount > self.get(*resource)).map(|(r, _)| r)
+    }
+
+    pub(crate) fn times(&self, count: u32) -> Self {
+        let mut product = self.clone();
+        product.combine(self, |amount, _| amount.saturating_mul(count.into()));
+        product
+    }
+
+    /// Applies `operation` wherever `other` is not zero.
+    fn combine(&mut self, other: &Self, operation: impl Fn(i64, i64) -> i64) {
+        for (resource, amount) in other.amounts() {
+            self.put(resource, operation(self.get(resource), amount));
+        }
+    }
+}
+
+impl AddAssign<&Self> for Resources {
+    fn add_assign(&mut self, other: &Self) {
+        self.combine(other, i64::saturating_add);
+    }
+}
+
+impl SubAssign<&Self> for Resources {
+    fn sub_assign(&mut self, other: &Self) {
+        self.combine(other, i64::saturating_sub);
+    }
+}
+
+/// The share of a cluster's capacity that is requested or held.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Utilisation {
+    /// Of cpu.
+    pub cpu: f64,
+    /// Of memory.
+    pub memory: f64,
+    /// Of pod slots.
+    pub pods: f64,
+}
+
+impl Utilisation {
+    /// A resource of which there is none counts as full.
+    pub(crate) fn of(free: &Resources, allocatable: &Resources) -> Self {
+        let share = |resource| match allocatable.get(resource) {
+            ..=0 => 1.0,
+            all => all.saturating_sub(free.get(resource)) as f64 / all as f64,
+        };
+        Self {
+            cpu: share(Resource::Cpu),
+            memory: share(Resource::Memory),
+            pods: share(Resource::Pods),
+        }
+    }
+}

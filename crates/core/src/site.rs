@@ -1,0 +1,122 @@
+//! Everything the ledger knows of one cluster: what is wanted, what is promised and what is seen.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::room::Room;
+use crate::{AllocationId, Ask, Bytes, Cluster, Health, HealthStatus, Stamp, Timestamp};
+
+/// An observation that no heartbeat has refreshed for this long is not placed on.
+const STALE_AFTER: Duration = Duration::from_mins(2);
+/// How long a reported failure counts against a cluster.
+const SUSPECT_FOR: Duration = Duration::from_mins(2);
+
+/// The latest report that was accepted.
+#[derive(Clone, Debug)]
+pub(crate) struct Word {
+    pub(crate) stamp: Stamp,
+    pub(crate) answers: Ask,
+    pub(crate) time: Timestamp,
+    pub(crate) health: Health,
+    pub(crate) failure: Option<String>,
+}
+
+/// The latest observation, with the accounts drawn up from it.
+#[derive(Clone, Debug)]
+pub(crate) struct Sight {
+    pub(crate) stamp: Stamp,
+    /// When the observation was last known to be true.
+    pub(crate) time: Timestamp,
+    pub(crate) room: Room,
+    /// A heartbeat made after this may change an allocation, so it must redo the accounts.
+    pub(crate) due: Option<Timestamp>,
+    /// Whether some held replica fits on no node, and so has first claim on room that comes free.
+    pub(crate) has_stranded: bool,
+}
+
+impl Sight {
+    pub(crate) fn is_stale(&self, now: Timestamp) -> bool {
+        now.since(self.time) > STALE_AFTER
+    }
+
+    pub(crate) fn look_again_after(&mut self, time: Timestamp) {
+        self.due = Some(self.due.map_or(time, |due| due.min(time)));
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Site {
+    pub(crate) cluster: Cluster,
+    /// Those in the ledger's memory, ended ones too: their pods are still counted.
+    pub(crate) allocations: BTreeSet<AllocationId>,
+    /// Live, unpaused allocations.
+    pub(crate) applications: u32,
+    /// Storage of live allocations. Wide enough to stay exact where no capacity bounds it.
+    pub(crate) claimed_storage: i128,
+    pub(crate) word: Option<Word>,
+    pub(crate) sight: Option<Sight>,
+    /// Whether the prober must be asked for a whole observation.
+    pub(crate) needs_asking: bool,
+}
+
+impl Site {
+    pub(crate) fn new(cluster: Cluster) -> Self {
+        Self {
+            cluster,
+            allocations: BTreeSet::new(),
+            applications: 0,
+            claimed_storage: 0,
+            word: None,
+            sight: None,
+            needs_asking: true,
+        }
+    }
+
+    pub(crate) fn claimed_storage(&self) -> Bytes {
+        Bytes(self.claimed_storage.try_into().unwrap_or(i64::MAX))
+    }
+
+    /// `None` where no capacity is declared.
+    pub(crate) fn free_storage(&self) -> Option<Bytes> {
+        let capacity = self.cluster.settings.storage_capacity?;
+        Some(Bytes((capacity.0 - self.claimed_storage().0).max(0)))
+    }
+
+    /// Whether a caller lately reported a failure here.
+    pub(crate) fn is_suspect(&self, now: Timestamp) -> bool {
+        self.cluster.failure_time.is_some_and(|time| now.since(time) < SUSPECT_FOR)
+    }
+
+    /// The latest report, unless it is too old to mean anything.
+    pub(crate) fn recent_word(&self, now: Timestamp) -> Option<&Word> {
+        self.word.as_ref().filter(|word| now.since(word.time) <= STALE_AFTER)
+    }
+
+    pub(crate) fn health_status(&self, now: Timestamp) -> HealthStatus {
+        match self.recent_word(now).map(|word| word.health.status).unwrap_or_default() {
+            HealthStatus::Healthy if self.is_suspect(now) => HealthStatus::Degraded,
+            status => status,
+        }
+    }
+
+    /// The prober's verdict, corrected by what only the ledger knows.
+    pub(crate) fn health(&self, now: Timestamp) -> Health {
+        let mut health = self.word.as_ref().map(|word| word.health.clone()).unwrap_or_default();
+        health.status = self.health_status(now);
+        match &self.word {
+            None if self.cluster.is_probed() => {
+                health.message = "no prober has reported yet".into()
+            }
+            None => health.message = "not probed while INACTIVE".into(),
+            Some(word) if self.recent_word(now).is_none() => {
+                let silence = now.since(word.time).as_secs();
+                health.message = format!("no prober has reported for {silence} s");
+            }
+            Some(_) if self.is_suspect(now) => {
+                health.message.push_str("; a failure was reported here in the last two minutes");
+            }
+            Some(_) => {}
+        }
+        health
+    }
+}

@@ -1,0 +1,79 @@
+//! Why a call on a cluster failed, by the step that failed.
+
+use std::error::Error;
+use std::io;
+
+/// A failed call on a cluster. Its text starts with the step.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ClusterError {
+    /// The host's name does not resolve.
+    #[error("name: {0}")]
+    Name(String),
+    /// Nothing answers at the address, or not in time.
+    #[error("route: {0}")]
+    Route(String),
+    /// The handshake failed.
+    #[error("TLS: {0}")]
+    Tls(String),
+    /// The server does not know the user, or the credentials could not be had.
+    #[error("credentials: {0}")]
+    Credentials(String),
+    /// The user may not do this.
+    #[error("permission: the user may not {0}")]
+    Permission(String),
+    /// The server no longer has the version that a watch or a list was to go on from.
+    #[error("server: the history needed to {0} has expired")]
+    Expired(String),
+    /// The server answered with an error, or not as an API server does.
+    #[error("server: {0}")]
+    Server(String),
+}
+
+/// The error and its causes, those inside an [`io::Error`] too, which `source` skips.
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| {
+        match error.downcast_ref().and_then(io::Error::get_ref) {
+            Some(inner) => Some(inner as &(dyn Error + 'static)),
+            None => error.source(),
+        }
+    })
+}
+
+impl ClusterError {
+    /// `action` completes "the user may not ...".
+    pub(crate) fn of_status(code: u16, action: &str) -> Self {
+        match code {
+            401 => Self::Credentials("the server refused them".into()),
+            403 => Self::Permission(action.into()),
+            410 => Self::Expired(action.into()),
+            _ => Self::Server(format!("status {code} on the request to {action}")),
+        }
+    }
+
+    pub(crate) fn of(error: &kube::Error, action: &str) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::of_status(status.code, action),
+            // Its errors hold the plugin's output.
+            kube::Error::Auth(_) => Self::Credentials("the credential plugin failed".into()),
+            kube::Error::RustlsTls(_) => Self::Tls(
+                "the kubeconfig's certificate authority, client certificate or key cannot be used"
+                    .into(),
+            ),
+            kube::Error::Service(_) | kube::Error::HyperError(_) => Self::of_transport(error),
+            _ => Self::Server(format!("the request to {action} could not be made or read")),
+        }
+    }
+
+    pub(crate) fn of_transport(error: &(dyn Error + 'static)) -> Self {
+        let root = causes(error).last().unwrap_or(error).to_string();
+        if let Some(tls) = causes(error).find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
+            Self::Tls(tls.to_string())
+        } else if causes(error).any(|cause| cause.is::<kube::client::AuthError>()) {
+            Self::Credentials("the credential plugin failed".into())
+        } else if causes(error).any(|cause| cause.to_string().starts_with("dns error")) {
+            Self::Name(root)
+        } else {
+            Self::Route(root)
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The kubeconfig file's shape, as leniently as kubectl reads it.
+//!
+//! Entries hold secrets, so none of them implements `Debug`.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::KubeconfigError;
+
+const MAX_BYTES: usize = 1 << 20;
+
+/// kubectl writes `null` for a list or a map that is empty.
+fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
+    from: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Declares entries in which every field may be missing or null, and is left out when empty.
+macro_rules! entries {
+    ($($name:ident { $($(#[$meta:meta])* $field:ident: $type:ty,)* })*) => {$(
+        #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default, rename_all = "kebab-case")]
+        pub(crate) struct $name {
+            $(
+                $(#[$meta])*
+                #[serde(deserialize_with = "or_default", skip_serializing_if = "is_default")]
+                pub(crate) $field: $type,
+            )*
+        }
+    )*};
+}
+
+entries! {
+    Document {
+        #[serde(rename = "apiVersion")]
+        api_version: String,
+        kind: String,
+        current_context: String,
+        contexts: Vec<NamedContext>,
+        clusters: Vec<NamedCluster>,
+        users: Vec<NamedUser>,
+    }
+    NamedContext { name: String, context: Context, }
+    NamedCluster { name: String, cluster: Cluster, }
+    NamedUser { name: String, user: User, }
+    Context { cluster: String, user: String, namespace: String, }
+    Cluster {
+        server: String,
+        certificate_authority: String,
+        certificate_authority_data: String,
+        insecure_skip_tls_verify: bool,
+        tls_server_name: String,
+        proxy_url: String,
+    }
+    User {
+        token: String,
+        #[serde(rename = "tokenFile")]
+        token_file: String,
+        username: String,
+        password: String,
+        client_certificate: String,
+        client_certificate_data: String,
+        client_key: String,
+        client_key_data: String,
+        #[serde(rename = "as")]
+        as_user: String,
+        as_uid: String,
+        as_groups: Vec<String>,
+        as_user_extra: HashMap<String, Vec<String>>,
+        auth_provider: Option<AuthProvider>,
+        exec: Option<Exec>,
+    }
+    AuthProvider { name: String, config: BTreeMap<String, String>, }
+    Exec {
+        #[serde(rename = "apiVersion")]
+        api_version: String,
+        command: String,
+        args: Vec<String>,
+        env: Vec<Variable>,
+        #[serde(rename = "provideClusterInfo")]
+        provide_cluster_info: bool,
+    }
+    Variable { name: String, value: String, }
+}
+
+impl Document {
+    /// Reads JSON, or any number of YAML documents.
+    pub(super) fn parse(text: &str) -> Result<Self, KubeconfigError> {
+        if text.len() > MAX_BYTES {
+            return Err(KubeconfigError::TooLarge(text.len()));
+        }
+        let text = text.trim_start_matches('\u{feff}');
+        // JSON may be indented with tabs, which YAML forbids.
+        if let Ok(document) = serde_json::from_str(text) {
+            return Ok(document);
+        }
+        // The parser's default budget bounds depth and alias expansion. Its messages quote the text.
+        let documents: Vec<Self> = serde_saphyr::from_multiple(text).map_err(|error| {
+            KubeconfigError::Unreadable(
+                error.location().map(|place| (place.line(), place.column())),
+            )
+        })?;
+        Ok(documents.into_iter().fold(Self::default(), Self::followed_by))
+    }
+
+    /// Merges as kubectl does: the first entry of a name, and the first current context, win.
+    pub(super) fn followed_by(mut self, other: Self) -> Self {
+        if self.current_context.is_empty() {
+            self.current_context = other.current_context;
+        }
+        self.contexts.extend(other.contexts);
+        self.clusters.extend(other.clusters);
+        self.users.extend(other.users);
+        self
+    }
+}

@@ -1,0 +1,137 @@
+//! One context of a kubeconfig: all that Berth keeps of the file.
+
+mod files;
+pub(crate) mod format;
+
+use std::fmt;
+use std::path::PathBuf;
+
+use berth_core::quote;
+use secrecy::{ExposeSecret, SecretString};
+
+use self::format::{Cluster, Context, Document, NamedCluster, NamedContext, NamedUser, User};
+
+/// Why a kubeconfig cannot be used. Of its text, only names and commands are ever quoted.
+#[derive(Debug, thiserror::Error)]
+pub enum KubeconfigError {
+    /// It is over the limit.
+    #[error("is {0} bytes long; the limit is 1 MiB")]
+    TooLarge(usize),
+    /// It is not a kubeconfig, from this line and column on.
+    #[error(
+        "is not a kubeconfig in YAML or JSON{}",
+        .0.map(|(line, column)| format!(": see line {line}, column {column}")).unwrap_or_default()
+    )]
+    Unreadable(Option<(u64, u64)>),
+    /// It has no context at all.
+    #[error("has no contexts")]
+    NoContexts,
+    /// No context was chosen, or the chosen one is not there.
+    #[error("{problem}; its contexts are {known}")]
+    Context {
+        /// Which of the two.
+        problem: String,
+        /// The names to choose from.
+        known: String,
+    },
+    /// A field of the chosen context is missing, malformed or not allowed.
+    #[error("{field} {problem}")]
+    Field {
+        /// Its path, from the context's `cluster` or `user`.
+        field: &'static str,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// A file could not be read.
+    #[error("cannot read {}", path.display())]
+    File {
+        /// Which.
+        path: PathBuf,
+        /// Why.
+        source: std::io::Error,
+    },
+}
+
+impl KubeconfigError {
+    pub(crate) fn field(field: &'static str, problem: impl Into<String>) -> Self {
+        Self::Field { field, problem: problem.into() }
+    }
+}
+
+/// A context, with its cluster and its user.
+#[derive(Clone, PartialEq)]
+pub struct Kubeconfig {
+    name: String,
+    context: Context,
+    pub(crate) cluster: Cluster,
+    pub(crate) user: User,
+}
+
+impl Kubeconfig {
+    /// Takes the context called `context` or, if that is empty, the current or only one.
+    pub fn parse(text: &SecretString, context: &str) -> Result<Self, KubeconfigError> {
+        Self::choose(&Document::parse(text.expose_secret())?, context)
+    }
+
+    fn choose(document: &Document, wanted: &str) -> Result<Self, KubeconfigError> {
+        let NamedContext { name, context } = find_context(document, wanted)?.clone();
+        let missing = |field, name: &str| {
+            KubeconfigError::field(
+                field,
+                format!("names {}, which is not in the file", quote(name)),
+            )
+        };
+        let cluster = document.clusters.iter().find(|entry| entry.name == context.cluster);
+        let cluster =
+            cluster.ok_or_else(|| missing("context.cluster", &context.cluster))?.cluster.clone();
+        // kube would go on as an anonymous user.
+        let user = match document.users.iter().find(|entry| entry.name == context.user) {
+            Some(entry) => entry.user.clone(),
+            None if context.user.is_empty() => User::default(),
+            None => return Err(missing("context.user", &context.user)),
+        };
+        Ok(Self { name, context, cluster, user })
+    }
+
+    /// A kubeconfig with this context alone, as JSON, which kubectl reads too.
+    pub fn to_text(&self) -> SecretString {
+        let Self { name, context, cluster, user } = self.clone();
+        let document = Document {
+            api_version: "v1".into(),
+            kind: "Config".into(),
+            current_context: name.clone(),
+            clusters: vec![NamedCluster { name: context.cluster.clone(), cluster }],
+            users: vec![NamedUser { name: context.user.clone(), user }],
+            contexts: vec![NamedContext { name, context }],
+        };
+        // Strings, lists and maps with string keys always serialise.
+        serde_json::to_string_pretty(&document).unwrap_or_default().into()
+    }
+}
+
+fn find_context<'a>(
+    document: &'a Document,
+    wanted: &str,
+) -> Result<&'a NamedContext, KubeconfigError> {
+    const LISTED: usize = 20;
+    let name = if wanted.is_empty() { &document.current_context } else { wanted };
+    let named = document.contexts.iter().find(|context| context.name == name);
+    let problem = match (named, &document.contexts[..]) {
+        (Some(context), _) => return Ok(context),
+        (None, []) => return Err(KubeconfigError::NoContexts),
+        (None, [only]) if wanted.is_empty() => return Ok(only),
+        (None, _) if name.is_empty() => "has no current context, and none was chosen".into(),
+        (None, _) => format!("has no context {}", quote(name)),
+    };
+    let mut known: Vec<_> = document.contexts.iter().take(LISTED).map(|c| quote(&c.name)).collect();
+    if document.contexts.len() > LISTED {
+        known.push(format!("and {} more", document.contexts.len() - LISTED));
+    }
+    Err(KubeconfigError::Context { problem, known: known.join(", ") })
+}
+
+impl fmt::Debug for Kubeconfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Kubeconfig").field("context", &self.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,21 @@
+//! How Berth reads a Kubernetes cluster: kubeconfigs, clients, and a mirror kept by list and watch.
+//!
+//! No error from this crate quotes a kubeconfig or a server's reply, since either may hold a secret.
+
+mod client;
+mod dialer;
+mod error;
+mod inspect;
+mod kubeconfig;
+mod mirror;
+mod node;
+mod object;
+mod pod;
+mod watch;
+
+pub use client::ClusterClient;
+pub use dialer::Dialer;
+pub use error::ClusterError;
+pub use inspect::Inspection;
+pub use kubeconfig::{Kubeconfig, KubeconfigError};
+pub use mirror::Mirror;

@@ -1,0 +1,197 @@
+//! A cluster's nodes and pods in memory, with no more of each than placement needs.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use berth_core::{
+    Labels, Namespace, Node, NodeName, NodeRules, Observation, Pod, PodGroup, Resources, Timestamp,
+};
+use tokio::sync::watch;
+
+use crate::node::NodeObject;
+use crate::pod::PodObject;
+use crate::watch::{Change, Table};
+use crate::{ClusterClient, ClusterError};
+
+/// What the watches have shown. A table is missing until it is whole, and while it is outdated.
+#[derive(Default)]
+pub struct Mirror {
+    nodes: Option<Nodes>,
+    pods: Option<Pods>,
+}
+
+impl Mirror {
+    /// Whether both watches are following the cluster.
+    pub fn is_current(&self) -> bool {
+        self.nodes.is_some() && self.pods.is_some()
+    }
+
+    /// A snapshot, if the mirror is current.
+    pub fn observation(&self) -> Option<Observation> {
+        let (nodes, pods) = self.nodes.as_ref().zip(self.pods.as_ref())?;
+        let mut observation =
+            Observation { nodes: nodes.0.values().cloned().collect(), pod_groups: Vec::new() };
+        let mut places = HashMap::new();
+        for entry in pods.entries.values() {
+            let node = match entry.node.as_ref().map(|name| observation.node_index(name)) {
+                // Its node is gone, and with it the room that the pod took.
+                Some(None) => continue,
+                node => node.flatten(),
+            };
+            let groups = &mut observation.pod_groups;
+            let place = *places.entry(Arc::as_ptr(&entry.shape)).or_insert_with(|| {
+                let Shape { namespace, labels, requests, rules } = Shape::clone(&entry.shape);
+                groups.push(PodGroup { namespace, labels, requests, rules, pods: Vec::new() });
+                groups.len() - 1
+            });
+            groups[place].pods.push(Pod {
+                create_time: entry.create_time,
+                node,
+                terminating: entry.terminating,
+            });
+        }
+        Some(observation)
+    }
+}
+
+impl ClusterClient {
+    /// Keeps `mirror` current until a list or a watch fails or goes silent. Its receivers wake only
+    /// for changes that matter to placement.
+    pub async fn keep_current(&self, mirror: &watch::Sender<Mirror>) -> ClusterError {
+        tokio::select! {
+            error = self.follow(|change| _ = mirror.send_if_modified(|m| take(&mut m.nodes, change))) => error,
+            error = self.follow(|change| _ = mirror.send_if_modified(|m| take(&mut m.pods, change))) => error,
+        }
+    }
+}
+
+fn take<T: Table>(table: &mut Option<T>, change: Change<T>) -> bool {
+    match change {
+        Change::Applied(object) => return table.as_mut().is_some_and(|table| table.apply(object)),
+        Change::Deleted(object) => {
+            return table.as_mut().is_some_and(|table| table.delete(&object));
+        }
+        Change::Listed(whole) => *table = Some(whole),
+        Change::Outdated => *table = None,
+    }
+    true
+}
+
+#[derive(Default)]
+struct Nodes(BTreeMap<NodeName, Node>);
+
+impl Table for Nodes {
+    type Object = NodeObject;
+
+    fn apply(&mut self, object: NodeObject) -> bool {
+        let node = Node::from(object);
+        let is_news = self.0.get(&node.name) != Some(&node);
+        self.0.insert(node.name.clone(), node);
+        is_news
+    }
+
+    fn delete(&mut self, object: &NodeObject) -> bool {
+        self.0.remove(&NodeName::trusted(object.metadata.name.as_str())).is_some()
+    }
+}
+
+/// What a workload's replicas have in common, kept once for all of them.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Shape {
+    namespace: Namespace,
+    labels: Labels,
+    requests: Resources,
+    rules: NodeRules,
+}
+
+#[derive(PartialEq)]
+struct Entry {
+    shape: Arc<Shape>,
+    node: Option<NodeName>,
+    create_time: Timestamp,
+    terminating: bool,
+}
+
+#[derive(Default)]
+struct Pods {
+    /// By namespace and name.
+    entries: BTreeMap<Box<str>, Entry>,
+    shapes: HashSet<Arc<Shape>>,
+}
+
+impl Pods {
+    fn key(object: &PodObject) -> Box<str> {
+        format!("{}/{}", object.metadata.namespace, object.metadata.name).into()
+    }
+
+    fn share(&mut self, shape: Shape) -> Arc<Shape> {
+        let shared = self.shapes.get(&shape).cloned().unwrap_or_else(|| Arc::new(shape));
+        self.shapes.insert(Arc::clone(&shared));
+        shared
+    }
+
+    /// Drops an entry, and its shape if no other pod has that.
+    fn discard(&mut self, entry: Entry) {
+        if Arc::strong_count(&entry.shape) == 2 {
+            self.shapes.remove(&entry.shape);
+        }
+    }
+}
+
+impl Table for Pods {
+    type Object = PodObject;
+
+    fn apply(&mut self, object: PodObject) -> bool {
+        if !object.counts() {
+            return self.delete(&object);
+        }
+        let (key, requests) = (Self::key(&object), object.requests());
+        let PodObject { metadata, spec, .. } = object;
+        let node = (!spec.node_name.is_empty()).then(|| NodeName::trusted(spec.node_name.as_str()));
+        let shape = self.share(Shape {
+            namespace: Namespace::trusted(metadata.namespace),
+            labels: Labels::trusted(metadata.labels),
+            requests,
+            rules: if node.is_none() { spec.into_rules() } else { NodeRules::default() },
+        });
+        let create_time =
+            Timestamp(metadata.creation_timestamp.map_or(0, |time| time.0.as_millisecond()));
+        let entry =
+            Entry { shape, node, create_time, terminating: metadata.deletion_timestamp.is_some() };
+        if self.entries.get(&key) == Some(&entry) {
+            return false;
+        }
+        if let Some(old) = self.entries.insert(key, entry) {
+            self.discard(old);
+        }
+        true
+    }
+
+    fn delete(&mut self, object: &PodObject) -> bool {
+        self.entries.remove(&Self::key(object)).map(|old| self.discard(old)).is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn pod(name: &str, phase: &str) -> PodObject {
+        let metadata = json!({"name": name, "namespace": "shop", "labels": {"app": "web"}});
+        serde_json::from_value(json!({"metadata": metadata, "status": {"phase": phase}})).unwrap()
+    }
+
+    #[test]
+    fn replicas_share_one_shape_which_goes_with_the_last_of_them() {
+        let mut pods = Pods::default();
+        assert!(pods.apply(pod("a", "Pending")) && pods.apply(pod("b", "Pending")));
+        assert!(!pods.apply(pod("a", "Running")), "a change of phase alone is no news");
+        assert_eq!(pods.shapes.len(), 1);
+        assert!(pods.delete(&pod("a", "Running")));
+        assert_eq!(pods.shapes.len(), 1);
+        assert!(pods.apply(pod("b", "Succeeded")));
+        assert_eq!((pods.entries.len(), pods.shapes.len()), (0, 0));
+    }
+}

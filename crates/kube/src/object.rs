@@ -1,0 +1,74 @@
+//! The parts that all Kubernetes objects and lists share, cut down to what Berth reads.
+
+use std::collections::BTreeMap;
+
+use berth_core::{Quantity, QuantityError, ResourceName, Resources};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+/// A kind of object that is listed and watched across the cluster.
+pub(crate) trait Object: DeserializeOwned {
+    /// As RBAC and URLs name it.
+    const PLURAL: &'static str;
+    /// Leaves out objects of no interest; it may be empty.
+    const FIELD_SELECTOR: &'static str;
+
+    fn metadata(&self) -> &Metadata;
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Metadata {
+    pub(crate) name: String,
+    pub(crate) namespace: String,
+    pub(crate) uid: String,
+    pub(crate) resource_version: String,
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) creation_timestamp: Option<Time>,
+    pub(crate) deletion_timestamp: Option<Time>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct List<T> {
+    pub(crate) metadata: ListMetadata,
+    pub(crate) items: Option<Vec<T>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ListMetadata {
+    pub(crate) resource_version: String,
+    pub(crate) r#continue: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Condition {
+    pub(crate) r#type: String,
+    pub(crate) status: String,
+    pub(crate) reason: String,
+}
+
+/// Quantities by resource, which the API server has checked.
+#[derive(Default, Deserialize)]
+pub(crate) struct ResourceList(BTreeMap<String, String>);
+
+impl ResourceList {
+    /// Sets in `resources` each amount that is listed, and leaves the others.
+    pub(crate) fn write_over(&self, resources: &mut Resources) {
+        for (name, text) in &self.0 {
+            let quantity = match text.parse() {
+                Err(QuantityError::TooLarge(_)) => Quantity::MAX,
+                parsed => parsed.unwrap_or_default(),
+            };
+            resources.set(&ResourceName::trusted(name.as_str()), quantity);
+        }
+    }
+
+    pub(crate) fn resources(&self) -> Resources {
+        let mut resources = Resources::default();
+        self.write_over(&mut resources);
+        resources
+    }
+}

@@ -1,0 +1,224 @@
+//! Reads a Pod, and counts what it takes as kube-scheduler does.
+
+use std::collections::BTreeMap;
+
+use berth_core::{Labels, NodeRules, NodeTerm, Operator, Requirement, Resources, Toleration};
+use k8s_openapi::api::core::v1::{self as api, NodeSelectorRequirement};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::object::{Condition, Metadata, Object, ResourceList};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct PodObject {
+    pub(crate) metadata: Metadata,
+    pub(crate) spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Spec {
+    pub(crate) node_name: String,
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+    resources: Requirements,
+    overhead: ResourceList,
+    scheduling_gates: Vec<IgnoredAny>,
+    node_selector: BTreeMap<String, String>,
+    tolerations: Vec<api::Toleration>,
+    affinity: Affinity,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Affinity {
+    node_affinity: api::NodeAffinity,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    name: String,
+    resources: Requirements,
+    restart_policy: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Requirements {
+    requests: ResourceList,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: String,
+    /// Before Kubernetes 1.33; a condition since.
+    resize: String,
+    conditions: Vec<Condition>,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    name: String,
+    resources: Option<Requirements>,
+    allocated_resources: ResourceList,
+}
+
+impl Object for PodObject {
+    const PLURAL: &'static str = "pods";
+    const FIELD_SELECTOR: &'static str = "status.phase!=Succeeded,status.phase!=Failed";
+
+    fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+}
+
+impl PodObject {
+    /// A finished pod takes no room, and one behind a scheduling gate is not asking for any yet.
+    pub(crate) fn counts(&self) -> bool {
+        !matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
+            && self.spec.scheduling_gates.is_empty()
+    }
+
+    /// What the pod takes on its node, its pod slot included.
+    pub(crate) fn requests(&self) -> Resources {
+        let (mut running, mut starting) = (Resources::default(), Resources::default());
+        for container in &self.spec.init_containers {
+            if container.restart_policy == "Always" {
+                running += &self.resized(container);
+            } else {
+                // It runs alone, but for the sidecars listed before it.
+                let mut peak = container.resources.requests.resources();
+                peak += &running;
+                starting.raise_to(&peak);
+            }
+        }
+        for container in &self.spec.containers {
+            running += &self.resized(container);
+        }
+        running.raise_to(&starting);
+        self.spec.resources.requests.write_over(&mut running);
+        running += &self.spec.overhead.resources();
+        running.pods = 1;
+        running
+    }
+
+    /// During a resize, a container takes the most of what it wants, has and was granted.
+    fn resized(&self, container: &Container) -> Resources {
+        let mut statuses =
+            self.status.container_statuses.iter().chain(&self.status.init_container_statuses);
+        let status = statuses.find(|status| status.name == container.name);
+        let wanted = container.resources.requests.resources();
+        let Some(ContainerStatus { resources: Some(actual), allocated_resources, .. }) = status
+        else {
+            return wanted;
+        };
+        let mut most = if self.is_resize_infeasible() { Resources::default() } else { wanted };
+        most.raise_to(&actual.requests.resources());
+        most.raise_to(&allocated_resources.resources());
+        most
+    }
+
+    fn is_resize_infeasible(&self) -> bool {
+        let says_so = |c: &Condition| c.r#type == "PodResizePending" && c.reason == "Infeasible";
+        self.status.resize == "Infeasible" || self.status.conditions.iter().any(says_so)
+    }
+}
+
+impl Spec {
+    /// Where the scheduler may put the pod.
+    pub(crate) fn into_rules(self) -> NodeRules {
+        let toleration = |given: api::Toleration| {
+            let [key, operator, value, effect] =
+                [given.key, given.operator, given.value, given.effect]
+                    .map(Option::unwrap_or_default);
+            Toleration::parse(&key, &operator, &value, &effect).ok()
+        };
+        let requirements = |given: Option<Vec<NodeSelectorRequirement>>| {
+            let read = |rule: NodeSelectorRequirement| {
+                let operator: Operator = rule.operator.parse().ok()?;
+                Some(Requirement {
+                    key: rule.key,
+                    operator,
+                    values: rule.values.unwrap_or_default(),
+                })
+            };
+            given.into_iter().flatten().filter_map(read).collect()
+        };
+        let term = |term: api::NodeSelectorTerm| NodeTerm {
+            labels: requirements(term.match_expressions),
+            names: requirements(term.match_fields),
+        };
+        let required =
+            self.affinity.node_affinity.required_during_scheduling_ignored_during_execution;
+        NodeRules {
+            node_selector: Labels::trusted(self.node_selector),
+            tolerations: self.tolerations.into_iter().filter_map(toleration).collect(),
+            affinity: required
+                .into_iter()
+                .flat_map(|all| all.node_selector_terms)
+                .map(term)
+                .collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn container(name: &str, cpu: &str) -> Value {
+        json!({"name": name, "resources": {"requests": {"cpu": cpu}}})
+    }
+
+    fn millicores(spec: Value, status: Value) -> i64 {
+        let pod: PodObject =
+            serde_json::from_value(json!({"spec": spec, "status": status})).unwrap();
+        pod.requests().cpu.0
+    }
+
+    #[test]
+    fn an_init_container_counts_with_the_sidecars_before_it() {
+        let (init, mut sidecar) = (container("init", "500m"), container("sidecar", "100m"));
+        sidecar["restartPolicy"] = "Always".into();
+        let spec = |inits: Value, app| json!({"initContainers": inits, "containers": [container("app", app)], "overhead": {"cpu": "50m"}});
+        assert_eq!(millicores(spec(json!([sidecar, init]), "200m"), json!({})), 650);
+        assert_eq!(millicores(spec(json!([init, sidecar]), "200m"), json!({})), 550);
+        assert_eq!(millicores(spec(json!([init, sidecar]), "1"), json!({})), 1150);
+    }
+
+    #[test]
+    fn pod_level_requests_replace_only_the_resources_they_name() {
+        let app = json!({"name": "app", "resources": {"requests": {"cpu": "1", "memory": "1181116006400m"}}});
+        let spec = json!({"containers": [app], "resources": {"requests": {"cpu": "3"}}, "overhead": {"cpu": "10m"}});
+        let requests =
+            serde_json::from_value::<PodObject>(json!({"spec": spec})).unwrap().requests();
+        assert_eq!((requests.cpu.0, requests.memory.0, requests.pods), (3010, 1_181_116_007, 1));
+    }
+
+    #[test]
+    fn a_resize_counts_the_largest_size_unless_it_is_infeasible() {
+        let during = |wanted, actual, allocated, reason| {
+            let status = json!({
+                "conditions": [{"type": "PodResizePending", "reason": reason}],
+                "containerStatuses": [{
+                    "name": "app",
+                    "resources": {"requests": {"cpu": actual}},
+                    "allocatedResources": {"cpu": allocated},
+                }],
+            });
+            millicores(json!({"containers": [container("app", wanted)]}), status)
+        };
+        assert_eq!(during("4", "1", "2", "Deferred"), 4000);
+        assert_eq!(during("4", "1", "2", "Infeasible"), 2000);
+        assert_eq!(during("1", "3", "1", ""), 3000);
+    }
+}

@@ -1,0 +1,177 @@
+//! Keeps a table of one kind of object current, by list and watch.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::{AsyncBufRead, AsyncBufReadExt};
+use kube::core::params::{ListParams, WatchParams};
+use serde::Deserialize;
+use tokio::time::Instant;
+
+use crate::client::{DEADLINE, decode, within};
+use crate::object::{List, Object};
+use crate::{ClusterClient, ClusterError};
+
+const PAGE: u32 = 500;
+const PAGE_DEADLINE: Duration = Duration::from_secs(30);
+/// The server ends each watch after this, which shows that a quiet one was still alive.
+const RENEW_SECONDS: u32 = 20;
+/// Keeps a server that ends every watch at once from being asked in a tight loop.
+const PAUSE: Duration = Duration::from_secs(1);
+
+/// Objects of one kind, cut down. Both methods return whether anything that is kept changed.
+pub(crate) trait Table: Default {
+    type Object: Object;
+
+    fn apply(&mut self, object: Self::Object) -> bool;
+    fn delete(&mut self, object: &Self::Object) -> bool;
+}
+
+/// What a watch tells its table's owner.
+pub(crate) enum Change<T: Table> {
+    /// A whole list, which a watch now follows.
+    Listed(T),
+    Applied(T::Object),
+    Deleted(T::Object),
+    /// Changes were missed, and a new list is being read.
+    Outdated,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", content = "object", rename_all = "UPPERCASE")]
+enum Event<K> {
+    Added(K),
+    Modified(K),
+    Deleted(K),
+    Bookmark(K),
+    Error {
+        #[serde(default)]
+        code: u16,
+    },
+}
+
+fn path<K: Object>(
+    build: impl FnOnce(
+        kube::core::Request,
+    ) -> Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+) -> Result<String, ClusterError> {
+    let request = build(kube::core::Request::new(format!("/api/v1/{}", K::PLURAL)));
+    request
+        .map(|request| request.uri().to_string())
+        .map_err(|error| ClusterError::Server(error.to_string()))
+}
+
+impl ClusterClient {
+    /// One page of a consistent list.
+    pub(crate) async fn page<K: Object>(
+        &self,
+        limit: u32,
+        from: Option<String>,
+    ) -> Result<List<K>, ClusterError> {
+        let params = ListParams {
+            continue_token: from,
+            ..ListParams::default().limit(limit).fields(K::FIELD_SELECTOR)
+        };
+        self.get(
+            &path::<K>(|request| request.list(&params))?,
+            &format!("list {}", K::PLURAL),
+            PAGE_DEADLINE,
+        )
+        .await
+    }
+
+    pub(crate) async fn open_watch<K: Object>(
+        &self,
+        version: &str,
+    ) -> Result<impl AsyncBufRead + use<K>, ClusterError> {
+        let params = WatchParams::default().timeout(RENEW_SECONDS).fields(K::FIELD_SELECTOR);
+        self.stream(
+            &path::<K>(|request| request.watch(&params, version))?,
+            &format!("watch {}", K::PLURAL),
+        )
+        .await
+    }
+
+    /// Tells `on` of every change until the cluster cannot be followed any more.
+    pub(crate) async fn follow<T: Table>(&self, mut on: impl FnMut(Change<T>)) -> ClusterError {
+        loop {
+            let Err(error) = self.list_and_watch(&mut on).await;
+            if !matches!(error, ClusterError::Expired(_)) {
+                return error;
+            }
+            on(Change::Outdated);
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+
+    async fn list_and_watch<T: Table>(
+        &self,
+        on: &mut impl FnMut(Change<T>),
+    ) -> Result<Infallible, ClusterError> {
+        let (table, mut version) = self.list::<T>().await?;
+        let mut stream = self.open_watch::<T::Object>(&version).await?;
+        on(Change::Listed(table));
+        let mut was_cut = false;
+        loop {
+            let (opened, from) = (Instant::now(), version.clone());
+            let action = format!("watch {}", T::Object::PLURAL);
+            let limit = Duration::from_secs(RENEW_SECONDS.into()) + DEADLINE;
+            let read = read_events(stream, &mut version, &action, on);
+            // A load balancer may cut a healthy watch; twice with nothing between is a failure.
+            was_cut = match within(limit, &action, async { Ok(read.await) }).await? {
+                Ok(()) => false,
+                Err(ClusterError::Route(_) | ClusterError::Tls(_))
+                    if !was_cut || version != from =>
+                {
+                    true
+                }
+                Err(error) => return Err(error),
+            };
+            tokio::time::sleep_until(opened + PAUSE).await;
+            stream = self.open_watch::<T::Object>(&version).await?;
+        }
+    }
+
+    /// Fills a table of its own, so that half a list is never seen.
+    async fn list<T: Table>(&self) -> Result<(T, String), ClusterError> {
+        let (mut table, mut from) = (T::default(), None);
+        loop {
+            let page = self.page::<T::Object>(PAGE, from).await?;
+            for object in page.items.into_iter().flatten() {
+                table.apply(object);
+            }
+            if page.metadata.r#continue.is_empty() {
+                return Ok((table, page.metadata.resource_version));
+            }
+            from = Some(page.metadata.r#continue);
+        }
+    }
+}
+
+/// Reads one watch to its end, keeping `version` at the last event.
+async fn read_events<T: Table>(
+    stream: impl AsyncBufRead,
+    version: &mut String,
+    action: &str,
+    on: &mut impl FnMut(Change<T>),
+) -> Result<(), ClusterError> {
+    let (mut stream, mut line) = (pin!(stream), Vec::new());
+    loop {
+        line.clear();
+        let length = stream.read_until(b'\n', &mut line).await;
+        if length.map_err(|error| ClusterError::of_transport(&error))? == 0 {
+            return Ok(());
+        }
+        let mut seen = |object: T::Object| {
+            version.clone_from(&object.metadata().resource_version);
+            object
+        };
+        match decode(&line, action)? {
+            Event::Added(object) | Event::Modified(object) => on(Change::Applied(seen(object))),
+            Event::Deleted(object) => on(Change::Deleted(seen(object))),
+            Event::Bookmark(object) => drop(seen(object)),
+            Event::Error { code } => return Err(ClusterError::of_status(code, action)),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Conversions for the values that both the API and the streams carry, and for the API's enums.
+
+use std::time::{Duration, SystemTime};
+
+use berth_core as core;
+
+use crate::v1;
+
+/// An instant, as a message.
+pub fn timestamp(time: core::Timestamp) -> prost_types::Timestamp {
+    SystemTime::from(time).into()
+}
+
+/// A duration, as a message.
+pub fn duration(duration: Duration) -> prost_types::Duration {
+    duration.try_into().unwrap_or(prost_types::Duration { seconds: i64::MAX, nanos: 0 })
+}
+
+/// Pairs an enum of the API with its twin in the core. `known` is `None` for UNSPECIFIED.
+macro_rules! twins {
+    ($($name:ident { $($variant:ident),* $(,)? })*) => {$(
+        impl From<core::$name> for v1::$name {
+            fn from(value: core::$name) -> Self {
+                match value {
+                    $(core::$name::$variant => Self::$variant,)*
+                }
+            }
+        }
+
+        impl v1::$name {
+            /// The core's value, unless this is UNSPECIFIED.
+            pub fn known(self) -> Option<core::$name> {
+                match self {
+                    Self::Unspecified => None,
+                    $(Self::$variant => Some(core::$name::$variant),)*
+                }
+            }
+        }
+    )*};
+}
+
+twins! {
+    AllocationState { Reserved, Active, Released, Failed, Expired, Paused }
+    ClusterState { Active, Maintenance, Inactive }
+    ComponentKind { App, Database, Redis, Rabbitmq }
+    HealthStatus { Unknown, Healthy, Degraded, Unhealthy }
+    Outcome { Placed, Refused, Unavailable }
+    RejectionReason {
+        PoolUnavailable, NotInPool, Excluded, SelectorMismatch, SpreadGroup, NotActive, GateClosed,
+        ProbeFailed, ObservationStale, NodesNotReady, OverThreshold, InsufficientStorage,
+        InsufficientResources, NoNodeFits,
+    }
+    Strategy {
+        WeightedResource, LeastLoaded, LeastApps, RoundRobin, WeightedRoundRobin, RegionBased, BinPack,
+    }
+}
+
+impl From<&core::Resources> for v1::Resources {
+    fn from(resources: &core::Resources) -> Self {
+        Self {
+            cpu_millicores: resources.cpu.0,
+            memory_bytes: resources.memory.0,
+            pods: resources.pods,
+            extended: resources.extended().map(|(name, units)| (name.to_string(), units)).collect(),
+        }
+    }
+}
+
+impl From<v1::Resources> for core::Resources {
+    fn from(message: v1::Resources) -> Self {
+        let (cpu, memory) =
+            (core::Millicores(message.cpu_millicores), core::Bytes(message.memory_bytes));
+        let mut resources = Self::new(cpu, memory, message.pods);
+        for (name, units) in message.extended {
+            resources.set_extended(&core::ResourceName::trusted(name), units);
+        }
+        resources
+    }
+}
+
+impl From<core::Health> for v1::Health {
+    fn from(health: core::Health) -> Self {
+        Self {
+            status: v1::HealthStatus::from(health.status).into(),
+            message: health.message,
+            ready_nodes: health.nodes.ready,
+            total_nodes: health.nodes.total,
+            version: health.version,
+            probe_time: health.probe_time.map(timestamp),
+            latency: health.probe_time.map(|_| duration(health.latency)),
+        }
+    }
+}
+
+impl From<v1::Health> for core::Health {
+    fn from(message: v1::Health) -> Self {
+        let probe_time = message.probe_time.and_then(|time| SystemTime::try_from(time).ok());
+        Self {
+            status: message.status().known().unwrap_or_default(),
+            message: message.message,
+            nodes: core::NodeCount { ready: message.ready_nodes, total: message.total_nodes },
+            version: message.version,
+            probe_time: probe_time.map(Into::into),
+            latency: message
+                .latency
+                .and_then(|latency| latency.try_into().ok())
+                .unwrap_or_default(),
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! The embedded deployment's folder: a lock, a SQLite database and a key.
+
+use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use berth_store::{Keyring, Store};
+use secrecy::{ExposeSecret, SecretString};
+
+/// The folder, which no other process can open while this lives.
+pub(crate) struct DataDir {
+    path: PathBuf,
+    _lock: File,
+}
+
+fn create_private(path: &Path) -> std::io::Result<File> {
+    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)
+}
+
+impl DataDir {
+    pub(crate) fn lock(path: PathBuf) -> Result<Self> {
+        let prepare = || {
+            fs::create_dir_all(&path)?;
+            fs::set_permissions(&path, Permissions::from_mode(0o700))?;
+            create_private(&path.join("lock"))
+        };
+        let lock =
+            prepare().with_context(|| format!("cannot use the data folder {}", path.display()))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { path, _lock: lock }),
+            Err(TryLockError::WouldBlock) => {
+                bail!(
+                    "another berth process is using {}: stop it first, or set BERTH_DATA_DIR",
+                    path.display()
+                )
+            }
+            Err(TryLockError::Error(error)) => {
+                Err(error).context(format!("cannot lock {}", path.display()))
+            }
+        }
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn database_in(folder: &Path) -> PathBuf {
+        folder.join("berth.db")
+    }
+
+    /// Opens the database with the keys `given`, or else with the folder's own.
+    pub(crate) async fn open_store(&self, given: Option<Keyring>) -> Result<Store> {
+        let keys = match given {
+            Some(keys) => keys,
+            None => Keyring::parse(&self.keys()?)
+                .with_context(|| self.keys_file().display().to_string())?,
+        };
+        let file = Self::database_in(&self.path);
+        let store = Store::open_sqlite(&file, keys)
+            .await
+            .with_context(|| format!("cannot open {}", file.display()))?;
+        // The lock shows that their holder is gone, so there is no need to wait for them to run out.
+        store.break_leases().await?;
+        Ok(store)
+    }
+
+    fn keys_file(&self) -> PathBuf {
+        self.path.join("keys")
+    }
+
+    /// The folder's keys. The first is made along with the database, and never in place of a lost one.
+    pub(crate) fn keys(&self) -> Result<SecretString> {
+        let file = self.keys_file();
+        match fs::read_to_string(&file) {
+            Ok(keys) => Ok(keys.into()),
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                Err(error).context(format!("cannot read {}", file.display()))
+            }
+            Err(_) if Self::database_in(&self.path).exists() => {
+                bail!(
+                    "the database's key is missing: restore {}, or set BERTH_KEYS",
+                    file.display()
+                )
+            }
+            Err(_) => {
+                let key = Keyring::generate_key()?;
+                self.save_keys(&key)?;
+                Ok(key)
+            }
+        }
+    }
+
+    /// Replaces the keys, so that a crash at any point leaves either the old ones or the new.
+    pub(crate) fn save_keys(&self, keys: &SecretString) -> Result<()> {
+        let (draft, file) = (self.path.join("keys.new"), self.keys_file());
+        let save = || {
+            let mut output = create_private(&draft)?;
+            writeln!(output, "{}", keys.expose_secret().trim())?;
+            output.sync_all()?;
+            fs::rename(&draft, &file)?;
+            File::open(&self.path)?.sync_all()
+        };
+        save().with_context(|| format!("cannot write {}", file.display()))
+    }
+}

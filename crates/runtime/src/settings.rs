@@ -1,0 +1,132 @@
+//! The settings that all services share. Each is a flag and a `BERTH_` variable.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use berth_kube::Dialer;
+use berth_store::Keyring;
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use secrecy::{ExposeSecret, SecretString};
+use tracing::Level;
+
+/// Where Berth's data is, and the keys to its secrets.
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Storage")]
+pub struct StorageSettings {
+    /// Folder for the embedded database and key [default: berth, in your data folder]
+    #[arg(long, env = "BERTH_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// PostgreSQL, instead of the embedded database
+    #[arg(long, env = "BERTH_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    database_url: Option<SecretString>,
+    /// File that holds the database URL
+    #[arg(long, env = "BERTH_DATABASE_URL_FILE", value_name = "FILE")]
+    database_url_file: Option<PathBuf>,
+    /// Keys of 64 hex digits, comma-separated; the first seals [embedded default: generated]
+    #[arg(long, env = "BERTH_KEYS", hide_env_values = true)]
+    keys: Option<SecretString>,
+    /// File that holds the keys
+    #[arg(long, env = "BERTH_KEYS_FILE", value_name = "FILE")]
+    keys_file: Option<PathBuf>,
+}
+
+/// What every service needs.
+#[derive(Args, Clone, Debug)]
+pub struct Settings {
+    #[command(flatten)]
+    pub(crate) storage: StorageSettings,
+    /// Redis, for the streams between services; it goes with the database URL
+    #[arg(long, env = "BERTH_REDIS_URL", hide_env_values = true, value_name = "URL")]
+    redis_url: Option<SecretString>,
+    /// File that holds the Redis URL
+    #[arg(long, env = "BERTH_REDIS_URL_FILE", value_name = "FILE")]
+    redis_url_file: Option<PathBuf>,
+
+    /// Credential plugins that a kubeconfig may have the server run, comma-separated
+    #[arg(
+        long,
+        env = "BERTH_ALLOW_EXEC",
+        value_delimiter = ',',
+        value_name = "COMMAND",
+        help_heading = "Clusters"
+    )]
+    allow_exec: Vec<String>,
+    /// Reach clusters through HTTPS_PROXY, where their kubeconfig has no proxy-url
+    #[arg(long, env = "BERTH_AMBIENT_PROXY", value_parser = BoolishValueParser::new(), help_heading = "Clusters")]
+    ambient_proxy: bool,
+
+    /// Address for /metrics, /healthz and /readyz [default: 127.0.0.1:9464; the prober's is 9465]
+    #[arg(long, env = "BERTH_HTTP_LISTEN", value_name = "ADDRESS", help_heading = "Telemetry")]
+    pub(crate) http_listen: Option<SocketAddr>,
+    /// error, warn, info, debug or trace
+    #[arg(
+        long,
+        env = "BERTH_LOG_LEVEL",
+        default_value = "info",
+        value_name = "LEVEL",
+        help_heading = "Telemetry"
+    )]
+    pub(crate) log_level: Level,
+}
+
+/// A secret setting, from its value or its file. An empty value counts as unset.
+fn secret(
+    name: &str,
+    value: Option<&SecretString>,
+    file: Option<&PathBuf>,
+) -> Result<Option<SecretString>> {
+    let clean = |text: &str| SecretString::from(text.trim_start_matches('\u{feff}').trim());
+    match (value.filter(|value| !value.expose_secret().is_empty()), file) {
+        (Some(_), Some(_)) => bail!("set {name} or {name}_FILE, not both"),
+        (value, None) => Ok(value.map(|value| clean(value.expose_secret()))),
+        (None, Some(file)) => {
+            let text = std::fs::read_to_string(file);
+            Ok(Some(clean(
+                &text.with_context(|| format!("{name}_FILE: cannot read {}", file.display()))?,
+            )))
+        }
+    }
+}
+
+impl StorageSettings {
+    pub(crate) fn database_url(&self) -> Result<Option<SecretString>> {
+        secret("BERTH_DATABASE_URL", self.database_url.as_ref(), self.database_url_file.as_ref())
+    }
+
+    pub(crate) fn keys(&self) -> Result<Option<Keyring>> {
+        let keys = secret("BERTH_KEYS", self.keys.as_ref(), self.keys_file.as_ref())?;
+        keys.as_ref().map(Keyring::parse).transpose().context("BERTH_KEYS")
+    }
+
+    /// A shared database gets no generated key: every process would make a different one.
+    pub(crate) fn required_keys(&self) -> Result<Keyring> {
+        self.keys()?.context(
+            "BERTH_KEYS is required with a database URL: make a key with `berth keys generate`",
+        )
+    }
+
+    pub(crate) fn data_dir(&self) -> Result<PathBuf> {
+        let default = || dirs::data_dir().map(|folder| folder.join("berth"));
+        self.data_dir
+            .clone()
+            .or_else(default)
+            .context("this user has no data folder: set BERTH_DATA_DIR")
+    }
+}
+
+impl Settings {
+    pub(crate) fn redis_url(&self) -> Result<Option<SecretString>> {
+        secret("BERTH_REDIS_URL", self.redis_url.as_ref(), self.redis_url_file.as_ref())
+    }
+
+    pub(crate) fn dialer(&self) -> Dialer {
+        let commands =
+            self.allow_exec.iter().map(|command| command.trim()).filter(|c| !c.is_empty());
+        Dialer {
+            allowed_commands: commands.map(Into::into).collect(),
+            use_ambient_proxy: self.ambient_proxy,
+        }
+    }
+}

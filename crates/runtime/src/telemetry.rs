@@ -1,0 +1,35 @@
+//! Logs on standard error, and OpenTelemetry metrics for Prometheus to scrape.
+
+use std::io::IsTerminal;
+
+use anyhow::Result;
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::metrics::SdkMeterProvider;
+use prometheus::Registry;
+use tracing::Level;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+/// Sets up the process's logs and its global meter provider, and returns what `/metrics` serves.
+pub(crate) fn install(service: &'static str, level: Level) -> Result<Registry> {
+    // At finer levels dependencies log headers, bodies and statements; kube does so at any level.
+    let targets = Targets::new()
+        .with_default(level.min(Level::WARN))
+        .with_target("kube", LevelFilter::OFF)
+        .with_target("berth", level);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false);
+    tracing_subscriber::registry().with(lines).with(targets).try_init()?;
+
+    let registry = Registry::new();
+    let exporter = opentelemetry_prometheus::exporter().with_registry(registry.clone()).build()?;
+    let resource = Resource::builder().with_service_name(service).build();
+    let provider =
+        SdkMeterProvider::builder().with_resource(resource).with_reader(exporter).build();
+    opentelemetry::global::set_meter_provider(provider);
+    Ok(registry)
+}

@@ -1,0 +1,258 @@
+//! The leader's group commit: all that it decided since the last one, in one fenced transaction.
+
+use std::collections::BTreeMap;
+
+use berth_core::ledger::Changes;
+use berth_core::{
+    Allocation, Cluster, ClusterId, Decision, DecisionId, PoolName, RequestKey, Timestamp,
+};
+use sea_orm::sea_query::OnConflict;
+use sea_orm::{
+    ColumnTrait, DatabaseTransaction, DbErr, EntityTrait, IdenStatic, IntoActiveModel, Iterable,
+    PrimaryKeyToColumn, QueryFilter, TransactionTrait, Value,
+};
+use secrecy::SecretString;
+use uuid::Uuid;
+
+use crate::entity::{allocation, assignment, cluster, decision, pool, receipt, rotation, secret};
+use crate::{Lease, Store, StoreError, in_time};
+
+/// Rows in one statement. sea-orm does not chunk, and SQLite takes 32,766 parameters.
+const CHUNK: usize = 1000;
+
+/// A decision, ready to be stored.
+#[derive(Clone, Debug)]
+pub struct DecisionRecord(decision::Model);
+
+impl DecisionRecord {
+    /// `body` is what reading it back returns; `decision` gives the fields that lists filter on.
+    pub fn new(id: DecisionId, decision: &Decision, body: Vec<u8>) -> Self {
+        Self(decision::Model {
+            id: id.0,
+            cluster: text(decision.cluster()),
+            pool: text(decision.pool.as_ref()),
+            tenant: text(decision.workload.tenant.as_ref()),
+            application: text(decision.workload.application.as_ref()),
+            outcome: <&str>::from(decision.outcome).into(),
+            body,
+        })
+    }
+}
+
+/// The reply to a request that had an id.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Receipt {
+    /// The RPC. Each has request ids of its own.
+    pub method: String,
+    /// The request.
+    pub key: RequestKey,
+    /// The reply, encoded.
+    pub reply: Vec<u8>,
+    /// When it was first given.
+    pub time: Timestamp,
+}
+
+/// Everything that one commit writes.
+#[derive(Debug, Default)]
+pub struct Batch {
+    /// From the ledger.
+    pub changes: Changes,
+    /// New credentials, which are sealed before they reach the database.
+    pub kubeconfigs: BTreeMap<ClusterId, SecretString>,
+    /// Placements and refusals.
+    pub decisions: Vec<DecisionRecord>,
+    /// Replies to remember.
+    pub receipts: Vec<Receipt>,
+}
+
+impl Batch {
+    /// Whether there is nothing to write.
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty()
+            && self.kubeconfigs.is_empty()
+            && self.decisions.is_empty()
+            && self.receipts.is_empty()
+    }
+}
+
+/// A batch as rows. They are made beforehand, to keep the transaction short.
+#[derive(Default)]
+struct Rows {
+    deleted_clusters: Vec<Uuid>,
+    deleted_pools: Vec<String>,
+    deleted_rotations: Vec<String>,
+    clusters: Vec<cluster::Model>,
+    secrets: Vec<secret::Model>,
+    pools: Vec<pool::Model>,
+    rotations: Vec<rotation::Model>,
+    allocations: Vec<allocation::Model>,
+    decisions: Vec<decision::Model>,
+    receipts: Vec<receipt::Model>,
+}
+
+impl Store {
+    /// Writes all of `batch` or none of it, provided that `lease` is still the current term.
+    ///
+    /// After any error but [`StoreError::Deposed`], which of the two happened is unknown.
+    pub async fn commit(&self, lease: Lease, batch: Batch) -> Result<(), StoreError> {
+        let rows = self.rows(batch)?;
+        in_time(async {
+            let transaction = self.writer.begin().await?;
+            lease.fence(&transaction).await?;
+            rows.write(&transaction).await?;
+            Ok::<_, StoreError>(transaction.commit().await?)
+        })
+        .await
+    }
+
+    fn rows(&self, batch: Batch) -> Result<Rows, StoreError> {
+        let Batch { changes, mut kubeconfigs, decisions, receipts } = batch;
+        let mut rows = Rows::default();
+        for (id, cluster) in changes.clusters {
+            match cluster {
+                Some(cluster) => rows.clusters.push(cluster_row(&cluster)?),
+                None => {
+                    rows.deleted_clusters.push(id.0);
+                    kubeconfigs.remove(&id);
+                }
+            }
+        }
+        for (id, kubeconfig) in &kubeconfigs {
+            rows.secrets.push(self.kubeconfig_row(*id, kubeconfig)?);
+        }
+        for (name, pool) in changes.pools {
+            let name = name.to_string();
+            match pool {
+                Some(pool) => {
+                    rows.pools.push(pool::Model { name, record: serde_json::to_string(&pool)? })
+                }
+                None => rows.deleted_pools.push(name),
+            }
+        }
+        for (pool, rotation) in changes.rotations {
+            let pool = pool.as_ref().map_or("", PoolName::as_str).to_owned();
+            match rotation {
+                Some(turns) => rows
+                    .rotations
+                    .push(rotation::Model { pool, record: serde_json::to_string(&turns)? }),
+                None => rows.deleted_rotations.push(pool),
+            }
+        }
+        rows.allocations =
+            changes.allocations.values().map(|a| allocation_row(a)).collect::<Result<_, _>>()?;
+        rows.decisions = decisions.into_iter().map(|record| record.0).collect();
+        rows.receipts = receipts.into_iter().map(receipt_row).collect();
+        Ok(rows)
+    }
+}
+
+impl Rows {
+    async fn write(self, transaction: &DatabaseTransaction) -> Result<(), DbErr> {
+        // Deletions go first: a new cluster may take the name of one that the batch deletes.
+        delete::<secret::Entity>(transaction, secret::Column::Owner, &self.deleted_clusters)
+            .await?;
+        delete::<cluster::Entity>(transaction, cluster::Column::Id, &self.deleted_clusters).await?;
+        delete::<pool::Entity>(transaction, pool::Column::Name, &self.deleted_pools).await?;
+        delete::<rotation::Entity>(transaction, rotation::Column::Pool, &self.deleted_rotations)
+            .await?;
+
+        let unassigned = |cluster: &cluster::Model| assignment::Model {
+            cluster_id: cluster.id,
+            prober: String::new(),
+            epoch: 0,
+        };
+        let assignments: Vec<_> = self.clusters.iter().map(unassigned).collect();
+        upsert::<cluster::Entity>(transaction, self.clusters).await?;
+        let keep = OnConflict::column(assignment::Column::ClusterId).do_nothing().to_owned();
+        insert::<assignment::Entity>(transaction, assignments, Some(keep)).await?;
+        upsert::<secret::Entity>(transaction, self.secrets).await?;
+        upsert::<pool::Entity>(transaction, self.pools).await?;
+        upsert::<rotation::Entity>(transaction, self.rotations).await?;
+        upsert::<allocation::Entity>(transaction, self.allocations).await?;
+        insert::<decision::Entity>(transaction, self.decisions, None).await?;
+        upsert::<receipt::Entity>(transaction, self.receipts).await
+    }
+}
+
+async fn delete<E: EntityTrait>(
+    transaction: &DatabaseTransaction,
+    column: E::Column,
+    keys: &[impl Clone + Into<Value>],
+) -> Result<(), DbErr> {
+    for keys in keys.chunks(CHUNK) {
+        E::delete_many().filter(column.is_in(keys.iter().cloned())).exec(transaction).await?;
+    }
+    Ok(())
+}
+
+async fn insert<E: EntityTrait<Model: IntoActiveModel<E::ActiveModel>>>(
+    transaction: &DatabaseTransaction,
+    rows: Vec<E::Model>,
+    on_conflict: Option<OnConflict>,
+) -> Result<(), DbErr> {
+    let mut rows = rows.into_iter();
+    while rows.len() > 0 {
+        let mut insert =
+            E::insert_many(rows.by_ref().take(CHUNK).map(IntoActiveModel::into_active_model));
+        if let Some(on_conflict) = &on_conflict {
+            insert = insert.on_conflict(on_conflict.clone());
+        }
+        insert.exec_without_returning(transaction).await?;
+    }
+    Ok(())
+}
+
+async fn upsert<E: EntityTrait<Model: IntoActiveModel<E::ActiveModel>>>(
+    transaction: &DatabaseTransaction,
+    rows: Vec<E::Model>,
+) -> Result<(), DbErr> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let key = || E::PrimaryKey::iter().map(PrimaryKeyToColumn::into_column);
+    let others =
+        E::Column::iter().filter(|column| key().all(|key| key.as_str() != column.as_str()));
+    insert::<E>(
+        transaction,
+        rows,
+        Some(OnConflict::columns(key()).update_columns(others).to_owned()),
+    )
+    .await
+}
+
+fn text(name: Option<&impl ToString>) -> Option<String> {
+    name.map(ToString::to_string)
+}
+
+fn cluster_row(cluster: &Cluster) -> Result<cluster::Model, StoreError> {
+    Ok(cluster::Model {
+        id: cluster.id.0,
+        name: cluster.name.to_string(),
+        is_probed: cluster.is_probed(),
+        credentials_revision: cluster.credentials_revision.cast_signed(),
+        record: serde_json::to_string(cluster)?,
+    })
+}
+
+fn allocation_row(allocation: &Allocation) -> Result<allocation::Model, StoreError> {
+    Ok(allocation::Model {
+        id: allocation.id.0,
+        cluster: allocation.cluster.to_string(),
+        pool: text(allocation.pool.as_ref()),
+        tenant: text(allocation.workload.tenant.as_ref()),
+        application: text(allocation.workload.application.as_ref()),
+        state: allocation.state.to_string(),
+        idle_since: allocation.idle_since().map(|time| time.0),
+        record: serde_json::to_string(allocation)?,
+    })
+}
+
+fn receipt_row(receipt: Receipt) -> receipt::Model {
+    receipt::Model {
+        method: receipt.method,
+        request_id: receipt.key.id.to_string(),
+        digest: receipt.key.digest.cast_signed(),
+        reply: receipt.reply,
+        create_time: receipt.time.0,
+    }
+}

@@ -1,0 +1,82 @@
+//! Opening a database: connecting, migrating, and checking that the keys fit it.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sea_orm::sqlx::postgres::PgConnectOptions;
+use sea_orm::sqlx::sqlite::{SqliteJournalMode, SqliteSynchronous};
+use sea_orm::{ConnectOptions, Database, DatabaseConnection, DbErr};
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::{Keyring, LEASE_DURATION, Store, StoreError, migration};
+
+const READERS: u32 = 4;
+const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
+
+async fn pool(mut options: ConnectOptions, size: u32) -> Result<DatabaseConnection, DbErr> {
+    options.max_connections(size).acquire_timeout(ACQUIRE_TIMEOUT).sqlx_logging(false);
+    // A busy connection is known to work, and a ping would add a round trip to every commit.
+    options.test_before_acquire_if_idle_for(Duration::from_millis(500));
+    Database::connect(options).await
+}
+
+impl Store {
+    /// Opens or creates a SQLite file that this process alone uses.
+    pub async fn open_sqlite(file: &Path, keys: Keyring) -> Result<Self, StoreError> {
+        let file = file.to_owned();
+        // The file is named outside the URL, where `?` and `%` in a path mean nothing.
+        let mut options = ConnectOptions::new("sqlite://berth.db");
+        options.map_sqlx_sqlite_opts(move |options| {
+            options
+                .filename(&file)
+                .create_if_missing(true)
+                .journal_mode(SqliteJournalMode::Wal)
+                .synchronous(SqliteSynchronous::Full)
+        });
+        // SQLite has one writer at a time; queueing for it here is fairer than its busy timeout.
+        Self::open(options, 1, keys).await
+    }
+
+    /// Connects to PostgreSQL.
+    pub async fn connect_postgres(url: &SecretString, keys: Keyring) -> Result<Self, StoreError> {
+        // sea-orm's own errors for a bad URL quote it, password and all.
+        let url = url.expose_secret();
+        let is_postgres = url.starts_with("postgres://") || url.starts_with("postgresql://");
+        if !is_postgres || url.parse::<PgConnectOptions>().is_err() {
+            let form = "postgres://[user[:password]@]host[:port]/database";
+            return Err(StoreError::Database(format!("not a PostgreSQL URL: write {form}")));
+        }
+        let mut options = ConnectOptions::new(url);
+        options.map_sqlx_postgres_opts(|options| {
+            // Below the lease, so that a leader frozen in a commit cannot block a takeover.
+            let idle_limit = (LEASE_DURATION * 3 / 5).as_millis().to_string();
+            options.application_name("berth").options([
+                ("idle_in_transaction_session_timeout", idle_limit.as_str()),
+                ("synchronous_commit", "on"),
+            ])
+        });
+        Self::open(options, 4, keys).await
+    }
+
+    async fn open(
+        options: ConnectOptions,
+        writers: u32,
+        keys: Keyring,
+    ) -> Result<Self, StoreError> {
+        let writer = pool(options.clone(), writers).await?;
+        migration::migrate(&writer).await?;
+        let store = Self { writer, reader: pool(options, READERS).await?, keys: Arc::new(keys) };
+        store.check_keys().await?;
+        Ok(store)
+    }
+
+    /// Closes the connections, which lets SQLite fold its log into the file.
+    pub async fn close(self) -> Result<(), StoreError> {
+        crate::in_time(async {
+            self.reader.close().await?;
+            self.writer.close().await
+        })
+        .await
+    }
+}

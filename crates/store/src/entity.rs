@@ -1,0 +1,120 @@
+//! The tables. A `record` is the JSON form of a core type; the columns beside it are copies of
+//! the fields that queries filter on. Times are milliseconds since the Unix epoch.
+
+macro_rules! tables {
+    ($($(#[$doc:meta])* $module:ident in $table:literal { $($fields:tt)* })*) => {$(
+        $(#[$doc])*
+        pub(crate) mod $module {
+            use sea_orm::entity::prelude::*;
+
+            #[derive(Clone, Debug, PartialEq, Eq, DeriveEntityModel)]
+            #[sea_orm(table_name = $table)]
+            pub struct Model { $($fields)* }
+
+            #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+            pub enum Relation {}
+
+            impl ActiveModelBehavior for ActiveModel {}
+        }
+    )*};
+}
+
+tables! {
+    /// The ledger's lease, and one for each running prober.
+    lease in "leases" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub name: String,
+        pub holder: String,
+        pub address: String,
+        pub epoch: i64,
+        pub expire_time: i64,
+    }
+
+    cluster in "clusters" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: Uuid,
+        pub name: String,
+        pub is_probed: bool,
+        pub credentials_revision: i64,
+        pub record: String,
+    }
+
+    /// Which prober has a cluster, for as long as that prober's own lease runs.
+    assignment in "assignments" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub cluster_id: Uuid,
+        pub prober: String,
+        pub epoch: i64,
+    }
+
+    secret in "secrets" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub owner: Uuid,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub purpose: String,
+        pub key_id: String,
+        pub sealed: Vec<u8>,
+    }
+
+    pool in "pools" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub name: String,
+        pub record: String,
+    }
+
+    /// An empty `pool` is the whole fleet.
+    rotation in "rotations" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub pool: String,
+        pub record: String,
+    }
+
+    allocation in "allocations" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: Uuid,
+        pub cluster: String,
+        pub pool: Option<String>,
+        pub tenant: Option<String>,
+        pub application: Option<String>,
+        pub state: String,
+        pub idle_since: Option<i64>,
+        pub record: String,
+    }
+
+    /// The `body` is the API's `Decision` message: a decision is only ever read to be sent.
+    decision in "decisions" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: Uuid,
+        pub cluster: Option<String>,
+        pub pool: Option<String>,
+        pub tenant: Option<String>,
+        pub application: Option<String>,
+        pub outcome: String,
+        pub body: Vec<u8>,
+    }
+
+    /// Replies to requests that had an id. An allocation carries its own request's.
+    receipt in "receipts" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub method: String,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub request_id: String,
+        pub digest: i64,
+        pub reply: Vec<u8>,
+        pub create_time: i64,
+    }
+
+    health_record in "health_records" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub cluster_id: Uuid,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub record_time: i64,
+        pub status: String,
+        pub message: String,
+        pub ready_nodes: i64,
+        pub total_nodes: i64,
+        pub version: String,
+        pub probe_time: Option<i64>,
+        pub latency_micros: i64,
+    }
+}

@@ -1,0 +1,44 @@
+//! Berth's database, on PostgreSQL or SQLite. No sea-orm type leaves this crate.
+
+mod commit;
+mod connect;
+mod entity;
+mod error;
+mod health;
+mod keys;
+mod lease;
+mod migration;
+mod read;
+mod secrets;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sea_orm::DatabaseConnection;
+
+pub use self::commit::{Batch, DecisionRecord, Receipt};
+pub use self::error::StoreError;
+pub use self::keys::{KeyError, Keyring};
+pub use self::lease::{Assignment, Holder, LEASE_DURATION, Lease};
+pub use self::read::Filter;
+
+/// How long one call may take, waiting for a connection included.
+const DEADLINE: Duration = Duration::from_secs(10);
+
+/// A handle on the database. Clones share its connections.
+#[derive(Clone)]
+pub struct Store {
+    /// Kept apart from `reader`, so that slow lists cannot hold up a commit or a lease.
+    writer: DatabaseConnection,
+    reader: DatabaseConnection,
+    keys: Arc<Keyring>,
+}
+
+async fn in_time<T, E: Into<StoreError>>(
+    call: impl Future<Output = Result<T, E>>,
+) -> Result<T, StoreError> {
+    let result = tokio::time::timeout(DEADLINE, call).await;
+    result
+        .map_err(|_| StoreError::Database(format!("no answer in {DEADLINE:?}")))?
+        .map_err(Into::into)
+}

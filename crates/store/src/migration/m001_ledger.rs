@@ -1,0 +1,135 @@
+//! The ledger's tables, leases, secrets and health history.
+
+use sea_orm_migration::prelude::*;
+use sea_orm_migration::schema::{
+    big_integer, big_integer_null, blob, boolean, text, text_null, text_uniq, uuid,
+};
+
+pub(super) struct Migration;
+
+impl MigrationName for Migration {
+    fn name(&self) -> &'static str {
+        "m001_ledger"
+    }
+}
+
+fn table<const N: usize>(
+    name: &'static str,
+    key: &[&'static str],
+    columns: [ColumnDef; N],
+) -> TableCreateStatement {
+    let (mut table, mut primary_key) = (Table::create(), Index::create());
+    for column in columns {
+        table.col(column);
+    }
+    for column in key {
+        primary_key.col(*column);
+    }
+    table.table(name).primary_key(&mut primary_key).take()
+}
+
+/// Its rows go when their cluster does.
+fn of_cluster(mut table: TableCreateStatement) -> TableCreateStatement {
+    let mut key = ForeignKey::create();
+    key.from_col("cluster_id").to("clusters", "id").on_delete(ForeignKeyAction::Cascade);
+    table.foreign_key(&mut key).take()
+}
+
+#[async_trait::async_trait]
+impl MigrationTrait for Migration {
+    async fn up(&self, manager: &SchemaManager) -> Result<(), DbErr> {
+        let tables = [
+            table(
+                "leases",
+                &["name"],
+                [
+                    text("name"),
+                    text("holder"),
+                    text("address"),
+                    big_integer("epoch"),
+                    big_integer("expire_time"),
+                ],
+            ),
+            table(
+                "clusters",
+                &["id"],
+                [
+                    uuid("id"),
+                    text_uniq("name"),
+                    boolean("is_probed"),
+                    big_integer("credentials_revision"),
+                    text("record"),
+                ],
+            ),
+            of_cluster(table(
+                "assignments",
+                &["cluster_id"],
+                [uuid("cluster_id"), text("prober"), big_integer("epoch")],
+            )),
+            table(
+                "secrets",
+                &["owner", "purpose"],
+                [uuid("owner"), text("purpose"), text("key_id"), blob("sealed")],
+            ),
+            table("pools", &["name"], [text("name"), text("record")]),
+            table("rotations", &["pool"], [text("pool"), text("record")]),
+            table(
+                "allocations",
+                &["id"],
+                [
+                    uuid("id"),
+                    text("cluster"),
+                    text_null("pool"),
+                    text_null("tenant"),
+                    text_null("application"),
+                    text("state"),
+                    big_integer_null("idle_since"),
+                    text("record"),
+                ],
+            ),
+            table(
+                "decisions",
+                &["id"],
+                [
+                    uuid("id"),
+                    text_null("cluster"),
+                    text_null("pool"),
+                    text_null("tenant"),
+                    text_null("application"),
+                    text("outcome"),
+                    blob("body"),
+                ],
+            ),
+            table(
+                "receipts",
+                &["method", "request_id"],
+                [
+                    text("method"),
+                    text("request_id"),
+                    big_integer("digest"),
+                    blob("reply"),
+                    big_integer("create_time"),
+                ],
+            ),
+            of_cluster(table(
+                "health_records",
+                &["cluster_id", "record_time"],
+                [
+                    uuid("cluster_id"),
+                    big_integer("record_time"),
+                    text("status"),
+                    text("message"),
+                    big_integer("ready_nodes"),
+                    big_integer("total_nodes"),
+                    text("version"),
+                    big_integer_null("probe_time"),
+                    big_integer("latency_micros"),
+                ],
+            )),
+        ];
+        for table in tables {
+            manager.create_table(table).await?;
+        }
+        Ok(())
+    }
+}

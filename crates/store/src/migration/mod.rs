@@ -1,0 +1,37 @@
+//! Brings a database's schema up to date.
+//!
+//! A released migration never changes, and a new one only adds, so that an older binary can run
+//! beside a newer one during an upgrade.
+
+mod m001_ledger;
+
+use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend, DbErr, TransactionTrait};
+use sea_orm_migration::{MigrationTrait, MigratorTrait};
+
+/// "berth" in ASCII.
+const ADVISORY_LOCK: i64 = 0x62_6572_7468;
+
+struct Migrator;
+
+impl MigratorTrait for Migrator {
+    fn migrations() -> Vec<Box<dyn MigrationTrait>> {
+        vec![Box::new(m001_ledger::Migration)]
+    }
+}
+
+/// sea-orm takes no lock, gives SQLite no transaction and fails on migrations that it does not
+/// know, so this sees to all three.
+pub(crate) async fn migrate(database: &DatabaseConnection) -> Result<(), DbErr> {
+    let transaction = database.begin().await?;
+    if transaction.get_database_backend() == DbBackend::Postgres {
+        transaction
+            .execute_unprepared(&format!("SELECT pg_advisory_xact_lock({ADVISORY_LOCK})"))
+            .await?;
+    }
+    let applied = Migrator::get_migration_models(&transaction).await?;
+    let is_applied = |name: &str| applied.iter().any(|migration| migration.version == name);
+    if !Migrator::migrations().iter().all(|migration| is_applied(migration.name())) {
+        Migrator::up(&transaction, None).await?;
+    }
+    transaction.commit().await
+}

@@ -1,0 +1,139 @@
+//! Reading the ledger back: all of it for a new leader, and pages of it for callers.
+
+use berth_core::ledger::{MEMORY, Records};
+use berth_core::{
+    Allocation, AllocationId, AllocationState, ApplicationName, ClusterName, DecisionId, Outcome,
+    PoolName, RequestId, RequestKey, TenantName, Timestamp,
+};
+use sea_orm::sea_query::ExprTrait;
+use sea_orm::{
+    ColumnTrait, Condition, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait,
+};
+use serde::de::DeserializeOwned;
+
+use crate::entity::{allocation, cluster, decision, pool, receipt, rotation};
+use crate::{Receipt, Store, StoreError, in_time};
+
+/// Allocations are loaded in pages, each with a deadline of its own.
+const LOAD_PAGE: u64 = 10_000;
+
+/// Narrows a list of allocations or decisions. Every field that is set must match.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// Where it was placed.
+    pub cluster: Option<ClusterName>,
+    /// The pool that was used.
+    pub pool: Option<PoolName>,
+    /// Whose it is.
+    pub tenant: Option<TenantName>,
+    /// Its application.
+    pub application: Option<ApplicationName>,
+}
+
+impl Filter {
+    fn on<C: ColumnTrait>(&self, [cluster, pool, tenant, application]: [C; 4]) -> Condition {
+        Condition::all()
+            .add_option(self.cluster.as_ref().map(|name| cluster.eq(name.as_str())))
+            .add_option(self.pool.as_ref().map(|name| pool.eq(name.as_str())))
+            .add_option(self.tenant.as_ref().map(|name| tenant.eq(name.as_str())))
+            .add_option(self.application.as_ref().map(|name| application.eq(name.as_str())))
+    }
+}
+
+fn parse<T: DeserializeOwned>(record: &str) -> Result<T, StoreError> {
+    Ok(serde_json::from_str(record)?)
+}
+
+impl Store {
+    /// What a leader needs in memory. Call it with the lease held, so that nothing changes meanwhile.
+    pub async fn load(&self, now: Timestamp) -> Result<Records, StoreError> {
+        let mut records = Records::default();
+        for row in in_time(cluster::Entity::find().all(&self.writer)).await? {
+            records.clusters.push(parse(&row.record)?);
+        }
+        for row in in_time(pool::Entity::find().all(&self.writer)).await? {
+            records.pools.push(parse(&row.record)?);
+        }
+        for row in in_time(rotation::Entity::find().all(&self.writer)).await? {
+            let pool = (!row.pool.is_empty()).then(|| PoolName::trusted(row.pool));
+            records.rotations.push((pool, parse(&row.record)?));
+        }
+        loop {
+            use allocation::Column::{Id, IdleSince, Record};
+            let page = allocation::Entity::find()
+                .select_only()
+                .column(Record)
+                .filter(IdleSince.is_null().or(IdleSince.gte((now - MEMORY).0)))
+                .apply_if(records.allocations.last(), |query, last| query.filter(Id.gt(last.id.0)))
+                .order_by_asc(Id)
+                .limit(LOAD_PAGE);
+            let page: Vec<String> = in_time(page.into_tuple().all(&self.writer)).await?;
+            if page.is_empty() {
+                return Ok(records);
+            }
+            for record in page {
+                records.allocations.push(parse(&record)?);
+            }
+        }
+    }
+
+    /// The receipts that must still be remembered, oldest first.
+    pub async fn load_receipts(&self, now: Timestamp) -> Result<Vec<Receipt>, StoreError> {
+        let time = receipt::Column::CreateTime;
+        let query = receipt::Entity::find().filter(time.gte((now - MEMORY).0)).order_by_asc(time);
+        let receipt = |row: receipt::Model| Receipt {
+            method: row.method,
+            key: RequestKey {
+                id: RequestId::trusted(row.request_id),
+                digest: row.digest.cast_unsigned(),
+            },
+            reply: row.reply,
+            time: Timestamp(row.create_time),
+        };
+        Ok(in_time(query.all(&self.writer)).await?.into_iter().map(receipt).collect())
+    }
+
+    /// An allocation, as last committed.
+    pub async fn allocation(&self, id: AllocationId) -> Result<Option<Allocation>, StoreError> {
+        let row = in_time(allocation::Entity::find_by_id(id.0).one(&self.reader)).await?;
+        row.map(|row| parse(&row.record)).transpose()
+    }
+
+    /// Up to `limit` allocations older than `before`, newest first. No `states` means any state.
+    pub async fn allocations(
+        &self,
+        filter: &Filter,
+        states: &[AllocationState],
+        before: Option<AllocationId>,
+        limit: u64,
+    ) -> Result<Vec<Allocation>, StoreError> {
+        use allocation::Column::{Application, Cluster, Id, Pool, State, Tenant};
+        let in_state = (!states.is_empty()).then(|| State.is_in(states.iter().map(<&str>::from)));
+        let condition = (filter.on([Cluster, Pool, Tenant, Application]))
+            .add_option(in_state)
+            .add_option(before.map(|id| Id.lt(id.0)));
+        let query = allocation::Entity::find().filter(condition).order_by_desc(Id).limit(limit);
+        in_time(query.all(&self.reader)).await?.iter().map(|row| parse(&row.record)).collect()
+    }
+
+    /// A decision's body.
+    pub async fn decision(&self, id: DecisionId) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(in_time(decision::Entity::find_by_id(id.0).one(&self.reader)).await?.map(|row| row.body))
+    }
+
+    /// The bodies of up to `limit` decisions older than `before`, newest first.
+    pub async fn decisions(
+        &self,
+        filter: &Filter,
+        outcome: Option<Outcome>,
+        before: Option<DecisionId>,
+        limit: u64,
+    ) -> Result<Vec<Vec<u8>>, StoreError> {
+        use decision::Column::{Application, Cluster, Id, Outcome, Pool, Tenant};
+        let condition = (filter.on([Cluster, Pool, Tenant, Application]))
+            .add_option(outcome.map(|outcome| Outcome.eq(<&str>::from(outcome))))
+            .add_option(before.map(|id| Id.lt(id.0)));
+        let query = decision::Entity::find().filter(condition).order_by_desc(Id).limit(limit);
+        Ok(in_time(query.all(&self.reader)).await?.into_iter().map(|row| row.body).collect())
+    }
+}

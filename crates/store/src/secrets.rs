@@ -1,0 +1,79 @@
+//! Secrets at rest, each sealed for one owner and one purpose.
+
+use berth_core::ClusterId;
+use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QuerySelect};
+use secrecy::SecretString;
+use uuid::Uuid;
+
+use crate::entity::secret::{Column, Entity, Model};
+use crate::keys::Sealed;
+use crate::{KeyError, Store, StoreError, in_time};
+
+const KUBECONFIG: &str = "kubeconfig";
+const RESEAL_PAGE: u64 = 100;
+
+fn binding(owner: Uuid, purpose: &str) -> String {
+    format!("berth/{purpose}/{owner}")
+}
+
+impl Store {
+    /// A cluster's kubeconfig, unless the cluster has been deleted.
+    pub async fn kubeconfig(&self, cluster: ClusterId) -> Result<Option<SecretString>, StoreError> {
+        let row = in_time(Entity::find_by_id((cluster.0, KUBECONFIG.to_owned())).one(&self.reader))
+            .await?;
+        Ok(row.map(|row| self.open_row(&row)).transpose()?)
+    }
+
+    /// Seals with the first key every secret that another key sealed, and returns their number.
+    /// It is safe beside running services that have the same keys, and safe to interrupt.
+    pub async fn reseal(&self) -> Result<u64, StoreError> {
+        let mut resealed = 0;
+        loop {
+            let stale = Entity::find().filter(Column::KeyId.ne(self.keys.sealing_key_id()));
+            let stale = in_time(stale.limit(RESEAL_PAGE).all(&self.writer)).await?;
+            if stale.is_empty() {
+                return Ok(resealed);
+            }
+            for old in stale {
+                let new = self.seal_row(old.owner, &old.purpose, &self.open_row(&old)?)?;
+                // Matching the old bytes keeps this from undoing a change made meanwhile.
+                let update = Entity::update_many()
+                    .set(sea_orm::ActiveModelTrait::reset_all(new.into_active_model()))
+                    .filter(Column::Owner.eq(old.owner))
+                    .filter(Column::Purpose.eq(old.purpose))
+                    .filter(Column::Sealed.eq(old.sealed));
+                resealed += in_time(update.exec(&self.writer)).await?.rows_affected;
+            }
+        }
+    }
+
+    /// Fails now, rather than at first use, if a stored secret needs a key that was not given.
+    pub(crate) async fn check_keys(&self) -> Result<(), StoreError> {
+        let query = Entity::find().select_only().column(Column::KeyId).distinct();
+        let ids: Vec<String> = in_time(query.into_tuple().all(&self.reader)).await?;
+        Ok(ids.iter().try_for_each(|id| self.keys.check_has(id))?)
+    }
+
+    pub(crate) fn kubeconfig_row(
+        &self,
+        cluster: ClusterId,
+        kubeconfig: &SecretString,
+    ) -> Result<Model, KeyError> {
+        self.seal_row(cluster.0, KUBECONFIG, kubeconfig)
+    }
+
+    fn seal_row(
+        &self,
+        owner: Uuid,
+        purpose: &str,
+        secret: &SecretString,
+    ) -> Result<Model, KeyError> {
+        let Sealed { key_id, bytes } = self.keys.seal(&binding(owner, purpose), secret)?;
+        Ok(Model { owner, purpose: purpose.into(), key_id, sealed: bytes })
+    }
+
+    fn open_row(&self, row: &Model) -> Result<SecretString, KeyError> {
+        let sealed = Sealed { key_id: row.key_id.clone(), bytes: row.sealed.clone() };
+        self.keys.open(&binding(row.owner, &row.purpose), &sealed)
+    }
+}

@@ -1,0 +1,79 @@
+//! The prober: watches the clusters that are assigned to it, and reports to the leader.
+
+mod fleet;
+mod reporter;
+mod watcher;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use anyhow::Result;
+use berth_bus::Stream;
+use berth_core::Report;
+use berth_kube::Dialer;
+use berth_runtime::Process;
+use berth_store::Store;
+use opentelemetry::metrics::Histogram;
+use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
+
+use self::fleet::Fleet;
+
+/// The prober's own settings.
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Clusters")]
+pub struct ProberSettings {
+    /// How often each cluster is probed, from 100ms to 1m
+    #[arg(long, env = "BERTH_PROBE_INTERVAL", default_value = "10s", value_parser = interval, value_name = "DURATION")]
+    probe_interval: Duration,
+}
+
+/// An observation goes stale after two minutes, so a longer interval leaves no heartbeat to spare.
+fn interval(text: &str) -> Result<Duration, String> {
+    let interval = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    let allowed = Duration::from_millis(100)..=Duration::from_mins(1);
+    allowed.contains(&interval).then_some(interval).ok_or_else(|| "must be from 100ms to 1m".into())
+}
+
+/// What all of a prober's watchers use.
+struct Shared {
+    store: Store,
+    observations: Stream<Report>,
+    dialer: Dialer,
+    interval: Duration,
+    /// When the assignments that were last read may have passed to another prober.
+    lease_end: watch::Sender<Instant>,
+    /// One count for all clusters, so that it goes on rising when a watcher is replaced.
+    sequence: AtomicU64,
+    probe_duration: Histogram<f64>,
+}
+
+/// Starts the prober's tasks on `process`.
+pub async fn start(process: &mut Process, settings: &ProberSettings) -> Result<()> {
+    let probe_duration = opentelemetry::global::meter("berth")
+        .f64_histogram("berth.probe.duration")
+        .with_description("How long probes take, by outcome")
+        .with_unit("s")
+        .with_boundaries(vec![0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 5.0, 10.0])
+        .build();
+    let shared = Arc::new(Shared {
+        store: process.store.clone(),
+        observations: process.bus.observations.clone(),
+        dialer: process.dialer.clone(),
+        interval: settings.probe_interval,
+        lease_end: watch::Sender::new(Instant::now()),
+        sequence: AtomicU64::new(0),
+        probe_duration,
+    });
+
+    let (sender, requests) = mpsc::channel(256);
+    let mut reader = process.bus.probes.subscribe().await;
+    process.spawn_until_shutdown("reader of probe requests", async move {
+        while sender.send(reader.next().await).await.is_ok() {}
+    });
+
+    let fleet = Fleet::new(shared, process.new_holder(String::new())?, process.readiness("prober"));
+    process.spawn("prober", fleet.run(requests, process.shutdown.clone()));
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! Sends one cluster's reports to the leader, and keeps its health history.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use berth_core::{Ask, Health, HealthRecord, HealthStatus, Report, Sighting, Stamp, Timestamp};
+use berth_store::Assignment;
+use tokio::time::Instant;
+
+use crate::Shared;
+
+/// A steady cluster gets a row in its history this often, and causes no other write.
+const SAMPLE_EVERY: Duration = Duration::from_mins(5);
+
+pub(crate) struct Reporter {
+    shared: Arc<Shared>,
+    assignment: Assignment,
+    recorded: Option<HealthRecord>,
+    is_bus_down: bool,
+}
+
+impl Reporter {
+    pub(crate) fn new(shared: Arc<Shared>, assignment: Assignment) -> Self {
+        Self { shared, assignment, recorded: None, is_bus_down: false }
+    }
+
+    /// Returns the report's stamp if it was sent. `sighting` must have been made just now.
+    pub(crate) async fn send(
+        &mut self,
+        answers: Ask,
+        health: &Health,
+        sighting: Sighting,
+    ) -> Option<Stamp> {
+        let made_at = berth_runtime::now();
+        // Another prober may have the cluster by now, and a later view of it.
+        if Instant::now() >= *self.shared.lease_end.borrow() {
+            return None;
+        }
+        self.record(health, made_at).await;
+
+        let sequence = self.shared.sequence.fetch_add(1, Ordering::Relaxed);
+        let stamp = Stamp { epoch: self.assignment.epoch, sequence };
+        let cluster = self.assignment.cluster;
+        let report = Report { cluster, stamp, answers, made_at, health: health.clone(), sighting };
+        let sent = self.shared.observations.publish(report).await;
+        if let (Err(error), false) = (&sent, self.is_bus_down) {
+            tracing::warn!(%error, "cannot report");
+        }
+        self.is_bus_down = sent.is_err();
+        sent.ok().map(|()| stamp)
+    }
+
+    async fn record(&mut self, health: &Health, now: Timestamp) {
+        let last = self.recorded.as_ref();
+        let is_same = |last: &&HealthRecord| {
+            let last = &last.health;
+            (last.status, &last.message, &last.version)
+                == (health.status, &health.message, &health.version)
+        };
+        match (last.filter(is_same), health.status) {
+            (Some(last), _) if now.since(last.time) < SAMPLE_EVERY => return,
+            (Some(_), _) => {}
+            (None, HealthStatus::Healthy) => tracing::info!("{}", health.message),
+            (None, status) => tracing::warn!(status = <&str>::from(status), "{}", health.message),
+        }
+        // The time is the row's key.
+        let time = last.map_or(now, |last| now.max(last.time + Duration::from_millis(1)));
+        let record = HealthRecord { time, health: health.clone() };
+        match self.shared.store.record_health(self.assignment.cluster, record.clone()).await {
+            Ok(()) => self.recorded = Some(record),
+            Err(error) => tracing::warn!(%error, "cannot record the cluster's health"),
+        }
+    }
+}
