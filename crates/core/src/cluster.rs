@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, ClusterId, ClusterName, Invalid, Labels, Provider, Region, Timestamp};
+use crate::{
+    Bytes, ClusterId, ClusterName, Invalid, Labels, Provider, Region, Selector, Timestamp,
+};
 
 /// What the operator wants of a cluster. Probes never change it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -165,6 +167,11 @@ impl Cluster {
     /// Whether a prober should watch it.
     pub fn is_probed(&self) -> bool {
         self.settings.state != ClusterState::Inactive
+    }
+
+    /// Whether its labels, the built-in ones included, meet `selector`.
+    pub fn matches(&self, selector: &Selector) -> bool {
+        selector.unmet(|key| self.label(key)).is_none()
     }
 
     /// A label's value, as a cluster selector sees it.

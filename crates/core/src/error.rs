@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use crate::{AllocationId, ClusterName};
+
 /// A stable name for a refusal, which callers may match on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
@@ -73,6 +75,16 @@ impl Error {
     /// A malformed field.
     pub fn invalid(field: impl Display, problem: impl Display) -> Self {
         Self::new(Reason::InvalidField, problem.to_string()).at(field)
+    }
+
+    /// A name that no cluster has.
+    pub fn no_cluster(name: &ClusterName) -> Self {
+        Self::new(Reason::ClusterNotFound, format!("there is no cluster named {name}"))
+    }
+
+    /// An id that no allocation has.
+    pub fn no_allocation(id: AllocationId) -> Self {
+        Self::new(Reason::AllocationNotFound, format!("there is no allocation {id}"))
     }
 
     /// Blames `field`, and leads the message with it.

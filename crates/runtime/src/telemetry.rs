@@ -12,13 +12,17 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
+/// The target for events that are logged whatever the log level.
+pub const AUDIT: &str = "audit";
+
 /// Sets up the process's logs and its global meter provider, and returns what `/metrics` serves.
 pub(crate) fn install(service: &'static str, level: Level) -> Result<Registry> {
     // At finer levels dependencies log headers, bodies and statements; kube does so at any level.
     let targets = Targets::new()
         .with_default(level.min(Level::WARN))
         .with_target("kube", LevelFilter::OFF)
-        .with_target("berth", level);
+        .with_target("berth", level)
+        .with_target(AUDIT, Level::TRACE);
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(std::io::stderr)
         .with_ansi(std::io::stderr().is_terminal())

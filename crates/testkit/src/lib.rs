@@ -1,1 +1,20 @@
-//! x
+//! Real servers for Berth's tests and its demo. Each runs on free loopback ports, in a folder of
+//! its own, and ends with its handle or with the process that started it.
+
+mod control_plane;
+mod objects;
+mod ports;
+mod postgres;
+mod programs;
+mod redis;
+mod server;
+mod wait;
+
+pub use self::control_plane::{Borrowed, ControlPlane, User};
+pub use self::objects::{NodeSpec, PodSpec};
+pub use self::ports::Port;
+pub use self::postgres::Postgres;
+pub use self::programs::{built, output_of, tool};
+pub use self::redis::Redis;
+pub use self::server::{Server, Signal};
+pub use self::wait::eventually;

@@ -1,1 +1,30 @@
-//! x
+//! The allocator: Berth's gRPC API, and the leader that owns the ledger.
+
+mod api;
+mod leader;
+mod settings;
+
+use anyhow::{Context, Result};
+use berth_runtime::Process;
+use tokio::net::TcpListener;
+
+pub use self::settings::AllocatorSettings;
+
+/// Starts the allocator's tasks on `process`.
+pub async fn start(process: &mut Process, settings: &AllocatorSettings) -> Result<()> {
+    let listener = TcpListener::bind(settings.listen).await;
+    let listener =
+        listener.with_context(|| format!("BERTH_LISTEN: cannot listen on {}", settings.listen))?;
+    let address = listener.local_addr()?;
+    let holder = process.new_holder(settings.advertised(address, process.is_embedded())?)?;
+
+    let leader = leader::start(process, holder, settings.thresholds()).await;
+    api::start(process, listener, leader)?;
+    tracing::info!(%address, "serving gRPC");
+    if !address.ip().is_loopback() {
+        tracing::warn!(
+            "the API has no authentication: whoever reaches it can export every kubeconfig"
+        );
+    }
+    Ok(())
+}

@@ -21,15 +21,6 @@ pub struct Confirmation {
     pub pods_created: bool,
 }
 
-/// What became of a request to place a failed workload again.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Fallback {
-    /// It was decided now.
-    Decided(Box<Placement>),
-    /// An earlier call made this replacement.
-    Earlier(AllocationId),
-}
-
 fn forbidden(allocation: &Allocation, problem: &str) -> Error {
     let Allocation { id, state, .. } = allocation;
     Error::new(Reason::ForbiddenTransition, format!("allocation {id} is {state}, and {problem}"))
@@ -38,9 +29,7 @@ fn forbidden(allocation: &Allocation, problem: &str) -> Error {
 impl Ledger {
     /// An allocation that is in memory.
     pub fn allocation(&self, id: AllocationId) -> Result<Arc<Allocation>, Error> {
-        let missing =
-            || Error::new(Reason::AllocationNotFound, format!("there is no allocation {id}"));
-        self.book.get(id).cloned().ok_or_else(missing)
+        self.book.get(id).cloned().ok_or_else(|| Error::no_allocation(id))
     }
 
     /// Makes a reserved allocation active. Its hold goes on until its pods are seen.
@@ -114,14 +103,15 @@ impl Ledger {
     }
 
     /// Fails an allocation, which counts against its cluster for a while, and with `reallocate`
-    /// places its workload again, away from every cluster on which it has failed.
+    /// places its workload again, away from every cluster on which it has failed. Once it has a
+    /// replacement, which `replaced_by` names, there is no further placement.
     pub fn report_failure(
         &mut self,
         id: AllocationId,
         message: String,
         reallocate: bool,
         now: Timestamp,
-    ) -> Result<(Arc<Allocation>, Option<Fallback>), Error> {
+    ) -> Result<(Arc<Allocation>, Option<Placement>), Error> {
         let old = self.allocation(id)?;
         if old.state == Released {
             return Err(forbidden(&old, "cannot fail"));
@@ -136,17 +126,14 @@ impl Ledger {
         }
 
         let failed = self.allocation(id)?;
-        if !reallocate {
+        if !reallocate || failed.replaced_by.is_some() {
             return Ok((failed, None));
-        }
-        if let Some(replacement) = failed.replaced_by {
-            return Ok((failed, Some(Fallback::Earlier(replacement))));
         }
         let why =
             format!("allocation {id} failed on {}: {}", failed.cluster, quote(&failed.message));
         let placement = self.place_again(&failed, why, now);
         let failed =
             self.amend(&failed, |failed| failed.replaced_by = placement.decision.allocation);
-        Ok((failed, Some(Fallback::Decided(Box::new(placement)))))
+        Ok((failed, Some(placement)))
     }
 }

@@ -23,7 +23,7 @@ use std::time::Duration;
 pub use self::allocate::Placement;
 use self::book::Book;
 pub use self::clusters::{Connection, Reassignment};
-pub use self::lifecycle::{Confirmation, Fallback};
+pub use self::lifecycle::Confirmation;
 pub use self::views::{ClusterStatus, ClusterUsage, NodeUsage, Usage};
 use crate::id::IdSource;
 use crate::site::Site;
@@ -117,11 +117,6 @@ impl Ledger {
         ledger
     }
 
-    /// Whether anything waits to be committed.
-    pub fn has_changes(&self) -> bool {
-        !self.changes.is_empty()
-    }
-
     /// Everything that changed since the last call.
     pub fn take_changes(&mut self) -> Changes {
         std::mem::take(&mut self.changes)
@@ -177,7 +172,7 @@ impl Ledger {
     }
 
     fn site(&self, name: &ClusterName) -> Result<&Site, Error> {
-        self.sites.get(name).ok_or_else(|| no_cluster(name))
+        self.sites.get(name).ok_or_else(|| Error::no_cluster(name))
     }
 
     fn allocations_on(&self, site: &Site) -> Vec<Arc<Allocation>> {
@@ -192,10 +187,6 @@ fn footprint(allocation: &Allocation) -> (u32, i128) {
     }
     let is_running = allocation.state != AllocationState::Paused;
     (is_running.into(), allocation.workload.demand.storage().0.into())
-}
-
-fn no_cluster(name: &ClusterName) -> Error {
-    Error::new(Reason::ClusterNotFound, format!("there is no cluster named {name}"))
 }
 
 /// An empty `given` matches any.

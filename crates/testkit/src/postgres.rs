@@ -1,0 +1,81 @@
+//! A real PostgreSQL server.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use anyhow::Result;
+use tempfile::TempDir;
+
+use crate::{Port, Server, Signal, output_of, tool};
+
+/// PostgreSQL refuses to run as root, so root runs it as this user: nobody.
+const UNPRIVILEGED: u32 = 65_534;
+
+/// A server with one empty database.
+pub struct Postgres {
+    _server: Server,
+    port: Port,
+    _folder: TempDir,
+}
+
+impl Postgres {
+    /// The password in [`Self::url`], for tests that look for it where it must not be.
+    pub const PASSWORD: &str = "database-password-1f6c";
+
+    /// Starts a server.
+    pub async fn start() -> Result<Self> {
+        let (folder, port) = (TempDir::with_prefix("postgres-")?, Port::free()?);
+        let is_root = rustix::process::geteuid().is_root();
+        if is_root {
+            std::os::unix::fs::chown(&folder, Some(UNPRIVILEGED), Some(UNPRIVILEGED))?;
+        }
+        let program = |name| -> Result<Command> {
+            let mut command = tool(name)?;
+            command.current_dir(&folder).args(["-D", "data"]);
+            if is_root {
+                command.uid(UNPRIVILEGED).gid(UNPRIVILEGED);
+            }
+            Ok(command)
+        };
+        output_of(program("initdb")?.args([
+            "--username=berth",
+            "--auth=trust",
+            "--encoding=UTF8",
+            "--no-sync",
+        ]))?;
+
+        let mut command = program("postgres")?;
+        command.args(["-h", "127.0.0.1", "-k", "", "-p", &port.number().to_string()]);
+        let mut server =
+            Server::start_with(&mut command, &folder.path().join("log"), Signal::QUIT)?;
+        server.until(async || output_of(tool("pg_isready")?.args(["-d", &url(&port)]))).await?;
+        Ok(Self { _server: server, port, _folder: folder })
+    }
+
+    /// Where to connect.
+    pub fn url(&self) -> String {
+        url(&self.port)
+    }
+
+    /// Runs SQL, and returns its rows as lines.
+    pub fn query(&self, sql: &str) -> Result<String> {
+        output_of(tool("psql")?.args([
+            "--no-psqlrc",
+            "--no-align",
+            "--tuples-only",
+            "-d",
+            &self.url(),
+            "-c",
+            sql,
+        ]))
+    }
+
+    /// The whole database, as SQL.
+    pub fn dump(&self) -> Result<String> {
+        output_of(tool("pg_dump")?.args(["-d", &self.url()]))
+    }
+}
+
+fn url(port: &Port) -> String {
+    format!("postgres://berth:{}@{port}/postgres", Postgres::PASSWORD)
+}

@@ -1,0 +1,57 @@
+//! A real Redis server.
+
+use anyhow::{Result, ensure};
+use tempfile::TempDir;
+
+use crate::{Port, Server, output_of, tool};
+
+/// A server that keeps nothing on disk.
+pub struct Redis {
+    server: Option<Server>,
+    port: Port,
+    folder: TempDir,
+}
+
+impl Redis {
+    /// The password in [`Self::url`].
+    pub const PASSWORD: &str = "redis-password-83ab";
+
+    /// Starts a server.
+    pub async fn start() -> Result<Self> {
+        let mut redis =
+            Self { server: None, port: Port::free()?, folder: TempDir::with_prefix("redis-")? };
+        redis.restart().await?;
+        Ok(redis)
+    }
+
+    /// Kills the server.
+    pub fn stop(&mut self) {
+        self.server = None;
+    }
+
+    /// Starts an empty server on the same port.
+    pub async fn restart(&mut self) -> Result<()> {
+        self.stop();
+        let mut command = tool("redis-server")?;
+        command.current_dir(&self.folder).args(["--bind", "127.0.0.1", "--save", ""]);
+        command.args(["--port", &self.port.number().to_string(), "--requirepass", Self::PASSWORD]);
+        let mut server = Server::start(&mut command, &self.folder.path().join("log"))?;
+        let answers = async || {
+            ensure!(self.command(&["PING"])?.trim() == "PONG");
+            Ok(())
+        };
+        server.until(answers).await?;
+        self.server = Some(server);
+        Ok(())
+    }
+
+    /// Where to connect.
+    pub fn url(&self) -> String {
+        format!("redis://default:{}@{}", Self::PASSWORD, self.port)
+    }
+
+    /// Runs a command, and returns its reply as text.
+    pub fn command(&self, words: &[&str]) -> Result<String> {
+        output_of(tool("redis-cli")?.args(["--raw", "-u", &self.url()]).args(words))
+    }
+}

@@ -1,0 +1,278 @@
+//! `ClusterService`.
+
+use std::time::{Duration, SystemTime};
+
+use berth_core::ledger::Reassignment;
+use berth_core::{
+    AtField, Cluster, ClusterId, ClusterName, Error, HealthRecord, Reason, Selector, Timestamp,
+};
+use berth_proto::v1::cluster_service_server::ClusterService;
+use berth_proto::{timestamp, v1};
+use secrecy::ExposeSecret;
+use tonic::Request;
+
+use super::credentials::Credentials;
+use super::layer::Caller;
+use super::paging::Page;
+use super::status::answer;
+use super::{Answer, Api, parse, render};
+use crate::leader::Desk;
+
+/// Enough for a probe that is under way to time out, and then the one that was asked for.
+const ASKED_PROBE: Duration = Duration::from_secs(15);
+
+pub(super) fn describe(
+    desk: &Desk,
+    name: &ClusterName,
+    now: Timestamp,
+) -> Result<v1::Cluster, Error> {
+    Ok(render::cluster(&desk.ledger.cluster_status(name, now)?))
+}
+
+/// The picker's view lists the default first; names never start with a space.
+fn list_key(name: &str, goes_first: bool) -> String {
+    if goes_first { format!(" {name}") } else { name.into() }
+}
+
+impl Api {
+    pub(super) async fn describe(&self, name: ClusterName) -> Result<v1::Cluster, Error> {
+        self.leader.call(move |desk, now| describe(desk, &name, now)).await
+    }
+
+    async fn id_of(&self, name: ClusterName) -> Result<ClusterId, Error> {
+        self.leader.call(move |desk, _| Ok(desk.ledger.cluster(&name)?.id)).await
+    }
+}
+
+#[tonic::async_trait]
+impl ClusterService for Api {
+    async fn test_connection(
+        &self,
+        request: Request<v1::TestConnectionRequest>,
+    ) -> Answer<v1::TestConnectionResponse> {
+        let request = request.into_inner();
+        answer(async {
+            let kubeconfig = self.read_kubeconfig(request.kubeconfig, request.context).await?;
+            Ok(match self.try_kubeconfig(&kubeconfig).await {
+                Ok(Credentials { inspection, .. }) => v1::TestConnectionResponse {
+                    connected: true,
+                    version: inspection.version,
+                    error: String::new(),
+                    provider: render::text(inspection.provider),
+                    region: render::text(inspection.region),
+                },
+                Err(error) => {
+                    v1::TestConnectionResponse { error: error.to_string(), ..Default::default() }
+                }
+            })
+        })
+        .await
+    }
+
+    async fn register_cluster(
+        &self,
+        request: Request<v1::RegisterClusterRequest>,
+    ) -> Answer<v1::RegisterClusterResponse> {
+        answer(async {
+            Ok(v1::RegisterClusterResponse {
+                cluster: Some(self.register(request.into_inner()).await?),
+            })
+        })
+        .await
+    }
+
+    async fn get_cluster(
+        &self,
+        request: Request<v1::GetClusterRequest>,
+    ) -> Answer<v1::GetClusterResponse> {
+        answer(async {
+            let cluster = self.describe(request.get_ref().name.parse().at("name")?).await?;
+            Ok(v1::GetClusterResponse { cluster: Some(cluster) })
+        })
+        .await
+    }
+
+    async fn get_default_cluster(
+        &self,
+        _: Request<v1::GetDefaultClusterRequest>,
+    ) -> Answer<v1::GetDefaultClusterResponse> {
+        let find = |desk: &mut Desk, now| {
+            let none = || {
+                Error::new(Reason::ClusterNotFound, "no cluster is active, so none is the default")
+            };
+            describe(desk, &desk.ledger.default_cluster().ok_or_else(none)?.name, now)
+        };
+        answer(async {
+            Ok(v1::GetDefaultClusterResponse { cluster: Some(self.leader.call(find).await?) })
+        })
+        .await
+    }
+
+    async fn list_clusters(
+        &self,
+        request: Request<v1::ListClustersRequest>,
+    ) -> Answer<v1::ListClustersResponse> {
+        let request = request.into_inner();
+        answer(async {
+            let is_picker =
+                parse::variant::<v1::ClusterView>(request.view, "view")? == v1::ClusterView::Picker;
+            let selector: Selector = request.cluster_selector.parse().at("cluster_selector")?;
+            let query =
+                v1::ListClustersRequest { page_size: 0, page_token: String::new(), ..request };
+            let page = Page::<String>::parse(request.page_size, &request.page_token, &query)?;
+            let list = move |desk: &mut Desk, now| {
+                let key =
+                    |c: &&Cluster| list_key(c.name.as_str(), is_picker && c.settings.is_default);
+                let mut listed: Vec<_> = (desk.ledger.clusters())
+                    .filter(|cluster| {
+                        cluster.matches(&selector) && (cluster.is_active() || !is_picker)
+                    })
+                    .filter(|cluster| page.after.as_ref().is_none_or(|after| key(cluster) > *after))
+                    .collect();
+                listed.sort_by_cached_key(key);
+                let statuses =
+                    listed.iter().filter_map(|c| desk.ledger.cluster_status(&c.name, now).ok());
+                let view = if is_picker { render::cluster_brief } else { render::cluster };
+                let (clusters, next_page_token) = page
+                    .fill(statuses.map(|status| view(&status)), |c| {
+                        list_key(&c.name, is_picker && c.is_default)
+                    });
+                Ok(v1::ListClustersResponse { clusters, next_page_token })
+            };
+            Ok(self.leader.call(list).await?)
+        })
+        .await
+    }
+
+    async fn update_cluster(
+        &self,
+        request: Request<v1::UpdateClusterRequest>,
+    ) -> Answer<v1::UpdateClusterResponse> {
+        answer(async {
+            Ok(v1::UpdateClusterResponse {
+                cluster: Some(self.update(request.into_inner()).await?),
+            })
+        })
+        .await
+    }
+
+    async fn delete_cluster(
+        &self,
+        request: Request<v1::DeleteClusterRequest>,
+    ) -> Answer<v1::DeleteClusterResponse> {
+        let (caller, request) = Caller::of(request);
+        answer(async {
+            let ticket = parse::ticket("DeleteCluster", &request.request_id, &request)?;
+            let name: ClusterName = request.name.parse().at("name")?;
+            let (doomed, log) = (name.clone(), self.decisions.clone());
+            let delete = move |desk: &mut Desk, now| {
+                desk.once(ticket, now, |desk| {
+                    let moved = desk.ledger.delete_cluster(
+                        &doomed,
+                        &request.etag,
+                        request.reassign,
+                        now,
+                    )?;
+                    let record = |Reassignment { old, placement }| {
+                        let decision = log.record(desk, &placement.decision, caller);
+                        v1::Reassignment {
+                            allocation: Some(render::allocation(&old)),
+                            replacement: placement.allocation.as_deref().map(render::allocation),
+                            decision_id: decision.id,
+                            outcome: decision.outcome,
+                        }
+                    };
+                    Ok(v1::DeleteClusterResponse {
+                        reassignments: moved.into_iter().map(record).collect(),
+                    })
+                })
+            };
+            let reply = self.leader.place(delete).await?;
+            tracing::info!(cluster = %name, allocations = reply.reassignments.len(), "deleted");
+            Ok(reply)
+        })
+        .await
+    }
+
+    async fn probe_cluster(
+        &self,
+        request: Request<v1::ProbeClusterRequest>,
+    ) -> Answer<v1::ProbeClusterResponse> {
+        answer(async {
+            let name: ClusterName = request.get_ref().name.parse().at("name")?;
+            let asked = name.clone();
+            let ask = move |desk: &mut Desk, _| match desk.ledger.cluster(&asked)? {
+                cluster if cluster.is_probed() => Ok(desk.probe(cluster.id)),
+                _ => Err(Error::new(
+                    Reason::ForbiddenTransition,
+                    format!("cluster {asked} is INACTIVE, so it is not probed"),
+                )),
+            };
+            if !self.leader.call(ask).await?.arrives_within(ASKED_PROBE).await {
+                return Err(Error::new(
+                    Reason::NoFreshObservation,
+                    format!("no prober answered for {name}"),
+                )
+                .into());
+            }
+            Ok(v1::ProbeClusterResponse { cluster: Some(self.describe(name).await?) })
+        })
+        .await
+    }
+
+    async fn get_cluster_resources(
+        &self,
+        request: Request<v1::GetClusterResourcesRequest>,
+    ) -> Answer<v1::GetClusterResourcesResponse> {
+        answer(async {
+            let name = request.get_ref().name.parse().at("name")?;
+            Ok(render::resources(
+                &self.leader.place(move |desk, now| desk.ledger.cluster_usage(&name, now)).await?,
+            ))
+        })
+        .await
+    }
+
+    async fn list_health_history(
+        &self,
+        request: Request<v1::ListHealthHistoryRequest>,
+    ) -> Answer<v1::ListHealthHistoryResponse> {
+        let request = request.into_inner();
+        answer(async {
+            let name = request.cluster.parse().at("cluster")?;
+            let page =
+                Page::<i64>::parse(request.page_size, &request.page_token, &request.cluster)?;
+            let history = self.store.health_history(
+                self.id_of(name).await?,
+                page.after.map(Timestamp),
+                page.limit(),
+            );
+            let record = |HealthRecord { time, health }| v1::HealthRecord {
+                record_time: Some(timestamp(time)),
+                health: Some(health.into()),
+            };
+            let key = |record: &v1::HealthRecord| {
+                let time = record.record_time.and_then(|time| SystemTime::try_from(time).ok());
+                render::text(time.map(|time| Timestamp::from(time).0))
+            };
+            let (records, next_page_token) = page.fill(history.await?.into_iter().map(record), key);
+            Ok(v1::ListHealthHistoryResponse { records, next_page_token })
+        })
+        .await
+    }
+
+    async fn export_kubeconfig(
+        &self,
+        request: Request<v1::ExportKubeconfigRequest>,
+    ) -> Answer<v1::ExportKubeconfigResponse> {
+        let (caller, request) = Caller::of(request);
+        answer(async {
+            let name: ClusterName = request.name.parse().at("name")?;
+            let kubeconfig = self.store.kubeconfig(self.id_of(name.clone()).await?).await?;
+            let kubeconfig = kubeconfig.ok_or_else(|| Error::no_cluster(&name))?;
+            tracing::warn!(target: berth_runtime::AUDIT, cluster = %name, %caller, "exported the kubeconfig");
+            Ok(v1::ExportKubeconfigResponse { kubeconfig: kubeconfig.expose_secret().into() })
+        })
+        .await
+    }
+}

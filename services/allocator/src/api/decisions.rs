@@ -1,0 +1,75 @@
+//! The decision log: writing to it from the decision loop, and reading it back.
+
+use berth_core::{Decision, DecisionId, Error, Reason};
+use berth_proto::v1;
+use berth_store::DecisionRecord;
+use opentelemetry::KeyValue;
+use opentelemetry::metrics::Counter;
+use prost::Message;
+
+use super::layer::Caller;
+use super::paging::Page;
+use super::status::Refusal;
+use super::{Api, parse, render};
+use crate::leader::Desk;
+
+#[derive(Clone)]
+pub(super) struct DecisionLog {
+    count: Counter<u64>,
+}
+
+impl DecisionLog {
+    pub(super) fn new() -> Self {
+        let count = opentelemetry::global::meter("berth")
+            .u64_counter("berth.decisions")
+            .with_description("Placements and refusals, by outcome and strategy")
+            .build();
+        Self { count }
+    }
+
+    /// Adds a decision to the next commit, and returns it as it will be read back.
+    pub(super) fn record(
+        &self,
+        desk: &mut Desk,
+        decision: &Decision,
+        caller: Caller,
+    ) -> v1::Decision {
+        let message = render::decision(decision, caller);
+        if let Some(id) = decision.id {
+            desk.store_decision(DecisionRecord::new(id, decision, message.encode_to_vec()));
+            let outcome = KeyValue::new("outcome", <&str>::from(decision.outcome));
+            self.count
+                .add(1, &[outcome, KeyValue::new("strategy", <&str>::from(decision.strategy))]);
+        }
+        message
+    }
+}
+
+fn decode(body: &[u8]) -> Result<v1::Decision, Error> {
+    v1::Decision::decode(body).map_err(|error| {
+        Error::new(Reason::Internal, format!("a stored decision cannot be read: {error}"))
+    })
+}
+
+impl Api {
+    pub(super) async fn stored_decision(&self, id: DecisionId) -> Result<v1::Decision, Refusal> {
+        let missing = || Error::new(Reason::DecisionNotFound, format!("there is no decision {id}"));
+        Ok(decode(&self.store.decision(id).await?.ok_or_else(missing)?)?)
+    }
+
+    pub(super) async fn stored_decisions(
+        &self,
+        request: v1::ListDecisionsRequest,
+    ) -> Result<v1::ListDecisionsResponse, Refusal> {
+        let filter =
+            parse::filter(&request.cluster, &request.pool, &request.tenant, &request.application)?;
+        let outcome = parse::variant::<v1::Outcome>(request.outcome, "outcome")?.known();
+        let query = v1::ListDecisionsRequest { page_size: 0, page_token: String::new(), ..request };
+        let page = Page::parse(request.page_size, &request.page_token, &query)?;
+
+        let bodies = self.store.decisions(&filter, outcome, page.after, page.limit()).await?;
+        let decisions = bodies.iter().map(|body| decode(body)).collect::<Result<Vec<_>, _>>()?;
+        let (decisions, next_page_token) = page.fill(decisions, |decision| decision.id.clone());
+        Ok(v1::ListDecisionsResponse { decisions, next_page_token })
+    }
+}

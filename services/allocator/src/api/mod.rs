@@ -1,0 +1,111 @@
+//! The gRPC server. A handler parses into the core's types, calls, and converts back.
+
+mod allocations;
+mod clusters;
+mod credentials;
+mod decisions;
+mod layer;
+mod paging;
+mod parse;
+mod pools;
+mod registration;
+mod render;
+mod status;
+
+use anyhow::Result;
+use berth_kube::Dialer;
+use berth_proto::v1::allocator_service_server::{self, AllocatorServiceServer};
+use berth_proto::v1::cluster_service_server::{self, ClusterServiceServer};
+use berth_proto::v1::pool_service_server::{self, PoolServiceServer};
+use berth_runtime::Process;
+use berth_store::Store;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
+
+use self::decisions::DecisionLog;
+use self::layer::CallLayer;
+use crate::leader::Leader;
+
+/// Above every limit on a field, so that a request over one is told which.
+const MAX_REQUEST_BYTES: usize = 8 << 20;
+
+/// What a handler returns.
+type Answer<T> = Result<tonic::Response<T>, tonic::Status>;
+
+/// All the services' handlers.
+#[derive(Clone)]
+struct Api {
+    leader: Leader,
+    store: Store,
+    dialer: Dialer,
+    decisions: DecisionLog,
+}
+
+pub(crate) fn start(process: &mut Process, listener: TcpListener, leader: Leader) -> Result<()> {
+    let (reporter, health) = tonic_health::server::health_reporter();
+    let mut is_ready = leader.readiness();
+    let report = async move {
+        loop {
+            report_health(&reporter, &mut is_ready).await;
+            if is_ready.changed().await.is_err() {
+                std::future::pending::<()>().await;
+            }
+        }
+    };
+
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(berth_proto::API_DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let api = Api {
+        leader,
+        store: process.store.clone(),
+        dialer: process.dialer.clone(),
+        decisions: DecisionLog::new(),
+    };
+    let server = Server::builder()
+        .layer(CallLayer::new())
+        .add_service(health)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?)
+        .add_service(
+            AllocatorServiceServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES),
+        )
+        .add_service(
+            ClusterServiceServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES),
+        )
+        .add_service(PoolServiceServer::new(api).max_decoding_message_size(MAX_REQUEST_BYTES));
+    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+    let serve =
+        server.serve_with_incoming_shutdown(incoming, process.shutdown.clone().cancelled_owned());
+    process.spawn("gRPC server", async move {
+        tokio::select! {
+            // The health service starts out saying SERVING, so it is corrected before any call.
+            biased;
+            () = report => Ok(()),
+            served = serve => Ok(served?),
+        }
+    });
+    Ok(())
+}
+
+async fn report_health(reporter: &HealthReporter, is_ready: &mut watch::Receiver<bool>) {
+    let status = if *is_ready.borrow_and_update() {
+        ServingStatus::Serving
+    } else {
+        ServingStatus::NotServing
+    };
+    for service in [
+        "",
+        allocator_service_server::SERVICE_NAME,
+        cluster_service_server::SERVICE_NAME,
+        pool_service_server::SERVICE_NAME,
+    ] {
+        reporter.set_service_status(service, status).await;
+    }
+}

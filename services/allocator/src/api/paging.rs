@@ -1,0 +1,72 @@
+//! Pages of a list. A token holds the last item's key, so that changes between pages skip nothing.
+
+use std::str::FromStr;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use berth_core::Error;
+use prost::Message;
+
+use super::parse;
+
+const DEFAULT_SIZE: usize = 100;
+const MAX_SIZE: usize = 1000;
+/// Clients refuse a message over 4 MiB unless they are told otherwise.
+const MAX_BYTES: usize = 3 << 20;
+
+/// Where a page starts, and how long it may be.
+pub(super) struct Page<K> {
+    /// The key of the last item of the page before.
+    pub(super) after: Option<K>,
+    size: usize,
+    /// Ties a token to the filters that it was made for.
+    query: u64,
+}
+
+impl<K: FromStr> Page<K> {
+    /// `query` is the request, less its size and token.
+    pub(super) fn parse(size: i32, token: &str, query: &impl Message) -> Result<Self, Error> {
+        let size = match usize::try_from(size) {
+            Ok(0) => DEFAULT_SIZE,
+            Ok(size @ ..=MAX_SIZE) => size,
+            _ => {
+                return Err(Error::invalid(
+                    "page_size",
+                    format_args!("must be from 0 to {MAX_SIZE}"),
+                ));
+            }
+        };
+        let query = parse::digest(query);
+        let key = || {
+            let bytes = URL_SAFE_NO_PAD.decode(token).ok()?;
+            str::from_utf8(bytes.strip_prefix(&query.to_be_bytes())?).ok()?.parse().ok()
+        };
+        let foreign = || Error::invalid("page_token", "is not from this list with these filters");
+        let after = (!token.is_empty()).then(|| key().ok_or_else(foreign)).transpose()?;
+        Ok(Self { after, size, query })
+    }
+
+    /// How many items to fetch: one more than fits, which shows whether there is a next page.
+    pub(super) fn limit(&self) -> u64 {
+        self.size as u64 + 1
+    }
+
+    /// The page's items, and the token for the next page. `key` must parse as a `K`.
+    pub(super) fn fill<T: Message>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        key: impl Fn(&T) -> String,
+    ) -> (Vec<T>, String) {
+        let (mut page, mut bytes) = (Vec::new(), 0);
+        for item in items {
+            bytes += item.encoded_len();
+            if let Some(last) = page.last().filter(|_| page.len() == self.size || bytes > MAX_BYTES)
+            {
+                let token = [&self.query.to_be_bytes()[..], key(last).as_bytes()].concat();
+                return (page, URL_SAFE_NO_PAD.encode(token));
+            }
+            page.push(item);
+        }
+        (page, String::new())
+    }
+}

@@ -1,0 +1,111 @@
+//! A cluster's or a pool's settings, under an update mask.
+
+use berth_core::{
+    AtField, Cluster, ClusterPatch, Error, Fraction, PoolPatch, Quantity, Weight, free_text, quote,
+};
+use berth_proto::v1;
+use prost_types::FieldMask;
+
+use super::{cluster_names, optional, variant};
+
+/// Which fields of a message count.
+pub(in crate::api) enum Mask {
+    All,
+    /// Those that are set in it.
+    Populated,
+    Paths(Vec<String>),
+}
+
+impl From<Option<FieldMask>> for Mask {
+    fn from(mask: Option<FieldMask>) -> Self {
+        match mask.unwrap_or_default().paths {
+            paths if paths.is_empty() => Self::Populated,
+            paths if paths == ["*"] => Self::All,
+            paths => Self::Paths(paths),
+        }
+    }
+}
+
+/// Reads fields through a mask, and remembers them so that a path that names none is caught.
+struct Fields {
+    resource: &'static str,
+    mask: Mask,
+    known: Vec<&'static str>,
+}
+
+impl Fields {
+    /// `None` if the field does not count. `parse` is given the field's path.
+    fn read<W: Default + PartialEq, T>(
+        &mut self,
+        name: &'static str,
+        value: W,
+        parse: impl FnOnce(W, &str) -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
+        self.known.push(name);
+        let counts = match &self.mask {
+            Mask::All => true,
+            Mask::Populated => value != W::default(),
+            Mask::Paths(paths) => paths.iter().any(|path| path == name),
+        };
+        counts.then(|| parse(value, &format!("{}.{name}", self.resource))).transpose()
+    }
+
+    fn finish(self) -> Result<(), Error> {
+        let Mask::Paths(paths) = &self.mask else { return Ok(()) };
+        paths.iter().find(|path| !self.known.contains(&path.as_str())).map_or(Ok(()), |path| {
+            let problem =
+                format!("{} cannot be changed; these can: {}", quote(path), self.known.join(", "));
+            Err(Error::invalid("update_mask", problem))
+        })
+    }
+}
+
+pub(in crate::api) fn cluster_patch(given: v1::Cluster, mask: Mask) -> Result<ClusterPatch, Error> {
+    let mut fields = Fields { resource: "cluster", mask, known: Vec::new() };
+    let patch = ClusterPatch {
+        description: fields
+            .read("description", given.description, |text, at| free_text(text).at(at))?,
+        region: fields.read("region", given.region, |text, at| optional(&text, at))?,
+        provider: fields.read("provider", given.provider, |text, at| optional(&text, at))?,
+        weight: fields.read("weight", given.weight, |weight, at| {
+            weight.map_or(Ok(Weight::default()), Weight::try_from).at(at)
+        })?,
+        labels: fields
+            .read("labels", given.labels, |labels, at| Cluster::parse_labels(labels).at(at))?,
+        is_default: fields.read("is_default", given.is_default, |flag, _| Ok(flag))?,
+        state: fields.read("state", given.state, |state, at| {
+            Ok(variant::<v1::ClusterState>(state, at)?.known().unwrap_or_default())
+        })?,
+        storage_capacity: fields.read("storage_capacity", given.storage_capacity, |text, at| {
+            Ok(optional(&text, at)?.map(Quantity::bytes))
+        })?,
+    };
+    fields.finish().map(|()| patch)
+}
+
+pub(in crate::api) fn pool_patch(given: v1::Pool, mask: Mask) -> Result<PoolPatch, Error> {
+    let fraction = |share: Option<f64>, at: &str| share.map(Fraction::try_from).transpose().at(at);
+    let mut fields = Fields { resource: "pool", mask, known: Vec::new() };
+    let patch = PoolPatch {
+        description: fields
+            .read("description", given.description, |text, at| free_text(text).at(at))?,
+        clusters: fields.read("clusters", given.clusters, |names, at| cluster_names(&names, at))?,
+        strategy: fields.read("strategy", given.strategy, |strategy, at| {
+            Ok(variant::<v1::Strategy>(strategy, at)?.known().unwrap_or_default())
+        })?,
+        priority: fields.read("priority", given.priority, |priority, _| Ok(priority))?,
+        is_default: fields.read("is_default", given.is_default, |flag, _| Ok(flag))?,
+        disabled: fields.read("disabled", given.disabled, |flag, _| Ok(flag))?,
+        admission_threshold: fields.read(
+            "admission_threshold",
+            given.admission_threshold,
+            fraction,
+        )?,
+        min_ready_fraction: fields.read(
+            "min_ready_fraction",
+            given.min_ready_fraction,
+            fraction,
+        )?,
+    };
+    fields.finish().map(|()| patch)
+}

@@ -1,0 +1,109 @@
+//! The one place where errors become gRPC statuses.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use berth_core::{DecisionId, Error, Reason};
+use berth_store::StoreError;
+use tonic::{Code, Response, Status};
+use tonic_types::{ErrorDetails, StatusExt};
+
+use super::Answer;
+
+const DOMAIN: &str = "berth.dev";
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// A status travels in headers, up to three times over, and many clients allow those only 8 KiB.
+const MAX_MESSAGE_BYTES: usize = 1200;
+
+/// Why a call failed.
+#[derive(Debug)]
+pub(super) struct Refusal {
+    error: Error,
+    decision: Option<DecisionId>,
+}
+
+impl Refusal {
+    /// One that a recorded decision explains in full.
+    pub(super) fn explained(error: Error, decision: Option<DecisionId>) -> Self {
+        Self { error, decision }
+    }
+}
+
+/// Runs a handler's body, in which `?` takes any of Berth's errors.
+pub(super) async fn answer<T>(body: impl Future<Output = Result<T, Refusal>>) -> Answer<T> {
+    Ok(Response::new(body.await?))
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self { error, decision: None }
+    }
+}
+
+impl From<StoreError> for Refusal {
+    fn from(error: StoreError) -> Self {
+        tracing::warn!(%error, "a call on the database failed");
+        match error {
+            StoreError::Database(_) | StoreError::Deposed => {
+                Error::new(Reason::DatabaseUnavailable, "the database is unavailable")
+            }
+            StoreError::Corrupt(_) => Error::new(Reason::Internal, error.to_string()),
+            StoreError::Key(_) => Error::new(Reason::SecretUnreadable, error.to_string()),
+        }
+        .into()
+    }
+}
+
+fn code_of(reason: Reason) -> Code {
+    match reason {
+        Reason::InvalidField | Reason::RequestIdReused => Code::InvalidArgument,
+        Reason::ClusterNotFound
+        | Reason::PoolNotFound
+        | Reason::AllocationNotFound
+        | Reason::DecisionNotFound => Code::NotFound,
+        Reason::NameTaken | Reason::ClusterAlreadyRegistered | Reason::ApplicationTaken => {
+            Code::AlreadyExists
+        }
+        Reason::EtagMismatch => Code::Aborted,
+        Reason::PoolDisabled
+        | Reason::ClusterInUse
+        | Reason::ConnectionFailed
+        | Reason::DifferentCluster
+        | Reason::ForbiddenTransition
+        | Reason::SecretUnreadable => Code::FailedPrecondition,
+        Reason::NothingFits => Code::ResourceExhausted,
+        Reason::NoFreshObservation
+        | Reason::NoLeader
+        | Reason::DatabaseUnavailable
+        | Reason::Overloaded => Code::Unavailable,
+        Reason::Internal => Code::Internal,
+    }
+}
+
+/// Cuts from the middle, since a refusal ends with its decision's id.
+fn shortened(mut message: String) -> String {
+    const TAIL: usize = 60;
+    if message.len() > MAX_MESSAGE_BYTES {
+        let cut = message.floor_char_boundary(MAX_MESSAGE_BYTES - TAIL)
+            ..message.ceil_char_boundary(message.len() - TAIL);
+        message.replace_range(cut, " ... ");
+    }
+    message
+}
+
+impl From<Refusal> for Status {
+    fn from(Refusal { error, decision }: Refusal) -> Self {
+        let (code, message) = (code_of(error.reason), shortened(error.message));
+        let metadata: HashMap<_, _> =
+            decision.map(|id| ("decision_id".into(), id.to_string())).into_iter().collect();
+        let mut details =
+            ErrorDetails::with_error_info(<&str>::from(error.reason), DOMAIN, metadata);
+        if let Some(field) = error.field {
+            details.add_bad_request_violation(field, &message);
+        }
+        if code == Code::Unavailable {
+            details.set_retry_info(Some(RETRY_AFTER));
+        }
+        Self::with_error_details(code, message, details)
+    }
+}

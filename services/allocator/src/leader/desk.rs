@@ -1,0 +1,131 @@
+//! What a job works on: the ledger, and all else that goes into the next commit.
+
+use std::time::Duration;
+
+use berth_bus::ProbeRequest;
+use berth_core::ledger::Ledger;
+use berth_core::{Ask, ClusterId, Error, Report, Timestamp};
+use berth_store::{Batch, DecisionRecord, Receipt};
+use prost::Message;
+use secrecy::SecretString;
+use tokio::sync::oneshot;
+
+use super::receipts::{Receipts, Ticket};
+
+/// A prober's coming answer to a request.
+pub(crate) struct Answer(oneshot::Receiver<()>);
+
+impl Answer {
+    /// Whether the ledger took the answer in within `limit`.
+    pub(crate) async fn arrives_within(self, limit: Duration) -> bool {
+        matches!(tokio::time::timeout(limit, self.0).await, Ok(Ok(())))
+    }
+}
+
+struct Listener {
+    cluster: ClusterId,
+    ask: Ask,
+    sender: oneshot::Sender<()>,
+}
+
+pub(crate) struct Desk {
+    pub(crate) ledger: Ledger,
+    batch: Batch,
+    receipts: Receipts,
+    asks: Vec<ProbeRequest>,
+    listeners: Vec<Listener>,
+}
+
+impl Desk {
+    pub(super) fn new(ledger: Ledger, receipts: Vec<Receipt>) -> Self {
+        Self {
+            ledger,
+            batch: Batch::default(),
+            receipts: receipts.into_iter().collect(),
+            asks: Vec::new(),
+            listeners: Vec::new(),
+        }
+    }
+
+    /// The reply that an earlier call with this ticket got, if there was one.
+    pub(crate) fn earlier_reply<R: Message + Default>(
+        &self,
+        ticket: Option<&Ticket>,
+    ) -> Result<Option<R>, Error> {
+        ticket.map_or(Ok(None), |ticket| self.receipts.reply_to(ticket))
+    }
+
+    /// Does `work` unless a call with this ticket has, and gives the same reply either way.
+    pub(crate) fn once<R: Message + Default>(
+        &mut self,
+        ticket: Option<Ticket>,
+        now: Timestamp,
+        work: impl FnOnce(&mut Self) -> Result<R, Error>,
+    ) -> Result<R, Error> {
+        if let Some(reply) = self.earlier_reply(ticket.as_ref())? {
+            return Ok(reply);
+        }
+        let reply = work(self)?;
+        if let Some(Ticket { method, key }) = ticket {
+            let receipt =
+                Receipt { method: method.into(), key, reply: reply.encode_to_vec(), time: now };
+            self.batch.receipts.push(receipt.clone());
+            self.receipts.insert(receipt);
+        }
+        Ok(reply)
+    }
+
+    pub(crate) fn store_decision(&mut self, record: DecisionRecord) {
+        self.batch.decisions.push(record);
+    }
+
+    pub(crate) fn store_kubeconfig(&mut self, cluster: ClusterId, kubeconfig: SecretString) {
+        self.batch.kubeconfigs.insert(cluster, kubeconfig);
+    }
+
+    /// Has the cluster probed and observed, once the next commit is through.
+    pub(crate) fn probe(&mut self, cluster: ClusterId) -> Answer {
+        let (sender, receiver) = oneshot::channel();
+        let ask = self.ask(vec![cluster]);
+        self.listeners.push(Listener { cluster, ask, sender });
+        Answer(receiver)
+    }
+
+    fn ask(&mut self, clusters: Vec<ClusterId>) -> Ask {
+        let ask = self.ledger.new_ask();
+        self.asks.push(ProbeRequest { clusters, ask });
+        ask
+    }
+
+    pub(super) fn receive(&mut self, report: Report, now: Timestamp) {
+        self.ledger.receive(report, now);
+        self.wake_listeners();
+    }
+
+    pub(super) fn tick(&mut self, now: Timestamp) {
+        self.ledger.forget_idle(now);
+        self.receipts.forget_old(now);
+        self.wake_listeners();
+        // A request may have been lost, so those that somebody waits on are repeated too.
+        let mut clusters = self.ledger.clusters_to_ask();
+        clusters.extend(self.listeners.iter().map(|listener| listener.cluster));
+        if !clusters.is_empty() {
+            self.ask(clusters);
+        }
+    }
+
+    fn wake_listeners(&mut self) {
+        let is_done =
+            |l: &mut Listener| l.sender.is_closed() || self.ledger.has_answered(l.cluster, l.ask);
+        for listener in self.listeners.extract_if(.., is_done) {
+            listener.sender.send(()).ok();
+        }
+    }
+
+    /// What must be committed, and the requests to send afterwards.
+    pub(super) fn take(&mut self) -> (Batch, Vec<ProbeRequest>) {
+        let batch =
+            Batch { changes: self.ledger.take_changes(), ..std::mem::take(&mut self.batch) };
+        (batch, std::mem::take(&mut self.asks))
+    }
+}
