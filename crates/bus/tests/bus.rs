@@ -1,0 +1,157 @@
+//! The same cases in memory and on Redis.
+#![cfg(test)]
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_bus::{Bus, ProbeRequest};
+use berth_core::*;
+use berth_testkit::{Redis, eventually};
+
+fn on(redis: &Redis) -> Bus {
+    Bus::redis(&redis.url().into()).unwrap()
+}
+
+fn cluster() -> ClusterId {
+    "01a2abad-f92e-7001-b984-612f58d5b62e".parse().unwrap()
+}
+
+fn request(serial: u64) -> ProbeRequest {
+    ProbeRequest { clusters: vec![cluster()], ask: Ask { epoch: 3, serial } }
+}
+
+fn report(sighting: Sighting) -> Report {
+    let health = Health {
+        status: HealthStatus::Degraded,
+        message: "1 of 2 nodes are ready".into(),
+        nodes: NodeCount { ready: 1, total: 2 },
+        version: "v1.34.3".into(),
+        probe_time: Some(Timestamp(1_800_000_000_123)),
+        latency: Duration::from_micros(1500),
+    };
+    let (stamp, answers) = (Stamp { epoch: 4, sequence: 5 }, Ask { epoch: 6, serial: 7 });
+    Report { cluster: cluster(), stamp, answers, made_at: Timestamp(8), health, sighting }
+}
+
+/// With every field set, and one pod on node number `node`.
+fn observation(node: usize) -> Sighting {
+    let labels = Labels::trusted([("k".into(), "v".into())].into());
+    let mut size = Resources::new(Millicores(1), Bytes(2), 3);
+    size.set_extended(&ResourceName::trusted("nvidia.com/gpu"), 4);
+    let requirement =
+        |operator| vec![Requirement { key: "k".into(), operator, values: vec!["1".into()] }];
+    let rules = NodeRules {
+        node_selector: labels.clone(),
+        tolerations: vec![
+            Toleration::parse("", "Exists", "", "").unwrap(),
+            Toleration::parse("k", "", "", "NoExecute").unwrap(),
+        ],
+        affinity: vec![NodeTerm {
+            labels: requirement(Operator::Gt),
+            names: requirement(Operator::NotIn),
+        }],
+    };
+    let pods = [(Some(node), true), (None, false)].map(|(node, terminating)| Pod {
+        create_time: Timestamp(9),
+        node,
+        terminating,
+    });
+    Sighting::Observed(Arc::new(Observation {
+        nodes: vec![Node {
+            name: NodeName::trusted("n"),
+            labels: labels.clone(),
+            taints: vec![Taint {
+                key: "k".into(),
+                value: "v".into(),
+                effect: TaintEffect::PreferNoSchedule,
+            }],
+            ready: false,
+            cordoned: true,
+            capacity: size.clone(),
+            allocatable: Resources::default(),
+        }],
+        pod_groups: vec![PodGroup {
+            namespace: Namespace::trusted("ns"),
+            labels,
+            requests: size,
+            rules,
+            pods: pods.into(),
+        }],
+    }))
+}
+
+async fn every_reader_gets_every_later_entry_whole_and_in_order(bus: Bus) {
+    bus.probes.publish(request(0)).await.unwrap();
+    let readers = [bus.probes.subscribe().await, bus.probes.subscribe().await];
+    let mut reports = bus.observations.subscribe().await;
+    for serial in 1..=300 {
+        bus.probes.publish(request(serial)).await.unwrap();
+    }
+    for mut reader in readers {
+        for serial in 1..=300 {
+            assert_eq!(reader.next().await, request(serial));
+        }
+    }
+    for sighting in [
+        observation(0),
+        Sighting::Unchanged(Stamp { epoch: 1, sequence: 2 }),
+        Sighting::Failed("route".into()),
+    ] {
+        bus.observations.publish(report(sighting.clone())).await.unwrap();
+        assert_eq!(reports.next().await, report(sighting));
+    }
+}
+
+#[tokio::test]
+async fn in_memory_every_reader_gets_every_later_entry() {
+    every_reader_gets_every_later_entry_whole_and_in_order(Bus::in_process()).await;
+}
+
+#[tokio::test]
+async fn on_redis_every_reader_gets_every_later_entry() {
+    let redis = Redis::start().await.unwrap();
+    every_reader_gets_every_later_entry_whole_and_in_order(on(&redis)).await;
+}
+
+#[tokio::test]
+async fn entries_that_cannot_be_read_are_skipped() {
+    let redis = Redis::start().await.unwrap();
+    let stream = on(&redis).observations;
+    let mut reader = stream.subscribe().await;
+    redis.command(&["XADD", "berth:observations", "*", "m", "garbage"]).unwrap();
+    redis.command(&["XADD", "berth:observations", "*", "other", "field"]).unwrap();
+    stream.publish(report(observation(1))).await.unwrap();
+    stream.publish(report(observation(0))).await.unwrap();
+    assert_eq!(reader.next().await, report(observation(0)));
+}
+
+#[tokio::test]
+async fn old_entries_are_trimmed() {
+    let redis = Redis::start().await.unwrap();
+    redis.command(&["XADD", "berth:probes", "1000-0", "m", "ancient"]).unwrap();
+    let stream = on(&redis).probes;
+    for serial in 0..2 {
+        stream.publish(request(serial)).await.unwrap();
+    }
+    assert_eq!(redis.command(&["XLEN", "berth:probes"]).unwrap().trim(), "2");
+}
+
+#[tokio::test]
+async fn both_ends_carry_on_after_redis_restarts() {
+    let mut redis = Redis::start().await.unwrap();
+    let stream = on(&redis).probes;
+    let mut reader = stream.subscribe().await;
+    let read = tokio::spawn(async move { reader.next().await });
+    redis.stop();
+    let error = stream.publish(request(0)).await.unwrap_err().to_string();
+    assert!(!error.contains(Redis::PASSWORD), "{error}");
+
+    redis.restart().await.unwrap();
+    let is_heard = async || {
+        stream.publish(request(1)).await?;
+        anyhow::ensure!(read.is_finished(), "the reader has heard nothing");
+        Ok(())
+    };
+    eventually(is_heard).await.unwrap();
+    assert_eq!(read.await.unwrap(), request(1));
+}

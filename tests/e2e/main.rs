@@ -1,0 +1,32 @@
+//! Berth's built programs, against real API servers, PostgreSQL and Redis.
+#![cfg(test)]
+
+/// Runs each case against `berth serve`, and against the separate services.
+macro_rules! in_both_modes {
+    ($($case:ident)*) => {$(
+        mod $case {
+            #[tokio::test]
+            async fn embedded() -> anyhow::Result<()> {
+                super::$case(crate::deployment::Mode::Embedded).await
+            }
+
+            #[tokio::test]
+            async fn separate() -> anyhow::Result<()> {
+                super::$case(crate::deployment::Mode::Separate).await
+            }
+        }
+    )*};
+}
+
+mod allocations;
+mod bad_input;
+mod calls;
+mod clusters;
+mod deployment;
+mod fit;
+mod health;
+mod pools;
+mod programs;
+mod room;
+mod secrets;
+mod strategies;
