@@ -58,6 +58,10 @@ const REQUESTS: &[Case<AllocateRequest>] = &[
     ("pod_selector", |r| r.pod_selector = "app=web".into()),
     ("components", |r| r.components = vec![Component::default(); 201]),
     ("components", |r| r.components = vec![component(5001, "1m", "1"); 2]),
+    ("components", |r| {
+        r.components[0].tolerations =
+            vec![Toleration { key: "k".repeat(60), ..Default::default() }; 5000]
+    }),
     ("components[0].kind", |r| r.components[0].kind = -1),
     ("components[0].replicas", |r| r.components[0].replicas = Some(-1)),
     ("components[0].requests[cpu]", |r| r.components[0] = component(1, "-1", "1Gi")),
@@ -130,6 +134,16 @@ async fn each_bad_field_is_named_and_nothing_changes(mode: Mode) -> Result<()> {
             field,
         );
     }
+    let mut raw = tonic::client::Grpc::new(berth.client.channel());
+    raw.ready().await?;
+    let (path, codec) = (
+        "/berth.v1.ClusterService/GetCluster".parse()?,
+        tonic_prost::ProstCodec::<Vec<u8>, ()>::default(),
+    );
+    assert_blames(
+        raw.unary(tonic::Request::new(b"not UTF-8: \xff".to_vec()), path, codec).await,
+        "request",
+    );
     assert_blames(berth.release("").await, "id");
     for id in ["nonsense", "01a2abad-f92e-7001-b984-612f58d5b62e"] {
         assert_eq!(

@@ -64,8 +64,9 @@ async fn a_cluster_is_registered_once_with_what_its_nodes_say(mode: Mode) -> Res
         refusal(berth.register_with(cluster("east"), kubeconfig).await),
         (Code::AlreadyExists, "NAME_TAKEN".into())
     );
-    let by_another_address =
-        plane.kubeconfig(User::Admin)?.to_string().replace("127.0.0.1", "localhost");
+    let mut by_another_address = plane.kubeconfig(User::Admin)?;
+    by_another_address["clusters"][0]["cluster"]["tls-server-name"] = "kubernetes".into();
+    let by_another_address = by_another_address.to_string().replace("127.0.0.1", "localhost");
     let twin = berth.register_with(cluster("twin"), by_another_address).await.unwrap_err();
     assert_eq!(
         (twin.code(), twin.message()),

@@ -9,7 +9,7 @@ use tonic::Code;
 use tonic_types::StatusExt;
 
 use crate::calls::*;
-use crate::deployment::{Berth, Mode};
+use crate::deployment::{Berth, Mode, get};
 
 in_both_modes! {
     a_dead_cluster_is_skipped_at_once_and_unhealthy_after_three_probes
@@ -147,4 +147,23 @@ async fn a_list_of_many_pages_is_counted_whole() -> Result<()> {
     berth.register(cluster("a"), &plane).await?;
     assert_eq!(berth.millicores("a").await?, [501, 0, 7499]);
     Ok(())
+}
+
+#[tokio::test]
+async fn a_busy_cluster_stays_healthy_through_bookmarks_and_renewed_watches() -> Result<()> {
+    let berth = Berth::start(Mode::Embedded).await?;
+    let plane = berth.add(cluster("a"), NodeSpec::several(1, "4", "16Gi")).await?;
+    plane.add_pod(PodSpec::new("before", "1", "1Gi").on("node-1")).await?;
+    // Sixty probes take 30 s, and a watch is renewed after 20.
+    let has_outlived_a_watch = async || {
+        let metrics = get(&berth.http[0], "/metrics").await?;
+        assert!(!metrics.contains(r#"outcome="failed""#), "{}", berth.logs());
+        let count =
+            metrics.lines().find(|line| line.starts_with("berth_probe_duration_seconds_count"));
+        ensure!(count.and_then(|line| line.rsplit(' ').next()?.parse::<u32>().ok()) >= Some(60));
+        Ok(())
+    };
+    eventually(has_outlived_a_watch).await?;
+    plane.add_pod(PodSpec::new("after", "1", "1Gi").on("node-1")).await?;
+    berth.millicores_become("a", [2000, 0, 2000]).await
 }

@@ -22,6 +22,12 @@ async fn pools_are_managed_and_decide_where_requests_go(mode: Mode) -> Result<()
         (Code::NotFound, "pool.clusters: there is no cluster named x, y")
     );
 
+    let many = Pool {
+        clusters: (0..5000).map(|number| format!("x{number:04}")).collect(),
+        ..pool("typos", &[])
+    };
+    assert!(berth.create_pool(many).await.unwrap_err().message().ends_with("x0257 and 4742 more"));
+
     let goes_to =
         async |berth: &Berth| berth.dry_run(request(1, "1")).await.map(|d| (d.pool, d.cluster));
     let first = berth.create_pool(Pool { priority: Some(2), ..pool("first", &["b"]) }).await?;

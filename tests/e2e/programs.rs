@@ -167,6 +167,14 @@ async fn the_data_folder_is_private_and_has_one_user() -> Result<()> {
     assert_eq!((mode(".")?, mode("keys")?), (0o700, 0o600));
     let second = output_of(berth.command("berth")?.arg("serve")).unwrap_err().to_string();
     assert!(second.contains("another berth process is using"), "{second}");
+
+    let shared = tempfile::tempdir()?;
+    fs::set_permissions(&shared, fs::Permissions::from_mode(0o1777))?;
+    let said = output_of(berth.command("berth")?.args(["serve", "--data-dir"]).arg(shared.path()))
+        .unwrap_err()
+        .to_string();
+    assert!(said.contains("it is shared with other users"), "{said}");
+    assert_eq!(fs::metadata(&shared)?.permissions().mode() & 0o777, 0o777);
     Ok(())
 }
 
@@ -181,10 +189,7 @@ fn a_bad_setting_is_named_and_its_password_is_not() -> Result<()> {
         (("BERTH_REDIS_URL", ""), "BERTH_REDIS_URL is needed too"),
         (("BERTH_REDIS_URL", "http://:s3cret@cache"), "BERTH_REDIS_URL: not a Redis URL"),
         (("BERTH_DATABASE_URL", "mysql://me:s3cret@db"), "not a PostgreSQL URL"),
-        (
-            ("BERTH_DATABASE_URL", &database),
-            "cannot open the database at BERTH_DATABASE_URL: database: ",
-        ),
+        (("BERTH_DATABASE_URL", &database), "Connection refused"),
         (("BERTH_KEYS", "s3cret"), "BERTH_KEYS: key 1 is not 64 hexadecimal digits"),
         (("BERTH_KEYS_FILE", "keys"), "set BERTH_KEYS or BERTH_KEYS_FILE, not both"),
         (("BERTH_ADVERTISE", "0.0.0.0:50051"), "nobody can reach a wildcard address"),

@@ -101,9 +101,9 @@ async fn a_cluster_at_a_threshold_takes_nothing_more(mode: Mode) -> Result<()> {
     let berth = Berth::start_with(mode, &[("BERTH_MEMORY_THRESHOLD", "0.5")]).await?;
     let _plane = berth.add(cluster("a"), NodeSpec::several(1, "10", "10Gi")).await?;
     for (first, why) in [
-        (component(1, "8499m", "0"), "85% of its cpu is taken, and the threshold is 85%"),
-        (component(1, "0", "5119Mi"), "50% of its memory is taken, and the threshold is 50%"),
-        (component(93, "0", "0"), "85.5% of its pods is taken, and the threshold is 85%"),
+        (component(1, "8499m", "0"), "cpu utilisation is 85%, and the threshold is 85%"),
+        (component(1, "0", "5119Mi"), "memory utilisation is 50%, and the threshold is 50%"),
+        (component(93, "0", "0"), "pod utilisation is 85.5%, and the threshold is 85%"),
     ] {
         let last = request_for(component(1, "1m", "1Mi"));
         let held = [berth.allocate(request_for(first)).await?, berth.allocate(last.clone()).await?];

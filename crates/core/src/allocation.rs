@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AllocationId, ApplicationName, ClusterName, DecisionId, Demand, Invalid, Namespace, NodeName,
-    PoolName, Region, RequestId, Selector, SpreadGroup, Strategy, TenantName, Timestamp,
+    PodGroup, PoolName, Region, RequestId, Selector, SpreadGroup, Strategy, TenantName, Timestamp,
 };
 
 /// On a pod, names the allocation that it belongs to.
@@ -84,6 +84,13 @@ pub struct PodScope {
     pub selector: Selector,
 }
 
+impl PodScope {
+    pub(crate) fn covers(&self, group: &PodGroup) -> bool {
+        self.namespace == group.namespace
+            && self.selector.unmet(|key| group.labels.get(key)).is_none()
+    }
+}
+
 /// Everything that a caller asked for: enough to place the same thing again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Workload {
@@ -154,6 +161,10 @@ pub struct Hold {
     /// Every replica's node, by component. Those that a pod has replaced stay listed, because the
     /// pod may go again before the rest come.
     pub spots: Vec<Spots>,
+    /// When the newest pod was created that already matched the workload as it was placed, by the
+    /// cluster's own clock. Pods up to that age may be a predecessor's, and about to go.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prior_pods: Option<Timestamp>,
 }
 
 /// A request id, with a digest of the request that carried it.
@@ -195,6 +206,9 @@ pub struct Allocation {
     /// The allocation that took over from it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaced_by: Option<AllocationId>,
+    /// Whether its application was allocated afresh after it expired, so that it cannot come back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_superseded: bool,
     /// Why it ended.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,

@@ -37,8 +37,8 @@ pub enum RejectionReason {
     Excluded,
     /// It is outside the pool.
     NotInPool,
-    /// The pool of a workload that is being placed again has been disabled or deleted.
-    PoolUnavailable,
+    /// The workload's pool has been disabled or deleted since it was placed, or its name taken.
+    CannotPlaceAgain,
 }
 
 impl RejectionReason {
@@ -58,7 +58,7 @@ impl RejectionReason {
             Self::SelectorMismatch => "not matched by the selector",
             Self::Excluded => "excluded",
             Self::NotInPool => "not in the pool",
-            Self::PoolUnavailable => "the pool is unavailable",
+            Self::CannotPlaceAgain => "it cannot be placed again",
         }
     }
 }

@@ -121,6 +121,19 @@ pub fn quote(text: &str) -> String {
     }
 }
 
+/// Names for a message: all of them if that takes no more than a status can carry.
+pub fn listed<T: Display>(names: impl IntoIterator<Item = T>) -> String {
+    const MAX_BYTES: usize = 1800;
+    let (mut names, mut text) = (names.into_iter(), String::new());
+    while let Some(name) = names.next() {
+        if text.len() > MAX_BYTES {
+            return format!("{text} and {} more", names.count() + 1);
+        }
+        text = if text.is_empty() { name.to_string() } else { format!("{text}, {name}") };
+    }
+    text
+}
+
 /// Accepts a description or a message of a size that is worth storing.
 pub fn free_text(text: String) -> Result<String, Invalid> {
     const MAX_BYTES: usize = 4096;

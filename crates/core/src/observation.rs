@@ -1,6 +1,8 @@
 //! What a prober saw in a cluster: as much of its nodes and pods as placement needs.
 
-use crate::{Labels, Namespace, NodeCount, NodeName, NodeRules, Resources, Taint, Timestamp};
+use crate::{
+    Labels, Namespace, NodeCount, NodeName, NodeRules, PodScope, Resources, Taint, Timestamp,
+};
 
 /// A whole, consistent view of one cluster.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,6 +17,12 @@ impl Observation {
     /// How many nodes there are, and how many are ready.
     pub fn node_count(&self) -> NodeCount {
         NodeCount::of(&self.nodes)
+    }
+
+    /// When the newest of the pods that `scope` covers was created.
+    pub(crate) fn newest_pod_in(&self, scope: &PodScope) -> Option<Timestamp> {
+        let groups = self.pod_groups.iter().filter(|group| scope.covers(group));
+        groups.flat_map(|group| &group.pods).map(|pod| pod.create_time).max()
     }
 
     /// Where the node called `name` is in [`Self::nodes`].

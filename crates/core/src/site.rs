@@ -92,6 +92,16 @@ impl Site {
         self.word.as_ref().filter(|word| now.since(word.time) <= STALE_AFTER)
     }
 
+    /// Whether it is active but cannot be placed on, and has not been found to be down.
+    pub(crate) fn is_in_doubt(&self, now: Timestamp) -> bool {
+        let is_fresh = self.sight.as_ref().is_some_and(|sight| !sight.is_stale(now));
+        self.cluster.is_active()
+            && match self.recent_word(now).filter(|word| word.failure.is_some()) {
+                Some(failed) => failed.health.status != HealthStatus::Unhealthy,
+                None => !is_fresh,
+            }
+    }
+
     pub(crate) fn health_status(&self, now: Timestamp) -> HealthStatus {
         match self.recent_word(now).map(|word| word.health.status).unwrap_or_default() {
             HealthStatus::Healthy if self.is_suspect(now) => HealthStatus::Degraded,

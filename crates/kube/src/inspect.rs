@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use berth_core::{Provider, Region};
-use serde::Deserialize;
 
 use crate::client::DEADLINE;
 use crate::node::NodeObject;
-use crate::object::{Metadata, Object};
+use crate::object::{Bare, Object};
 use crate::pod::PodObject;
 use crate::{ClusterClient, ClusterError};
 
@@ -42,14 +41,10 @@ pub struct Inspection {
 impl ClusterClient {
     /// Makes each kind of call that the prober will, so that a missing permission shows now.
     pub async fn inspect(&self) -> Result<Inspection, ClusterError> {
-        #[derive(Deserialize)]
-        struct NamespaceObject {
-            metadata: Metadata,
-        }
         let version = self.probe().await?;
         let nodes = self.sample::<NodeObject>(SAMPLE).await?;
         self.sample::<PodObject>(1).await?;
-        let system: NamespaceObject = self
+        let system: Bare = self
             .get("/api/v1/namespaces/kube-system", "get the namespace kube-system", DEADLINE)
             .await?;
         Ok(Inspection {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use berth_core::{Quantity, QuantityError, ResourceName, Resources};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 
 /// A kind of object that is listed and watched across the cluster.
 pub(crate) trait Object: DeserializeOwned {
@@ -27,6 +27,19 @@ pub(crate) struct Metadata {
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) creation_timestamp: Option<Time>,
     pub(crate) deletion_timestamp: Option<Time>,
+}
+
+/// An object of any kind.
+#[derive(Deserialize)]
+pub(crate) struct Bare {
+    pub(crate) metadata: Metadata,
+}
+
+/// Go writes `null` for an empty list or map whose field is not marked optional.
+pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
+    from: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
 }
 
 #[derive(Deserialize)]

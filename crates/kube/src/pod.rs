@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{self as api, NodeSelectorRequirement};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::object::{Condition, Metadata, Object, ResourceList};
+use crate::object::{Condition, Metadata, Object, ResourceList, or_default};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -21,6 +21,7 @@ pub(crate) struct PodObject {
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Spec {
     pub(crate) node_name: String,
+    #[serde(deserialize_with = "or_default")]
     containers: Vec<Container>,
     init_containers: Vec<Container>,
     resources: Requirements,

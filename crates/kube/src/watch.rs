@@ -10,7 +10,7 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use crate::client::{DEADLINE, decode, within};
-use crate::object::{List, Object};
+use crate::object::{Bare, List, Object};
 use crate::{ClusterClient, ClusterError};
 
 const PAGE: u32 = 500;
@@ -44,7 +44,8 @@ enum Event<K> {
     Added(K),
     Modified(K),
     Deleted(K),
-    Bookmark(K),
+    /// Its object is a husk, with `null` where a real one has a list.
+    Bookmark(Bare),
     Error {
         #[serde(default)]
         code: u16,
@@ -170,8 +171,45 @@ async fn read_events<T: Table>(
         match decode(&line, action)? {
             Event::Added(object) | Event::Modified(object) => on(Change::Applied(seen(object))),
             Event::Deleted(object) => on(Change::Deleted(seen(object))),
-            Event::Bookmark(object) => drop(seen(object)),
+            Event::Bookmark(mark) => *version = mark.metadata.resource_version,
             Event::Error { code } => return Err(ClusterError::of_status(code, action)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pod::PodObject;
+
+    #[derive(Default)]
+    struct Unused;
+
+    impl Table for Unused {
+        type Object = PodObject;
+
+        fn apply(&mut self, _: PodObject) -> bool {
+            true
+        }
+
+        fn delete(&mut self, _: &PodObject) -> bool {
+            true
+        }
+    }
+
+    #[tokio::test]
+    async fn a_bookmark_moves_the_version_on_and_an_expiry_comes_as_an_event() {
+        let lines = concat!(
+            r#"{"type":"ADDED","object":{"metadata":{"resourceVersion":"7"},"spec":{"containers":null}}}"#,
+            "\n",
+            r#"{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"9"},"spec":{"containers":null},"status":{}}}"#,
+            "\n",
+            r#"{"type":"ERROR","object":{"kind":"Status","metadata":{},"status":"Failure","code":410}}"#,
+        );
+        let (mut version, mut changes) = (String::new(), 0);
+        let mut count = |_: Change<Unused>| changes += 1;
+        let ended = read_events(lines.as_bytes(), &mut version, "watch pods", &mut count).await;
+        assert_eq!(ended, Err(ClusterError::Expired("watch pods".into())));
+        assert_eq!((version.as_str(), changes), ("9", 1));
     }
 }

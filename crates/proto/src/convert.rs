@@ -46,7 +46,7 @@ twins! {
     HealthStatus { Unknown, Healthy, Degraded, Unhealthy }
     Outcome { Placed, Refused, Unavailable }
     RejectionReason {
-        PoolUnavailable, NotInPool, Excluded, SelectorMismatch, SpreadGroup, NotActive, GateClosed,
+        CannotPlaceAgain, NotInPool, Excluded, SelectorMismatch, SpreadGroup, NotActive, GateClosed,
         ProbeFailed, ObservationStale, NodesNotReady, OverThreshold, InsufficientStorage,
         InsufficientResources, NoNodeFits,
     }

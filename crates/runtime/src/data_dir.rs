@@ -9,6 +9,8 @@ use anyhow::{Context, Result, bail};
 use berth_store::{Keyring, Store};
 use secrecy::{ExposeSecret, SecretString};
 
+const STICKY: u32 = 0o1000;
+
 /// The folder, which no other process can open while this lives.
 pub(crate) struct DataDir {
     path: PathBuf,
@@ -23,8 +25,14 @@ impl DataDir {
     pub(crate) fn lock(path: PathBuf) -> Result<Self> {
         let prepare = || {
             fs::create_dir_all(&path)?;
+            // Making a folder such as /tmp private would lock everybody else out of it.
+            if fs::metadata(&path)?.permissions().mode() & STICKY != 0 {
+                return Err(std::io::Error::other(
+                    "it is shared with other users: name a folder inside it",
+                ));
+            }
             fs::set_permissions(&path, Permissions::from_mode(0o700))?;
-            create_private(&path.join("lock"))
+            create_private(&path.join("berth.lock"))
         };
         let lock =
             prepare().with_context(|| format!("cannot use the data folder {}", path.display()))?;

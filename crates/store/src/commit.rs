@@ -37,6 +37,11 @@ impl DecisionRecord {
             body,
         })
     }
+
+    /// The length of its body.
+    pub fn size(&self) -> usize {
+        self.0.body.len()
+    }
 }
 
 /// The reply to a request that had an id.

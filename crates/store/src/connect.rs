@@ -4,14 +4,17 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sea_orm::sqlx::postgres::PgConnectOptions;
+use sea_orm::sqlx::Connection;
+use sea_orm::sqlx::postgres::{PgConnectOptions, PgConnection};
 use sea_orm::sqlx::sqlite::{SqliteJournalMode, SqliteSynchronous};
 use sea_orm::{ConnectOptions, Database, DatabaseConnection, DbErr};
 use secrecy::{ExposeSecret, SecretString};
+use tokio::time::timeout;
 
 use crate::{Keyring, LEASE_DURATION, Store, StoreError, migration};
 
 const READERS: u32 = 4;
+const WRITERS: u32 = 4;
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
 
 async fn pool(mut options: ConnectOptions, size: u32) -> Result<DatabaseConnection, DbErr> {
@@ -43,10 +46,19 @@ impl Store {
         // sea-orm's own errors for a bad URL quote it, password and all.
         let url = url.expose_secret();
         let is_postgres = url.starts_with("postgres://") || url.starts_with("postgresql://");
-        if !is_postgres || url.parse::<PgConnectOptions>().is_err() {
+        let Some(parsed) = url.parse::<PgConnectOptions>().ok().filter(|_| is_postgres) else {
             let form = "postgres://[user[:password]@]host[:port]/database";
             return Err(StoreError::Database(format!("not a PostgreSQL URL: write {form}")));
-        }
+        };
+        // A pool waits for a server that is starting, but then reports only that it timed out.
+        let cause =
+            async |pool_error| match timeout(ACQUIRE_TIMEOUT, PgConnection::connect_with(&parsed))
+                .await
+            {
+                Ok(Err(error)) => StoreError::Database(error.to_string()),
+                Ok(Ok(_)) | Err(_) => pool_error,
+            };
+
         let mut options = ConnectOptions::new(url);
         options.map_sqlx_postgres_opts(|options| {
             // Below the lease, so that a leader frozen in a commit cannot block a takeover.
@@ -56,7 +68,10 @@ impl Store {
                 ("synchronous_commit", "on"),
             ])
         });
-        Self::open(options, 4, keys).await
+        match Self::open(options, WRITERS, keys).await {
+            Err(error @ StoreError::Database(_)) => Err(cause(error).await),
+            opened => opened,
+        }
     }
 
     async fn open(

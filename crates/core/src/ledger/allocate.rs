@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::Ledger;
 use crate::placement::{self, Fit, Members, Request};
 use crate::{
-    Allocation, AllocationId, AllocationState, ClusterName, Decision, DecisionId, Error, Hold,
-    Pool, Reason, RequestKey, Rotation, Strategy, Timestamp, Workload, quote,
+    Allocation, AllocationId, AllocationState, Decision, DecisionId, Error, Hold, Pool, Reason,
+    RequestKey, Rotation, Strategy, Timestamp, Workload, listed, quote,
 };
 
 /// A decision, with the allocation that it made if it made one.
@@ -52,16 +52,19 @@ impl Ledger {
         key: Option<RequestKey>,
         now: Timestamp,
     ) -> Result<Placement, Error> {
-        let plan = self.plan_first(workload, false, now)?;
+        let members = self.members_for(&workload)?;
+        let plan = self.plan(workload, members, false, now);
         Ok(self.carry_out(plan, key, None))
     }
 
     /// Decides as [`Self::allocate`] would, and explains every cluster.
     pub fn dry_run(&self, workload: Arc<Workload>, now: Timestamp) -> Result<Decision, Error> {
-        Ok(self.plan_first(workload, true, now)?.decision)
+        let members = self.members_for(&workload)?;
+        Ok(self.plan(workload, members, true, now).decision)
     }
 
-    /// Places the workload of `old`, which has ended, anew. Its name must be free.
+    /// Places the workload of `old`, which has ended, anew. What would be an error in a first
+    /// placement is a refusal here, since the call that ended `old` has succeeded.
     pub(super) fn place_again(
         &mut self,
         old: &Allocation,
@@ -72,11 +75,10 @@ impl Ledger {
         if old.state == AllocationState::Failed {
             workload.failed_clusters.insert(old.cluster.clone());
         }
-        let pool = self.pool_for(&workload).map_err(|error| error.message);
-        let members = match &pool {
-            Ok(pool) => pool.map_or(Members::Fleet, Members::Pool),
-            Err(why) => Members::Nobody(why),
-        };
+        let members = self.members_for(&workload);
+        let members = members
+            .as_ref()
+            .map_or_else(|error| Members::Nobody(&error.message), |members| *members);
         let mut plan = self.plan(Arc::new(workload), members, false, now);
         plan.decision.fallback_reason = Some(why);
         self.carry_out(plan, None, Some(old.id))
@@ -97,22 +99,17 @@ impl Ledger {
         }
     }
 
-    /// Stops an expired allocation from coming back once `successor` has its name.
-    pub(super) fn succeed_namesake(&mut self, workload: &Workload, successor: AllocationId) {
+    /// Stops an expired allocation from coming back once another has its name.
+    pub(super) fn succeed_namesake(&mut self, workload: &Workload) {
         if let Some(expired) = self.book.namesake(workload).cloned() {
-            self.amend(&expired, |expired| expired.replaced_by = Some(successor));
+            self.amend(&expired, |expired| expired.is_superseded = true);
         }
     }
 
-    fn plan_first(
-        &self,
-        workload: Arc<Workload>,
-        is_dry_run: bool,
-        now: Timestamp,
-    ) -> Result<Plan, Error> {
-        let members = self.pool_for(&workload)?.map_or(Members::Fleet, Members::Pool);
-        self.check_name_is_free(&workload)?;
-        Ok(self.plan(workload, members, is_dry_run, now))
+    fn members_for(&self, workload: &Workload) -> Result<Members<'_>, Error> {
+        let pool = self.pool_for(workload)?;
+        self.check_name_is_free(workload)?;
+        Ok(pool.map_or(Members::Fleet, Members::Pool))
     }
 
     fn plan(
@@ -187,15 +184,14 @@ impl Ledger {
         }
         let unknown =
             workload.exclude_clusters.iter().filter(|name| !self.sites.contains_key(name));
-        let unknown: Vec<&str> = unknown.map(ClusterName::as_str).collect();
+        let unknown = listed(unknown);
         if !unknown.is_empty() {
-            warnings.push(format!("exclude_clusters names no cluster: {}", unknown.join(", ")));
+            warnings.push(format!("exclude_clusters names no cluster: {unknown}"));
         }
         if let Some(order) = fit.and_then(|fit| fit.order.as_ref()) {
-            let order: Vec<&str> = order.iter().map(|name| name.as_str()).collect();
             warnings.push(format!(
                 "create the pods in this order, since in the order given one would not fit: {}",
-                order.join(", "),
+                listed(order),
             ));
         }
         warnings
@@ -217,17 +213,21 @@ impl Ledger {
 
         let id = AllocationId(self.ids.next(now));
         decision.allocation = Some(id);
-        let hold = Hold { expire_time: now + workload.hold_ttl.get(), spots: fit.spots };
+        let expire_time = now + workload.hold_ttl.get();
+        let mut hold = Hold { expire_time, spots: fit.spots, prior_pods: None };
         if let Some(sight) = self.sites.get_mut(&cluster).and_then(|site| site.sight.as_mut()) {
             sight.room.hold(id, &workload.demand, &hold.spots);
-            // Pods that are found by their namespace may be there already.
-            sight.look_again_after(if workload.pods.is_some() { now } else { hold.expire_time });
+            hold.prior_pods = workload
+                .pods
+                .as_ref()
+                .and_then(|scope| sight.room.observation.newest_pod_in(scope));
+            sight.look_again_after(if hold.prior_pods.is_some() { now } else { expire_time });
         }
         if let Some(rotation) = rotation {
             self.changes.rotations.insert(decision.pool.clone(), Some(rotation.clone()));
             self.rotations.insert(decision.pool.clone(), rotation);
         }
-        self.succeed_namesake(&workload, id);
+        self.succeed_namesake(&workload);
         let allocation = Arc::new(Allocation {
             id,
             cluster,
@@ -240,6 +240,7 @@ impl Ledger {
             request,
             replaces,
             replaced_by: None,
+            is_superseded: false,
             message: String::new(),
             create_time: now,
             end_time: None,

@@ -59,7 +59,7 @@ impl Book {
         if let Some(name) = scoped(workload, workload.application.as_ref()) {
             if state.is_live() {
                 self.by_name.insert(name, id);
-            } else if state == AllocationState::Expired && allocation.replaced_by.is_none() {
+            } else if state == AllocationState::Expired && !allocation.is_superseded {
                 self.by_name.entry(name).or_insert(id);
             }
         }

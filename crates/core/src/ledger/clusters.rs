@@ -7,7 +7,7 @@ use super::{Ledger, Placement, check_etag};
 use crate::site::Site;
 use crate::{
     Allocation, AllocationState, Bootstrap, Cluster, ClusterId, ClusterName, ClusterPatch,
-    ClusterSettings, Error, Reason, Timestamp,
+    ClusterSettings, ClusterState, Error, Reason, RejectionReason, Timestamp,
 };
 
 /// What an authenticated call showed about the cluster behind a kubeconfig.
@@ -29,7 +29,7 @@ pub struct Reassignment {
 }
 
 fn check_default_is_active(settings: &ClusterSettings) -> Result<(), Error> {
-    if settings.is_default && settings.state != crate::ClusterState::Active {
+    if settings.is_default && settings.state != ClusterState::Active {
         let problem = format!("a cluster that is {} cannot be the default", settings.state);
         return Err(Error::new(Reason::ForbiddenTransition, problem));
     }
@@ -114,7 +114,7 @@ impl Ledger {
         }
         let mut settings = patch.applied_to(old.settings.clone());
         if old.settings.is_default {
-            settings.is_default &= settings.state == crate::ClusterState::Active;
+            settings.is_default &= settings.state == ClusterState::Active;
         }
         check_default_is_active(&settings)?;
         if settings == old.settings && connection.is_none() {
@@ -149,49 +149,62 @@ impl Ledger {
     ) -> Result<Vec<Reassignment>, Error> {
         let site = self.site(name)?;
         check_etag(etag, &site.cluster.etag())?;
-        let id = site.cluster.id;
-        let (live, ended): (Vec<_>, Vec<_>) =
-            self.allocations_on(site).into_iter().partition(|a| a.state.is_live());
-        if !live.is_empty() {
-            self.check_may_reassign(name, live.len(), reassign, now)?;
-        }
-
-        self.sites.remove(name);
-        self.names.remove(&id);
-        self.changes.clusters.insert(id, None);
-        self.leave_pools(name, now);
-        self.restart_turns(name);
-        self.elect_default(name, now);
-        for allocation in ended {
-            self.amend(&allocation, |allocation| allocation.observed_replicas = 0);
-        }
-        Ok(live.iter().map(|old| self.reassign(old, now)).collect())
-    }
-
-    fn check_may_reassign(
-        &self,
-        name: &ClusterName,
-        live: usize,
-        reassign: bool,
-        now: Timestamp,
-    ) -> Result<(), Error> {
-        if !reassign {
+        let live = self.allocations_on(site).iter().filter(|a| a.state.is_live()).count();
+        if live > 0 && !reassign {
             let problem = format!(
                 "cluster {name} has {live} live allocation(s): release them, or ask to reassign them"
             );
             return Err(Error::new(Reason::ClusterInUse, problem));
         }
-        // Failing an allocation is final, so it is not done while a cluster's room is unknown.
-        let is_unknown = |site: &&Site| {
-            let has_failed = site.recent_word(now).is_some_and(|word| word.failure.is_some());
-            let is_fresh = site.sight.as_ref().is_some_and(|sight| !sight.is_stale(now));
-            site.cluster.name != *name && site.cluster.is_active() && !has_failed && !is_fresh
+        if live > 0
+            && let Some(unknown) = self.might_spare_a_failure(name, now)
+        {
+            let problem = format!(
+                "cannot reassign yet: an allocation may fit only on {unknown}, which has not answered"
+            );
+            return Err(Error::new(Reason::NoFreshObservation, problem));
+        }
+        Ok(self.remove_cluster(name, now))
+    }
+
+    fn remove_cluster(&mut self, name: &ClusterName, now: Timestamp) -> Vec<Reassignment> {
+        let Some(site) = self.sites.remove(name) else { return Vec::new() };
+        self.names.remove(&site.cluster.id);
+        self.changes.clusters.insert(site.cluster.id, None);
+        self.leave_pools(name, now);
+        self.restart_turns(name);
+        self.elect_default(name, now);
+        let (live, ended): (Vec<_>, Vec<_>) =
+            self.allocations_on(&site).into_iter().partition(|a| a.state.is_live());
+        for allocation in ended {
+            self.amend(&allocation, |allocation| allocation.observed_replicas = 0);
+        }
+        live.iter().map(|old| self.reassign(old, now)).collect()
+    }
+
+    /// A cluster whose room is unknown for the moment, and which could take an allocation that
+    /// deleting `doomed` would fail. Failing is final, so it is worth a trial on a copy to find out.
+    fn might_spare_a_failure(&self, doomed: &ClusterName, now: Timestamp) -> Option<ClusterName> {
+        let is_unknown = |name: &ClusterName| {
+            name != doomed && self.sites.get(name).is_some_and(|site| site.is_in_doubt(now))
         };
-        self.sites.values().find(is_unknown).map_or(Ok(()), |site| {
-            let problem =
-                format!("cannot reassign yet: {} has no fresh observation", site.cluster.name);
-            Err(Error::new(Reason::NoFreshObservation, problem))
-        })
+        if !self.sites.keys().any(is_unknown) {
+            return None;
+        }
+        let mut trial = self.clone();
+        let failed = trial
+            .remove_cluster(doomed, now)
+            .into_iter()
+            .filter(|moved| moved.placement.allocation.is_none());
+        let explained =
+            failed.filter_map(|moved| trial.dry_run(Arc::clone(&moved.old.workload), now).ok());
+        let mut unheard = explained.flat_map(|decision| decision.rejections).filter(|rejection| {
+            matches!(
+                rejection.reason,
+                RejectionReason::ObservationStale | RejectionReason::ProbeFailed
+            )
+        });
+        unheard.find(|rejection| is_unknown(&rejection.cluster)).map(|rejection| rejection.cluster)
     }
 
     fn reassign(&mut self, old: &Allocation, now: Timestamp) -> Reassignment {

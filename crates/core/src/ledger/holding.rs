@@ -1,15 +1,17 @@
 //! One hold while its pods arrive: which replicas they replace, and where the rest lie.
 
 use crate::resources::Resource;
-use crate::{COMPONENT_LABEL, Component, NodeName, PodGroup, Resources, Spots};
+use crate::{COMPONENT_LABEL, Component, Hold, NodeName, Pod, PodGroup, Resources, Spots};
 
 /// The vectors run parallel to the components.
 pub(super) struct Holding<'a> {
     pub(super) components: &'a [Component],
-    /// Where every replica lies, replaced or not: the hold's stored form.
-    pub(super) spots: Vec<Spots>,
+    /// Its stored form, which says where every replica lies, replaced or not.
+    pub(super) hold: Hold,
     /// Where those lie that no pod has replaced.
     pub(super) waiting: Vec<Spots>,
+    /// Whether a replica's pod may not last: it has no node yet, or is from before the allocation.
+    has_stand_in: bool,
 }
 
 /// Takes one replica off `node`, if one is there.
@@ -39,39 +41,53 @@ fn distance(a: &Resources, b: &Resources) -> u64 {
 }
 
 impl<'a> Holding<'a> {
-    pub(super) fn new(components: &'a [Component], spots: &[Spots]) -> Self {
-        Self { components, spots: spots.to_vec(), waiting: spots.to_vec() }
+    pub(super) fn new(components: &'a [Component], hold: &Hold) -> Self {
+        Self { components, hold: hold.clone(), waiting: hold.spots.clone(), has_stand_in: false }
     }
 
+    /// Whether every replica has a pod that can be relied on, so that the hold may be forgotten.
     pub(super) fn is_met(&self) -> bool {
-        self.waiting.iter().all(Spots::is_empty)
+        !self.has_stand_in && self.waiting.iter().all(Spots::is_empty)
     }
 
-    /// The components that a pod of `group` may be a replica of, with their distance from it.
-    fn matches(&self, group: &PodGroup) -> impl Iterator<Item = (usize, u64)> {
+    fn is_prior(&self, pod: Pod) -> bool {
+        self.hold.prior_pods.is_some_and(|newest| pod.create_time <= newest)
+    }
+
+    /// The components that a pod may be a replica of: the one that it names, else those nearest to
+    /// it in size. If they have all their pods it is a surplus, as in a rollout, and must not
+    /// cancel the room of a larger component. Nor may a small pod that was there beforehand.
+    fn matches(&self, group: &PodGroup, pod: Pod) -> Vec<usize> {
         let hint = group.labels.get(COMPONENT_LABEL);
         let hinted = self.components.iter().position(|c| Some(c.name.as_str()) == hint);
-        let indexes = hinted.map_or(0..self.components.len(), |index| index..index + 1);
-        indexes.map(|index| (index, distance(&self.components[index].requests, &group.requests)))
+        let distances: Vec<_> = (hinted.map_or(0..self.components.len(), |index| index..index + 1))
+            .filter(|index| self.components[*index].replicas > 0)
+            .map(|index| (index, distance(&self.components[index].requests, &group.requests)))
+            .collect();
+        let least = distances.iter().map(|(_, distance)| *distance).min();
+        let nearest = distances.into_iter().filter(|(_, distance)| Some(*distance) == least);
+        let covers =
+            |index: &usize| group.requests.lacks(&self.components[*index].requests).is_none();
+        nearest
+            .map(|(index, _)| index)
+            .filter(|index| !self.is_prior(pod) || covers(index))
+            .collect()
     }
 
-    /// Lets each pod, given with its node, replace the waiting replica nearest to it in size.
-    pub(super) fn replace_with_bound(&mut self, mut pods: Vec<(&PodGroup, &NodeName)>) {
+    /// Lets each pod, given with its node, replace a waiting replica.
+    pub(super) fn replace_with_bound(&mut self, mut pods: Vec<(&PodGroup, Pod, &NodeName)>) {
         // The surest go first, so that a stray pod does not take the place of a true replica.
-        pods.sort_by_cached_key(|(group, _)| {
-            let is_unhinted = group.labels.get(COMPONENT_LABEL).is_none();
-            (is_unhinted, self.matches(group).map(|(_, distance)| distance).min())
+        pods.sort_by_key(|(group, pod, _)| {
+            (self.is_prior(*pod), group.labels.get(COMPONENT_LABEL).is_none())
         });
         let mut unclaimed: Vec<u32> =
             self.waiting.iter().map(|spots| spots.values().sum()).collect();
         let mut elsewhere = Vec::new();
-        for (group, node) in pods {
-            let nearest = (self.matches(group).filter(|(index, _)| unclaimed[*index] > 0))
-                .min_by_key(|&(index, distance)| {
-                    (distance, !self.waiting[index].contains_key(node))
-                });
-            if let Some((index, _)) = nearest {
+        for (group, pod, node) in pods {
+            let open = self.matches(group, pod).into_iter().filter(|index| unclaimed[*index] > 0);
+            if let Some(index) = open.min_by_key(|index| !self.waiting[*index].contains_key(node)) {
                 unclaimed[index] -= 1;
+                self.has_stand_in |= self.is_prior(pod);
                 if !lift(&mut self.waiting[index], node) {
                     elsewhere.push((index, node));
                 }
@@ -80,26 +96,29 @@ impl<'a> Holding<'a> {
         // Recording where such a pod landed makes the next observation match it the same way.
         for (index, node) in elsewhere {
             if let Some(from) = self.waiting[index].keys().next().cloned() {
-                self.replace(index, &from);
-                shift(&mut self.spots[index], &from, node);
+                lift(&mut self.waiting[index], &from);
+                shift(&mut self.hold.spots[index], &from, node);
             }
         }
     }
 
-    /// The waiting replica that a pod with no node would replace: its component and its node.
-    pub(super) fn nearest_waiting(&self, group: &PodGroup) -> Option<(usize, NodeName)> {
-        let waiting = self.matches(group).filter(|(index, _)| !self.waiting[*index].is_empty());
-        let (index, _) = waiting.min_by_key(|(_, distance)| *distance)?;
-        Some((index, self.waiting[index].keys().next()?.clone()))
-    }
-
-    pub(super) fn replace(&mut self, component: usize, node: &NodeName) {
-        lift(&mut self.waiting[component], node);
+    /// Lets a pod with no node replace a waiting replica, and returns its component and its node.
+    pub(super) fn replace_with_unbound(
+        &mut self,
+        group: &PodGroup,
+        pod: Pod,
+    ) -> Option<(usize, NodeName)> {
+        let first_waiting =
+            |index: usize| Some((index, self.waiting[index].keys().next()?.clone()));
+        let (index, node) = self.matches(group, pod).into_iter().find_map(first_waiting)?;
+        lift(&mut self.waiting[index], &node);
+        self.has_stand_in = true;
+        Some((index, node))
     }
 
     /// Moves a waiting replica.
     pub(super) fn relocate(&mut self, component: usize, from: &NodeName, to: &NodeName) {
         shift(&mut self.waiting[component], from, to);
-        shift(&mut self.spots[component], from, to);
+        shift(&mut self.hold.spots[component], from, to);
     }
 }

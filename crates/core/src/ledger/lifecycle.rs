@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Ledger, Placement};
-use crate::AllocationState::{Active, Expired, Failed, Paused, Released, Reserved};
+use crate::AllocationState::{Active, Failed, Released, Reserved};
 use crate::{
     Allocation, AllocationId, ApplicationName, Error, HoldTtl, Reason, Timestamp, Workload, quote,
 };
@@ -51,7 +51,7 @@ impl Ledger {
             (None, application @ Some(_)) => {
                 workload = Arc::new(Workload { application, ..Workload::clone(&workload) });
                 self.check_name_is_free(&workload)?;
-                self.succeed_namesake(&workload, id);
+                self.succeed_namesake(&workload);
             }
             _ => {}
         }
@@ -116,10 +116,7 @@ impl Ledger {
         if old.state == Released {
             return Err(forbidden(&old, "cannot fail"));
         }
-        if reallocate && old.replaced_by.is_none() && !old.state.is_live() {
-            self.check_name_is_free(&old.workload)?;
-        }
-        if matches!(old.state, Reserved | Active | Paused | Expired) {
+        if old.state != Failed {
             self.amend(&old, |allocation| allocation.end(Failed, message, now));
             self.edit_cluster(&old.cluster, |cluster| cluster.failure_time = Some(now));
             self.house_stranded(&old.cluster, now);

@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use crate::{
     ALLOCATION_LABEL, Allocation, AllocationId, Namespace, Observation, Pod, PodGroup, PodScope,
-    Timestamp,
 };
 
 /// A pod, with the place of its allocation in the list that was given.
@@ -20,13 +19,12 @@ pub(super) struct OwnedPod<'a> {
     pub(super) owner: Option<usize>,
 }
 
-/// Every pod of an observation that was true at `as_of`. `allocations` are in order of id.
+/// Every pod of an observation. `allocations` are in order of id.
 pub(super) fn attribute<'a>(
     observation: &'a Observation,
     allocations: &[Arc<Allocation>],
-    as_of: Timestamp,
 ) -> Vec<OwnedPod<'a>> {
-    let claims = Claims::new(allocations, as_of);
+    let claims = Claims::new(allocations);
     let mut vacancies: Vec<u32> =
         allocations.iter().map(|a| a.workload.demand.replicas()).collect();
     let mut pods = Vec::new();
@@ -44,12 +42,6 @@ pub(super) fn attribute<'a>(
     pods
 }
 
-/// Whether an observation is too old to say anything about the pods in an allocation's namespace:
-/// those that it shows may have been deleted before the allocation was made.
-pub(super) fn predates(as_of: Timestamp, allocation: &Allocation) -> bool {
-    allocation.workload.pods.is_some() && as_of <= allocation.create_time
-}
-
 /// A namespace, and a label that the selector insists on if it insists on any.
 type Key<'a> = (&'a Namespace, Option<(&'a str, &'a str)>);
 
@@ -60,12 +52,10 @@ struct Claims<'a> {
 }
 
 impl<'a> Claims<'a> {
-    fn new(allocations: &'a [Arc<Allocation>], as_of: Timestamp) -> Self {
+    fn new(allocations: &'a [Arc<Allocation>]) -> Self {
         let mut scoped = HashMap::<_, Vec<_>>::new();
         for (index, allocation) in allocations.iter().enumerate() {
-            if let Some(scope) =
-                allocation.workload.pods.as_ref().filter(|_| !predates(as_of, allocation))
-            {
+            if let Some(scope) = &allocation.workload.pods {
                 let key = (&scope.namespace, scope.selector.equalities().next());
                 scoped.entry(key).or_default().push((index, scope));
             }
@@ -87,7 +77,7 @@ impl<'a> Claims<'a> {
         let mut claims: Vec<_> = keys
             .filter_map(|label| self.scoped.get(&(&group.namespace, label)))
             .flatten()
-            .filter(|(_, scope)| scope.selector.unmet(|key| group.labels.get(key)).is_none())
+            .filter(|(_, scope)| scope.covers(group))
             .map(|&(index, scope)| {
                 let is_live = self.allocations[index].state.is_live();
                 // Of the ended, the newest is the likeliest to have left the pods behind.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::{Ledger, check_etag};
 use crate::{
     ClusterName, Error, Pool, PoolName, PoolPatch, PoolSettings, Reason, Timestamp, Workload,
+    listed,
 };
 
 impl Ledger {
@@ -101,11 +102,11 @@ impl Ledger {
             return Err(Error::invalid("pool.clusters", "a pool needs at least one cluster"));
         }
         let unknown = clusters.iter().filter(|name| !self.sites.contains_key(name));
-        let unknown: Vec<&str> = unknown.map(ClusterName::as_str).collect();
+        let unknown = listed(unknown);
         if unknown.is_empty() {
             return Ok(());
         }
-        let problem = format!("there is no cluster named {}", unknown.join(", "));
+        let problem = format!("there is no cluster named {unknown}");
         Err(Error::new(Reason::ClusterNotFound, problem).at("pool.clusters"))
     }
 

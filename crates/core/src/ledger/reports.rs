@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::Ledger;
-use super::ownership::predates;
 use super::settle::{Finding, settle};
 use crate::site::{Sight, Word};
 use crate::{
@@ -105,9 +104,6 @@ impl Ledger {
             if let Some(hold) = &finding.hold {
                 sight.look_again_after(hold.expire_time);
             }
-            if predates(time, allocation) {
-                sight.look_again_after(allocation.create_time);
-            }
             self.follow(allocation, finding, now);
         }
         if let Some(site) = self.sites.get_mut(name) {
@@ -142,7 +138,7 @@ impl Ledger {
     /// Whether nothing has taken an expired allocation's name or its place in a spread group.
     fn may_return(&self, expired: &Allocation) -> bool {
         let spread = self.book.spread_of(&expired.workload);
-        expired.replaced_by.is_none()
+        !expired.is_superseded
             && self.check_name_is_free(&expired.workload).is_ok()
             && !spread.is_some_and(|clusters| clusters.contains(&expired.cluster))
     }

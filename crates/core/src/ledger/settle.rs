@@ -3,14 +3,16 @@
 //! Pods are counted and the replicas that they replace are let go in the one pass, so room is
 //! counted neither twice nor zero times.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::holding::Holding;
 use super::ownership::{self, OwnedPod};
 use crate::placement::Layout;
 use crate::room::Room;
-use crate::{Allocation, Component, Hold, NodeName, Observation, PodGroup, Resources, Timestamp};
+use crate::{
+    Allocation, Component, Hold, NodeName, Observation, Pod, PodGroup, Resources, Timestamp,
+};
 
 /// What an observation shows of one allocation.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -37,11 +39,9 @@ pub(super) fn settle(
 ) -> Settlement {
     let mut findings = vec![Finding::default(); allocations.len()];
     let mut unrequested: Vec<_> = observation.nodes.iter().map(|n| n.allocatable.clone()).collect();
-    let mut arrivals = BTreeMap::<usize, Vec<(&PodGroup, &NodeName)>>::new();
+    let mut arrivals = BTreeMap::<usize, Vec<_>>::new();
     let mut unbound = Vec::new();
-    for owned @ OwnedPod { group, pod, owner } in
-        ownership::attribute(observation, allocations, as_of)
-    {
+    for owned @ OwnedPod { group, pod, owner } in ownership::attribute(observation, allocations) {
         if let Some(finding) = owner.map(|owner| &mut findings[owner]) {
             finding.pods += 1;
             finding.has_started |= !pod.terminating;
@@ -52,7 +52,11 @@ pub(super) fn settle(
         match (pod.node, owner) {
             _ if pod.terminating => {}
             (Some(node), Some(owner)) if allocations[owner].hold.is_some() => {
-                arrivals.entry(owner).or_default().push((group, &observation.nodes[node].name));
+                arrivals.entry(owner).or_default().push((
+                    group,
+                    pod,
+                    &observation.nodes[node].name,
+                ));
             }
             (Some(_), _) => {}
             (None, _) => unbound.push(owned),
@@ -63,7 +67,7 @@ pub(super) fn settle(
     let mut holdings = BTreeMap::new();
     for (index, allocation) in allocations.iter().enumerate() {
         if let Some(hold) = allocation.hold.as_ref().filter(|hold| as_of <= hold.expire_time) {
-            let mut holding = Holding::new(allocation.workload.demand.components(), &hold.spots);
+            let mut holding = Holding::new(allocation.workload.demand.components(), hold);
             holding.replace_with_bound(arrivals.remove(&index).unwrap_or_default());
             nodes.hold(&holding);
             holdings.insert(index, holding);
@@ -79,8 +83,7 @@ pub(super) fn settle(
         let (allocation, finding) = (&allocations[index], &mut findings[index]);
         if !(holding.is_met() && finding.has_started) {
             room.hold(allocation.id, &allocation.workload.demand, &holding.waiting);
-            finding.hold = (allocation.hold.as_ref())
-                .map(|hold| Hold { expire_time: hold.expire_time, spots: holding.spots });
+            finding.hold = Some(holding.hold);
         }
     }
     Settlement { room, findings, has_stranded }
@@ -114,8 +117,8 @@ impl Nodes<'_> {
         holdings: &mut BTreeMap<usize, Holding<'_>>,
     ) {
         pods.sort_by_key(|owned| owned.pod.create_time);
-        let mut unschedulable = std::collections::HashSet::new();
-        for OwnedPod { group, owner, .. } in pods {
+        let mut unschedulable = HashSet::new();
+        for OwnedPod { group, pod, owner } in pods {
             if unschedulable.contains(&std::ptr::from_ref(group)) {
                 continue;
             }
@@ -128,7 +131,7 @@ impl Nodes<'_> {
             };
 
             let holding = owner.and_then(|owner| holdings.get_mut(&owner));
-            let own = holding.and_then(|holding| self.replace_with_unbound(holding, group));
+            let own = holding.and_then(|holding| self.replace_with_unbound(holding, group, pod));
             let fits = |node: &usize| {
                 group.rules.obstacle(&nodes[*node]).is_none()
                     && self.free[*node].lacks(&group.requests).is_none()
@@ -146,9 +149,9 @@ impl Nodes<'_> {
         &mut self,
         holding: &mut Holding<'_>,
         group: &PodGroup,
+        pod: Pod,
     ) -> Option<usize> {
-        let (component, name) = holding.nearest_waiting(group)?;
-        holding.replace(component, &name);
+        let (component, name) = holding.replace_with_unbound(group, pod)?;
         let node = self.observation.node_index(&name)?;
         self.free[node] += &holding.components[component].requests;
         Some(node)

@@ -112,7 +112,7 @@ impl Ledger {
             }
         }
         let allocations = self.allocations_on(site);
-        for owned in ownership::attribute(&room.observation, &allocations, sight.time) {
+        for owned in ownership::attribute(&room.observation, &allocations) {
             let owner = owned.owner.map(|owner| &allocations[owner]).filter(|a| a.state.is_live());
             if let Some((node, owner)) = owned.pod.node.zip(owner) {
                 residents[node].insert(owner.id);

@@ -34,7 +34,7 @@ impl Thresholds {
 
 /// A rejection whose sentence is written only if it is going to be listed.
 pub(super) enum Objection<'a> {
-    PoolUnavailable(&'a str),
+    CannotPlaceAgain(&'a str),
     NotInPool(&'a PoolName),
     Excluded,
     FailedHere,
@@ -47,7 +47,7 @@ pub(super) enum Objection<'a> {
     Stale(Duration),
     TooFewReady { nodes: NodeCount, wanted: Fraction },
     NoUsableNode,
-    OverThreshold { resource: Resource<'a>, used: f64, threshold: Fraction },
+    OverThreshold { resource: &'static str, used: f64, threshold: Fraction },
     Storage { needed: Bytes, free: Bytes },
     Short { resource: Resource<'a>, needed: i64, free: i64 },
     Misfit(String),
@@ -67,7 +67,7 @@ pub(super) fn admit<'a>(
 fn check_wanted<'a>(site: &'a Site, request: &'a Request<'_>) -> Result<(), Objection<'a>> {
     let (cluster, workload) = (&site.cluster, request.workload);
     match request.members {
-        Members::Nobody(why) => return Err(Objection::PoolUnavailable(why)),
+        Members::Nobody(why) => return Err(Objection::CannotPlaceAgain(why)),
         Members::Pool(pool) if !pool.settings.clusters.contains(&cluster.name) => {
             return Err(Objection::NotInPool(&pool.name));
         }
@@ -120,9 +120,9 @@ fn check_room<'a>(site: &Site, room: &Room, request: &'a Request<'_>) -> Result<
         pool.and_then(|pool| pool.admission_threshold).map_or(request.thresholds, Thresholds::all);
     let used = room.utilisation();
     for (resource, used, threshold) in [
-        (Resource::Cpu, used.cpu, limits.cpu),
-        (Resource::Memory, used.memory, limits.memory),
-        (Resource::Pods, used.pods, limits.pods),
+        ("cpu", used.cpu, limits.cpu),
+        ("memory", used.memory, limits.memory),
+        ("pod", used.pods, limits.pods),
     ] {
         if used >= threshold.get() {
             return Err(Objection::OverThreshold { resource, used, threshold });
@@ -141,7 +141,7 @@ fn check_room<'a>(site: &Site, room: &Room, request: &'a Request<'_>) -> Result<
 impl Objection<'_> {
     pub(super) fn reason(&self) -> RejectionReason {
         match self {
-            Self::PoolUnavailable(_) => RejectionReason::PoolUnavailable,
+            Self::CannotPlaceAgain(_) => RejectionReason::CannotPlaceAgain,
             Self::NotInPool(_) => RejectionReason::NotInPool,
             Self::Excluded | Self::FailedHere => RejectionReason::Excluded,
             Self::Selector(_) => RejectionReason::SelectorMismatch,
@@ -171,7 +171,7 @@ fn percent(share: f64) -> String {
 impl fmt::Display for Objection<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::PoolUnavailable(why) => f.write_str(why),
+            Self::CannotPlaceAgain(why) => f.write_str(why),
             Self::NotInPool(pool) => write!(f, "it is not in pool {pool}"),
             Self::Excluded => f.write_str("the request excludes it"),
             Self::FailedHere => f.write_str("this workload has failed there"),
@@ -194,7 +194,7 @@ impl fmt::Display for Objection<'_> {
             Self::NoUsableNode => f.write_str("it has no node that is ready and not cordoned"),
             Self::OverThreshold { resource, used, threshold } => write!(
                 f,
-                "{} of its {resource} is taken, and the threshold is {}",
+                "{resource} utilisation is {}, and the threshold is {}",
                 percent(*used),
                 percent(threshold.get()),
             ),

@@ -89,3 +89,25 @@ fn new_credentials_must_lead_to_the_same_cluster() {
         (cluster.revision, "https://new")
     );
 }
+
+#[test]
+fn a_failed_probe_holds_up_only_a_reassignment_that_needs_its_cluster_and_only_until_it_is_unhealthy()
+ {
+    let deletion = |cores, selector: &str, status| {
+        let mut fleet = Fleet::new(&[&[8], &[8], &[1]]);
+        fleet.allocate(Workload {
+            cluster_selector: name(selector),
+            strategy: Some(Strategy::RoundRobin),
+            ..workload(1, cores)
+        });
+        let mut report = fleet.report("b", Sighting::Failed("down".into()));
+        report.health.status = status;
+        fleet.deliver(report);
+        let moved = fleet.ledger.delete_cluster(&name("a"), "", true, fleet.now);
+        moved.map(|moved| moved[0].old.state).map_err(|error| error.reason)
+    };
+    assert_eq!(deletion(4, "", HealthStatus::Healthy), Err(Reason::NoFreshObservation));
+    assert_eq!(deletion(1, "", HealthStatus::Healthy), Ok(AllocationState::Released));
+    assert_eq!(deletion(4, "name!=b", HealthStatus::Healthy), Ok(AllocationState::Failed));
+    assert_eq!(deletion(4, "", HealthStatus::Unhealthy), Ok(AllocationState::Failed));
+}

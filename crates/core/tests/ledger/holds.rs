@@ -22,6 +22,8 @@ fn each_pod_replaces_one_replica_and_the_last_ends_the_hold() {
     fleet.add_pod("a", pod(Some(id), 2, None));
     assert_eq!(fleet.cores("a"), [4, 2, 2]);
     fleet.add_pod("a", pod(Some(id), 2, Some(1)));
+    assert_eq!(fleet.cores("a"), [6, 0, 2]);
+    fleet.change("a", |a| a.pod_groups[1].pods[0].node = Some(0));
     assert_eq!(
         (fleet.cores("a"), &fleet.get(id).hold, fleet.get(id).observed_replicas),
         ([6, 0, 2], &None, 3)
@@ -46,7 +48,7 @@ fn a_pod_replaces_the_replica_nearest_in_size_unless_it_names_its_component() {
     fleet.add_pod("a", pod(Some(id), 5, Some(0)));
     assert_eq!(fleet.cores("a")[1], 1 + 9);
     fleet.add_pod("a", pod(Some(id), 4, Some(0)));
-    assert_eq!(fleet.cores("a")[1], 1, "the exact match takes the 4, which leaves the 5 the 9");
+    assert_eq!(fleet.cores("a")[1], 1 + 9, "a surplus pod cancels no other component's room");
     let hint = labels(&[(ALLOCATION_LABEL, &id.to_string()), (COMPONENT_LABEL, "app")]);
     fleet.change("a", |a| a.pod_groups = vec![PodGroup { labels: hint, ..pod(None, 9, Some(0)) }]);
     assert_eq!(fleet.cores("a")[1], 4 + 9);
@@ -132,14 +134,37 @@ fn one_pod_never_replaces_replicas_of_two_allocations() {
 }
 
 #[test]
-fn pods_already_in_the_namespace_count_only_once_they_are_seen_again() {
+fn a_pod_from_before_the_allocation_stands_in_only_while_it_runs() {
     let mut fleet = Fleet::new(&[&[16]]);
     fleet.add_pod("a", pod(None, 2, Some(0)));
-    let late = fleet.observation("a");
     let id = fleet.allocate(in_namespace("", workload(1, 2)));
-    let mut delayed = fleet.clone();
-    delayed.deliver(late);
-    assert_eq!(delayed.cores("a"), [2, 2, 12], "the pod may have been deleted before the request");
     fleet.heartbeat("a");
     assert_eq!((fleet.cores("a"), fleet.get(id).state), ([2, 0, 14], Active));
+    fleet.restart();
+    fleet.change("a", |a| a.pod_groups.clear());
+    assert_eq!(fleet.cores("a"), [0, 2, 14]);
+
+    let mut successor = pod(None, 2, Some(0));
+    successor.pods[0].create_time = Timestamp(1000);
+    fleet.add_pod("a", successor);
+    assert_eq!((fleet.cores("a"), &fleet.get(id).hold), ([2, 0, 14], &None));
+}
+
+#[test]
+fn a_smaller_pod_from_before_the_allocation_replaces_nothing() {
+    let mut fleet = Fleet::new(&[&[16]]);
+    fleet.add_pod("a", pod(None, 1, Some(0)));
+    fleet.allocate(in_namespace("", workload(1, 9)));
+    fleet.heartbeat("a");
+    assert_eq!(fleet.cores("a"), [1, 9, 6]);
+}
+
+#[test]
+fn unbound_pods_keep_their_replicas_nodes_in_whatever_order_they_are_listed() {
+    let mut fleet = Fleet::new(&[&[20, 4]]);
+    fleet.add_pod("a", pod(None, 10, Some(0)));
+    let id = fleet.allocate(workload_of(vec![spec(1, 9), spec(1, 3)]));
+    fleet.change("a", |a| a.pod_groups.extend([pod(Some(id), 3, None), pod(Some(id), 9, None)]));
+    fleet.observe("a");
+    assert_eq!((fleet.cores("a"), fleet.free_by_node("a")), ([22, 0, 2], vec![1, 1]));
 }

@@ -245,3 +245,17 @@ fn a_request_id_is_remembered_for_a_day_after_its_allocation_ends() {
     fleet.ledger.recall(Allocation::clone(&released));
     assert_eq!(fleet.ledger.release(id, fleet.now), Ok(released));
 }
+
+#[test]
+fn an_allocation_that_took_the_name_is_never_offered_as_a_replacement() {
+    let mut fleet = Fleet::new(&[&[8], &[8]]);
+    let old = expired(&mut fleet, named("shop"));
+    let new = fleet.allocate(named("shop"));
+    for _ in 0..2 {
+        let (failed, placement) =
+            fleet.ledger.report_failure(old, String::new(), true, fleet.now).unwrap();
+        assert_eq!((failed.state, failed.replaced_by), (Failed, None));
+        let message = &placement.unwrap().decision.rejections[0].message;
+        assert!(message.contains(&format!("already has the live allocation {new}")), "{message}");
+    }
+}

@@ -67,7 +67,7 @@ fn each_filter_gives_its_reason_and_its_figures() {
         ),
         ("j", InsufficientResources, "short of cpu (6 needed, 5 free)"),
         ("i", InsufficientStorage, "short of storage (2Gi needed, 1Gi free)"),
-        ("h", OverThreshold, "50% of its cpu is taken, and the threshold is 50%"),
+        ("h", OverThreshold, "cpu utilisation is 50%, and the threshold is 50%"),
         ("g", NodesNotReady, "1 of 2 nodes are ready, and 80% must be"),
         ("l", ObservationStale, "its observation is 121 s old"),
         ("f", ProbeFailed, "its last probe failed: route: refused"),

@@ -4,18 +4,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::KubeconfigError;
+use crate::object::or_default;
 
 const MAX_BYTES: usize = 1 << 20;
-
-/// kubectl writes `null` for a list or a map that is empty.
-fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
-    from: D,
-) -> Result<T, D::Error> {
-    Ok(Option::deserialize(from)?.unwrap_or_default())
-}
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -85,6 +79,9 @@ entries! {
         env: Vec<Variable>,
         #[serde(rename = "provideClusterInfo")]
         provide_cluster_info: bool,
+        /// The server ignores it, but kubectl requires it of an exported file.
+        #[serde(rename = "interactiveMode")]
+        interactive_mode: String,
     }
     Variable { name: String, value: String, }
 }

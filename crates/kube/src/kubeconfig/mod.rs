@@ -6,7 +6,7 @@ pub(crate) mod format;
 use std::fmt;
 use std::path::PathBuf;
 
-use berth_core::quote;
+use berth_core::{listed, quote};
 use secrecy::{ExposeSecret, SecretString};
 
 use self::format::{Cluster, Context, Document, NamedCluster, NamedContext, NamedUser, User};
@@ -113,7 +113,6 @@ fn find_context<'a>(
     document: &'a Document,
     wanted: &str,
 ) -> Result<&'a NamedContext, KubeconfigError> {
-    const LISTED: usize = 20;
     let name = if wanted.is_empty() { &document.current_context } else { wanted };
     let named = document.contexts.iter().find(|context| context.name == name);
     let problem = match (named, &document.contexts[..]) {
@@ -123,11 +122,10 @@ fn find_context<'a>(
         (None, _) if name.is_empty() => "has no current context, and none was chosen".into(),
         (None, _) => format!("has no context {}", quote(name)),
     };
-    let mut known: Vec<_> = document.contexts.iter().take(LISTED).map(|c| quote(&c.name)).collect();
-    if document.contexts.len() > LISTED {
-        known.push(format!("and {} more", document.contexts.len() - LISTED));
-    }
-    Err(KubeconfigError::Context { problem, known: known.join(", ") })
+    Err(KubeconfigError::Context {
+        problem,
+        known: listed(document.contexts.iter().map(|context| quote(&context.name))),
+    })
 }
 
 impl fmt::Debug for Kubeconfig {

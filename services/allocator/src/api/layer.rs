@@ -97,8 +97,7 @@ where
             // A failed unary call has its status in the headers; a good one, in the trailers.
             let status = response.headers().get(Status::GRPC_STATUS);
             let mut code = status.map_or(Code::Ok, |status| Code::from_bytes(status.as_bytes()));
-            if code == Code::OutOfRange {
-                let status = too_large();
+            if let Some(status) = malformed(code, response.headers()) {
                 (code, response) = (status.code(), status.into_http());
             }
             tracing::debug!(?code, elapsed = ?start.elapsed(), "answered");
@@ -116,13 +115,21 @@ where
     }
 }
 
-/// tonic refuses a message over its limit with OUT_OF_RANGE, which no handler returns.
-fn too_large() -> Status {
-    Refusal::from(Error::invalid(
-        "request",
-        format_args!("is over {} MiB", MAX_REQUEST_BYTES >> 20),
-    ))
-    .into()
+/// tonic turns away a request that it cannot decode before any handler runs, with codes that do not
+/// say that the caller is at fault.
+fn malformed(code: Code, headers: &http::HeaderMap) -> Option<Status> {
+    let problem = match code {
+        Code::OutOfRange => format!("is over {} MiB", MAX_REQUEST_BYTES >> 20),
+        Code::Internal => {
+            let status = Status::from_header_map(headers)?;
+            format!(
+                "cannot be decoded: {}",
+                status.message().strip_prefix("failed to decode Protobuf message: ")?
+            )
+        }
+        _ => return None,
+    };
+    Some(Refusal::from(Error::invalid("request", problem)).into())
 }
 
 fn name_of(code: Code) -> &'static str {

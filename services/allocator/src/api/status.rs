@@ -12,8 +12,9 @@ use super::Answer;
 
 const DOMAIN: &str = "berth.dev";
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-/// A status travels in headers, up to three times over, and many clients allow those only 8 KiB.
-const MAX_MESSAGE_BYTES: usize = 1200;
+/// A status travels in headers, its message twice over, and many clients allow those only 8 KiB.
+const MAX_MESSAGE_BYTES: usize = 2000;
+const MAX_VIOLATION_BYTES: usize = 400;
 
 /// Why a call failed.
 #[derive(Debug)]
@@ -81,25 +82,24 @@ fn code_of(reason: Reason) -> Code {
 }
 
 /// Cuts from the middle, since a refusal ends with its decision's id.
-fn shortened(mut message: String) -> String {
+fn shortened(message: &str, limit: usize) -> String {
     const TAIL: usize = 60;
-    if message.len() > MAX_MESSAGE_BYTES {
-        let cut = message.floor_char_boundary(MAX_MESSAGE_BYTES - TAIL)
-            ..message.ceil_char_boundary(message.len() - TAIL);
-        message.replace_range(cut, " ... ");
+    if message.len() <= limit {
+        return message.into();
     }
-    message
+    let head = &message[..message.floor_char_boundary(limit - TAIL)];
+    format!("{head} ... {}", &message[message.ceil_char_boundary(message.len() - TAIL)..])
 }
 
 impl From<Refusal> for Status {
     fn from(Refusal { error, decision }: Refusal) -> Self {
-        let (code, message) = (code_of(error.reason), shortened(error.message));
+        let (code, message) = (code_of(error.reason), shortened(&error.message, MAX_MESSAGE_BYTES));
         let metadata: HashMap<_, _> =
             decision.map(|id| ("decision_id".into(), id.to_string())).into_iter().collect();
         let mut details =
             ErrorDetails::with_error_info(<&str>::from(error.reason), DOMAIN, metadata);
         if let Some(field) = error.field {
-            details.add_bad_request_violation(field, &message);
+            details.add_bad_request_violation(field, shortened(&message, MAX_VIOLATION_BYTES));
         }
         if code == Code::Unavailable {
             details.set_retry_info(Some(RETRY_AFTER));

@@ -7,7 +7,7 @@ use berth_core::ledger::Ledger;
 use berth_core::{Ask, ClusterId, Error, Report, Timestamp};
 use berth_store::{Batch, DecisionRecord, Receipt};
 use prost::Message;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::oneshot;
 
 use super::receipts::{Receipts, Ticket};
@@ -31,6 +31,7 @@ struct Listener {
 pub(crate) struct Desk {
     pub(crate) ledger: Ledger,
     batch: Batch,
+    batch_bytes: usize,
     receipts: Receipts,
     asks: Vec<ProbeRequest>,
     listeners: Vec<Listener>,
@@ -41,6 +42,7 @@ impl Desk {
         Self {
             ledger,
             batch: Batch::default(),
+            batch_bytes: 0,
             receipts: receipts.into_iter().collect(),
             asks: Vec::new(),
             listeners: Vec::new(),
@@ -69,6 +71,7 @@ impl Desk {
         if let Some(Ticket { method, key }) = ticket {
             let receipt =
                 Receipt { method: method.into(), key, reply: reply.encode_to_vec(), time: now };
+            self.batch_bytes += receipt.reply.len();
             self.batch.receipts.push(receipt.clone());
             self.receipts.insert(receipt);
         }
@@ -76,10 +79,12 @@ impl Desk {
     }
 
     pub(crate) fn store_decision(&mut self, record: DecisionRecord) {
+        self.batch_bytes += record.size();
         self.batch.decisions.push(record);
     }
 
     pub(crate) fn store_kubeconfig(&mut self, cluster: ClusterId, kubeconfig: SecretString) {
+        self.batch_bytes += kubeconfig.expose_secret().len();
         self.batch.kubeconfigs.insert(cluster, kubeconfig);
     }
 
@@ -122,10 +127,16 @@ impl Desk {
         }
     }
 
+    /// Roughly: an allocation's row is no larger than its decision's, and is not counted.
+    pub(super) fn uncommitted_bytes(&self) -> usize {
+        self.batch_bytes
+    }
+
     /// What must be committed, and the requests to send afterwards.
     pub(super) fn take(&mut self) -> (Batch, Vec<ProbeRequest>) {
         let batch =
             Batch { changes: self.ledger.take_changes(), ..std::mem::take(&mut self.batch) };
+        self.batch_bytes = 0;
         (batch, std::mem::take(&mut self.asks))
     }
 }

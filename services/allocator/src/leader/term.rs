@@ -23,8 +23,9 @@ use super::{Desk, Job, Reply};
 const TICK: Duration = Duration::from_secs(1);
 /// After this long a new leader is ready, whichever clusters are still silent.
 const WARM_UP: Duration = Duration::from_secs(5);
-/// Bounds a transaction, and the memory behind a slow one.
-const MAX_BATCH: usize = 1024;
+/// These bound a transaction, and the memory behind a slow one.
+const MAX_BATCH_JOBS: usize = 1024;
+const MAX_BATCH_BYTES: usize = 8 << 20;
 
 /// What may leave the process once a batch is durable.
 #[derive(Default)]
@@ -73,17 +74,16 @@ impl<'a> Term<'a> {
     pub(super) async fn run(mut self, mut queue: mpsc::Receiver<Job>) -> Result<Infallible> {
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let mut jobs = Vec::new();
         loop {
-            let vacancies = MAX_BATCH - self.replies.len();
             tokio::select! {
                 Some(committed) = OptionFuture::from(self.commit.as_mut()) => {
                     self.commit = None;
                     self.send(committed?.context("cannot commit")?);
                 }
-                1.. = queue.recv_many(&mut jobs, vacancies), if vacancies > 0 => {
-                    for job in jobs.drain(..) {
-                        self.replies.push(job(&mut self.desk, berth_runtime::now()));
+                Some(job) = queue.recv(), if self.has_room() => {
+                    self.decide(job);
+                    while self.has_room() && let Ok(job) = queue.try_recv() {
+                        self.decide(job);
                     }
                 }
                 Some(report) = self.replica.reports.recv() => {
@@ -99,6 +99,14 @@ impl<'a> Term<'a> {
                 self.begin_commit()?;
             }
         }
+    }
+
+    fn has_room(&self) -> bool {
+        self.replies.len() < MAX_BATCH_JOBS && self.desk.uncommitted_bytes() < MAX_BATCH_BYTES
+    }
+
+    fn decide(&mut self, job: Job) {
+        self.replies.push(job(&mut self.desk, berth_runtime::now()));
     }
 
     fn begin_commit(&mut self) -> Result<(), StoreError> {

@@ -17,7 +17,7 @@ pub(super) use self::settings::{Mask, cluster_patch, pool_patch};
 pub(super) use self::workload::workload;
 use crate::leader::Ticket;
 
-const MAX_CLUSTER_NAMES: usize = 10_000;
+const MAX_CLUSTER_NAMES: usize = 5000;
 
 /// Empty text is `None`.
 pub(super) fn optional<T: FromStr<Err: Display>>(

@@ -7,13 +7,23 @@ use berth_core::{
     Workload,
 };
 use berth_proto::v1;
+use prost::Message;
 
 use super::{cluster_names, hold_ttl, optional, variant};
+
+/// Keeps a reply, a row and a page of a list well inside what clients accept.
+const MAX_COMPONENT_BYTES: usize = 256 << 10;
 
 /// Returns the workload, and warnings about what was corrected in it.
 pub(in crate::api) fn workload(
     request: v1::AllocateRequest,
 ) -> Result<(Workload, Vec<String>), Error> {
+    if request.components.iter().map(Message::encoded_len).sum::<usize>() > MAX_COMPONENT_BYTES {
+        return Err(Error::invalid(
+            "components",
+            format_args!("take over {} KiB", MAX_COMPONENT_BYTES >> 10),
+        ));
+    }
     let specs =
         request.components.into_iter().enumerate().map(|(index, given)| component(index, given));
     let mut warnings = Vec::new();
