@@ -116,18 +116,11 @@ impl ClusterClient {
         let mut was_cut = false;
         loop {
             let (opened, from) = (Instant::now(), version.clone());
-            let action = format!("watch {}", T::Object::PLURAL);
-            let limit = Duration::from_secs(RENEW_SECONDS.into()) + DEADLINE;
-            let read = read_events(stream, &mut version, &action, on);
             // A load balancer may cut a healthy watch; twice with nothing between is a failure.
-            was_cut = match within(limit, &action, async { Ok(read.await) }).await? {
-                Ok(()) => false,
-                Err(ClusterError::Route(_) | ClusterError::Tls(_))
-                    if !was_cut || version != from =>
-                {
-                    true
-                }
-                Err(error) => return Err(error),
+            was_cut = match read_events(stream, &mut version, on).await? {
+                End::Clean => false,
+                End::Cut(error) if was_cut && version == from => return Err(error),
+                End::Cut(_) => true,
             };
             tokio::time::sleep_until(opened + PAUSE).await;
             stream = self.open_watch::<T::Object>(&version).await?;
@@ -150,19 +143,29 @@ impl ClusterClient {
     }
 }
 
+/// How a watch ended, where another can go on from it.
+#[derive(Debug, PartialEq)]
+enum End {
+    Clean,
+    Cut(ClusterError),
+}
+
 /// Reads one watch to its end, keeping `version` at the last event.
 async fn read_events<T: Table>(
     stream: impl AsyncBufRead,
     version: &mut String,
-    action: &str,
     on: &mut impl FnMut(Change<T>),
-) -> Result<(), ClusterError> {
+) -> Result<End, ClusterError> {
+    let action = &format!("watch {}", T::Object::PLURAL);
+    let silence = Duration::from_secs(RENEW_SECONDS.into()) + DEADLINE;
     let (mut stream, mut line) = (pin!(stream), Vec::new());
     loop {
         line.clear();
-        let length = stream.read_until(b'\n', &mut line).await;
-        if length.map_err(|error| ClusterError::of_transport(&error))? == 0 {
-            return Ok(());
+        let read = async { Ok(stream.read_until(b'\n', &mut line).await) };
+        match within(silence, action, read).await? {
+            Ok(0) => return Ok(End::Clean),
+            Ok(_) => {}
+            Err(error) => return Ok(End::Cut(ClusterError::of_transport(&error))),
         }
         let mut seen = |object: T::Object| {
             version.clone_from(&object.metadata().resource_version);
@@ -179,6 +182,8 @@ async fn read_events<T: Table>(
 
 #[cfg(test)]
 mod tests {
+    use futures::{StreamExt, TryStreamExt};
+
     use super::*;
     use crate::pod::PodObject;
 
@@ -208,8 +213,24 @@ mod tests {
         );
         let (mut version, mut changes) = (String::new(), 0);
         let mut count = |_: Change<Unused>| changes += 1;
-        let ended = read_events(lines.as_bytes(), &mut version, "watch pods", &mut count).await;
+        let ended = read_events(lines.as_bytes(), &mut version, &mut count).await;
         assert_eq!(ended, Err(ClusterError::Expired("watch pods".into())));
         assert_eq!((version.as_str(), changes), ("9", 1));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_watch_fails_once_it_has_been_silent_for_longer_than_a_renewal() {
+        let bookmark = async |_| {
+            tokio::time::sleep(Duration::from_secs(24)).await;
+            Ok(br#"{"type":"BOOKMARK","object":{"metadata":{}}}"#.iter().chain(b"\n").copied().collect::<Vec<u8>>())
+        };
+        let events = futures::stream::iter(0..3).then(bookmark).chain(futures::stream::pending());
+        let (start, mut ignore) = (Instant::now(), |_: Change<Unused>| {});
+        let ended = read_events(events.into_async_read(), &mut String::new(), &mut ignore).await;
+        assert_eq!(
+            ended.unwrap_err().to_string(),
+            "route: no answer in 25 s to the request to watch pods"
+        );
+        assert_eq!(start.elapsed().as_secs(), 3 * 24 + 25);
     }
 }
