@@ -10,7 +10,7 @@ mod redis;
 use berth_core::{Ask, ClusterId, Report};
 use secrecy::SecretString;
 
-use self::codec::Entry;
+pub use self::codec::Entry;
 use self::memory::{MemoryReader, MemoryStream};
 use self::redis::{RedisReader, RedisStream};
 

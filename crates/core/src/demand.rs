@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::resources::Resource;
 use crate::{
     AtField, Bytes, ComponentName, Error, Millicores, NodeRules, Quantity, ResourceName, Resources,
-    quote,
+    check_count, quote,
 };
 
 const MAX_COMPONENTS: usize = 200;
@@ -94,10 +94,7 @@ impl Demand {
         mut specs: Vec<ComponentSpec>,
         warnings: &mut Vec<String>,
     ) -> Result<Self, Error> {
-        if specs.len() > MAX_COMPONENTS {
-            let problem = format!("has {} entries; the limit is {MAX_COMPONENTS}", specs.len());
-            return Err(Error::invalid("components", problem));
-        }
+        check_count(specs.len(), MAX_COMPONENTS).at("components")?;
         if specs.is_empty() {
             specs.push(ComponentSpec::default());
         }
@@ -169,7 +166,7 @@ fn resolve(
     let replicas = replicas.ok_or_else(|| {
         Error::invalid(field("replicas"), format_args!("must be from 0 to {MAX_REPLICAS}"))
     })?;
-    check_size(spec.rules.tolerations.len(), &field("tolerations"))?;
+    check_count(spec.rules.tolerations.len(), MAX_ENTRIES).at(field("tolerations"))?;
 
     let given_requests = quantities(&spec.requests, &field("requests"), warnings)?;
     let given_limits = quantities(&spec.limits, &field("limits"), warnings)?;
@@ -201,20 +198,12 @@ fn resolve(
     Ok(Component { name, kind: spec.kind, replicas, requests, limits, storage, rules: spec.rules })
 }
 
-fn check_size(entries: usize, field: &str) -> Result<(), Error> {
-    if entries > MAX_ENTRIES {
-        let problem = format!("has {entries} entries; the limit is {MAX_ENTRIES}");
-        return Err(Error::invalid(field, problem));
-    }
-    Ok(())
-}
-
 fn quantities(
     given: &BTreeMap<String, String>,
     field: &str,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<(ResourceName, Quantity)>, Error> {
-    check_size(given.len(), field)?;
+    check_count(given.len(), MAX_ENTRIES).at(field)?;
     let parse = |(name, text): (&String, &String)| {
         let name: ResourceName = name.parse().at(field)?;
         let field = format_args!("{field}[{name}]");

@@ -134,6 +134,14 @@ pub fn listed<T: Display>(names: impl IntoIterator<Item = T>) -> String {
     text
 }
 
+/// Refuses a list or a map that has more than `limit` entries.
+pub fn check_count(entries: usize, limit: usize) -> Result<(), Invalid> {
+    if entries > limit {
+        return Err(Invalid(format!("has {entries} entries; the limit is {limit}")));
+    }
+    Ok(())
+}
+
 /// Accepts a description or a message of a size that is worth storing.
 pub fn free_text(text: String) -> Result<String, Invalid> {
     const MAX_BYTES: usize = 4096;

@@ -34,7 +34,7 @@ pub use allocation::{
 pub use cluster::{Bootstrap, Cluster, ClusterPatch, ClusterSettings, ClusterState, Weight};
 pub use decision::{Candidate, Decision, Outcome, Rejection, RejectionReason};
 pub use demand::{Component, ComponentKind, ComponentSpec, Demand};
-pub use error::{AtField, Error, Invalid, Reason, free_text, listed, quote};
+pub use error::{AtField, Error, Invalid, Reason, check_count, free_text, listed, quote};
 pub use health::{Health, HealthRecord, HealthStatus, HealthTracker, NodeCount};
 pub use id::{AllocationId, ClusterId, DecisionId};
 pub use labels::Labels;

@@ -15,7 +15,7 @@ use berth_core::Timestamp;
 pub use self::process::{Process, Role};
 pub use self::rotation::{Rotated, rotate_keys};
 pub use self::settings::{Settings, StorageSettings};
-pub use self::telemetry::AUDIT;
+pub use self::telemetry::{AUDIT, duration_histogram};
 
 /// This machine's time.
 pub fn now() -> Timestamp {

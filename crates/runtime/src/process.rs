@@ -4,13 +4,13 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use berth_bus::Bus;
+use berth_bus::{Bus, Entry, Stream};
 use berth_kube::Dialer;
 use berth_store::{Holder, Store};
 use prometheus::Registry;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -152,6 +152,21 @@ impl Process {
             shutdown.run_until_cancelled(task).await;
             Ok(())
         });
+    }
+
+    /// Reads `stream` from now on into a queue, which unlike the reader can be polled in a `select!`.
+    pub async fn subscribe<T: Entry + 'static>(
+        &mut self,
+        name: &'static str,
+        stream: Stream<T>,
+        capacity: usize,
+    ) -> mpsc::Receiver<T> {
+        let (sender, queue) = mpsc::channel(capacity);
+        let mut reader = stream.subscribe().await;
+        self.spawn_until_shutdown(name, async move {
+            while sender.send(reader.next().await).await.is_ok() {}
+        });
+        queue
     }
 
     /// Serves until SIGTERM or SIGINT, or until a task dies.

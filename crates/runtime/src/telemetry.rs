@@ -3,6 +3,7 @@
 use std::io::IsTerminal;
 
 use anyhow::Result;
+use opentelemetry::metrics::Histogram;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use prometheus::Registry;
@@ -36,4 +37,18 @@ pub(crate) fn install(service: &'static str, level: Level) -> Result<Registry> {
         SdkMeterProvider::builder().with_resource(resource).with_reader(exporter).build();
     opentelemetry::global::set_meter_provider(provider);
     Ok(registry)
+}
+
+/// A histogram of durations, with its buckets' upper `bounds` in seconds.
+pub fn duration_histogram(
+    name: &'static str,
+    description: &'static str,
+    bounds: &[f64],
+) -> Histogram<f64> {
+    opentelemetry::global::meter("berth")
+        .f64_histogram(name)
+        .with_description(description)
+        .with_unit("s")
+        .with_boundaries(bounds.into())
+        .build()
 }

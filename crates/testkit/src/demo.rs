@@ -116,7 +116,7 @@ fn show(line: &str, code: i32, address: &str, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Prints commands to try, each of which has just been seen to work.
+/// Prints commands to try. Each grpcurl line has just been seen to work.
 fn suggest(address: &str, folder: &Path) -> Result<()> {
     let folder_of = |command: std::process::Command| {
         Path::new(command.get_program()).parent().map(Path::to_owned).unwrap_or_default()

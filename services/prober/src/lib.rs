@@ -15,7 +15,7 @@ use berth_kube::Dialer;
 use berth_runtime::Process;
 use berth_store::Store;
 use opentelemetry::metrics::Histogram;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use self::fleet::Fleet;
@@ -51,12 +51,11 @@ struct Shared {
 
 /// Starts the prober's tasks on `process`.
 pub async fn start(process: &mut Process, settings: &ProberSettings) -> Result<()> {
-    let probe_duration = opentelemetry::global::meter("berth")
-        .f64_histogram("berth.probe.duration")
-        .with_description("How long probes take, by outcome")
-        .with_unit("s")
-        .with_boundaries(vec![0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 5.0, 10.0])
-        .build();
+    let probe_duration = berth_runtime::duration_histogram(
+        "berth.probe.duration",
+        "How long probes take, by outcome",
+        &[0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 5.0, 10.0],
+    );
     let shared = Arc::new(Shared {
         store: process.store.clone(),
         observations: process.bus.observations.clone(),
@@ -67,12 +66,8 @@ pub async fn start(process: &mut Process, settings: &ProberSettings) -> Result<(
         probe_duration,
     });
 
-    let (sender, requests) = mpsc::channel(256);
-    let mut reader = process.bus.probes.subscribe().await;
-    process.spawn_until_shutdown("reader of probe requests", async move {
-        while sender.send(reader.next().await).await.is_ok() {}
-    });
-
+    let requests =
+        process.subscribe("reader of probe requests", process.bus.probes.clone(), 256).await;
     let fleet = Fleet::new(shared, process.new_holder(String::new())?, process.readiness("prober"));
     process.spawn("prober", fleet.run(requests, process.shutdown.clone()));
     Ok(())

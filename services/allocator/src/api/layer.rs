@@ -45,14 +45,11 @@ pub(super) struct CallLayer {
 
 impl CallLayer {
     pub(super) fn new() -> Self {
-        let duration = opentelemetry::global::meter("berth")
-            .f64_histogram("rpc.server.call.duration")
-            .with_description("How long RPCs take, by method and status")
-            .with_unit("s")
-            .with_boundaries(vec![
-                0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 15.0,
-            ])
-            .build();
+        let duration = berth_runtime::duration_histogram(
+            "rpc.server.call.duration",
+            "How long RPCs take, by method and status",
+            &[0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 15.0],
+        );
         Self { duration }
     }
 }

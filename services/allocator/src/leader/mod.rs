@@ -36,11 +36,8 @@ pub(crate) struct Leader {
 
 /// Starts the tasks that run for the lease, and lead while they have it.
 pub(crate) async fn start(process: &mut Process, holder: Holder, thresholds: Thresholds) -> Leader {
-    let (report_sender, reports) = mpsc::channel(64);
-    let mut reader = process.bus.observations.subscribe().await;
-    process.spawn_until_shutdown("reader of observations", async move {
-        while report_sender.send(reader.next().await).await.is_ok() {}
-    });
+    let reports =
+        process.subscribe("reader of observations", process.bus.observations.clone(), 64).await;
 
     let (asks, mut unsent) = mpsc::channel(256);
     let probes = process.bus.probes.clone();

@@ -28,7 +28,6 @@ const MAX_BATCH_JOBS: usize = 1024;
 const MAX_BATCH_BYTES: usize = 8 << 20;
 
 /// What may leave the process once a batch is durable.
-#[derive(Default)]
 struct Outbox {
     replies: Vec<Reply>,
     asks: Vec<ProbeRequest>,
@@ -53,12 +52,11 @@ impl<'a> Term<'a> {
         lease_end: watch::Receiver<Instant>,
         desk: Desk,
     ) -> Self {
-        let commit_duration = opentelemetry::global::meter("berth")
-            .f64_histogram("berth.commit.duration")
-            .with_description("How long the leader's group commits take")
-            .with_unit("s")
-            .with_boundaries(vec![0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5])
-            .build();
+        let commit_duration = berth_runtime::duration_histogram(
+            "berth.commit.duration",
+            "How long the leader's group commits take",
+            &[0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5],
+        );
         Self {
             replica,
             lease,

@@ -8,7 +8,9 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
-use berth_core::{AllocationId, AtField, ClusterName, Error, HoldTtl, Reason, RequestKey, quote};
+use berth_core::{
+    AllocationId, AtField, ClusterName, Error, HoldTtl, Reason, RequestKey, check_count, quote,
+};
 use berth_store::Filter;
 use prost::Message;
 use sha2::{Digest, Sha256};
@@ -66,10 +68,7 @@ pub(super) fn filter(
 }
 
 fn cluster_names(names: &[String], field: &str) -> Result<BTreeSet<ClusterName>, Error> {
-    if names.len() > MAX_CLUSTER_NAMES {
-        let problem = format!("has {} entries; the limit is {MAX_CLUSTER_NAMES}", names.len());
-        return Err(Error::invalid(field, problem));
-    }
+    check_count(names.len(), MAX_CLUSTER_NAMES).at(field)?;
     names
         .iter()
         .enumerate()
