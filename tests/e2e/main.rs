@@ -21,12 +21,16 @@ macro_rules! in_both_modes {
 mod allocations;
 mod bad_input;
 mod calls;
+mod cli;
 mod clusters;
 mod deployment;
 mod fit;
 mod health;
+mod kubeconfigs;
+mod manifests;
 mod pools;
 mod programs;
 mod room;
+mod scheduler;
 mod secrets;
 mod strategies;

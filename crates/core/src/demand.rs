@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::resources::Resource;
 use crate::{
-    AtField, Bytes, ComponentName, Error, Millicores, NodeRules, Quantity, ResourceName, Resources,
-    check_count, quote,
+    AtField, Bytes, ComponentName, Error, Invalid, Labels, Millicores, NodeRules, PeerRules,
+    Quantity, ResourceName, Resources, check_count, quote,
 };
 
 const MAX_COMPONENTS: usize = 200;
@@ -60,6 +60,10 @@ pub struct ComponentSpec {
     pub storage: String,
     /// Where its pods may run.
     pub rules: NodeRules,
+    /// How many pods more a rollout may have; by default, its kind's share.
+    pub surge: Option<i32>,
+    /// Whether it has a replica on each node that it may run on.
+    pub is_daemon: bool,
 }
 
 /// Identical pods, and their storage.
@@ -81,6 +85,43 @@ pub struct Component {
     /// Where its pods may run.
     #[serde(default, skip_serializing_if = "NodeRules::is_empty")]
     pub rules: NodeRules,
+    /// How its pods keep apart from those of the same demand.
+    #[serde(default, skip_serializing_if = "PeerRules::is_empty")]
+    pub peers: PeerRules,
+    /// Whether it has a replica on each node that it may run on. Its `replicas` are then zero until
+    /// it is laid on a cluster.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_daemon: bool,
+    /// How many pods more than `replicas` a rollout may have; `None` is its kind's share.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub surge: Option<u32>,
+    /// Labels that tell its pods from those of the other components, where any are known.
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub pod_labels: Labels,
+    /// A digest of its pod template, which changes when its pods will be replaced.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template: Option<u64>,
+}
+
+impl Component {
+    /// Pods that each take `requests` and a pod slot, with no storage and no rules.
+    pub fn new(name: ComponentName, replicas: u32, mut requests: Resources) -> Self {
+        requests.pods = 1;
+        Self {
+            name,
+            kind: ComponentKind::App,
+            replicas,
+            requests,
+            limits: None,
+            storage: Bytes(0),
+            rules: NodeRules::default(),
+            peers: PeerRules::default(),
+            is_daemon: false,
+            surge: None,
+            pod_labels: Labels::default(),
+            template: None,
+        }
+    }
 }
 
 /// All the components of one application, in the order given.
@@ -100,13 +141,22 @@ impl Demand {
         }
         name_components(&mut specs)?;
         let components = specs.into_iter().enumerate().map(|(i, spec)| resolve(i, spec, warnings));
-        let demand = Self(components.collect::<Result<_, _>>()?);
-        if demand.replicas() > MAX_REPLICAS {
-            let problem =
-                format!("{} replicas in all; the limit is {MAX_REPLICAS}", demand.replicas());
-            return Err(Error::invalid("components", problem));
+        Self::new(components.collect::<Result<_, _>>()?).at("components")
+    }
+
+    /// Takes components that are whole, and whose names differ, if they are within the limits.
+    pub fn new(components: Vec<Component>) -> Result<Self, Invalid> {
+        if components.len() > MAX_COMPONENTS {
+            let count = components.len();
+            return Err(Invalid(format!("{count} components; the limit is {MAX_COMPONENTS}")));
         }
-        Ok(demand)
+        let replicas: u64 = components.iter().map(|c| u64::from(c.replicas)).sum();
+        if replicas > MAX_REPLICAS.into() {
+            return Err(Invalid(format!(
+                "{replicas} replicas in all; the limit is {MAX_REPLICAS}"
+            )));
+        }
+        Ok(Self(components))
     }
 
     /// The components.
@@ -162,10 +212,13 @@ fn resolve(
 ) -> Result<Component, Error> {
     let field = |name: &str| format!("components[{index}].{name}");
     let name: ComponentName = spec.name.parse().at(field("name"))?;
-    let replicas = u32::try_from(spec.replicas.unwrap_or(1)).ok().filter(|n| *n <= MAX_REPLICAS);
-    let replicas = replicas.ok_or_else(|| {
-        Error::invalid(field("replicas"), format_args!("must be from 0 to {MAX_REPLICAS}"))
-    })?;
+    let count = |given: i32, name: &str| {
+        u32::try_from(given).ok().filter(|count| *count <= MAX_REPLICAS).ok_or_else(|| {
+            Error::invalid(field(name), format_args!("must be from 0 to {MAX_REPLICAS}"))
+        })
+    };
+    let replicas = if spec.is_daemon { 0 } else { count(spec.replicas.unwrap_or(1), "replicas")? };
+    let surge = spec.surge.map(|surge| count(surge, "max_surge")).transpose()?;
     check_count(spec.rules.tolerations.len(), MAX_ENTRIES).at(field("tolerations"))?;
 
     let given_requests = quantities(&spec.requests, &field("requests"), warnings)?;
@@ -195,7 +248,16 @@ fn resolve(
         text => text.parse::<Quantity>().at(field("storage"))?.bytes(),
     };
     let limits = (!given_limits.is_empty()).then_some(limits);
-    Ok(Component { name, kind: spec.kind, replicas, requests, limits, storage, rules: spec.rules })
+    let ComponentSpec { kind, rules, is_daemon, .. } = spec;
+    Ok(Component {
+        kind,
+        limits,
+        storage,
+        rules,
+        is_daemon,
+        surge,
+        ..Component::new(name, replicas, requests)
+    })
 }
 
 fn quantities(

@@ -212,7 +212,9 @@ impl Resources {
         need.amounts().find(|(resource, amount)| *amount > self.get(*resource)).map(|(r, _)| r)
     }
 
-    pub(crate) fn times(&self, count: u32) -> Self {
+    /// Each amount, `count` times over.
+    #[must_use]
+    pub fn times(&self, count: u32) -> Self {
         let mut product = self.clone();
         product.combine(self, |amount, _| amount.saturating_mul(count.into()));
         product

@@ -51,7 +51,7 @@ pub struct Requirement {
 
 impl Requirement {
     /// Whether the label's value, or its absence, meets the condition.
-    pub(crate) fn admits(&self, value: Option<&str>) -> bool {
+    pub fn admits(&self, value: Option<&str>) -> bool {
         let is_listed = || value.is_some_and(|value| self.values.iter().any(|v| v == value));
         let order = || {
             let bound = self.values.first()?.parse::<i64>().ok()?;

@@ -16,7 +16,7 @@ pub(crate) const DEADLINE: Duration = Duration::from_secs(5);
 /// A client for one cluster. Clones share its connections.
 #[derive(Clone)]
 pub struct ClusterClient {
-    client: kube::Client,
+    pub(crate) client: kube::Client,
     server: String,
 }
 

@@ -68,7 +68,7 @@ impl Dialer {
         }
     }
 
-    fn config(
+    pub(crate) fn config(
         &self,
         Kubeconfig { cluster, user, .. }: &Kubeconfig,
     ) -> Result<Config, KubeconfigError> {

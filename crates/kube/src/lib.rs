@@ -2,9 +2,13 @@
 //!
 //! No error from this crate quotes a kubeconfig or a server's reply, since either may hold a secret.
 
+mod call;
 mod client;
+pub mod client_certificate;
 mod dialer;
+pub mod dynamic;
 mod error;
+pub mod handshake;
 mod inspect;
 mod kubeconfig;
 mod mirror;
@@ -13,6 +17,7 @@ mod object;
 mod pod;
 mod watch;
 
+pub use call::{Call, Reply};
 pub use client::ClusterClient;
 pub use dialer::Dialer;
 pub use error::ClusterError;

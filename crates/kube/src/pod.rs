@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use berth_core::{Labels, NodeRules, NodeTerm, Operator, Requirement, Resources, Toleration};
+use berth_core::{
+    Labels, NodeRules, NodeTerm, Operator, PodSize, Requirement, Resources, Toleration,
+};
 use k8s_openapi::api::core::v1::{self as api, NodeSelectorRequirement};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -89,21 +91,18 @@ impl PodObject {
 
     /// What the pod takes on its node, its pod slot included.
     pub(crate) fn requests(&self) -> Resources {
-        let (mut running, mut starting) = (Resources::default(), Resources::default());
+        let mut size = PodSize::default();
         for container in &self.spec.init_containers {
             if container.restart_policy == "Always" {
-                running += &self.resized(container);
+                size.add_lasting(&self.resized(container));
             } else {
-                // It runs alone, but for the sidecars listed before it.
-                let mut peak = container.resources.requests.resources();
-                peak += &running;
-                starting.raise_to(&peak);
+                size.add_init(container.resources.requests.resources());
             }
         }
         for container in &self.spec.containers {
-            running += &self.resized(container);
+            size.add_lasting(&self.resized(container));
         }
-        running.raise_to(&starting);
+        let mut running = size.peak();
         self.spec.resources.requests.write_over(&mut running);
         running += &self.spec.overhead.resources();
         running.pods = 1;

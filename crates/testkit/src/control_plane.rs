@@ -28,11 +28,11 @@ pub enum User {
 /// A cluster with no kubelets, no scheduler and no controllers.
 pub struct ControlPlane {
     api_server: Server,
-    _etcd: Server,
-    port: Port,
-    _etcd_ports: [Port; 2],
-    token: String,
-    folder: TempDir,
+    pub(crate) etcd: Server,
+    pub(crate) port: Port,
+    pub(crate) etcd_ports: [Port; 2],
+    pub(crate) token: String,
+    pub(crate) folder: TempDir,
 }
 
 /// Starting one takes seconds, so tests pass them on.
@@ -120,7 +120,7 @@ impl ControlPlane {
             Ok(())
         };
         api_server.until(is_ready).await?;
-        let plane = Self { api_server, _etcd: etcd, port, _etcd_ports: etcd_ports, token, folder };
+        let plane = Self { api_server, etcd, port, etcd_ports, token, folder };
         plane.add_nodes(nodes).await?;
         Ok(plane)
     }

@@ -2,12 +2,17 @@
 //! its own, and ends with its handle or with the process that started it.
 
 mod control_plane;
+mod controllers;
+pub mod gateways;
+pub mod kubelet;
+pub mod members;
 mod objects;
 mod ports;
 mod postgres;
 mod programs;
 mod redis;
 mod server;
+pub mod stub_fleet;
 mod wait;
 
 pub use self::control_plane::{Borrowed, ControlPlane, User};

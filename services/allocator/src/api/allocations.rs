@@ -62,6 +62,43 @@ impl Api {
 
 #[tonic::async_trait]
 impl AllocatorService for Api {
+    async fn adopt_allocation(
+        &self,
+        _: Request<v1::AdoptAllocationRequest>,
+    ) -> Answer<v1::AdoptAllocationResponse> {
+        Err(tonic::Status::unimplemented("not served"))
+    }
+
+    async fn resize_allocation(
+        &self,
+        _: Request<v1::ResizeAllocationRequest>,
+    ) -> Answer<v1::ResizeAllocationResponse> {
+        Err(tonic::Status::unimplemented("not served"))
+    }
+
+    async fn pause_allocation(
+        &self,
+        _: Request<v1::PauseAllocationRequest>,
+    ) -> Answer<v1::PauseAllocationResponse> {
+        Err(tonic::Status::unimplemented("not served"))
+    }
+
+    async fn resume_allocation(
+        &self,
+        _: Request<v1::ResumeAllocationRequest>,
+    ) -> Answer<v1::ResumeAllocationResponse> {
+        Err(tonic::Status::unimplemented("not served"))
+    }
+
+    type WatchAllocationsStream =
+        futures::stream::BoxStream<'static, Result<v1::WatchAllocationsResponse, tonic::Status>>;
+    async fn watch_allocations(
+        &self,
+        _: Request<v1::WatchAllocationsRequest>,
+    ) -> Answer<Self::WatchAllocationsStream> {
+        Err(tonic::Status::unimplemented("not served"))
+    }
+
     async fn allocate(
         &self,
         request: Request<v1::AllocateRequest>,

@@ -46,6 +46,29 @@ impl Api {
 
 #[tonic::async_trait]
 impl ClusterService for Api {
+    type WatchClustersStream =
+        futures::stream::BoxStream<'static, Result<v1::WatchClustersResponse, tonic::Status>>;
+    async fn watch_clusters(
+        &self,
+        _: Request<v1::WatchClustersRequest>,
+    ) -> Answer<Self::WatchClustersStream> {
+        Err(tonic::Status::unimplemented("not served"))
+    }
+
+    async fn drain_cluster(
+        &self,
+        _: Request<v1::DrainClusterRequest>,
+    ) -> Answer<v1::DrainClusterResponse> {
+        Err(tonic::Status::unimplemented("not served"))
+    }
+
+    async fn list_namespaces(
+        &self,
+        _: Request<v1::ListNamespacesRequest>,
+    ) -> Answer<v1::ListNamespacesResponse> {
+        Err(tonic::Status::unimplemented("not served"))
+    }
+
     async fn test_connection(
         &self,
         request: Request<v1::TestConnectionRequest>,
@@ -180,6 +203,7 @@ impl ClusterService for Api {
                             replacement: placement.allocation.as_deref().map(render::allocation),
                             decision_id: decision.id,
                             outcome: decision.outcome,
+                            message: render::text(placement.decision.refusal()),
                         }
                     };
                     Ok(v1::DeleteClusterResponse {

@@ -32,6 +32,8 @@ fn components(workload: &Workload) -> Vec<v1::Component> {
         storage: component.storage.to_string(),
         node_selector: component.rules.node_selector.to_map(),
         tolerations: component.rules.tolerations.iter().map(toleration).collect(),
+        max_surge: component.surge.and_then(|surge| surge.try_into().ok()),
+        per_node: component.is_daemon,
     };
     workload.demand.components().iter().map(component).collect()
 }
@@ -85,6 +87,7 @@ pub(super) fn decision(decision: &Decision, caller: Caller) -> v1::Decision {
         applications: candidate.applications,
         health: v1::HealthStatus::from(candidate.health).into(),
         utilisation: Some(utilisation(candidate.utilisation)),
+        needs_scale_up: false,
     };
     let rejection = |rejection: &Rejection| v1::Rejection {
         cluster: rejection.cluster.to_string(),
@@ -112,6 +115,8 @@ pub(super) fn decision(decision: &Decision, caller: Caller) -> v1::Decision {
         fallback_reason: text(decision.fallback_reason.as_ref()),
         warnings: decision.warnings.clone(),
         create_time: Some(timestamp(decision.time)),
+        action: v1::Action::Place.into(),
+        scale_ups: Vec::new(),
     }
 }
 
@@ -177,6 +182,7 @@ pub(super) fn resources(cluster: &ClusterUsage) -> v1::GetClusterResourcesRespon
         cordoned: entry.node.cordoned,
         taints: entry.node.taints.iter().map(taint).collect(),
         usage: Some(usage(&entry.usage)),
+        node_template: String::new(),
     };
     v1::GetClusterResourcesResponse {
         total: Some(usage(&cluster.total)),
@@ -185,6 +191,7 @@ pub(super) fn resources(cluster: &ClusterUsage) -> v1::GetClusterResourcesRespon
         claimed_storage_bytes: cluster.claimed_storage.0,
         storage_capacity_bytes: cluster.storage_capacity.map(|capacity| capacity.0),
         observe_time: Some(timestamp(cluster.observe_time)),
+        growth: Vec::new(),
     }
 }
 

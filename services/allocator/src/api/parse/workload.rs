@@ -65,6 +65,8 @@ fn component(index: usize, given: v1::Component) -> Result<ComponentSpec, Error>
         requests: given.requests,
         limits: given.limits,
         storage: given.storage,
+        surge: given.max_surge,
+        is_daemon: given.per_node,
         rules: NodeRules {
             node_selector: Labels::parse(given.node_selector)
                 .at(format_args!("components[{index}].node_selector"))?,

@@ -1,0 +1,1 @@
+//! Profiles, and the steps that make a cluster ready.

@@ -1,0 +1,1 @@
+//! Deep checks of a cluster's health, and its readiness to upgrade.

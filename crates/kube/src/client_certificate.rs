@@ -1,0 +1,1 @@
+//! Presents a client certificate of any X.509 version.

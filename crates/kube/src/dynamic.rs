@@ -1,0 +1,1 @@
+//! Reads, applies and deletes objects of any kind.

@@ -1,0 +1,1 @@
+//! Proxies that stand between Berth and an API server.

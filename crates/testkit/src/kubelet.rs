@@ -1,0 +1,1 @@
+//! A stand-in for the kubelets of a control plane's nodes.

@@ -1,0 +1,1 @@
+//! More API servers on one control plane's etcd.

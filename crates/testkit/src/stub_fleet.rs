@@ -1,0 +1,1 @@
+//! A stand-in for a thousand clusters' API servers.

@@ -1,0 +1,1 @@
+//! What the command line prints, and how it ends.

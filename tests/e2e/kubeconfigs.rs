@@ -1,0 +1,1 @@
+//! Kubeconfigs as people have them connect to a real API server.

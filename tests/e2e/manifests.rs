@@ -1,0 +1,1 @@
+//! Demand from manifests.

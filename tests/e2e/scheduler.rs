@@ -1,0 +1,1 @@
+//! Berth's answers, judged by a real kube-scheduler.
