@@ -1,0 +1,157 @@
+//! Sorts a manifest's objects into workloads and claims, so that each thing counts once.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use crate::Object;
+use crate::warnings::{Concern, Warnings};
+
+/// The kinds whose pods are counted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Deployment,
+    StatefulSet,
+    ReplicaSet,
+    ReplicationController,
+    DaemonSet,
+    Job,
+    CronJob,
+    Pod,
+}
+
+impl Kind {
+    fn of(object: &Object) -> Option<Self> {
+        Some(match (object.group(), object.kind.as_str()) {
+            ("apps" | "extensions", "Deployment") => Self::Deployment,
+            ("apps" | "extensions", "ReplicaSet") => Self::ReplicaSet,
+            ("apps" | "extensions", "DaemonSet") => Self::DaemonSet,
+            ("apps", "StatefulSet") => Self::StatefulSet,
+            ("batch", "Job") => Self::Job,
+            ("batch", "CronJob") => Self::CronJob,
+            ("", "ReplicationController") => Self::ReplicationController,
+            ("", "Pod") => Self::Pod,
+            _ => return None,
+        })
+    }
+}
+
+/// What makes demand, in the order given.
+#[derive(Default)]
+pub(crate) struct Catalog<'a> {
+    pub(crate) workloads: Vec<(Kind, &'a Object)>,
+    pub(crate) claims: Vec<&'a Object>,
+}
+
+/// Group, kind, namespace and name.
+type Identity<'a> = (&'a str, &'a str, Option<&'a str>, &'a str);
+
+impl<'a> Catalog<'a> {
+    pub(crate) fn of(objects: &'a [Object], warnings: &mut Warnings<'a>) -> Self {
+        let mut distinct: Vec<&Object> = Vec::new();
+        let mut places = HashMap::<Identity<'_>, usize>::new();
+        for object in objects {
+            let identity =
+                (object.group(), &*object.kind, object.namespace.as_deref(), &*object.name);
+            match places.get(&identity).filter(|_| !object.name.is_empty()) {
+                Some(&place) => {
+                    let is_changed = distinct[place].value != object.value;
+                    let matters = is_changed && Kind::of(object).is_some();
+                    warnings.add_if(matters, Concern::Repeated, object);
+                    distinct[place] = object;
+                }
+                None => {
+                    places.insert(identity, distinct.len());
+                    distinct.push(object);
+                }
+            }
+        }
+
+        let mut catalog = Self::default();
+        for object in distinct {
+            let is_claim = (object.group(), &*object.kind) == ("", "PersistentVolumeClaim");
+            match Kind::of(object) {
+                None if !is_claim => note_other(object, warnings),
+                _ if is_idle_hook(object) => warnings.add(Concern::HelmHook, object),
+                None => catalog.claims.push(object),
+                Some(kind) if is_finished(kind, object) || is_owned(kind, object, &places) => {}
+                Some(kind) => catalog.workloads.push((kind, object)),
+            }
+        }
+        catalog
+    }
+}
+
+/// The kind and name of each of an object's owners.
+pub(crate) fn owners(object: &Object) -> impl Iterator<Item = (&str, &str)> {
+    let owners = object.value["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+    owners.filter_map(|owner| Some((owner["kind"].as_str()?, owner["name"].as_str()?)))
+}
+
+/// Whether a workload in the same text made this object, and so stands for it.
+fn is_owned(kind: Kind, object: &Object, present: &HashMap<Identity<'_>, usize>) -> bool {
+    let namespace = object.namespace.as_deref();
+    let has = |group, kind, name| present.contains_key(&(group, kind, namespace, name));
+    owners(object).any(|(owner, name)| {
+        // A ReplicaSet or a Job that is left out is named after its own owner, with a suffix.
+        let stem = name.rsplit_once('-').map_or("", |(stem, _)| stem);
+        match (kind, owner) {
+            (Kind::ReplicaSet, "Deployment") | (Kind::Pod, "StatefulSet" | "DaemonSet") => {
+                has("apps", owner, name)
+            }
+            (Kind::Job, "CronJob") => has("batch", owner, name),
+            (Kind::Pod, "ReplicationController") => has("", owner, name),
+            (Kind::Pod, "ReplicaSet") => {
+                has("apps", owner, name) || has("apps", "Deployment", stem)
+            }
+            (Kind::Pod, "Job") => has("batch", owner, name) || has("batch", "CronJob", stem),
+            _ => false,
+        }
+    })
+}
+
+fn is_finished(kind: Kind, object: &Object) -> bool {
+    let status = &object.value["status"];
+    let is_final = |condition: &Value| {
+        condition["status"] == "True"
+            && matches!(condition["type"].as_str(), Some("Complete" | "Failed"))
+    };
+    match kind {
+        Kind::Pod => matches!(status["phase"].as_str(), Some("Succeeded" | "Failed")),
+        Kind::Job => status["conditions"].as_array().is_some_and(|all| all.iter().any(is_final)),
+        _ => false,
+    }
+}
+
+/// `helm template` prints a chart's tests and its delete and rollback hooks with the rest.
+fn is_idle_hook(object: &Object) -> bool {
+    let hooks = object.value["metadata"]["annotations"]["helm.sh/hook"].as_str();
+    hooks.is_some_and(|hooks| !hooks.contains("install") && !hooks.contains("upgrade"))
+}
+
+fn note_other<'a>(object: &'a Object, warnings: &mut Warnings<'a>) {
+    let concern = match object.kind.as_str() {
+        "HorizontalPodAutoscaler" | "VerticalPodAutoscaler" | "ScaledObject" => Concern::Autoscaler,
+        "LimitRange" | "ResourceQuota" => Concern::NamespacePolicy,
+        "CustomResourceDefinition" => return,
+        // These install charts, so their pods are described elsewhere.
+        "HelmRelease" | "HelmChart" | "Application" => Concern::UnknownWorkload,
+        _ if describes_pods(&object.value["spec"]) => Concern::UnknownWorkload,
+        _ => return,
+    };
+    warnings.add(concern, object);
+}
+
+fn describes_pods(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(describes_pods),
+        Value::Object(entries) => entries.iter().any(|(key, value)| match key.as_str() {
+            "containers" | "nodeSets" => value.is_array(),
+            "replicas" | "instances" => value.is_number(),
+            "image" => value.is_string(),
+            "resources" if value.get("requests").or(value.get("limits")).is_some() => true,
+            _ => describes_pods(value),
+        }),
+        _ => false,
+    }
+}

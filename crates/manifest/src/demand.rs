@@ -1,0 +1,96 @@
+//! Turns a manifest's workloads and claims into a demand's components.
+
+use std::collections::HashSet;
+
+use berth_core::{Bytes, Component, ComponentName, Demand, Resources};
+
+use crate::catalog::{Catalog, Kind};
+use crate::warnings::Warnings;
+use crate::workload::Workload;
+use crate::{ManifestError, claims, objects, peers};
+
+/// [`Demand`]'s own limit, checked early because every workload is compared with every other.
+const MAX_COMPONENTS: usize = 200;
+/// More claims than this become one component.
+const MAX_SEPARATE_CLAIMS: usize = 10;
+const MAX_NAME_LENGTH: usize = 63;
+
+/// What the objects in `text` ask of a cluster: a component for each workload, in order, and then
+/// for the claims. Whatever affects scheduling and is not modelled adds to `warnings`.
+pub fn demand(text: &str, warnings: &mut Vec<String>) -> Result<Demand, ManifestError> {
+    let objects = objects(text)?;
+    let mut noted = Warnings::default();
+    let catalog = Catalog::of(&objects, &mut noted);
+    if let Some((_, object)) = catalog.workloads.get(MAX_COMPONENTS) {
+        let count = catalog.workloads.len();
+        let problem = format_args!("there are {count} workloads; the limit is {MAX_COMPONENTS}");
+        return Err(object.root().refuse(problem));
+    }
+    let workloads: Vec<_> = (catalog.workloads.iter())
+        .map(|(kind, object)| Workload::read(*kind, object, &mut noted))
+        .collect::<Result<_, _>>()?;
+    let storage = claims::read(&workloads, &catalog.claims, &mut noted)?;
+
+    let mut names = Names::default();
+    let mut components = Vec::new();
+    for (workload, storage) in workloads.iter().zip(storage.of_workloads) {
+        let name = names.take(workload.object.stem(), &workload.object.kind);
+        components.push(Component {
+            storage,
+            rules: workload.pod.rules.clone(),
+            peers: peers::rules(workload, &workloads, &mut noted)?,
+            is_daemon: workload.kind == Kind::DaemonSet,
+            surge: Some(workload.surge),
+            pod_labels: workload.pod_labels.clone(),
+            template: Some(workload.template),
+            ..Component::new(name, workload.replicas, workload.pod.requests.clone())
+        });
+    }
+
+    let mut claims: Vec<_> = storage.claims.iter().map(|(c, size)| (c.stem(), *size)).collect();
+    if claims.len() > MAX_SEPARATE_CLAIMS.min(MAX_COMPONENTS - components.len()) {
+        claims = vec![("claims", claims::sum(claims.iter().map(|(_, size)| *size)))];
+    }
+    components
+        .extend(claims.into_iter().map(|(name, size)| claim(names.take(name, "claim"), size)));
+
+    let demand = Demand::new(components).map_err(ManifestError::whole)?;
+    if workloads.is_empty() {
+        warnings.push("the manifests hold no workload, so no room is held for pods".into());
+    }
+    warnings.extend(noted.lines());
+    Ok(demand)
+}
+
+fn claim(name: ComponentName, storage: Bytes) -> Component {
+    Component { storage, surge: Some(0), ..Component::new(name, 0, Resources::default()) }
+}
+
+/// The component names that are taken.
+#[derive(Default)]
+struct Names(HashSet<String>);
+
+impl Names {
+    /// The object's name as a label value; if that is taken, with its kind, and then a number.
+    fn take(&mut self, name: &str, kind: &str) -> ComponentName {
+        let kind = kind.to_lowercase();
+        let is_edge = |c: char| c.is_ascii_alphanumeric();
+        let name = name.replace(|c| !is_edge(c) && !"._".contains(c), "-");
+        let name = Some(name.trim_matches(|c| !is_edge(c))).filter(|name| !name.is_empty());
+        let mut attempt = 0;
+        loop {
+            let suffix = match attempt {
+                0 => String::new(),
+                1 => format!("-{kind}"),
+                _ => format!("-{kind}-{attempt}"),
+            };
+            let length = MAX_NAME_LENGTH - suffix.len();
+            let stem: String = name.unwrap_or(&kind).chars().take(length).collect();
+            let candidate = format!("{}{suffix}", stem.trim_end_matches(|c| !is_edge(c)));
+            if self.0.insert(candidate.clone()) {
+                return ComponentName::trusted(candidate);
+            }
+            attempt += 1;
+        }
+    }
+}

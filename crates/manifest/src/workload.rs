@@ -1,0 +1,116 @@
+//! Reads what a controller does with its pod template: how many pods, and how it rolls them out.
+
+use berth_core::Labels;
+
+use crate::catalog::Kind;
+use crate::field::{Field, Read};
+use crate::pod::Pod;
+use crate::warnings::{Concern, Warnings};
+use crate::{Object, digest, node_rules};
+
+/// Labels that differ each time that a Job is created.
+const JOB_UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
+
+pub(crate) struct Workload<'a> {
+    pub(crate) kind: Kind,
+    pub(crate) object: &'a Object,
+    pub(crate) pod: Pod<'a>,
+    pub(crate) replicas: u32,
+    pub(crate) surge: u32,
+    /// What tells its pods from the others'.
+    pub(crate) pod_labels: Labels,
+    pub(crate) template: u64,
+    /// Stands in for the hash or the UID that its controller labels its pods with.
+    revision: String,
+}
+
+impl<'a> Workload<'a> {
+    pub(crate) fn read(kind: Kind, object: &'a Object, warnings: &mut Warnings<'a>) -> Read<Self> {
+        let root = object.root();
+        if object.stem().is_empty() {
+            return Err(root.get("metadata.name")?.refuse("is required"));
+        }
+        let spec =
+            root.get(if kind == Kind::CronJob { "spec.jobTemplate.spec" } else { "spec" })?;
+        let template = if kind == Kind::Pod { root.clone() } else { spec.get("template")? };
+        let mut pod = Pod::read(&template, object, warnings)?;
+
+        let replicas = match kind {
+            Kind::Pod => 1,
+            Kind::DaemonSet => {
+                node_rules::tolerate_as_daemon(&mut pod.rules, pod.uses_host_network);
+                0
+            }
+            Kind::Job | Kind::CronJob => {
+                let is_suspended =
+                    root.get("spec.suspend")?.flag()? || spec.get("suspend")?.flag()?;
+                warnings.add_if(is_suspended, Concern::Suspended, object);
+                let parallelism = spec.get("parallelism")?.count()?.unwrap_or(1);
+                let completions = spec.get("completions")?.count()?.unwrap_or(parallelism);
+                if is_suspended { 0 } else { parallelism.min(completions) }
+            }
+            _ => spec.get("replicas")?.count()?.unwrap_or(1),
+        };
+        Ok(Self {
+            kind,
+            object,
+            replicas,
+            surge: if kind == Kind::Deployment { surge(&spec, replicas)? } else { 0 },
+            pod_labels: telling_labels(kind, &spec, &pod.labels)?,
+            template: digest::of_template(template.value),
+            revision: format!("{}/{:?}/{}", object.kind, object.namespace, object.stem()),
+            pod,
+        })
+    }
+
+    /// A label of its pods, those that its controller adds included.
+    pub(crate) fn label(&self, key: &str) -> Option<&str> {
+        self.pod.labels.get(key).or_else(|| match (self.kind, key) {
+            (Kind::Deployment, "pod-template-hash")
+            | (Kind::StatefulSet | Kind::DaemonSet, "controller-revision-hash") => {
+                Some(&self.revision)
+            }
+            (Kind::Job | Kind::CronJob, "job-name" | "batch.kubernetes.io/job-name") => {
+                Some(self.object.stem())
+            }
+            (Kind::Job | Kind::CronJob, _) if JOB_UID_LABELS.contains(&key) => Some(&self.revision),
+            _ => None,
+        })
+    }
+
+    /// An object with no namespace goes wherever it is applied, which may be any.
+    pub(crate) fn may_be_in(&self, namespace: Option<&str>) -> bool {
+        self.object.namespace.as_deref().zip(namespace).is_none_or(|(ours, other)| ours == other)
+    }
+}
+
+fn surge(spec: &Field<'_>, replicas: u32) -> Read<u32> {
+    if spec.get("strategy.type")?.choice(["RollingUpdate", "Recreate"])? == "Recreate" {
+        return Ok(0);
+    }
+    let share = |percent: u32| (u64::from(replicas) * u64::from(percent)).div_ceil(100);
+    let given = spec.get("strategy.rollingUpdate.maxSurge")?;
+    let pods = match given.value.as_str() {
+        Some(text) => {
+            let percent = text.strip_suffix('%').and_then(|number| number.parse().ok());
+            share(percent.ok_or_else(|| given.refuse("must be a number or a percentage"))?)
+        }
+        None => given.count()?.map_or(share(25), u64::from),
+    };
+    // The new ReplicaSet never has more than `replicas` pods.
+    Ok(u32::try_from(pods).map_or(replicas, |pods| pods.min(replicas)))
+}
+
+fn telling_labels(kind: Kind, spec: &Field<'_>, own: &Labels) -> Read<Labels> {
+    let selected = match kind {
+        Kind::Pod | Kind::Job | Kind::CronJob => Labels::default(),
+        Kind::ReplicationController => spec.get("selector")?.labels()?,
+        _ => spec.get("selector.matchLabels")?.labels()?,
+    };
+    if !selected.is_empty() {
+        return Ok(selected);
+    }
+    let mut own = own.to_map();
+    own.retain(|key, _| !JOB_UID_LABELS.contains(&key.as_str()));
+    Ok(Labels::trusted(own))
+}

@@ -1,0 +1,318 @@
+//! Builds JSON values from YAML events, within limits, and remembers the line of each.
+//!
+//! The parser's own messages can quote the text, so only their kind and position are used.
+
+use std::collections::HashMap;
+
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value};
+use serde_saphyr::granit_parser::{self, ErrorKind, Event, Parser, ScalarStyle, ScanError};
+
+use crate::field::{Lines, Step, path_text};
+use crate::{ManifestError, scalar};
+
+const MAX_DEPTH: usize = 100;
+/// Of the whole text, with aliases expanded. 4 MiB of real manifests has about 200,000 values.
+const MAX_VALUES: usize = 1_000_000;
+const MAX_EXPANDED_BYTES: usize = 16 << 20;
+
+/// One document that is not empty.
+pub(crate) struct Document {
+    pub(crate) number: usize,
+    pub(crate) value: Value,
+    pub(crate) lines: Lines,
+}
+
+/// Reads YAML documents, or JSON values one after another.
+pub(crate) fn documents(text: &str) -> Result<Vec<Document>, ManifestError> {
+    let mut builder = Builder::default();
+    let mut rest = text;
+    while let Some((json, after)) = leading_json(rest) {
+        builder.read(&printable(json))?;
+        builder.lines_before += json.matches('\n').count();
+        rest = after;
+    }
+    builder.read(rest)?;
+    Ok(builder.documents)
+}
+
+/// Splits off a JSON object. It is YAML too, but YAML would want a `---` after it.
+fn leading_json(text: &str) -> Option<(&str, &str)> {
+    if !text.trim_start().starts_with('{') {
+        return None;
+    }
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    values.next()?.ok()?;
+    text.split_at_checked(values.byte_offset())
+}
+
+/// Escapes the characters that JSON allows in a string and YAML does not.
+fn printable(json: &str) -> String {
+    let mut text = String::with_capacity(json.len());
+    for character in json.chars() {
+        match character {
+            '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => {
+                text += &format!("\\u{:04x}", u32::from(character));
+            }
+            _ => text.push(character),
+        }
+    }
+    text
+}
+
+/// How much has been built.
+#[derive(Clone, Copy, Default)]
+struct Size {
+    values: usize,
+    bytes: usize,
+}
+
+struct Anchored {
+    value: Value,
+    size: Size,
+    height: usize,
+}
+
+/// What a mapping's next value is for.
+enum Key {
+    Named(String, usize),
+    Merge,
+}
+
+enum Collection {
+    Sequence(Vec<Value>),
+    Mapping(Map<String, Value>, Option<Key>),
+}
+
+/// A collection whose end has not come yet.
+struct Open {
+    collection: Collection,
+    lines: Lines,
+    anchor: usize,
+    size_before: Size,
+    height: usize,
+}
+
+#[derive(Default)]
+struct Builder {
+    documents: Vec<Document>,
+    number: usize,
+    lines_before: usize,
+    open: Vec<Open>,
+    anchors: HashMap<usize, Anchored>,
+    size: Size,
+}
+
+type Built = Result<(), &'static str>;
+
+impl Builder {
+    fn read(&mut self, text: &str) -> Result<(), ManifestError> {
+        // YAML limits a key to 1,024 characters, and JSON does not.
+        let options =
+            granit_parser::options! { emit_comments: false, simple_key_max_lookahead: 16_384 };
+        let mut is_in_document = false;
+        for event in Parser::new_from_str_with_options(text, options) {
+            let (event, span) = event.map_err(|error| {
+                self.number += usize::from(!is_in_document);
+                self.refuse(self.lines_before + error.marker().line(), syntax_problem(&error))
+            })?;
+            match event {
+                Event::DocumentStart(..) => is_in_document = true,
+                Event::DocumentEnd => is_in_document = false,
+                _ => {}
+            }
+            let line = self.lines_before + span.start.line();
+            self.take(event, line).map_err(|problem| self.refuse(line, problem))?;
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, event: Event<'_>, line: usize) -> Built {
+        let size_before = self.size;
+        match event {
+            Event::DocumentStart(..) => {
+                self.number += 1;
+                self.anchors.clear();
+                Ok(())
+            }
+            Event::Scalar(text, style, anchor, tag) => {
+                let awaited = self.awaited_key();
+                let is_key = awaited.is_some();
+                if let Some(key) = awaited.filter(|_| text == "<<" && style == ScalarStyle::Plain) {
+                    *key = Some(Key::Merge);
+                    return Ok(());
+                }
+                self.grow(Size { values: usize::from(!is_key), bytes: text.len() })?;
+                let value = scalar::resolve(&text, style, tag.as_deref())?;
+                self.remember(anchor, &value, size_before, 0)?;
+                self.place(value, Lines::at(line), 0)
+            }
+            Event::Alias(anchor) => {
+                let anchored = self.anchors.get(&anchor).ok_or("is an alias inside its anchor")?;
+                let Anchored { size, height, .. } = *anchored;
+                let value = anchored.value.clone();
+                self.grow(size)?;
+                self.check_depth(height)?;
+                self.place(value, Lines::at(line), height)
+            }
+            Event::SequenceStart(_, anchor, _) => {
+                self.start(Collection::Sequence(Vec::new()), anchor, line)
+            }
+            Event::MappingStart(_, anchor, _) => {
+                self.start(Collection::Mapping(Map::new(), None), anchor, line)
+            }
+            Event::SequenceEnd | Event::MappingEnd => self.end(),
+            _ => Ok(()),
+        }
+    }
+
+    fn awaited_key(&mut self) -> Option<&mut Option<Key>> {
+        match &mut self.open.last_mut()?.collection {
+            Collection::Mapping(_, key @ None) => Some(key),
+            _ => None,
+        }
+    }
+
+    fn start(&mut self, collection: Collection, anchor: usize, line: usize) -> Built {
+        if self.awaited_key().is_some() {
+            return Err("has a key that is not text; is this a template that was not rendered?");
+        }
+        let size_before = self.size;
+        self.grow(Size { values: 1, bytes: 0 })?;
+        self.check_depth(1)?;
+        self.open.push(Open { collection, lines: Lines::at(line), anchor, size_before, height: 1 });
+        Ok(())
+    }
+
+    fn end(&mut self) -> Built {
+        let Some(open) = self.open.pop() else { return Ok(()) };
+        let value = match open.collection {
+            Collection::Sequence(items) => Value::Array(items),
+            Collection::Mapping(entries, _) => Value::Object(entries),
+        };
+        self.remember(open.anchor, &value, open.size_before, open.height)?;
+        self.place(value, open.lines, open.height)
+    }
+
+    fn remember(&mut self, anchor: usize, value: &Value, before: Size, height: usize) -> Built {
+        if anchor != 0 {
+            let values = self.size.values - before.values;
+            let size = Size { values: values.max(1), bytes: self.size.bytes - before.bytes };
+            // The copy counts too, or nested anchors would multiply memory with no alias at all.
+            self.grow(size)?;
+            self.anchors.insert(anchor, Anchored { value: value.clone(), size, height });
+        }
+        Ok(())
+    }
+
+    /// Puts a finished value where it belongs.
+    fn place(&mut self, value: Value, mut lines: Lines, height: usize) -> Built {
+        let Some(parent) = self.open.last_mut() else {
+            if !value.is_null() {
+                self.documents.push(Document { number: self.number, value, lines });
+            }
+            return Ok(());
+        };
+        parent.height = parent.height.max(height + 1);
+        match &mut parent.collection {
+            Collection::Sequence(items) => {
+                parent.lines.items.push(lines);
+                items.push(value);
+            }
+            Collection::Mapping(entries, key) => match key.take() {
+                None => *key = Some(Key::Named(key_text(value)?, lines.line)),
+                Some(Key::Merge) => merge(entries, value)?,
+                Some(Key::Named(name, line)) => {
+                    lines.line = line;
+                    parent.lines.entries.push((name.as_str().into(), lines));
+                    // As with kubectl, the last of a repeated key wins. Helm charts rely on it.
+                    entries.insert(name, value);
+                }
+            },
+        }
+        Ok(())
+    }
+
+    fn grow(&mut self, by: Size) -> Built {
+        self.size.values += by.values;
+        self.size.bytes += by.bytes;
+        if self.size.values > MAX_VALUES || self.size.bytes > MAX_EXPANDED_BYTES {
+            return Err("with aliases expanded, the text is over a million values or 16 MiB");
+        }
+        Ok(())
+    }
+
+    fn check_depth(&self, height: usize) -> Built {
+        if self.open.len() + height > MAX_DEPTH { Err(TOO_DEEP) } else { Ok(()) }
+    }
+
+    fn refuse(&self, line: usize, problem: &str) -> ManifestError {
+        let steps = self.open.iter().map_while(|open| match &open.collection {
+            Collection::Sequence(items) => Some(Step::Index(items.len())),
+            Collection::Mapping(_, Some(Key::Named(name, _))) => Some(Step::Key(name)),
+            Collection::Mapping(..) => None,
+        });
+        ManifestError::at(self.number, line, &path_text(safe_steps(steps)), problem)
+    }
+}
+
+const TOO_DEEP: &str = "is nested more than 100 levels deep";
+
+/// The part of a path that may be shown. In broken YAML a Secret's content can pass for a key, so
+/// outside `spec` only Kubernetes' own field names are.
+fn safe_steps<'a>(mut steps: impl Iterator<Item = Step<'a>>) -> Vec<Step<'a>> {
+    const SHOWN: usize = 12;
+    let mut safe = Vec::new();
+    while let Some(step) = steps.next().filter(|_| safe.len() < SHOWN) {
+        match step {
+            Step::Index(_) | Step::Key("items") => safe.push(step),
+            Step::Key("spec") => {
+                safe.extend([step].into_iter().chain(steps).take(SHOWN));
+                break;
+            }
+            Step::Key("metadata" | "data" | "stringData" | "status") => {
+                safe.push(step);
+                break;
+            }
+            Step::Key(_) => break,
+        }
+    }
+    safe
+}
+
+fn key_text(key: Value) -> Result<String, &'static str> {
+    match key {
+        Value::String(text) => Ok(text),
+        Value::Bool(_) | Value::Number(_) => Ok(key.to_string()),
+        _ => Err("has a key that is not text"),
+    }
+}
+
+/// kubectl lets `<<` overwrite the keys before it, and the first of several sources win.
+fn merge(entries: &mut Map<String, Value>, sources: Value) -> Built {
+    let sources = if let Value::Array(sources) = sources { sources } else { vec![sources] };
+    for source in sources.into_iter().rev() {
+        let Value::Object(source) = source else { return Err("<< takes only mappings") };
+        entries.extend(source);
+    }
+    Ok(())
+}
+
+fn syntax_problem(error: &ScanError) -> &'static str {
+    match error.kind() {
+        ErrorKind::RecursionLimitExceeded => TOO_DEEP,
+        ErrorKind::UnknownAnchor => "has an alias with no anchor; quote a value that starts with *",
+        ErrorKind::TabNotAllowed
+        | ErrorKind::TabInBlockIndentation
+        | ErrorKind::TabInIndentation
+        | ErrorKind::TabInPlainScalar
+        | ErrorKind::TabAtBlockScalarStart => "has a tab where YAML needs spaces",
+        ErrorKind::UnclosedQuotedScalar | ErrorKind::DocumentIndicatorInQuotedScalar => {
+            "has a quote that is not closed"
+        }
+        ErrorKind::UnclosedFlowCollection { .. }
+        | ErrorKind::MismatchedFlowCollectionEnd { .. }
+        | ErrorKind::MisplacedFlowCollectionEnd => "has a bracket with no partner",
+        _ => "is not valid YAML or JSON: check the indentation and the quoting",
+    }
+}
