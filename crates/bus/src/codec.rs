@@ -23,13 +23,18 @@ pub trait Entry: Clone + Send {
 impl Entry for ProbeRequest {
     fn encode(&self) -> Vec<u8> {
         let cluster_ids = self.clusters.iter().map(ToString::to_string).collect();
-        wire::ProbeRequest { cluster_ids, ask: Some(write_ask(self.ask)) }.encode_to_vec()
+        let (ask, takes_heartbeat) = (Some(write_ask(self.ask)), self.takes_heartbeat);
+        wire::ProbeRequest { cluster_ids, ask, takes_heartbeat }.encode_to_vec()
     }
 
     fn decode(bytes: &[u8]) -> Option<Self> {
         let request = wire::ProbeRequest::decode(bytes).ok()?;
         let clusters = read_all(request.cluster_ids, |id| id.parse().ok())?;
-        Some(Self { clusters, ask: read_ask(request.ask?) })
+        Some(Self {
+            clusters,
+            ask: read_ask(request.ask?),
+            takes_heartbeat: request.takes_heartbeat,
+        })
     }
 }
 
@@ -114,7 +119,7 @@ fn write_node(node: &Node) -> wire::Node {
     };
     wire::Node {
         name: node.name.to_string(),
-        labels: node.labels.to_map(),
+        labels: node.labels.packed().into(),
         taints: node.taints.iter().cloned().map(write_taint).collect(),
         ready: node.ready,
         cordoned: node.cordoned,
@@ -129,7 +134,7 @@ fn read_node(node: wire::Node) -> Option<Node> {
     };
     Some(Node {
         name: NodeName::trusted(node.name),
-        labels: Labels::trusted(node.labels),
+        labels: Labels::from_packed(&node.labels),
         taints: read_all(node.taints, read_taint)?,
         ready: node.ready,
         cordoned: node.cordoned,
@@ -160,11 +165,13 @@ fn write_group(group: &PodGroup) -> wire::PodGroup {
     };
     wire::PodGroup {
         namespace: group.namespace.to_string(),
-        labels: group.labels.to_map(),
+        labels: group.labels.packed().into(),
         requests: Some((&group.requests).into()),
-        node_selector: group.rules.node_selector.to_map(),
+        node_selector: group.rules.node_selector.packed().into(),
         tolerations: group.rules.tolerations.iter().cloned().map(write_toleration).collect(),
         affinity: group.rules.affinity.iter().cloned().map(write_term).collect(),
+        controller: group.controller.to_string(),
+        is_daemon: group.is_daemon,
         pods: group.pods.iter().map(write_pod).collect(),
     }
 }
@@ -192,13 +199,15 @@ fn read_group(group: wire::PodGroup) -> Option<PodGroup> {
     };
     Some(PodGroup {
         namespace: Namespace::trusted(group.namespace),
-        labels: Labels::trusted(group.labels),
+        labels: Labels::from_packed(&group.labels),
         requests: group.requests?.into(),
         rules: NodeRules {
-            node_selector: Labels::trusted(group.node_selector),
+            node_selector: Labels::from_packed(&group.node_selector),
             tolerations: read_all(group.tolerations, read_toleration)?,
             affinity: read_all(group.affinity, read_term)?,
         },
+        controller: group.controller.into(),
+        is_daemon: group.is_daemon,
         pods: read_all(group.pods, read_pod)?,
     })
 }

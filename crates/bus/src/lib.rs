@@ -21,6 +21,8 @@ pub struct ProbeRequest {
     pub clusters: Vec<ClusterId>,
     /// To be echoed in their reports.
     pub ask: Ask,
+    /// Whether a heartbeat will do where nothing has changed.
+    pub takes_heartbeat: bool,
 }
 
 /// Why Redis could not be used. It never holds the URL, which may have a password.

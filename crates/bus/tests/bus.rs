@@ -17,7 +17,7 @@ fn cluster() -> ClusterId {
 }
 
 fn request(serial: u64) -> ProbeRequest {
-    ProbeRequest { clusters: vec![cluster()], ask: Ask { epoch: 3, serial } }
+    ProbeRequest { clusters: vec![cluster()], ask: Ask { epoch: 3, serial }, takes_heartbeat: true }
 }
 
 fn report(sighting: Sighting) -> Report {
@@ -75,6 +75,8 @@ fn observation(node: usize) -> Sighting {
             labels,
             requests: size,
             rules,
+            controller: "web".into(),
+            is_daemon: true,
             pods: pods.into(),
         }],
     }))

@@ -7,8 +7,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AllocationId, ApplicationName, ClusterName, DecisionId, Demand, Invalid, Namespace, NodeName,
-    PodGroup, PoolName, Region, RequestId, Selector, SpreadGroup, Strategy, TenantName, Timestamp,
+    AllocationId, ApplicationName, Cluster, ClusterName, DecisionId, Demand, Invalid, Namespace,
+    NodeName, PodGroup, PoolName, Region, RequestId, Resources, Rollout, Selector, SpreadGroup,
+    Strategy, TenantName, Timestamp,
 };
 
 /// On a pod, names the allocation that it belongs to.
@@ -128,6 +129,12 @@ pub struct Workload {
     pub pods: Option<PodScope>,
     /// How long to hold the room.
     pub hold_ttl: HoldTtl,
+    /// Added to every pod, in place of the cluster's overhead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_overhead: Option<Resources>,
+    /// Whether the demand was read from running pods, and so includes their sidecars.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_observed: bool,
 }
 
 impl Workload {
@@ -146,7 +153,15 @@ impl Workload {
             spread_group: None,
             pods: None,
             hold_ttl: HoldTtl::default(),
+            pod_overhead: None,
+            is_observed: false,
         }
+    }
+
+    /// What is added to each of its pods on `cluster`.
+    pub(crate) fn overhead_on<'a>(&'a self, cluster: &'a Cluster) -> Option<&'a Resources> {
+        let declared = self.pod_overhead.as_ref().or(cluster.settings.pod_overhead.as_ref());
+        declared.filter(|overhead| !self.is_observed && **overhead != Resources::default())
     }
 }
 
@@ -165,6 +180,9 @@ pub struct Hold {
     /// cluster's own clock. Pods up to that age may be a predecessor's, and about to go.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prior_pods: Option<Timestamp>,
+    /// Set by a resize or a resume, when those pods are the allocation's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Box<Rollout>>,
 }
 
 /// A request id, with a digest of the request that carried it.
@@ -190,6 +208,12 @@ pub struct Allocation {
     pub state: AllocationState,
     /// What was asked for.
     pub workload: Arc<Workload>,
+    /// What is added to each of its pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overhead: Option<Resources>,
+    /// See [`Self::demand`]; `None` where that is the workload's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub laid: Option<Demand>,
     /// The room that is held, if any still is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<Hold>,
@@ -220,6 +244,17 @@ pub struct Allocation {
 }
 
 impl Allocation {
+    /// What it takes on its cluster: with the overhead, and with a count of each daemon's replicas.
+    pub fn demand(&self) -> &Demand {
+        self.laid.as_ref().unwrap_or(&self.workload.demand)
+    }
+
+    /// Records that `demand`, which has the overhead, lies on `spots`.
+    pub(crate) fn lay(&mut self, demand: &Demand, spots: &[Spots]) {
+        let laid = demand.with_daemons_on(spots);
+        self.laid = (*laid != self.workload.demand).then(|| laid.into_owned());
+    }
+
     /// Since when nothing has been left of it: `None` while it is live or has pods.
     pub fn idle_since(&self) -> Option<Timestamp> {
         self.end_time.filter(|_| self.observed_replicas == 0)

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bytes, ClusterId, ClusterName, Invalid, Labels, Provider, Region, Selector, Timestamp,
+    Bytes, ClusterId, ClusterName, Invalid, Labels, NodeTemplate, Provider, Region, Resources,
+    Selector, Timestamp,
 };
 
 /// What the operator wants of a cluster. Probes never change it.
@@ -80,6 +81,10 @@ pub struct ClusterSettings {
     pub state: ClusterState,
     /// Persistent storage that allocations may claim in all, if known.
     pub storage_capacity: Option<Bytes>,
+    /// Added to every pod that is placed there, for injected sidecars.
+    pub pod_overhead: Option<Resources>,
+    /// The nodes that its autoscaler can add.
+    pub node_templates: Vec<NodeTemplate>,
 }
 
 /// Changes to [`ClusterSettings`]. `None` leaves a field as it is.
@@ -94,6 +99,8 @@ pub struct ClusterPatch {
     pub is_default: Option<bool>,
     pub state: Option<ClusterState>,
     pub storage_capacity: Option<Option<Bytes>>,
+    pub pod_overhead: Option<Option<Resources>>,
+    pub node_templates: Option<Vec<NodeTemplate>>,
 }
 
 impl ClusterPatch {
@@ -108,6 +115,8 @@ impl ClusterPatch {
             is_default: self.is_default.unwrap_or(old.is_default),
             state: self.state.unwrap_or(old.state),
             storage_capacity: self.storage_capacity.unwrap_or(old.storage_capacity),
+            pod_overhead: self.pod_overhead.unwrap_or(old.pod_overhead),
+            node_templates: self.node_templates.unwrap_or(old.node_templates),
         }
     }
 }

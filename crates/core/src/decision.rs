@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::placement::Fit;
 use crate::{
-    AllocationId, ClusterName, DecisionId, Error, HealthStatus, PoolName, Reason, Strategy,
-    Timestamp, Utilisation, Weight, Workload,
+    AllocationId, ClusterName, DecisionId, Demand, Error, HealthStatus, PoolName, Reason,
+    Resources, Strategy, TemplateName, Timestamp, Utilisation, Weight, Workload, listed,
 };
 
 /// Why a cluster was passed over. Those that came closest to being chosen sort first.
@@ -33,7 +34,7 @@ pub enum RejectionReason {
     SpreadGroup,
     /// It does not match the cluster selector.
     SelectorMismatch,
-    /// The request excludes it, or the workload has failed there.
+    /// The request excludes it, the workload has failed there, or the workload is leaving it.
     Excluded,
     /// It is outside the pool.
     NotInPool,
@@ -89,6 +90,30 @@ pub struct Candidate {
     pub health: HealthStatus,
     /// How full it was.
     pub utilisation: Utilisation,
+    /// Whether it must add nodes first.
+    pub needs_scale_up: bool,
+}
+
+/// Nodes of one kind that a placement needs, and that do not exist yet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ScaleUp {
+    /// Their kind.
+    pub template: TemplateName,
+    /// How many.
+    pub nodes: u32,
+}
+
+/// What a decision is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Choosing a cluster.
+    Place,
+    /// Recording an application that already runs.
+    Adopt,
+    /// Changing an allocation's demand.
+    Resize,
+    /// Holding a paused allocation's room again.
+    Resume,
 }
 
 /// How a decision came out.
@@ -110,8 +135,14 @@ pub struct Decision {
     pub id: Option<DecisionId>,
     /// When it was made.
     pub time: Timestamp,
+    /// What it is about.
+    pub action: Action,
     /// What was asked for.
     pub workload: Arc<Workload>,
+    /// In a dry run, what an allocation would have as [`crate::Allocation::laid`].
+    pub laid: Option<Demand>,
+    /// In a dry run, what an allocation would have as [`crate::Allocation::overhead`].
+    pub overhead: Option<Resources>,
     /// The pool used; `None` is the whole fleet.
     pub pool: Option<PoolName>,
     /// The strategy used.
@@ -130,9 +161,56 @@ pub struct Decision {
     pub other_rejections: BTreeMap<RejectionReason, u32>,
     /// What the caller should know.
     pub warnings: Vec<String>,
+    /// What the chosen cluster's autoscaler must add.
+    pub scale_ups: Vec<ScaleUp>,
 }
 
 impl Decision {
+    /// A refusal with no grounds yet.
+    pub(crate) fn new(
+        action: Action,
+        workload: Arc<Workload>,
+        pool: Option<PoolName>,
+        time: Timestamp,
+    ) -> Self {
+        Self {
+            id: None,
+            time,
+            action,
+            strategy: workload.strategy.unwrap_or_default(),
+            workload,
+            laid: None,
+            overhead: None,
+            pool,
+            outcome: Outcome::Refused,
+            allocation: None,
+            fallback_reason: None,
+            candidates: Vec::new(),
+            rejections: Vec::new(),
+            other_rejections: BTreeMap::new(),
+            warnings: Vec::new(),
+            scale_ups: Vec::new(),
+        }
+    }
+
+    /// Tells the caller what the fit depends on.
+    pub(crate) fn report(&mut self, fit: &Fit) {
+        if let Some(order) = &fit.order {
+            self.warnings.push(format!(
+                "create the pods in this order, since in the order given one would not fit: {}",
+                listed(order),
+            ));
+        }
+        if !fit.scale_ups.is_empty() {
+            let kinds = fit.scale_ups.iter().map(|up| format!("{} of {}", up.nodes, up.template));
+            self.warnings.push(format!(
+                "a scale-up is expected, and some pods will be Pending until these nodes come: {}",
+                listed(kinds),
+            ));
+            self.scale_ups.clone_from(&fit.scale_ups);
+        }
+    }
+
     /// The cluster that was chosen.
     pub fn cluster(&self) -> Option<&ClusterName> {
         self.candidates.first().map(|candidate| &candidate.cluster)
@@ -159,8 +237,16 @@ impl Decision {
         if reasons.is_empty() {
             reasons.push_str("no cluster is registered");
         }
-        let pool = self.pool.as_ref().map(|pool| format!(" in pool {pool}")).unwrap_or_default();
+        let pool = self
+            .pool
+            .as_ref()
+            .filter(|_| self.action == Action::Place)
+            .map(|pool| format!(" in pool {pool}"))
+            .unwrap_or_default();
         let id = self.id.map(|id| format!(" (decision {id})")).unwrap_or_default();
-        Some(Error::new(reason, format!("{verdict}{pool}: {reasons}{id}")))
+        Some(Error {
+            decision: self.id,
+            ..Error::new(reason, format!("{verdict}{pool}: {reasons}{id}"))
+        })
     }
 }

@@ -1,13 +1,14 @@
 //! What an application needs: its components, with defaults and corrections applied.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use crate::resources::Resource;
 use crate::{
-    AtField, Bytes, ComponentName, Error, Invalid, Labels, Millicores, NodeRules, PeerRules,
-    Quantity, ResourceName, Resources, check_count, quote,
+    AtField, Bytes, COMPONENT_LABEL, ComponentName, Error, Invalid, Labels, Millicores, NodeRules,
+    PeerRules, PodGroup, Quantity, ResourceName, Resources, Spots, check_count, quote,
 };
 
 const MAX_COMPONENTS: usize = 200;
@@ -122,6 +123,16 @@ impl Component {
             template: None,
         }
     }
+
+    pub(crate) fn has_pods(&self) -> bool {
+        self.replicas > 0 || self.is_daemon
+    }
+
+    /// A quarter is a Deployment's default. The other kinds run as StatefulSets, which have none.
+    pub(crate) fn surge(&self) -> u32 {
+        let usual = if self.kind == ComponentKind::App { self.replicas.div_ceil(4) } else { 0 };
+        self.surge.unwrap_or(usual).min(self.replicas)
+    }
 }
 
 /// All the components of one application, in the order given.
@@ -176,6 +187,65 @@ impl Demand {
             total += &component.requests.times(component.replicas);
         }
         total
+    }
+
+    /// With `overhead` added to each pod.
+    pub(crate) fn with_overhead(&self, overhead: Option<&Resources>) -> Cow<'_, Self> {
+        let Some(overhead) = overhead else { return Cow::Borrowed(self) };
+        Cow::Owned(self.changed(|_, component| component.requests += overhead))
+    }
+
+    /// With as many replicas of each daemon as `spots` has.
+    pub(crate) fn with_daemons_on(&self, spots: &[Spots]) -> Cow<'_, Self> {
+        if !self.0.iter().any(|component| component.is_daemon) {
+            return Cow::Borrowed(self);
+        }
+        Cow::Owned(self.changed(|index, component| {
+            if component.is_daemon {
+                component.replicas = spots.get(index).map_or(0, |spots| spots.values().sum());
+            }
+        }))
+    }
+
+    pub(crate) fn with_daemons_uncounted(&self) -> Self {
+        self.with_daemons_on(&[]).into_owned()
+    }
+
+    fn changed(&self, change: impl Fn(usize, &mut Component)) -> Self {
+        let mut demand = self.clone();
+        demand.0.iter_mut().enumerate().for_each(|(index, component)| change(index, component));
+        demand
+    }
+
+    /// The components that a pod's labels name: by the hint, else by their own pod labels.
+    fn named_by(&self, group: &PodGroup) -> Vec<usize> {
+        let hint = group.labels.get(COMPONENT_LABEL);
+        if let Some(hinted) = self.0.iter().position(|c| Some(c.name.as_str()) == hint) {
+            return vec![hinted];
+        }
+        let is_named = |index: &usize| {
+            let Component { pod_labels, .. } = &self.0[*index];
+            !pod_labels.is_empty() && pod_labels.are_among(&group.labels)
+        };
+        (0..self.0.len()).filter(is_named).collect()
+    }
+
+    pub(crate) fn recognises(&self, group: &PodGroup) -> bool {
+        !self.named_by(group).is_empty()
+    }
+
+    /// The components that a pod is likeliest a replica of, and how far from theirs its size is:
+    /// the nearest of those that its labels name, or else of all.
+    pub(crate) fn nearest(&self, group: &PodGroup) -> (Vec<usize>, u64) {
+        let mut nearest = self.named_by(group);
+        if nearest.is_empty() {
+            nearest.extend(0..self.0.len());
+        }
+        nearest.retain(|index| self.0[*index].has_pods());
+        let distance = |index: &usize| self.0[*index].requests.distance(&group.requests);
+        let least = nearest.iter().map(distance).min().unwrap_or(u64::MAX);
+        nearest.retain(|index| distance(index) == least);
+        (nearest, least)
     }
 
     /// Persistent storage, in all.

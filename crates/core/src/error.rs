@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::{AllocationId, ClusterName};
+use crate::{AllocationId, ClusterName, DecisionId};
 
 /// A stable name for a refusal, which callers may match on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
@@ -26,6 +26,12 @@ pub enum Reason {
     ClusterAlreadyRegistered,
     /// The tenant's application already has a live allocation.
     ApplicationTaken,
+    /// The pods to adopt all belong to live allocations.
+    PodsTaken,
+    /// There are no pods to adopt.
+    NoPods,
+    /// A watch cannot go on from so long ago.
+    ResumeTokenExpired,
     /// The resource changed since the caller read it.
     EtagMismatch,
     /// The pool takes no placements.
@@ -64,12 +70,14 @@ pub struct Error {
     pub message: String,
     /// The request's field at fault, where one is.
     pub field: Option<String>,
+    /// The recorded decision that explains it in full, where one does.
+    pub decision: Option<DecisionId>,
 }
 
 impl Error {
     /// A refusal that no single field caused.
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), field: None }
+        Self { reason, message: message.into(), field: None, decision: None }
     }
 
     /// A malformed field.
@@ -91,7 +99,7 @@ impl Error {
     #[must_use]
     pub fn at(self, field: impl Display) -> Self {
         let message = format!("{field}: {}", self.message);
-        Self { reason: self.reason, message, field: Some(field.to_string()) }
+        Self { message, field: Some(field.to_string()), ..self }
     }
 }
 

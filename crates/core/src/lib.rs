@@ -16,6 +16,7 @@ mod labels;
 pub mod ledger;
 mod name;
 mod node_rules;
+mod node_template;
 mod observation;
 mod peer_rules;
 mod placement;
@@ -24,7 +25,9 @@ mod pool;
 mod quantity;
 mod report;
 mod resources;
+mod rollout;
 mod room;
+mod roster;
 mod selector;
 mod site;
 mod time;
@@ -34,7 +37,7 @@ pub use allocation::{
     RequestKey, Spots, Workload,
 };
 pub use cluster::{Bootstrap, Cluster, ClusterPatch, ClusterSettings, ClusterState, Weight};
-pub use decision::{Candidate, Decision, Outcome, Rejection, RejectionReason};
+pub use decision::{Action, Candidate, Decision, Outcome, Rejection, RejectionReason, ScaleUp};
 pub use demand::{Component, ComponentKind, ComponentSpec, Demand};
 pub use error::{AtField, Error, Invalid, Reason, check_count, free_text, listed, quote};
 pub use health::{Health, HealthRecord, HealthStatus, HealthTracker, NodeCount};
@@ -42,9 +45,10 @@ pub use id::{AllocationId, ClusterId, DecisionId};
 pub use labels::Labels;
 pub use name::{
     ApplicationName, ClusterName, ComponentName, Namespace, NodeName, PoolName, Provider, Region,
-    RequestId, ResourceName, SpreadGroup, TenantName,
+    RequestId, ResourceName, SpreadGroup, TemplateName, TenantName,
 };
 pub use node_rules::{NodeRules, NodeTerm, Taint, TaintEffect, Toleration};
+pub use node_template::NodeTemplate;
 pub use observation::{Node, Observation, Pod, PodGroup};
 pub use peer_rules::{Avoidance, PeerRules, Spread};
 pub use placement::{Rotation, Thresholds};
@@ -53,5 +57,6 @@ pub use pool::{Fraction, Pool, PoolPatch, PoolSettings, Strategy};
 pub use quantity::{Quantity, QuantityError};
 pub use report::{Ask, Report, Sighting, Stamp};
 pub use resources::{Bytes, Millicores, Resources, Utilisation};
+pub use rollout::Rollout;
 pub use selector::{Operator, Requirement, Selector};
 pub use time::Timestamp;

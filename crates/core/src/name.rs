@@ -1,5 +1,6 @@
 //! Names, each checked once against the rule for its kind.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -50,6 +51,8 @@ names! {
     ClusterName: dns_label;
     /// A pool's name.
     PoolName: dns_label;
+    /// A kind of node that a cluster can add.
+    TemplateName: dns_label;
     /// A Kubernetes namespace.
     Namespace: dns_label;
     /// A node's name within its cluster.
@@ -70,6 +73,17 @@ names! {
     RequestId: one_line;
     /// A resource that a container can request.
     ResourceName: resource_name;
+}
+
+impl ComponentName {
+    /// A name like `wanted` that is not among the `taken`, to which it is added.
+    pub(crate) fn unique(wanted: &str, taken: &mut BTreeSet<String>) -> Self {
+        let stem = wanted[..wanted.floor_char_boundary(56)].trim_end_matches(['-', '.']);
+        let stem = if stem.parse::<Self>().is_ok() { stem } else { "pods" };
+        let numbered = (2..).map(|number| format!("{stem}-{number}"));
+        let mut names = [stem.to_owned()].into_iter().chain(numbered);
+        Self::trusted(names.find(|name| taken.insert(name.clone())).unwrap_or_default())
+    }
 }
 
 fn is_word(text: &str, letter: fn(&u8) -> bool, inner: &[u8]) -> bool {

@@ -1,5 +1,8 @@
 //! Which nodes a pod may run on: taints, node selectors and required node affinity.
 
+use std::fmt;
+use std::str::FromStr;
+
 use serde::{Deserialize, Serialize};
 
 use crate::name::{label_key, label_value};
@@ -28,7 +31,7 @@ pub enum TaintEffect {
 }
 
 /// A mark on a node that repels pods.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Taint {
     /// Its key.
     pub key: String,
@@ -36,6 +39,33 @@ pub struct Taint {
     pub value: String,
     /// What it does.
     pub effect: TaintEffect,
+}
+
+impl FromStr for Taint {
+    type Err = Invalid;
+
+    /// Reads a taint as `kubectl taint` takes it.
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let parts =
+            text.rsplit_once(':').and_then(|(rest, effect)| Some((rest, effect.parse().ok()?)));
+        let (rest, effect) = parts.ok_or_else(|| {
+            Invalid(format!(
+                "{} is not key=value:effect, with NoSchedule, PreferNoSchedule or NoExecute",
+                quote(text)
+            ))
+        })?;
+        let (key, value) = rest.split_once('=').unwrap_or((rest, ""));
+        label_key(key)?;
+        label_value(value)?;
+        Ok(Self { key: key.into(), value: value.into(), effect })
+    }
+}
+
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self { key, value, .. }, effect) = (self, <&str>::from(self.effect));
+        write!(f, "{key}{}{value}:{effect}", if value.is_empty() { "" } else { "=" })
+    }
 }
 
 /// A pod's leave to ignore some taints.
@@ -137,15 +167,34 @@ impl NodeRules {
         if node.cordoned {
             return Some(Obstacle::Cordoned);
         }
-        let is_selected = self.node_selector.iter().all(|(k, v)| node.labels.get(k) == Some(v))
-            && (self.affinity.is_empty() || self.affinity.iter().any(|term| term.matches(node)));
-        if !is_selected {
+        if !self.selects(node) {
             return Some(Obstacle::Selector);
         }
-        let repels = |taint: &&Taint| {
+        self.repellent(node).map(|taint| Obstacle::Taint(&taint.key))
+    }
+
+    pub(crate) fn selects(&self, node: &Node) -> bool {
+        self.node_selector.are_among(&node.labels)
+            && (self.affinity.is_empty() || self.affinity.iter().any(|term| term.matches(node)))
+    }
+
+    /// A taint that keeps the pod off the node.
+    pub(crate) fn repellent<'a>(&self, node: &'a Node) -> Option<&'a Taint> {
+        node.taints.iter().find(|taint| {
             taint.effect != TaintEffect::PreferNoSchedule
                 && !self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
-        };
-        node.taints.iter().find(repels).map(|taint| Obstacle::Taint(&taint.key))
+        })
+    }
+
+    /// Whether it surely selects every node that `other` does.
+    pub(crate) fn is_as_wide_as(&self, other: &Self) -> bool {
+        self.node_selector.are_among(&other.node_selector)
+            && (self.affinity.is_empty() || self.affinity == other.affinity)
+    }
+
+    /// Without the affinity by which a DaemonSet's controller ties each pod to its node.
+    #[must_use]
+    pub fn unpinned(&self) -> Self {
+        Self { affinity: Vec::new(), ..self.clone() }
     }
 }

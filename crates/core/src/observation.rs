@@ -1,5 +1,7 @@
 //! What a prober saw in a cluster: as much of its nodes and pods as placement needs.
 
+use std::sync::Arc;
+
 use crate::{
     Labels, Namespace, NodeCount, NodeName, NodeRules, PodScope, Resources, Taint, Timestamp,
 };
@@ -80,8 +82,12 @@ pub struct PodGroup {
     pub labels: Labels,
     /// What each takes, its pod slot included.
     pub requests: Resources,
-    /// Where they may run. Kept only for pods that have no node yet.
+    /// Where they may run.
     pub rules: NodeRules,
+    /// The name of their Deployment or other controller; empty if they have none.
+    pub controller: Arc<str>,
+    /// Whether that is a DaemonSet.
+    pub is_daemon: bool,
     /// The pods.
     pub pods: Vec<Pod>,
 }

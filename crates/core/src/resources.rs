@@ -9,7 +9,9 @@ use std::ops::{AddAssign, SubAssign};
 use serde::{Deserialize, Serialize};
 
 use crate::quantity::{BINARY_SUFFIXES, DECIMAL_SUFFIXES};
-use crate::{Quantity, ResourceName};
+use crate::{Invalid, Quantity, ResourceName, check_count};
+
+const MAX_RESOURCES: usize = 64;
 
 /// Thousandths of a core. It displays as a quantity.
 #[derive(
@@ -145,6 +147,18 @@ impl Resources {
         Self { cpu, memory, pods, extended: BTreeMap::new() }
     }
 
+    /// Reads quantities by resource, as a container's requests give them.
+    pub fn parse(given: &BTreeMap<String, String>) -> Result<Self, Invalid> {
+        check_count(given.len(), MAX_RESOURCES)?;
+        let mut resources = Self::default();
+        for (name, text) in given {
+            let name: ResourceName = name.parse()?;
+            resources
+                .set(&name, text.parse().map_err(|error| Invalid(format!("{name}: {error}")))?);
+        }
+        Ok(resources)
+    }
+
     /// Sets the resource that Kubernetes calls `name`.
     pub fn set(&mut self, name: &ResourceName, quantity: Quantity) {
         let resource = Resource::named(name);
@@ -209,7 +223,46 @@ impl Resources {
     /// The first resource of which `need` wants more than this has. Like kube-scheduler, it
     /// ignores a deficit in a resource that is not asked for.
     pub(crate) fn lacks<'a>(&self, need: &'a Self) -> Option<Resource<'a>> {
-        need.amounts().find(|(resource, amount)| *amount > self.get(*resource)).map(|(r, _)| r)
+        let is_short = |needed: i64, has: i64| needed != 0 && needed > has;
+        if is_short(need.cpu.0, self.cpu.0) {
+            Some(Resource::Cpu)
+        } else if is_short(need.memory.0, self.memory.0) {
+            Some(Resource::Memory)
+        } else if is_short(need.pods, self.pods) {
+            Some(Resource::Pods)
+        } else if need.extended.is_empty() {
+            None
+        } else {
+            let mut extended =
+                need.extended().map(|(name, units)| (Resource::Extended(name), units));
+            extended.find(|(resource, units)| *units > self.get(*resource)).map(|(short, _)| short)
+        }
+    }
+
+    pub(crate) fn covers(&self, need: &Self) -> bool {
+        self.lacks(need).is_none()
+    }
+
+    pub(crate) fn less(&self, other: &Self) -> Self {
+        let mut difference = self.clone();
+        difference -= other;
+        difference
+    }
+
+    pub(crate) fn at_least_zero(&self) -> Self {
+        let mut raised = Self::default();
+        raised.raise_to(self);
+        raised
+    }
+
+    /// How unlike two sizes are, in thousandths: relative, so that no resource drowns the others.
+    pub(crate) fn distance(&self, other: &Self) -> u64 {
+        let mut larger = self.clone();
+        larger.raise_to(other);
+        let gap = |(resource, larger): (Resource<'_>, i64)| {
+            self.get(resource).abs_diff(other.get(resource)) as f64 / larger as f64
+        };
+        (larger.amounts().map(gap).sum::<f64>() * 1000.0).ceil() as u64
     }
 
     /// Each amount, `count` times over.

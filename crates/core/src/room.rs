@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::{AllocationId, Demand, NodeCount, Observation, Resources, Spots, Utilisation};
+use crate::roster::Roster;
+use crate::{
+    AllocationId, Component, NodeCount, NodeName, Observation, Resources, Spots, Utilisation,
+};
 
 /// Room held in one place for one allocation.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,10 +16,13 @@ pub(crate) struct Held {
     pub(crate) amount: Resources,
 }
 
-/// The vectors run parallel to the observation's nodes.
+/// What an allocation's outgoing pods will leave to its new ones, by node.
+pub(crate) type Bequests = BTreeMap<NodeName, Resources>;
+
+/// The vectors run parallel to the roster.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Room {
-    pub(crate) observation: Arc<Observation>,
+    pub(crate) roster: Arc<Roster>,
     /// Allocatable, less pods.
     pub(crate) unrequested: Vec<Resources>,
     /// Allocatable, less pods and holds.
@@ -28,48 +34,69 @@ pub(crate) struct Room {
     pub(crate) total_allocatable: Resources,
     /// Of the usable nodes, less every hold: one that has lost its node is still a promise.
     pub(crate) total_free: Resources,
+    /// Of the two totals. Every decision reads it for every cluster.
+    pub(crate) utilisation: Utilisation,
+}
+
+/// The room that the replicas in `spots` need, beyond what is left to them.
+pub(crate) fn needed(
+    roster: &Roster,
+    components: &[Component],
+    spots: &[Spots],
+    mut bequests: Bequests,
+) -> Vec<Held> {
+    let mut hold = Vec::with_capacity(spots.iter().map(Spots::len).sum());
+    for (component, spots) in components.iter().zip(spots) {
+        for (name, count) in spots {
+            let mut amount = component.requests.times(*count);
+            if let Some(left) = bequests.get_mut(name) {
+                (amount, *left) =
+                    (amount.less(left).at_least_zero(), left.less(&amount).at_least_zero());
+            }
+            hold.push(Held { node: roster.find(name), amount });
+        }
+    }
+    hold
 }
 
 impl Room {
     /// Accounts with no holds.
-    pub(crate) fn new(observation: Arc<Observation>, unrequested: Vec<Resources>) -> Self {
+    pub(crate) fn new(roster: Arc<Roster>, unrequested: Vec<Resources>) -> Self {
         let (mut total_allocatable, mut total_free) = (Resources::default(), Resources::default());
-        for (node, unrequested) in observation.nodes.iter().zip(&unrequested) {
+        for (node, unrequested) in roster.iter().zip(&unrequested) {
             if node.is_usable() {
                 total_allocatable += &node.allocatable;
                 // Pods that overrun one node, as after its GPUs fail, take nothing from another.
-                let mut spare = Resources::default();
-                spare.raise_to(unrequested);
-                total_free += &spare;
+                total_free += &unrequested.at_least_zero();
             }
         }
+        let has_usable_node = roster.iter().any(|node| node.is_usable());
         Self {
             free: unrequested.clone(),
             unrequested,
             holds: BTreeMap::new(),
-            node_count: observation.node_count(),
-            has_usable_node: observation.nodes.iter().any(|node| node.is_usable()),
+            node_count: roster.observation.node_count(),
+            has_usable_node,
+            utilisation: Utilisation::of(&total_free, &total_allocatable),
             total_allocatable,
             total_free,
-            observation,
+            roster,
         }
     }
 
-    /// Holds room for the replicas of `demand` that `spots` lists.
-    pub(crate) fn hold(&mut self, id: AllocationId, demand: &Demand, spots: &[Spots]) {
-        let mut hold = Vec::new();
-        for (component, spots) in demand.components().iter().zip(spots) {
-            for (name, count) in spots {
-                let node = self.observation.node_index(name);
-                let amount = component.requests.times(*count);
-                self.total_free -= &amount;
-                if let Some(node) = node {
-                    self.free[node] -= &amount;
-                }
-                hold.push(Held { node, amount });
+    pub(crate) fn observation(&self) -> &Arc<Observation> {
+        &self.roster.observation
+    }
+
+    pub(crate) fn hold(&mut self, id: AllocationId, hold: Vec<Held>) {
+        for Held { node, amount } in &hold {
+            self.total_free -= amount;
+            if let Some(node) = *node {
+                self.free[node] -= amount;
             }
         }
         self.holds.insert(id, hold);
+        self.utilisation = Utilisation::of(&self.total_free, &self.total_allocatable);
     }
 
     /// Gives back whatever is held for `id`.
@@ -80,9 +107,6 @@ impl Room {
                 self.free[node] += &amount;
             }
         }
-    }
-
-    pub(crate) fn utilisation(&self) -> Utilisation {
-        Utilisation::of(&self.total_free, &self.total_allocatable)
+        self.utilisation = Utilisation::of(&self.total_free, &self.total_allocatable);
     }
 }

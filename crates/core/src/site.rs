@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::room::Room;
-use crate::{AllocationId, Ask, Bytes, Cluster, Health, HealthStatus, Stamp, Timestamp};
+use crate::{
+    AllocationId, Ask, Bytes, Candidate, Cluster, Error, Health, HealthStatus, Reason, Stamp,
+    Timestamp,
+};
 
 /// An observation that no heartbeat has refreshed for this long is not placed on.
 const STALE_AFTER: Duration = Duration::from_mins(2);
@@ -30,8 +33,8 @@ pub(crate) struct Sight {
     pub(crate) room: Room,
     /// A heartbeat made after this may change an allocation, so it must redo the accounts.
     pub(crate) due: Option<Timestamp>,
-    /// Whether some held replica fits on no node, and so has first claim on room that comes free.
-    pub(crate) has_stranded: bool,
+    /// Whether some held replica has no existing node, and so has first claim on room that comes free.
+    pub(crate) has_unhoused: bool,
 }
 
 impl Sight {
@@ -107,6 +110,31 @@ impl Site {
             HealthStatus::Healthy if self.is_suspect(now) => HealthStatus::Degraded,
             status => status,
         }
+    }
+
+    pub(crate) fn candidate(&self, score: f64, needs_scale_up: bool, now: Timestamp) -> Candidate {
+        Candidate {
+            cluster: self.cluster.name.clone(),
+            score,
+            weight: self.cluster.settings.weight,
+            applications: self.applications,
+            health: self.health_status(now),
+            utilisation: self
+                .sight
+                .as_ref()
+                .map(|sight| sight.room.utilisation)
+                .unwrap_or_default(),
+            needs_scale_up,
+        }
+    }
+
+    /// For a call that needs an observation.
+    pub(crate) fn unobserved(&self, now: Timestamp) -> Error {
+        let is_probed = self.cluster.is_probed();
+        let reason =
+            if is_probed { Reason::NoFreshObservation } else { Reason::ForbiddenTransition };
+        let (name, why) = (&self.cluster.name, self.health(now).message);
+        Error::new(reason, format!("cluster {name} has not been observed: {why}"))
     }
 
     /// The prober's verdict, corrected by what only the ledger knows.

@@ -40,8 +40,18 @@ impl Mirror {
             };
             let groups = &mut observation.pod_groups;
             let place = *places.entry(Arc::as_ptr(&entry.shape)).or_insert_with(|| {
-                let Shape { namespace, labels, requests, rules } = Shape::clone(&entry.shape);
-                groups.push(PodGroup { namespace, labels, requests, rules, pods: Vec::new() });
+                let Shape { namespace, labels, requests, rules, controller, is_daemon } =
+                    Shape::clone(&entry.shape);
+                let (rules, pods) = (rules.map(|rules| *rules).unwrap_or_default(), Vec::new());
+                groups.push(PodGroup {
+                    namespace,
+                    labels,
+                    requests,
+                    rules,
+                    controller,
+                    is_daemon,
+                    pods,
+                });
                 groups.len() - 1
             });
             groups[place].pods.push(Pod {
@@ -101,7 +111,10 @@ struct Shape {
     namespace: Namespace,
     labels: Labels,
     requests: Resources,
-    rules: NodeRules,
+    /// Few pods have any.
+    rules: Option<Box<NodeRules>>,
+    controller: Arc<str>,
+    is_daemon: bool,
 }
 
 #[derive(PartialEq)]
@@ -117,6 +130,8 @@ struct Pods {
     /// By namespace and name.
     entries: BTreeMap<Box<str>, Entry>,
     shapes: HashSet<Arc<Shape>>,
+    /// Of nodes and namespaces, so that each is kept once.
+    names: HashSet<Arc<str>>,
 }
 
 impl Pods {
@@ -127,6 +142,20 @@ impl Pods {
     fn share(&mut self, shape: Shape) -> Arc<Shape> {
         let shared = self.shapes.get(&shape).cloned().unwrap_or_else(|| Arc::new(shape));
         self.shapes.insert(Arc::clone(&shared));
+        shared
+    }
+
+    fn share_name(&mut self, name: &str) -> Arc<str> {
+        if let Some(shared) = self.names.get(name) {
+            return Arc::clone(shared);
+        }
+        // Unused names go whenever the set would otherwise grow.
+        if self.names.len() == self.names.capacity() {
+            self.names.retain(|name| Arc::strong_count(name) > 1);
+            self.names.reserve(self.names.len());
+        }
+        let shared = Arc::from(name);
+        self.names.insert(Arc::clone(&shared));
         shared
     }
 
@@ -146,13 +175,23 @@ impl Table for Pods {
             return self.delete(&object);
         }
         let (key, requests) = (Self::key(&object), object.requests());
+        let (controller, is_daemon) = object.controller();
+        let controller = controller.into();
         let PodObject { metadata, spec, .. } = object;
-        let node = (!spec.node_name.is_empty()).then(|| NodeName::trusted(spec.node_name.as_str()));
+        let node = (!spec.node_name.is_empty())
+            .then(|| NodeName::trusted(self.share_name(&spec.node_name)));
+        let mut rules = spec.into_rules();
+        if is_daemon && node.is_some() {
+            rules = rules.unpinned();
+        }
+        let namespace = Namespace::trusted(self.share_name(&metadata.namespace));
         let shape = self.share(Shape {
-            namespace: Namespace::trusted(metadata.namespace),
+            namespace,
             labels: Labels::trusted(metadata.labels),
             requests,
-            rules: if node.is_none() { spec.into_rules() } else { NodeRules::default() },
+            rules: (rules != NodeRules::default()).then(|| Box::new(rules)),
+            controller,
+            is_daemon,
         });
         let create_time =
             Timestamp(metadata.creation_timestamp.map_or(0, |time| time.0.as_millisecond()));

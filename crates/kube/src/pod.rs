@@ -89,6 +89,21 @@ impl PodObject {
             && self.spec.scheduling_gates.is_empty()
     }
 
+    /// The name of its Deployment or other controller, and whether every node has such a pod. A
+    /// static pod, which its Node owns, counts as one of those.
+    pub(crate) fn controller(&self) -> (&str, bool) {
+        let Metadata { owner_references, labels, .. } = &self.metadata;
+        let Some(owner) = owner_references.iter().find(|owner| owner.controller) else {
+            return ("", false);
+        };
+        let deployment =
+            || owner.name.strip_suffix(labels.get("pod-template-hash")?)?.strip_suffix('-');
+        match owner.kind.as_str() {
+            "Node" => ("", true),
+            kind => (deployment().unwrap_or(&owner.name), kind == "DaemonSet"),
+        }
+    }
+
     /// What the pod takes on its node, its pod slot included.
     pub(crate) fn requests(&self) -> Resources {
         let mut size = PodSize::default();
@@ -138,7 +153,13 @@ impl Spec {
             let [key, operator, value, effect] =
                 [given.key, given.operator, given.value, given.effect]
                     .map(Option::unwrap_or_default);
-            Toleration::parse(&key, &operator, &value, &effect).ok()
+            // Nearly every pod has these, and they concern only nodes that give no room anyway.
+            let is_usual = effect == "NoExecute"
+                && matches!(
+                    &*key,
+                    "node.kubernetes.io/not-ready" | "node.kubernetes.io/unreachable"
+                );
+            Toleration::parse(&key, &operator, &value, &effect).ok().filter(|_| !is_usual)
         };
         let requirements = |given: Option<Vec<NodeSelectorRequirement>>| {
             let read = |rule: NodeSelectorRequirement| {

@@ -40,6 +40,7 @@ macro_rules! twins {
 }
 
 twins! {
+    Action { Place, Adopt, Resize, Resume }
     AllocationState { Reserved, Active, Released, Failed, Expired, Paused }
     ClusterState { Active, Maintenance, Inactive }
     ComponentKind { App, Database, Redis, Rabbitmq }

@@ -3,6 +3,12 @@
 mod client;
 mod convert;
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use prost::Message;
+use prost_types::FileDescriptorSet;
+
 pub use client::Client;
 pub use convert::{duration, timestamp};
 pub use generated::v1;
@@ -14,6 +20,23 @@ pub mod bus {
 
 /// The API's files as an encoded `FileDescriptorSet`, comments included, for reflection.
 pub const API_DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/api.binpb"));
+
+/// Whether the API has this method, written as `berth.v1.Service/Method`.
+pub fn is_method(path: &str) -> bool {
+    static METHODS: LazyLock<HashSet<String>> = LazyLock::new(|| {
+        let mut methods = HashSet::new();
+        for file in FileDescriptorSet::decode(API_DESCRIPTORS).unwrap_or_default().file {
+            for service in &file.service {
+                let name = format!("{}.{}", file.package(), service.name());
+                methods.extend(
+                    service.method.iter().map(|method| format!("{name}/{}", method.name())),
+                );
+            }
+        }
+        methods
+    });
+    METHODS.contains(path)
+}
 
 #[allow(missing_docs, clippy::all, reason = "generated code")]
 mod generated {

@@ -8,13 +8,14 @@ use berth_core::{
 };
 use sea_orm::sea_query::OnConflict;
 use sea_orm::{
-    ColumnTrait, DatabaseTransaction, DbErr, EntityTrait, IdenStatic, IntoActiveModel, Iterable,
-    PrimaryKeyToColumn, QueryFilter, TransactionTrait, Value,
+    ColumnTrait, DatabaseTransaction, DbBackend, DbErr, EntityTrait, IdenStatic, IntoActiveModel,
+    Iterable, PrimaryKeyToColumn, QueryFilter, TransactionTrait, Value,
 };
 use secrecy::SecretString;
 use uuid::Uuid;
 
 use crate::entity::{allocation, assignment, cluster, decision, pool, receipt, rotation, secret};
+use crate::placements::Placements;
 use crate::{Lease, Store, StoreError, in_time};
 
 /// Rows in one statement. sea-orm does not chunk, and SQLite takes 32,766 parameters.
@@ -62,6 +63,8 @@ pub struct Receipt {
 pub struct Batch {
     /// From the ledger.
     pub changes: Changes,
+    /// For the first of its allocations; the others follow on.
+    pub first_version: i64,
     /// New credentials, which are sealed before they reach the database.
     pub kubeconfigs: BTreeMap<ClusterId, SecretString>,
     /// Placements and refusals.
@@ -89,10 +92,7 @@ struct Rows {
     clusters: Vec<cluster::Model>,
     secrets: Vec<secret::Model>,
     pools: Vec<pool::Model>,
-    rotations: Vec<rotation::Model>,
-    allocations: Vec<allocation::Model>,
-    decisions: Vec<decision::Model>,
-    receipts: Vec<receipt::Model>,
+    placements: Placements,
 }
 
 impl Store {
@@ -101,6 +101,10 @@ impl Store {
     /// After any error but [`StoreError::Deposed`], which of the two happened is unknown.
     pub async fn commit(&self, lease: Lease, batch: Batch) -> Result<(), StoreError> {
         let rows = self.rows(batch)?;
+        if self.writer.get_database_backend() == DbBackend::Postgres && rows.are_only_placements() {
+            let pool = self.writer.get_postgres_connection_pool();
+            return in_time(rows.placements.commit(pool, lease)).await;
+        }
         in_time(async {
             let transaction = self.writer.begin().await?;
             lease.fence(&transaction).await?;
@@ -111,7 +115,7 @@ impl Store {
     }
 
     fn rows(&self, batch: Batch) -> Result<Rows, StoreError> {
-        let Batch { changes, mut kubeconfigs, decisions, receipts } = batch;
+        let Batch { changes, first_version, mut kubeconfigs, decisions, receipts } = batch;
         let mut rows = Rows::default();
         for (id, cluster) in changes.clusters {
             match cluster {
@@ -138,20 +142,36 @@ impl Store {
             let pool = pool.as_ref().map_or("", PoolName::as_str).to_owned();
             match rotation {
                 Some(turns) => rows
+                    .placements
                     .rotations
                     .push(rotation::Model { pool, record: serde_json::to_string(&turns)? }),
                 None => rows.deleted_rotations.push(pool),
             }
         }
-        rows.allocations =
-            changes.allocations.values().map(|a| allocation_row(a)).collect::<Result<_, _>>()?;
-        rows.decisions = decisions.into_iter().map(|record| record.0).collect();
-        rows.receipts = receipts.into_iter().map(receipt_row).collect();
+        for (allocation, version) in changes.allocations.values().zip(first_version..) {
+            rows.placements.allocations.push(allocation_row(allocation, version)?);
+        }
+        rows.placements.decisions = decisions.into_iter().map(|record| record.0).collect();
+        rows.placements.receipts = receipts.into_iter().map(receipt_row).collect();
         Ok(rows)
     }
 }
 
 impl Rows {
+    fn are_only_placements(&self) -> bool {
+        let Self {
+            deleted_clusters,
+            deleted_pools,
+            deleted_rotations,
+            clusters,
+            secrets,
+            pools,
+            placements: _,
+        } = self;
+        let deleted = deleted_clusters.len() + deleted_pools.len() + deleted_rotations.len();
+        deleted + clusters.len() + secrets.len() + pools.len() == 0
+    }
+
     async fn write(self, transaction: &DatabaseTransaction) -> Result<(), DbErr> {
         // Deletions go first: a new cluster may take the name of one that the batch deletes.
         delete::<secret::Entity>(transaction, secret::Column::Owner, &self.deleted_clusters)
@@ -172,10 +192,10 @@ impl Rows {
         insert::<assignment::Entity>(transaction, assignments, Some(keep)).await?;
         upsert::<secret::Entity>(transaction, self.secrets).await?;
         upsert::<pool::Entity>(transaction, self.pools).await?;
-        upsert::<rotation::Entity>(transaction, self.rotations).await?;
-        upsert::<allocation::Entity>(transaction, self.allocations).await?;
-        insert::<decision::Entity>(transaction, self.decisions, None).await?;
-        upsert::<receipt::Entity>(transaction, self.receipts).await
+        upsert::<rotation::Entity>(transaction, self.placements.rotations).await?;
+        upsert::<allocation::Entity>(transaction, self.placements.allocations).await?;
+        insert::<decision::Entity>(transaction, self.placements.decisions, None).await?;
+        upsert::<receipt::Entity>(transaction, self.placements.receipts).await
     }
 }
 
@@ -239,7 +259,7 @@ fn cluster_row(cluster: &Cluster) -> Result<cluster::Model, StoreError> {
     })
 }
 
-fn allocation_row(allocation: &Allocation) -> Result<allocation::Model, StoreError> {
+fn allocation_row(allocation: &Allocation, version: i64) -> Result<allocation::Model, StoreError> {
     Ok(allocation::Model {
         id: allocation.id.0,
         cluster: allocation.cluster.to_string(),
@@ -249,6 +269,7 @@ fn allocation_row(allocation: &Allocation) -> Result<allocation::Model, StoreErr
         state: allocation.state.to_string(),
         idle_since: allocation.idle_since().map(|time| time.0),
         record: serde_json::to_string(allocation)?,
+        version,
     })
 }
 

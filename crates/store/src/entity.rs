@@ -79,6 +79,8 @@ tables! {
         pub state: String,
         pub idle_since: Option<i64>,
         pub record: String,
+        /// Rises with every write to the table, in the order of the commits.
+        pub version: i64,
     }
 
     /// The `body` is the API's `Decision` message: a decision is only ever read to be sent.
@@ -117,4 +119,9 @@ tables! {
         pub probe_time: Option<i64>,
         pub latency_micros: i64,
     }
+}
+
+/// Spelled as in the index of ended allocations, which serves only a query that says the same.
+pub(crate) fn has_ended() -> sea_orm::sea_query::Expr {
+    sea_orm::sea_query::Expr::cust("state IN ('RELEASED', 'FAILED', 'EXPIRED')")
 }

@@ -1,16 +1,14 @@
-//! Leases, on the database's clock: the ledger's, and the probers' with their clusters.
+//! Leases, on the database's clock: the ledger's, and one for each running prober.
 
 use std::time::Duration;
 
-use berth_core::{ClusterId, ClusterName};
 use sea_orm::sea_query::{Expr, ExprTrait, OnConflict, Query};
 use sea_orm::{
     ActiveValue::Set, ColumnTrait, ConnectionTrait, DatabaseTransaction, DbBackend, DbErr,
-    EntityTrait, JoinType, QueryFilter, QuerySelect, QueryTrait,
+    EntityTrait, QueryFilter, QuerySelect,
 };
-use uuid::Uuid;
 
-use crate::entity::{assignment, cluster, lease};
+use crate::entity::lease;
 use crate::{Store, StoreError, in_time};
 
 /// How long a lease runs after it was taken or renewed.
@@ -34,20 +32,22 @@ pub struct Lease {
     pub epoch: i64,
 }
 
-/// A cluster that a prober is to watch.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Assignment {
-    /// Which.
-    pub cluster: ClusterId,
-    /// Its name, for logs.
-    pub name: ClusterName,
-    /// Changes when its kubeconfig does.
-    pub credentials_revision: i64,
-    /// Higher than that of every earlier prober's assignment to it.
-    pub epoch: i64,
+/// Whoever has the ledger's lease now.
+#[derive(Clone, Debug)]
+pub struct Incumbent {
+    /// Who.
+    pub holder: Holder,
+    /// Its term.
+    pub lease: Lease,
 }
 
 impl Lease {
+    /// The first version that this term gives an allocation: above those of every earlier term.
+    pub fn first_version(self) -> i64 {
+        // Room for 2^36 changes in a term, and for 2^27 terms.
+        self.epoch << 36
+    }
+
     fn is_current(self) -> Expr {
         lease::Column::Name.eq(LEDGER).and(lease::Column::Epoch.eq(self.epoch))
     }
@@ -61,7 +61,7 @@ impl Lease {
 }
 
 impl Store {
-    fn now(&self) -> Expr {
+    pub(crate) fn now(&self) -> Expr {
         Expr::cust(match self.writer.get_database_backend() {
             DbBackend::Postgres => "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)",
             _ => "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
@@ -73,7 +73,7 @@ impl Store {
     }
 
     /// Takes the lease called `name` with a new epoch, if it has run out or is the holder's own.
-    async fn take(&self, name: &str, holder: &Holder) -> Result<Option<i64>, DbErr> {
+    pub(crate) async fn take(&self, name: &str, holder: &Holder) -> Result<Option<i64>, DbErr> {
         use lease::Column::{Address, Epoch, ExpireTime, Holder, Name};
         let is_free = ExpireTime.into_expr().lt(self.now()).or(Holder.eq(&holder.id));
         let mut on_conflict = OnConflict::column(Name);
@@ -106,6 +106,16 @@ impl Store {
         in_time(update.filter(which).exec(&self.writer)).await.map(drop)
     }
 
+    /// Who has the ledger's lease, unless it has run out.
+    pub async fn incumbent(&self) -> Result<Option<Incumbent>, StoreError> {
+        let is_running = lease::Column::ExpireTime.into_expr().gte(self.now());
+        let row = lease::Entity::find_by_id(LEDGER).filter(is_running).one(&self.writer);
+        Ok(in_time(row).await?.map(|lease::Model { holder, address, epoch, .. }| Incumbent {
+            holder: Holder { id: holder, address },
+            lease: Lease { epoch },
+        }))
+    }
+
     /// Starts a term as the ledger's writer, unless another holder's is running.
     ///
     /// A holder may follow itself. Either way this waits for a commit in flight and fences out any
@@ -132,54 +142,5 @@ impl Store {
     /// Ends every lease. Only for a caller that knows, by a lock, that no other process has one.
     pub async fn break_leases(&self) -> Result<(), StoreError> {
         self.end_leases(lease::Column::ExpireTime.gt(0)).await
-    }
-
-    /// Renews a prober's lease, gives it every cluster whose prober has none running, and returns
-    /// the clusters that it is to watch for the next [`LEASE_DURATION`].
-    pub async fn claim_clusters(&self, prober: &Holder) -> Result<Vec<Assignment>, StoreError> {
-        let rows: Vec<(Uuid, String, i64, i64)> = in_time(async {
-            self.take(&format!("prober/{}", prober.id), prober).await?;
-            let has_ended = lease::Column::ExpireTime.into_expr().lt(self.now());
-            let dead = lease::Entity::delete_many()
-                .filter(lease::Column::Name.ne(LEDGER))
-                .filter(has_ended);
-            dead.exec(&self.writer).await?;
-
-            let running =
-                lease::Entity::find().select_only().column(lease::Column::Holder).into_query();
-            assignment::Entity::update_many()
-                .col_expr(assignment::Column::Prober, Expr::val(&prober.id))
-                .col_expr(assignment::Column::Epoch, assignment::Column::Epoch.into_expr().add(1))
-                .filter(assignment::Column::Prober.not_in_subquery(running))
-                .exec(&self.writer)
-                .await?;
-
-            let of_cluster = assignment::Entity::belongs_to(cluster::Entity)
-                .from(assignment::Column::ClusterId)
-                .to(cluster::Column::Id);
-            assignment::Entity::find()
-                .join(JoinType::InnerJoin, of_cluster.into())
-                .select_only()
-                .columns([
-                    cluster::Column::Id,
-                    cluster::Column::Name,
-                    cluster::Column::CredentialsRevision,
-                ])
-                .column(assignment::Column::Epoch)
-                .filter(assignment::Column::Prober.eq(&prober.id))
-                .filter(cluster::Column::IsProbed.eq(true))
-                .into_tuple()
-                .all(&self.writer)
-                .await
-        })
-        .await?;
-        let assignment =
-            |(id, name, credentials_revision, epoch): (Uuid, String, i64, i64)| Assignment {
-                cluster: ClusterId(id),
-                name: ClusterName::trusted(name),
-                credentials_revision,
-                epoch,
-            };
-        Ok(rows.into_iter().map(assignment).collect())
     }
 }

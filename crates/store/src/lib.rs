@@ -1,5 +1,6 @@
 //! Berth's database, on PostgreSQL or SQLite. No sea-orm type leaves this crate.
 
+mod assignments;
 mod commit;
 mod connect;
 mod entity;
@@ -8,7 +9,9 @@ mod health;
 mod keys;
 mod lease;
 mod migration;
+mod placements;
 mod read;
+mod retention;
 mod secrets;
 
 use std::sync::Arc;
@@ -16,11 +19,13 @@ use std::time::Duration;
 
 use sea_orm::DatabaseConnection;
 
+pub use self::assignments::Assignment;
 pub use self::commit::{Batch, DecisionRecord, Receipt};
 pub use self::error::StoreError;
 pub use self::keys::{KeyError, Keyring};
-pub use self::lease::{Assignment, Holder, LEASE_DURATION, Lease};
+pub use self::lease::{Holder, Incumbent, LEASE_DURATION, Lease};
 pub use self::read::Filter;
+pub use self::retention::Retention;
 
 /// How long one call may take, waiting for a connection included.
 const DEADLINE: Duration = Duration::from_secs(10);

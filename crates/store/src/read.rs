@@ -5,13 +5,14 @@ use berth_core::{
     Allocation, AllocationId, AllocationState, ApplicationName, ClusterName, DecisionId, Outcome,
     PoolName, RequestId, RequestKey, TenantName, Timestamp,
 };
-use sea_orm::sea_query::ExprTrait;
+use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{
     ColumnTrait, Condition, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait,
 };
 use serde::de::DeserializeOwned;
+use uuid::Uuid;
 
-use crate::entity::{allocation, cluster, decision, pool, receipt, rotation};
+use crate::entity::{allocation, cluster, decision, has_ended, pool, receipt, rotation};
 use crate::{Receipt, Store, StoreError, in_time};
 
 /// Allocations are loaded in pages, each with a deadline of its own.
@@ -58,23 +59,29 @@ impl Store {
             let pool = (!row.pool.is_empty()).then(|| PoolName::trusted(row.pool));
             records.rotations.push((pool, parse(&row.record)?));
         }
+        // Each page is parsed on another thread while the next is read.
+        let (mut after, mut pages) = (None, Vec::new());
         loop {
             use allocation::Column::{Id, IdleSince, Record};
             let page = allocation::Entity::find()
                 .select_only()
-                .column(Record)
+                .columns([Id, Record])
                 .filter(IdleSince.is_null().or(IdleSince.gte((now - MEMORY).0)))
-                .apply_if(records.allocations.last(), |query, last| query.filter(Id.gt(last.id.0)))
+                .apply_if(after, |query, last| query.filter(Id.gt(last)))
                 .order_by_asc(Id)
                 .limit(LOAD_PAGE);
-            let page: Vec<String> = in_time(page.into_tuple().all(&self.writer)).await?;
-            if page.is_empty() {
-                return Ok(records);
-            }
-            for record in page {
-                records.allocations.push(parse(&record)?);
-            }
+            let page: Vec<(Uuid, String)> = in_time(page.into_tuple().all(&self.writer)).await?;
+            let Some((last, _)) = page.last() else { break };
+            after = Some(*last);
+            pages.push(tokio::task::spawn_blocking(move || {
+                page.iter().map(|(_, record)| parse(record)).collect::<Result<Vec<_>, _>>()
+            }));
         }
+        for page in pages {
+            let parsed = page.await.map_err(|error| StoreError::Corrupt(error.to_string()))?;
+            records.allocations.append(&mut parsed?);
+        }
+        Ok(records)
     }
 
     /// The receipts that must still be remembered, oldest first.
@@ -100,20 +107,47 @@ impl Store {
     }
 
     /// Up to `limit` allocations older than `before`, newest first. No `states` means any state.
+    /// With `is_left_behind`, only those that have ended and still have pods.
     pub async fn allocations(
         &self,
         filter: &Filter,
         states: &[AllocationState],
+        is_left_behind: bool,
         before: Option<AllocationId>,
         limit: u64,
     ) -> Result<Vec<Allocation>, StoreError> {
-        use allocation::Column::{Application, Cluster, Id, Pool, State, Tenant};
+        use allocation::Column::{Application, Cluster, Id, IdleSince, Pool, State, Tenant};
         let in_state = (!states.is_empty()).then(|| State.is_in(states.iter().map(<&str>::from)));
         let condition = (filter.on([Cluster, Pool, Tenant, Application]))
             .add_option(in_state)
+            .add_option(is_left_behind.then(|| has_ended().and(IdleSince.is_null())))
             .add_option(before.map(|id| Id.lt(id.0)));
         let query = allocation::Entity::find().filter(condition).order_by_desc(Id).limit(limit);
         in_time(query.all(&self.reader)).await?.iter().map(|row| parse(&row.record)).collect()
+    }
+
+    /// The version of the allocation that was written last.
+    pub async fn latest_version(&self) -> Result<i64, StoreError> {
+        let version = allocation::Column::Version;
+        let query = allocation::Entity::find().select_only().column(version).order_by_desc(version);
+        Ok(in_time(query.into_tuple().one(&self.reader)).await?.unwrap_or(0))
+    }
+
+    /// Up to `limit` allocations, with their versions, that were last written `after` one version
+    /// and `up_to` another, in the order of writing.
+    pub async fn changed_allocations(
+        &self,
+        filter: &Filter,
+        after: i64,
+        up_to: i64,
+        limit: u64,
+    ) -> Result<Vec<(i64, Allocation)>, StoreError> {
+        use allocation::Column::{Application, Cluster, Pool, Tenant, Version};
+        let condition = filter.on([Cluster, Pool, Tenant, Application]);
+        let condition = condition.add(Version.gt(after)).add(Version.lte(up_to));
+        let query = allocation::Entity::find().filter(condition).order_by_asc(Version).limit(limit);
+        let rows = in_time(query.all(&self.reader)).await?;
+        rows.iter().map(|row| Ok((row.version, parse(&row.record)?))).collect()
     }
 
     /// A decision's body.
@@ -130,7 +164,10 @@ impl Store {
         limit: u64,
     ) -> Result<Vec<Vec<u8>>, StoreError> {
         use decision::Column::{Application, Cluster, Id, Outcome, Pool, Tenant};
+        // Spelled as in the index of refusals.
+        let is_refusal = outcome.filter(|outcome| *outcome != berth_core::Outcome::Placed);
         let condition = (filter.on([Cluster, Pool, Tenant, Application]))
+            .add_option(is_refusal.map(|_| Expr::cust("outcome <> 'placed'")))
             .add_option(outcome.map(|outcome| Outcome.eq(<&str>::from(outcome))))
             .add_option(before.map(|id| Id.lt(id.0)));
         let query = decision::Entity::find().filter(condition).order_by_desc(Id).limit(limit);

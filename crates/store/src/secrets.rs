@@ -2,7 +2,7 @@
 
 use berth_core::ClusterId;
 use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QuerySelect};
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use uuid::Uuid;
 
 use crate::entity::secret::{Column, Entity, Model};
@@ -22,6 +22,22 @@ impl Store {
         let row = in_time(Entity::find_by_id((cluster.0, KUBECONFIG.to_owned())).one(&self.reader))
             .await?;
         Ok(row.map(|row| self.open_row(&row)).transpose()?)
+    }
+
+    /// Seals `text` as one word, by which another of Berth's processes knows that it is from one
+    /// that has the keys.
+    pub fn vouch(&self, purpose: &str, text: &str) -> Result<String, StoreError> {
+        let Sealed { key_id, bytes } =
+            self.keys.seal(&binding(Uuid::nil(), purpose), &text.into())?;
+        Ok(format!("{key_id}.{}", hex::encode(bytes)))
+    }
+
+    /// The text in a voucher, if it was made for `purpose` with one of these keys.
+    pub fn read_voucher(&self, purpose: &str, voucher: &str) -> Option<String> {
+        let (key_id, bytes) = voucher.split_once('.')?;
+        let sealed = Sealed { key_id: key_id.into(), bytes: hex::decode(bytes).ok()? };
+        let text = self.keys.open(&binding(Uuid::nil(), purpose), &sealed).ok()?;
+        Some(text.expose_secret().into())
     }
 
     /// Seals with the first key every secret that another key sealed, and returns their number.

@@ -128,7 +128,8 @@ fn allocate(ledger: &mut Ledger, application: &str, tenant: &str) -> (Allocation
         ..Workload::new(demand)
     };
     let key = RequestKey { id: name(application), digest: u64::MAX };
-    let placement = ledger.allocate(workload.into(), Some(key), NOW).unwrap();
+    let placement =
+        ledger.allocate(ledger::Order { key: Some(key), ..workload.into() }, NOW).unwrap();
     let record = DecisionRecord::new(
         placement.decision.id.unwrap(),
         &placement.decision,
@@ -232,7 +233,7 @@ async fn lists_filter_and_page_newest_first(database: Database) {
 
     let one = Filter { tenant: Some(name("one")), cluster: Some(name("a")), ..Filter::default() };
     let list = async |states: &[AllocationState], before, limit| {
-        let page = store.allocations(&one, states, before, limit).await.unwrap();
+        let page = store.allocations(&one, states, false, before, limit).await.unwrap();
         page.iter()
             .map(|a| a.workload.application.as_ref().unwrap().to_string())
             .collect::<String>()

@@ -18,8 +18,8 @@ pub async fn start(process: &mut Process, settings: &AllocatorSettings) -> Resul
     let address = listener.local_addr()?;
     let holder = process.new_holder(settings.advertised(address, process.is_embedded())?)?;
 
-    let leader = leader::start(process, holder, settings.thresholds()).await;
-    api::start(process, listener, leader)?;
+    let leader = leader::start(process, holder, settings).await;
+    api::start(process, listener, leader, settings)?;
     tracing::info!(%address, "serving gRPC");
     if !address.ip().is_loopback() {
         tracing::warn!(

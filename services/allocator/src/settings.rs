@@ -1,9 +1,13 @@
 //! The allocator's own settings.
 
 use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroU16;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use berth_core::ledger::MEMORY;
 use berth_core::{Fraction, Thresholds};
+use berth_store::Retention;
 use http::uri::Authority;
 
 /// The allocator's own settings.
@@ -25,6 +29,25 @@ pub struct AllocatorSettings {
     /// The same, for pod slots
     #[arg(long, env = "BERTH_POD_THRESHOLD", default_value = "0.85", value_name = "SHARE")]
     pod_threshold: Fraction,
+    /// Calls in progress beyond this many are refused at once, as UNAVAILABLE
+    #[arg(long, env = "BERTH_MAX_CALLS", default_value = "2048", value_name = "COUNT")]
+    pub(crate) max_calls: NonZeroU16,
+    /// How long decisions are kept; at least 24h
+    #[arg(long, env = "BERTH_DECISION_RETENTION", default_value = "30d", value_parser = at_least_a_day, value_name = "DURATION")]
+    decision_retention: Duration,
+    /// How long allocations are kept after they end, if they have no pods; at least 24h
+    #[arg(long, env = "BERTH_ALLOCATION_RETENTION", default_value = "30d", value_parser = at_least_a_day, value_name = "DURATION")]
+    allocation_retention: Duration,
+    /// How long the clusters' health history is kept
+    #[arg(long, env = "BERTH_HEALTH_RETENTION", default_value = "30d", value_parser = humantime::parse_duration, value_name = "DURATION")]
+    health_retention: Duration,
+}
+
+/// A retry is answered from these records for a day.
+fn at_least_a_day(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    let problem = "must be at least 24h, for which request ids are remembered";
+    (duration >= MEMORY).then_some(duration).ok_or_else(|| problem.into())
 }
 
 fn reachable(text: &str) -> Result<String, &'static str> {
@@ -42,6 +65,14 @@ impl AllocatorSettings {
             cpu: self.cpu_threshold,
             memory: self.memory_threshold,
             pods: self.pod_threshold,
+        }
+    }
+
+    pub(crate) fn retention(&self) -> Retention {
+        Retention {
+            decisions: self.decision_retention,
+            allocations: self.allocation_retention,
+            health: self.health_retention,
         }
     }
 

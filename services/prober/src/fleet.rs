@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use berth_bus::ProbeRequest;
-use berth_core::{Ask, ClusterId};
+use berth_core::ClusterId;
 use berth_store::{Assignment, Holder, LEASE_DURATION};
 use tokio::sync::{mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
@@ -16,13 +16,13 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::Shared;
-use crate::watcher::Watcher;
+use crate::watcher::{Asked, Watcher};
 
 const RENEW_EVERY: Duration = Duration::from_secs(1);
 
 struct Watched {
     assignment: Assignment,
-    asks: watch::Sender<Ask>,
+    asks: watch::Sender<Asked>,
     task: AbortHandle,
 }
 
@@ -48,9 +48,9 @@ impl Fleet {
         loop {
             // A request may follow a change to its cluster, so the database is read first.
             self.reread().await;
-            for ProbeRequest { clusters, ask } in waiting.drain(..) {
+            for ProbeRequest { clusters, ask, takes_heartbeat } in waiting.drain(..) {
                 for watched in clusters.iter().filter_map(|cluster| self.watched.get(cluster)) {
-                    watched.asks.send_modify(|latest| *latest = ask.max(*latest));
+                    watched.asks.send_modify(|asked| asked.add(ask, takes_heartbeat));
                 }
             }
             while let Some(Err(ended)) = self.tasks.try_join_next() {
@@ -100,7 +100,7 @@ impl Fleet {
         }
     }
 
-    fn watch(&mut self, assignment: Assignment, asks: watch::Sender<Ask>) -> Watched {
+    fn watch(&mut self, assignment: Assignment, asks: watch::Sender<Asked>) -> Watched {
         let watcher = Watcher::new(Arc::clone(&self.shared), assignment.clone(), asks.subscribe());
         let span = tracing::info_span!("watch", cluster = %assignment.name);
         Watched { task: self.tasks.spawn(watcher.run().instrument(span)), assignment, asks }

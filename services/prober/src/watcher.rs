@@ -18,6 +18,23 @@ use crate::reporter::Reporter;
 /// The least time between two observations of a cluster.
 const OBSERVATION_GAP: Duration = Duration::from_secs(1);
 
+/// What leaders have asked of a cluster's watcher.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Asked {
+    latest: Ask,
+    /// The latest for which a heartbeat will not do.
+    whole: Ask,
+}
+
+impl Asked {
+    pub(crate) fn add(&mut self, ask: Ask, takes_heartbeat: bool) {
+        self.latest = self.latest.max(ask);
+        if !takes_heartbeat {
+            self.whole = self.whole.max(ask);
+        }
+    }
+}
+
 /// A probe that is under way, or the last one.
 #[derive(Clone, Copy)]
 struct Attempt {
@@ -35,7 +52,7 @@ pub(crate) struct Watcher {
     shared: Arc<Shared>,
     cluster: ClusterId,
     reporter: Reporter,
-    asks: watch::Receiver<Ask>,
+    asks: watch::Receiver<Asked>,
     /// The latest request from before the last probe began.
     answers: Ask,
     attempt: Attempt,
@@ -49,7 +66,7 @@ impl Watcher {
     pub(crate) fn new(
         shared: Arc<Shared>,
         assignment: Assignment,
-        asks: watch::Receiver<Ask>,
+        asks: watch::Receiver<Asked>,
     ) -> Self {
         Self {
             cluster: assignment.cluster,
@@ -123,15 +140,16 @@ impl Watcher {
     async fn probe_is_due(&mut self) {
         tokio::select! {
             () = sleep_until(self.attempt.start + self.shared.interval) => {}
-            Ok(()) = self.asks.changed() => self.sent = None,
+            Ok(()) = self.asks.changed() => {}
         }
     }
 
     fn begin_probe(&mut self) {
-        let ask = *self.asks.borrow_and_update();
-        if ask != self.answers {
-            (self.answers, self.sent) = (ask, None);
+        let Asked { latest, whole } = *self.asks.borrow_and_update();
+        if whole > self.answers {
+            self.sent = None;
         }
+        self.answers = latest;
         self.attempt = Attempt::now();
     }
 

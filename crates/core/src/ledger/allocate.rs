@@ -4,10 +4,30 @@ use std::sync::Arc;
 
 use super::Ledger;
 use crate::placement::{self, Fit, Members, Request};
+use crate::room::{self, Bequests};
+use crate::site::Site;
 use crate::{
-    Allocation, AllocationId, AllocationState, Decision, DecisionId, Error, Hold, Pool, Reason,
-    RequestKey, Rotation, Strategy, Timestamp, Workload, listed, quote,
+    Action, Allocation, AllocationId, AllocationState, ClusterName, Decision, DecisionId, Error,
+    Hold, HoldTtl, Pool, Reason, RequestKey, Rotation, Strategy, Timestamp, Workload, listed,
+    quote,
 };
+
+/// A request for a placement.
+#[derive(Clone, Debug)]
+pub struct Order {
+    /// What to place.
+    pub workload: Arc<Workload>,
+    /// The live allocation that it is to succeed, on another cluster.
+    pub replaces: Option<AllocationId>,
+    /// The request's id, if it has one.
+    pub key: Option<RequestKey>,
+}
+
+impl<W: Into<Arc<Workload>>> From<W> for Order {
+    fn from(workload: W) -> Self {
+        Self { workload: workload.into(), replaces: None, key: None }
+    }
+}
 
 /// A decision, with the allocation that it made if it made one.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,6 +36,13 @@ pub struct Placement {
     pub decision: Decision,
     /// `None` after a refusal.
     pub allocation: Option<Arc<Allocation>>,
+}
+
+/// Where an order may go.
+#[derive(Clone, Copy)]
+struct Bounds<'a> {
+    members: Members<'a>,
+    leaving: Option<&'a ClusterName>,
 }
 
 /// A decision that has not been acted on.
@@ -45,77 +72,71 @@ impl Ledger {
         Ok(Some(Arc::clone(allocation)))
     }
 
-    /// Places `workload` and holds its room, or decides that it cannot be placed.
-    pub fn allocate(
-        &mut self,
-        workload: Arc<Workload>,
-        key: Option<RequestKey>,
-        now: Timestamp,
-    ) -> Result<Placement, Error> {
-        let members = self.members_for(&workload)?;
-        let plan = self.plan(workload, members, false, now);
-        Ok(self.carry_out(plan, key, None))
+    /// Places a workload and holds its room, or decides that it cannot be placed.
+    pub fn allocate(&mut self, order: Order, now: Timestamp) -> Result<Placement, Error> {
+        let plan = self.plan(Arc::clone(&order.workload), self.bounds_of(&order)?, false, now);
+        Ok(self.carry_out(plan, order.key, order.replaces))
     }
 
     /// Decides as [`Self::allocate`] would, and explains every cluster.
-    pub fn dry_run(&self, workload: Arc<Workload>, now: Timestamp) -> Result<Decision, Error> {
-        let members = self.members_for(&workload)?;
-        Ok(self.plan(workload, members, true, now).decision)
+    pub fn dry_run(&self, order: Order, now: Timestamp) -> Result<Decision, Error> {
+        let bounds = self.bounds_of(&order)?;
+        let Plan { mut decision, fit, .. } = self.plan(order.workload, bounds, true, now);
+        if let Some((fit, site)) = fit.zip(decision.cluster().and_then(|c| self.sites.get(c))) {
+            let overhead = decision.workload.overhead_on(&site.cluster);
+            let demand = decision.workload.demand.with_overhead(overhead);
+            decision.laid = Some(demand.with_daemons_on(&fit.spots).into_owned());
+            decision.overhead = overhead.cloned();
+        }
+        Ok(decision)
     }
 
-    /// Places the workload of `old`, which has ended, anew. What would be an error in a first
-    /// placement is a refusal here, since the call that ended `old` has succeeded.
+    /// Places the workload of `old` anew. What would be an error in a first placement is a refusal
+    /// here, since the call that led to it has succeeded.
     pub(super) fn place_again(
         &mut self,
         old: &Allocation,
+        hold_ttl: Option<HoldTtl>,
         why: String,
         now: Timestamp,
     ) -> Placement {
         let mut workload = Workload::clone(&old.workload);
+        workload.hold_ttl = hold_ttl.unwrap_or(workload.hold_ttl);
         if old.state == AllocationState::Failed {
             workload.failed_clusters.insert(old.cluster.clone());
         }
-        let members = self.members_for(&workload);
-        let members = members
-            .as_ref()
-            .map_or_else(|error| Members::Nobody(&error.message), |members| *members);
-        let mut plan = self.plan(Arc::new(workload), members, false, now);
+        // Where a replacement has ended, the next one replaces the same live allocation.
+        let live = self.book.live(Some(old.id)).or_else(|| self.partner_of(old));
+        let order = Order { replaces: live.map(|live| live.id), ..workload.into() };
+        let bounds = self.bounds_of(&order);
+        let bounds = bounds.as_ref().map_or_else(
+            |error| Bounds { members: Members::Nobody(&error.message), leaving: None },
+            |bounds| *bounds,
+        );
+        let mut plan = self.plan(order.workload, bounds, false, now);
         plan.decision.fallback_reason = Some(why);
-        self.carry_out(plan, None, Some(old.id))
+        let placement = self.carry_out(plan, None, order.replaces.or(Some(old.id)));
+        self.hand_over(old.id, placement.decision.allocation);
+        placement
     }
 
-    pub(super) fn check_name_is_free(&self, workload: &Workload) -> Result<(), Error> {
-        match self.book.namesake(workload).zip(workload.application.as_ref()) {
-            Some((holder, name)) if holder.state.is_live() => Err(Error::new(
-                Reason::ApplicationTaken,
-                format!(
-                    "application {} already has the live allocation {} on {}",
-                    quote(name.as_str()),
-                    holder.id,
-                    holder.cluster,
-                ),
-            )),
-            _ => Ok(()),
+    fn hand_over(&mut self, from: AllocationId, to: Option<AllocationId>) {
+        if let Some(old) = self.book.get(from).filter(|_| to.is_some()).cloned() {
+            self.amend(&old, |old| old.replaced_by = to);
         }
     }
 
-    /// Stops an expired allocation from coming back once another has its name.
-    pub(super) fn succeed_namesake(&mut self, workload: &Workload) {
-        if let Some(expired) = self.book.namesake(workload).cloned() {
-            self.amend(&expired, |expired| expired.is_superseded = true);
-        }
-    }
-
-    fn members_for(&self, workload: &Workload) -> Result<Members<'_>, Error> {
-        let pool = self.pool_for(workload)?;
-        self.check_name_is_free(workload)?;
-        Ok(pool.map_or(Members::Fleet, Members::Pool))
+    fn bounds_of(&self, order: &Order) -> Result<Bounds<'_>, Error> {
+        let members = self.pool_for(&order.workload)?.map_or(Members::Fleet, Members::Pool);
+        let old = order.replaces.map(|id| self.replaceable(id, &order.workload)).transpose()?;
+        self.check_name_is_free(&order.workload, order.replaces)?;
+        Ok(Bounds { members, leaving: old.map(|old| &old.cluster) })
     }
 
     fn plan(
         &self,
         workload: Arc<Workload>,
-        members: Members<'_>,
+        Bounds { members, leaving }: Bounds<'_>,
         is_dry_run: bool,
         now: Timestamp,
     ) -> Plan {
@@ -125,33 +146,30 @@ impl Ledger {
         let strategy = workload.strategy.or(of_pool).unwrap_or_default();
         let request = Request {
             workload: &workload,
-            total: workload.demand.total(),
+            total: workload.demand.with_overhead(workload.pod_overhead.as_ref()).total(),
             storage: workload.demand.storage(),
             members,
             strategy,
             rotation: self.rotations.get(&pool).unwrap_or(&START),
             thresholds: self.term.thresholds,
             spread_over: self.book.spread_of(&workload),
+            leaving,
             is_exhaustive: is_dry_run,
             now,
         };
         let verdict = placement::place(self.sites.values(), &request);
+        let pool = pool.or_else(|| workload.pool.clone());
         let mut decision = Decision {
-            id: None,
-            time: now,
-            pool: pool.or_else(|| workload.pool.clone()),
-            workload,
             strategy,
             outcome: verdict.outcome,
-            allocation: None,
-            fallback_reason: None,
             candidates: verdict.candidates,
             rejections: verdict.rejections,
             other_rejections: verdict.other_rejections,
-            warnings: Vec::new(),
+            ..Decision::new(Action::Place, workload, pool, now)
         };
         decision.fallback_reason = self.fallback_reason(&decision);
-        decision.warnings = self.warnings(&decision, verdict.fit.as_ref());
+        decision.warnings = self.warnings(&decision);
+        verdict.fit.iter().for_each(|fit| decision.report(fit));
         Plan { decision, fit: verdict.fit, rotation: verdict.rotation }
     }
 
@@ -172,7 +190,7 @@ impl Ledger {
         of_pool.into_iter().chain(of_region).reduce(|first, second| format!("{first}; {second}"))
     }
 
-    fn warnings(&self, decision: &Decision, fit: Option<&Fit>) -> Vec<String> {
+    fn warnings(&self, decision: &Decision) -> Vec<String> {
         let workload = &decision.workload;
         let mut warnings: Vec<String> = decision.fallback_reason.iter().cloned().collect();
         if workload.preferred_region.is_some() && decision.strategy != Strategy::RegionBased {
@@ -188,12 +206,6 @@ impl Ledger {
         if !unknown.is_empty() {
             warnings.push(format!("exclude_clusters names no cluster: {unknown}"));
         }
-        if let Some(order) = fit.and_then(|fit| fit.order.as_ref()) {
-            warnings.push(format!(
-                "create the pods in this order, since in the order given one would not fit: {}",
-                listed(order),
-            ));
-        }
         warnings
     }
 
@@ -205,47 +217,72 @@ impl Ledger {
     ) -> Placement {
         let Plan { mut decision, fit, rotation } = plan;
         let (now, workload) = (decision.time, Arc::clone(&decision.workload));
-        let decision_id = DecisionId(self.ids.next(now));
-        decision.id = Some(decision_id);
         let Some((fit, cluster)) = fit.zip(decision.cluster().cloned()) else {
+            self.identify(&mut decision);
             return Placement { decision, allocation: None };
         };
 
-        let id = AllocationId(self.ids.next(now));
-        decision.allocation = Some(id);
-        let expire_time = now + workload.hold_ttl.get();
-        let mut hold = Hold { expire_time, spots: fit.spots, prior_pods: None };
-        if let Some(sight) = self.sites.get_mut(&cluster).and_then(|site| site.sight.as_mut()) {
-            sight.room.hold(id, &workload.demand, &hold.spots);
-            hold.prior_pods = workload
-                .pods
-                .as_ref()
-                .and_then(|scope| sight.room.observation.newest_pod_in(scope));
-            sight.look_again_after(if hold.prior_pods.is_some() { now } else { expire_time });
+        let mut allocation =
+            Allocation { request, replaces, ..self.new_allocation(&mut decision, cluster) };
+        if let Some(site) = self.sites.get_mut(&allocation.cluster) {
+            hold_on(site, &mut allocation, fit, now);
         }
         if let Some(rotation) = rotation {
             self.changes.rotations.insert(decision.pool.clone(), Some(rotation.clone()));
             self.rotations.insert(decision.pool.clone(), rotation);
         }
-        self.succeed_namesake(&workload);
-        let allocation = Arc::new(Allocation {
-            id,
+        self.succeed_namesakes(&workload);
+        let allocation = Arc::new(allocation);
+        self.write(Arc::clone(&allocation));
+        replaces.iter().for_each(|old| self.hand_over(*old, Some(allocation.id)));
+        Placement { decision, allocation: Some(allocation) }
+    }
+
+    pub(super) fn identify(&mut self, decision: &mut Decision) -> DecisionId {
+        *decision.id.insert(DecisionId(self.ids.next(decision.time)))
+    }
+
+    /// The allocation that `decision` makes, with no hold yet.
+    pub(super) fn new_allocation(
+        &mut self,
+        decision: &mut Decision,
+        cluster: ClusterName,
+    ) -> Allocation {
+        Allocation {
+            decision: self.identify(decision),
+            id: *decision.allocation.insert(AllocationId(self.ids.next(decision.time))),
             cluster,
             pool: decision.pool.clone(),
             state: AllocationState::Reserved,
-            workload,
-            hold: Some(hold),
+            workload: Arc::clone(&decision.workload),
+            overhead: None,
+            laid: None,
+            hold: None,
             observed_replicas: 0,
-            decision: decision_id,
-            request,
-            replaces,
+            request: None,
+            replaces: None,
             replaced_by: None,
             is_superseded: false,
             message: String::new(),
-            create_time: now,
+            create_time: decision.time,
             end_time: None,
-        });
-        self.write(Arc::clone(&allocation));
-        Placement { decision, allocation: Some(allocation) }
+        }
     }
+}
+
+fn hold_on(site: &mut Site, allocation: &mut Allocation, fit: Fit, now: Timestamp) {
+    let Some(sight) = &mut site.sight else { return };
+    let workload = Arc::clone(&allocation.workload);
+    allocation.overhead = workload.overhead_on(&site.cluster).cloned();
+    let demand = workload.demand.with_overhead(allocation.overhead.as_ref());
+    allocation.lay(&demand, &fit.spots);
+    let needed = room::needed(&sight.room.roster, demand.components(), &fit.spots, Bequests::new());
+    sight.room.hold(allocation.id, needed);
+    sight.has_unhoused |= !fit.scale_ups.is_empty();
+
+    let expire_time = now + workload.hold_ttl.get();
+    let prior_pods =
+        workload.pods.as_ref().and_then(|scope| sight.room.observation().newest_pod_in(scope));
+    sight.look_again_after(if prior_pods.is_some() { now } else { expire_time });
+    allocation.hold = Some(Hold { expire_time, spots: fit.spots, prior_pods, rollout: None });
 }

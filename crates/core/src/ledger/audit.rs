@@ -32,8 +32,9 @@ impl Ledger {
                 "holds no room",
             );
             if state.is_live() {
-                let namesake = recount.namesake(workload);
-                require(namesake.is_none_or(|other| !other.state.is_live()), "its name is taken");
+                let partner = self.partner_of(allocation).map(|partner| partner.id);
+                let mut namesakes = recount.namesakes(workload).filter(|a| a.state.is_live());
+                require(namesakes.all(|other| Some(other.id) == partner), "its name is taken");
                 require(self.sites.contains_key(&allocation.cluster), "its cluster is gone");
                 let place = workload
                     .spread_group
@@ -73,14 +74,11 @@ impl Ledger {
         if !holders.iter().eq(room.holds.keys()) {
             return Err("its holds are not those of its allocations");
         }
-        let mut recount = Room::new(Arc::clone(&room.observation), room.unrequested.clone());
-        for held in room.holds.values().flatten() {
-            recount.total_free -= &held.amount;
-            if let Some(node) = held.node {
-                recount.free[node] -= &held.amount;
-            }
+        let mut recount = Room::new(Arc::clone(&room.roster), room.unrequested.clone());
+        for (id, hold) in &room.holds {
+            recount.hold(*id, hold.clone());
         }
-        if (&recount.free, &recount.total_free) != (&room.free, &room.total_free) {
+        if recount != *room {
             return Err("its free room differs from a recount");
         }
         Ok(())

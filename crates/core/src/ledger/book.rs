@@ -18,8 +18,8 @@ fn scoped<T: Clone>(workload: &Workload, name: Option<&T>) -> Option<Scoped<T>> 
 pub(super) struct Book {
     all: HashMap<AllocationId, Arc<Allocation>>,
     by_request: HashMap<RequestId, AllocationId>,
-    /// The live allocation of each application, or else an expired one that may still come back.
-    by_name: HashMap<Scoped<ApplicationName>, AllocationId>,
+    /// Each application's live allocations, and expired ones that may still come back, by id.
+    by_name: HashMap<Scoped<ApplicationName>, Vec<AllocationId>>,
     /// Where each group's live allocations are.
     spread: HashMap<Scoped<SpreadGroup>, BTreeSet<ClusterName>>,
     idle: BTreeSet<(Timestamp, AllocationId)>,
@@ -38,9 +38,15 @@ impl Book {
         self.get(*self.by_request.get(request)?)
     }
 
-    /// The allocation that has, or may take back, the workload's name.
-    pub(super) fn namesake(&self, workload: &Workload) -> Option<&Arc<Allocation>> {
-        self.get(*self.by_name.get(&scoped(workload, workload.application.as_ref())?)?)
+    pub(super) fn live(&self, id: Option<AllocationId>) -> Option<&Arc<Allocation>> {
+        self.get(id?).filter(|allocation| allocation.state.is_live())
+    }
+
+    /// The allocations that have, or may take back, the workload's name.
+    pub(super) fn namesakes(&self, workload: &Workload) -> impl Iterator<Item = &Arc<Allocation>> {
+        let name = scoped(workload, workload.application.as_ref());
+        let ids = name.and_then(|name| self.by_name.get(&name));
+        ids.into_iter().flatten().filter_map(|id| self.get(*id))
     }
 
     pub(super) fn spread_of(&self, workload: &Workload) -> Option<&BTreeSet<ClusterName>> {
@@ -56,12 +62,12 @@ impl Book {
             let latest = self.by_request.entry(request.id.clone()).or_insert(id);
             *latest = id.max(*latest);
         }
-        if let Some(name) = scoped(workload, workload.application.as_ref()) {
-            if state.is_live() {
-                self.by_name.insert(name, id);
-            } else if state == AllocationState::Expired && !allocation.is_superseded {
-                self.by_name.entry(name).or_insert(id);
-            }
+        let may_return = state == AllocationState::Expired && !allocation.is_superseded;
+        if let Some(name) = scoped(workload, workload.application.as_ref())
+            && (state.is_live() || may_return)
+        {
+            let ids = self.by_name.entry(name).or_insert_with(|| Vec::with_capacity(1));
+            ids.insert(ids.partition_point(|other| *other < id), id);
         }
         if let Some(group) =
             scoped(workload, workload.spread_group.as_ref()).filter(|_| state.is_live())
@@ -88,9 +94,12 @@ impl Book {
             self.by_request.remove(&request.id);
         }
         if let Some(name) = scoped(workload, workload.application.as_ref())
-            && self.by_name.get(&name) == Some(&id)
+            && let Some(ids) = self.by_name.get_mut(&name)
         {
-            self.by_name.remove(&name);
+            ids.retain(|other| *other != id);
+            if ids.is_empty() {
+                self.by_name.remove(&name);
+            }
         }
         if allocation.state.is_live()
             && let Some(group) = scoped(workload, workload.spread_group.as_ref())

@@ -1,13 +1,12 @@
 //! Registering, changing and deleting clusters, and keeping one of them the default.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use super::{Ledger, Placement, check_etag};
+use super::{Ledger, check_etag};
 use crate::site::Site;
 use crate::{
-    Allocation, AllocationState, Bootstrap, Cluster, ClusterId, ClusterName, ClusterPatch,
-    ClusterSettings, ClusterState, Error, Reason, RejectionReason, Timestamp,
+    Bootstrap, Cluster, ClusterId, ClusterName, ClusterPatch, ClusterSettings, ClusterState, Error,
+    Reason, Timestamp,
 };
 
 /// What an authenticated call showed about the cluster behind a kubeconfig.
@@ -17,15 +16,6 @@ pub struct Connection {
     pub fingerprint: String,
     /// The API server's URL.
     pub server: String,
-}
-
-/// An allocation of a deleted cluster, and where its workload went.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Reassignment {
-    /// RELEASED if it has a replacement, else FAILED.
-    pub old: Arc<Allocation>,
-    /// The attempt to place it elsewhere.
-    pub placement: Placement,
 }
 
 fn check_default_is_active(settings: &ClusterSettings) -> Result<(), Error> {
@@ -124,6 +114,7 @@ impl Ledger {
         if settings.weight != old.settings.weight {
             self.restart_turns(name);
         }
+        let has_other_nodes = settings.node_templates != old.settings.node_templates;
         self.revise_cluster(name, now, |cluster| {
             cluster.settings = settings;
             if let Some(connection) = connection {
@@ -134,91 +125,22 @@ impl Ledger {
         if let Some(site) = self.sites.get_mut(name).filter(|site| !site.cluster.is_probed()) {
             (site.word, site.sight, site.needs_asking) = (None, None, true);
         }
+        if has_other_nodes {
+            self.settle_again(name, now);
+        }
         self.elect_default(name, now);
         Ok(old.id)
     }
 
-    /// Removes a cluster from the fleet and from its pools. With `reassign`, its live allocations
-    /// are placed anew, oldest first; without, they forbid it.
-    pub fn delete_cluster(
-        &mut self,
-        name: &ClusterName,
-        etag: &str,
-        reassign: bool,
-        now: Timestamp,
-    ) -> Result<Vec<Reassignment>, Error> {
-        let site = self.site(name)?;
-        check_etag(etag, &site.cluster.etag())?;
-        let live = self.allocations_on(site).iter().filter(|a| a.state.is_live()).count();
-        if live > 0 && !reassign {
-            let problem = format!(
-                "cluster {name} has {live} live allocation(s): release them, or ask to reassign them"
-            );
-            return Err(Error::new(Reason::ClusterInUse, problem));
-        }
-        if live > 0
-            && let Some(unknown) = self.might_spare_a_failure(name, now)
-        {
-            let problem = format!(
-                "cannot reassign yet: an allocation may fit only on {unknown}, which has not answered"
-            );
-            return Err(Error::new(Reason::NoFreshObservation, problem));
-        }
-        Ok(self.remove_cluster(name, now))
-    }
-
-    fn remove_cluster(&mut self, name: &ClusterName, now: Timestamp) -> Vec<Reassignment> {
-        let Some(site) = self.sites.remove(name) else { return Vec::new() };
+    /// Takes a cluster out of the fleet and its pools, and leaves its allocations to the caller.
+    pub(super) fn remove_cluster(&mut self, name: &ClusterName, now: Timestamp) -> Option<Site> {
+        let site = self.sites.remove(name)?;
         self.names.remove(&site.cluster.id);
         self.changes.clusters.insert(site.cluster.id, None);
         self.leave_pools(name, now);
         self.restart_turns(name);
         self.elect_default(name, now);
-        let (live, ended): (Vec<_>, Vec<_>) =
-            self.allocations_on(&site).into_iter().partition(|a| a.state.is_live());
-        for allocation in ended {
-            self.amend(&allocation, |allocation| allocation.observed_replicas = 0);
-        }
-        live.iter().map(|old| self.reassign(old, now)).collect()
-    }
-
-    /// A cluster whose room is unknown for the moment, and which could take an allocation that
-    /// deleting `doomed` would fail. Failing is final, so it is worth a trial on a copy to find out.
-    fn might_spare_a_failure(&self, doomed: &ClusterName, now: Timestamp) -> Option<ClusterName> {
-        let is_unknown = |name: &ClusterName| {
-            name != doomed && self.sites.get(name).is_some_and(|site| site.is_in_doubt(now))
-        };
-        if !self.sites.keys().any(is_unknown) {
-            return None;
-        }
-        let mut trial = self.clone();
-        let failed = trial
-            .remove_cluster(doomed, now)
-            .into_iter()
-            .filter(|moved| moved.placement.allocation.is_none());
-        let explained =
-            failed.filter_map(|moved| trial.dry_run(Arc::clone(&moved.old.workload), now).ok());
-        let mut unheard = explained.flat_map(|decision| decision.rejections).filter(|rejection| {
-            matches!(
-                rejection.reason,
-                RejectionReason::ObservationStale | RejectionReason::ProbeFailed
-            )
-        });
-        unheard.find(|rejection| is_unknown(&rejection.cluster)).map(|rejection| rejection.cluster)
-    }
-
-    fn reassign(&mut self, old: &Allocation, now: Timestamp) -> Reassignment {
-        let why = format!("cluster {} was deleted", old.cluster);
-        let old = self.amend(old, |old| {
-            old.end(AllocationState::Released, why.clone(), now);
-            old.observed_replicas = 0;
-        });
-        let placement = self.place_again(&old, why.clone(), now);
-        let old = self.amend(&old, |old| match placement.decision.refusal() {
-            Some(refusal) => old.end(AllocationState::Failed, format!("{why}, and {refusal}"), now),
-            None => old.replaced_by = placement.decision.allocation,
-        });
-        Reassignment { old, placement }
+        Some(site)
     }
 
     /// Leaves exactly one default among the active clusters, after `changed` was changed: itself

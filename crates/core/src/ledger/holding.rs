@@ -1,15 +1,20 @@
 //! One hold while its pods arrive: which replicas they replace, and where the rest lie.
 
-use crate::resources::Resource;
-use crate::{COMPONENT_LABEL, Component, Hold, NodeName, Pod, PodGroup, Resources, Spots};
+use crate::room::{self, Bequests, Held};
+use crate::roster::Roster;
+use crate::{Component, Demand, Hold, NodeName, Pod, PodGroup, Spots};
+
+/// A pod that has a node.
+pub(super) type Bound<'a> = (&'a PodGroup, Pod, &'a NodeName);
 
 /// The vectors run parallel to the components.
 pub(super) struct Holding<'a> {
-    pub(super) components: &'a [Component],
+    demand: &'a Demand,
     /// Its stored form, which says where every replica lies, replaced or not.
     pub(super) hold: Hold,
     /// Where those lie that no pod has replaced.
     pub(super) waiting: Vec<Spots>,
+    bequests: Bequests,
     /// Whether a replica's pod may not last: it has no node yet, or is from before the allocation.
     has_stand_in: bool,
 }
@@ -24,25 +29,41 @@ fn lift(spots: &mut Spots, node: &NodeName) -> bool {
     true
 }
 
-fn shift(spots: &mut Spots, from: &NodeName, to: &NodeName) {
-    if lift(spots, from) {
+fn shift(spots: &mut Spots, from: &NodeName, to: Option<&NodeName>) {
+    if let (true, Some(to)) = (lift(spots, from), to) {
         *spots.entry(to.clone()).or_default() += 1;
     }
 }
 
-/// How unlike two sizes are, in thousandths: relative, so that no resource drowns the others.
-fn distance(a: &Resources, b: &Resources) -> u64 {
-    let mut larger = a.clone();
-    larger.raise_to(b);
-    let gap = |(resource, larger): (Resource<'_>, i64)| {
-        a.get(resource).abs_diff(b.get(resource)) as f64 / larger as f64
-    };
-    (larger.amounts().map(gap).sum::<f64>() * 1000.0).ceil() as u64
+impl Hold {
+    fn is_prior(&self, pod: Pod) -> bool {
+        self.prior_pods.is_some_and(|newest| pod.create_time <= newest)
+    }
+
+    /// The components whose replica a pod may replace. If they have all their pods it is a
+    /// surplus, and must not cancel the room of a larger component. Nor may a small pod that was
+    /// there beforehand, or one that a rollout is to replace.
+    pub(super) fn matches(&self, demand: &Demand, group: &PodGroup, pod: Pod) -> Vec<usize> {
+        let (mut nearest, distance) = demand.nearest(group);
+        let covers = |index: &usize| group.requests.covers(&demand.components()[*index].requests);
+        match &self.rollout {
+            Some(rollout) if rollout.is_old_size(&group.requests, distance) => nearest.clear(),
+            _ if !self.is_prior(pod) => {}
+            Some(rollout) => nearest.retain(|index| !rollout.restarted.contains(index)),
+            None => nearest.retain(covers),
+        }
+        nearest
+    }
 }
 
 impl<'a> Holding<'a> {
-    pub(super) fn new(components: &'a [Component], hold: &Hold) -> Self {
-        Self { components, hold: hold.clone(), waiting: hold.spots.clone(), has_stand_in: false }
+    pub(super) fn new(demand: &'a Demand, hold: &Hold) -> Self {
+        let (hold, waiting) = (hold.clone(), hold.spots.clone());
+        Self { demand, hold, waiting, bequests: Bequests::new(), has_stand_in: false }
+    }
+
+    pub(super) fn components(&self) -> &'a [Component] {
+        self.demand.components()
     }
 
     /// Whether every replica has a pod that can be relied on, so that the hold may be forgotten.
@@ -50,54 +71,55 @@ impl<'a> Holding<'a> {
         !self.has_stand_in && self.waiting.iter().all(Spots::is_empty)
     }
 
-    fn is_prior(&self, pod: Pod) -> bool {
-        self.hold.prior_pods.is_some_and(|newest| pod.create_time <= newest)
+    /// The room that the waiting replicas need.
+    pub(super) fn needed(&self, roster: &Roster) -> Vec<Held> {
+        room::needed(roster, self.components(), &self.waiting, self.bequests.clone())
     }
 
-    /// The components that a pod may be a replica of: the one that it names, else those nearest to
-    /// it in size. If they have all their pods it is a surplus, as in a rollout, and must not
-    /// cancel the room of a larger component. Nor may a small pod that was there beforehand.
-    fn matches(&self, group: &PodGroup, pod: Pod) -> Vec<usize> {
-        let hint = group.labels.get(COMPONENT_LABEL);
-        let hinted = self.components.iter().position(|c| Some(c.name.as_str()) == hint);
-        let distances: Vec<_> = (hinted.map_or(0..self.components.len(), |index| index..index + 1))
-            .filter(|index| self.components[*index].replicas > 0)
-            .map(|index| (index, distance(&self.components[index].requests, &group.requests)))
-            .collect();
-        let least = distances.iter().map(|(_, distance)| *distance).min();
-        let nearest = distances.into_iter().filter(|(_, distance)| Some(*distance) == least);
-        let covers =
-            |index: &usize| group.requests.lacks(&self.components[*index].requests).is_none();
-        nearest
-            .map(|(index, _)| index)
-            .filter(|index| !self.is_prior(pod) || covers(index))
-            .collect()
-    }
-
-    /// Lets each pod, given with its node, replace a waiting replica.
-    pub(super) fn replace_with_bound(&mut self, mut pods: Vec<(&PodGroup, Pod, &NodeName)>) {
+    /// Lets each pod replace a waiting replica.
+    pub(super) fn replace_with_bound(&mut self, mut pods: Vec<Bound<'_>>) {
         // The surest go first, so that a stray pod does not take the place of a true replica.
-        pods.sort_by_key(|(group, pod, _)| {
-            (self.is_prior(*pod), group.labels.get(COMPONENT_LABEL).is_none())
+        pods.sort_by_cached_key(|(group, pod, _)| {
+            (self.hold.is_prior(*pod), !self.demand.recognises(group))
         });
         let mut unclaimed: Vec<u32> =
             self.waiting.iter().map(|spots| spots.values().sum()).collect();
-        let mut elsewhere = Vec::new();
-        for (group, pod, node) in pods {
-            let open = self.matches(group, pod).into_iter().filter(|index| unclaimed[*index] > 0);
-            if let Some(index) = open.min_by_key(|index| !self.waiting[*index].contains_key(node)) {
-                unclaimed[index] -= 1;
-                self.has_stand_in |= self.is_prior(pod);
-                if !lift(&mut self.waiting[index], node) {
-                    elsewhere.push((index, node));
+        let (mut elsewhere, mut outgoing) = (Vec::new(), Vec::new());
+        for bound @ (group, pod, node) in pods {
+            let matches = self.hold.matches(self.demand, group, pod);
+            let open = matches.iter().filter(|index| !pod.terminating && unclaimed[**index] > 0);
+            match open.min_by_key(|index| !self.waiting[**index].contains_key(node)) {
+                Some(&index) => {
+                    unclaimed[index] -= 1;
+                    self.has_stand_in |= self.hold.is_prior(pod) && self.hold.rollout.is_none();
+                    if !lift(&mut self.waiting[index], node) {
+                        elsewhere.push((index, node));
+                    }
                 }
+                None if matches.is_empty() || self.hold.is_prior(pod) => outgoing.push(bound),
+                None => {}
             }
         }
+        self.inherit_from(outgoing);
         // Recording where such a pod landed makes the next observation match it the same way.
         for (index, node) in elsewhere {
-            if let Some(from) = self.waiting[index].keys().next().cloned() {
+            let dearest = self.waiting[index].keys().min_by_key(|n| self.bequests.contains_key(n));
+            if let Some(from) = dearest.cloned() {
                 lift(&mut self.waiting[index], &from);
-                shift(&mut self.hold.spots[index], &from, node);
+                shift(&mut self.hold.spots[index], &from, Some(node));
+            }
+        }
+    }
+
+    /// In a rollout the old pods make way, but for the surge. A controller keeps the oldest longest.
+    fn inherit_from(&mut self, mut outgoing: Vec<Bound<'_>>) {
+        let Some(rollout) = &self.hold.rollout else { return };
+        let mut lingering = rollout.lingering.clone();
+        outgoing.sort_by_key(|(_, pod, _)| (pod.terminating, pod.create_time, pod.node));
+        for (group, _, node) in outgoing {
+            match lingering.iter().position(|size| *size == group.requests) {
+                Some(place) => drop(lingering.swap_remove(place)),
+                None => *self.bequests.entry(node.clone()).or_default() += &group.requests,
             }
         }
     }
@@ -108,16 +130,20 @@ impl<'a> Holding<'a> {
         group: &PodGroup,
         pod: Pod,
     ) -> Option<(usize, NodeName)> {
-        let first_waiting =
-            |index: usize| Some((index, self.waiting[index].keys().next()?.clone()));
-        let (index, node) = self.matches(group, pod).into_iter().find_map(first_waiting)?;
+        // One that waits for an old pod's room is best left to the hold, which allows for that.
+        let first_waiting = |index: usize| {
+            let mut nodes = self.waiting[index].keys();
+            Some((index, nodes.find(|node| !self.bequests.contains_key(node))?.clone()))
+        };
+        let matches = self.hold.matches(self.demand, group, pod);
+        let (index, node) = matches.into_iter().find_map(first_waiting)?;
         lift(&mut self.waiting[index], &node);
         self.has_stand_in = true;
         Some((index, node))
     }
 
-    /// Moves a waiting replica.
-    pub(super) fn relocate(&mut self, component: usize, from: &NodeName, to: &NodeName) {
+    /// Moves a waiting replica or, with nowhere `to` go, drops it.
+    pub(super) fn relocate(&mut self, component: usize, from: &NodeName, to: Option<&NodeName>) {
         shift(&mut self.waiting[component], from, to);
         shift(&mut self.hold.spots[component], from, to);
     }

@@ -21,7 +21,7 @@ pub struct Confirmation {
     pub pods_created: bool,
 }
 
-fn forbidden(allocation: &Allocation, problem: &str) -> Error {
+pub(super) fn forbidden(allocation: &Allocation, problem: &str) -> Error {
     let Allocation { id, state, .. } = allocation;
     Error::new(Reason::ForbiddenTransition, format!("allocation {id} is {state}, and {problem}"))
 }
@@ -50,8 +50,8 @@ impl Ledger {
             }
             (None, application @ Some(_)) => {
                 workload = Arc::new(Workload { application, ..Workload::clone(&workload) });
-                self.check_name_is_free(&workload)?;
-                self.succeed_namesake(&workload);
+                self.check_name_is_free(&workload, self.partner_of(&old).map(|other| other.id))?;
+                self.succeed_namesakes(&workload);
             }
             _ => {}
         }
@@ -79,8 +79,7 @@ impl Ledger {
     ) -> Result<Arc<Allocation>, Error> {
         let old = self.allocation(id)?;
         // A caller that keeps its hold alive cannot know that its last pod has just been seen.
-        let is_running =
-            old.state == Active && old.observed_replicas >= old.workload.demand.replicas();
+        let is_running = old.state == Active && old.observed_replicas >= old.demand().replicas();
         if old.hold.is_none() && !is_running {
             return Err(forbidden(&old, "its hold has ended"));
         }
@@ -97,7 +96,7 @@ impl Ledger {
         let old = self.allocation(id)?;
         if !matches!(old.state, Released | Failed) {
             self.amend(&old, |allocation| allocation.end(Released, String::new(), now));
-            self.house_stranded(&old.cluster, now);
+            self.house_unhoused(&old.cluster, now);
         }
         self.allocation(id)
     }
@@ -117,9 +116,14 @@ impl Ledger {
             return Err(forbidden(&old, "cannot fail"));
         }
         if old.state != Failed {
-            self.amend(&old, |allocation| allocation.end(Failed, message, now));
+            // A replacement that came to nothing must not stand in the way of another.
+            let replaced_by = self.book.live(old.replaced_by).map(|replacement| replacement.id);
+            self.amend(&old, |allocation| {
+                allocation.end(Failed, message, now);
+                allocation.replaced_by = replaced_by;
+            });
             self.edit_cluster(&old.cluster, |cluster| cluster.failure_time = Some(now));
-            self.house_stranded(&old.cluster, now);
+            self.house_unhoused(&old.cluster, now);
         }
 
         let failed = self.allocation(id)?;
@@ -128,9 +132,7 @@ impl Ledger {
         }
         let why =
             format!("allocation {id} failed on {}: {}", failed.cluster, quote(&failed.message));
-        let placement = self.place_again(&failed, why, now);
-        let failed =
-            self.amend(&failed, |failed| failed.replaced_by = placement.decision.allocation);
-        Ok((failed, Some(placement)))
+        let placement = self.place_again(&failed, None, why, now);
+        Ok((self.allocation(id)?, Some(placement)))
     }
 }

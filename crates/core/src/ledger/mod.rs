@@ -4,27 +4,35 @@
 //! has changed nothing. After any other, [`Ledger::take_changes`] gives what must be committed
 //! before the caller hears the answer.
 
+mod adopt;
 mod allocate;
 mod audit;
 mod book;
 mod clusters;
 mod holding;
 mod lifecycle;
+mod moves;
+mod names;
 mod ownership;
 mod pools;
+mod redeploy;
 mod reports;
 mod settle;
+mod succession;
 mod views;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use self::allocate::Placement;
+pub use self::adopt::{Adoption, NamespaceUsage};
+pub use self::allocate::{Order, Placement};
 use self::book::Book;
-pub use self::clusters::{Connection, Reassignment};
+pub use self::clusters::Connection;
 pub use self::lifecycle::Confirmation;
-pub use self::views::{ClusterStatus, ClusterUsage, NodeUsage, Usage};
+pub use self::moves::Reassignment;
+pub use self::redeploy::Resize;
+pub use self::views::{ClusterStatus, ClusterUsage, Growth, NodeUsage, Usage};
 use crate::id::IdSource;
 use crate::site::Site;
 use crate::{

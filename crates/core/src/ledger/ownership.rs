@@ -25,8 +25,7 @@ pub(super) fn attribute<'a>(
     allocations: &[Arc<Allocation>],
 ) -> Vec<OwnedPod<'a>> {
     let claims = Claims::new(allocations);
-    let mut vacancies: Vec<u32> =
-        allocations.iter().map(|a| a.workload.demand.replicas()).collect();
+    let mut vacancies: Vec<u32> = allocations.iter().map(|a| a.demand().replicas()).collect();
     let mut pods = Vec::new();
     for group in &observation.pod_groups {
         let claimants = claims.on(group);

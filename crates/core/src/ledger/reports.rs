@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Ledger;
 use super::settle::{Finding, settle};
+use crate::roster::Roster;
 use crate::site::{Sight, Word};
 use crate::{
     Allocation, AllocationState, Ask, ClusterId, ClusterName, Observation, Report, Sighting, Stamp,
@@ -57,7 +58,7 @@ impl Ledger {
         match (sighting, &mut site.sight) {
             (Sighting::Failed(_), _) => {}
             (Sighting::Observed(observation), _) => {
-                self.take_in(&name, &observation, stamp, time, now)
+                self.take_in(&name, observation, stamp, time, now)
             }
             (Sighting::Unchanged(named), Some(sight)) if sight.stamp == named => {
                 sight.time = time;
@@ -70,8 +71,8 @@ impl Ledger {
     }
 
     /// Offers room that has just come free to the held replicas that lost theirs.
-    pub(super) fn house_stranded(&mut self, name: &ClusterName, now: Timestamp) {
-        if self.sight(name).is_some_and(|sight| sight.has_stranded) {
+    pub(super) fn house_unhoused(&mut self, name: &ClusterName, now: Timestamp) {
+        if self.sight(name).is_some_and(|sight| sight.has_unhoused) {
             self.settle_again(name, now);
         }
     }
@@ -80,9 +81,9 @@ impl Ledger {
         self.sites.get(name)?.sight.as_ref()
     }
 
-    fn settle_again(&mut self, name: &ClusterName, now: Timestamp) {
+    pub(super) fn settle_again(&mut self, name: &ClusterName, now: Timestamp) {
         if let Some(&Sight { stamp, time, ref room, .. }) = self.sight(name) {
-            self.take_in(name, &Arc::clone(&room.observation), stamp, time, now);
+            self.take_in(name, Arc::clone(room.observation()), stamp, time, now);
         }
     }
 
@@ -90,16 +91,17 @@ impl Ledger {
     fn take_in(
         &mut self,
         name: &ClusterName,
-        observation: &Arc<Observation>,
+        observation: Arc<Observation>,
         stamp: Stamp,
         time: Timestamp,
         now: Timestamp,
     ) {
         let Ok(site) = self.site(name) else { return };
         let allocations = self.allocations_on(site);
-        let settlement = settle(observation, &allocations, time);
-        let (room, has_stranded) = (settlement.room, settlement.has_stranded);
-        let mut sight = Sight { stamp, time, room, due: None, has_stranded };
+        let roster = Arc::new(Roster::new(observation, &site.cluster.settings.node_templates));
+        let settlement = settle(&roster, &allocations, time);
+        let (room, has_unhoused) = (settlement.room, settlement.has_unhoused);
+        let mut sight = Sight { stamp, time, room, due: None, has_unhoused };
         for (allocation, finding) in allocations.iter().zip(settlement.findings) {
             if let Some(hold) = &finding.hold {
                 sight.look_again_after(hold.expire_time);
@@ -133,13 +135,5 @@ impl Ledger {
                 allocation.end(state, "no pod appeared before the hold ran out".into(), now);
             }
         });
-    }
-
-    /// Whether nothing has taken an expired allocation's name or its place in a spread group.
-    fn may_return(&self, expired: &Allocation) -> bool {
-        let spread = self.book.spread_of(&expired.workload);
-        !expired.is_superseded
-            && self.check_name_is_free(&expired.workload).is_ok()
-            && !spread.is_some_and(|clusters| clusters.contains(&expired.cluster))
     }
 }

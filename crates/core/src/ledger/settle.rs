@@ -9,10 +9,9 @@ use std::sync::Arc;
 use super::holding::Holding;
 use super::ownership::{self, OwnedPod};
 use crate::placement::Layout;
-use crate::room::Room;
-use crate::{
-    Allocation, Component, Hold, NodeName, Observation, Pod, PodGroup, Resources, Timestamp,
-};
+use crate::room::{Held, Room};
+use crate::roster::Roster;
+use crate::{Allocation, Component, Hold, NodeName, Pod, PodGroup, Resources, Timestamp};
 
 /// What an observation shows of one allocation.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,46 +27,42 @@ pub(super) struct Settlement {
     pub(super) room: Room,
     /// Parallel to the allocations.
     pub(super) findings: Vec<Finding>,
-    pub(super) has_stranded: bool,
+    pub(super) has_unhoused: bool,
 }
 
-/// `observation` was true at `as_of`, and `allocations` are in order of id.
+/// The roster's observation was true at `as_of`, and `allocations` are in order of id.
 pub(super) fn settle(
-    observation: &Arc<Observation>,
+    roster: &Arc<Roster>,
     allocations: &[Arc<Allocation>],
     as_of: Timestamp,
 ) -> Settlement {
     let mut findings = vec![Finding::default(); allocations.len()];
-    let mut unrequested: Vec<_> = observation.nodes.iter().map(|n| n.allocatable.clone()).collect();
+    let mut unrequested: Vec<_> = roster.iter().map(|node| node.allocatable.clone()).collect();
     let mut arrivals = BTreeMap::<usize, Vec<_>>::new();
     let mut unbound = Vec::new();
-    for owned @ OwnedPod { group, pod, owner } in ownership::attribute(observation, allocations) {
+    for owned in ownership::attribute(&roster.observation, allocations) {
+        let OwnedPod { group, pod, owner } = owned;
         if let Some(finding) = owner.map(|owner| &mut findings[owner]) {
             finding.pods += 1;
             finding.has_started |= !pod.terminating;
         }
-        if let Some(node) = pod.node {
-            unrequested[node] -= &group.requests;
-        }
-        match (pod.node, owner) {
-            _ if pod.terminating => {}
-            (Some(node), Some(owner)) if allocations[owner].hold.is_some() => {
-                arrivals.entry(owner).or_default().push((
-                    group,
-                    pod,
-                    &observation.nodes[node].name,
-                ));
+        match pod.node {
+            Some(node) => {
+                unrequested[node] -= &group.requests;
+                if let Some(owner) = owner.filter(|owner| allocations[*owner].hold.is_some()) {
+                    arrivals.entry(owner).or_default().push((group, pod, &roster[node].name));
+                }
             }
-            (Some(_), _) => {}
-            (None, _) => unbound.push(owned),
+            None if pod.terminating => {}
+            None => unbound.push(owned),
         }
     }
 
-    let mut nodes = Nodes { observation, free: unrequested.clone(), unrequested };
+    let mut nodes = Nodes { roster, free: unrequested.clone(), unrequested };
     let mut holdings = BTreeMap::new();
     for (index, allocation) in allocations.iter().enumerate() {
         if let Some(hold) = allocation.hold.as_ref().filter(|hold| as_of <= hold.expire_time) {
-            let mut holding = Holding::new(allocation.workload.demand.components(), hold);
+            let mut holding = Holding::new(allocation.demand(), hold);
             holding.replace_with_bound(arrivals.remove(&index).unwrap_or_default());
             nodes.hold(&holding);
             holdings.insert(index, holding);
@@ -75,23 +70,23 @@ pub(super) fn settle(
     }
     nodes.lay_unbound(unbound, &mut holdings);
     // The youngest promise gives way first.
-    let stranded = holdings.values_mut().rev().map(|holding| nodes.rehouse(holding));
-    let has_stranded = stranded.filter(|is_housed| !is_housed).count() > 0;
+    let housed = holdings.values_mut().rev().map(|holding| nodes.rehouse(holding));
+    let has_unhoused = housed.filter(|is_housed| !is_housed).count() > 0;
 
-    let mut room = Room::new(Arc::clone(observation), nodes.unrequested);
+    let mut room = Room::new(Arc::clone(roster), nodes.unrequested);
     for (index, holding) in holdings {
-        let (allocation, finding) = (&allocations[index], &mut findings[index]);
+        let finding = &mut findings[index];
         if !(holding.is_met() && finding.has_started) {
-            room.hold(allocation.id, &allocation.workload.demand, &holding.waiting);
+            room.hold(allocations[index].id, holding.needed(roster));
             finding.hold = Some(holding.hold);
         }
     }
-    Settlement { room, findings, has_stranded }
+    Settlement { room, findings, has_unhoused }
 }
 
 /// The nodes' room while it is being worked out.
 struct Nodes<'a> {
-    observation: &'a Observation,
+    roster: &'a Roster,
     /// Allocatable, less pods.
     unrequested: Vec<Resources>,
     /// Allocatable, less pods and waiting replicas.
@@ -100,13 +95,23 @@ struct Nodes<'a> {
 
 impl Nodes<'_> {
     fn hold(&mut self, holding: &Holding<'_>) {
-        for (component, spots) in holding.components.iter().zip(&holding.waiting) {
-            for (name, count) in spots {
-                if let Some(node) = self.observation.node_index(name) {
-                    self.free[node] -= &component.requests.times(*count);
-                }
+        for Held { node, amount } in holding.needed(self.roster) {
+            if let Some(node) = node {
+                self.free[node] -= &amount;
             }
         }
+    }
+
+    fn let_go(&mut self, holding: &Holding<'_>) {
+        for Held { node, amount } in holding.needed(self.roster) {
+            if let Some(node) = node {
+                self.free[node] += &amount;
+            }
+        }
+    }
+
+    fn best_node(&self, free: &[Resources], group: &PodGroup) -> Option<usize> {
+        Layout::new(self.roster, free, &[]).best_node(&group.requests, &group.rules)
     }
 
     /// Gives each pod that waits for the scheduler the room that it will take, oldest first. One
@@ -122,10 +127,8 @@ impl Nodes<'_> {
             if unschedulable.contains(&std::ptr::from_ref(group)) {
                 continue;
             }
-            let nodes = &self.observation.nodes;
             // The scheduler knows nothing of holds, so it takes their room if there is no other.
-            let unheld = Layout::new(nodes, &self.unrequested);
-            let Some(last_resort) = unheld.best_node(&group.requests, &group.rules) else {
+            let Some(last_resort) = self.best_node(&self.unrequested, group) else {
                 unschedulable.insert(std::ptr::from_ref(group));
                 continue;
             };
@@ -133,12 +136,11 @@ impl Nodes<'_> {
             let holding = owner.and_then(|owner| holdings.get_mut(&owner));
             let own = holding.and_then(|holding| self.replace_with_unbound(holding, group, pod));
             let fits = |node: &usize| {
-                group.rules.obstacle(&nodes[*node]).is_none()
-                    && self.free[*node].lacks(&group.requests).is_none()
+                group.rules.obstacle(&self.roster[*node]).is_none()
+                    && self.free[*node].covers(&group.requests)
             };
-            let node = (own.filter(fits))
-                .or_else(|| Layout::new(nodes, &self.free).best_node(&group.requests, &group.rules))
-                .unwrap_or(last_resort);
+            let node = own.filter(fits).or_else(|| self.best_node(&self.free, group));
+            let node = node.unwrap_or(last_resort);
             self.unrequested[node] -= &group.requests;
             self.free[node] -= &group.requests;
         }
@@ -152,43 +154,74 @@ impl Nodes<'_> {
         pod: Pod,
     ) -> Option<usize> {
         let (component, name) = holding.replace_with_unbound(group, pod)?;
-        let node = self.observation.node_index(&name)?;
-        self.free[node] += &holding.components[component].requests;
+        let node = self.roster.find(&name)?;
+        self.free[node] += &holding.components()[component].requests;
         Some(node)
     }
 
-    /// Moves each waiting replica whose node has gone, closed or been filled by pods. Otherwise the
-    /// node that it will really take would look free. Returns whether all have a node.
+    /// Moves each waiting replica whose node has gone, closed or been filled by pods, or is still
+    /// to come while an existing one has room. Otherwise the node that it will really take would
+    /// look free. Returns whether all have an existing node.
     fn rehouse(&mut self, holding: &mut Holding<'_>) -> bool {
         let mut are_all_housed = true;
-        for (index, component) in holding.components.iter().enumerate() {
-            let displaced =
-                holding.waiting[index].keys().filter(|name| self.is_lost(name, component));
-            for from in displaced.cloned().collect::<Vec<_>>() {
-                while holding.waiting[index].contains_key(&from) && self.is_lost(&from, component) {
-                    let layout = Layout::new(&self.observation.nodes, &self.free);
-                    let Some(to) = layout.best_node(&component.requests, &component.rules) else {
-                        are_all_housed = false;
+        for (index, component) in holding.components().iter().enumerate() {
+            let is_unhoused = |name: &&NodeName| {
+                self.roster.observation.node_index(name).is_none() || self.is_lost(name, component)
+            };
+            let unhoused = holding.waiting[index].keys().filter(is_unhoused);
+            for from in unhoused.cloned().collect::<Vec<_>>() {
+                while holding.waiting[index].contains_key(&from) {
+                    let is_lost = self.is_lost(&from, component);
+                    if !is_lost && self.roster.observation.node_index(&from).is_some() {
                         break;
-                    };
-                    if let Some(from) = self.observation.node_index(&from) {
-                        self.free[from] += &component.requests;
                     }
-                    self.free[to] -= &component.requests;
-                    holding.relocate(index, &from, &self.observation.nodes[to].name);
+                    let to = if component.is_daemon {
+                        if !self.is_closed(&from, component) {
+                            break;
+                        }
+                        None
+                    } else {
+                        let to = self.next_node(holding, index, &from);
+                        are_all_housed &= to.is_some_and(|to| self.roster.exists(to));
+                        match to.filter(|to| is_lost || self.roster.exists(*to)) {
+                            Some(to) => Some(&self.roster[to].name),
+                            None => break,
+                        }
+                    };
+                    self.let_go(holding);
+                    holding.relocate(index, &from, to);
+                    self.hold(holding);
                 }
             }
         }
         are_all_housed
     }
 
+    /// Where a replica that leaves `from` would go.
+    fn next_node(&self, holding: &Holding<'_>, component: usize, from: &NodeName) -> Option<usize> {
+        let components = holding.components();
+        let mut layout = Layout::new(self.roster, &self.free, components);
+        if components.iter().any(|component| !component.peers.is_empty()) {
+            for (index, spots) in holding.hold.spots.iter().enumerate() {
+                for (name, count) in spots {
+                    let leaving = u32::from(index == component && name == from);
+                    if let Some(node) = self.roster.find(name) {
+                        layout.note(index, node, count - leaving);
+                    }
+                }
+            }
+        }
+        layout.next_node(component)
+    }
+
+    fn is_closed(&self, name: &NodeName, component: &Component) -> bool {
+        self.roster.find(name).is_none_or(|n| component.rules.obstacle(&self.roster[n]).is_some())
+    }
+
     fn is_lost(&self, name: &NodeName, component: &Component) -> bool {
-        self.observation.node_index(name).is_none_or(|node| {
-            component.rules.obstacle(&self.observation.nodes[node]).is_some()
-                || component
-                    .requests
-                    .amounts()
-                    .any(|(resource, _)| self.free[node].get(resource) < 0)
-        })
+        let is_overrun = |node: usize| {
+            component.requests.amounts().any(|(resource, _)| self.free[node].get(resource) < 0)
+        };
+        self.is_closed(name, component) || self.roster.find(name).is_some_and(is_overrun)
     }
 }

@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{Ledger, ownership};
-use crate::site::Site;
 use crate::{
-    Bytes, Cluster, ClusterName, Error, Health, Node, PoolName, Reason, Resources, Timestamp,
+    Bytes, Cluster, ClusterName, Error, Health, Node, PoolName, Resources, TemplateName, Timestamp,
     Utilisation,
 };
 
@@ -46,6 +45,8 @@ pub struct Usage {
 pub struct NodeUsage {
     /// The node.
     pub node: Node,
+    /// Its kind, if it is still to come.
+    pub template: Option<TemplateName>,
     /// Its applications are those with a pod or a held replica on it.
     pub usage: Usage,
 }
@@ -53,12 +54,14 @@ pub struct NodeUsage {
 /// A cluster's [`Usage`], node by node.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClusterUsage {
-    /// Of the nodes that are ready and not cordoned.
+    /// Of the nodes that are ready and not cordoned, and of those still to come.
     pub total: Usage,
     /// The total, as shares.
     pub utilisation: Utilisation,
-    /// Every node, by name.
+    /// Every node, by name, and then those still to come on which room is taken.
     pub nodes: Vec<NodeUsage>,
+    /// One for each node template.
+    pub growth: Vec<Growth>,
     /// Persistent storage of live allocations.
     pub claimed_storage: Bytes,
     /// As declared.
@@ -67,10 +70,23 @@ pub struct ClusterUsage {
     pub observe_time: Timestamp,
 }
 
-fn difference(a: &Resources, b: &Resources) -> Resources {
-    let mut difference = a.clone();
-    difference -= b;
-    difference
+/// How far one kind of node can still grow.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Growth {
+    /// Which kind.
+    pub template: TemplateName,
+    /// How many exist.
+    pub existing: u32,
+    /// How many can still be added.
+    pub to_come: u32,
+    /// How many of those are needed already.
+    pub expected: u32,
+    /// What a new one has for pods, after its DaemonSets.
+    pub allocatable: Resources,
+}
+
+fn count(number: usize) -> u32 {
+    number.try_into().unwrap_or(u32::MAX)
 }
 
 impl Ledger {
@@ -87,14 +103,14 @@ impl Ledger {
             health: site.health(now),
             pools: pools.map(|pool| pool.name.clone()).collect(),
             applications: site.applications,
-            utilisation: site.sight.as_ref().map(|sight| sight.room.utilisation()),
+            utilisation: site.sight.as_ref().map(|sight| sight.room.utilisation),
         })
     }
 
     /// A cluster's accounts, as of its latest observation.
     pub fn cluster_usage(&self, name: &ClusterName, now: Timestamp) -> Result<ClusterUsage, Error> {
         let site = self.site(name)?;
-        let sight = site.sight.as_ref().ok_or_else(|| unobserved(site, now))?;
+        let sight = site.sight.as_ref().ok_or_else(|| site.unobserved(now))?;
         let room = &sight.room;
 
         let mut total = Usage {
@@ -112,47 +128,52 @@ impl Ledger {
             }
         }
         let allocations = self.allocations_on(site);
-        for owned in ownership::attribute(&room.observation, &allocations) {
+        for owned in ownership::attribute(room.observation(), &allocations) {
             let owner = owned.owner.map(|owner| &allocations[owner]).filter(|a| a.state.is_live());
             if let Some((node, owner)) = owned.pod.node.zip(owner) {
                 residents[node].insert(owner.id);
             }
         }
 
+        let is_needed = |node: &usize| room.free[*node] != room.roster[*node].allocatable;
         let mut nodes = Vec::new();
-        for (index, node) in room.observation.nodes.iter().enumerate() {
+        for (index, node) in room.roster.iter().enumerate() {
             let usage = Usage {
                 capacity: node.capacity.clone(),
                 allocatable: node.allocatable.clone(),
-                requested: difference(&node.allocatable, &room.unrequested[index]),
-                held: difference(&room.unrequested[index], &room.free[index]),
+                requested: node.allocatable.less(&room.unrequested[index]),
+                held: room.unrequested[index].less(&room.free[index]),
                 free: if node.is_usable() {
                     room.free[index].clone()
                 } else {
                     Resources::default()
                 },
-                applications: residents[index].len().try_into().unwrap_or(u32::MAX),
+                applications: count(residents[index].len()),
             };
             if node.is_usable() {
                 total.capacity += &usage.capacity;
                 total.requested += &usage.requested;
             }
-            nodes.push(NodeUsage { node: node.clone(), usage });
+            if room.roster.exists(index) || is_needed(&index) {
+                let template = room.roster.kind_of(index).map(|kind| kind.template.clone());
+                nodes.push(NodeUsage { node: node.clone(), template, usage });
+            }
         }
+        let growth = room.roster.kinds.iter().map(|kind| Growth {
+            template: kind.template.clone(),
+            existing: kind.existing,
+            to_come: count(kind.to_come.len()),
+            expected: count(kind.to_come.clone().filter(is_needed).count()),
+            allocatable: kind.allocatable.clone(),
+        });
         Ok(ClusterUsage {
             total,
-            utilisation: room.utilisation(),
+            utilisation: room.utilisation,
             nodes,
+            growth: growth.collect(),
             claimed_storage: site.claimed_storage(),
             storage_capacity: site.cluster.settings.storage_capacity,
             observe_time: sight.time,
         })
     }
-}
-
-fn unobserved(site: &Site, now: Timestamp) -> Error {
-    let is_probed = site.cluster.is_probed();
-    let reason = if is_probed { Reason::NoFreshObservation } else { Reason::ForbiddenTransition };
-    let (name, why) = (&site.cluster.name, site.health(now).message);
-    Error::new(reason, format!("cluster {name} has not been observed: {why}"))
 }

@@ -9,7 +9,7 @@ use crate::room::Room;
 use crate::site::Site;
 use crate::{
     Bytes, ClusterState, Fraction, NodeCount, PoolName, Rejection, RejectionReason, Requirement,
-    SpreadGroup,
+    SpreadGroup, Timestamp,
 };
 
 const DEFAULT_MIN_READY: Fraction = Fraction(0.8);
@@ -33,11 +33,12 @@ impl Thresholds {
 }
 
 /// A rejection whose sentence is written only if it is going to be listed.
-pub(super) enum Objection<'a> {
+pub(crate) enum Objection<'a> {
     CannotPlaceAgain(&'a str),
     NotInPool(&'a PoolName),
     Excluded,
     FailedHere,
+    Leaving,
     Selector(&'a Requirement),
     SpreadGroup(&'a SpreadGroup),
     NotActive(ClusterState),
@@ -79,6 +80,9 @@ fn check_wanted<'a>(site: &'a Site, request: &'a Request<'_>) -> Result<(), Obje
     if workload.failed_clusters.contains(&cluster.name) {
         return Err(Objection::FailedHere);
     }
+    if request.leaving == Some(&cluster.name) {
+        return Err(Objection::Leaving);
+    }
     if let Some(requirement) = workload.cluster_selector.unmet(|key| cluster.label(key)) {
         return Err(Objection::Selector(requirement));
     }
@@ -98,9 +102,13 @@ fn check_open<'a>(site: &'a Site, request: &Request<'_>) -> Result<&'a Room, Obj
     if let Some(cause) = site.recent_word(request.now).and_then(|word| word.failure.as_deref()) {
         return Err(Objection::ProbeFailed(cause));
     }
+    fresh_room(site, request.now)
+}
+
+pub(crate) fn fresh_room(site: &Site, now: Timestamp) -> Result<&Room, Objection<'static>> {
     let sight = site.sight.as_ref().ok_or(Objection::NeverObserved)?;
-    if sight.is_stale(request.now) {
-        return Err(Objection::Stale(request.now.since(sight.time)));
+    if sight.is_stale(now) {
+        return Err(Objection::Stale(now.since(sight.time)));
     }
     Ok(&sight.room)
 }
@@ -118,7 +126,7 @@ fn check_room<'a>(site: &Site, room: &Room, request: &'a Request<'_>) -> Result<
 
     let limits =
         pool.and_then(|pool| pool.admission_threshold).map_or(request.thresholds, Thresholds::all);
-    let used = room.utilisation();
+    let used = room.utilisation;
     for (resource, used, threshold) in [
         ("cpu", used.cpu, limits.cpu),
         ("memory", used.memory, limits.memory),
@@ -139,11 +147,11 @@ fn check_room<'a>(site: &Site, room: &Room, request: &'a Request<'_>) -> Result<
 }
 
 impl Objection<'_> {
-    pub(super) fn reason(&self) -> RejectionReason {
+    pub(crate) fn reason(&self) -> RejectionReason {
         match self {
             Self::CannotPlaceAgain(_) => RejectionReason::CannotPlaceAgain,
             Self::NotInPool(_) => RejectionReason::NotInPool,
-            Self::Excluded | Self::FailedHere => RejectionReason::Excluded,
+            Self::Excluded | Self::FailedHere | Self::Leaving => RejectionReason::Excluded,
             Self::Selector(_) => RejectionReason::SelectorMismatch,
             Self::SpreadGroup(_) => RejectionReason::SpreadGroup,
             Self::NotActive(_) => RejectionReason::NotActive,
@@ -158,7 +166,7 @@ impl Objection<'_> {
         }
     }
 
-    pub(super) fn against(&self, site: &Site) -> Rejection {
+    pub(crate) fn against(&self, site: &Site) -> Rejection {
         let cluster = site.cluster.name.clone();
         Rejection { cluster, reason: self.reason(), message: self.to_string() }
     }
@@ -175,6 +183,7 @@ impl fmt::Display for Objection<'_> {
             Self::NotInPool(pool) => write!(f, "it is not in pool {pool}"),
             Self::Excluded => f.write_str("the request excludes it"),
             Self::FailedHere => f.write_str("this workload has failed there"),
+            Self::Leaving => f.write_str("it has the allocation that is to be replaced"),
             Self::Selector(requirement) => {
                 write!(f, "it does not match the selector {requirement}")
             }

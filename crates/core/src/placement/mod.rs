@@ -2,15 +2,20 @@
 
 mod filter;
 mod fit;
+mod layout;
+mod peers;
 mod rank;
 mod rotation;
 
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
-use self::filter::Objection;
 pub use self::filter::Thresholds;
-pub(crate) use self::fit::{Fit, Layout};
+pub(crate) use self::filter::{Objection, fresh_room};
+pub(crate) use self::fit::{Fit, Incumbents, Outgoing, fit};
+pub(crate) use self::layout::Layout;
+use self::rank::Contender;
 pub use self::rotation::Rotation;
+use crate::room::Room;
 use crate::site::Site;
 use crate::{
     Bytes, Candidate, ClusterName, Outcome, Pool, Rejection, RejectionReason, Resources, Strategy,
@@ -49,6 +54,8 @@ pub(crate) struct Request<'a> {
     pub(crate) thresholds: Thresholds,
     /// Where the workload's spread group already is.
     pub(crate) spread_over: Option<&'a BTreeSet<ClusterName>>,
+    /// Where the allocation is that it replaces.
+    pub(crate) leaving: Option<&'a ClusterName>,
     /// Whether to fit-check and list every cluster.
     pub(crate) is_exhaustive: bool,
     pub(crate) now: Timestamp,
@@ -81,24 +88,31 @@ pub(crate) fn place<'a>(
     let listed = if request.is_exhaustive { usize::MAX } else { LISTED };
     let mut ranking = BinaryHeap::from(rank::score(&admitted, request));
     let (mut chosen, mut rotation, mut candidates) = (None, None, Vec::new());
-    while let Some(contender) = ranking.pop().filter(|_| candidates.len() < listed) {
-        if chosen.is_none() || request.is_exhaustive {
-            match fit::fit(contender.room, &request.workload.demand) {
+    while let Some(mut contender) = ranking.pop().filter(|_| candidates.len() < listed) {
+        let mut found = None;
+        if contender.scale_up.is_none() && (chosen.is_none() || request.is_exhaustive) {
+            match fit_on(contender.site, contender.room, request.workload) {
+                Ok(fit) if fit.scale_ups.is_empty() => found = Some(fit),
+                Ok(fit) => {
+                    contender.scale_up = Some(Box::new(fit));
+                    ranking.push(contender);
+                    continue;
+                }
                 Err(sentence) => {
                     objections.push((contender.site, Objection::Misfit(sentence)));
                     continue;
                 }
-                Ok(fit) if chosen.is_none() => {
-                    // A suspect cluster earns no turns, or it would take them all at once later.
-                    let rivals = ranking.iter().filter(|r| r.is_suspect == contender.is_suspect);
-                    let rivals = rivals.map(|rival| rival.site);
-                    rotation = request.rotation.after(request.strategy, contender.site, rivals);
-                    chosen = Some(fit);
-                }
-                Ok(_) => {}
             }
         }
         candidates.push(contender.candidate(request.now));
+        if chosen.is_none() {
+            // One that ranks behind earns no turns, or it would take them all at once later.
+            let tier = |c: &Contender<'_>| (c.is_suspect, c.scale_up.is_some());
+            let rivals = ranking.iter().filter(|rival| tier(rival) == tier(&contender));
+            let rivals = rivals.map(|rival| rival.site);
+            rotation = request.rotation.after(request.strategy, contender.site, rivals);
+            chosen = found.or(contender.scale_up.map(|fit| *fit));
+        }
     }
 
     objections.sort_by_key(|(_, objection)| objection.reason());
@@ -118,9 +132,21 @@ pub(crate) fn place<'a>(
     }
 }
 
+/// The sums are checked again with the cluster's own overhead and daemons, since a hold that has
+/// lost its node shows only there.
+fn fit_on(site: &Site, room: &Room, workload: &Workload) -> Result<Fit, String> {
+    let demand = workload.demand.with_overhead(workload.overhead_on(&site.cluster));
+    let fit = fit(room, demand.components(), &Incumbents::default())?;
+    let total = demand.with_daemons_on(&fit.spots).total();
+    room.total_free.lacks(&total).map_or(Ok(fit), |resource| {
+        let (needed, free) = (total.get(resource), room.total_free.get(resource).max(0));
+        Err(Objection::Short { resource, needed, free }.to_string())
+    })
+}
+
 /// A refusal is final unless a cluster that Berth has not heard about might have room, or none of
 /// the eligible ones answered. `reasons` are sorted.
-fn refusal(mut reasons: impl Iterator<Item = RejectionReason> + Clone) -> Outcome {
+pub(crate) fn refusal(mut reasons: impl Iterator<Item = RejectionReason> + Clone) -> Outcome {
     let none_answered = reasons.clone().next() == Some(RejectionReason::ProbeFailed);
     if none_answered || reasons.any(|reason| reason == RejectionReason::ObservationStale) {
         Outcome::Unavailable

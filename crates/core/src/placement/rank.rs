@@ -2,10 +2,10 @@
 
 use std::cmp::Ordering;
 
-use super::Request;
+use super::{Fit, Request};
 use crate::room::Room;
 use crate::site::Site;
-use crate::{Candidate, Strategy, Timestamp, Utilisation};
+use crate::{Candidate, Strategy, Timestamp};
 
 /// A cluster in the running. The better one compares greater.
 pub(super) struct Contender<'a> {
@@ -13,11 +13,12 @@ pub(super) struct Contender<'a> {
     pub(super) room: &'a Room,
     /// Ranks behind all others, whatever its score.
     pub(super) is_suspect: bool,
+    /// Set once it is found to need more nodes, which ranks it behind those that may have room now.
+    pub(super) scale_up: Option<Box<Fit>>,
     score: f64,
     /// Breaks a tie ahead of the load.
     precedence: i32,
     load: f64,
-    utilisation: Utilisation,
 }
 
 /// `admitted` is in order of name.
@@ -28,7 +29,7 @@ pub(super) fn score<'a>(
     let next_in_turn = admitted.partition_point(|(site, _)| request.rotation.has_passed(site));
     let contender = |(index, &(site, room)): (usize, &(&'a Site, &'a Room))| {
         let settings = &site.cluster.settings;
-        let utilisation = room.utilisation();
+        let utilisation = room.utilisation;
         let (weight, apps) = (f64::from(settings.weight.get()), f64::from(site.applications));
         let load = 0.35 * utilisation.cpu
             + 0.35 * utilisation.memory
@@ -61,7 +62,7 @@ pub(super) fn score<'a>(
             }
         };
         let is_suspect = site.is_suspect(request.now);
-        Contender { site, room, is_suspect, score, precedence, load, utilisation }
+        Contender { site, room, is_suspect, scale_up: None, score, precedence, load }
     };
     admitted.iter().enumerate().map(contender).collect()
 }
@@ -82,20 +83,14 @@ fn roominess(site: &Site, room: &Room, request: &Request<'_>) -> f64 {
 
 impl Contender<'_> {
     pub(super) fn candidate(&self, now: Timestamp) -> Candidate {
-        Candidate {
-            cluster: self.site.cluster.name.clone(),
-            score: self.score,
-            weight: self.site.cluster.settings.weight,
-            applications: self.site.applications,
-            health: self.site.health_status(now),
-            utilisation: self.utilisation,
-        }
+        self.site.candidate(self.score, self.scale_up.is_some(), now)
     }
 }
 
 impl Ord for Contender<'_> {
     fn cmp(&self, other: &Self) -> Ordering {
         (other.is_suspect.cmp(&self.is_suspect))
+            .then_with(|| other.scale_up.is_some().cmp(&self.scale_up.is_some()))
             .then_with(|| self.score.total_cmp(&other.score))
             .then_with(|| self.precedence.cmp(&other.precedence))
             .then_with(|| other.load.total_cmp(&self.load))

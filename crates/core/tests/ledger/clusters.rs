@@ -45,7 +45,7 @@ fn nothing_is_reassigned_while_another_clusters_room_is_unknown() {
     fleet.observe("b");
     let moved = fleet.ledger.delete_cluster(&name("a"), "", true, fleet.now).unwrap();
     assert_eq!(
-        moved[0].placement.decision.fallback_reason.as_deref(),
+        moved[0].decision.as_ref().unwrap().fallback_reason.as_deref(),
         Some("cluster a was deleted")
     );
     assert_eq!(fleet.cores("b"), [0, 1, 3]);

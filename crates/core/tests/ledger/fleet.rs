@@ -57,6 +57,8 @@ pub fn pod(owner: Option<AllocationId>, cores: i64, node: Option<usize>) -> PodG
         labels: owner.map(|id| labels(&[(ALLOCATION_LABEL, &id.to_string())])).unwrap_or_default(),
         requests: Resources::new(Millicores(cores * 1000), Bytes(128 << 20), 1),
         rules: NodeRules::default(),
+        controller: "".into(),
+        is_daemon: false,
         pods: vec![Pod { create_time: Timestamp(0), node, terminating: false }],
     }
 }
@@ -169,7 +171,7 @@ impl Fleet {
     }
 
     pub fn decide(&mut self, workload: Workload) -> Decision {
-        self.ledger.allocate(Arc::new(workload), None, self.now).unwrap().decision
+        self.ledger.allocate(workload.into(), self.now).unwrap().decision
     }
 
     pub fn allocate(&mut self, workload: Workload) -> AllocationId {
@@ -183,7 +185,7 @@ impl Fleet {
     }
 
     pub fn dry_run(&self, workload: Workload) -> Decision {
-        self.ledger.dry_run(Arc::new(workload), self.now).unwrap()
+        self.ledger.dry_run(workload.into(), self.now).unwrap()
     }
 
     pub fn fits(&self, workload: Workload) -> bool {

@@ -108,7 +108,7 @@ fn an_application_has_one_live_allocation_in_each_tenant() {
     let first = fleet.allocate(named("shop"));
     fleet.allocate(Workload { tenant: Some(name("other")), ..named("shop") });
     assert_eq!(
-        fleet.ledger.allocate(named("shop").into(), None, fleet.now).unwrap_err().reason,
+        fleet.ledger.allocate(named("shop").into(), fleet.now).unwrap_err().reason,
         Reason::ApplicationTaken
     );
 
@@ -223,7 +223,7 @@ fn a_request_id_is_remembered_for_a_day_after_its_allocation_ends() {
     let key = RequestKey { id: name("r-1"), digest: 7 };
     let id = fleet
         .ledger
-        .allocate(workload(1, 1).into(), Some(key.clone()), fleet.now)
+        .allocate(ledger::Order { key: Some(key.clone()), ..workload(1, 1).into() }, fleet.now)
         .unwrap()
         .allocation
         .unwrap()

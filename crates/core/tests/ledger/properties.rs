@@ -116,7 +116,7 @@ impl World {
                     ..workload(replicas, cores)
                 };
                 let foretold = fleet.ledger.dry_run(workload.clone().into(), now)?;
-                let placement = fleet.ledger.allocate(workload.into(), None, now)?;
+                let placement = fleet.ledger.allocate(workload.into(), now)?;
                 assert_eq!(placement.decision.cluster(), foretold.cluster());
                 if let Some(new) = placement.allocation {
                     let usage = fleet.ledger.cluster_usage(&new.cluster, now)?;
@@ -152,7 +152,7 @@ impl World {
             }
             Event::Replace(index) => {
                 let moved = fleet.ledger.delete_cluster(&name(CLUSTERS[index]), "", true, now)?;
-                ids.extend(moved.iter().filter_map(|moved| moved.placement.decision.allocation));
+                ids.extend(moved.iter().filter_map(|moved| Some(moved.replacement.as_ref()?.id)));
                 fleet.wait(1);
                 fleet.register(CLUSTERS[index], NODES[index]);
             }

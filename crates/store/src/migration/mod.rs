@@ -4,6 +4,7 @@
 //! beside a newer one during an upgrade.
 
 mod m001_ledger;
+mod m002_indexes;
 
 use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend, DbErr, TransactionTrait};
 use sea_orm_migration::{MigrationTrait, MigratorTrait};
@@ -15,7 +16,7 @@ struct Migrator;
 
 impl MigratorTrait for Migrator {
     fn migrations() -> Vec<Box<dyn MigrationTrait>> {
-        vec![Box::new(m001_ledger::Migration)]
+        vec![Box::new(m001_ledger::Migration), Box::new(m002_indexes::Migration)]
     }
 }
 

@@ -1,7 +1,5 @@
 //! `AllocatorService`.
 
-use std::sync::Arc;
-
 use berth_core::ledger::Confirmation;
 use berth_core::{Allocation, AllocationId, AtField, Error, Reason, Timestamp, free_text};
 use berth_proto::v1;
@@ -12,41 +10,33 @@ use tonic::Request;
 use super::layer::Caller;
 use super::paging::Page;
 use super::status::{Refusal, answer};
+use super::watches::Watch;
 use super::{Answer, Api, parse, render};
 use crate::leader::{Desk, Ticket};
-
-/// What the decision loop made of an `Allocate`.
-enum Allocated {
-    Now(Option<Arc<Allocation>>, Box<v1::Decision>),
-    Earlier(Arc<Allocation>),
-    Refused(Refusal),
-}
-
-fn allocate_response(
-    allocation: Option<v1::Allocation>,
-    decision: v1::Decision,
-) -> v1::AllocateResponse {
-    v1::AllocateResponse {
-        allocation,
-        warnings: decision.warnings.clone(),
-        decision: Some(decision),
-    }
-}
 
 impl Api {
     async fn stored_allocation(&self, id: AllocationId) -> Result<Allocation, Refusal> {
         Ok(self.store.allocation(id).await?.ok_or_else(|| Error::no_allocation(id))?)
     }
 
-    /// Runs `change` on an allocation once for each ticket, fetching the allocation first if it
-    /// ended so long ago that the leader has dropped it.
-    async fn change_allocation<R: Message + Default + 'static>(
+    /// Runs `change` on an allocation once for each ticket.
+    pub(super) async fn change_allocation<R: Message + Default + 'static>(
         &self,
         id: AllocationId,
         ticket: Option<Ticket>,
         change: impl FnOnce(&mut Desk, Timestamp) -> Result<R, Error> + Clone + Send + 'static,
     ) -> Result<R, Refusal> {
-        let job = move |desk: &mut Desk, now| desk.once(ticket, now, |desk| change(desk, now));
+        self.with_allocation(id, move |desk, now| desk.once(ticket, now, |desk| change(desk, now)))
+            .await
+    }
+
+    /// Runs `job`, fetching the allocation first if it ended so long ago that the leader has
+    /// dropped it.
+    pub(super) async fn with_allocation<R: Send + 'static>(
+        &self,
+        id: AllocationId,
+        job: impl FnOnce(&mut Desk, Timestamp) -> Result<R, Error> + Clone + Send + 'static,
+    ) -> Result<R, Refusal> {
         match self.leader.place(job.clone()).await {
             Err(error) if error.reason == Reason::AllocationNotFound => {}
             result => return Ok(result?),
@@ -62,92 +52,55 @@ impl Api {
 
 #[tonic::async_trait]
 impl AllocatorService for Api {
-    async fn adopt_allocation(
-        &self,
-        _: Request<v1::AdoptAllocationRequest>,
-    ) -> Answer<v1::AdoptAllocationResponse> {
-        Err(tonic::Status::unimplemented("not served"))
-    }
-
-    async fn resize_allocation(
-        &self,
-        _: Request<v1::ResizeAllocationRequest>,
-    ) -> Answer<v1::ResizeAllocationResponse> {
-        Err(tonic::Status::unimplemented("not served"))
-    }
-
-    async fn pause_allocation(
-        &self,
-        _: Request<v1::PauseAllocationRequest>,
-    ) -> Answer<v1::PauseAllocationResponse> {
-        Err(tonic::Status::unimplemented("not served"))
-    }
-
-    async fn resume_allocation(
-        &self,
-        _: Request<v1::ResumeAllocationRequest>,
-    ) -> Answer<v1::ResumeAllocationResponse> {
-        Err(tonic::Status::unimplemented("not served"))
-    }
-
-    type WatchAllocationsStream =
-        futures::stream::BoxStream<'static, Result<v1::WatchAllocationsResponse, tonic::Status>>;
-    async fn watch_allocations(
-        &self,
-        _: Request<v1::WatchAllocationsRequest>,
-    ) -> Answer<Self::WatchAllocationsStream> {
-        Err(tonic::Status::unimplemented("not served"))
-    }
+    type WatchAllocationsStream = Watch<v1::WatchAllocationsResponse>;
 
     async fn allocate(
         &self,
         request: Request<v1::AllocateRequest>,
     ) -> Answer<v1::AllocateResponse> {
         let (caller, request) = Caller::of(request);
-        answer(async {
-            let (key, is_dry_run) =
-                (parse::request_key(&request.request_id, &request)?, request.dry_run);
-            let (workload, corrections) = parse::workload(request)?;
-            let workload = Arc::new(workload);
-            if is_dry_run {
-                let mut decision =
-                    self.leader.place(|desk, now| desk.ledger.dry_run(workload, now)).await?;
-                decision.warnings.splice(..0, corrections);
-                return Ok(allocate_response(
-                    render::prospect(&decision),
-                    render::decision(&decision, caller),
-                ));
-            }
+        answer(self.place(request, caller)).await
+    }
 
-            let log = self.decisions.clone();
-            let job = move |desk: &mut Desk, now| {
-                if let Some(earlier) =
-                    key.as_ref().map(|key| desk.ledger.repeated(key)).transpose()?.flatten()
-                {
-                    return Ok(Allocated::Earlier(earlier));
-                }
-                let mut placement = desk.ledger.allocate(workload, key, now)?;
-                placement.decision.warnings.splice(..0, corrections);
-                let recorded = log.record(desk, &placement.decision, caller);
-                Ok(match placement.decision.refusal() {
-                    Some(error) => {
-                        Allocated::Refused(Refusal::explained(error, placement.decision.id))
-                    }
-                    None => Allocated::Now(placement.allocation, Box::new(recorded)),
-                })
-            };
-            match self.leader.place(job).await? {
-                Allocated::Now(allocation, decision) => {
-                    Ok(allocate_response(allocation.as_deref().map(render::allocation), *decision))
-                }
-                Allocated::Earlier(allocation) => {
-                    let decision = self.stored_decision(allocation.decision).await?;
-                    Ok(allocate_response(Some(render::allocation(&allocation)), decision))
-                }
-                Allocated::Refused(refusal) => Err(refusal),
-            }
+    async fn adopt_allocation(
+        &self,
+        request: Request<v1::AdoptAllocationRequest>,
+    ) -> Answer<v1::AdoptAllocationResponse> {
+        let (caller, request) = Caller::of(request);
+        answer(self.adopt(request, caller)).await
+    }
+
+    async fn resize_allocation(
+        &self,
+        request: Request<v1::ResizeAllocationRequest>,
+    ) -> Answer<v1::ResizeAllocationResponse> {
+        let (caller, request) = Caller::of(request);
+        answer(self.resize(request, caller)).await
+    }
+
+    async fn pause_allocation(
+        &self,
+        request: Request<v1::PauseAllocationRequest>,
+    ) -> Answer<v1::PauseAllocationResponse> {
+        let request = request.into_inner();
+        answer(async {
+            let ticket = parse::ticket("PauseAllocation", &request.request_id, &request)?;
+            let id = parse::allocation_id(&request.id)?;
+            self.change_allocation(id, ticket, move |desk, now| {
+                let allocation = Some(render::allocation(&*desk.ledger.pause(id, now)?));
+                Ok(v1::PauseAllocationResponse { allocation })
+            })
+            .await
         })
         .await
+    }
+
+    async fn resume_allocation(
+        &self,
+        request: Request<v1::ResumeAllocationRequest>,
+    ) -> Answer<v1::ResumeAllocationResponse> {
+        let (caller, request) = Caller::of(request);
+        answer(self.resume(request, caller)).await
     }
 
     async fn confirm_allocation(
@@ -215,7 +168,7 @@ impl AllocatorService for Api {
             if request.reallocate && reply.decision.is_none() {
                 let earlier = reply.allocation.as_ref().map_or("", |failed| &failed.replaced_by);
                 let replacement = self.stored_allocation(parse::allocation_id(earlier)?).await?;
-                reply.decision = Some(self.stored_decision(replacement.decision).await?);
+                reply.decision = Some(self.decision_behind(&replacement).await?);
                 reply.replacement = Some(render::allocation(&replacement));
             }
             Ok(reply)
@@ -275,12 +228,22 @@ impl AllocatorService for Api {
                 v1::ListAllocationsRequest { page_size: 0, page_token: String::new(), ..request };
             let page = Page::parse(request.page_size, &request.page_token, &query)?;
 
-            let stored = self.store.allocations(&filter, &states, page.after, page.limit()).await?;
+            let stored = self
+                .store
+                .allocations(&filter, &states, query.left_behind, page.after, page.limit())
+                .await?;
             let (allocations, next_page_token) =
                 page.fill(stored.iter().map(render::allocation), |a| a.id.clone());
             Ok(v1::ListAllocationsResponse { allocations, next_page_token })
         })
         .await
+    }
+
+    async fn watch_allocations(
+        &self,
+        request: Request<v1::WatchAllocationsRequest>,
+    ) -> Answer<Self::WatchAllocationsStream> {
+        answer(self.follow_allocations(request.into_inner())).await
     }
 
     async fn get_decision(

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use berth_core::ledger::Reassignment;
 use berth_core::{
-    AtField, Cluster, ClusterId, ClusterName, Error, HealthRecord, Reason, Selector, Timestamp,
+    AtField, Cluster, ClusterId, ClusterName, Error, HealthRecord, Namespace, Reason, Selector,
+    Timestamp,
 };
 use berth_proto::v1::cluster_service_server::ClusterService;
 use berth_proto::{timestamp, v1};
@@ -15,6 +15,7 @@ use super::credentials::Credentials;
 use super::layer::Caller;
 use super::paging::Page;
 use super::status::answer;
+use super::watches::Watch;
 use super::{Answer, Api, parse, render};
 use crate::leader::Desk;
 
@@ -46,28 +47,7 @@ impl Api {
 
 #[tonic::async_trait]
 impl ClusterService for Api {
-    type WatchClustersStream =
-        futures::stream::BoxStream<'static, Result<v1::WatchClustersResponse, tonic::Status>>;
-    async fn watch_clusters(
-        &self,
-        _: Request<v1::WatchClustersRequest>,
-    ) -> Answer<Self::WatchClustersStream> {
-        Err(tonic::Status::unimplemented("not served"))
-    }
-
-    async fn drain_cluster(
-        &self,
-        _: Request<v1::DrainClusterRequest>,
-    ) -> Answer<v1::DrainClusterResponse> {
-        Err(tonic::Status::unimplemented("not served"))
-    }
-
-    async fn list_namespaces(
-        &self,
-        _: Request<v1::ListNamespacesRequest>,
-    ) -> Answer<v1::ListNamespacesResponse> {
-        Err(tonic::Status::unimplemented("not served"))
-    }
+    type WatchClustersStream = Watch<v1::WatchClustersResponse>;
 
     async fn test_connection(
         &self,
@@ -167,6 +147,13 @@ impl ClusterService for Api {
         .await
     }
 
+    async fn watch_clusters(
+        &self,
+        request: Request<v1::WatchClustersRequest>,
+    ) -> Answer<Self::WatchClustersStream> {
+        answer(async { Ok(self.follow_clusters(request.get_ref())?) }).await
+    }
+
     async fn update_cluster(
         &self,
         request: Request<v1::UpdateClusterRequest>,
@@ -179,43 +166,20 @@ impl ClusterService for Api {
         .await
     }
 
+    async fn drain_cluster(
+        &self,
+        request: Request<v1::DrainClusterRequest>,
+    ) -> Answer<v1::DrainClusterResponse> {
+        let (caller, request) = Caller::of(request);
+        answer(async { Ok(self.drain(request, caller).await?) }).await
+    }
+
     async fn delete_cluster(
         &self,
         request: Request<v1::DeleteClusterRequest>,
     ) -> Answer<v1::DeleteClusterResponse> {
         let (caller, request) = Caller::of(request);
-        answer(async {
-            let ticket = parse::ticket("DeleteCluster", &request.request_id, &request)?;
-            let name: ClusterName = request.name.parse().at("name")?;
-            let (doomed, log) = (name.clone(), self.decisions.clone());
-            let delete = move |desk: &mut Desk, now| {
-                desk.once(ticket, now, |desk| {
-                    let moved = desk.ledger.delete_cluster(
-                        &doomed,
-                        &request.etag,
-                        request.reassign,
-                        now,
-                    )?;
-                    let record = |Reassignment { old, placement }| {
-                        let decision = log.record(desk, &placement.decision, caller);
-                        v1::Reassignment {
-                            allocation: Some(render::allocation(&old)),
-                            replacement: placement.allocation.as_deref().map(render::allocation),
-                            decision_id: decision.id,
-                            outcome: decision.outcome,
-                            message: render::text(placement.decision.refusal()),
-                        }
-                    };
-                    Ok(v1::DeleteClusterResponse {
-                        reassignments: moved.into_iter().map(record).collect(),
-                    })
-                })
-            };
-            let reply = self.leader.place(delete).await?;
-            tracing::info!(cluster = %name, allocations = reply.reassignments.len(), "deleted");
-            Ok(reply)
-        })
-        .await
+        answer(async { Ok(self.delete(request, caller).await?) }).await
     }
 
     async fn probe_cluster(
@@ -253,6 +217,25 @@ impl ClusterService for Api {
             Ok(render::resources(
                 &self.leader.place(move |desk, now| desk.ledger.cluster_usage(&name, now)).await?,
             ))
+        })
+        .await
+    }
+
+    async fn list_namespaces(
+        &self,
+        request: Request<v1::ListNamespacesRequest>,
+    ) -> Answer<v1::ListNamespacesResponse> {
+        let request = request.into_inner();
+        answer(async {
+            let name = request.cluster.parse().at("cluster")?;
+            let page =
+                Page::<Namespace>::parse(request.page_size, &request.page_token, &request.cluster)?;
+            self.refresh(&name).await?;
+            let all = self.leader.call(move |desk, now| desk.ledger.namespaces(&name, now)).await?;
+            let rest = all.iter().filter(|(name, _)| Some(*name) > page.after.as_ref());
+            let (namespaces, next_page_token) =
+                page.fill(rest.map(render::namespace), |namespace| namespace.name.clone());
+            Ok(v1::ListNamespacesResponse { namespaces, next_page_token })
         })
         .await
     }

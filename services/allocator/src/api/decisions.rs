@@ -1,6 +1,6 @@
 //! The decision log: writing to it from the decision loop, and reading it back.
 
-use berth_core::{Decision, DecisionId, Error, Reason};
+use berth_core::{Allocation, Decision, DecisionId, Error, Reason};
 use berth_proto::v1;
 use berth_store::DecisionRecord;
 use opentelemetry::KeyValue;
@@ -55,6 +55,17 @@ impl Api {
     pub(super) async fn stored_decision(&self, id: DecisionId) -> Result<v1::Decision, Refusal> {
         let missing = || Error::new(Reason::DecisionNotFound, format!("there is no decision {id}"));
         Ok(decode(&self.store.decision(id).await?.ok_or_else(missing)?)?)
+    }
+
+    /// A live allocation can outlast the decision that placed it, of which only the id is then left.
+    pub(super) async fn decision_behind(
+        &self,
+        allocation: &Allocation,
+    ) -> Result<v1::Decision, Refusal> {
+        let mut decision =
+            decode(&self.store.decision(allocation.decision).await?.unwrap_or_default())?;
+        decision.id = allocation.decision.to_string();
+        Ok(decision)
     }
 
     pub(super) async fn stored_decisions(

@@ -1,11 +1,14 @@
-//! The one layer that every RPC passes: it gets a [`Caller`], a span and metrics.
+//! The one layer that every RPC passes: it gets a [`Caller`], admission, a span and metrics.
 
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{AddrParseError, IpAddr};
+use std::str::FromStr;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Instant;
 
 use berth_core::Error;
+use berth_store::Store;
 use futures::future::BoxFuture;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::Histogram;
@@ -15,8 +18,9 @@ use tonic::{Code, Status};
 use tower::{Layer, Service};
 use tracing::Instrument;
 
-use super::MAX_REQUEST_BYTES;
+use super::admission::Admission;
 use super::status::Refusal;
+use super::{MAX_REQUEST_BYTES, forward};
 
 /// Who made a call. Callers are not authenticated, so all that is known is where it came from.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,19 +42,31 @@ impl fmt::Display for Caller {
     }
 }
 
+impl FromStr for Caller {
+    type Err = AddrParseError;
+
+    fn from_str(text: &str) -> Result<Self, AddrParseError> {
+        Ok(Self { address: text.split_once('@').map(|(_, ip)| ip.parse()).transpose()? })
+    }
+}
+
 #[derive(Clone)]
-pub(super) struct CallLayer {
+pub(super) struct CallLayer(Arc<Shared>);
+
+struct Shared {
     duration: Histogram<f64>,
+    admission: Admission,
+    store: Store,
 }
 
 impl CallLayer {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(store: Store, max_calls: usize) -> Self {
         let duration = berth_runtime::duration_histogram(
             "rpc.server.call.duration",
             "How long RPCs take, by method and status",
             &[0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 15.0],
         );
-        Self { duration }
+        Self(Arc::new(Shared { duration, admission: Admission::new(max_calls), store }))
     }
 }
 
@@ -58,14 +74,14 @@ impl<S> Layer<S> for CallLayer {
     type Service = Call<S>;
 
     fn layer(&self, inner: S) -> Call<S> {
-        Call { inner, duration: self.duration.clone() }
+        Call { inner, shared: Arc::clone(&self.0) }
     }
 }
 
 #[derive(Clone)]
 pub(super) struct Call<S> {
     inner: S,
-    duration: Histogram<f64>,
+    shared: Arc<Shared>,
 }
 
 impl<S> Service<http::Request<Body>> for Call<S>
@@ -82,15 +98,21 @@ where
 
     fn call(&mut self, mut request: http::Request<Body>) -> Self::Future {
         let peer = request.extensions().get().and_then(TcpConnectInfo::remote_addr);
-        let caller = Caller { address: peer.map(|peer| peer.ip()) };
+        let caller = forward::first_caller(request.headers(), &self.shared.store)
+            .unwrap_or(Caller { address: peer.map(|peer| peer.ip()) });
         request.extensions_mut().insert(caller);
         let method = request.uri().path().trim_start_matches('/').to_owned();
         let span = tracing::info_span!("rpc", %method, %caller);
 
-        let (start, duration) = (Instant::now(), self.duration.clone());
-        let call = self.inner.call(request);
+        let (start, shared) = (Instant::now(), Arc::clone(&self.shared));
+        // A busy replica must still pass its health checks.
+        let pass = method.starts_with("berth.").then(|| shared.admission.admit(&mut request));
+        let call = pass.transpose().map(|pass| (pass, self.inner.call(request)));
         let measured = async move {
-            let mut response = call.await?;
+            let mut response = match call {
+                Ok((_pass, call)) => call.await?,
+                Err(overloaded) => overloaded.into_http(),
+            };
             // A failed unary call has its status in the headers; a good one, in the trailers.
             let status = response.headers().get(Status::GRPC_STATUS);
             let mut code = status.map_or(Code::Ok, |status| Code::from_bytes(status.as_bytes()));
@@ -99,13 +121,16 @@ where
             }
             tracing::debug!(?code, elapsed = ?start.elapsed(), "answered");
             // Paths that a caller made up must not become labels.
-            let method = if code == Code::Unimplemented { "_OTHER".into() } else { method };
+            let is_own = method.starts_with("berth.");
+            let is_real =
+                if is_own { berth_proto::is_method(&method) } else { code != Code::Unimplemented };
+            let method = if is_real { method } else { "_OTHER".into() };
             let labels = [
                 KeyValue::new("rpc.system.name", "grpc"),
                 KeyValue::new("rpc.method", method),
                 KeyValue::new("rpc.response.status_code", name_of(code)),
             ];
-            duration.record(start.elapsed().as_secs_f64(), &labels);
+            shared.duration.record(start.elapsed().as_secs_f64(), &labels);
             Ok(response)
         };
         Box::pin(measured.instrument(span))

@@ -1,16 +1,24 @@
 //! The gRPC server. A handler parses into the core's types, calls, and converts back.
 
+mod admission;
 mod allocations;
 mod clusters;
 mod credentials;
 mod decisions;
+mod forward;
 mod layer;
+mod moves;
 mod paging;
 mod parse;
+mod placing;
 mod pools;
 mod registration;
 mod render;
 mod status;
+mod watches;
+
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use berth_kube::Dialer;
@@ -27,11 +35,17 @@ use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
 use self::decisions::DecisionLog;
+use self::forward::ForwardLayer;
 use self::layer::CallLayer;
+use self::watches::Watches;
+use crate::AllocatorSettings;
 use crate::leader::Leader;
 
 /// Above every limit on a field, so that a request over one is told which.
 const MAX_REQUEST_BYTES: usize = 8 << 20;
+
+/// Keeps a caller that never finishes its request from holding a place for ever.
+const CALL_LIMIT: Duration = Duration::from_mins(2);
 
 /// What a handler returns.
 type Answer<T> = Result<tonic::Response<T>, tonic::Status>;
@@ -43,9 +57,15 @@ struct Api {
     store: Store,
     dialer: Dialer,
     decisions: DecisionLog,
+    watches: Arc<Watches>,
 }
 
-pub(crate) fn start(process: &mut Process, listener: TcpListener, leader: Leader) -> Result<()> {
+pub(crate) fn start(
+    process: &mut Process,
+    listener: TcpListener,
+    leader: Leader,
+    settings: &AllocatorSettings,
+) -> Result<()> {
     let (reporter, health) = tonic_health::server::health_reporter();
     let mut is_ready = leader.readiness();
     let report = async move {
@@ -62,14 +82,20 @@ pub(crate) fn start(process: &mut Process, listener: TcpListener, leader: Leader
             .register_encoded_file_descriptor_set(berth_proto::API_DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
+    let (store, stopped) = (process.store.clone(), leader.stopped());
+    let calls = CallLayer::new(store.clone(), settings.max_calls.get().into());
+    let forward = ForwardLayer { leader: leader.clone(), store: store.clone() };
     let api = Api {
         leader,
-        store: process.store.clone(),
+        store,
+        watches: Arc::new(Watches::new(settings.retention().allocations)),
         dialer: process.dialer.clone(),
         decisions: DecisionLog::new(),
     };
     let server = Server::builder()
-        .layer(CallLayer::new())
+        .timeout(CALL_LIMIT)
+        .layer(calls)
+        .layer(forward)
         .add_service(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)
@@ -81,8 +107,7 @@ pub(crate) fn start(process: &mut Process, listener: TcpListener, leader: Leader
         )
         .add_service(PoolServiceServer::new(api).max_decoding_message_size(MAX_REQUEST_BYTES));
     let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-    let serve =
-        server.serve_with_incoming_shutdown(incoming, process.shutdown.clone().cancelled_owned());
+    let serve = server.serve_with_incoming_shutdown(incoming, stopped.cancelled_owned());
     process.spawn("gRPC server", async move {
         tokio::select! {
             // The health service starts out saying SERVING, so it is corrected before any call.

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use berth_core::ledger::{ClusterStatus, ClusterUsage, NodeUsage, Usage};
+use berth_core::ledger::{ClusterStatus, ClusterUsage, Growth, NamespaceUsage, NodeUsage, Usage};
 use berth_core::{
-    ALLOCATION_LABEL, Allocation, Bootstrap, Candidate, Component, Decision, Fraction, Pool,
-    Rejection, Resources, Taint, Toleration, Utilisation, Workload,
+    ALLOCATION_LABEL, Allocation, Bootstrap, Candidate, Component, Decision, Demand, Fraction,
+    Namespace, NodeTemplate, Pool, Rejection, Resources, ScaleUp, Toleration, Utilisation,
+    Workload,
 };
 use berth_proto::{timestamp, v1};
 
@@ -16,37 +17,43 @@ pub(super) fn text(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
-fn components(workload: &Workload) -> Vec<v1::Component> {
+fn quantities(resources: Option<&Resources>) -> BTreeMap<String, String> {
+    resources.map(Resources::quantities).unwrap_or_default()
+}
+
+/// `laid` has the count of each daemon's replicas.
+fn components(workload: &Workload, laid: Option<&Demand>) -> Vec<v1::Component> {
     let toleration = |toleration: &Toleration| v1::Toleration {
         key: text(toleration.key.as_ref()),
         operator: if toleration.value.is_some() { "Equal" } else { "Exists" }.into(),
         value: text(toleration.value.as_ref()),
         effect: text(toleration.effect.map(<&str>::from)),
     };
-    let component = |component: &Component| v1::Component {
+    let component = |(component, laid): (&Component, &Component)| v1::Component {
         name: component.name.to_string(),
         kind: v1::ComponentKind::from(component.kind).into(),
-        replicas: component.replicas.try_into().ok(),
+        replicas: laid.replicas.try_into().ok(),
         requests: component.requests.quantities(),
-        limits: component.limits.as_ref().map(Resources::quantities).unwrap_or_default(),
+        limits: quantities(component.limits.as_ref()),
         storage: component.storage.to_string(),
         node_selector: component.rules.node_selector.to_map(),
         tolerations: component.rules.tolerations.iter().map(toleration).collect(),
         max_surge: component.surge.and_then(|surge| surge.try_into().ok()),
         per_node: component.is_daemon,
     };
-    workload.demand.components().iter().map(component).collect()
+    let laid = laid.unwrap_or(&workload.demand).components();
+    workload.demand.components().iter().zip(laid).map(component).collect()
 }
 
 /// The part of an allocation that its request settles.
-fn requested(workload: &Workload) -> v1::Allocation {
+fn requested(workload: &Workload, laid: Option<&Demand>) -> v1::Allocation {
     v1::Allocation {
         application: text(workload.application.as_ref()),
         tenant: text(workload.tenant.as_ref()),
         namespace: text(workload.pods.as_ref().map(|scope| &scope.namespace)),
         pod_selector: text(workload.pods.as_ref().map(|scope| &scope.selector)),
         spread_group: text(workload.spread_group.as_ref()),
-        components: components(workload),
+        components: components(workload, laid),
         ..v1::Allocation::default()
     }
 }
@@ -66,7 +73,8 @@ pub(super) fn allocation(allocation: &Allocation) -> v1::Allocation {
         message: allocation.message.clone(),
         create_time: Some(timestamp(allocation.create_time)),
         end_time: allocation.end_time.map(timestamp),
-        ..requested(&allocation.workload)
+        pod_overhead: quantities(allocation.overhead.as_ref()),
+        ..requested(&allocation.workload, allocation.laid.as_ref())
     }
 }
 
@@ -75,7 +83,8 @@ pub(super) fn prospect(decision: &Decision) -> Option<v1::Allocation> {
     Some(v1::Allocation {
         cluster: decision.cluster()?.to_string(),
         pool: text(decision.pool.as_ref()),
-        ..requested(&decision.workload)
+        pod_overhead: quantities(decision.overhead.as_ref()),
+        ..requested(&decision.workload, decision.laid.as_ref())
     })
 }
 
@@ -87,13 +96,15 @@ pub(super) fn decision(decision: &Decision, caller: Caller) -> v1::Decision {
         applications: candidate.applications,
         health: v1::HealthStatus::from(candidate.health).into(),
         utilisation: Some(utilisation(candidate.utilisation)),
-        needs_scale_up: false,
+        needs_scale_up: candidate.needs_scale_up,
     };
     let rejection = |rejection: &Rejection| v1::Rejection {
         cluster: rejection.cluster.to_string(),
         message: rejection.message.clone(),
         reason: v1::RejectionReason::from(rejection.reason).into(),
     };
+    let scale_up =
+        |up: &ScaleUp| v1::ScaleUp { node_template: up.template.to_string(), nodes: up.nodes };
     let others = decision.other_rejections.iter().map(|(&reason, &clusters)| v1::RejectionCount {
         reason: v1::RejectionReason::from(reason).into(),
         clusters,
@@ -111,12 +122,12 @@ pub(super) fn decision(decision: &Decision, caller: Caller) -> v1::Decision {
         tenant: text(decision.workload.tenant.as_ref()),
         application: text(decision.workload.application.as_ref()),
         pool: text(decision.pool.as_ref()),
-        components: components(&decision.workload),
+        components: components(&decision.workload, decision.laid.as_ref()),
         fallback_reason: text(decision.fallback_reason.as_ref()),
         warnings: decision.warnings.clone(),
         create_time: Some(timestamp(decision.time)),
-        action: v1::Action::Place.into(),
-        scale_ups: Vec::new(),
+        action: v1::Action::from(decision.action).into(),
+        scale_ups: decision.scale_ups.iter().map(scale_up).collect(),
     }
 }
 
@@ -155,10 +166,34 @@ pub(super) fn cluster(status: &ClusterStatus) -> v1::Cluster {
         applications: status.applications,
         utilisation: status.utilisation.map(utilisation),
         bootstrap: bootstrap.into(),
+        pod_overhead: quantities(cluster.settings.pod_overhead.as_ref()),
+        node_templates: cluster.settings.node_templates.iter().map(node_template).collect(),
+        closed_gates: cluster.closed_gates.clone(),
         etag: cluster.etag(),
         create_time: Some(timestamp(cluster.create_time)),
         update_time: Some(timestamp(cluster.update_time)),
         ..cluster_brief(status)
+    }
+}
+
+fn node_template(template: &NodeTemplate) -> v1::NodeTemplate {
+    let mut allocatable = template.allocatable.quantities();
+    allocatable.insert("pods".into(), template.allocatable.pods.to_string());
+    v1::NodeTemplate {
+        name: template.name.to_string(),
+        allocatable,
+        labels: template.labels.to_map(),
+        taints: template.taints.iter().map(ToString::to_string).collect(),
+        selector: template.selector.to_string(),
+        max_nodes: template.max_nodes,
+    }
+}
+
+pub(super) fn namespace((name, usage): (&Namespace, &NamespaceUsage)) -> v1::NamespaceUsage {
+    v1::NamespaceUsage {
+        name: name.to_string(),
+        requested: Some((&usage.requested).into()),
+        unallocated: Some((&usage.unallocated).into()),
     }
 }
 
@@ -171,18 +206,21 @@ pub(super) fn resources(cluster: &ClusterUsage) -> v1::GetClusterResourcesRespon
         free: Some((&usage.free).into()),
         applications: usage.applications,
     };
-    let taint = |Taint { key, value, effect }: &Taint| match value.as_str() {
-        "" => format!("{key}:{}", <&str>::from(effect)),
-        _ => format!("{key}={value}:{}", <&str>::from(effect)),
+    let growth = |growth: &Growth| v1::Growth {
+        node_template: growth.template.to_string(),
+        existing_nodes: growth.existing,
+        nodes_to_come: growth.to_come,
+        expected_nodes: growth.expected,
+        allocatable: Some((&growth.allocatable).into()),
     };
     let node = |entry: &NodeUsage| v1::NodeResources {
         name: entry.node.name.to_string(),
         roles: entry.node.roles().into_iter().map(Into::into).collect(),
         ready: entry.node.ready,
         cordoned: entry.node.cordoned,
-        taints: entry.node.taints.iter().map(taint).collect(),
+        taints: entry.node.taints.iter().map(ToString::to_string).collect(),
         usage: Some(usage(&entry.usage)),
-        node_template: String::new(),
+        node_template: text(entry.template.as_ref()),
     };
     v1::GetClusterResourcesResponse {
         total: Some(usage(&cluster.total)),
@@ -191,7 +229,7 @@ pub(super) fn resources(cluster: &ClusterUsage) -> v1::GetClusterResourcesRespon
         claimed_storage_bytes: cluster.claimed_storage.0,
         storage_capacity_bytes: cluster.storage_capacity.map(|capacity| capacity.0),
         observe_time: Some(timestamp(cluster.observe_time)),
-        growth: Vec::new(),
+        growth: cluster.growth.iter().map(growth).collect(),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use berth_core::{DecisionId, Error, Reason};
+use berth_core::{Error, Reason};
 use berth_store::StoreError;
 use tonic::{Code, Response, Status};
 use tonic_types::{ErrorDetails, StatusExt};
@@ -18,17 +18,7 @@ const MAX_VIOLATION_BYTES: usize = 400;
 
 /// Why a call failed.
 #[derive(Debug)]
-pub(super) struct Refusal {
-    error: Error,
-    decision: Option<DecisionId>,
-}
-
-impl Refusal {
-    /// One that a recorded decision explains in full.
-    pub(super) fn explained(error: Error, decision: Option<DecisionId>) -> Self {
-        Self { error, decision }
-    }
-}
+pub(super) struct Refusal(Error);
 
 /// Runs a handler's body, in which `?` takes any of Berth's errors.
 pub(super) async fn answer<T>(body: impl Future<Output = Result<T, Refusal>>) -> Answer<T> {
@@ -37,7 +27,7 @@ pub(super) async fn answer<T>(body: impl Future<Output = Result<T, Refusal>>) ->
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
-        Self { error, decision: None }
+        Self(error)
     }
 }
 
@@ -62,12 +52,15 @@ fn code_of(reason: Reason) -> Code {
         | Reason::PoolNotFound
         | Reason::AllocationNotFound
         | Reason::DecisionNotFound => Code::NotFound,
-        Reason::NameTaken | Reason::ClusterAlreadyRegistered | Reason::ApplicationTaken => {
-            Code::AlreadyExists
-        }
+        Reason::NameTaken
+        | Reason::ClusterAlreadyRegistered
+        | Reason::ApplicationTaken
+        | Reason::PodsTaken => Code::AlreadyExists,
         Reason::EtagMismatch => Code::Aborted,
         Reason::PoolDisabled
         | Reason::ClusterInUse
+        | Reason::NoPods
+        | Reason::ResumeTokenExpired
         | Reason::ConnectionFailed
         | Reason::DifferentCluster
         | Reason::ForbiddenTransition
@@ -92,10 +85,10 @@ fn shortened(message: &str, limit: usize) -> String {
 }
 
 impl From<Refusal> for Status {
-    fn from(Refusal { error, decision }: Refusal) -> Self {
+    fn from(Refusal(error): Refusal) -> Self {
         let (code, message) = (code_of(error.reason), shortened(&error.message, MAX_MESSAGE_BYTES));
         let metadata: HashMap<_, _> =
-            decision.map(|id| ("decision_id".into(), id.to_string())).into_iter().collect();
+            error.decision.map(|id| ("decision_id".into(), id.to_string())).into_iter().collect();
         let mut details =
             ErrorDetails::with_error_info(<&str>::from(error.reason), DOMAIN, metadata);
         if let Some(field) = error.field {

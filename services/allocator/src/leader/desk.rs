@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use berth_bus::ProbeRequest;
-use berth_core::ledger::Ledger;
+use berth_core::ledger::{ClusterStatus, Ledger};
 use berth_core::{Ask, ClusterId, Error, Report, Timestamp};
-use berth_store::{Batch, DecisionRecord, Receipt};
+use berth_proto::v1;
+use berth_store::{Batch, DecisionRecord, Lease, Receipt};
 use prost::Message;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::oneshot;
 
+use super::news::{Event, Mark, News};
 use super::receipts::{Receipts, Ticket};
 
 /// A prober's coming answer to a request.
@@ -32,17 +34,21 @@ pub(crate) struct Desk {
     pub(crate) ledger: Ledger,
     batch: Batch,
     batch_bytes: usize,
+    next_version: i64,
     receipts: Receipts,
+    news: News,
     asks: Vec<ProbeRequest>,
     listeners: Vec<Listener>,
 }
 
 impl Desk {
-    pub(super) fn new(ledger: Ledger, receipts: Vec<Receipt>) -> Self {
+    pub(super) fn new(ledger: Ledger, lease: Lease, receipts: Vec<Receipt>) -> Self {
         Self {
             ledger,
             batch: Batch::default(),
             batch_bytes: 0,
+            next_version: lease.first_version(),
+            news: News::new(lease.epoch),
             receipts: receipts.into_iter().collect(),
             asks: Vec::new(),
             listeners: Vec::new(),
@@ -90,16 +96,38 @@ impl Desk {
 
     /// Has the cluster probed and observed, once the next commit is through.
     pub(crate) fn probe(&mut self, cluster: ClusterId) -> Answer {
+        self.listen(cluster, false)
+    }
+
+    /// Like [`Self::probe`], but quicker where nothing has changed.
+    pub(crate) fn refresh(&mut self, cluster: ClusterId) -> Answer {
+        self.listen(cluster, true)
+    }
+
+    fn listen(&mut self, cluster: ClusterId, takes_heartbeat: bool) -> Answer {
         let (sender, receiver) = oneshot::channel();
-        let ask = self.ask(vec![cluster]);
+        let ask = self.ask(vec![cluster], takes_heartbeat);
         self.listeners.push(Listener { cluster, ask, sender });
+        self.wake_listeners();
         Answer(receiver)
     }
 
-    fn ask(&mut self, clusters: Vec<ClusterId>) -> Ask {
+    fn ask(&mut self, clusters: Vec<ClusterId>, takes_heartbeat: bool) -> Ask {
         let ask = self.ledger.new_ask();
-        self.asks.push(ProbeRequest { clusters, ask });
+        self.asks.push(ProbeRequest { clusters, ask, takes_heartbeat });
         ask
+    }
+
+    /// What a watcher of the clusters that is at `mark` lacks, and the place after it.
+    pub(crate) fn cluster_news(
+        &mut self,
+        mark: Option<Mark>,
+        now: Timestamp,
+        render: fn(&ClusterStatus) -> v1::Cluster,
+    ) -> (Vec<Event>, Mark) {
+        let ledger = &self.ledger;
+        let fleet = ledger.clusters().filter_map(|c| ledger.cluster_status(&c.name, now).ok());
+        self.news.since(mark, fleet.map(|status| render(&status)), now)
     }
 
     pub(super) fn receive(&mut self, report: Report, now: Timestamp) {
@@ -112,10 +140,12 @@ impl Desk {
         self.receipts.forget_old(now);
         self.wake_listeners();
         // A request may have been lost, so those that somebody waits on are repeated too.
-        let mut clusters = self.ledger.clusters_to_ask();
-        clusters.extend(self.listeners.iter().map(|listener| listener.cluster));
-        if !clusters.is_empty() {
-            self.ask(clusters);
+        let awaited = self.listeners.iter().map(|listener| listener.cluster).collect();
+        for (clusters, takes_heartbeat) in [(self.ledger.clusters_to_ask(), false), (awaited, true)]
+        {
+            if !clusters.is_empty() {
+                self.ask(clusters, takes_heartbeat);
+            }
         }
     }
 
@@ -134,8 +164,9 @@ impl Desk {
 
     /// What must be committed, and the requests to send afterwards.
     pub(super) fn take(&mut self) -> (Batch, Vec<ProbeRequest>) {
-        let batch =
-            Batch { changes: self.ledger.take_changes(), ..std::mem::take(&mut self.batch) };
+        let (changes, first_version) = (self.ledger.take_changes(), self.next_version);
+        self.next_version += i64::try_from(changes.allocations.len()).unwrap_or(0);
+        let batch = Batch { changes, first_version, ..std::mem::take(&mut self.batch) };
         self.batch_bytes = 0;
         (batch, std::mem::take(&mut self.asks))
     }

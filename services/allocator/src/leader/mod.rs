@@ -3,21 +3,28 @@
 
 mod desk;
 mod election;
+mod news;
 mod receipts;
+mod seat;
 mod term;
 
 use std::time::Duration;
 
-use berth_core::{Error, Reason, Thresholds, Timestamp};
+use berth_core::{Error, Reason, Timestamp};
 use berth_runtime::Process;
 use berth_store::Holder;
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::desk::Desk;
 use self::election::Candidate;
+pub(crate) use self::news::Mark;
 pub(crate) use self::receipts::Ticket;
+pub(crate) use self::seat::Peer;
+use self::seat::Seat;
+use crate::AllocatorSettings;
 
 /// A call that finds no leader, or one that is still gathering observations, waits this long.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -29,13 +36,17 @@ type Job = Box<dyn FnOnce(&mut Desk, Timestamp) -> Reply + Send>;
 /// A handle on this replica's leader.
 #[derive(Clone)]
 pub(crate) struct Leader {
-    /// The current term's queue. Between terms it is closed.
-    jobs: watch::Receiver<mpsc::Sender<Job>>,
+    seat: watch::Receiver<Seat>,
     is_ready: watch::Receiver<bool>,
+    stopped: CancellationToken,
 }
 
 /// Starts the tasks that run for the lease, and lead while they have it.
-pub(crate) async fn start(process: &mut Process, holder: Holder, thresholds: Thresholds) -> Leader {
+pub(crate) async fn start(
+    process: &mut Process,
+    holder: Holder,
+    settings: &AllocatorSettings,
+) -> Leader {
     let reports =
         process.subscribe("reader of observations", process.bus.observations.clone(), 64).await;
 
@@ -50,26 +61,67 @@ pub(crate) async fn start(process: &mut Process, holder: Holder, thresholds: Thr
         }
     });
 
-    let jobs = watch::Sender::new(mpsc::channel(1).0);
+    let (seat, stopped) = (watch::Sender::new(Seat::Vacant), CancellationToken::new());
     let is_ready = process.readiness("allocator");
-    let leader = Leader { jobs: jobs.subscribe(), is_ready: is_ready.subscribe() };
+    let leader =
+        Leader { seat: seat.subscribe(), is_ready: is_ready.subscribe(), stopped: stopped.clone() };
     let candidate = Candidate {
         store: process.store.clone(),
         holder,
-        thresholds,
-        jobs,
+        thresholds: settings.thresholds(),
+        retention: settings.retention(),
+        seat,
         is_ready,
         reports,
         asks,
+        shutdown: process.shutdown.clone(),
     };
-    process.spawn("leader", candidate.run(process.shutdown.clone()));
+    process.spawn("leader", async move {
+        let _stop = stopped.drop_guard();
+        candidate.run().await
+    });
     leader
 }
 
+fn no_leader() -> Error {
+    Error::new(Reason::NoLeader, "no replica that this one can reach holds the ledger's lease")
+}
+
 impl Leader {
-    /// Whether this replica leads, and has heard from its clusters or given up waiting for them.
+    /// Whether this replica knows another that leads, or itself leads and has heard from its
+    /// clusters or given up waiting for them.
     pub(crate) fn readiness(&self) -> watch::Receiver<bool> {
         self.is_ready.clone()
+    }
+
+    /// Cancelled at shutdown, once the lease has been handed over.
+    pub(crate) fn stopped(&self) -> CancellationToken {
+        self.stopped.clone()
+    }
+
+    pub(crate) fn is_here(&self) -> bool {
+        matches!(*self.seat.borrow(), Seat::Here(_))
+    }
+
+    /// The replica that leads, unless that is this one.
+    pub(crate) async fn elsewhere(&self) -> Result<Option<Peer>, Error> {
+        match self.taken_seat().await {
+            Seat::Vacant => Err(no_leader()),
+            Seat::Here(_) => Ok(None),
+            Seat::Elsewhere(peer) => Ok(Some(peer)),
+        }
+    }
+
+    /// Waits until another replica than `peer` leads.
+    pub(crate) async fn succeeded(&self, peer: &Peer) {
+        let is_successor = |seat: &Seat| match seat {
+            Seat::Vacant => false,
+            Seat::Here(_) => true,
+            Seat::Elsewhere(other) => other.holder != peer.holder,
+        };
+        if self.seat.clone().wait_for(is_successor).await.is_err() {
+            std::future::pending().await
+        }
     }
 
     /// Like [`Self::call`], for a job that chooses a cluster. Just after a start, it gives the
@@ -92,12 +144,12 @@ impl Leader {
     ) -> Result<T, Error> {
         let (sender, answer) = oneshot::channel();
         let job: Job = Box::new(move |desk, now| {
-            let result = job(desk, now);
-            Box::new(move || _ = sender.send(result))
+            // Nobody would learn of what was done for a caller that has given up.
+            let result = (!sender.is_closed()).then(|| job(desk, now));
+            Box::new(move || _ = result.map(|result| sender.send(result)))
         });
-        let no_leader =
-            || Error::new(Reason::NoLeader, "this replica does not hold the ledger's lease");
-        match self.queue().await.ok_or_else(no_leader)?.try_send(job) {
+        let Seat::Here(queue) = self.taken_seat().await else { return Err(no_leader()) };
+        match queue.try_send(job) {
             Ok(()) => {}
             Err(TrySendError::Closed(_)) => return Err(no_leader()),
             Err(TrySendError::Full(_)) => {
@@ -111,9 +163,11 @@ impl Leader {
         })
     }
 
-    async fn queue(&self) -> Option<mpsc::Sender<Job>> {
-        let mut jobs = self.jobs.clone();
-        let open = timeout(PATIENCE, jobs.wait_for(|queue| !queue.is_closed())).await;
-        Some(open.ok()?.ok()?.clone())
+    async fn taken_seat(&self) -> Seat {
+        let is_taken = |seat: &Seat| !matches!(seat, Seat::Vacant);
+        if !is_taken(&self.seat.borrow()) {
+            timeout(PATIENCE, self.seat.clone().wait_for(is_taken)).await.ok();
+        }
+        self.seat.borrow().clone()
     }
 }

@@ -4,7 +4,7 @@
 //! gathered when that commit ends is the next one. If a commit fails, the term ends and drops every
 //! answer that it still holds, since all of them may rest on what was lost.
 
-use std::convert::Infallible;
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -69,7 +69,10 @@ impl<'a> Term<'a> {
         }
     }
 
-    pub(super) async fn run(mut self, mut queue: mpsc::Receiver<Job>) -> Result<Infallible> {
+    /// Returns `Ok` only at shutdown, once all that was decided is committed and answered.
+    pub(super) async fn run(mut self, mut queue: mpsc::Receiver<Job>) -> Result<()> {
+        let shutdown = self.replica.shutdown.clone();
+        let mut stop = pin!(shutdown.cancelled());
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
@@ -88,6 +91,7 @@ impl<'a> Term<'a> {
                     self.desk.receive(report, berth_runtime::now());
                     self.check_readiness();
                 }
+                () = &mut stop, if !queue.is_closed() => queue.close(),
                 _ = ticks.tick() => {
                     self.desk.tick(berth_runtime::now());
                     self.check_readiness();
@@ -95,6 +99,9 @@ impl<'a> Term<'a> {
             }
             if self.commit.is_none() {
                 self.begin_commit()?;
+            }
+            if queue.is_closed() && queue.is_empty() && self.commit.is_none() {
+                return Ok(());
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Requests into the core's types. Every error names its field.
 
+mod demand;
 mod settings;
 mod workload;
 
@@ -15,8 +16,9 @@ use berth_store::Filter;
 use prost::Message;
 use sha2::{Digest, Sha256};
 
+pub(super) use self::demand::{demand, overhead};
 pub(super) use self::settings::{Mask, cluster_patch, pool_patch};
-pub(super) use self::workload::workload;
+pub(super) use self::workload::{Draft, pod_scope};
 use crate::leader::Ticket;
 
 const MAX_CLUSTER_NAMES: usize = 5000;

@@ -1,12 +1,15 @@
 //! A cluster's or a pool's settings, under an update mask.
 
 use berth_core::{
-    AtField, Cluster, ClusterPatch, Error, Fraction, PoolPatch, Quantity, Weight, free_text, quote,
+    AtField, Cluster, ClusterPatch, Error, Fraction, Labels, NodeTemplate, PoolPatch, Quantity,
+    Weight, check_count, free_text, quote,
 };
 use berth_proto::v1;
 use prost_types::FieldMask;
 
-use super::{cluster_names, optional, variant};
+use super::{cluster_names, optional, overhead, variant};
+
+const MAX_TAINTS: usize = 64;
 
 /// Which fields of a message count.
 pub(in crate::api) enum Mask {
@@ -79,8 +82,30 @@ pub(in crate::api) fn cluster_patch(given: v1::Cluster, mask: Mask) -> Result<Cl
         storage_capacity: fields.read("storage_capacity", given.storage_capacity, |text, at| {
             Ok(optional(&text, at)?.map(Quantity::bytes))
         })?,
+        pod_overhead: fields
+            .read("pod_overhead", given.pod_overhead, |given, at| overhead(&given, at))?,
+        node_templates: fields.read("node_templates", given.node_templates, node_templates)?,
     };
     fields.finish().map(|()| patch)
+}
+
+fn node_templates(given: Vec<v1::NodeTemplate>, field: &str) -> Result<Vec<NodeTemplate>, Error> {
+    let read = |(index, given): (usize, v1::NodeTemplate)| {
+        let at = |name: &str| format!("{field}[{index}].{name}");
+        check_count(given.taints.len(), MAX_TAINTS).at(at("taints"))?;
+        let taints = given.taints.iter().map(|taint| taint.parse());
+        let template = NodeTemplate {
+            name: given.name.parse().at(at("name"))?,
+            allocatable: NodeTemplate::parse_size(given.allocatable).at(at("allocatable"))?,
+            labels: Labels::parse(given.labels).at(at("labels"))?,
+            taints: taints.collect::<Result<_, _>>().at(at("taints"))?,
+            selector: given.selector.parse().at(at("selector"))?,
+            max_nodes: given.max_nodes,
+        };
+        template.check().at(at("selector")).map(|()| template)
+    };
+    let templates: Vec<_> = given.into_iter().enumerate().map(read).collect::<Result<_, _>>()?;
+    NodeTemplate::check_all(&templates).at(field).map(|()| templates)
 }
 
 pub(in crate::api) fn pool_patch(given: v1::Pool, mask: Mask) -> Result<PoolPatch, Error> {

@@ -1,82 +1,114 @@
-//! An `AllocateRequest` into a workload.
+//! An `AllocateRequest` into an order for the ledger.
 
 use std::collections::BTreeSet;
 
+use berth_core::ledger::{Ledger, Order};
 use berth_core::{
-    AtField, ComponentSpec, Demand, Error, Labels, NodeRules, PodScope, Selector, Toleration,
-    Workload,
+    AllocationId, AtField, Demand, Error, Namespace, PodScope, RequestKey, Selector, Workload,
 };
 use berth_proto::v1;
-use prost::Message;
 
-use super::{cluster_names, hold_ttl, optional, variant};
+use super::{
+    allocation_id, cluster_names, demand, hold_ttl, optional, overhead, request_key, variant,
+};
 
-/// Keeps a reply, a row and a page of a list well inside what clients accept.
-const MAX_COMPONENT_BYTES: usize = 256 << 10;
-
-/// Returns the workload, and warnings about what was corrected in it.
-pub(in crate::api) fn workload(
-    request: v1::AllocateRequest,
-) -> Result<(Workload, Vec<String>), Error> {
-    if request.components.iter().map(Message::encoded_len).sum::<usize>() > MAX_COMPONENT_BYTES {
-        return Err(Error::invalid(
-            "components",
-            format_args!("take over {} KiB", MAX_COMPONENT_BYTES >> 10),
-        ));
-    }
-    let specs =
-        request.components.into_iter().enumerate().map(|(index, given)| component(index, given));
-    let mut warnings = Vec::new();
-    let demand = Demand::resolve(specs.collect::<Result<_, _>>()?, &mut warnings)?;
-
-    let selector: Selector = request.pod_selector.parse().at("pod_selector")?;
-    let pods = match optional(&request.namespace, "namespace")? {
-        Some(namespace) => Some(PodScope { namespace, selector }),
-        None if selector.is_empty() => None,
-        None => return Err(Error::invalid("pod_selector", "needs a namespace")),
-    };
-    let workload = Workload {
-        demand,
-        tenant: optional(&request.tenant, "tenant")?,
-        application: optional(&request.application, "application")?,
-        pool: optional(&request.pool, "pool")?,
-        strategy: variant::<v1::Strategy>(request.strategy, "strategy")?.known(),
-        preferred_region: optional(&request.preferred_region, "preferred_region")?,
-        cluster_selector: request.cluster_selector.parse().at("cluster_selector")?,
-        exclude_clusters: cluster_names(&request.exclude_clusters, "exclude_clusters")?,
-        failed_clusters: BTreeSet::new(),
-        spread_group: optional(&request.spread_group, "spread_group")?,
-        pods,
-        hold_ttl: hold_ttl(request.hold_ttl)?.unwrap_or_default(),
-    };
-    Ok((workload, warnings))
+/// A request that has been checked, and may still take fields from the allocation that it replaces.
+#[derive(Clone)]
+pub(in crate::api) struct Draft {
+    pub(in crate::api) key: Option<RequestKey>,
+    pub(in crate::api) replaces: Option<AllocationId>,
+    workload: Workload,
+    inherits: bool,
+    has_demand: bool,
+    has_hold_ttl: bool,
+    /// About what was corrected.
+    warnings: Vec<String>,
 }
 
-fn component(index: usize, given: v1::Component) -> Result<ComponentSpec, Error> {
-    let toleration = |(place, given): (usize, &v1::Toleration)| {
-        Toleration::parse(&given.key, &given.operator, &given.value, &given.effect)
-            .at(format_args!("components[{index}].tolerations[{place}]"))
-    };
-    let kind: v1::ComponentKind = variant(given.kind, format_args!("components[{index}].kind"))?;
-    Ok(ComponentSpec {
-        name: given.name,
-        kind: kind.known().unwrap_or_default(),
-        replicas: given.replicas,
-        requests: given.requests,
-        limits: given.limits,
-        storage: given.storage,
-        surge: given.max_surge,
-        is_daemon: given.per_node,
-        rules: NodeRules {
-            node_selector: Labels::parse(given.node_selector)
-                .at(format_args!("components[{index}].node_selector"))?,
-            tolerations: given
-                .tolerations
-                .iter()
-                .enumerate()
-                .map(toleration)
-                .collect::<Result<_, _>>()?,
-            affinity: Vec::new(),
-        },
-    })
+pub(in crate::api) fn pod_scope(
+    namespace: &str,
+    selector: &str,
+) -> Result<Option<PodScope>, Error> {
+    let selector: Selector = selector.parse().at("pod_selector")?;
+    match optional::<Namespace>(namespace, "namespace")? {
+        Some(namespace) => Ok(Some(PodScope { namespace, selector })),
+        None if selector.is_empty() => Ok(None),
+        None => Err(Error::invalid("pod_selector", "needs a namespace")),
+    }
+}
+
+impl Draft {
+    pub(in crate::api) async fn parse(request: v1::AllocateRequest) -> Result<Self, Error> {
+        let key = request_key(&request.request_id, &request)?;
+        let replaces = (!request.replaces.is_empty()).then(|| allocation_id(&request.replaces));
+        let replaces = replaces.transpose().map_err(|error| error.at("replaces"))?;
+        if request.inherit && replaces.is_none() {
+            return Err(Error::invalid("inherit", "needs replaces"));
+        }
+        let mut warnings = Vec::new();
+        let demand = demand(request.components, request.manifests, &mut warnings).await?;
+        let (has_demand, hold_ttl) = (demand.is_some(), hold_ttl(request.hold_ttl)?);
+        if replaces.is_some() && !has_demand && !request.inherit {
+            warnings.push(
+                "no demand is given, so one default component is placed; set inherit to move the \
+                 allocation's own"
+                    .into(),
+            );
+        }
+        let workload = Workload {
+            demand: demand.map_or_else(|| Demand::resolve(Vec::new(), &mut warnings), Ok)?,
+            tenant: optional(&request.tenant, "tenant")?,
+            application: optional(&request.application, "application")?,
+            pool: optional(&request.pool, "pool")?,
+            strategy: variant::<v1::Strategy>(request.strategy, "strategy")?.known(),
+            preferred_region: optional(&request.preferred_region, "preferred_region")?,
+            cluster_selector: request.cluster_selector.parse().at("cluster_selector")?,
+            exclude_clusters: cluster_names(&request.exclude_clusters, "exclude_clusters")?,
+            failed_clusters: BTreeSet::new(),
+            spread_group: optional(&request.spread_group, "spread_group")?,
+            pods: pod_scope(&request.namespace, &request.pod_selector)?,
+            hold_ttl: hold_ttl.unwrap_or_default(),
+            pod_overhead: overhead(&request.pod_overhead, "pod_overhead")?,
+            is_observed: false,
+        };
+        let (inherits, has_hold_ttl) = (request.inherit, hold_ttl.is_some());
+        Ok(Self { key, replaces, workload, inherits, has_demand, has_hold_ttl, warnings })
+    }
+
+    /// The order, and the warnings.
+    pub(in crate::api) fn finish(mut self, ledger: &Ledger) -> (Order, Vec<String>) {
+        if let Some(old) = self.replaces.and_then(|id| ledger.allocation(id).ok()) {
+            self.take_from(Workload::clone(&old.workload));
+        }
+        let Self { key, replaces, workload, warnings, .. } = self;
+        (Order { workload: workload.into(), replaces, key }, warnings)
+    }
+
+    fn take_from(&mut self, old: Workload) {
+        let new = &mut self.workload;
+        new.tenant = new.tenant.take().or(old.tenant);
+        new.application = new.application.take().or(old.application);
+        if !self.inherits {
+            return;
+        }
+        if !self.has_demand {
+            (new.demand, new.is_observed) = (old.demand, old.is_observed);
+        }
+        if !self.has_hold_ttl {
+            new.hold_ttl = old.hold_ttl;
+        }
+        if new.cluster_selector.is_empty() {
+            new.cluster_selector = old.cluster_selector;
+        }
+        if new.exclude_clusters.is_empty() {
+            new.exclude_clusters = old.exclude_clusters;
+        }
+        new.failed_clusters = old.failed_clusters;
+        new.pool = new.pool.take().or(old.pool);
+        new.strategy = new.strategy.or(old.strategy);
+        new.preferred_region = new.preferred_region.take().or(old.preferred_region);
+        new.spread_group = new.spread_group.take().or(old.spread_group);
+        new.pods = new.pods.take().or(old.pods);
+        new.pod_overhead = new.pod_overhead.take().or(old.pod_overhead);
+    }
 }

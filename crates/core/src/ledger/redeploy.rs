@@ -1,0 +1,223 @@
+//! Changes what an allocation takes on the cluster that it has: resize, pause and resume.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::lifecycle::forbidden;
+use super::ownership::{self, OwnedPod};
+use super::succession::Succession;
+use super::{Ledger, Placement};
+use crate::placement::{self, Fit, Objection};
+use crate::room::Room;
+use crate::site::Site;
+use crate::{
+    Action, Allocation, AllocationId, AllocationState, Bytes, Decision, Demand, Error, Hold,
+    HoldTtl, Outcome, Resources, Rollout, Timestamp, Workload,
+};
+
+/// An allocation's next demand.
+#[derive(Clone, Debug)]
+pub struct Resize {
+    /// All that it is to need.
+    pub demand: Demand,
+    /// `None` keeps what the workload has.
+    pub pod_overhead: Option<Resources>,
+    /// `None` is the workload's.
+    pub hold_ttl: Option<HoldTtl>,
+    /// Whether every pod is replaced, even where its component has not changed.
+    pub restarts_all: bool,
+}
+
+/// A change that has been decided, and not made.
+struct Redeploy {
+    decision: Decision,
+    /// `None` after a refusal.
+    next: Option<Allocation>,
+}
+
+impl Ledger {
+    /// Gives a live allocation a new demand, and holds what its pods will need beyond what they
+    /// have. With `is_dry_run` it only decides.
+    pub fn resize(
+        &mut self,
+        id: AllocationId,
+        resize: Resize,
+        is_dry_run: bool,
+        now: Timestamp,
+    ) -> Result<Placement, Error> {
+        let old = self.live_allocation(id, "cannot be resized")?;
+        let redeploy = self.plan_redeploy(&old, resize, Action::Resize, now)?;
+        if is_dry_run {
+            let Redeploy { decision, next } = redeploy;
+            return Ok(Placement { decision, allocation: next.map(Arc::new) });
+        }
+        self.redeploy(&old, redeploy, now)
+    }
+
+    /// Ends an allocation's hold, and stops counting it as running. It keeps its storage.
+    pub fn pause(&mut self, id: AllocationId, now: Timestamp) -> Result<Arc<Allocation>, Error> {
+        let old = self.live_allocation(id, "cannot be paused")?;
+        self.amend(&old, |new| (new.state, new.hold) = (AllocationState::Paused, None));
+        self.house_unhoused(&old.cluster, now);
+        self.allocation(id)
+    }
+
+    /// Holds a paused allocation's room again. `None` means that it is not paused.
+    pub fn resume(
+        &mut self,
+        id: AllocationId,
+        hold_ttl: Option<HoldTtl>,
+        now: Timestamp,
+    ) -> Result<Option<Placement>, Error> {
+        let old = self.live_allocation(id, "cannot be resumed")?;
+        if old.state != AllocationState::Paused {
+            return Ok(None);
+        }
+        let demand = old.workload.demand.clone();
+        let same = Resize { demand, pod_overhead: None, hold_ttl, restarts_all: false };
+        let redeploy = self.plan_redeploy(&old, same, Action::Resume, now)?;
+        self.redeploy(&old, redeploy, now).map(Some)
+    }
+
+    fn live_allocation(&self, id: AllocationId, problem: &str) -> Result<Arc<Allocation>, Error> {
+        let allocation = self.allocation(id)?;
+        if allocation.state.is_live() {
+            Ok(allocation)
+        } else {
+            Err(forbidden(&allocation, problem))
+        }
+    }
+
+    fn redeploy(
+        &mut self,
+        old: &Allocation,
+        Redeploy { mut decision, next }: Redeploy,
+        now: Timestamp,
+    ) -> Result<Placement, Error> {
+        self.identify(&mut decision);
+        let Some(next) = next else { return Ok(Placement { decision, allocation: None }) };
+        self.amend(old, |allocation| *allocation = next);
+        self.settle_again(&old.cluster, now);
+        Ok(Placement { decision, allocation: Some(self.allocation(old.id)?) })
+    }
+
+    fn plan_redeploy(
+        &self,
+        old: &Allocation,
+        resize: Resize,
+        action: Action,
+        now: Timestamp,
+    ) -> Result<Redeploy, Error> {
+        let site = self.site(&old.cluster)?;
+        let workload = Arc::new(Workload {
+            demand: resize.demand,
+            pod_overhead: resize.pod_overhead.or_else(|| old.workload.pod_overhead.clone()),
+            is_observed: old.workload.is_observed && action == Action::Resume,
+            ..Workload::clone(&old.workload)
+        });
+        let mut decision = Decision::new(action, Arc::clone(&workload), old.pool.clone(), now);
+        decision.allocation = Some(old.id);
+        let overhead = workload.overhead_on(&site.cluster).cloned();
+        let demand = workload.demand.with_overhead(overhead.as_ref());
+        let mut next = Allocation { workload: Arc::clone(&workload), overhead, ..old.clone() };
+
+        let succession = Succession::new(old, &workload.demand, &demand, resize.restarts_all);
+        let allocations = self.allocations_on(site);
+        let own = allocations.iter().position(|allocation| allocation.id == old.id);
+        let observed = site.sight.iter().map(|sight| sight.room.observation());
+        let mut pods: Vec<_> =
+            observed.flat_map(|seen| ownership::attribute(seen, &allocations)).collect();
+        pods.retain(|owned| owned.owner == own);
+        let trial = Trial { site, old, demand: &demand, succession, pods: &pods, now };
+
+        let stays_paused = old.state == AllocationState::Paused && action == Action::Resize;
+        let found = trial.check_storage().and_then(|()| match action {
+            _ if stays_paused => Ok(None),
+            Action::Resume => trial.fit(false).map(Some),
+            _ => trial.fit_or_shrink(&workload, &mut decision.warnings).map(Some),
+        });
+        match found {
+            Err(objection) => {
+                decision.outcome = placement::refusal([objection.reason()].into_iter());
+                decision.rejections.push(objection.against(site));
+                return Ok(Redeploy { decision, next: None });
+            }
+            Ok(None) => next.lay(&demand, &[]),
+            Ok(Some((fit, rollout))) => {
+                decision.report(&fit);
+                next.lay(&demand, &fit.spots);
+                let expire_time = now + resize.hold_ttl.unwrap_or(workload.hold_ttl).get();
+                let prior_pods = pods.iter().map(|owned| owned.pod.create_time).max();
+                let rollout = Some(Box::new(rollout));
+                next.hold = Some(Hold { expire_time, spots: fit.spots, prior_pods, rollout });
+                if action == Action::Resume {
+                    next.state = AllocationState::Active;
+                }
+            }
+        }
+        decision.outcome = Outcome::Placed;
+        decision.candidates.push(site.candidate(0.0, !decision.scale_ups.is_empty(), now));
+        Ok(Redeploy { decision, next: Some(next) })
+    }
+}
+
+/// One allocation's next demand, tried on its cluster.
+struct Trial<'a> {
+    site: &'a Site,
+    old: &'a Allocation,
+    /// With the overhead.
+    demand: &'a Demand,
+    succession: Succession<'a>,
+    pods: &'a [OwnedPod<'a>],
+    now: Timestamp,
+}
+
+impl<'a> Trial<'a> {
+    fn check_storage(&self) -> Result<(), Objection<'a>> {
+        let needed = Bytes(self.demand.storage().0 - self.old.workload.demand.storage().0);
+        let short = self.site.free_storage().filter(|free| *free < needed);
+        short.map_or(Ok(()), |free| Err(Objection::Storage { needed, free }))
+    }
+
+    fn fit(&self, has_surge: bool) -> Result<(Fit, Rollout), Objection<'a>> {
+        let mut room: Cow<'_, Room> = Cow::Borrowed(placement::fresh_room(self.site, self.now)?);
+        if room.holds.contains_key(&self.old.id) {
+            room.to_mut().release(self.old.id);
+        }
+        let (incumbents, rollout) = self.succession.sort(self.pods, has_surge);
+        let fit = placement::fit(&room, self.demand.components(), &incumbents);
+        Ok((fit.map_err(Objection::Misfit)?, rollout))
+    }
+
+    /// What takes no more in all may go without its surge, and what only shrinks without a check.
+    fn fit_or_shrink(
+        &self,
+        workload: &Workload,
+        warnings: &mut Vec<String>,
+    ) -> Result<(Fit, Rollout), Objection<'a>> {
+        let objection = match self.fit(true) {
+            Ok(found) => return Ok(found),
+            Err(objection) => objection,
+        };
+        let before = &self.old.workload;
+        let has_same_overhead = !before.is_observed && before.pod_overhead == workload.pod_overhead;
+        let only_shrinks = self.succession.only_shrinks(has_same_overhead);
+        if !only_shrinks && !self.old.demand().total().covers(&self.demand.total()) {
+            return Err(objection);
+        }
+        let found = match self.fit(false) {
+            Ok(found) => found,
+            Err(_) if only_shrinks => {
+                let (incumbents, rollout) = self.succession.sort(self.pods, false);
+                let roster = self.site.sight.as_ref().map(|sight| &*sight.room.roster);
+                let spots = self.succession.in_place(&incumbents, roster);
+                (Fit { spots, ..Fit::default() }, rollout)
+            }
+            Err(_) => return Err(objection),
+        };
+        warnings.push(format!(
+            "no room is held for the rollout's surge, so old pods must go first: {objection}"
+        ));
+        Ok(found)
+    }
+}

@@ -1,0 +1,137 @@
+//! Passes the calls that need the ledger on to the replica that leads, as they came, and only once.
+
+use std::task::{Context, Poll};
+
+use berth_core::{Error, Reason};
+use berth_store::Store;
+use futures::future::{BoxFuture, Either};
+use futures::{StreamExt, stream};
+use http::{HeaderMap, HeaderValue};
+use http_body::Frame;
+use http_body_util::{BodyStream, StreamBody};
+use tonic::Status;
+use tonic::body::Body;
+use tower::{Layer, Service, ServiceExt};
+
+use super::layer::Caller;
+use super::status::Refusal;
+use super::watches::shutting_down;
+use crate::leader::{Leader, Peer};
+
+/// Holds the first caller, sealed so that only a replica can have written it.
+const FORWARDED: &str = "berth-forwarded";
+const PURPOSE: &str = "forwarded caller";
+
+/// Methods that any replica answers by itself, from the database or by dialling a cluster.
+const ANYWHERE: [&str; 6] = [
+    "GetAllocation",
+    "ListAllocations",
+    "WatchAllocations",
+    "GetDecision",
+    "ListDecisions",
+    "TestConnection",
+];
+
+type Request = http::Request<Body>;
+type Response = http::Response<Body>;
+
+/// Whom a replica forwarded this request for, if one did.
+pub(super) fn first_caller(headers: &HeaderMap, store: &Store) -> Option<Caller> {
+    store.read_voucher(PURPOSE, headers.get(FORWARDED)?.to_str().ok()?)?.parse().ok()
+}
+
+fn method(request: &Request) -> Option<&str> {
+    let path = request.uri().path().strip_prefix("/berth.v1.")?;
+    path.split_once('/').map(|(_, method)| method)
+}
+
+#[derive(Clone)]
+pub(super) struct ForwardLayer {
+    pub(super) leader: Leader,
+    pub(super) store: Store,
+}
+
+impl<S> Layer<S> for ForwardLayer {
+    type Service = Forward<S>;
+
+    fn layer(&self, inner: S) -> Forward<S> {
+        Forward { inner, replica: self.clone().into() }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Forward<S> {
+    inner: S,
+    replica: std::sync::Arc<ForwardLayer>,
+}
+
+impl<S> Service<Request> for Forward<S>
+where
+    S: Service<Request, Response = Response, Future: Send> + Clone + Send + 'static,
+{
+    type Response = Response;
+    type Error = S::Error;
+    type Future = Either<S::Future, BoxFuture<'static, Result<Response, S::Error>>>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(context)
+    }
+
+    fn call(&mut self, request: Request) -> Self::Future {
+        if self.replica.leader.is_here()
+            || request.headers().contains_key(FORWARDED)
+            || method(&request).is_none_or(|method| ANYWHERE.contains(&method))
+        {
+            return Either::Left(self.inner.call(request));
+        }
+        let (inner, replica) = (self.inner.clone(), self.replica.clone());
+        Either::Right(Box::pin(async move {
+            match replica.leader.elsewhere().await {
+                Ok(None) => inner.oneshot(request).await,
+                Ok(Some(peer)) => Ok(replica.pass_on(request, &peer).await.unwrap_or_else(refuse)),
+                Err(error) => Ok(refuse(error.into())),
+            }
+        }))
+    }
+}
+
+fn refuse(refusal: Refusal) -> Response {
+    Status::from(refusal).into_http()
+}
+
+impl ForwardLayer {
+    async fn pass_on(&self, mut request: Request, peer: &Peer) -> Result<Response, Refusal> {
+        let caller = request.extensions().get::<Caller>().copied().unwrap_or_default();
+        let voucher = self.store.vouch(PURPOSE, &caller.to_string())?;
+        request.headers_mut().extend(
+            HeaderValue::try_from(voucher)
+                .map(|value| (http::HeaderName::from_static(FORWARDED), value)),
+        );
+        let is_watch = method(&request).is_some_and(|method| method.starts_with("Watch"));
+
+        let response = tokio::select! {
+            response = peer.channel.clone().oneshot(request) => response.ok(),
+            () = self.leader.succeeded(peer) => None,
+        };
+        let response = response.ok_or_else(|| {
+            let problem = format!(
+                "the leader at {} did not answer, and the call may or may not have taken effect: \
+                 retry with the same request_id",
+                peer.address,
+            );
+            Error::new(Reason::NoLeader, problem)
+        })?;
+        let is_open = is_watch && !response.headers().contains_key(Status::GRPC_STATUS);
+        Ok(if is_open { response.map(|body| self.until_stopped(body)) } else { response })
+    }
+
+    /// A stream that would outlast this replica, or that its leader drops, ends with UNAVAILABLE.
+    fn until_stopped(&self, body: Body) -> Body {
+        let frames = BodyStream::new(body).take_until(self.leader.stopped().cancelled_owned());
+        let frames = frames.take_while(|frame| std::future::ready(frame.is_ok()));
+        // A body ends at its first trailers, so these count only where the leader sent none.
+        let mut trailers = HeaderMap::new();
+        shutting_down().add_header(&mut trailers).ok();
+        Body::new(StreamBody::new(frames.chain(stream::iter([Ok(Frame::trailers(trailers))]))))
+    }
+}

@@ -1,0 +1,102 @@
+//! A request's components or manifests into a demand.
+
+use std::collections::BTreeMap;
+
+use berth_core::{AtField, ComponentSpec, Demand, Error, Labels, NodeRules, Resources, Toleration};
+use berth_proto::v1;
+use prost::Message;
+use tokio::sync::Semaphore;
+
+use super::variant;
+
+/// Keeps a reply, a row and a page of a list well inside what clients accept.
+const MAX_COMPONENT_BYTES: usize = 256 << 10;
+/// Likewise, for rules that only manifests can give, and that only the row holds.
+const MAX_STORED_BYTES: usize = 1 << 20;
+
+/// Parsed YAML takes many times the memory of its text.
+static READERS: Semaphore = Semaphore::const_new(4);
+
+/// `None` if neither was given. Each correction adds to `warnings`.
+pub(in crate::api) async fn demand(
+    components: Vec<v1::Component>,
+    manifests: String,
+    warnings: &mut Vec<String>,
+) -> Result<Option<Demand>, Error> {
+    match (components.is_empty(), manifests.is_empty()) {
+        (true, true) => Ok(None),
+        (false, true) => of_components(components, warnings).map(Some),
+        (true, false) => {
+            let permit = READERS.acquire().await;
+            let read = tokio::task::spawn_blocking(move || {
+                let _permit = permit;
+                of_manifests(&manifests)
+            });
+            let (demand, said) = read.await.map_err(|_| "cannot be read").at("manifests")??;
+            warnings.extend(said);
+            Ok(Some(demand))
+        }
+        (false, false) => {
+            Err(Error::invalid("manifests", "give components or manifests, not both"))
+        }
+    }
+}
+
+/// `None` if it is empty.
+pub(in crate::api) fn overhead(
+    given: &BTreeMap<String, String>,
+    field: &str,
+) -> Result<Option<Resources>, Error> {
+    (!given.is_empty()).then(|| Resources::parse(given).at(field)).transpose()
+}
+
+fn of_manifests(text: &str) -> Result<(Demand, Vec<String>), Error> {
+    let mut warnings = Vec::new();
+    let demand = berth_manifest::demand(text, &mut warnings).at("manifests")?;
+    if serde_json::to_vec(&demand).at("manifests")?.len() > MAX_STORED_BYTES {
+        let limit = MAX_STORED_BYTES >> 20;
+        return Err(Error::invalid(
+            "manifests",
+            format_args!("have over {limit} MiB of scheduling rules"),
+        ));
+    }
+    Ok((demand, warnings))
+}
+
+fn of_components(given: Vec<v1::Component>, warnings: &mut Vec<String>) -> Result<Demand, Error> {
+    if given.iter().map(Message::encoded_len).sum::<usize>() > MAX_COMPONENT_BYTES {
+        let limit = MAX_COMPONENT_BYTES >> 10;
+        return Err(Error::invalid("components", format_args!("take over {limit} KiB")));
+    }
+    let specs = given.into_iter().enumerate().map(|(index, given)| component(index, given));
+    Demand::resolve(specs.collect::<Result<_, _>>()?, warnings)
+}
+
+fn component(index: usize, given: v1::Component) -> Result<ComponentSpec, Error> {
+    let toleration = |(place, given): (usize, &v1::Toleration)| {
+        Toleration::parse(&given.key, &given.operator, &given.value, &given.effect)
+            .at(format_args!("components[{index}].tolerations[{place}]"))
+    };
+    let kind: v1::ComponentKind = variant(given.kind, format_args!("components[{index}].kind"))?;
+    Ok(ComponentSpec {
+        name: given.name,
+        kind: kind.known().unwrap_or_default(),
+        replicas: given.replicas,
+        requests: given.requests,
+        limits: given.limits,
+        storage: given.storage,
+        surge: given.max_surge,
+        is_daemon: given.per_node,
+        rules: NodeRules {
+            node_selector: Labels::parse(given.node_selector)
+                .at(format_args!("components[{index}].node_selector"))?,
+            tolerations: given
+                .tolerations
+                .iter()
+                .enumerate()
+                .map(toleration)
+                .collect::<Result<_, _>>()?,
+            affinity: Vec::new(),
+        },
+    })
+}

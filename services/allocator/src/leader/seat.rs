@@ -1,0 +1,40 @@
+//! Where the ledger's one writer is, as far as this replica knows.
+
+use std::time::Duration;
+
+use berth_store::Incumbent;
+use tokio::sync::mpsc;
+use tonic::transport::{Channel, Endpoint};
+
+use super::Job;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// Pings notice a leader that has frozen or vanished, which a quiet stream would not.
+const PING_EVERY: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub(super) enum Seat {
+    Vacant,
+    /// The current term's queue.
+    Here(mpsc::Sender<Job>),
+    Elsewhere(Peer),
+}
+
+/// Another replica, which leads.
+#[derive(Clone)]
+pub(crate) struct Peer {
+    pub(super) holder: String,
+    pub(crate) address: String,
+    pub(crate) channel: Channel,
+}
+
+impl Peer {
+    pub(super) fn of(Incumbent { holder, .. }: &Incumbent) -> Option<Self> {
+        let endpoint = Endpoint::from_shared(format!("http://{}", holder.address)).ok()?;
+        let endpoint = endpoint.connect_timeout(CONNECT_TIMEOUT);
+        let endpoint =
+            endpoint.http2_keep_alive_interval(PING_EVERY).keep_alive_timeout(PING_EVERY);
+        let (address, channel) = (holder.address.clone(), endpoint.connect_lazy());
+        Some(Self { holder: holder.id.clone(), address, channel })
+    }
+}
