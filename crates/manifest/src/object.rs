@@ -84,8 +84,8 @@ fn flatten(value: Value, origin: Origin, objects: &mut Vec<Object>) -> Read<()> 
     let required = |path| root.get(path).and_then(|f| identifier(f.clone(), f.required_text()?));
     let optional = |path| root.get(path).and_then(|f| identifier(f.clone(), f.text()?));
     let kind = required("kind")?;
-    // A custom kind such as AccessList is no list: it has no items.
-    let is_list = kind == "List" || kind.ends_with("List") && value.get("items").is_some();
+    // kubectl goes by the items, not the name: a custom kind such as AccessList is no list.
+    let is_list = kind == "List" || value.get("items").is_some_and(|v| v.is_array() || v.is_null());
     let api_version = if kind == "List" { optional("apiVersion") } else { required("apiVersion") }?;
     let (name, namespace) = (optional("metadata.name")?, optional("metadata.namespace")?);
     let namespace = Some(namespace).filter(|namespace| !namespace.is_empty());

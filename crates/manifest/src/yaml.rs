@@ -1,15 +1,13 @@
 //! Builds JSON values from YAML events, within limits, and remembers the line of each.
-//!
-//! The parser's own messages can quote the text, so only their kind and position are used.
 
 use std::collections::HashMap;
 
-use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
-use serde_saphyr::granit_parser::{self, ErrorKind, Event, Parser, ScalarStyle, ScanError};
+use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle};
 
 use crate::field::{Lines, Step, path_text};
-use crate::{ManifestError, scalar};
+use crate::syntax::{self, TOO_DEEP, safe_steps};
+use crate::{ManifestError, json, scalar};
 
 const MAX_DEPTH: usize = 100;
 /// Of the whole text, with aliases expanded. 4 MiB of real manifests has about 200,000 values.
@@ -27,37 +25,13 @@ pub(crate) struct Document {
 pub(crate) fn documents(text: &str) -> Result<Vec<Document>, ManifestError> {
     let mut builder = Builder::default();
     let mut rest = text;
-    while let Some((json, after)) = leading_json(rest) {
-        builder.read(&printable(json))?;
+    while let Some((json, after)) = json::leading_object(rest) {
+        builder.read(&json::printable(json))?;
         builder.lines_before += json.matches('\n').count();
         rest = after;
     }
     builder.read(rest)?;
     Ok(builder.documents)
-}
-
-/// Splits off a JSON object. It is YAML too, but YAML would want a `---` after it.
-fn leading_json(text: &str) -> Option<(&str, &str)> {
-    if !text.trim_start().starts_with('{') {
-        return None;
-    }
-    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    values.next()?.ok()?;
-    text.split_at_checked(values.byte_offset())
-}
-
-/// Escapes the characters that JSON allows in a string and YAML does not.
-fn printable(json: &str) -> String {
-    let mut text = String::with_capacity(json.len());
-    for character in json.chars() {
-        match character {
-            '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => {
-                text += &format!("\\u{:04x}", u32::from(character));
-            }
-            _ => text.push(character),
-        }
-    }
-    text
 }
 
 /// How much has been built.
@@ -114,7 +88,8 @@ impl Builder {
         for event in Parser::new_from_str_with_options(text, options) {
             let (event, span) = event.map_err(|error| {
                 self.number += usize::from(!is_in_document);
-                self.refuse(self.lines_before + error.marker().line(), syntax_problem(&error))
+                let problem = syntax::problem(&error, text);
+                self.refuse(self.lines_before + error.marker().line(), problem)
             })?;
             match event {
                 Event::DocumentStart(..) => is_in_document = true,
@@ -256,30 +231,6 @@ impl Builder {
     }
 }
 
-const TOO_DEEP: &str = "is nested more than 100 levels deep";
-
-/// The part of a path that may be shown. In broken YAML a Secret's content can pass for a key, so
-/// outside `spec` only Kubernetes' own field names are.
-fn safe_steps<'a>(mut steps: impl Iterator<Item = Step<'a>>) -> Vec<Step<'a>> {
-    const SHOWN: usize = 12;
-    let mut safe = Vec::new();
-    while let Some(step) = steps.next().filter(|_| safe.len() < SHOWN) {
-        match step {
-            Step::Index(_) | Step::Key("items") => safe.push(step),
-            Step::Key("spec") => {
-                safe.extend([step].into_iter().chain(steps).take(SHOWN));
-                break;
-            }
-            Step::Key("metadata" | "data" | "stringData" | "status") => {
-                safe.push(step);
-                break;
-            }
-            Step::Key(_) => break,
-        }
-    }
-    safe
-}
-
 fn key_text(key: Value) -> Result<String, &'static str> {
     match key {
         Value::String(text) => Ok(text),
@@ -296,23 +247,4 @@ fn merge(entries: &mut Map<String, Value>, sources: Value) -> Built {
         entries.extend(source);
     }
     Ok(())
-}
-
-fn syntax_problem(error: &ScanError) -> &'static str {
-    match error.kind() {
-        ErrorKind::RecursionLimitExceeded => TOO_DEEP,
-        ErrorKind::UnknownAnchor => "has an alias with no anchor; quote a value that starts with *",
-        ErrorKind::TabNotAllowed
-        | ErrorKind::TabInBlockIndentation
-        | ErrorKind::TabInIndentation
-        | ErrorKind::TabInPlainScalar
-        | ErrorKind::TabAtBlockScalarStart => "has a tab where YAML needs spaces",
-        ErrorKind::UnclosedQuotedScalar | ErrorKind::DocumentIndicatorInQuotedScalar => {
-            "has a quote that is not closed"
-        }
-        ErrorKind::UnclosedFlowCollection { .. }
-        | ErrorKind::MismatchedFlowCollectionEnd { .. }
-        | ErrorKind::MisplacedFlowCollectionEnd => "has a bracket with no partner",
-        _ => "is not valid YAML or JSON: check the indentation and the quoting",
-    }
 }

@@ -102,6 +102,10 @@ fn broken_yaml_is_refused_with_its_place() {
     );
     assert!(refusal(&format!("{HEAD}spec:\n  a: {{{{ .Values.a }}}}\n")).contains("not rendered"));
     assert!(refusal(&format!("{HEAD}spec:\n\ta: 1\n")).contains("tab"));
+    assert!(refusal(&format!("```yaml\n{HEAD}```\n")).contains("Markdown"));
+    assert!(
+        refusal(&HEAD.replace(' ', "\u{a0}").replace("Thing", "A\nspec:")).contains("no-break")
+    );
 }
 
 #[test]
