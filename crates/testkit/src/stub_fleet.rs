@@ -1,1 +1,0 @@
-//! A stand-in for a thousand clusters' API servers.

@@ -1,0 +1,176 @@
+//! The callers. Each sends its next Allocate when its last one has been answered.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use berth_proto::{Client, v1};
+use berth_testkit::Port;
+use futures::future::try_join_all;
+use http::uri::PathAndQuery;
+use tonic::{Code, Request, Status};
+use tonic_prost::ProstCodec;
+
+pub(crate) const CALLERS: usize = 64;
+/// Callers share connections, as a platform's do, so that one write can carry several calls.
+const CONNECTIONS: usize = 2;
+const RETRY_PAUSE: Duration = Duration::from_millis(20);
+
+/// AllocateResponse as far as the allocation's id. The decoder skips the rest.
+#[derive(prost::Message)]
+struct Reply {
+    #[prost(message, required, tag = "1")]
+    allocation: Identified,
+}
+
+#[derive(prost::Message)]
+struct Identified {
+    #[prost(string, tag = "1")]
+    id: String,
+}
+
+/// A run ends at whichever limit comes first.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub(crate) time: Duration,
+    pub(crate) calls: usize,
+}
+
+/// What one run's Allocate calls took.
+#[derive(Clone, Copy)]
+pub(crate) struct Run {
+    pub(crate) calls: usize,
+    pub(crate) time: Duration,
+    pub(crate) median: Duration,
+    pub(crate) p99: Duration,
+}
+
+impl Run {
+    fn of(mut latencies: Vec<Duration>, time: Duration) -> Result<Self> {
+        ensure!(!latencies.is_empty(), "no call was made");
+        latencies.sort_unstable();
+        let calls = latencies.len();
+        let percentile = |percent: usize| latencies[(calls * percent).div_ceil(100) - 1];
+        Ok(Self { calls, time, median: percentile(50), p99: percentile(99) })
+    }
+
+    /// Calls a second.
+    pub(crate) fn rate(&self) -> f64 {
+        self.calls as f64 / self.time.as_secs_f64()
+    }
+}
+
+pub(crate) struct Load {
+    clients: Vec<Client>,
+    dice: RefCell<fastrand::Rng>,
+    /// The ids of the live allocations, oldest first.
+    live: RefCell<VecDeque<String>>,
+}
+
+impl Load {
+    pub(crate) fn new(address: &Port) -> Result<Self> {
+        let dice = RefCell::new(fastrand::Rng::with_seed(1));
+        let mut load = Self { clients: Vec::new(), dice, live: RefCell::default() };
+        load.turn_to(address)?;
+        Ok(load)
+    }
+
+    /// Calls another allocator from now on.
+    pub(crate) fn turn_to(&mut self, address: &Port) -> Result<()> {
+        let clients = (0..CONNECTIONS).map(|_| Client::new(&address.to_string()));
+        self.clients = clients.collect::<Result<_, _>>()?;
+        Ok(())
+    }
+
+    pub(crate) fn live(&self) -> usize {
+        self.live.borrow().len()
+    }
+
+    /// Names and ids are random, as real ones are: ascending ones would flatter the indexes.
+    fn request(&self) -> v1::AllocateRequest {
+        let mut dice = self.dice.borrow_mut();
+        let steps = dice.u32(1..=5);
+        let requests = [("cpu", format!("{steps}00m")), ("memory", format!("{}Mi", 128 * steps))];
+        v1::AllocateRequest {
+            request_id: format!("{:032x}", dice.u128(..)),
+            application: format!("app-{:016x}", dice.u64(..)),
+            strategy: v1::Strategy::LeastLoaded.into(),
+            components: vec![v1::Component {
+                replicas: Some(dice.i32(1..=3)),
+                requests: requests
+                    .into_iter()
+                    .map(|(name, amount)| (name.into(), amount))
+                    .collect(),
+                ..Default::default()
+            }],
+            ..Default::default()
+        }
+    }
+
+    async fn allocate(&self, caller: usize, request: v1::AllocateRequest) -> Result<(), Status> {
+        let mut grpc = tonic::client::Grpc::new(self.clients[caller % CONNECTIONS].channel());
+        grpc.ready().await.map_err(|error| Status::unavailable(error.to_string()))?;
+        let path = PathAndQuery::from_static("/berth.v1.AllocatorService/Allocate");
+        let reply = grpc.unary(Request::new(request), path, ProstCodec::<_, Reply>::default());
+        let id = reply.await?.into_inner().allocation.id;
+        self.live.borrow_mut().push_back(id);
+        Ok(())
+    }
+
+    /// Every call must succeed.
+    pub(crate) async fn run(&self, callers: usize, limits: Limits) -> Result<Run> {
+        let (start, sent) = (Instant::now(), &Cell::new(0));
+        let caller = |caller| async move {
+            let mut latencies = Vec::new();
+            while start.elapsed() < limits.time && sent.get() < limits.calls {
+                sent.set(sent.get() + 1);
+                let (request, asked) = (self.request(), Instant::now());
+                self.allocate(caller, request).await.context("an Allocate failed")?;
+                latencies.push(asked.elapsed());
+            }
+            anyhow::Ok(latencies)
+        };
+        let latencies = try_join_all((0..callers).map(caller)).await?;
+        let time = start.elapsed();
+        Run::of(latencies.concat(), time)
+    }
+
+    /// Sends one request again and again, until there is a leader that grants it.
+    pub(crate) async fn insist(&self) -> Result<()> {
+        let request = self.request();
+        loop {
+            match self.allocate(0, request.clone()).await {
+                Err(status) if status.code() == Code::Unavailable => {
+                    tokio::time::sleep(RETRY_PAUSE).await;
+                }
+                outcome => return Ok(outcome?),
+            }
+        }
+    }
+
+    /// Releases the oldest allocations, until `left` are live.
+    pub(crate) async fn release_down_to(&self, left: usize) -> Result<()> {
+        let oldest = || (self.live() > left).then(|| self.live.borrow_mut().pop_front()).flatten();
+        let caller = |caller: usize| async move {
+            while let Some(id) = oldest() {
+                let request = v1::ReleaseAllocationRequest { id, ..Default::default() };
+                self.clients[caller % CONNECTIONS].allocator().release_allocation(request).await?;
+            }
+            anyhow::Ok(())
+        };
+        try_join_all((0..CALLERS).map(caller)).await.map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_percentile_is_the_latency_that_so_many_calls_stayed_within() {
+        let latencies = (1..=200).rev().map(Duration::from_millis).collect();
+        let run = Run::of(latencies, Duration::from_secs(4)).unwrap();
+        assert_eq!((run.median.as_millis(), run.p99.as_millis(), run.rate()), (100, 198, 50.0));
+    }
+}

@@ -1,0 +1,141 @@
+//! The table of figures, targets and verdicts.
+
+use std::time::Duration;
+
+use comfy_table::{Table, presets};
+
+use crate::Options;
+use crate::floor::Floor;
+use crate::load::{CALLERS, Run};
+
+/// Each is `None` until it has been measured.
+#[derive(Default)]
+pub(crate) struct Figures {
+    pub(crate) floor: Option<Floor>,
+    pub(crate) alone: Option<Run>,
+    pub(crate) usual: Option<Run>,
+    pub(crate) grown: Option<Run>,
+    pub(crate) wide: Option<Run>,
+    pub(crate) prober_bytes: Option<u64>,
+    pub(crate) takeover: Option<Duration>,
+}
+
+/// A bound, and what it is a multiple of.
+#[derive(Clone, Copy)]
+enum Target {
+    AtLeast(f64, &'static str),
+    AtMost(f64, &'static str),
+}
+
+/// A figure as it is shown, and in the target's unit.
+type Measured = Option<(String, f64)>;
+
+fn row(measure: String, measured: Measured, target: Target) -> [String; 4] {
+    let (wanted, is_met) = match target {
+        Target::AtLeast(bound, unit) => {
+            (format!(">= {bound} {unit}"), measured.as_ref().map(|(_, value)| *value >= bound))
+        }
+        Target::AtMost(bound, unit) => {
+            (format!("<= {bound} {unit}"), measured.as_ref().map(|(_, value)| *value <= bound))
+        }
+    };
+    let verdict = is_met.map_or("not run", |is_met| if is_met { "met" } else { "MISSED" });
+    [measure, measured.map_or("-".into(), |(shown, _)| shown), wanted, verdict.into()]
+}
+
+fn rate(run: Option<Run>, base: Option<f64>) -> Measured {
+    let (rate, base) = (run?.rate(), base?);
+    Some((format!("{rate:.0}/s, {:.2} x", rate / base), rate / base))
+}
+
+fn latency(time: Option<Duration>, base: Option<Duration>) -> Measured {
+    let ratio = time?.div_duration_f64(base?);
+    Some((format!("{:.2?}, {ratio:.2} x", time?), ratio))
+}
+
+impl Figures {
+    fn rows(&self, options: &Options) -> [[String; 4]; 7] {
+        use Target::{AtLeast, AtMost};
+        let (usual, wide, live) =
+            (options.usual_fleet(), options.wide_fleet(), options.many_live());
+        let first = self.usual.map(|run| run.rate());
+        let mebibytes = self.prober_bytes.map(|bytes| bytes as f64 / f64::from(1 << 20));
+        [
+            row(
+                format!("Allocate, {} clusters, {CALLERS} callers", usual.clusters),
+                rate(self.usual, self.floor.map(|floor| floor.rate)),
+                AtLeast(0.5, "x floor"),
+            ),
+            row(
+                "p99 in that run".into(),
+                latency(self.usual.map(|run| run.p99), self.usual.map(|run| run.median)),
+                AtMost(4.0, "x median"),
+            ),
+            row(
+                "median for one caller".into(),
+                latency(self.alone.map(|run| run.median), self.floor.map(|floor| floor.latency)),
+                AtMost(4.0, "x floor"),
+            ),
+            row(
+                format!("{} clusters of {} nodes", wide.clusters, wide.nodes),
+                rate(self.wide, first),
+                AtLeast(0.5, "x first row"),
+            ),
+            row(
+                format!("after {live} live allocations"),
+                rate(self.grown, first),
+                AtLeast(0.8, "x first row"),
+            ),
+            row(
+                format!("prober's peak, {} pods", wide.clusters * wide.pods),
+                mebibytes.map(|size| (format!("{size:.0} MiB"), size)),
+                AtMost(512.0, "MiB"),
+            ),
+            row(
+                format!("leader killed, {live} live"),
+                self.takeover.map(|time| (format!("{time:.1?}"), time.as_secs_f64())),
+                AtMost(10.0, "s"),
+            ),
+        ]
+    }
+
+    pub(crate) fn report(&self, options: &Options) -> String {
+        let mut table = Table::new();
+        table.load_style(presets::NOTHING).set_header(["MEASURE", "FIGURE", "TARGET", "VERDICT"]);
+        for column in table.add_rows(self.rows(options)).column_iter_mut() {
+            column.set_padding((0, 1));
+        }
+        let floor = self.floor.map(|Floor { rate, latency }| {
+            format!("The floor: {rate:.0}/s at {CALLERS} clients, and {latency:.2?} at one.")
+        });
+        let caveat = (cfg!(debug_assertions) || options.scale < 1.0).then(|| {
+            "The targets are for a release build at full scale, and this is not one.".into()
+        });
+        let parts = [Some(table.trim_fmt()), floor, caveat];
+        parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[test]
+    fn each_figure_is_judged_against_its_own_base() {
+        let ms = Duration::from_millis;
+        let run = |calls| Some(Run { calls, time: ms(1000), median: ms(4), p99: ms(17) });
+        let figures = Figures {
+            floor: Some(Floor { rate: 2000.0, latency: ms(1) }),
+            alone: run(250),
+            usual: run(1000),
+            wide: run(500),
+            grown: run(799),
+            prober_bytes: Some(513 << 20),
+            takeover: None,
+        };
+        let verdicts = figures.rows(&Options::parse_from(["bench"])).map(|[.., verdict]| verdict);
+        assert_eq!(verdicts, ["met", "MISSED", "met", "met", "MISSED", "MISSED", "not run"]);
+    }
+}

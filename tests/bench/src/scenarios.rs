@@ -1,0 +1,201 @@
+//! What is measured, in which order, and on which fleet.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use berth_testkit::stub_fleet::FleetSize;
+
+use crate::load::{CALLERS, Limits, Run};
+use crate::report::Figures;
+use crate::service::cpu_time;
+use crate::system::System;
+use crate::{Options, floor};
+
+const WARM_UP_CALLS_PER_CLUSTER: usize = 10;
+const TAKEOVER_DEADLINE: Duration = Duration::from_mins(2);
+/// A node's cores reach the admission threshold at about 80 allocations.
+const ROOM_PER_NODE: usize = 60;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Scenario {
+    /// The floor, and then 1 and 64 callers on 100 clusters
+    Rate,
+    /// The rate after 200,000 live allocations
+    Growth,
+    /// The leader is killed, with 200,000 live allocations
+    Takeover,
+    /// The rate and the prober's memory, on 1,000 clusters
+    Wide,
+}
+
+impl Options {
+    fn wants(&self, scenario: Scenario) -> bool {
+        self.scenarios.is_empty() || self.scenarios.contains(&scenario)
+    }
+
+    fn scaled(&self, count: u32) -> usize {
+        (f64::from(count) * self.scale).round() as usize
+    }
+
+    pub(crate) fn usual_fleet(&self) -> FleetSize {
+        FleetSize { clusters: self.scaled(100), nodes: 50, pods: 1000 }
+    }
+
+    pub(crate) fn wide_fleet(&self) -> FleetSize {
+        FleetSize { clusters: self.scaled(1000), nodes: 100, pods: 1000 }
+    }
+
+    pub(crate) fn many_live(&self) -> usize {
+        self.scaled(200_000)
+    }
+
+    /// Few enough calls that a run and the one it is compared with are far apart in live
+    /// allocations, and that neither fills the fleet.
+    fn limits(&self) -> Limits {
+        Limits { time: Duration::from_secs(self.seconds), calls: self.many_live() / 2 }
+    }
+}
+
+/// Work that has servers to itself.
+#[derive(Clone, Copy)]
+pub(crate) enum Stage {
+    Floor,
+    /// The rate that `Rate`, `Growth` and `Wide` are all judged by, and the rest of the first two.
+    Usual,
+    Takeover,
+    Wide,
+}
+
+pub(crate) fn stages(options: &Options) -> impl Iterator<Item = Stage> {
+    use Scenario::{Growth, Rate, Takeover, Wide};
+    let needs: [(Stage, &[Scenario]); 4] = [
+        (Stage::Floor, &[Rate]),
+        (Stage::Usual, &[Rate, Growth, Wide]),
+        (Stage::Takeover, &[Takeover]),
+        (Stage::Wide, &[Wide]),
+    ];
+    let wanted = needs.into_iter().filter(|(_, all)| all.iter().any(|one| options.wants(*one)));
+    wanted.map(|(stage, _)| stage)
+}
+
+impl Stage {
+    /// Returns the Berth that it ran on, still running.
+    pub(crate) async fn run(
+        self,
+        options: &Options,
+        figures: &mut Figures,
+    ) -> Result<Option<System>> {
+        let size = match self {
+            Self::Floor => {
+                eprintln!("measuring the floor with pgbench");
+                figures.floor = Some(floor::measure(options.seconds).await?);
+                return Ok(None);
+            }
+            Self::Wide => options.wide_fleet(),
+            Self::Usual | Self::Takeover => options.usual_fleet(),
+        };
+        let mut system = System::start(size).await?;
+        let outcome = match self {
+            Self::Wide => wide(&system, options, figures).await,
+            Self::Takeover => takeover(&mut system, options, figures).await,
+            _ => usual(&system, options, figures).await,
+        };
+        system.explain(outcome)?;
+        system.explain(system.check_live().await)?;
+        Ok(Some(system))
+    }
+}
+
+async fn usual(system: &System, options: &Options, figures: &mut Figures) -> Result<()> {
+    warm_up(system).await?;
+    if options.wants(Scenario::Rate) {
+        let limits = Limits { calls: options.many_live() / 20, ..options.limits() };
+        figures.alone = Some(measure(system, "one caller", 1, limits).await?);
+    }
+    figures.usual = Some(measure(system, "at the start", CALLERS, options.limits()).await?);
+    if options.wants(Scenario::Growth) {
+        fill(system, options.many_live()).await?;
+        figures.grown = Some(measure(system, "when grown", CALLERS, options.limits()).await?);
+    }
+    Ok(())
+}
+
+async fn wide(system: &System, options: &Options, figures: &mut Figures) -> Result<()> {
+    warm_up(system).await?;
+    figures.wide = Some(measure(system, "on the wide fleet", CALLERS, options.limits()).await?);
+    figures.prober_bytes = Some(system.prober.peak_memory()?);
+    Ok(())
+}
+
+async fn takeover(system: &mut System, options: &Options, figures: &mut Figures) -> Result<()> {
+    let standby = system.backing.allocator("/healthz").await?;
+    fill(system, options.many_live()).await?;
+    system.load.turn_to(&standby.address)?;
+    let killed = Instant::now();
+    drop(std::mem::replace(&mut system.leader, standby));
+    let granted = tokio::time::timeout(TAKEOVER_DEADLINE, system.load.insist()).await;
+    granted.context("the standby did not take over")??;
+    figures.takeover = Some(killed.elapsed());
+    system.until_healthy().await
+}
+
+/// Opens the connections, and has the database prepare its statements.
+async fn warm_up(system: &System) -> Result<()> {
+    let calls = WARM_UP_CALLS_PER_CLUSTER * system.size.clusters;
+    system.load.run(CALLERS, Limits { time: Duration::from_secs(1), calls }).await.map(drop)
+}
+
+async fn fill(system: &System, live: usize) -> Result<()> {
+    while let calls @ 1.. = live.saturating_sub(system.load.live()) {
+        measure(system, "filling", CALLERS, Limits { time: Duration::from_secs(10), calls })
+            .await?;
+    }
+    Ok(())
+}
+
+/// Runs the callers, and says where the processor time went. The rest of it is PostgreSQL's.
+async fn measure(system: &System, what: &str, callers: usize, limits: Limits) -> Result<Run> {
+    let pids = [system.leader.service.pid, system.prober.pid, std::process::id()];
+    let used = || pids.into_iter().map(cpu_time).collect::<Result<Vec<_>>>();
+    let before = used()?;
+    let run = system.load.run(callers, limits).await?;
+    let after = used()?;
+    let [allocator, prober, harness] =
+        [0, 1, 2].map(|index| (after[index] - before[index]).div_f64(run.calls as f64));
+    eprintln!(
+        "  {what}: {:.0} a second for {:.1?}, median {:.2?}, p99 {:.2?}; {} live\n    \
+         cpu a call: allocator {allocator:.0?}, prober {prober:.0?}, callers and stub {harness:.0?}",
+        run.rate(),
+        run.time,
+        run.median,
+        run.p99,
+        system.load.live(),
+    );
+    Ok(run)
+}
+
+/// Allocates without end, and makes room whenever the fleet is nearly full.
+pub(crate) async fn keep_busy(system: &System, options: &Options) -> Result<()> {
+    eprintln!("\nunder load until Ctrl-C");
+    for (name, service) in [("allocator", &system.leader.service), ("prober", &system.prober)] {
+        eprintln!("  {name}: process {}, http://{}/metrics", service.pid, service.http);
+    }
+    eprintln!("  gRPC: {}", system.leader.address);
+    eprintln!("  database: {}", system.backing.postgres.url());
+    eprintln!("  logs: {}", system.backing.folder.path().display());
+    let room = ROOM_PER_NODE * system.size.clusters * system.size.nodes;
+    loop {
+        match room.saturating_sub(system.load.live()) {
+            0 => {
+                eprintln!(
+                    "  the fleet is nearly full: releasing half, which is not Allocate's load"
+                );
+                system.explain(system.load.release_down_to(room / 2).await)?;
+            }
+            calls => {
+                let limits = Limits { calls, ..options.limits() };
+                system.explain(measure(system, "kept", CALLERS, limits).await)?;
+            }
+        }
+    }
+}
