@@ -1,1 +1,11 @@
 //! What the command line prints, and how it ends.
+//!
+//! After a change to the output, `INSTA_UPDATE=always ./dev test --test e2e cli::` rewrites the
+//! snapshots.
+
+mod allocations;
+mod clusters;
+mod help;
+mod service_account;
+mod terminal;
+mod watches;

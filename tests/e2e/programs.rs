@@ -126,7 +126,8 @@ async fn the_command_line_adds_a_cluster_and_allocates(mode: Mode) -> Result<()>
         code == 0 && said.starts_with(&format!("Placed shop on dev.\n  allocation  {id}\n")),
         "{said}"
     );
-    let table = "NAME  STATE   HEALTH   REGION  NODES  CPU  MEMORY  APPS\ndev   active  healthy  eu      2/2    25%  25%     1\n";
+    let table = "NAME  STATE   HEALTH   CPU         MEMORY      APPS  NODES  REGION\n\
+        dev   active  healthy  █░░░░  25%  █░░░░  25%  1     2/2    eu\n";
     assert_eq!(run("cluster list")?, (0, table.into()));
     let reasons = "No cluster fits big.\n\nCLUSTER  WHY NOT\ndev      no node fits app: 2 short of cpu (4 needed, at most 3 free)\n";
     assert_eq!(run("allocate big --cpu 4")?, (3, reasons.into()));

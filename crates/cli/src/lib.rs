@@ -1,38 +1,114 @@
 //! The commands of `berth` that call a running server.
+//!
+//! A group of commands is a module with a `Command` whose `run` takes the [`Session`] and the
+//! [`Output`]. It calls through the one, prints through the other, and returns its [`Exit`].
 
+mod adopt;
 mod allocate;
+mod allocation;
 mod cluster;
+mod decision;
+mod demand;
+mod exit;
+mod flags;
+mod manifests;
 mod output;
+mod pool;
+mod service_account;
 mod session;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
+use clap::{Args, Subcommand};
+
+use crate::exit::Exit;
+use crate::output::Output;
+use crate::session::Session;
 
 /// A command that calls a running server.
-#[derive(clap::Subcommand, Debug)]
+#[derive(Subcommand, Debug)]
 pub enum Command {
-    /// Register and list clusters
-    #[command(subcommand)]
-    Cluster(cluster::Command),
+    /// Register, inspect and drain clusters
+    #[command(visible_alias = "clusters", after_help = cluster::EXAMPLES)]
+    Cluster(Box<Group<cluster::Command>>),
+    /// Group clusters that are placed on together
+    #[command(visible_alias = "pools", after_help = pool::EXAMPLES)]
+    Pool(Box<Group<pool::Command>>),
     /// Find the cluster on which an application fits, and hold the room there
-    Allocate(Box<allocate::Allocate>),
-    /// Give an allocation up
-    Release(allocate::Release),
+    #[command(after_help = allocate::EXAMPLES)]
+    Allocate(Box<Single<allocate::Allocate>>),
+    /// Follow and change allocations
+    #[command(visible_alias = "allocations", after_help = allocation::EXAMPLES)]
+    Allocation(Box<Group<allocation::Command>>),
+    /// Give an allocation up, as `allocation release` does
+    #[command(after_help = "Examples:\n  berth release shop")]
+    Release(Single<allocation::Target>),
+    /// See why an application was placed where it was, or refused
+    #[command(visible_alias = "decisions", after_help = decision::EXAMPLES)]
+    Decision(Box<Group<decision::Command>>),
+    /// Record the applications that already run on a cluster
+    #[command(after_help = adopt::EXAMPLES)]
+    Adopt(Box<Single<adopt::Adopt>>),
+}
+
+/// Subcommands, with the flags that they share.
+#[derive(Args, Debug)]
+pub struct Group<C: Subcommand> {
+    #[command(subcommand)]
+    command: C,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+/// A command's own arguments, with the flags that all share.
+#[derive(Args, Debug)]
+pub struct Single<A: Args> {
+    #[command(flatten)]
+    command: A,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Common")]
+struct Shared {
+    /// What to print
+    #[arg(long, short, global = true, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Output,
+    /// The server's gRPC address
+    #[arg(long, global = true, env = "BERTH_ADDR", hide_env_values = true)]
+    #[arg(default_value = "127.0.0.1:50051", value_name = "HOST:PORT")]
+    addr: String,
 }
 
 impl Command {
     /// Runs the command, printing its results on standard output.
     pub async fn run(self) -> Result<ExitCode> {
-        match self {
-            Self::Cluster(command) => command.run().await.map(|()| ExitCode::SUCCESS),
-            Self::Allocate(command) => command.run().await,
-            Self::Release(command) => command.run().await.map(|()| ExitCode::SUCCESS),
+        match self.dispatch().await {
+            Ok(exit) => Ok(exit.into()),
+            Err(error) if error.is::<output::ReaderGone>() => Ok(ExitCode::SUCCESS),
+            Err(error) => Err(anyhow!(output::printable(&format!("{error:#}")))),
         }
     }
-}
 
-/// Parses a flag's `key=value`.
-fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("write key=value")
+    async fn dispatch(self) -> Result<Exit> {
+        macro_rules! run {
+            ($given:ident.$method:ident) => {
+                $given
+                    .command
+                    .$method(&Session::open($given.shared.addr)?, $given.shared.output)
+                    .await
+            };
+        }
+        match self {
+            Self::Cluster(given) => run!(given.run),
+            Self::Pool(given) => run!(given.run),
+            Self::Allocate(given) => run!(given.run),
+            Self::Allocation(given) => run!(given.run),
+            Self::Release(given) => run!(given.release),
+            Self::Decision(given) => run!(given.run),
+            Self::Adopt(given) => run!(given.run),
+        }
+    }
 }

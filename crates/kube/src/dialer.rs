@@ -3,6 +3,8 @@
 //! kube's own loader runs programs, reads local files and follows `HTTPS_PROXY`, so its `Config` is
 //! filled in here, one checked field at a time.
 
+mod transport;
+
 use std::collections::HashMap;
 
 use base64::Engine;
@@ -58,10 +60,10 @@ impl Dialer {
             .config(kubeconfig)
             .map_err(|error| ClusterError::Credentials(error.to_string()))?;
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let build = tokio::task::spawn_blocking(|| kube::Client::try_from(config));
+        let build = tokio::task::spawn_blocking(|| transport::client(config));
         match tokio::time::timeout(DEADLINE * 2, build).await {
             Ok(Ok(Ok(client))) => Ok(ClusterClient::new(client, server)),
-            Ok(Ok(Err(error))) => Err(ClusterError::of(&error, "connect")),
+            Ok(Ok(Err(error))) => Err(error),
             Ok(Err(_)) | Err(_) => Err(ClusterError::Credentials(
                 "the credential plugin gave no usable answer in time".into(),
             )),
@@ -225,7 +227,7 @@ fn credentials(user: &User) -> Result<AuthInfo, KubeconfigError> {
             "holds a space, a line break or a character outside ASCII",
         ));
     }
-    // kube joins the two PEM texts, so each must end its last line.
+    // Where kube reads the two PEM texts it joins them, so each must end its last line.
     let pem = |field, data| {
         Ok(decode(field, data)?.map(|pem| STANDARD.encode([&pem[..], b"\n"].concat())))
     };

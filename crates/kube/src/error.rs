@@ -3,6 +3,8 @@
 use std::error::Error;
 use std::io;
 
+use rustls::pki_types::InvalidDnsNameError;
+
 /// A failed call on a cluster. Its text starts with the step.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ClusterError {
@@ -66,14 +68,20 @@ impl ClusterError {
 
     pub(crate) fn of_transport(error: &(dyn Error + 'static)) -> Self {
         let root = causes(error).last().unwrap_or(error).to_string();
+        // The connectors' error types are private, so they are known by their words.
+        let says = |start| causes(error).any(|cause| cause.to_string().starts_with(start));
+        let is_proxy = says("tunnel error") || says("SOCKS error");
+        let at_fault =
+            |problem| if is_proxy { format!("at the proxy: {problem}") } else { problem };
         if let Some(tls) = causes(error).find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
-            Self::Tls(tls.to_string())
+            Self::Tls(at_fault(tls.to_string()))
         } else if causes(error).any(|cause| cause.is::<kube::client::AuthError>()) {
             Self::Credentials("the credential plugin failed".into())
-        } else if causes(error).any(|cause| cause.to_string().starts_with("dns error")) {
-            Self::Name(root)
+        } else if says("dns error") || causes(error).any(|cause| cause.is::<InvalidDnsNameError>())
+        {
+            Self::Name(at_fault(root))
         } else {
-            Self::Route(root)
+            Self::Route(at_fault(root))
         }
     }
 }

@@ -170,3 +170,17 @@ fn loading_merges_files_and_embeds_what_each_points_to() {
         json!({"token": "from-file", "client-key-data": "a2V5"})
     );
 }
+
+#[test]
+fn of_several_files_the_one_at_fault_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let [good, bad] = ["good", "bad"].map(|name| folder.path().join(name));
+    std::fs::write(&good, TWO_CONTEXTS).unwrap();
+    for (bytes, problem) in
+        [(&b"users: s3cret"[..], "is not a kubeconfig"), (b"# caf\xe9\n", "is neither UTF-8")]
+    {
+        std::fs::write(&bad, bytes).unwrap();
+        let error = Kubeconfig::load(&[good.clone(), bad.clone()], "").unwrap_err().to_string();
+        assert!(error.starts_with(&format!("{} {problem}", bad.display())), "{error}");
+    }
+}

@@ -55,6 +55,10 @@ impl Drop for Borrowed {
     }
 }
 
+fn openssl(folder: &Path, arguments: &str) -> Result<String> {
+    output_of(tool("openssl")?.current_dir(folder).args(arguments.split(' ')))
+}
+
 fn start_etcd(folder: &Path, [clients, peers]: &[Port; 2]) -> Result<Server> {
     let mut command = tool("etcd")?;
     command.current_dir(folder).args([
@@ -71,12 +75,10 @@ fn start_etcd(folder: &Path, [clients, peers]: &[Port; 2]) -> Result<Server> {
 fn start_api_server(folder: &Path, port: &Port, etcd: &Port, token: &str) -> Result<Server> {
     let users = format!("{token}-admin,admin,admin,system:masters\n{token}-guest,guest,guest\n");
     fs::write(folder.join("tokens.csv"), users)?;
-    let openssl = |arguments: &str| {
-        output_of(tool("openssl")?.current_dir(folder).args(arguments.split(' ')))
-    };
-    openssl("ecparam -name prime256v1 -genkey -noout -out accounts.key")?;
+    openssl(folder, "ecparam -name prime256v1 -genkey -noout -out accounts.key")?;
     // The client's certificate is its own authority.
     openssl(
+        folder,
         "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -keyout client.key -out client.crt -subj /O=system:masters/CN=admin",
     )?;
 
@@ -158,6 +160,31 @@ impl ControlPlane {
             }),
         };
         kubeconfig(self.folder.path(), &self.port, credentials)
+    }
+
+    /// An administrator's certificate and key as k3s makes them: an EC key in SEC1 form, and the
+    /// certificate followed by its authority's.
+    pub fn k3s_identity(&self) -> Result<[String; 2]> {
+        let [certificate, key] = self.issue(
+            "ecparam -name prime256v1 -genkey -noout",
+            "-addext extendedKeyUsage=clientAuth",
+        )?;
+        Ok([certificate + &fs::read_to_string(self.folder.path().join("client.crt"))?, key])
+    }
+
+    /// The same as MicroK8s makes them: an X.509 version 1 certificate, and an RSA key in PKCS #1.
+    pub fn microk8s_identity(&self) -> Result<[String; 2]> {
+        self.issue("genrsa -traditional", "-x509v1")
+    }
+
+    fn issue(&self, make_key: &str, options: &str) -> Result<[String; 2]> {
+        let key = openssl(self.folder.path(), make_key)?;
+        fs::write(self.folder.path().join("issued.key"), &key)?;
+        let sign = format!(
+            "req -new -config /dev/null -key issued.key -subj /O=system:masters/CN=issued \
+             -CA client.crt -CAkey client.key {options}"
+        );
+        Ok([openssl(self.folder.path(), &sign)?, key])
     }
 
     /// Calls the API as an administrator. A PATCH is a JSON merge patch.

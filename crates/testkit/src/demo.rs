@@ -93,6 +93,7 @@ async fn demo(arguments: Arguments) -> Result<()> {
     berth("allocate train --cpu 4 --request nvidia.com/gpu=2 --tolerate nvidia.com/gpu", 0)?;
     berth("allocate api --cpu 1 --replicas 2 --strategy least-loaded --dry-run", 0)?;
     berth("cluster list", 0)?;
+    berth("allocation list", 0)?;
     println!("\nEach cluster has 11 cores free, but never on one node:");
     berth("allocate render --cpu 11", NOTHING_FITS)?;
 
@@ -128,6 +129,8 @@ fn suggest(address: &str, folder: &Path) -> Result<()> {
         folder_of(tool("grpcurl")?).display()
     );
     println!("  export BERTH_ADDR={address}");
+    println!("  berth cluster resources gpu-lab");
+    println!("  berth cluster drain us-large --dry-run");
     let demand =
         r#"{"application": "blog", "dry_run": true, "components": [{"requests": {"cpu": "2"}}]}"#;
     for (body, method) in [

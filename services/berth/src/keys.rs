@@ -8,14 +8,19 @@ use secrecy::ExposeSecret;
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Print a new key for BERTH_KEYS
+    #[command(after_help = "Examples:\n  (umask 077; berth keys generate > berth.keys)")]
     Generate,
     /// Seal every stored secret with a new key
     #[command(after_help = "\
-With BERTH_KEYS: put a new key first, restart the services, run this with the same
-settings, and then drop the old key.
+With BERTH_KEYS: put a new key first, restart the services, run this with the
+same settings, and then drop the old key.
 
 With the embedded database and its own key: stop `berth serve` and run this. It
-makes the new key and drops the old one.")]
+makes the new key and drops the old one.
+
+Examples:
+  berth keys rotate
+  berth keys rotate --database-url-file db.url --keys-file berth.keys")]
     Rotate(Box<StorageSettings>),
 }
 

@@ -2,23 +2,44 @@
 
 mod keys;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use berth_runtime::{Process, Role};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+
+const EXAMPLES: &str = "\
+Examples:
+  berth serve &
+  berth cluster add dev
+  berth allocate shop -f app.yaml --dry-run
+
+Exit codes:
+  0 done           2 bad usage       4 a cluster failed its test or probe
+  1 an error       3 nothing fits    5 only some of it was done";
 
 /// Finds the Kubernetes cluster on which an application really fits, and holds the room for it.
 #[derive(Parser)]
-#[command(name = "berth", version)]
+#[command(name = "berth", version, max_term_width = 80, after_help = EXAMPLES)]
 enum Command {
     /// Run all of Berth in this process
+    #[command(after_help = "Examples:\n  berth serve\n  \
+        berth serve --data-dir ./berth-data --listen 127.0.0.1:7000")]
     Serve(Box<Serve>),
     #[command(flatten)]
     Client(berth_cli::Command),
     /// Make and rotate the keys that seal kubeconfigs
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Examples:\n  berth keys generate\n  berth keys rotate")]
     Keys(keys::Command),
+    /// Print a script that has a shell complete berth's commands and flags
+    #[command(after_help = "Examples:\n  source <(berth completion bash)\n  \
+        berth completion zsh > \"${fpath[1]}/_berth\"\n  \
+        berth completion fish > ~/.config/fish/completions/berth.fish")]
+    Completion {
+        /// The shell that is to read it
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(clap::Args)]
@@ -41,6 +62,16 @@ impl Serve {
     }
 }
 
+fn print_completion(shell: clap_complete::Shell) -> io::Result<()> {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "berth", &mut script);
+    match io::stdout().write_all(&script) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}
+
 fn main() -> ExitCode {
     let command = Command::parse();
     berth_runtime::main(async {
@@ -48,6 +79,19 @@ fn main() -> ExitCode {
             Command::Serve(serve) => serve.run().await.map(|()| ExitCode::SUCCESS),
             Command::Client(command) => command.run().await,
             Command::Keys(command) => command.run().await.map(|()| ExitCode::SUCCESS),
+            Command::Completion { shell } => {
+                Ok(print_completion(shell).map(|()| ExitCode::SUCCESS)?)
+            }
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_commands_and_flags_are_consistent() {
+        Command::command().debug_assert();
+    }
 }

@@ -1,21 +1,23 @@
 //! Reads a person's kubeconfig from disk, for the command line. The server never does this.
 
 use std::fs;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::format::Document;
+use super::format::{Document, User};
 use super::{Kubeconfig, KubeconfigError};
 
 impl Kubeconfig {
     /// Merges `paths` as kubectl does, chooses a context as [`Self::parse`] does, and embeds the
-    /// certificates, key and token that it keeps in other files.
+    /// certificates, key and token that it keeps in other files. The path `-` is standard input.
     pub fn load(paths: &[PathBuf], context: &str) -> Result<Self, KubeconfigError> {
         let mut merged = Document::default();
         for path in paths {
-            let mut document = Document::parse(&decode(&read(path)?)?)?;
+            let mut document =
+                Document::parse(&text_of(path)?).map_err(|error| within(path, error))?;
             anchor(&mut document, path.parent().unwrap_or(Path::new("")));
             merged = merged.followed_by(document);
         }
@@ -33,27 +35,32 @@ impl Kubeconfig {
         }
         let path = std::mem::take(&mut user.token_file);
         if !path.is_empty() {
-            user.token = decode(&read(path.as_ref())?)?.trim().into();
+            user.token = text_of(path.as_ref())?.trim().into();
         }
         Ok(kubeconfig)
     }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, KubeconfigError> {
-    fs::read(path).map_err(|source| KubeconfigError::File { path: path.into(), source })
+fn within(path: &Path, problem: KubeconfigError) -> KubeconfigError {
+    KubeconfigError::InFile { path: path.into(), problem: problem.into() }
 }
 
-/// UTF-8, or the UTF-16 that Windows PowerShell writes when output is redirected.
-fn decode(bytes: &[u8]) -> Result<String, KubeconfigError> {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
+fn read(path: &Path) -> Result<Vec<u8>, KubeconfigError> {
+    let mut piped = Vec::new();
+    let bytes = if path == "-" {
+        io::stdin().read_to_end(&mut piped).map(|_| piped)
+    } else {
+        fs::read(path)
     };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    };
-    text.ok_or(KubeconfigError::Unreadable(None))
+    bytes.map_err(|source| KubeconfigError::File { path: path.into(), source })
+}
+
+/// UTF-8 or, after its byte order mark, the UTF-16 that Windows PowerShell writes.
+fn text_of(path: &Path) -> Result<String, KubeconfigError> {
+    match encoding_rs::UTF_8.decode(&read(path)?) {
+        (text, _, false) => Ok(text.into()),
+        (_, _, true) => Err(within(path, KubeconfigError::Encoding)),
+    }
 }
 
 /// A relative path counts from the folder of the file that gives it.
@@ -61,7 +68,11 @@ fn anchor(document: &mut Document, folder: &Path) {
     let of_clusters =
         document.clusters.iter_mut().map(|entry| &mut entry.cluster.certificate_authority);
     let of_users = document.users.iter_mut().flat_map(|entry| {
-        [&mut entry.user.client_certificate, &mut entry.user.client_key, &mut entry.user.token_file]
+        let User { client_certificate, client_key, token_file, exec, .. } = &mut entry.user;
+        // A bare command is looked for in PATH instead.
+        let command = exec.as_mut().map(|exec| &mut exec.command);
+        let command = command.filter(|command| command.contains(std::path::is_separator));
+        [client_certificate, client_key, token_file].into_iter().chain(command)
     });
     for path in of_clusters.chain(of_users).filter(|path| !path.is_empty()) {
         *path = folder.join(&*path).to_string_lossy().into_owned();

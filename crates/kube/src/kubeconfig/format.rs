@@ -82,6 +82,8 @@ entries! {
         /// The server ignores it, but kubectl requires it of an exported file.
         #[serde(rename = "interactiveMode")]
         interactive_mode: String,
+        #[serde(rename = "installHint")]
+        install_hint: String,
     }
     Variable { name: String, value: String, }
 }

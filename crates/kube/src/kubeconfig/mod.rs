@@ -2,6 +2,7 @@
 
 mod files;
 pub(crate) mod format;
+mod login;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -23,6 +24,9 @@ pub enum KubeconfigError {
         .0.map(|(line, column)| format!(": see line {line}, column {column}")).unwrap_or_default()
     )]
     Unreadable(Option<(u64, u64)>),
+    /// Its bytes are not text.
+    #[error("is neither UTF-8 nor UTF-16 with a byte order mark")]
+    Encoding,
     /// It has no context at all.
     #[error("has no contexts")]
     NoContexts,
@@ -41,6 +45,14 @@ pub enum KubeconfigError {
         field: &'static str,
         /// What is wrong with it.
         problem: String,
+    },
+    /// One of the files that were to be merged is at fault.
+    #[error("{} {problem}", path.display())]
+    InFile {
+        /// Which.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: Box<Self>,
     },
     /// A file could not be read.
     #[error("cannot read {}", path.display())]
@@ -91,6 +103,21 @@ impl Kubeconfig {
             None => return Err(missing("context.user", &context.user)),
         };
         Ok(Self { name, context, cluster, user })
+    }
+
+    /// The same cluster, entered with a bearer token and nothing of the old user's.
+    #[must_use]
+    pub fn with_token(&self, user: &str, token: &SecretString) -> Self {
+        Self {
+            context: Context { user: user.into(), ..self.context.clone() },
+            user: User { token: token.expose_secret().into(), ..User::default() },
+            ..self.clone()
+        }
+    }
+
+    /// Whether the user signs in through a credential plugin or an identity provider.
+    pub fn needs_login(&self) -> bool {
+        self.user.exec.is_some() || self.user.auth_provider.is_some()
     }
 
     /// A kubeconfig with this context alone, as JSON, which kubectl reads too.

@@ -1,5 +1,8 @@
 //! Calls on the server, retried while it is briefly unavailable.
 
+mod paging;
+mod watching;
+
 use std::error::Error;
 use std::time::Duration;
 
@@ -11,26 +14,17 @@ use tonic::{Code, Response, Status};
 /// Longer than an allocator's restart, which waits out its own lease.
 const RETRY_FOR: Duration = Duration::from_secs(6);
 
-/// Which server to call.
-#[derive(clap::Args, Debug)]
-pub(crate) struct Server {
-    /// The server's gRPC address
-    #[arg(long, env = "BERTH_ADDR", default_value = "127.0.0.1:50051", value_name = "HOST:PORT")]
-    addr: String,
+/// Names an RPC for a [`Session`]: `rpc!(clusters.get_cluster)`.
+macro_rules! rpc {
+    ($service:ident.$method:ident) => {
+        async |berth: &berth_proto::Client, request| berth.$service().$method(request).await
+    };
 }
+pub(crate) use rpc;
 
 pub(crate) struct Session {
     address: String,
     client: Client,
-}
-
-impl Server {
-    pub(crate) fn open(self) -> Result<Session> {
-        let client = Client::new(&self.addr)
-            .ok()
-            .with_context(|| format!("{:?} is not host:port", self.addr))?;
-        Ok(Session { address: self.addr, client })
-    }
 }
 
 /// A request id, which makes it safe to retry a call that changes something.
@@ -38,7 +32,23 @@ pub(crate) fn new_request_id() -> Result<String> {
     Ok(format!("cli-{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?))
 }
 
+/// Only a status that was made on this side, from a broken connection, has a cause.
+fn broken_connection(status: &Status) -> Option<&(dyn Error + 'static)> {
+    std::iter::successors(status.source(), |&error| error.source()).last()
+}
+
+/// Whether the status is about the server or the way to it, and not about the request.
+pub(crate) fn is_outage(status: &Status) -> bool {
+    status.code() == Code::Unavailable || broken_connection(status).is_some()
+}
+
 impl Session {
+    pub(crate) fn open(address: String) -> Result<Self> {
+        let client =
+            Client::new(&address).ok().with_context(|| format!("{address:?} is not host:port"))?;
+        Ok(Self { address, client })
+    }
+
     /// For a caller that treats some statuses specially, and gives the rest to [`Self::explain`].
     pub(crate) async fn attempt<R: Clone, T>(
         &self,
@@ -66,12 +76,12 @@ impl Session {
     }
 
     pub(crate) fn explain(&self, status: &Status) -> anyhow::Error {
-        // Only a status that was made on this side, from a broken connection, has a cause.
-        match std::iter::successors(status.source(), |&error| error.source()).last() {
+        match broken_connection(status) {
             Some(cause) => anyhow!(
                 "cannot reach Berth at {}: {cause}\nStart it with `berth serve`, or set BERTH_ADDR.",
                 self.address,
             ),
+            None if status.message().is_empty() => anyhow!("{}", status.code()),
             None => anyhow!("{}", status.message()),
         }
     }

@@ -1,0 +1,63 @@
+//! One allocation, in words.
+
+use anyhow::Result;
+use berth_proto::v1;
+
+use super::Target;
+use crate::exit::Exit;
+use crate::output::{Facts, Output, Word, pairs, sentence, time};
+use crate::session::{Session, rpc};
+use crate::{decision, demand};
+
+impl Target {
+    pub(super) async fn describe(self, berth: &Session, out: Output) -> Result<Exit> {
+        let request = v1::GetAllocationRequest { id: self.id(berth).await? };
+        let reply = berth.call(request, rpc!(allocator.get_allocation)).await?;
+        let allocation = reply.allocation.clone().unwrap_or_default();
+        let facts = Facts::default()
+            .with("Allocation", &allocation.id)
+            .with("Tenant", &allocation.tenant)
+            .with("Application", &allocation.application)
+            .with("State", allocation.state().word())
+            .with("Message", &allocation.message)
+            .with("Cluster", &allocation.cluster)
+            .with("Pool", &allocation.pool)
+            .with("Namespace", &allocation.namespace)
+            .with("Pod selector", &allocation.pod_selector)
+            .with("Pod label", pod_label(&allocation))
+            .with("Pods seen", pods(&allocation))
+            .with("Pod overhead", pairs(&allocation.pod_overhead))
+            .with("Spread group", &allocation.spread_group)
+            .with("Replaces", &allocation.replaces)
+            .with("Replaced by", &allocation.replaced_by)
+            .with("Decision", &allocation.decision_id)
+            .with("Created", time(allocation.create_time))
+            .with("Held until", time(allocation.hold_expire_time))
+            .with("Ended", time(allocation.end_time));
+        let components = demand::table(&allocation.components, out);
+        out.show(&reply, [&allocation.id], || vec![facts.render(), components])
+    }
+}
+
+/// Those that are seen, out of those that it asked for.
+pub(super) fn pods(allocation: &v1::Allocation) -> String {
+    let wanted: i32 = allocation.components.iter().map(|c| c.replicas.unwrap_or(1)).sum();
+    format!("{}/{wanted}", allocation.observed_replicas)
+}
+
+/// Empty where its pods are known by their namespace instead.
+fn pod_label(allocation: &v1::Allocation) -> String {
+    if allocation.namespace.is_empty() { pairs(&allocation.pod_labels) } else { String::new() }
+}
+
+/// What a deployer needs to know of room that has just been taken.
+pub(crate) fn held(verb: &str, allocation: &v1::Allocation, decision: &v1::Decision) -> String {
+    let subject = decision::subject(&allocation.application);
+    Facts::default()
+        .with("allocation", &allocation.id)
+        .with("replaces", &allocation.replaces)
+        .with("held until", time(allocation.hold_expire_time))
+        .with("pod label", pod_label(allocation))
+        .with("scale-up", decision::scale_up(decision))
+        .under(sentence(format!("{verb} {subject} on {}.", allocation.cluster)))
+}

@@ -1,0 +1,54 @@
+//! `berth cluster describe`.
+
+use anyhow::Result;
+use berth_proto::v1;
+
+use super::{health, node_template, resources};
+use crate::exit::Exit;
+use crate::output::{Facts, Output, Word, pairs, sentence, time};
+use crate::session::{Session, rpc};
+
+pub(super) async fn run(berth: &Session, out: Output, name: String) -> Result<Exit> {
+    let reply = super::get(berth, &name).await?;
+    let cluster = reply.cluster.clone().unwrap_or_default();
+    let mut parts = vec![facts(&cluster).render()];
+    // A cluster that has not been observed has no accounts.
+    if cluster.utilisation.is_some() {
+        let request = v1::GetClusterResourcesRequest { name: name.clone() };
+        match berth.attempt(request, rpc!(clusters.get_cluster_resources)).await {
+            Ok(room) => {
+                parts.extend([resources::totals(&room, out), resources::growth(&room, out)])
+            }
+            Err(status) => {
+                parts.push(sentence(format!("Its room is unknown: {}", status.message())))
+            }
+        }
+    }
+    out.show(&reply, [name], || parts)
+}
+
+fn facts(cluster: &v1::Cluster) -> Facts {
+    let health = cluster.health.clone().unwrap_or_default();
+    let gates = cluster.closed_gates.iter().map(|(gate, reason)| format!("{gate}: {reason}"));
+    Facts::default()
+        .with("Cluster", &cluster.name)
+        .with("Description", &cluster.description)
+        .with("Default", if cluster.is_default { "yes" } else { "" })
+        .with("State", cluster.state().word())
+        .with("Health", health::verdict(&health))
+        .with_each("Closed gates", gates)
+        .with("Probed", time(health.probe_time))
+        .with("Server", &cluster.server)
+        .with("Version", &health.version)
+        .with("Provider", &cluster.provider)
+        .with("Region", &cluster.region)
+        .with("Weight", cluster.weight.unwrap_or(1))
+        .with("Labels", pairs(&cluster.labels))
+        .with("Pools", cluster.pools.join(", "))
+        .with("Applications", cluster.applications)
+        .with("Storage", &cluster.storage_capacity)
+        .with("Pod overhead", pairs(&cluster.pod_overhead))
+        .with_each("Node templates", cluster.node_templates.iter().map(node_template::spelled))
+        .with("Bootstrap", cluster.bootstrap().word())
+        .with("Registered", time(cluster.create_time))
+}

@@ -1,0 +1,203 @@
+//! `berth cluster add`, and changes to what it stored.
+
+use anyhow::{Result, ensure};
+use berth_kube::Kubeconfig;
+use berth_proto::v1;
+use prost_types::FieldMask;
+use secrecy::ExposeSecret;
+use tonic::Code;
+
+use super::credentials::{Source, refused};
+use super::{aside, node_template};
+use crate::exit::Exit;
+use crate::flags::{Changed, Pair, pair, word};
+use crate::output::{Output, sentence};
+use crate::service_account;
+use crate::session::{Session, new_request_id, rpc};
+
+#[derive(clap::Args, Debug)]
+pub struct Registration {
+    /// The cluster's name: a DNS label
+    name: String,
+    #[command(flatten)]
+    source: Source,
+    /// Use your own login once, to make a ServiceAccount for Berth, and store its token
+    #[arg(long)]
+    service_account: bool,
+    /// Have Berth install nothing in it
+    #[arg(long)]
+    skip_bootstrap: bool,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Settings")]
+struct Settings {
+    /// Its region, if not as the nodes say
+    #[arg(long)]
+    region: Option<String>,
+    /// Its provider, if not as the nodes say
+    #[arg(long)]
+    provider: Option<String>,
+    /// Its share of turns, or its priority; 1 at first
+    #[arg(long)]
+    weight: Option<i32>,
+    /// A label for cluster selectors; may be repeated
+    #[arg(long = "label", value_parser = pair, value_name = "KEY=VALUE")]
+    labels: Vec<Pair>,
+    /// Persistent storage that allocations may claim in all; "" is not checked
+    #[arg(long, value_name = "QUANTITY")]
+    storage_capacity: Option<String>,
+    /// Added to every pod, for injected sidecars, as in cpu=100m,memory=128Mi
+    #[arg(long, value_parser = pair, value_delimiter = ',', value_name = "NAME=QUANTITY")]
+    pod_overhead: Option<Vec<Pair>>,
+    /// A kind of node that its autoscaler adds: name=, max=, cpu=, memory=, other resources, and
+    /// any label=, taint= and selector=, joined by commas; may be repeated
+    #[arg(long = "node-template", value_parser = node_template::parse, value_name = "FIELDS")]
+    node_templates: Vec<v1::NodeTemplate>,
+    /// Whether it takes new work, and is probed
+    #[arg(long, value_parser = word::<v1::ClusterState>())]
+    state: Option<v1::ClusterState>,
+    /// Free text
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+}
+
+#[derive(clap::Args, Debug)]
+#[command(mut_arg("skip_bootstrap", |arg| arg.hide(true)))]
+pub struct Update {
+    #[command(flatten)]
+    registration: Registration,
+    #[command(flatten)]
+    removals: Removals,
+}
+
+#[derive(clap::Args, Debug, Default)]
+#[command(next_help_heading = "Settings")]
+struct Removals {
+    /// A label to take off; may be repeated
+    #[arg(long, value_name = "KEY")]
+    remove_label: Vec<String>,
+    /// A node template to forget; may be repeated
+    #[arg(long, value_name = "NAME")]
+    remove_node_template: Vec<String>,
+    /// Add nothing to pods any more
+    #[arg(long, conflicts_with = "pod_overhead")]
+    no_pod_overhead: bool,
+}
+
+impl Settings {
+    /// Returns the fields that it set. Only one that merged with what `cluster` had keeps the etag.
+    fn apply(self, removals: &Removals, cluster: &mut v1::Cluster) -> Option<FieldMask> {
+        let labels = (self.labels.len() + removals.remove_label.len() > 0).then(|| {
+            let mut labels = cluster.labels.clone();
+            labels.retain(|key, _| !removals.remove_label.contains(key));
+            labels.into_iter().chain(self.labels).collect()
+        });
+        let mut gone = removals.remove_node_template.clone();
+        gone.extend(self.node_templates.iter().map(|template| template.name.clone()));
+        let templates = (!gone.is_empty()).then(|| {
+            let kept = cluster.node_templates.iter().filter(|old| !gone.contains(&old.name));
+            kept.cloned().chain(self.node_templates).collect()
+        });
+        if labels.is_none() && templates.is_none() {
+            cluster.etag.clear();
+        }
+        let overhead = self.pod_overhead.or(removals.no_pod_overhead.then(Vec::new));
+
+        let mut changed = Changed::default();
+        changed.set("region", &mut cluster.region, self.region);
+        changed.set("provider", &mut cluster.provider, self.provider);
+        changed.set("weight", &mut cluster.weight, self.weight.map(Some));
+        changed.set("labels", &mut cluster.labels, labels);
+        changed.set("storage_capacity", &mut cluster.storage_capacity, self.storage_capacity);
+        changed.set(
+            "pod_overhead",
+            &mut cluster.pod_overhead,
+            overhead.map(FromIterator::from_iter),
+        );
+        changed.set("node_templates", &mut cluster.node_templates, templates);
+        changed.set("state", &mut cluster.state, self.state.map(Into::into));
+        changed.set("description", &mut cluster.description, self.description);
+        changed.mask()
+    }
+}
+
+fn named(name: String) -> v1::Cluster {
+    v1::Cluster { name, ..Default::default() }
+}
+
+impl Registration {
+    async fn kubeconfig(&self) -> Result<Kubeconfig> {
+        let own = self.source.load()?;
+        if self.service_account { service_account::create(&own).await } else { Ok(own) }
+    }
+
+    pub(super) async fn add(self, berth: &Session, out: Output) -> Result<Exit> {
+        // Nothing is made in the cluster until Berth has answered, and taken the name.
+        if self.service_account {
+            let request = v1::GetClusterRequest { name: self.name.clone() };
+            match berth.attempt(request, rpc!(clusters.get_cluster)).await {
+                Ok(_) => return self.update(&Removals::default(), berth, out).await,
+                Err(status) if status.code() == Code::NotFound => {}
+                Err(status) => return Err(berth.explain(&status)),
+            }
+        }
+        let (kubeconfig, mut cluster) = (self.kubeconfig().await?, named(self.name));
+        self.settings.apply(&Removals::default(), &mut cluster);
+        let request = v1::RegisterClusterRequest {
+            cluster: Some(cluster),
+            kubeconfig: kubeconfig.to_text().expose_secret().into(),
+            skip_bootstrap: self.skip_bootstrap,
+            request_id: new_request_id()?,
+            ..Default::default()
+        };
+        let reply = berth.attempt(request, rpc!(clusters.register_cluster)).await;
+        let reply = reply.map_err(|status| refused(berth, &status, Some(&kubeconfig)))?;
+        let cluster = reply.cluster.clone().unwrap_or_default();
+        let health = cluster.health.unwrap_or_default();
+        let facts = aside([&cluster.provider, &cluster.region, &health.version]);
+        let text = format!("Registered {}{facts}: {}.", cluster.name, health.message);
+        out.show(&reply, [&cluster.name], || vec![sentence(text)])
+    }
+
+    async fn update(self, removals: &Removals, berth: &Session, out: Output) -> Result<Exit> {
+        let mut cluster = super::get(berth, &self.name).await?.cluster.unwrap_or_default();
+        let is_renewed = self.service_account || self.source.is_given();
+        let kubeconfig = if is_renewed { Some(self.kubeconfig().await?) } else { None };
+        let update_mask = self.settings.apply(removals, &mut cluster);
+        ensure!(is_renewed || update_mask.is_some(), "nothing to change: see --help");
+        let paths = update_mask.iter().flat_map(|mask| &mask.paths);
+        let mut changes: Vec<_> = paths.map(|path| path.replace('_', " ")).collect();
+        changes.extend(is_renewed.then(|| "credentials".into()));
+        let request = v1::UpdateClusterRequest {
+            // With no mask, every field that is set would count.
+            cluster: Some(if update_mask.is_some() { cluster } else { named(cluster.name) }),
+            update_mask,
+            kubeconfig: kubeconfig.iter().map(|k| k.to_text().expose_secret().to_owned()).collect(),
+            context: String::new(),
+            request_id: new_request_id()?,
+        };
+        let reply = berth.attempt(request, rpc!(clusters.update_cluster)).await;
+        let reply = reply.map_err(|status| refused(berth, &status, kubeconfig.as_ref()))?;
+        let text = format!("Updated {}: {}.", self.name, changes.join(", "));
+        out.show(&reply, [&self.name], || vec![sentence(text)])
+    }
+}
+
+impl Update {
+    pub(super) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
+        self.registration.update(&self.removals, berth, out).await
+    }
+}
+
+pub(super) async fn make_default(berth: &Session, out: Output, name: String) -> Result<Exit> {
+    let request = v1::UpdateClusterRequest {
+        cluster: Some(v1::Cluster { is_default: true, ..named(name.clone()) }),
+        request_id: new_request_id()?,
+        ..Default::default()
+    };
+    let reply = berth.call(request, rpc!(clusters.update_cluster)).await?;
+    out.show(&reply, [&name], || vec![sentence(format!("The default cluster is now {name}."))])
+}

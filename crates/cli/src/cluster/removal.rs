@@ -1,0 +1,96 @@
+//! `berth cluster drain` and `berth cluster delete`, and where they send the allocations.
+
+use anyhow::Result;
+use berth_proto::v1;
+use prost::Message;
+
+use crate::exit::Exit;
+use crate::flags::Hold;
+use crate::output::{Output, Table, counted, sentence};
+use crate::session::{Session, new_request_id, rpc};
+
+#[derive(clap::Args, Debug)]
+pub struct Drain {
+    /// The cluster's name
+    name: String,
+    #[command(flatten)]
+    hold: Hold,
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(clap::Args, Debug)]
+pub struct Delete {
+    /// The cluster's name
+    name: String,
+    /// Place its live allocations elsewhere, and fail those that fit nowhere
+    #[arg(long)]
+    reassign: bool,
+}
+
+impl Drain {
+    pub(super) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
+        let Self { name, hold, dry_run } = self;
+        let headline = match dry_run {
+            true => format!("Would put {name} into maintenance."),
+            false => format!("{name} is in maintenance."),
+        };
+        let request = v1::DrainClusterRequest {
+            name,
+            hold_ttl: hold.ttl(),
+            dry_run,
+            request_id: new_request_id()?,
+        };
+        let reply = berth.call(request, rpc!(clusters.drain_cluster)).await?;
+        report(out, &reply, &reply.reassignments, headline)
+    }
+}
+
+impl Delete {
+    pub(super) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
+        let (Self { name, reassign }, request_id) = (self, new_request_id()?);
+        let headline = format!("Deleted {name}.");
+        let request = v1::DeleteClusterRequest { name, reassign, etag: String::new(), request_id };
+        let reply = berth.call(request, rpc!(clusters.delete_cluster)).await?;
+        report(out, &reply, &reply.reassignments, headline)
+    }
+}
+
+/// Its application or, where it has none, its id.
+fn label(reassignment: &v1::Reassignment) -> String {
+    match reassignment.allocation.clone().unwrap_or_default() {
+        old if old.application.is_empty() => old.id,
+        old if old.tenant.is_empty() => old.application,
+        old => format!("{}/{}", old.tenant, old.application),
+    }
+}
+
+fn report(
+    out: Output,
+    reply: &impl Message,
+    all: &[v1::Reassignment],
+    mut headline: String,
+) -> Result<Exit> {
+    let moved: Vec<_> = all.iter().filter_map(|r| Some((r, r.replacement.as_ref()?))).collect();
+    let stuck: Vec<_> = all.iter().filter(|r| r.replacement.is_none()).collect();
+    if !all.is_empty() {
+        let total = counted(all.len(), "allocation");
+        headline += &format!(" There is room elsewhere for {} of its {total}.", moved.len());
+    }
+    out.show(reply, moved.iter().map(|(_, new)| &new.id), || {
+        let mut moves = Table::of(&moved, out)
+            .column("APPLICATION", |(old, _)| label(old))
+            .column("TO", |(_, new)| &new.cluster);
+        if moved.iter().any(|(_, new)| !new.id.is_empty()) {
+            moves = moves.spare("NEW ALLOCATION", |(_, new)| &new.id);
+        }
+        let moves =
+            moves.wide("OLD ALLOCATION", |(r, _)| r.allocation.as_ref().map_or("", |old| &old.id));
+        let refusals = Table::of(&stuck, out)
+            .column("APPLICATION", |r| label(r))
+            .folded("WHY NOT", |r| &r.message);
+        vec![sentence(headline), moves.render(), refusals.render()]
+    })?;
+    Ok(if stuck.is_empty() { Exit::Done } else { Exit::NothingFits })
+}

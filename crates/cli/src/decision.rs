@@ -1,0 +1,192 @@
+//! `berth decision`, and how any decision is explained.
+
+use std::num::NonZeroUsize;
+
+use anyhow::Result;
+use berth_proto::v1;
+use tonic::{Code, Status};
+use tonic_types::StatusExt;
+
+use crate::demand;
+use crate::exit::Exit;
+use crate::flags::{Scope, word};
+use crate::output::{Facts, Output, Table, Word, age, bar, counted, sentence, time};
+use crate::session::{Session, rpc};
+
+pub(crate) const EXAMPLES: &str = "\
+Examples:
+  berth decision list --outcome refused
+  berth decision get 019b5461-7c2e-7000-8a41-5d0c3e9f27b6";
+
+#[derive(clap::Subcommand, Debug)]
+pub enum Command {
+    /// List decisions, refusals too, newest first
+    #[command(
+        visible_alias = "ls",
+        after_help = "Examples:\n  \
+        berth decision list --application shop\n  berth decision list --outcome refused --limit 10"
+    )]
+    List(List),
+    /// Show a decision: the demand, the ranking, and why the other clusters lost
+    #[command(
+        visible_alias = "describe",
+        after_help = "Examples:\n  \
+        berth decision get 019b5461-7c2e-7000-8a41-5d0c3e9f27b6"
+    )]
+    Get {
+        /// Its id
+        id: String,
+    },
+}
+
+#[derive(clap::Args, Debug)]
+pub struct List {
+    #[command(flatten)]
+    scope: Scope,
+    /// Only those that came out so
+    #[arg(long, value_parser = word::<v1::Outcome>())]
+    outcome: Option<v1::Outcome>,
+    /// At most this many
+    #[arg(long, default_value = "50", value_name = "COUNT")]
+    limit: NonZeroUsize,
+}
+
+impl Command {
+    pub(crate) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
+        match self {
+            Self::List(list) => list.run(berth, out).await,
+            Self::Get { id } => {
+                let request = v1::GetDecisionRequest { id };
+                let reply = berth.call(request, rpc!(allocator.get_decision)).await?;
+                let decision = reply.decision.clone().unwrap_or_default();
+                out.show(&reply, [&decision.id], || described(&decision, out))
+            }
+        }
+    }
+}
+
+impl List {
+    async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
+        let Scope { cluster, pool, tenant, application } = self.scope;
+        let outcome = self.outcome.unwrap_or_default().into();
+        let request = v1::ListDecisionsRequest {
+            cluster,
+            pool,
+            tenant,
+            application,
+            outcome,
+            ..Default::default()
+        };
+        let reply = berth.list(request, Some(self.limit), rpc!(allocator.list_decisions)).await?;
+        out.show(&reply, reply.decisions.iter().map(|d| &d.id), || {
+            let table = Table::of(&reply.decisions, out)
+                .column("ID", |d| &d.id)
+                .column("APPLICATION", |d| &d.application)
+                .column("OUTCOME", outcome_of)
+                .spare("CLUSTER", |d| &d.cluster)
+                .spare("AGE", |d| age(d.create_time))
+                .wide("TENANT", |d| &d.tenant)
+                .wide("POOL", |d| &d.pool)
+                .wide("STRATEGY", |d| d.strategy().word())
+                .wide("CALLER", |d| &d.caller);
+            vec![table.render()]
+        })?;
+        out.remark_on_list(reply.decisions.len(), &reply.next_page_token, "No decisions found.");
+        Ok(Exit::Done)
+    }
+}
+
+/// The decision behind "nothing fits". Any other status is an error.
+pub(crate) async fn behind(berth: &Session, status: &Status) -> Result<v1::Decision> {
+    let info = status.get_details_error_info().filter(|_| status.code() == Code::ResourceExhausted);
+    let id = info.and_then(|mut info| info.metadata.remove("decision_id"));
+    let request = v1::GetDecisionRequest { id: id.ok_or_else(|| berth.explain(status))? };
+    Ok(berth.call(request, rpc!(allocator.get_decision)).await?.decision.unwrap_or_default())
+}
+
+pub(crate) fn subject(application: &str) -> &str {
+    if application.is_empty() { "the application" } else { application }
+}
+
+/// The nodes that an autoscaler must add. Empty if there are none.
+pub(crate) fn scale_up(decision: &v1::Decision) -> String {
+    let of_kind = |up: &v1::ScaleUp| counted(up.nodes, &format!("{} node", up.node_template));
+    decision.scale_ups.iter().map(of_kind).collect::<Vec<_>>().join(", ")
+}
+
+fn outcome_of(decision: &v1::Decision) -> String {
+    match (decision.outcome(), decision.action()) {
+        (v1::Outcome::Placed, v1::Action::Adopt) => "adopted".into(),
+        (v1::Outcome::Placed, v1::Action::Resize) => "resized".into(),
+        (v1::Outcome::Placed, v1::Action::Resume) => "resumed".into(),
+        (outcome, _) => outcome.word(),
+    }
+}
+
+/// A refusal, or what a dry run would do.
+pub(crate) fn explained(decision: &v1::Decision, with_demand: bool, out: Output) -> Vec<String> {
+    let (subject, cluster) = (subject(&decision.application), &decision.cluster);
+    let stays = matches!(decision.action(), v1::Action::Resize | v1::Action::Resume);
+    let verb = decision.action().word();
+    let mut headline = match decision.outcome() {
+        v1::Outcome::Placed if stays => format!("Would {verb} {subject} on {cluster}."),
+        v1::Outcome::Placed => {
+            format!("Would place {subject} on {cluster}, by {}.", decision.strategy().word())
+        }
+        _ if decision.rejections.is_empty() => {
+            "No cluster is registered. Add one with `berth cluster add NAME`.".into()
+        }
+        v1::Outcome::Refused if stays => format!("There is no room to {verb} {subject}."),
+        v1::Outcome::Refused => format!("No cluster fits {subject}."),
+        _ => format!("No cluster can be chosen for {subject} now."),
+    };
+    if !decision.scale_ups.is_empty() {
+        headline += &format!(" Its autoscaler must first add {}.", scale_up(decision));
+    }
+    let demand = if with_demand { &decision.components[..] } else { &[] };
+    let (ranking, losers) = (ranking(decision, out), losers(decision, out));
+    vec![sentence(headline), demand::table(demand, out), ranking, losers]
+}
+
+fn described(decision: &v1::Decision, out: Output) -> Vec<String> {
+    let facts = Facts::default()
+        .with("Decision", &decision.id)
+        .with("Made", time(decision.create_time))
+        .with("Caller", &decision.caller)
+        .with("Tenant", &decision.tenant)
+        .with("Application", &decision.application)
+        .with("Pool", &decision.pool)
+        .with("Strategy", decision.strategy().word())
+        .with("Outcome", outcome_of(decision))
+        .with("Cluster", &decision.cluster)
+        .with("Allocation", &decision.allocation_id)
+        .with("Scale-up", scale_up(decision))
+        .with("Fallback", &decision.fallback_reason)
+        .with_each("Warnings", &decision.warnings);
+    let demand = demand::table(&decision.components, out);
+    vec![facts.render(), demand, ranking(decision, out), losers(decision, out)]
+}
+
+fn ranking(decision: &v1::Decision, out: Output) -> String {
+    let mut table = Table::of(&decision.candidates, out)
+        .column("CLUSTER", |c| &c.cluster)
+        .column("SCORE", |c| format!("{:.2}", c.score))
+        .spare("HEALTH", |c| c.health().word())
+        .spare("CPU", |c| bar(c.utilisation.map(|used| used.cpu)))
+        .spare("MEMORY", |c| bar(c.utilisation.map(|used| used.memory)))
+        .wide("PODS", |c| bar(c.utilisation.map(|used| used.pods)))
+        .spare("APPS", |c| c.applications)
+        .wide("WEIGHT", |c| c.weight);
+    if decision.candidates.iter().any(|candidate| candidate.needs_scale_up) {
+        table = table.column("ROOM", |c| if c.needs_scale_up { "after scale-up" } else { "now" });
+    }
+    table.render()
+}
+
+fn losers(decision: &v1::Decision, out: Output) -> String {
+    let listed = decision.rejections.iter().map(|r| (r.cluster.clone(), r.message.clone()));
+    let others = decision.other_rejections.iter();
+    let counted = others.map(|count| (format!("{} more", count.clusters), count.reason().word()));
+    let rows: Vec<_> = listed.chain(counted).collect();
+    Table::of(&rows, out).column("CLUSTER", |row| &row.0).folded("WHY NOT", |row| &row.1).render()
+}

@@ -1,0 +1,92 @@
+//! All that the commands print, in the form that `-o` asks for.
+
+mod data;
+mod table;
+mod terminal;
+mod words;
+
+use anyhow::Result;
+use prost::Message;
+use serde_json::Value;
+
+pub(crate) use self::data::canonical;
+pub(crate) use self::table::{Facts, Feed, Table};
+use self::terminal::say;
+pub(crate) use self::terminal::{ReaderGone, note, printable, sentence, warn};
+pub(crate) use self::words::{Word, age, bar, bytes, cores, counted, pairs, time};
+use crate::exit::Exit;
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Output {
+    #[default]
+    Text,
+    Wide,
+    Json,
+    Yaml,
+    Name,
+}
+
+impl Output {
+    /// Prints the API's `reply`, the `names` of what it holds, or `text`, which is made of
+    /// sentences and tables.
+    pub(crate) fn show<N: AsRef<str>>(
+        self,
+        reply: &impl Message,
+        names: impl IntoIterator<Item = N>,
+        text: impl FnOnce() -> Vec<String>,
+    ) -> Result<Exit> {
+        self.show_value(|| canonical(reply), names, text)
+    }
+
+    /// Like [`Self::show`], for the results of several calls.
+    pub(crate) fn show_value<N: AsRef<str>>(
+        self,
+        value: impl FnOnce() -> Result<Value>,
+        names: impl IntoIterator<Item = N>,
+        text: impl FnOnce() -> Vec<String>,
+    ) -> Result<Exit> {
+        match self.print(value, names, text) {
+            // The exit code must still tell how the command came out.
+            Err(error) if error.is::<ReaderGone>() => Ok(Exit::Done),
+            printed => printed.map(|()| Exit::Done),
+        }
+    }
+
+    /// Prints one message of a stream, as a document of its own or as a `line`.
+    pub(crate) fn show_event(
+        self,
+        message: &impl Message,
+        name: &str,
+        line: impl FnOnce() -> String,
+    ) -> Result<()> {
+        if self == Self::Yaml {
+            say("---")?;
+        }
+        self.print(|| canonical(message), [name], || vec![line()])
+    }
+
+    fn print<N: AsRef<str>>(
+        self,
+        value: impl FnOnce() -> Result<Value>,
+        names: impl IntoIterator<Item = N>,
+        text: impl FnOnce() -> Vec<String>,
+    ) -> Result<()> {
+        let (mut parts, between) = match self {
+            Self::Text | Self::Wide => (text(), "\n\n"),
+            Self::Json => (vec![data::json(&value()?)], ""),
+            Self::Yaml => (vec![data::yaml(&value()?)?], ""),
+            Self::Name => (names.into_iter().map(|name| name.as_ref().into()).collect(), "\n"),
+        };
+        parts.retain(|part| !part.is_empty());
+        if parts.is_empty() { Ok(()) } else { say(&parts.join(between)) }
+    }
+
+    /// Tells a person that a list is empty, or goes on past its limit.
+    pub(crate) fn remark_on_list(self, count: usize, next_page_token: &str, if_empty: &str) {
+        if !next_page_token.is_empty() {
+            note(&format!("These are the newest {count}. Raise --limit for more."));
+        } else if count == 0 && matches!(self, Self::Text | Self::Wide) {
+            note(if_empty);
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Follows a stream, and goes on from its last token when the connection breaks.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use berth_proto::{Client, v1};
+use tokio::time::{sleep, timeout};
+use tonic::{Response, Status, Streaming};
+
+use super::{Session, is_outage};
+use crate::output::note;
+
+/// The server speaks at least every 10 s.
+const SILENCE: Duration = Duration::from_secs(35);
+const PAUSE: Duration = Duration::from_millis(500);
+
+/// A request for a stream whose messages mark their place.
+pub(crate) trait Resumable: Clone {
+    type Message;
+
+    fn resume_after(&mut self, message: &Self::Message);
+}
+
+macro_rules! resumable {
+    ($($request:ident => $message:ident,)*) => {$(
+        impl Resumable for v1::$request {
+            type Message = v1::$message;
+
+            fn resume_after(&mut self, message: &Self::Message) {
+                if !message.resume_token.is_empty() {
+                    self.resume_token.clone_from(&message.resume_token);
+                }
+            }
+        }
+    )*};
+}
+
+resumable! {
+    WatchAllocationsRequest => WatchAllocationsResponse,
+    WatchClustersRequest => WatchClustersResponse,
+}
+
+impl Session {
+    /// Gives each message to `each`, until that fails or the server refuses the watch. Once it has
+    /// begun, it outlasts any outage.
+    pub(crate) async fn watch<R: Resumable, Never>(
+        &self,
+        mut request: R,
+        rpc: impl AsyncFn(&Client, R) -> Result<Response<Streaming<R::Message>>, Status>,
+        mut each: impl AsyncFnMut(R::Message) -> Result<()>,
+    ) -> Result<Never> {
+        let mut stream = self.call(request.clone(), &rpc).await?;
+        loop {
+            match timeout(SILENCE, stream.message()).await {
+                Ok(Ok(Some(message))) => {
+                    request.resume_after(&message);
+                    each(message).await?;
+                    continue;
+                }
+                Ok(Err(status)) if !is_outage(&status) => return Err(self.explain(&status)),
+                _ => note("The connection to Berth broke. Reconnecting..."),
+            }
+            stream = loop {
+                sleep(PAUSE).await;
+                // The old connection may be dead without knowing it.
+                match rpc(&Client::new(&self.address)?, request.clone()).await {
+                    Ok(reply) => break reply.into_inner(),
+                    Err(status) if is_outage(&status) => {}
+                    Err(status) => return Err(self.explain(&status)),
+                }
+            };
+        }
+    }
+}
