@@ -1,1 +1,0 @@
-//! Reads, applies and deletes objects of any kind.

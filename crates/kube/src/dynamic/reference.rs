@@ -1,0 +1,77 @@
+//! Which object is meant.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::ObjectError;
+
+/// Names one object. It displays as `Kind namespace/name`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ObjectRef {
+    /// Such as `v1` or `apps/v1`.
+    pub api_version: String,
+    /// Such as `Deployment`.
+    pub kind: String,
+    /// Ignored for a kind that has no namespaces.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// Its name.
+    pub name: String,
+}
+
+impl ObjectRef {
+    /// From its parts.
+    pub fn new(api_version: &str, kind: &str, namespace: Option<&str>, name: &str) -> Self {
+        Self {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            namespace: namespace.map(Into::into),
+            name: name.into(),
+        }
+    }
+
+    /// That of an object.
+    pub fn of(object: &Value) -> Result<Self, ObjectError> {
+        let field = |pointer| object.pointer(pointer)?.as_str().filter(|text| !text.is_empty());
+        match (field("/apiVersion"), field("/kind"), field("/metadata/name")) {
+            (Some(api_version), Some(kind), Some(name)) => {
+                Ok(Self::new(api_version, kind, field("/metadata/namespace"), name))
+            }
+            _ => Err(ObjectError::Invalid {
+                object: "an object".into(),
+                reason: "it needs an apiVersion, a kind and a metadata.name".into(),
+            }),
+        }
+    }
+
+    /// Its API group, which is empty for the core kinds.
+    pub fn group(&self) -> &str {
+        group_of(&self.api_version)
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind, self.name),
+            None => write!(f, "{} {}", self.kind, self.name),
+        }
+    }
+}
+
+pub(super) fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+/// Makes text one segment of a path, or one value of a query.
+pub(super) fn escape(text: &str) -> String {
+    let escape = |byte: u8| match byte {
+        b'-' | b'.' | b'_' => char::from(byte).to_string(),
+        _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    text.bytes().map(escape).collect()
+}
