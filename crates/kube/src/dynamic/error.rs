@@ -5,6 +5,10 @@ use serde_json::Value;
 use super::{ApiKind, ObjectRef, items, text};
 use crate::{ClusterError, Reply};
 
+/// An applied object that does not fit its schema is answered as the server's own fault.
+const MALFORMED: [&str; 2] =
+    ["failed to create typed patch object", "failed to convert new object"];
+
 /// A failed call on an object.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ObjectError {
@@ -118,8 +122,7 @@ impl<'a> Attempt<'a> {
             }
             404 => ObjectError::NotFound(self.subject()),
             409 => ObjectError::Conflict(self.subject()),
-            // An applied object that does not fit its schema is answered as the server's own fault.
-            500 if message.contains("failed to create typed patch object") => invalid(),
+            500 if MALFORMED.iter().any(|words| message.contains(words)) => invalid(),
             408 | 429 | 500.. => ObjectError::Unavailable(format!(
                 "status {} on the request to {}: {}",
                 reply.status,
