@@ -1,0 +1,174 @@
+//! Finds the objects that Berth has made in a cluster, and which of them may go.
+
+use berth_kube::dynamic::{FIELD_MANAGER, ObjectError, ObjectRef, Objects, items, text};
+use serde_json::Value;
+
+use crate::render::references;
+use crate::{Data, OWNER_LABEL, PERMISSIONS, Profile, Step, StepError};
+
+/// The order to apply objects in, and the reverse of that to delete them in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    Namespace,
+    Definition,
+    Configuration,
+    Workload,
+    /// Custom resources and webhooks, which may need a running workload.
+    Extension,
+}
+
+impl Stage {
+    pub(crate) fn of(object: &Value) -> Self {
+        let group = text(&object["apiVersion"]).split_once('/').map_or("", |(group, _)| group);
+        match (group, text(&object["kind"])) {
+            ("", "Namespace") => Self::Namespace,
+            ("apiextensions.k8s.io", _) => Self::Definition,
+            ("apps" | "batch", _) | ("", "Pod") => Self::Workload,
+            (
+                ""
+                | "policy"
+                | "networking.k8s.io"
+                | "node.k8s.io"
+                | "rbac.authorization.k8s.io"
+                | "scheduling.k8s.io"
+                | "storage.k8s.io",
+                _,
+            ) => Self::Configuration,
+            _ => Self::Extension,
+        }
+    }
+}
+
+/// The step that made an object, or nothing.
+pub(crate) fn owner(live: &Value) -> &str {
+    text(&live["metadata"]["labels"][OWNER_LABEL])
+}
+
+pub(crate) fn is_owned(live: &Value) -> bool {
+    !owner(live).is_empty()
+}
+
+fn is_data(live: &Value) -> bool {
+    live["apiVersion"] == "v1"
+        && matches!(text(&live["kind"]), "PersistentVolumeClaim" | "PersistentVolume")
+}
+
+/// Controllers copy labels, to a Service's Endpoints for one, so the label alone is not proof. The
+/// claims of an add-on's StatefulSet do get it that way.
+fn was_made_by_berth(live: &Value) -> bool {
+    let mut managers = items(&live["metadata"]["managedFields"]);
+    is_data(live) || managers.any(|entry| entry["manager"] == FIELD_MANAGER)
+}
+
+/// Whether `wanted` means the object `live`, at whichever version.
+pub(crate) fn means(wanted: &ObjectRef, live: &ObjectRef) -> bool {
+    (wanted.group(), &wanted.kind, &wanted.name) == (live.group(), &live.kind, &live.name)
+        && (live.namespace.is_none() || live.namespace == wanted.namespace)
+}
+
+/// Berth's objects of one kind.
+pub(crate) async fn of_kind(
+    objects: &Objects,
+    api_version: &str,
+    kind: &str,
+) -> Result<Vec<Value>, ObjectError> {
+    let mut found = objects.list(api_version, kind, None, OWNER_LABEL).await?;
+    found.retain(was_made_by_berth);
+    Ok(found)
+}
+
+/// Berth's objects of every kind. One that the user may not list is passed over, unless every
+/// profile may have it: no add-on is applied without that permission.
+pub(crate) async fn all(objects: &Objects) -> Result<Vec<Value>, StepError> {
+    let mut found = Vec::new();
+    for kind in objects.kinds().await? {
+        let can = |verb: &str| kind.verbs.iter().any(|known| known == verb);
+        if !can("list") || !can("patch") || kind.plural == "events" {
+            continue;
+        }
+        let is_required = matches!(kind.api_version.as_str(), "v1" | "apps/v1")
+            && PERMISSIONS.iter().any(|rule| {
+                rule.verbs.contains(&"delete") && rule.resources.contains(&kind.plural.as_str())
+            });
+        match of_kind(objects, &kind.api_version, &kind.kind).await {
+            Err(ObjectError::Forbidden { .. } | ObjectError::NotFound(_)) if !is_required => {}
+            listed => found.extend(listed?),
+        }
+    }
+    Ok(found)
+}
+
+/// Those of `found` that the profile does not have.
+pub(crate) fn unwanted(mut found: Vec<Value>, profile: &Profile) -> Vec<Value> {
+    let wanted = references(profile);
+    found.retain(|live| {
+        ObjectRef::of(live).is_ok_and(|live| !wanted.iter().any(|wanted| means(wanted, &live)))
+    });
+    found
+}
+
+/// What must go before a step: under an old name, it would keep the volume or the node port from
+/// its successor.
+pub(crate) async fn predecessors(
+    objects: &Objects,
+    profile: &Profile,
+    step: &Step,
+) -> Result<Vec<Value>, StepError> {
+    let mut found = match step {
+        Step::Registry => of_kind(objects, "apps/v1", "Deployment").await?,
+        Step::NodePort => of_kind(objects, "v1", "Service").await?,
+        _ => return Ok(Vec::new()),
+    };
+    found.retain(|live| owner(live) == step.label());
+    Ok(unwanted(found, profile))
+}
+
+/// Those of `found` whose deletion would take no data with it that is to be kept.
+pub(crate) async fn deletable(
+    objects: &Objects,
+    found: Vec<Value>,
+    data: Data,
+) -> Result<Vec<Value>, StepError> {
+    let mut deletable = Vec::new();
+    for live in found {
+        if data == Data::Delete || !holds_data(objects, &live).await? {
+            deletable.push(live);
+        }
+    }
+    Ok(deletable)
+}
+
+async fn holds_data(objects: &Objects, live: &Value) -> Result<bool, ObjectError> {
+    let spec = &live["spec"];
+    let contents = match Stage::of(live) {
+        Stage::Namespace => {
+            let namespace = live["metadata"]["name"].as_str();
+            objects.list("v1", "PersistentVolumeClaim", namespace, "").await?
+        }
+        // Deleting a definition deletes everyone's objects of its kind.
+        Stage::Definition => {
+            let served = items(&spec["versions"]).find(|version| version["served"] == true);
+            let Some(version) = served else { return Ok(true) };
+            let api_version = format!("{}/{}", text(&spec["group"]), text(&version["name"]));
+            let (kind, others) = (text(&spec["names"]["kind"]), format!("!{OWNER_LABEL}"));
+            match objects.list(&api_version, kind, None, &others).await {
+                Err(ObjectError::Forbidden { .. }) => return Ok(true),
+                listed => listed?,
+            }
+        }
+        _ => return Ok(is_data(live)),
+    };
+    Ok(!contents.is_empty())
+}
+
+/// The profile's obsolete objects that exist, but for any that it also installs.
+pub(crate) async fn obsolete(
+    objects: &Objects,
+    profile: &Profile,
+) -> Result<Vec<Value>, StepError> {
+    let mut found = Vec::new();
+    for object in &profile.obsolete {
+        found.extend(objects.get(object).await?);
+    }
+    Ok(unwanted(found, profile))
+}

@@ -1,0 +1,128 @@
+//! What a bootstrap installs. Operations store a profile's serde form, so a field may be added,
+//! with a default, but never renamed.
+
+mod addon;
+mod load;
+mod source;
+mod values;
+
+use std::collections::BTreeMap;
+use std::num::{NonZeroU16, NonZeroU32};
+use std::time::Duration;
+
+use berth_kube::dynamic::ObjectRef;
+use serde::{Deserialize, Serialize};
+
+use self::addon::Addon;
+pub use self::load::Profiles;
+pub use self::source::ProfileError;
+use self::values::{DnsPort, Domain, HostPath, Image, Name, Resources, Size};
+
+/// A profile with all that it extends and its add-ons' manifests. Those may hold Secrets, so seal
+/// it where it is stored.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Profile {
+    name: Name,
+    description: String,
+    pub(crate) settings: Settings,
+    pub(crate) addons: Vec<Addon>,
+    pub(crate) obsolete: Vec<ObjectRef>,
+}
+
+impl Profile {
+    /// Its file's name, less the extension.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What it says of itself.
+    pub fn description(&self) -> &str {
+        &self.description
+    }
+
+    pub(crate) fn timeout(&self) -> Duration {
+        Duration::from_secs(self.settings.timeout_seconds.get().into())
+    }
+}
+
+macro_rules! sections {
+    ($($name:ident { $($field:ident: $type:ty,)* })*) => {$(
+        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map of settings")]
+        pub(crate) struct $name {
+            $(pub(crate) $field: $type,)*
+        }
+    )*};
+}
+
+// profiles/default.yaml gives each its default.
+sections! {
+    Settings {
+        timeout_seconds: NonZeroU32,
+        cluster_domain: Domain,
+        build: Build,
+        registry: Registry,
+        nodes: Nodes,
+    }
+    Build {
+        namespace: Name,
+        service_account: Name,
+        pull_secret: Name,
+    }
+    Registry {
+        name: Name,
+        image: Image,
+        port: NonZeroU16,
+        username: Name,
+        auth_secret: Name,
+        claim: Name,
+        storage: Size,
+        storage_class: Option<Domain>,
+        resources: Resources,
+        node_port: NodePort,
+    }
+    NodePort {
+        enabled: bool,
+        name: Name,
+        port: NonZeroU16,
+    }
+    Nodes {
+        namespace: Name,
+        image: Image,
+        selector: BTreeMap<String, String>,
+        resources: Resources,
+        mirror: Mirror,
+        dns: Dns,
+    }
+    Mirror {
+        enabled: bool,
+        name: Name,
+        runtime: Runtime,
+        config_path: HostPath,
+    }
+    Dns {
+        enabled: bool,
+        name: Name,
+        service: Name,
+        service_namespace: Name,
+        port: DnsPort,
+    }
+}
+
+/// How a node is told of a mirror.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Runtime {
+    Containerd,
+    /// The script tells the two apart, by the unit that is running.
+    #[serde(alias = "rke2")]
+    K3s,
+}
+
+impl Settings {
+    pub(crate) fn registry_address(&self) -> String {
+        let Self { registry, build, cluster_domain, .. } = self;
+        format!("{}.{}.svc.{cluster_domain}:{}", registry.name, build.namespace, registry.port)
+    }
+}

@@ -1,0 +1,15 @@
+//! Profiles, their node scripts, and bootstraps of real control planes.
+
+#![cfg(test)]
+
+mod cluster;
+mod dns_script;
+mod fixtures;
+mod lifecycle;
+mod mirror_script;
+mod node;
+mod objects;
+mod profiles;
+mod refusals;
+mod registry;
+mod rollouts;
