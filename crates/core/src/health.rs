@@ -1,8 +1,30 @@
 //! A cluster's health, and how probes change it.
 
+mod addon;
+mod certificate;
+mod results;
+mod settings;
+mod verdict;
+
 use std::time::Duration;
 
 use crate::{Node, Timestamp};
+
+/// The checks that go beyond a probe: their settings, their results, and what those mean.
+///
+/// The serde forms are stored, so a field may be added (with a default) but never renamed.
+pub mod checks {
+    pub use super::addon::{
+        Addon, AddonCategory, AddonName, AddonTarget, ServicePath, WorkloadKind, WorkloadRef,
+    };
+    pub use super::certificate::{Certificate, CertificateImport, EXPIRY_WARNING, Expiry};
+    pub use super::results::{
+        AddonCheck, CertificatesCheck, CheckStatus, Checks, Finding, MemberCheck, MembersCheck,
+        TokenExpiry,
+    };
+    pub use super::settings::{CheckSettings, MemberAddress, MemberAddresses};
+    pub use super::verdict::Verdict;
+}
 
 const FAILURES_TO_TURN_UNHEALTHY: u32 = 3;
 const SUCCESSES_TO_RECOVER: u32 = 2;

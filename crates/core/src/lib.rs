@@ -40,7 +40,7 @@ pub use cluster::{Bootstrap, Cluster, ClusterPatch, ClusterSettings, ClusterStat
 pub use decision::{Action, Candidate, Decision, Outcome, Rejection, RejectionReason, ScaleUp};
 pub use demand::{Component, ComponentKind, ComponentSpec, Demand};
 pub use error::{AtField, Error, Invalid, Reason, check_count, free_text, listed, quote};
-pub use health::{Health, HealthRecord, HealthStatus, HealthTracker, NodeCount};
+pub use health::{Health, HealthRecord, HealthStatus, HealthTracker, NodeCount, checks};
 pub use id::{AllocationId, ClusterId, DecisionId};
 pub use labels::Labels;
 pub use name::{

@@ -1,0 +1,251 @@
+//! Folds the checks' results into a cluster's verdict.
+
+use super::certificate::{CertificateImport, Expiry};
+use super::results::{AddonCheck, CheckStatus, Checks, MemberCheck, TokenExpiry};
+use crate::{Health, HealthStatus, Timestamp};
+
+/// More would bury the first, and all are in the results.
+const MAX_REMARKS: usize = 8;
+
+/// What the probes and the checks say of a cluster together.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    /// The probes' status, lowered from healthy to degraded by any problem.
+    pub status: HealthStatus,
+    /// The probes' message, then the problems, then the warnings.
+    pub message: String,
+    /// What degrades the cluster.
+    pub problems: Vec<String>,
+    /// What an operator should know, though it does not.
+    pub warnings: Vec<String>,
+}
+
+impl Checks {
+    /// Why the cluster must take no placements, while a required add-on is down.
+    pub fn placement_stop(&self) -> Option<String> {
+        let stops = |check: &&AddonCheck| {
+            check.addon.required && check.finding.status == CheckStatus::Unhealthy
+        };
+        self.addons.iter().find(stops).map(addon_is_down)
+    }
+
+    /// Adds the checks to the probes' verdict. Only a bad answer degrades, never the lack of one.
+    pub fn verdict(
+        &self,
+        probes: &Health,
+        import: Option<&CertificateImport>,
+        now: Timestamp,
+    ) -> Verdict {
+        let mut remarks = Remarks::default();
+        remarks.on_control_plane(self);
+        remarks.on_addons(&self.addons);
+        remarks.on_expiry(self, import, now);
+        let Remarks { problems, warnings } = remarks;
+
+        let status = match probes.status {
+            HealthStatus::Healthy if !problems.is_empty() => HealthStatus::Degraded,
+            status => status,
+        };
+        let mut parts: Vec<_> =
+            problems.iter().chain(&warnings).take(MAX_REMARKS).cloned().collect();
+        let left_out = problems.len() + warnings.len() - parts.len();
+        parts.extend((left_out > 0).then(|| format!("and {left_out} more")));
+        if !probes.message.is_empty() {
+            parts.insert(0, probes.message.clone());
+        }
+        Verdict { status, message: parts.join("; "), problems, warnings }
+    }
+}
+
+fn addon_is_down(AddonCheck { addon, finding }: &AddonCheck) -> String {
+    let required = if addon.required { "required " } else { "" };
+    format!("the {required}add-on {} is down: {}", addon.name, finding.reason)
+}
+
+#[derive(Default)]
+struct Remarks {
+    problems: Vec<String>,
+    warnings: Vec<String>,
+}
+
+impl Remarks {
+    fn on_control_plane(&mut self, Checks { api_server, members, .. }: &Checks) {
+        if api_server.status == CheckStatus::Unhealthy {
+            self.problems.push(format!("the API server is not ready: {}", api_server.reason));
+        }
+        // Where none answers, as on a managed cluster, silence says nothing about any of them.
+        let some_answer = members.list.iter().any(|member| member.finding.is_answer());
+        for MemberCheck { name, finding, .. } in &members.list {
+            let remark = format!("control plane member {name}: {}", finding.reason);
+            match finding.status {
+                CheckStatus::Unhealthy => self.problems.push(remark),
+                CheckStatus::Unknown if some_answer => self.warnings.push(remark),
+                _ => {}
+            }
+        }
+    }
+
+    fn on_addons(&mut self, addons: &[AddonCheck]) {
+        for check @ AddonCheck { addon, finding } in addons {
+            match finding.status {
+                CheckStatus::Unhealthy => self.problems.push(addon_is_down(check)),
+                CheckStatus::Unknown if addon.required => self.warnings.push(format!(
+                    "the required add-on {} is in an unknown state: {}",
+                    addon.name, finding.reason
+                )),
+                _ => {}
+            }
+        }
+    }
+
+    fn on_expiry(&mut self, checks: &Checks, import: Option<&CertificateImport>, now: Timestamp) {
+        if let TokenExpiry::At(end) = checks.token {
+            self.on_end("Berth's token", Expiry::of(end, now), true);
+        }
+        for certificate in checks.all_certificates() {
+            // A bundle may keep an old authority long after its successor has taken over.
+            let degrades = !certificate.is_authority;
+            let what = format!("the certificate {}", certificate.name);
+            self.on_end(&what, Expiry::of(certificate.expire_time, now), degrades);
+        }
+        let Some(import) = import else { return };
+        for certificate in &import.certificates {
+            // One that ran out after the import may have been renewed since.
+            let degrades = certificate.expire_time < import.time;
+            let what = format!("the imported certificate {}", certificate.name);
+            self.on_end(&what, Expiry::of(certificate.expire_time, now), degrades);
+        }
+    }
+
+    fn on_end(&mut self, what: &str, expiry: Expiry, degrades: bool) {
+        match expiry {
+            Expiry::Valid => {}
+            Expiry::Expiring => self.warnings.push(format!("{what} expires within 30 days")),
+            Expiry::Expired if degrades => self.problems.push(format!("{what} has expired")),
+            Expiry::Expired => self.warnings.push(format!("{what} has expired")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use HealthStatus::{Degraded, Healthy, Unhealthy, Unknown};
+
+    use super::*;
+    use crate::checks::{Addon, Certificate, Finding};
+
+    const DAY: i64 = 24 * 60 * 60 * 1000;
+
+    fn said(
+        checks: &Checks,
+        import: Option<&CertificateImport>,
+        now: i64,
+    ) -> (HealthStatus, String) {
+        let probes = Health { status: Healthy, message: "ok".into(), ..Health::default() };
+        let verdict = checks.verdict(&probes, import, Timestamp(now));
+        (verdict.status, verdict.message)
+    }
+
+    fn with_members(findings: [Finding; 2]) -> Checks {
+        let mut checks = Checks::default();
+        for (name, finding) in ["a", "b"].into_iter().zip(findings) {
+            let name = name.parse().unwrap();
+            checks.members.list.push(MemberCheck {
+                name,
+                address: None,
+                finding,
+                certificate: None,
+            });
+        }
+        checks
+    }
+
+    fn with_addon(required: bool, finding: Finding) -> Checks {
+        let addon = Addon { name: "dns".parse().unwrap(), category: None, required, target: None };
+        Checks { addons: vec![AddonCheck { addon, finding }], ..Checks::default() }
+    }
+
+    fn certificate(day: i64, is_authority: bool) -> Certificate {
+        let expire_time = Timestamp(day * DAY);
+        Certificate { expire_time, name: "c".into(), authority: "ca".into(), is_authority }
+    }
+
+    #[test]
+    fn a_problem_lowers_only_a_healthy_status() {
+        let checks = Checks { api_server: Finding::unhealthy("etcd"), ..Checks::default() };
+        for (before, after) in [(Healthy, Degraded), (Unhealthy, Unhealthy), (Unknown, Unknown)] {
+            let probes = Health { status: before, ..Health::default() };
+            let verdict = checks.verdict(&probes, None, Timestamp(0));
+            assert_eq!(verdict.status, after);
+            assert_eq!(verdict.message, "the API server is not ready: etcd");
+        }
+    }
+
+    #[test]
+    fn a_silent_member_is_named_only_beside_one_that_answers_and_degrades_nothing() {
+        let (silent, good) = (|| Finding::unknown("no answer"), || Finding::healthy(""));
+        let of = |findings| said(&with_members(findings), None, 0);
+        assert_eq!(of([silent(), silent()]), (Healthy, "ok".into()));
+        assert_eq!(
+            of([good(), silent()]),
+            (Healthy, "ok; control plane member b: no answer".into())
+        );
+        assert_eq!(
+            of([good(), Finding::unhealthy("etcd")]),
+            (Degraded, "ok; control plane member b: etcd".into())
+        );
+    }
+
+    #[test]
+    fn only_a_required_addon_that_is_down_stops_placements() {
+        let of = |required, finding| {
+            let checks = with_addon(required, finding);
+            (said(&checks, None, 0).0, checks.placement_stop())
+        };
+        let stop = "the required add-on dns is down: gone".into();
+        assert_eq!(of(true, Finding::unhealthy("gone")), (Degraded, Some(stop)));
+        assert_eq!(of(false, Finding::unhealthy("gone")), (Degraded, None));
+        assert_eq!(of(true, Finding::unknown("forbidden")), (Healthy, None));
+        assert_eq!(of(false, Finding::unsupported("")), (Healthy, None));
+    }
+
+    #[test]
+    fn an_end_is_warned_of_thirty_days_ahead_and_degrades_once_it_has_passed() {
+        let mut checks =
+            Checks { token: TokenExpiry::At(Timestamp(50 * DAY)), ..Checks::default() };
+        checks.certificates.list = vec![certificate(40, false)];
+        assert_eq!(said(&checks, None, 10 * DAY - 1), (Healthy, "ok".into()));
+        assert_eq!(
+            said(&checks, None, 10 * DAY),
+            (Healthy, "ok; the certificate c expires within 30 days".into())
+        );
+        let message = "ok; the certificate c has expired; Berth's token expires within 30 days";
+        assert_eq!(said(&checks, None, 41 * DAY), (Degraded, message.into()));
+    }
+
+    #[test]
+    fn an_expired_certificate_that_may_have_a_successor_is_only_a_warning() {
+        let mut checks = Checks::default();
+        checks.certificates.list = vec![certificate(1, true)];
+        assert_eq!(
+            said(&checks, None, 9 * DAY),
+            (Healthy, "ok; the certificate c has expired".into())
+        );
+        for (imported, status) in [(0, Healthy), (2, Degraded)] {
+            let import = CertificateImport {
+                time: Timestamp(imported * DAY),
+                certificates: vec![certificate(1, false)],
+                missing: vec![],
+            };
+            let message = "ok; the imported certificate c has expired".into();
+            assert_eq!(said(&Checks::default(), Some(&import), 9 * DAY), (status, message));
+        }
+    }
+
+    #[test]
+    fn a_long_message_counts_what_it_leaves_out() {
+        let mut checks = Checks::default();
+        checks.certificates.list = vec![certificate(1, false); 11];
+        assert!(said(&checks, None, 0).1.ends_with("30 days; and 3 more"));
+    }
+}

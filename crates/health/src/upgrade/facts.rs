@@ -1,0 +1,136 @@
+//! Reads what decides whether a cluster may be upgraded.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use berth_core::Selector;
+use berth_kube::{Call, ClusterClient, ClusterError};
+use serde::Deserialize;
+
+use crate::nodes::{self, NodeView};
+use crate::read::{LONG_DEADLINE, Metadata, list, printable};
+use crate::{Minor, Version};
+
+/// What decides whether a cluster may be upgraded.
+#[derive(Clone, Debug)]
+pub struct Facts {
+    /// The API server's version.
+    pub control_plane: Version,
+    /// Every node.
+    pub nodes: Vec<NodeView>,
+    /// Every disruption budget.
+    pub budgets: Result<Vec<Budget>, ClusterError>,
+    /// The deprecated APIs that the member which answered has served since it started.
+    pub removed_apis: Result<Vec<RemovedApi>, ClusterError>,
+}
+
+/// A PodDisruptionBudget.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Budget {
+    /// `namespace/name`.
+    pub name: String,
+    /// How many pods it covers.
+    pub pods: u32,
+    /// How many are healthy.
+    pub healthy: u32,
+    /// How many must be.
+    pub wanted: u32,
+    /// How many may be evicted now.
+    pub allowed: u32,
+    /// Whether its controller has seen its latest spec.
+    pub is_current: bool,
+}
+
+/// An API that is in use, and that some release removes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RemovedApi {
+    /// As a manifest spells it.
+    pub api_version: String,
+    /// The resource, in the plural.
+    pub resource: String,
+    /// The first series without it.
+    pub removed_in: Minor,
+}
+
+impl Facts {
+    /// Reads them all at once. It fails only if the version or the nodes cannot be read.
+    pub async fn read(client: &ClusterClient) -> Result<Self, ClusterError> {
+        let all = Selector::default();
+        let (control_plane, nodes, budgets, removed_apis) = tokio::join!(
+            version(client),
+            nodes::list(client, &all),
+            budgets(client),
+            removed_apis(client)
+        );
+        Ok(Self { control_plane: control_plane?, nodes: nodes?, budgets, removed_apis })
+    }
+}
+
+async fn version(client: &ClusterClient) -> Result<Version, ClusterError> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Info {
+        git_version: String,
+        major: String,
+        minor: String,
+    }
+    let Info { git_version, major, minor } =
+        client.call(Call::get("/version", "get /version")).await?.json()?;
+    // A build from source has `v0.0.0-master`, and still knows its series.
+    let stated = git_version.parse().ok().filter(|version: &Version| version.series.major > 0);
+    (stated.or_else(|| format!("{major}.{minor}").parse().ok()))
+        .ok_or_else(|| ClusterError::Server("/version gives no version that can be read".into()))
+}
+
+async fn budgets(client: &ClusterClient) -> Result<Vec<Budget>, ClusterError> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Object {
+        metadata: Metadata,
+        status: Status,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Status {
+        observed_generation: i64,
+        expected_pods: u32,
+        current_healthy: u32,
+        desired_healthy: u32,
+        disruptions_allowed: u32,
+    }
+    let budget = |Object { metadata, status }| {
+        Some(Budget {
+            name: format!("{}/{}", metadata.namespace, metadata.name),
+            pods: status.expected_pods,
+            healthy: status.current_healthy,
+            wanted: status.desired_healthy,
+            allowed: status.disruptions_allowed,
+            is_current: status.observed_generation >= metadata.generation,
+        })
+    };
+    let path = "/apis/policy/v1/poddisruptionbudgets";
+    list(client, path, &[], "list poddisruptionbudgets.policy", budget).await
+}
+
+async fn removed_apis(client: &ClusterClient) -> Result<Vec<RemovedApi>, ClusterError> {
+    let call = Call::get("/metrics", "get /metrics");
+    let reply = client.call(Call { accept: "text/plain", deadline: LONG_DEADLINE, ..call }).await?;
+    let text = String::from_utf8_lossy(&reply.ok()?.body).into_owned();
+    // Each subresource has a line of its own.
+    Ok(text.lines().filter_map(removed_api).collect::<BTreeSet<_>>().into_iter().collect())
+}
+
+/// These labels' values are API names, which hold no comma or quote to escape.
+fn removed_api(line: &str) -> Option<RemovedApi> {
+    let (labels, value) =
+        line.strip_prefix("apiserver_requested_deprecated_apis{")?.split_once('}')?;
+    value.split_whitespace().next()?.parse::<f64>().ok().filter(|value| *value > 0.0)?;
+    let labels: BTreeMap<_, _> =
+        labels.split(',').filter_map(|pair| pair.split_once('=')).collect();
+    let label = |name| labels.get(name).map(|value| printable(value.trim_matches('"')));
+    let (group, version) = (label("group")?, label("version")?);
+    Some(RemovedApi {
+        api_version: if group.is_empty() { version } else { format!("{group}/{version}") },
+        resource: label("resource")?,
+        removed_in: label("removed_release")?.parse::<Version>().ok()?.series,
+    })
+}

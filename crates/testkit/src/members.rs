@@ -1,1 +1,0 @@
-//! More API servers on one control plane's etcd.

@@ -1,0 +1,116 @@
+//! A stub in front of an API server, for the answers that a cluster with no kubelets cannot give.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+use axum::body::{Body, to_bytes};
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use http::{StatusCode, header};
+use serde_json::Value;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use crate::{ControlPlane, Port, User};
+
+#[derive(Clone)]
+enum Stub {
+    Answer(u16, String),
+    Hang,
+}
+
+#[derive(Default)]
+struct Path {
+    stub: Option<Stub>,
+    requests: usize,
+}
+
+#[derive(Clone)]
+struct Shared {
+    upstream: kube::Client,
+    paths: Arc<Mutex<HashMap<String, Path>>>,
+}
+
+impl Shared {
+    fn paths(&self) -> MutexGuard<'_, HashMap<String, Path>> {
+        self.paths.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Serves plain HTTP, and passes on whatever it has no stub for, watches too. A path is matched
+/// without its query.
+pub struct Front {
+    shared: Shared,
+    kubeconfig: Value,
+    _port: Port,
+    _server: JoinSet<std::io::Result<()>>,
+}
+
+impl Front {
+    /// Starts one that signs in to `plane` as `user`.
+    pub async fn start(plane: &ControlPlane, user: User) -> Result<Self> {
+        let (port, mut kubeconfig) = (Port::free()?, plane.kubeconfig(user)?);
+        let shared = Shared { upstream: super::client(kubeconfig.clone())?, paths: Arc::default() };
+        kubeconfig["clusters"][0]["cluster"]["server"] = format!("http://{port}").into();
+        let listener = TcpListener::bind(port.to_string()).await?;
+        let router = axum::Router::new().fallback(serve).with_state(shared.clone());
+        let mut server = JoinSet::new();
+        server.spawn(axum::serve(listener, router).into_future());
+        Ok(Self { shared, kubeconfig, _port: port, _server: server })
+    }
+
+    /// The control plane's kubeconfig, with this as its server.
+    pub fn kubeconfig(&self) -> Value {
+        self.kubeconfig.clone()
+    }
+
+    /// Gives this answer at `path` from now on.
+    pub fn answer(&self, path: &str, status: u16, body: impl ToString) {
+        self.set(path, Some(Stub::Answer(status, body.to_string())));
+    }
+
+    /// Never answers at `path`.
+    pub fn hang(&self, path: &str) {
+        self.set(path, Some(Stub::Hang));
+    }
+
+    /// Passes `path` on again.
+    pub fn pass(&self, path: &str) {
+        self.set(path, None);
+    }
+
+    /// How often `path` has been asked for.
+    pub fn requests(&self, path: &str) -> usize {
+        self.shared.paths().get(path).map_or(0, |path| path.requests)
+    }
+
+    fn set(&self, path: &str, stub: Option<Stub>) {
+        self.shared.paths().entry(path.into()).or_default().stub = stub;
+    }
+}
+
+async fn serve(State(shared): State<Shared>, request: Request) -> Response {
+    let stub = {
+        let mut paths = shared.paths();
+        let path = paths.entry(request.uri().path().into()).or_default();
+        path.requests += 1;
+        path.stub.clone()
+    };
+    match stub {
+        Some(Stub::Hang) => std::future::pending().await,
+        Some(Stub::Answer(status, body)) => {
+            (StatusCode::from_u16(status).unwrap_or(StatusCode::IM_A_TEAPOT), body).into_response()
+        }
+        None => (pass_on(&shared.upstream, request).await)
+            .unwrap_or_else(|error| (StatusCode::BAD_GATEWAY, error.to_string()).into_response()),
+    }
+}
+
+async fn pass_on(upstream: &kube::Client, request: Request) -> Result<Response> {
+    let (mut parts, body) = request.into_parts();
+    parts.headers.remove(header::HOST);
+    parts.headers.remove(header::AUTHORIZATION);
+    let body = to_bytes(body, usize::MAX).await?.into();
+    Ok(upstream.send(http::Request::from_parts(parts, body)).await?.map(Body::new))
+}
