@@ -1,0 +1,1 @@
+//! Node groups, and a cluster's life cycle.
