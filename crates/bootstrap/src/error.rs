@@ -1,7 +1,7 @@
 //! Why a step failed.
 
 use berth_kube::ClusterError;
-use berth_kube::dynamic::{Cause, ObjectError};
+use berth_kube::dynamic::{Cause, ObjectError, WaitError};
 
 /// A stable name for a failure, which callers may match on. It displays as `NOT_OWNED` and so on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::IntoStaticStr)]
@@ -70,6 +70,17 @@ impl From<ObjectError> for StepError {
             _ => Reason::ObjectRefused,
         };
         Self::new(reason, error.to_string())
+    }
+}
+
+impl From<WaitError> for StepError {
+    fn from(error: WaitError) -> Self {
+        match error {
+            WaitError::Call(error) => error.into(),
+            WaitError::Stuck { cause, message } => {
+                Self::new(cause.map_or(Reason::TimedOut, Into::into), message)
+            }
+        }
     }
 }
 

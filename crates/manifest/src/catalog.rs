@@ -72,7 +72,7 @@ impl<'a> Catalog<'a> {
             let is_claim = (object.group(), &*object.kind) == ("", "PersistentVolumeClaim");
             match Kind::of(object) {
                 None if !is_claim => note_other(object, warnings),
-                _ if is_idle_hook(object) => warnings.add(Concern::HelmHook, object),
+                _ if object.is_idle_hook() => warnings.add(Concern::HelmHook, object),
                 None => catalog.claims.push(object),
                 Some(kind) if is_finished(kind, object) || is_owned(kind, object, &places) => {}
                 Some(kind) => catalog.workloads.push((kind, object)),
@@ -121,12 +121,6 @@ fn is_finished(kind: Kind, object: &Object) -> bool {
         Kind::Job => status["conditions"].as_array().is_some_and(|all| all.iter().any(is_final)),
         _ => false,
     }
-}
-
-/// `helm template` prints a chart's tests and its delete and rollback hooks with the rest.
-fn is_idle_hook(object: &Object) -> bool {
-    let hooks = object.value["metadata"]["annotations"]["helm.sh/hook"].as_str();
-    hooks.is_some_and(|hooks| !hooks.contains("install") && !hooks.contains("upgrade"))
 }
 
 fn note_other<'a>(object: &'a Object, warnings: &mut Warnings<'a>) {

@@ -34,6 +34,12 @@ impl Object {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
 
+    /// `helm template` prints a chart's tests and its delete and rollback hooks with the rest.
+    pub fn is_idle_hook(&self) -> bool {
+        let hooks = self.value["metadata"]["annotations"]["helm.sh/hook"].as_str();
+        hooks.is_some_and(|hooks| !hooks.contains("install") && !hooks.contains("upgrade"))
+    }
+
     pub(crate) fn root(&self) -> Field<'_> {
         Field::root(&self.value, &self.origin)
     }

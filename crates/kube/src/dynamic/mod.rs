@@ -1,10 +1,12 @@
 //! Reads, applies and deletes objects of any kind.
 
+mod create;
 mod discovery;
 mod error;
 mod obstacle;
 mod reference;
 mod rollout;
+mod wait;
 
 use std::time::Duration;
 
@@ -15,10 +17,11 @@ pub use self::discovery::ApiKind;
 use self::discovery::Catalogue;
 use self::error::Attempt;
 pub use self::error::ObjectError;
-pub use self::obstacle::{Cause, Obstacle};
+pub use self::obstacle::{Cause, Obstacle, condition};
 pub use self::reference::ObjectRef;
 use self::reference::escape;
 pub use self::rollout::{Progress, Rollout};
+pub use self::wait::{OnWait, Pending, Wait, WaitError};
 use crate::object::List;
 use crate::{Call, ClusterClient, Reply};
 

@@ -73,13 +73,18 @@ impl Obstacle {
     }
 }
 
-fn condition<'a>(object: &'a Value, name: &str, status: &str) -> Option<&'a Value> {
+/// An object's condition of this type, if it has this status.
+pub fn condition<'a>(object: &'a Value, name: &str, status: &str) -> Option<&'a Value> {
     items(&object["status"]["conditions"])
         .find(|condition| condition["type"] == name && condition["status"] == status)
 }
 
 impl Objects {
-    pub(super) async fn obstacle(&self, workload: &Value, wanted: u64) -> Option<Obstacle> {
+    /// What keeps a pod, or a workload that should have `wanted` pods, from being ready.
+    pub async fn obstacle(&self, workload: &Value, wanted: u64) -> Option<Obstacle> {
+        if workload["kind"] == "Pod" {
+            return self.obstacle_of_pod(workload).await;
+        }
         if let Some(failure) = condition(workload, "ReplicaFailure", "True") {
             return Some(Obstacle::of_refusal(&failure["message"]));
         }

@@ -115,6 +115,23 @@ impl Kubeconfig {
         }
     }
 
+    /// The same cluster, for someone else to enter with a token and work in `namespace`. The way
+    /// there is theirs to find, since a proxy's URL may hold a password.
+    #[must_use]
+    pub fn for_guest(&self, cluster: &str, namespace: &str, token: &SecretString) -> Self {
+        let name = format!("{namespace}@{cluster}");
+        Self {
+            context: Context {
+                cluster: cluster.into(),
+                user: name.clone(),
+                namespace: namespace.into(),
+            },
+            cluster: Cluster { proxy_url: String::new(), ..self.cluster.clone() },
+            user: User { token: token.expose_secret().into(), ..User::default() },
+            name,
+        }
+    }
+
     /// Whether the user signs in through a credential plugin or an identity provider.
     pub fn needs_login(&self) -> bool {
         self.user.exec.is_some() || self.user.auth_provider.is_some()
