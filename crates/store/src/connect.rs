@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sea_orm::sqlx::Connection;
-use sea_orm::sqlx::postgres::{PgConnectOptions, PgConnection};
+use sea_orm::sqlx::postgres::{PgConnectOptions, PgConnection, PgPoolOptions};
 use sea_orm::sqlx::sqlite::{SqliteJournalMode, SqliteSynchronous};
+use sea_orm::sqlx::{self, Connection};
 use sea_orm::{ConnectOptions, Database, DatabaseConnection, DbErr};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::time::timeout;
@@ -16,12 +16,28 @@ use crate::{Keyring, LEASE_DURATION, Store, StoreError, migration};
 const READERS: u32 = 4;
 const WRITERS: u32 = 4;
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
+/// A busy connection is known to work, and a ping would add a round trip to every commit.
+const PING_AFTER: Duration = Duration::from_millis(500);
+const SILENCE: Duration = Duration::from_secs(1);
 
 async fn pool(mut options: ConnectOptions, size: u32) -> Result<DatabaseConnection, DbErr> {
     options.max_connections(size).acquire_timeout(ACQUIRE_TIMEOUT).sqlx_logging(false);
-    // A busy connection is known to work, and a ping would add a round trip to every commit.
-    options.test_before_acquire_if_idle_for(Duration::from_millis(500));
+    options.test_before_acquire(false).map_sqlx_postgres_pool_opts(drop_silent_connections);
     Database::connect(options).await
+}
+
+/// After a failover the old connections may never answer again. sqlx would wait on them without
+/// limit, and each would keep its place in the pool.
+fn drop_silent_connections(pool: PgPoolOptions) -> PgPoolOptions {
+    async fn answers(call: impl Future<Output = sqlx::Result<()>>) -> sqlx::Result<bool> {
+        timeout(SILENCE, call).await.map_err(std::io::Error::from)?.map(|()| true)
+    }
+    pool.before_acquire(|connection, history| {
+        let is_busy = history.idle_for < PING_AFTER;
+        Box::pin(async move { if is_busy { Ok(true) } else { answers(connection.ping()).await } })
+    })
+    // This waits only for a query that was given up on.
+    .after_release(|connection, _| Box::pin(answers(connection.flush())))
 }
 
 impl Store {

@@ -128,7 +128,9 @@ impl Store {
     pub async fn renew_lease(&self, lease: Lease) -> Result<(), StoreError> {
         let update =
             lease::Entity::update_many().col_expr(lease::Column::ExpireTime, self.lease_end());
-        match in_time(update.filter(lease.is_current()).exec(&self.writer)).await?.rows_affected {
+        // A renewal that was still on its way must not undo a hand-over.
+        let update = update.filter(lease.is_current()).filter(lease::Column::ExpireTime.gt(0));
+        match in_time(update.exec(&self.writer)).await?.rows_affected {
             0 => Err(StoreError::Deposed),
             _ => Ok(()),
         }

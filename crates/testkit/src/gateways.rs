@@ -77,7 +77,7 @@ impl Gateway {
         .await
     }
 
-    async fn serve<F>(handle: impl Fn(TcpStream) -> F + Send + 'static) -> Result<Self>
+    pub(crate) async fn serve<F>(handle: impl Fn(TcpStream) -> F + Send + 'static) -> Result<Self>
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {

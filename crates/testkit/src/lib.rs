@@ -11,6 +11,7 @@ mod ports;
 mod postgres;
 mod programs;
 mod redis;
+pub mod relay;
 mod server;
 pub mod stub_fleet;
 mod wait;

@@ -13,9 +13,9 @@ const UNPRIVILEGED: u32 = 65_534;
 
 /// A server with one empty database.
 pub struct Postgres {
-    _server: Server,
-    port: Port,
-    _folder: TempDir,
+    server: Option<Server>,
+    pub(crate) port: Port,
+    folder: TempDir,
 }
 
 impl Postgres {
@@ -25,31 +25,49 @@ impl Postgres {
     /// Starts a server.
     pub async fn start() -> Result<Self> {
         let (folder, port) = (TempDir::with_prefix("postgres-")?, Port::free()?);
-        let is_root = rustix::process::geteuid().is_root();
-        if is_root {
+        if is_root() {
             std::os::unix::fs::chown(&folder, Some(UNPRIVILEGED), Some(UNPRIVILEGED))?;
         }
-        let program = |name| -> Result<Command> {
-            let mut command = tool(name)?;
-            command.current_dir(&folder).args(["-D", "data"]);
-            if is_root {
-                command.uid(UNPRIVILEGED).gid(UNPRIVILEGED);
-            }
-            Ok(command)
-        };
-        output_of(program("initdb")?.args([
+        let mut postgres = Self { server: None, port, folder };
+        output_of(postgres.program("initdb")?.args([
             "--username=berth",
             "--auth=trust",
             "--encoding=UTF8",
             "--no-sync",
         ]))?;
+        postgres.restart().await?;
+        Ok(postgres)
+    }
 
-        let mut command = program("postgres")?;
-        command.args(["-h", "127.0.0.1", "-k", "", "-p", &port.number().to_string()]);
+    fn program(&self, name: &str) -> Result<Command> {
+        let mut command = tool(name)?;
+        command.current_dir(&self.folder).args(["-D", "data"]);
+        if is_root() {
+            command.uid(UNPRIVILEGED).gid(UNPRIVILEGED);
+        }
+        Ok(command)
+    }
+
+    /// Ends the server as a crash does, with no checkpoint.
+    pub fn stop(&mut self) {
+        self.server = None;
+    }
+
+    /// Starts the server again, with the same port and data.
+    pub async fn restart(&mut self) -> Result<()> {
+        self.stop();
+        let mut command = self.program("postgres")?;
+        command.args(["-h", "127.0.0.1", "-k", "", "-p", &self.port.number().to_string()]);
         let mut server =
-            Server::start_with(&mut command, &folder.path().join("log"), Signal::QUIT)?;
-        server.until(async || output_of(tool("pg_isready")?.args(["-d", &url(&port)]))).await?;
-        Ok(Self { _server: server, port, _folder: folder })
+            Server::start_with(&mut command, &self.folder.path().join("log"), Signal::QUIT)?;
+        server.until(async || output_of(tool("pg_isready")?.args(["-d", &self.url()]))).await?;
+        self.server = Some(server);
+        Ok(())
+    }
+
+    /// All that it has logged, unless it is stopped.
+    pub fn log(&self) -> String {
+        self.server.iter().map(Server::log).collect()
     }
 
     /// Where to connect.
@@ -76,6 +94,10 @@ impl Postgres {
     }
 }
 
-fn url(port: &Port) -> String {
+fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+pub(crate) fn url(port: &Port) -> String {
     format!("postgres://berth:{}@{port}/postgres", Postgres::PASSWORD)
 }

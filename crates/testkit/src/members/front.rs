@@ -4,15 +4,24 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
-use axum::body::{Body, to_bytes};
+use axum::body::{Body, BodyDataStream, to_bytes};
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
+use futures::{StreamExt, stream};
 use http::{StatusCode, header};
 use serde_json::Value;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::{ControlPlane, Port, User};
+
+/// As an API server ends a watch that has fallen behind its history.
+const EXPIRED: &str = concat!(
+    r#"{"type":"ERROR","object":{"kind":"Status","apiVersion":"v1","metadata":{},"#,
+    r#""status":"Failure","message":"too old resource version","reason":"Expired","code":410}}"#,
+    "\n",
+);
 
 #[derive(Clone)]
 enum Stub {
@@ -30,6 +39,7 @@ struct Path {
 struct Shared {
     upstream: kube::Client,
     paths: Arc<Mutex<HashMap<String, Path>>>,
+    are_watches_behind: watch::Sender<bool>,
 }
 
 impl Shared {
@@ -51,7 +61,11 @@ impl Front {
     /// Starts one that signs in to `plane` as `user`.
     pub async fn start(plane: &ControlPlane, user: User) -> Result<Self> {
         let (port, mut kubeconfig) = (Port::free()?, plane.kubeconfig(user)?);
-        let shared = Shared { upstream: super::client(kubeconfig.clone())?, paths: Arc::default() };
+        let shared = Shared {
+            upstream: super::client(kubeconfig.clone())?,
+            paths: Arc::default(),
+            are_watches_behind: watch::Sender::new(false),
+        };
         kubeconfig["clusters"][0]["cluster"]["server"] = format!("http://{port}").into();
         let listener = TcpListener::bind(port.to_string()).await?;
         let router = axum::Router::new().fallback(serve).with_state(shared.clone());
@@ -80,6 +94,14 @@ impl Front {
         self.set(path, None);
     }
 
+    /// Keeps from every watch what happens `meanwhile`, and then ends it as expired.
+    pub async fn expire_watches<T>(&self, meanwhile: impl Future<Output = T>) -> T {
+        self.shared.are_watches_behind.send_replace(true);
+        let result = meanwhile.await;
+        self.shared.are_watches_behind.send_replace(false);
+        result
+    }
+
     /// How often `path` has been asked for.
     pub fn requests(&self, path: &str) -> usize {
         self.shared.paths().get(path).map_or(0, |path| path.requests)
@@ -102,15 +124,37 @@ async fn serve(State(shared): State<Shared>, request: Request) -> Response {
         Some(Stub::Answer(status, body)) => {
             (StatusCode::from_u16(status).unwrap_or(StatusCode::IM_A_TEAPOT), body).into_response()
         }
-        None => (pass_on(&shared.upstream, request).await)
+        None => (pass_on(&shared, request).await)
             .unwrap_or_else(|error| (StatusCode::BAD_GATEWAY, error.to_string()).into_response()),
     }
 }
 
-async fn pass_on(upstream: &kube::Client, request: Request) -> Result<Response> {
+async fn pass_on(shared: &Shared, request: Request) -> Result<Response> {
     let (mut parts, body) = request.into_parts();
     parts.headers.remove(header::HOST);
     parts.headers.remove(header::AUTHORIZATION);
     let body = to_bytes(body, usize::MAX).await?.into();
-    Ok(upstream.send(http::Request::from_parts(parts, body)).await?.map(Body::new))
+    let is_watch = parts.uri.query().is_some_and(|query| query.contains("watch=true"));
+    let response = shared.upstream.send(http::Request::from_parts(parts, body)).await?;
+    let is_behind = shared.are_watches_behind.subscribe();
+    Ok(response
+        .map(Body::new)
+        .map(|body| if is_watch { until_expired(body, is_behind) } else { body }))
+}
+
+fn until_expired(events: Body, is_behind: watch::Receiver<bool>) -> Body {
+    let step = async |state: Option<(BodyDataStream, watch::Receiver<bool>)>| {
+        let (mut events, mut is_behind) = state?;
+        let next = tokio::select! {
+            biased;
+            _ = is_behind.wait_for(|is_behind| *is_behind) => None,
+            next = events.next() => Some(next?),
+        };
+        if let Some(next) = next {
+            return Some((next, Some((events, is_behind))));
+        }
+        is_behind.wait_for(|is_behind| !is_behind).await.ok()?;
+        Some((Ok(EXPIRED.into()), None))
+    };
+    Body::from_stream(stream::unfold(Some((events.into_data_stream(), is_behind)), step))
 }

@@ -1,5 +1,6 @@
 //! Passes the calls that need the ledger on to the replica that leads, as they came, and only once.
 
+use std::future::{pending, ready};
 use std::task::{Context, Poll};
 
 use berth_core::{Error, Reason};
@@ -15,7 +16,6 @@ use tower::{Layer, Service, ServiceExt};
 
 use super::layer::Caller;
 use super::status::Refusal;
-use super::watches::shutting_down;
 use crate::leader::{Leader, Peer};
 
 /// Holds the first caller, sealed so that only a replica can have written it.
@@ -113,25 +113,41 @@ impl ForwardLayer {
             response = peer.channel.clone().oneshot(request) => response.ok(),
             () = self.leader.succeeded(peer) => None,
         };
-        let response = response.ok_or_else(|| {
-            let problem = format!(
-                "the leader at {} did not answer, and the call may or may not have taken effect: \
-                 retry with the same request_id",
-                peer.address,
-            );
-            Error::new(Reason::NoLeader, problem)
-        })?;
-        let is_open = is_watch && !response.headers().contains_key(Status::GRPC_STATUS);
-        Ok(if is_open { response.map(|body| self.until_stopped(body)) } else { response })
+        let response = response.ok_or_else(|| unanswered(peer))?;
+        if response.headers().contains_key(Status::GRPC_STATUS) {
+            return Ok(response);
+        }
+        if !is_watch {
+            return Ok(response.map(|body| relay(body, pending(), unanswered(peer))));
+        }
+        let problem =
+            format!("the stream from the leader at {} has ended: resume it", peer.address);
+        let (leader, peer) = (self.leader.clone(), peer.clone());
+        let is_over = async move {
+            leader.stopped().run_until_cancelled(leader.succeeded(&peer)).await;
+        };
+        Ok(response.map(|body| relay(body, is_over, Error::new(Reason::NoLeader, problem))))
     }
+}
 
-    /// A stream that would outlast this replica, or that its leader drops, ends with UNAVAILABLE.
-    fn until_stopped(&self, body: Body) -> Body {
-        let frames = BodyStream::new(body).take_until(self.leader.stopped().cancelled_owned());
-        let frames = frames.take_while(|frame| std::future::ready(frame.is_ok()));
-        // A body ends at its first trailers, so these count only where the leader sent none.
+fn unanswered(peer: &Peer) -> Error {
+    let problem = format!(
+        "the leader at {} did not answer, and the call may or may not have taken effect: \
+         retry with the same request_id",
+        peer.address,
+    );
+    Error::new(Reason::NoLeader, problem)
+}
+
+/// Passes a reply on until `end`. One that is cut short ends with `error`, where a broken stream
+/// would not tell the caller to retry.
+fn relay(body: Body, end: impl Future<Output = ()> + Send + 'static, error: Error) -> Body {
+    let frames = BodyStream::new(body).take_until(end).take_while(|frame| ready(frame.is_ok()));
+    // A body ends at its first trailers, so these count only where the leader sent none.
+    let trailers = stream::once(async move {
         let mut trailers = HeaderMap::new();
-        shutting_down().add_header(&mut trailers).ok();
-        Body::new(StreamBody::new(frames.chain(stream::iter([Ok(Frame::trailers(trailers))]))))
-    }
+        Status::from(Refusal::from(error)).add_header(&mut trailers).ok();
+        Ok(Frame::trailers(trailers))
+    });
+    Body::new(StreamBody::new(frames.chain(trailers)))
 }

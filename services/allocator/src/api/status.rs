@@ -17,7 +17,7 @@ const MAX_MESSAGE_BYTES: usize = 2000;
 const MAX_VIOLATION_BYTES: usize = 400;
 
 /// Why a call failed.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Refusal(Error);
 
 /// Runs a handler's body, in which `?` takes any of Berth's errors.

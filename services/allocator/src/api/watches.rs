@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use berth_core::{Error, Reason, Timestamp};
 use berth_proto::v1;
-use berth_store::{Filter, Store, StoreError};
+use berth_store::{Filter, Store};
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use tokio::sync::{Mutex, Semaphore, mpsc};
@@ -29,8 +29,8 @@ pub(super) type Watch<T> = BoxStream<'static, Result<T, Status>>;
 /// What a replica's watches share.
 pub(super) struct Watches {
     slots: Arc<Semaphore>,
-    /// The latest version of any allocation, and when that was read.
-    head: Mutex<Option<(Instant, i64)>>,
+    /// When the latest version of any allocation was last asked for, and what came of it.
+    head: Mutex<Option<(Instant, Result<i64, Refusal>)>>,
     /// How long ended allocations are kept.
     retention: Duration,
 }
@@ -52,7 +52,7 @@ impl<T> Feed<T> {
     }
 }
 
-pub(super) fn shutting_down() -> Status {
+fn shutting_down() -> Status {
     Refusal::from(Error::new(Reason::NoLeader, "this replica is shutting down")).into()
 }
 
@@ -73,13 +73,17 @@ impl Watches {
         Self { slots: Arc::new(Semaphore::new(MAX_WATCHES)), head: Mutex::default(), retention }
     }
 
-    /// One query serves every watch that polls at about the same time.
-    async fn head(&self, store: &Store) -> Result<i64, StoreError> {
+    /// One query serves every watch that polls at about the same time, even if it is slow or
+    /// fails: else each would wait out a timeout in turn.
+    async fn head(&self, store: &Store) -> Result<i64, Refusal> {
         let mut head = self.head.lock().await;
-        match *head {
-            Some((read, version)) if read.elapsed() < POLL_ALLOCATIONS => Ok(version),
-            _ => Ok(head.insert((Instant::now(), store.latest_version().await?)).1),
+        if let Some((read, version)) = &*head
+            && read.elapsed() < POLL_ALLOCATIONS
+        {
+            return version.clone();
         }
+        let version = store.latest_version().await.map_err(Refusal::from);
+        head.insert((Instant::now(), version)).1.clone()
     }
 }
 
@@ -122,7 +126,8 @@ impl Api {
         let start = match parse_token(&request.resume_token)? {
             None => (self.store.latest_version().await?, now),
             Some((version, time)) if now.since(Timestamp(time)) < self.watches.retention => {
-                (version, Timestamp(time))
+                // A token from before the database was restored would hide every later change.
+                (version.min(self.store.latest_version().await?), Timestamp(time))
             }
             Some(_) => {
                 let problem = "is older than ended allocations are kept: watch from now, then list";

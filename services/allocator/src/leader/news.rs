@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use berth_core::Timestamp;
-use berth_proto::v1::{Cluster, ClusterEvent};
+use berth_proto::v1::{Cluster, ClusterEvent, HealthStatus};
 
 /// Spares comparing the fleet again for each of many watchers.
 const COMPARE_EVERY: Duration = Duration::from_millis(200);
@@ -35,6 +35,10 @@ fn gist(cluster: &Cluster) -> Cluster {
     let mut gist = Cluster { applications: 0, utilisation: None, ..cluster.clone() };
     if let Some(health) = &mut gist.health {
         (health.probe_time, health.latency) = (None, None);
+        // It counts the seconds of silence.
+        if health.status() == HealthStatus::Unknown {
+            health.message.clear();
+        }
     }
     gist
 }
@@ -57,12 +61,13 @@ impl News {
         fleet: impl Iterator<Item = Cluster>,
         now: Timestamp,
     ) -> (Vec<Event>, Mark) {
-        let Mark { epoch, .. } = self.latest;
-        let known = mark.filter(|mark| mark.epoch == epoch && mark.serial >= self.forgotten);
+        let Mark { epoch, serial: latest } = self.latest;
+        let known = mark.filter(|mark| mark.epoch == epoch && mark.serial <= latest);
         if known.is_none() || self.compared.is_none_or(|time| now.since(time) >= COMPARE_EVERY) {
             self.compare(fleet);
             self.compared = Some(now);
         }
+        let known = known.filter(|mark| mark.serial >= self.forgotten);
 
         let at = |serial| Mark { epoch, serial };
         let after = known.map_or(0, |mark| mark.serial);
@@ -99,5 +104,44 @@ impl News {
     fn next_serial(&mut self) -> i64 {
         self.latest.serial += 1;
         self.latest.serial
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use berth_proto::v1::Health;
+
+    use super::*;
+
+    fn named(name: impl ToString) -> Cluster {
+        Cluster { name: name.to_string(), ..Cluster::default() }
+    }
+
+    fn kinds(events: &[Event]) -> Vec<ClusterEvent> {
+        events.iter().map(|(kind, ..)| *kind).collect()
+    }
+
+    #[test]
+    fn a_placement_or_a_longer_silence_is_no_news() {
+        let fleet = |number: u32| {
+            let message = format!("no prober has reported for {number} s");
+            let health =
+                Health { status: HealthStatus::Unknown.into(), message, ..Health::default() };
+            std::iter::once(Cluster { health: Some(health), applications: number, ..named("a") })
+        };
+        let mut news = News::new(1);
+        let (_, mark) = news.since(None, fleet(121), Timestamp(0));
+        assert_eq!(news.since(Some(mark), fleet(122), Timestamp(1000)), (Vec::new(), mark));
+    }
+
+    #[test]
+    fn a_watcher_that_missed_forgotten_deletions_starts_afresh() {
+        let mut news = News::new(1);
+        let (_, mark) = news.since(None, (0..MAX_DELETIONS + 2).map(named), Timestamp(0));
+        let (events, _) = news.since(Some(mark), (0..2).map(named), Timestamp(1000));
+        assert_eq!(kinds(&events), [ClusterEvent::Deleted; MAX_DELETIONS]);
+        news.since(None, (0..1).map(named), Timestamp(2000));
+        let (events, _) = news.since(Some(mark), (0..1).map(named), Timestamp(3000));
+        assert_eq!(kinds(&events), [ClusterEvent::Reset, ClusterEvent::Changed]);
     }
 }

@@ -11,6 +11,10 @@ use super::Job;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Pings notice a leader that has frozen or vanished, which a quiet stream would not.
 const PING_EVERY: Duration = Duration::from_secs(5);
+/// All forwarded calls share a connection. Its window has room for that of every watch, so that
+/// callers who stop reading cannot hold up the others' replies.
+const STREAM_WINDOW: u32 = 128 << 10;
+const CONNECTION_WINDOW: u32 = 1 << 30;
 
 #[derive(Clone)]
 pub(super) enum Seat {
@@ -31,9 +35,12 @@ pub(crate) struct Peer {
 impl Peer {
     pub(super) fn of(Incumbent { holder, .. }: &Incumbent) -> Option<Self> {
         let endpoint = Endpoint::from_shared(format!("http://{}", holder.address)).ok()?;
-        let endpoint = endpoint.connect_timeout(CONNECT_TIMEOUT);
-        let endpoint =
-            endpoint.http2_keep_alive_interval(PING_EVERY).keep_alive_timeout(PING_EVERY);
+        let endpoint = endpoint
+            .connect_timeout(CONNECT_TIMEOUT)
+            .http2_keep_alive_interval(PING_EVERY)
+            .keep_alive_timeout(PING_EVERY)
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW);
         let (address, channel) = (holder.address.clone(), endpoint.connect_lazy());
         Some(Self { holder: holder.id.clone(), address, channel })
     }

@@ -13,8 +13,8 @@ use berth_store::{Lease, StoreError};
 use futures::future::OptionFuture;
 use opentelemetry::metrics::Histogram;
 use tokio::sync::{mpsc, watch};
-use tokio::task::JoinHandle;
 use tokio::time::{Instant, MissedTickBehavior, interval};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::election::Candidate;
 use super::{Desk, Job, Reply};
@@ -41,7 +41,8 @@ pub(super) struct Term<'a> {
     desk: Desk,
     /// For the jobs that have run since the last commit began.
     replies: Vec<Reply>,
-    commit: Option<JoinHandle<Result<Outbox, StoreError>>>,
+    /// It ends with the term, so that its callers do not wait on a database that has gone silent.
+    commit: Option<AbortOnDropHandle<Result<Outbox, StoreError>>>,
     commit_duration: Histogram<f64>,
 }
 
@@ -127,12 +128,12 @@ impl<'a> Term<'a> {
         }
         let (store, lease, duration) =
             (self.replica.store.clone(), self.lease, self.commit_duration.clone());
-        self.commit = Some(tokio::spawn(async move {
+        self.commit = Some(AbortOnDropHandle::new(tokio::spawn(async move {
             let start = Instant::now();
             store.commit(lease, batch).await?;
             duration.record(start.elapsed().as_secs_f64(), &[]);
             Ok(outbox)
-        }));
+        })));
         Ok(())
     }
 
