@@ -128,14 +128,32 @@ async fn entries_that_cannot_be_read_are_skipped() {
 }
 
 #[tokio::test]
-async fn old_entries_are_trimmed() {
+async fn in_memory_a_reader_that_falls_behind_loses_only_the_oldest() {
+    let stream = Bus::in_process().probes;
+    let mut reader = stream.subscribe().await;
+    for serial in 0..5000 {
+        stream.publish(request(serial)).await.unwrap();
+    }
+    for serial in 5000 - 4096..5000 {
+        assert_eq!(reader.next().await, request(serial));
+    }
+}
+
+#[tokio::test]
+async fn on_redis_a_reader_goes_on_after_its_place_is_trimmed_or_flushed() {
     let redis = Redis::start().await.unwrap();
     redis.command(&["XADD", "berth:probes", "1000-0", "m", "ancient"]).unwrap();
     let stream = on(&redis).probes;
+    let mut reader = stream.subscribe().await;
     for serial in 0..2 {
         stream.publish(request(serial)).await.unwrap();
     }
     assert_eq!(redis.command(&["XLEN", "berth:probes"]).unwrap().trim(), "2");
+    assert_eq!([reader.next().await, reader.next().await], [request(0), request(1)]);
+
+    redis.command(&["FLUSHALL"]).unwrap();
+    stream.publish(request(2)).await.unwrap();
+    assert_eq!(reader.next().await, request(2));
 }
 
 #[tokio::test]

@@ -122,7 +122,11 @@ impl Store {
             .add_option(in_state)
             .add_option(is_left_behind.then(|| has_ended().and(IdleSince.is_null())))
             .add_option(before.map(|id| Id.lt(id.0)));
-        let query = allocation::Entity::find().filter(condition).order_by_desc(Id).limit(limit);
+        // It changes no order, but only the index of ended allocations has it. Else PostgreSQL
+        // expects to find many, and reads the whole table for a few.
+        let by_index = is_left_behind.then_some(IdleSince);
+        let query = allocation::Entity::find().apply_if(by_index, QueryOrder::order_by_desc);
+        let query = query.filter(condition).order_by_desc(Id).limit(limit);
         in_time(query.all(&self.reader)).await?.iter().map(|row| parse(&row.record)).collect()
     }
 

@@ -1,69 +1,8 @@
-//! The same cases on SQLite and on PostgreSQL.
-#![cfg(test)]
+//! What is stored, and how it is read back.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use berth_core::ledger::{Connection, Ledger, MEMORY, Records, Term};
-use berth_core::*;
-use berth_store::*;
-use berth_testkit::{Postgres, eventually};
-use sea_orm::ConnectionTrait;
 use secrecy::ExposeSecret;
-use tempfile::TempDir;
 
-const NOW: Timestamp = Timestamp(1_800_000_000_000);
-
-enum Database {
-    Sqlite(TempDir),
-    Postgres(Postgres),
-}
-
-impl Database {
-    /// Each of `keys` is a digit, which stands for a key of 64 of them.
-    async fn open_with(&self, keys: &str) -> Result<Store, StoreError> {
-        let keys: Vec<_> = keys.chars().map(|digit| digit.to_string().repeat(64)).collect();
-        let keys = Keyring::parse(&keys.join(",").into()).unwrap();
-        match self {
-            Self::Sqlite(folder) => Store::open_sqlite(&folder.path().join("berth.db"), keys).await,
-            Self::Postgres(server) => Store::connect_postgres(&server.url().into(), keys).await,
-        }
-    }
-
-    async fn open(&self) -> Store {
-        self.open_with("1").await.unwrap()
-    }
-
-    async fn lead(&self) -> (Store, Lease) {
-        let store = self.open().await;
-        let lease = store.take_lease(&holder("leader")).await.unwrap().unwrap();
-        (store, lease)
-    }
-
-    async fn execute(&self, sql: &str) {
-        let url = match self {
-            Self::Sqlite(folder) => format!("sqlite://{}/berth.db", folder.path().display()),
-            Self::Postgres(server) => server.url(),
-        };
-        sea_orm::Database::connect(url).await.unwrap().execute_unprepared(sql).await.unwrap();
-    }
-}
-
-macro_rules! on_both {
-    ($($case:ident)*) => {$(
-        mod $case {
-            #[tokio::test]
-            async fn sqlite() {
-                super::$case(super::Database::Sqlite(tempfile::tempdir().unwrap())).await;
-            }
-
-            #[tokio::test]
-            async fn postgres() {
-                super::$case(super::Database::Postgres(super::Postgres::start().await.unwrap())).await;
-            }
-        }
-    )*};
-}
+use super::*;
 
 on_both! {
     what_is_committed_is_loaded_whole
@@ -73,73 +12,8 @@ on_both! {
     a_batch_may_exceed_the_limit_on_parameters
     lists_filter_and_page_newest_first
     a_deleted_cluster_takes_its_rows_and_frees_its_name
-    each_cluster_has_one_prober_and_a_rising_epoch
     a_secret_needs_its_key_and_its_own_row
     migrations_can_be_repeated_and_newer_ones_are_tolerated
-}
-
-fn holder(id: &str) -> Holder {
-    Holder { id: id.into(), address: String::new() }
-}
-
-fn name<T: std::str::FromStr<Err = Invalid>>(text: &str) -> T {
-    text.parse().unwrap()
-}
-
-fn register(ledger: &mut Ledger, cluster: &str) -> ClusterId {
-    let settings = ClusterSettings {
-        description: "'; DROP TABLE clusters; --\0".into(),
-        ..Default::default()
-    };
-    let connection = Connection { fingerprint: cluster.into(), server: "https://example".into() };
-    ledger.register_cluster(name(cluster), settings, connection, NOW).unwrap()
-}
-
-/// With one huge cluster, `a`, observed.
-fn new_ledger() -> (Ledger, ClusterId) {
-    let mut ledger = Ledger::load(
-        Term { epoch: 0, seed: 1, thresholds: Thresholds::all(name("1")) },
-        Records::default(),
-    );
-    let cluster = register(&mut ledger, "a");
-    let size = Resources::new(Millicores(1 << 40), Bytes(1 << 60), 1 << 20);
-    let (capacity, allocatable) = (size.clone(), size);
-    let node = Node {
-        name: name("n"),
-        labels: Labels::default(),
-        taints: Vec::new(),
-        ready: true,
-        cordoned: false,
-        capacity,
-        allocatable,
-    };
-    let sighting =
-        Sighting::Observed(Arc::new(Observation { nodes: vec![node], pod_groups: Vec::new() }));
-    let (stamp, answers, health) = Default::default();
-    ledger.receive(Report { cluster, stamp, answers, made_at: NOW, health, sighting }, NOW);
-    (ledger, cluster)
-}
-
-fn allocate(ledger: &mut Ledger, application: &str, tenant: &str) -> (Allocation, DecisionRecord) {
-    let demand = Demand::resolve(Vec::new(), &mut Vec::new()).unwrap();
-    let workload = Workload {
-        application: Some(name(application)),
-        tenant: Some(name(tenant)),
-        ..Workload::new(demand)
-    };
-    let key = RequestKey { id: name(application), digest: u64::MAX };
-    let placement =
-        ledger.allocate(ledger::Order { key: Some(key), ..workload.into() }, NOW).unwrap();
-    let record = DecisionRecord::new(
-        placement.decision.id.unwrap(),
-        &placement.decision,
-        application.into(),
-    );
-    (Allocation::clone(&placement.allocation.unwrap()), record)
-}
-
-fn batch(ledger: &mut Ledger) -> Batch {
-    Batch { changes: ledger.take_changes(), ..Batch::default() }
 }
 
 async fn what_is_committed_is_loaded_whole(database: Database) {
@@ -154,8 +28,7 @@ async fn what_is_committed_is_loaded_whole(database: Database) {
     let (live, ended) =
         (allocate(&mut ledger, "Bob's \"shop\"", "t").0, allocate(&mut ledger, "old", "t").0);
     let ended = Allocation::clone(&ledger.release(ended.id, NOW).unwrap());
-    let key = RequestKey { id: name("r"), digest: u64::MAX };
-    let receipts = vec![Receipt { method: "M".into(), key, reply: vec![0, 255], time: NOW }];
+    let receipts = vec![receipt("r")];
     let changes = ledger.take_changes();
     store
         .commit(
@@ -194,6 +67,11 @@ async fn a_lease_has_one_holder_until_it_runs_out(database: Database) {
     assert_eq!(eventually(take).await.unwrap().epoch, first.epoch + 1);
     assert!(matches!(store.renew_lease(first).await, Err(StoreError::Deposed)));
     store.release_leases(&holder("rival")).await.unwrap();
+    let late_renewal = store.renew_lease(Lease { epoch: first.epoch + 1 }).await;
+    assert!(
+        matches!(late_renewal, Err(StoreError::Deposed))
+            && store.incumbent().await.unwrap().is_none()
+    );
     assert_eq!(store.take_lease(&holder("leader")).await.unwrap().unwrap().epoch, first.epoch + 2);
 }
 
@@ -272,25 +150,6 @@ async fn a_deleted_cluster_takes_its_rows_and_frees_its_name(database: Database)
     assert!(store.kubeconfig(old).await.unwrap().is_none());
     assert_eq!(store.health_history(old, None, 9).await.unwrap(), []);
     assert_eq!(store.kubeconfig(new).await.unwrap().unwrap().expose_secret(), "new");
-}
-
-async fn each_cluster_has_one_prober_and_a_rising_epoch(database: Database) {
-    let ((store, lease), (mut ledger, _)) = (database.lead().await, new_ledger());
-    register(&mut ledger, "idle");
-    let inactive = ClusterPatch { state: Some(ClusterState::Inactive), ..Default::default() };
-    ledger.update_cluster(&name("idle"), "", inactive, None, NOW).unwrap();
-    store.commit(lease, batch(&mut ledger)).await.unwrap();
-
-    let claim = async |prober| {
-        let assignments = store.claim_clusters(&holder(prober)).await.unwrap();
-        assignments.iter().map(|a| format!("{}@{}", a.name, a.epoch)).collect::<String>()
-    };
-    assert_eq!(
-        [claim("first").await, claim("second").await, claim("first").await],
-        ["a@1", "", "a@1"]
-    );
-    store.release_leases(&holder("first")).await.unwrap();
-    assert_eq!([claim("second").await, claim("first").await], ["a@2", ""]);
 }
 
 async fn a_secret_needs_its_key_and_its_own_row(database: Database) {

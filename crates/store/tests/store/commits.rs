@@ -1,0 +1,173 @@
+//! Batches of placements alone, which PostgreSQL takes in one statement, and their versions.
+
+use berth_testkit::relay::{Mishap, Relay};
+use sea_orm::TransactionTrait;
+
+use super::*;
+
+on_both! {
+    placements_are_written_whole_and_only_under_the_lease
+    versions_rise_across_commits_and_terms
+}
+
+/// With its cluster stored, and a pool whose turns move at each placement.
+async fn stored_ledger(store: &Store, lease: Lease) -> Ledger {
+    let (mut ledger, _) = new_ledger();
+    let settings = PoolSettings {
+        clusters: [name("a")].into(),
+        strategy: Strategy::RoundRobin,
+        is_default: true,
+        ..Default::default()
+    };
+    ledger.create_pool(name("p"), settings, NOW).unwrap();
+    store.commit(lease, batch(&mut ledger)).await.unwrap();
+    ledger
+}
+
+async fn placements_are_written_whole_and_only_under_the_lease(database: Database) {
+    let (store, old) = database.lead().await;
+    let mut ledger = stored_ledger(&store, old).await;
+    let (allocation, decision) = allocate(&mut ledger, "Bob's {\"shop\"}, \\NULL", "t");
+    let changes = ledger.take_changes();
+    let with = |copies| Batch {
+        changes: changes.clone(),
+        decisions: vec![decision.clone(); copies],
+        receipts: vec![receipt("r")],
+        ..Batch::default()
+    };
+    let rows = async || {
+        let tables = ["allocations", "decisions", "receipts", "rotations"];
+        let all = tables.map(|table| format!("SELECT 1 FROM {table}")).join(" UNION ALL ");
+        database.count(&format!("({all}) AS written")).await
+    };
+
+    let lease = store.take_lease(&holder("leader")).await.unwrap().unwrap();
+    assert!(matches!(store.commit(old, with(1)).await, Err(StoreError::Deposed)));
+    assert!(matches!(store.commit(lease, with(2)).await, Err(StoreError::Database(_))));
+    assert_eq!(rows().await, 0);
+    store.commit(lease, with(1)).await.unwrap();
+    assert_eq!(rows().await, 4);
+    assert_eq!(store.load_receipts(NOW).await.unwrap(), [receipt("r")]);
+
+    let released = Allocation::clone(&ledger.release(allocation.id, NOW).unwrap());
+    store.commit(lease, batch(&mut ledger)).await.unwrap();
+    let filter = Filter {
+        cluster: Some(name("a")),
+        pool: Some(name("p")),
+        tenant: Some(name("t")),
+        application: allocation.workload.application.clone(),
+    };
+    let found = store.allocations(&filter, &[AllocationState::Released], false, None, 9).await;
+    assert_eq!(found.unwrap(), [released]);
+    assert_eq!(store.decisions(&filter, Some(Outcome::Placed), None, 9).await.unwrap().len(), 1);
+    assert_eq!(store.load(NOW + 2 * MEMORY).await.unwrap().allocations, []);
+}
+
+async fn versions_rise_across_commits_and_terms(database: Database) {
+    let (store, old) = database.lead().await;
+    let mut ledger = stored_ledger(&store, old).await;
+    assert_eq!(store.latest_version().await.unwrap(), 0);
+    let made = [("x", "one"), ("y", "two"), ("z", "one")]
+        .map(|(app, tenant)| allocate(&mut ledger, app, tenant).0);
+    store
+        .commit(old, Batch { first_version: old.first_version(), ..batch(&mut ledger) })
+        .await
+        .unwrap();
+    let before = store.latest_version().await.unwrap();
+
+    let lease = store.take_lease(&holder("leader")).await.unwrap().unwrap();
+    ledger.release(made[0].id, NOW).unwrap();
+    store
+        .commit(lease, Batch { first_version: lease.first_version(), ..batch(&mut ledger) })
+        .await
+        .unwrap();
+    let latest = store.latest_version().await.unwrap();
+    let changed = async |tenant: Option<&str>, after, up_to, limit| {
+        let filter = Filter { tenant: tenant.map(name), ..Filter::default() };
+        let page = store.changed_allocations(&filter, after, up_to, limit).await.unwrap();
+        page.iter()
+            .map(|(_, a)| a.workload.application.as_ref().unwrap().as_str())
+            .collect::<String>()
+    };
+    assert_eq!(changed(None, 0, latest, 9).await, "yzx");
+    assert_eq!(changed(None, 0, latest, 1).await, "y");
+    assert_eq!(changed(None, 0, before, 9).await, "yz");
+    assert_eq!(changed(None, before, latest, 9).await, "x");
+    assert_eq!(changed(Some("one"), 0, latest, 9).await, "zx");
+}
+
+async fn waiting_for_locks(database: &Database, sessions: i64) {
+    let are_waiting = async || {
+        let waiting = database.count("pg_stat_activity WHERE wait_event_type = 'Lock'").await;
+        anyhow::ensure!(waiting == sessions, "{waiting} sessions are waiting");
+        Ok(())
+    };
+    eventually(are_waiting).await.unwrap();
+}
+
+/// For a commit in one statement, and for one in a transaction.
+#[tokio::test]
+async fn a_commit_and_a_takeover_wait_for_each_other() {
+    let database = Database::Postgres(Postgres::start().await.unwrap());
+    let ((store, lease), other) = (database.lead().await, database.connect().await);
+    let (mut ledger, leader) = (stored_ledger(&store, lease).await, holder("leader"));
+    for (prefix, has_cluster) in [("one", false), ("several", true)] {
+        let mut next_batch = |suffix| {
+            let name = format!("{prefix}-{suffix}");
+            let (allocation, decision) = allocate(&mut ledger, &name, "t");
+            if has_cluster {
+                register(&mut ledger, &name);
+            }
+            (allocation, Batch { decisions: vec![decision], ..batch(&mut ledger) })
+        };
+        let ((refused, late), (kept, early)) = (next_batch("late"), next_batch("early"));
+
+        let lease = store.take_lease(&leader).await.unwrap().unwrap();
+        let takeover = other.begin().await.unwrap();
+        takeover.execute_unprepared("UPDATE leases SET epoch = epoch + 1").await.unwrap();
+        let (committed, ()) = tokio::join!(store.commit(lease, late), async {
+            waiting_for_locks(&database, 1).await;
+            takeover.commit().await.unwrap();
+        });
+        assert!(matches!(committed, Err(StoreError::Deposed)), "{committed:?}");
+        assert_eq!(store.allocation(refused.id).await.unwrap(), None);
+
+        // An unfinished row with the same key stops the commit after its fence.
+        let lease = store.take_lease(&leader).await.unwrap().unwrap();
+        let obstacle = other.begin().await.unwrap();
+        let row = format!(
+            "INSERT INTO decisions (id, outcome, body) VALUES ('{}', '', '')",
+            kept.decision
+        );
+        obstacle.execute_unprepared(&row).await.unwrap();
+        let take_over = async {
+            waiting_for_locks(&database, 1).await;
+            store.take_lease(&leader).await.unwrap().unwrap();
+            store.allocation(kept.id).await.unwrap()
+        };
+        let (committed, loaded, ()) = tokio::join!(store.commit(lease, early), take_over, async {
+            waiting_for_locks(&database, 2).await;
+            obstacle.rollback().await.unwrap();
+        });
+        committed.unwrap();
+        assert_eq!(loaded, Some(kept));
+    }
+}
+
+#[tokio::test]
+async fn connections_that_never_answer_again_are_replaced() {
+    let postgres = Postgres::start().await.unwrap();
+    let relay = Relay::start(&postgres).await.unwrap();
+    let keys = Keyring::parse(&"1".repeat(64).into()).unwrap();
+    let store = Store::connect_postgres(&relay.url().into(), keys).await.unwrap();
+    let (silent, mut held) = (holder("silent"), Vec::new());
+    // As many as the pool has, and one more.
+    for _ in 0..5 {
+        let sprung = relay.trap("silent", Mishap::HoldReply);
+        tokio::select! {
+            sprung = sprung => held.push(sprung.unwrap()),
+            taken = store.take_lease(&silent) => panic!("{taken:?}"),
+        }
+    }
+    assert_eq!(store.incumbent().await.unwrap().unwrap().lease.epoch, 5);
+}
