@@ -211,7 +211,7 @@ impl Demand {
         self.with_daemons_on(&[]).into_owned()
     }
 
-    fn changed(&self, change: impl Fn(usize, &mut Component)) -> Self {
+    pub(crate) fn changed(&self, change: impl Fn(usize, &mut Component)) -> Self {
         let mut demand = self.clone();
         demand.0.iter_mut().enumerate().for_each(|(index, component)| change(index, component));
         demand

@@ -10,7 +10,7 @@ use crate::Resources;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Rollout {
-    /// Components whose pods are replaced by others of the same size.
+    /// Components that only a new pod can be a replica of, though old ones have their size.
     pub restarted: BTreeSet<usize>,
     /// The sizes that the changed components were declared with.
     pub declared_sizes: Vec<Resources>,

@@ -80,7 +80,7 @@ impl<'a> Holding<'a> {
     pub(super) fn replace_with_bound(&mut self, mut pods: Vec<Bound<'_>>) {
         // The surest go first, so that a stray pod does not take the place of a true replica.
         pods.sort_by_cached_key(|(group, pod, _)| {
-            (self.hold.is_prior(*pod), !self.demand.recognises(group))
+            (self.hold.is_prior(*pod), !self.demand.recognises(group), *pod)
         });
         let mut unclaimed: Vec<u32> =
             self.waiting.iter().map(|spots| spots.values().sum()).collect();
@@ -103,12 +103,16 @@ impl<'a> Holding<'a> {
         self.inherit_from(outgoing);
         // Recording where such a pod landed makes the next observation match it the same way.
         for (index, node) in elsewhere {
-            let dearest = self.waiting[index].keys().min_by_key(|n| self.bequests.contains_key(n));
-            if let Some(from) = dearest.cloned() {
+            if let Some(from) = self.dearest(index) {
                 lift(&mut self.waiting[index], &from);
                 shift(&mut self.hold.spots[index], &from, Some(node));
             }
         }
+    }
+
+    /// The node of a waiting replica: if possible, of one that inherits no old pod's room.
+    fn dearest(&self, component: usize) -> Option<NodeName> {
+        self.waiting[component].keys().min_by_key(|node| self.bequests.contains_key(node)).cloned()
     }
 
     /// In a rollout the old pods make way, but for the surge. A controller keeps the oldest longest.
@@ -124,22 +128,14 @@ impl<'a> Holding<'a> {
         }
     }
 
-    /// Lets a pod with no node replace a waiting replica, and returns its component and its node.
-    pub(super) fn replace_with_unbound(
-        &mut self,
-        group: &PodGroup,
-        pod: Pod,
-    ) -> Option<(usize, NodeName)> {
-        // One that waits for an old pod's room is best left to the hold, which allows for that.
-        let first_waiting = |index: usize| {
-            let mut nodes = self.waiting[index].keys();
-            Some((index, nodes.find(|node| !self.bequests.contains_key(node))?.clone()))
-        };
+    /// Lets a pod with no node replace a waiting replica, and returns the node that it lay on.
+    pub(super) fn replace_with_unbound(&mut self, group: &PodGroup, pod: Pod) -> Option<NodeName> {
+        let first_waiting = |index: usize| Some((index, self.dearest(index)?));
         let matches = self.hold.matches(self.demand, group, pod);
         let (index, node) = matches.into_iter().find_map(first_waiting)?;
         lift(&mut self.waiting[index], &node);
         self.has_stand_in = true;
-        Some((index, node))
+        Some(node)
     }
 
     /// Moves a waiting replica or, with nowhere `to` go, drops it.

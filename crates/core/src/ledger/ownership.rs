@@ -62,13 +62,16 @@ impl<'a> Claims<'a> {
         Self { allocations, scoped }
     }
 
+    fn is_live(&self, index: usize) -> bool {
+        self.allocations[index].state.is_live()
+    }
+
     /// Those with the strongest claim on the group, in the order in which they take its pods.
     fn on(&self, group: &PodGroup) -> Vec<usize> {
         let id = group.labels.get(ALLOCATION_LABEL).and_then(|id| id.parse::<AllocationId>().ok());
         let labelled = id.and_then(|id| self.allocations.binary_search_by_key(&id, |a| a.id).ok());
-        if let Some(index) =
-            labelled.filter(|index| self.allocations[*index].workload.pods.is_none())
-        {
+        let by_label = labelled.filter(|index| self.allocations[*index].workload.pods.is_none());
+        if let Some(index) = by_label.filter(|index| self.is_live(*index)) {
             return vec![index];
         }
 
@@ -77,12 +80,13 @@ impl<'a> Claims<'a> {
             .filter_map(|label| self.scoped.get(&(&group.namespace, label)))
             .flatten()
             .filter(|(_, scope)| scope.covers(group))
-            .map(|&(index, scope)| {
-                let is_live = self.allocations[index].state.is_live();
+            .map(|&(index, scope)| (index, !scope.selector.is_empty()))
+            .chain(by_label.map(|index| (index, false)))
+            .map(|(index, has_selector)| {
+                let is_live = self.is_live(index);
                 // Of the ended, the newest is the likeliest to have left the pods behind.
                 let recency = if is_live { 0 } else { index };
-                let strength =
-                    (is_live, labelled == Some(index), !scope.selector.is_empty(), recency);
+                let strength = (is_live, labelled == Some(index), has_selector, recency);
                 (Reverse(strength), index)
             })
             .collect();

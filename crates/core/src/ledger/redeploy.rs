@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use super::lifecycle::forbidden;
 use super::ownership::{self, OwnedPod};
-use super::succession::Succession;
+use super::succession::{self, Succession};
 use super::{Ledger, Placement};
 use crate::placement::{self, Fit, Objection};
 use crate::room::Room;
 use crate::site::Site;
 use crate::{
     Action, Allocation, AllocationId, AllocationState, Bytes, Decision, Demand, Error, Hold,
-    HoldTtl, Outcome, Resources, Rollout, Timestamp, Workload,
+    HoldTtl, Outcome, Resources, Rollout, Spots, Timestamp, Workload,
 };
 
 /// An allocation's next demand.
@@ -110,7 +110,7 @@ impl Ledger {
     ) -> Result<Redeploy, Error> {
         let site = self.site(&old.cluster)?;
         let workload = Arc::new(Workload {
-            demand: resize.demand,
+            demand: succession::with_rules_of(&old.workload.demand, &resize.demand),
             pod_overhead: resize.pod_overhead.or_else(|| old.workload.pod_overhead.clone()),
             is_observed: old.workload.is_observed && action == Action::Resume,
             ..Workload::clone(&old.workload)
@@ -211,6 +211,12 @@ impl<'a> Trial<'a> {
                 let (incumbents, rollout) = self.succession.sort(self.pods, false);
                 let roster = self.site.sight.as_ref().map(|sight| &*sight.room.roster);
                 let spots = self.succession.in_place(&incumbents, roster);
+                let held: u32 = spots.iter().flat_map(Spots::values).sum();
+                if let (unheld @ 1.., Some(_)) =
+                    (self.demand.replicas().saturating_sub(held), roster)
+                {
+                    warnings.push(format!("no room is held for {unheld} of its replicas"));
+                }
                 (Fit { spots, ..Fit::default() }, rollout)
             }
             Err(_) => return Err(objection),

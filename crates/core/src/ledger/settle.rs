@@ -69,8 +69,14 @@ pub(super) fn settle(
         }
     }
     nodes.lay_unbound(unbound, &mut holdings);
+    // A node that has just arrived is for what was held in its place, before any other.
+    if !roster.kinds.is_empty() {
+        for holding in holdings.values_mut() {
+            nodes.rehouse(holding, |name| roster.find(name).is_none());
+        }
+    }
     // The youngest promise gives way first.
-    let housed = holdings.values_mut().rev().map(|holding| nodes.rehouse(holding));
+    let housed = holdings.values_mut().rev().map(|holding| nodes.rehouse(holding, |_| true));
     let has_unhoused = housed.filter(|is_housed| !is_housed).count() > 0;
 
     let mut room = Room::new(Arc::clone(roster), nodes.unrequested);
@@ -153,22 +159,22 @@ impl Nodes<'_> {
         group: &PodGroup,
         pod: Pod,
     ) -> Option<usize> {
-        let (component, name) = holding.replace_with_unbound(group, pod)?;
-        let node = self.roster.find(&name)?;
-        self.free[node] += &holding.components()[component].requests;
-        Some(node)
+        self.let_go(holding);
+        let name = holding.replace_with_unbound(group, pod);
+        self.hold(holding);
+        self.roster.find(&name?)
     }
 
     /// Moves each waiting replica whose node has gone, closed or been filled by pods, or is still
     /// to come while an existing one has room. Otherwise the node that it will really take would
-    /// look free. Returns whether all have an existing node.
-    fn rehouse(&mut self, holding: &mut Holding<'_>) -> bool {
+    /// look free. Returns whether all on the nodes that it `visits` have an existing node.
+    fn rehouse(&mut self, holding: &mut Holding<'_>, visits: impl Fn(&NodeName) -> bool) -> bool {
         let mut are_all_housed = true;
         for (index, component) in holding.components().iter().enumerate() {
             let is_unhoused = |name: &&NodeName| {
                 self.roster.observation.node_index(name).is_none() || self.is_lost(name, component)
             };
-            let unhoused = holding.waiting[index].keys().filter(is_unhoused);
+            let unhoused = holding.waiting[index].keys().filter(|n| visits(n)).filter(is_unhoused);
             for from in unhoused.cloned().collect::<Vec<_>>() {
                 while holding.waiting[index].contains_key(&from) {
                     let is_lost = self.is_lost(&from, component);

@@ -3,7 +3,7 @@
 use super::ownership::OwnedPod;
 use crate::placement::{Incumbents, Outgoing};
 use crate::roster::Roster;
-use crate::{Allocation, Component, Demand, Resources, Rollout, Spots};
+use crate::{Allocation, Component, Demand, PeerRules, Resources, Rollout, Spots};
 
 /// An allocation, and the demand that it is to have.
 pub(super) struct Succession<'a> {
@@ -42,6 +42,28 @@ fn pair(old: &[Component], new: &[Component]) -> Vec<Option<usize>> {
         }
     }
     successors
+}
+
+/// `new`, in which a component that is not from manifests keeps what only they can say of its
+/// namesake in `old`. Otherwise scaling by number would forget an anti-affinity.
+pub(super) fn with_rules_of(old: &Demand, new: &Demand) -> Demand {
+    let (before, after) = (old.components(), new.components());
+    let place = |from: &usize| after.iter().position(|c| c.name == before[*from].name);
+    new.changed(|_, component| {
+        let Some(namesake) = before.iter().find(|old| old.name == component.name) else { return };
+        if component.template.is_some() || !component.peers.is_empty() {
+            return;
+        }
+        component.template = namesake.template;
+        component.pod_labels = namesake.pod_labels.clone();
+        component.rules.affinity.clone_from(&namesake.rules.affinity);
+        component.peers = namesake.peers.clone();
+        let PeerRules { avoid, spread } = &mut component.peers;
+        let avoided = avoid.iter_mut().map(|rule| &mut rule.components);
+        for named in avoided.chain(spread.iter_mut().map(|rule| &mut rule.components)) {
+            *named = named.iter().filter_map(place).collect();
+        }
+    })
 }
 
 fn is_within(new: &Component, old: &Component) -> bool {
@@ -125,6 +147,11 @@ impl<'a> Succession<'a> {
             let (size, lingers) = (size.clone(), lingers.is_some());
             incumbents.outgoing.push(Outgoing { node, size, successor, lingers });
         }
+        // An old pod must not pass for a new one of another component that has its size.
+        let is_mistakable = |to: &usize| {
+            kept[*to] == 0 && rollout.seen_sizes.contains(&self.new.components()[*to].requests)
+        };
+        rollout.restarted.extend((0..after.len()).filter(is_mistakable));
         (incumbents, rollout)
     }
 
@@ -146,14 +173,19 @@ impl<'a> Succession<'a> {
         if is_same && !is_due && !self.restarts_all { Fate::Stays } else { Fate::Restarts }
     }
 
-    /// Puts each replica where its predecessor's pod or held replica is, whatever the room there.
+    /// Puts each replica where its predecessor has a pod or a held replica that is large enough.
+    /// One that has neither gets no node: that room may be another's by now.
     pub(super) fn in_place(&self, incumbents: &Incumbents, roster: Option<&Roster>) -> Vec<Spots> {
         let spots = |(to, component): (usize, &Component)| {
             let kept = incumbents.kept.iter().filter(|(c, _)| *c == to).map(|(_, node)| *node);
-            let outgoing = incumbents.outgoing.iter().filter(|pod| pod.successor == Some(to));
+            let outgoing = (incumbents.outgoing.iter())
+                .filter(|pod| pod.successor == Some(to) && pod.size.covers(&component.requests));
             let of_pods = kept.chain(outgoing.map(|pod| pod.node));
             let mut nodes: Vec<_> = of_pods.filter_map(|node| Some(&roster?[node].name)).collect();
-            let held = self.old.hold.as_ref().zip(self.predecessor(to));
+            let was_as_large = |from: &usize| {
+                self.old.demand().components()[*from].requests.covers(&component.requests)
+            };
+            let held = self.old.hold.as_ref().zip(self.predecessor(to).filter(was_as_large));
             for (name, count) in held.into_iter().flat_map(|(hold, from)| &hold.spots[from]) {
                 let there = nodes.iter().filter(|node| **node == name).count();
                 nodes.extend(std::iter::repeat_n(name, (*count as usize).saturating_sub(there)));

@@ -4,13 +4,7 @@ use berth_core::AllocationState::{Active, Reserved};
 use berth_core::*;
 
 use crate::fleet::*;
-
-fn in_namespace(selector: &str, workload: Workload) -> Workload {
-    Workload {
-        pods: Some(PodScope { namespace: name("default"), selector: name(selector) }),
-        ..workload
-    }
-}
+use crate::shorthand::in_namespace;
 
 #[test]
 fn each_pod_replaces_one_replica_and_the_last_ends_the_hold() {
