@@ -87,7 +87,7 @@ impl List {
                 .spare("AGE", |d| age(d.create_time))
                 .wide("TENANT", |d| &d.tenant)
                 .wide("POOL", |d| &d.pool)
-                .wide("STRATEGY", |d| d.strategy().word())
+                .wide("STRATEGY", strategy_of)
                 .wide("CALLER", |d| &d.caller);
             vec![table.render()]
         })?;
@@ -123,10 +123,19 @@ fn outcome_of(decision: &v1::Decision) -> String {
     }
 }
 
+/// Only a choice among clusters has a strategy and a ranking.
+fn is_a_choice(decision: &v1::Decision) -> bool {
+    !matches!(decision.action(), v1::Action::Adopt | v1::Action::Resize | v1::Action::Resume)
+}
+
+fn strategy_of(decision: &v1::Decision) -> String {
+    if is_a_choice(decision) { decision.strategy().word() } else { String::new() }
+}
+
 /// A refusal, or what a dry run would do.
 pub(crate) fn explained(decision: &v1::Decision, with_demand: bool, out: Output) -> Vec<String> {
     let (subject, cluster) = (subject(&decision.application), &decision.cluster);
-    let stays = matches!(decision.action(), v1::Action::Resize | v1::Action::Resume);
+    let stays = !is_a_choice(decision);
     let verb = decision.action().word();
     let mut headline = match decision.outcome() {
         v1::Outcome::Placed if stays => format!("Would {verb} {subject} on {cluster}."),
@@ -156,7 +165,7 @@ fn described(decision: &v1::Decision, out: Output) -> Vec<String> {
         .with("Tenant", &decision.tenant)
         .with("Application", &decision.application)
         .with("Pool", &decision.pool)
-        .with("Strategy", decision.strategy().word())
+        .with("Strategy", strategy_of(decision))
         .with("Outcome", outcome_of(decision))
         .with("Cluster", &decision.cluster)
         .with("Allocation", &decision.allocation_id)
@@ -168,6 +177,9 @@ fn described(decision: &v1::Decision, out: Output) -> Vec<String> {
 }
 
 fn ranking(decision: &v1::Decision, out: Output) -> String {
+    if !is_a_choice(decision) {
+        return String::new();
+    }
     let mut table = Table::of(&decision.candidates, out)
         .column("CLUSTER", |c| &c.cluster)
         .column("SCORE", |c| format!("{:.2}", c.score))

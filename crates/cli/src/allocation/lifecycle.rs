@@ -36,7 +36,8 @@ pub struct Fail {
 
 fn standing(allocation: &v1::Allocation) -> String {
     let v1::Allocation { id, cluster, .. } = allocation;
-    sentence(format!("Allocation {id} on {cluster} is {}.", allocation.state().word()))
+    let verb = if allocation.state() == v1::AllocationState::Failed { "has" } else { "is" };
+    sentence(format!("Allocation {id} on {cluster} {verb} {}.", allocation.state().word()))
 }
 
 fn show_state(

@@ -51,9 +51,8 @@ pub enum Command {
     Extend(Holding),
     /// Change what it needs, on the cluster that it has
     #[command(after_help = "\
-        Manifests give the whole new demand. Flags change one component and keep the others, but \
-        not the rules that only manifests can state, such as affinity. Exits with 3 if it does not \
-        fit.\n\nExamples:\n  berth allocation resize shop --replicas 5\n  \
+        Manifests give the whole new demand. Flags change one component and keep all else. \
+        Exits with 3 if it does not fit.\n\nExamples:\n  berth allocation resize shop --replicas 5\n  \
         berth allocation resize shop --component db --memory 4Gi\n  \
         berth allocation resize shop -f app.yaml --dry-run")]
     Resize(Box<redeploy::Resize>),
