@@ -2,28 +2,27 @@
 
 use std::error::Error;
 use std::path::PathBuf;
-use std::{env, fs};
+use std::{env, fs, io};
 
 const ROOT: &str = "../../proto";
 
-fn compile(folder: &str) -> Result<protox::Compiler, Box<dyn Error>> {
+fn files_in(folder: &str) -> io::Result<Vec<PathBuf>> {
     let entries = fs::read_dir(format!("{ROOT}/{folder}"))?;
     let mut files: Vec<PathBuf> =
-        entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>()?;
+        entries.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
     files.retain(|file| file.extension().is_some_and(|extension| extension == "proto"));
     files.sort();
-    let mut compiler = protox::Compiler::new([ROOT])?;
-    compiler.include_source_info(true).include_imports(true).open_files(files)?;
-    Ok(compiler)
+    Ok(files)
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={ROOT}");
-    let mut compiler = compile("berth/v1")?;
+    let mut compiler = protox::Compiler::new([ROOT])?;
+    compiler.include_source_info(true).include_imports(true).open_files(files_in("berth/v1")?)?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("api.binpb"), compiler.encode_file_descriptor_set())?;
 
-    compiler.open_file("berth/bus/v1/bus.proto")?;
+    compiler.open_files(files_in("berth/bus/v1")?)?.open_files(files_in("berth/internal/v1")?)?;
     // Ordered maps make equal requests encode alike, which a request id's digest depends on.
     tonic_prost_build::configure().btree_map(".").compile_fds(compiler.file_descriptor_set())?;
     Ok(())

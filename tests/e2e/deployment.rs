@@ -14,7 +14,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 pub enum Mode {
     /// `berth serve`, on SQLite.
     Embedded,
-    /// `berth-allocator` and `berth-prober`, on PostgreSQL and Redis.
+    /// `berth-allocator`, `berth-prober` and `berth-bootstrapper`, in that order, on PostgreSQL and Redis.
     Separate,
 }
 
@@ -28,7 +28,7 @@ pub struct Berth {
     pub settings: BTreeMap<&'static str, String>,
     pub client: Client,
     pub address: Port,
-    pub http: [Port; 2],
+    pub http: [Port; 3],
     pub folder: TempDir,
 }
 
@@ -57,7 +57,8 @@ impl Berth {
             backing = Some((postgres, redis));
         }
         settings.extend(extra.iter().map(|(name, value)| (*name, value.to_string())));
-        let (client, http) = (Client::new(&address.to_string())?, [Port::free()?, Port::free()?]);
+        let (client, http) =
+            (Client::new(&address.to_string())?, [Port::free()?, Port::free()?, Port::free()?]);
         let mut berth =
             Self { servers: Vec::new(), backing, settings, client, address, http, folder };
         berth.restart().await?;
@@ -74,7 +75,9 @@ impl Berth {
     pub fn launch(&mut self) -> Result<()> {
         let programs: &[(&str, &[&str])] = match self.backing {
             None => &[("berth", &["serve"])],
-            Some(_) => &[("berth-allocator", &[]), ("berth-prober", &[])],
+            Some(_) => {
+                &[("berth-allocator", &[]), ("berth-prober", &[]), ("berth-bootstrapper", &[])]
+            }
         };
         self.kill();
         for ((program, arguments), http) in programs.iter().zip(&self.http) {

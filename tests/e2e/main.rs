@@ -20,13 +20,18 @@ macro_rules! in_both_modes {
 
 mod allocations;
 mod bad_input;
+mod bootstrap;
 mod calls;
+mod checks;
 mod cli;
 mod clusters;
 mod deployment;
+mod environments;
+mod faults;
 mod fit;
 mod health;
 mod kubeconfigs;
+mod machines;
 mod manifests;
 mod pools;
 mod programs;
@@ -34,3 +39,4 @@ mod room;
 mod scheduler;
 mod secrets;
 mod strategies;
+mod tenants;

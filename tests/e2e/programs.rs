@@ -75,7 +75,7 @@ async fn grpcurl_needs_no_files_and_every_call_is_measured(mode: Mode) -> Result
     }
 
     let metrics = get(&berth.http[0], "/metrics").await?
-        + &get(&berth.http[berth.servers.len() - 1], "/metrics").await?;
+        + &get(&berth.http[usize::from(berth.backing.is_some())], "/metrics").await?;
     for sample in [
         r#"rpc_server_call_duration_seconds_count{rpc_method="berth.v1.AllocatorService/Allocate",rpc_response_status_code="OK""#,
         r#"rpc_server_call_duration_seconds_count{rpc_method="berth.v1.ClusterService/GetCluster",rpc_response_status_code="NOT_FOUND""#,

@@ -24,7 +24,7 @@ pub use self::diff::FieldChange;
 pub use self::error::{Reason, StepError};
 pub use self::facts::{ClusterDns, Facts};
 pub use self::install::Bootstrap;
-pub use self::password::{check_password, generate_password};
+pub use self::password::{PASSWORD_PURPOSE, check_password, generate_password};
 pub use self::permissions::{PERMISSIONS, Rule};
 pub use self::plan::{Change, Planned};
 pub use self::profile::{Profile, ProfileError, Profiles};

@@ -8,6 +8,8 @@ use sha2::{Digest, Sha256};
 
 use crate::{Reason, StepError};
 
+/// What a cluster's password is stored under.
+pub const PASSWORD_PURPOSE: &str = "registry password";
 /// bcrypt ignores the rest.
 const MAX_BYTES: usize = 72;
 /// That of `htpasswd -B`. The registry pays it on every request.

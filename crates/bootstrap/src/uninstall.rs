@@ -16,7 +16,8 @@ const TIMEOUT: Duration = Duration::from_secs(600);
 
 /// What becomes of volume claims, of the namespaces that hold any, and of an add-on's
 /// CustomResourceDefinitions that others' objects use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Data {
     /// They stay, and a later bootstrap uses them again.
     Keep,

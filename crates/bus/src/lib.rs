@@ -1,10 +1,11 @@
 //! The streams between Berth's services: on Redis, or in memory when they share a process.
 //!
 //! A stream may lose entries, so nothing depends on one arriving: the leader asks until it has an
-//! observation, and a prober rereads the database on a timer.
+//! observation, and probers and workers reread the database on a timer.
 
 mod codec;
 mod memory;
+mod queue;
 mod redis;
 
 use berth_core::{Ask, ClusterId, Report};
@@ -12,6 +13,7 @@ use secrecy::SecretString;
 
 pub use self::codec::Entry;
 use self::memory::{MemoryReader, MemoryStream};
+pub use self::queue::{Consumer, Queue};
 use self::redis::{RedisReader, RedisStream};
 
 /// A leader's request to the probers: reread the clusters, and probe and observe these now.
@@ -36,13 +38,15 @@ pub enum BusError {
     Redis(String),
 }
 
-/// Both streams.
+/// All the streams.
 #[derive(Clone)]
 pub struct Bus {
     /// From the probers to the leader.
     pub observations: Stream<Report>,
     /// From the leader to the probers.
     pub probes: Stream<ProbeRequest>,
+    /// From the leader to the workers.
+    pub operations: Queue,
 }
 
 impl Bus {
@@ -51,14 +55,18 @@ impl Bus {
         Self {
             observations: Stream(Backend::Memory(MemoryStream::new())),
             probes: Stream(Backend::Memory(MemoryStream::new())),
+            operations: Queue::in_process(),
         }
     }
 
     /// On Redis, which is dialled on first use and again whenever the connection is lost.
     pub fn redis(url: &SecretString) -> Result<Self, BusError> {
         Ok(Self {
-            observations: Stream(Backend::Redis(RedisStream::new(url, "berth:observations")?)),
-            probes: Stream(Backend::Redis(RedisStream::new(url, "berth:probes")?)),
+            observations: Stream(Backend::Redis(
+                RedisStream::new(url, "berth:observations")?.into(),
+            )),
+            probes: Stream(Backend::Redis(RedisStream::new(url, "berth:probes")?.into())),
+            operations: Queue::redis(url)?,
         })
     }
 }
@@ -70,7 +78,7 @@ pub struct Stream<T>(Backend<T>);
 #[derive(Clone)]
 enum Backend<T> {
     Memory(MemoryStream<T>),
-    Redis(RedisStream),
+    Redis(Box<RedisStream>),
 }
 
 impl<T: Entry> Stream<T> {

@@ -16,11 +16,11 @@ use crate::BusError;
 const FIELD: &str = "m";
 /// Entries are trimmed by age, since one observation can be megabytes.
 const KEPT_MILLIS: u64 = 30_000;
-const BLOCK_MILLIS: u64 = 2_000;
+pub(crate) const BLOCK_MILLIS: u64 = 2_000;
 const BATCH: usize = 256;
 /// Longer than a blocking read.
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(5);
-const RETRY_AFTER: Duration = Duration::from_millis(500);
+pub(crate) const RETRY_AFTER: Duration = Duration::from_millis(500);
 
 impl From<RedisError> for BusError {
     fn from(error: RedisError) -> Self {
@@ -28,7 +28,11 @@ impl From<RedisError> for BusError {
     }
 }
 
-fn connection(client: &Client) -> Result<ConnectionManager, RedisError> {
+pub(crate) fn client(url: &SecretString) -> Result<Client, BusError> {
+    Client::open(url.expose_secret()).map_err(|_| BusError::Url)
+}
+
+pub(crate) fn connection(client: &Client) -> Result<ConnectionManager, RedisError> {
     let config = ConnectionManagerConfig::new()
         .set_connection_timeout(Some(RESPONSE_TIMEOUT))
         .set_response_timeout(Some(RESPONSE_TIMEOUT))
@@ -48,7 +52,7 @@ pub(crate) struct RedisStream {
 
 impl RedisStream {
     pub(crate) fn new(url: &SecretString, key: &'static str) -> Result<Self, BusError> {
-        let client = Client::open(url.expose_secret()).map_err(|_| BusError::Url)?;
+        let client = client(url)?;
         Ok(Self { key, writer: connection(&client)?, client, clock: Arc::default() })
     }
 

@@ -9,13 +9,17 @@ mod allocation;
 mod cluster;
 mod decision;
 mod demand;
+mod env;
 mod exit;
 mod flags;
 mod manifests;
+mod nodegroup;
+mod operation;
 mod output;
 mod pool;
 mod service_account;
 mod session;
+mod tenant;
 
 use std::process::ExitCode;
 
@@ -50,6 +54,18 @@ pub enum Command {
     /// Record the applications that already run on a cluster
     #[command(after_help = adopt::EXAMPLES)]
     Adopt(Box<Single<adopt::Adopt>>),
+    /// Deploy, pause and delete tenants' environments
+    #[command(visible_alias = "envs", after_help = env::EXAMPLES)]
+    Env(Box<Group<env::Command>>),
+    /// Set tenants' quotas, and suspend and resume them
+    #[command(visible_alias = "tenants", after_help = tenant::EXAMPLES)]
+    Tenant(Box<Group<tenant::Command>>),
+    /// Create, scale and inspect groups of machines
+    #[command(visible_alias = "nodegroups", after_help = nodegroup::EXAMPLES)]
+    Nodegroup(Box<Group<nodegroup::Command>>),
+    /// Follow, cancel and retry long work
+    #[command(visible_alias = "operations", after_help = operation::EXAMPLES)]
+    Operation(Box<Group<operation::Command>>),
 }
 
 /// Subcommands, with the flags that they share.
@@ -109,6 +125,10 @@ impl Command {
             Self::Release(given) => run!(given.release),
             Self::Decision(given) => run!(given.run),
             Self::Adopt(given) => run!(given.run),
+            Self::Env(given) => run!(given.run),
+            Self::Tenant(given) => run!(given.run),
+            Self::Nodegroup(given) => run!(given.run),
+            Self::Operation(given) => run!(given.run),
         }
     }
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bytes, ClusterId, ClusterName, Invalid, Labels, NodeTemplate, Provider, Region, Resources,
-    Selector, Timestamp,
+    Bootstrap, Bytes, ClusterId, ClusterName, Installation, Invalid, Labels, NodeTemplate,
+    Preparation, Provider, Region, Resources, Selector, Timestamp,
 };
 
 /// What the operator wants of a cluster. Probes never change it.
@@ -21,14 +21,6 @@ pub enum ClusterState {
     Maintenance,
     /// Neither probed nor placed on.
     Inactive,
-}
-
-/// Where a cluster's preparation stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Bootstrap {
-    /// Berth has installed nothing there.
-    Skipped,
 }
 
 /// A cluster's share of turns, or its priority in the scored strategies.
@@ -136,6 +128,12 @@ pub struct Cluster {
     pub settings: ClusterSettings,
     /// Where its preparation stands.
     pub bootstrap: Bootstrap,
+    /// The request behind that.
+    #[serde(default)]
+    pub preparation: Preparation,
+    /// What a bootstrap has left there.
+    #[serde(default)]
+    pub installation: Option<Installation>,
     /// Gates that stop placements, each with the reason it is closed.
     #[serde(default)]
     pub closed_gates: BTreeMap<String, String>,

@@ -20,7 +20,15 @@ pub enum Reason {
     AllocationNotFound,
     /// No decision has that id.
     DecisionNotFound,
-    /// The name belongs to another cluster or pool.
+    /// No operation has that id.
+    OperationNotFound,
+    /// No profile has that name.
+    ProfileNotFound,
+    /// The tenant has no environment of that name, or it has no such revision.
+    EnvironmentNotFound,
+    /// The cluster has no node group of that name.
+    NodeGroupNotFound,
+    /// The name belongs to another resource of the same kind.
     NameTaken,
     /// The cluster is registered under another name.
     ClusterAlreadyRegistered,
@@ -44,6 +52,24 @@ pub enum Reason {
     DifferentCluster,
     /// The resource's state does not allow the change.
     ForbiddenTransition,
+    /// The tenant is suspended.
+    TenantSuspended,
+    /// The tenant's quota leaves no room.
+    QuotaExceeded,
+    /// The cluster refused a call of Berth's, or lacks what the call needs.
+    ClusterRefused,
+    /// The cluster did not answer.
+    ClusterUnavailable,
+    /// The cluster is not ready for the call.
+    ClusterNotReady,
+    /// The cluster has no machine API.
+    NoMachineApi,
+    /// Something must be mended before the upgrade.
+    UpgradeBlocked,
+    /// The caller is not known.
+    Unauthenticated,
+    /// The caller may not do this.
+    PermissionDenied,
     /// No cluster has room, or none is eligible.
     NothingFits,
     /// Too little is known about the clusters to answer now.

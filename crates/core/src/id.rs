@@ -42,6 +42,10 @@ id! {
     /// Names one registration of a cluster. A name can be used again; this cannot.
     ClusterId
 }
+id! {
+    /// Names an operation.
+    OperationId
+}
 
 /// Makes strictly increasing version 7 UUIDs from the time and a seed.
 #[derive(Clone, Debug)]

@@ -18,10 +18,12 @@ mod name;
 mod node_rules;
 mod node_template;
 mod observation;
+mod operation;
 mod peer_rules;
 mod placement;
 mod pod_size;
 mod pool;
+mod preparation;
 mod quantity;
 mod report;
 mod resources;
@@ -36,12 +38,12 @@ pub use allocation::{
     ALLOCATION_LABEL, Allocation, AllocationState, COMPONENT_LABEL, Hold, HoldTtl, PodScope,
     RequestKey, Spots, Workload,
 };
-pub use cluster::{Bootstrap, Cluster, ClusterPatch, ClusterSettings, ClusterState, Weight};
+pub use cluster::{Cluster, ClusterPatch, ClusterSettings, ClusterState, Weight};
 pub use decision::{Action, Candidate, Decision, Outcome, Rejection, RejectionReason, ScaleUp};
 pub use demand::{Component, ComponentKind, ComponentSpec, Demand};
 pub use error::{AtField, Error, Invalid, Reason, check_count, free_text, listed, quote};
 pub use health::{Health, HealthRecord, HealthStatus, HealthTracker, NodeCount, checks};
-pub use id::{AllocationId, ClusterId, DecisionId};
+pub use id::{AllocationId, ClusterId, DecisionId, OperationId};
 pub use labels::Labels;
 pub use name::{
     ApplicationName, ClusterName, ComponentName, Namespace, NodeName, PoolName, Provider, Region,
@@ -50,10 +52,15 @@ pub use name::{
 pub use node_rules::{NodeRules, NodeTerm, Taint, TaintEffect, Toleration};
 pub use node_template::NodeTemplate;
 pub use observation::{Node, Observation, Pod, PodGroup};
+pub use operation::{
+    Commission, Operation, OperationError, OperationKind, OperationState, Origin, Progress, Step,
+    StepState, Task,
+};
 pub use peer_rules::{Avoidance, PeerRules, Spread};
 pub use placement::{Rotation, Thresholds};
 pub use pod_size::PodSize;
 pub use pool::{Fraction, Pool, PoolPatch, PoolSettings, Strategy};
+pub use preparation::{Bootstrap, Installation, InstalledWorkload, Preparation};
 pub use quantity::{Quantity, QuantityError};
 pub use report::{Ask, Report, Sighting, Stamp};
 pub use resources::{Bytes, Millicores, Resources, Utilisation};

@@ -45,6 +45,8 @@ twins! {
     ClusterState { Active, Maintenance, Inactive }
     ComponentKind { App, Database, Redis, Rabbitmq }
     HealthStatus { Unknown, Healthy, Degraded, Unhealthy }
+    OperationState { Pending, Running, Succeeded, Failed, Cancelled }
+    StepState { Pending, Running, Succeeded, Failed, Skipped }
     Outcome { Placed, Refused, Unavailable }
     RejectionReason {
         CannotPlaceAgain, NotInPool, Excluded, SelectorMismatch, SpreadGroup, NotActive, GateClosed,

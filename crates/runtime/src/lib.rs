@@ -6,6 +6,7 @@ mod process;
 mod rotation;
 mod settings;
 mod telemetry;
+mod trace;
 
 use std::process::ExitCode;
 use std::time::SystemTime;
@@ -16,6 +17,7 @@ pub use self::process::{Process, Role};
 pub use self::rotation::{Rotated, rotate_keys};
 pub use self::settings::{Settings, StorageSettings};
 pub use self::telemetry::{AUDIT, duration_histogram};
+pub use self::trace::{TRACEPARENT, continue_trace, trace_context};
 
 /// This machine's time.
 pub fn now() -> Timestamp {

@@ -29,6 +29,8 @@ pub enum Role {
     Allocator,
     /// The prober.
     Prober,
+    /// The worker of operations.
+    Bootstrapper,
 }
 
 impl Role {
@@ -37,6 +39,7 @@ impl Role {
             Self::Everything => "berth",
             Self::Allocator => "berth-allocator",
             Self::Prober => "berth-prober",
+            Self::Bootstrapper => "berth-bootstrapper",
         }
     }
 
@@ -44,6 +47,7 @@ impl Role {
         let port = match self {
             Self::Everything | Self::Allocator => 9464,
             Self::Prober => 9465,
+            Self::Bootstrapper => 9466,
         };
         (Ipv4Addr::LOCALHOST, port).into()
     }

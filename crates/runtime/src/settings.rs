@@ -57,7 +57,7 @@ pub struct Settings {
     #[arg(long, env = "BERTH_AMBIENT_PROXY", value_parser = BoolishValueParser::new(), help_heading = "Clusters")]
     ambient_proxy: bool,
 
-    /// Address for /metrics, /healthz and /readyz [default: 127.0.0.1:9464; the prober's is 9465]
+    /// Address for /metrics, /healthz and /readyz [default: 127.0.0.1:9464; the prober's is 9465, the bootstrapper's 9466]
     #[arg(long, env = "BERTH_HTTP_LISTEN", value_name = "ADDRESS", help_heading = "Telemetry")]
     pub(crate) http_listen: Option<SocketAddr>,
     /// error, warn, info, debug or trace

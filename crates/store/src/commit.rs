@@ -16,7 +16,8 @@ use uuid::Uuid;
 
 use crate::entity::{allocation, assignment, cluster, decision, pool, receipt, rotation, secret};
 use crate::placements::Placements;
-use crate::{Lease, Store, StoreError, in_time};
+use crate::write::execute;
+use crate::{Lease, NewOperation, Store, StoreError, Write, in_time};
 
 /// Rows in one statement. sea-orm does not chunk, and SQLite takes 32,766 parameters.
 const CHUNK: usize = 1000;
@@ -71,6 +72,10 @@ pub struct Batch {
     pub decisions: Vec<DecisionRecord>,
     /// Replies to remember.
     pub receipts: Vec<Receipt>,
+    /// Operations to start.
+    pub operations: Vec<NewOperation>,
+    /// Other changes, which are made last and in order.
+    pub writes: Vec<Write>,
 }
 
 impl Batch {
@@ -80,6 +85,8 @@ impl Batch {
             && self.kubeconfigs.is_empty()
             && self.decisions.is_empty()
             && self.receipts.is_empty()
+            && self.operations.is_empty()
+            && self.writes.is_empty()
     }
 }
 
@@ -93,6 +100,7 @@ struct Rows {
     secrets: Vec<secret::Model>,
     pools: Vec<pool::Model>,
     placements: Placements,
+    writes: Vec<Write>,
 }
 
 impl Store {
@@ -115,7 +123,15 @@ impl Store {
     }
 
     fn rows(&self, batch: Batch) -> Result<Rows, StoreError> {
-        let Batch { changes, first_version, mut kubeconfigs, decisions, receipts } = batch;
+        let Batch {
+            changes,
+            first_version,
+            mut kubeconfigs,
+            decisions,
+            receipts,
+            operations,
+            writes,
+        } = batch;
         let mut rows = Rows::default();
         for (id, cluster) in changes.clusters {
             match cluster {
@@ -153,6 +169,10 @@ impl Store {
         }
         rows.placements.decisions = decisions.into_iter().map(|record| record.0).collect();
         rows.placements.receipts = receipts.into_iter().map(receipt_row).collect();
+        for operation in operations {
+            rows.writes.extend(self.operation_writes(operation)?);
+        }
+        rows.writes.extend(writes);
         Ok(rows)
     }
 }
@@ -167,9 +187,10 @@ impl Rows {
             secrets,
             pools,
             placements: _,
+            writes,
         } = self;
         let deleted = deleted_clusters.len() + deleted_pools.len() + deleted_rotations.len();
-        deleted + clusters.len() + secrets.len() + pools.len() == 0
+        deleted + clusters.len() + secrets.len() + pools.len() + writes.len() == 0
     }
 
     async fn write(self, transaction: &DatabaseTransaction) -> Result<(), DbErr> {
@@ -195,7 +216,8 @@ impl Rows {
         upsert::<rotation::Entity>(transaction, self.placements.rotations).await?;
         upsert::<allocation::Entity>(transaction, self.placements.allocations).await?;
         insert::<decision::Entity>(transaction, self.placements.decisions, None).await?;
-        upsert::<receipt::Entity>(transaction, self.placements.receipts).await
+        upsert::<receipt::Entity>(transaction, self.placements.receipts).await?;
+        execute(transaction, self.writes).await
     }
 }
 

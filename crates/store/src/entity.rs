@@ -106,6 +106,26 @@ tables! {
         pub create_time: i64,
     }
 
+    /// `claims` counts the workers that have had it, and `lease_end` is the latest one's.
+    operation in "operations" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: Uuid,
+        pub position: i64,
+        pub lane: String,
+        pub kind: String,
+        pub cluster: Option<String>,
+        pub tenant: Option<String>,
+        pub subject: String,
+        pub parent: Option<Uuid>,
+        pub state: String,
+        pub is_cancel_requested: bool,
+        pub claims: i64,
+        pub lease_end: i64,
+        pub end_time: Option<i64>,
+        pub commission: String,
+        pub progress: String,
+    }
+
     health_record in "health_records" {
         #[sea_orm(primary_key, auto_increment = false)]
         pub cluster_id: Uuid,

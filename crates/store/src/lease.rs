@@ -68,7 +68,7 @@ impl Store {
         })
     }
 
-    fn lease_end(&self) -> Expr {
+    pub(crate) fn lease_end(&self) -> Expr {
         self.now().add(i64::try_from(LEASE_DURATION.as_millis()).unwrap_or(i64::MAX))
     }
 

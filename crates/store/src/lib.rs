@@ -1,18 +1,27 @@
 //! Berth's database, on PostgreSQL or SQLite. No sea-orm type leaves this crate.
 
+#[macro_use]
+mod entity;
+
 mod assignments;
+mod claims;
+mod clusters;
 mod commit;
 mod connect;
-mod entity;
+pub mod environments;
 mod error;
 mod health;
 mod keys;
 mod lease;
+pub mod machines;
 mod migration;
+mod operations;
 mod placements;
 mod read;
 mod retention;
 mod secrets;
+pub mod tenants;
+mod write;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,12 +29,15 @@ use std::time::Duration;
 use sea_orm::DatabaseConnection;
 
 pub use self::assignments::Assignment;
+pub use self::claims::Claim;
 pub use self::commit::{Batch, DecisionRecord, Receipt};
 pub use self::error::StoreError;
 pub use self::keys::{KeyError, Keyring};
 pub use self::lease::{Holder, Incumbent, LEASE_DURATION, Lease};
+pub use self::operations::{NewOperation, OperationFilter};
 pub use self::read::Filter;
 pub use self::retention::Retention;
+pub use self::write::Write;
 
 /// How long one call may take, waiting for a connection included.
 const DEADLINE: Duration = Duration::from_secs(10);

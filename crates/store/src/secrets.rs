@@ -1,13 +1,14 @@
 //! Secrets at rest, each sealed for one owner and one purpose.
 
 use berth_core::ClusterId;
+use sea_orm::sea_query::OnConflict;
 use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QuerySelect};
 use secrecy::{ExposeSecret, SecretString};
 use uuid::Uuid;
 
 use crate::entity::secret::{Column, Entity, Model};
 use crate::keys::Sealed;
-use crate::{KeyError, Store, StoreError, in_time};
+use crate::{KeyError, Store, StoreError, Write, in_time};
 
 const KUBECONFIG: &str = "kubeconfig";
 const RESEAL_PAGE: u64 = 100;
@@ -16,12 +17,59 @@ fn binding(owner: Uuid, purpose: &str) -> String {
     format!("berth/{purpose}/{owner}")
 }
 
+fn same_key() -> OnConflict {
+    OnConflict::columns([Column::Owner, Column::Purpose])
+}
+
 impl Store {
     /// A cluster's kubeconfig, unless the cluster has been deleted.
     pub async fn kubeconfig(&self, cluster: ClusterId) -> Result<Option<SecretString>, StoreError> {
-        let row = in_time(Entity::find_by_id((cluster.0, KUBECONFIG.to_owned())).one(&self.reader))
-            .await?;
+        self.secret(cluster.0, KUBECONFIG).await
+    }
+
+    /// A secret. Those whose owner is a cluster's or an operation's id are deleted with it.
+    pub async fn secret(
+        &self,
+        owner: Uuid,
+        purpose: &str,
+    ) -> Result<Option<SecretString>, StoreError> {
+        let row =
+            in_time(Entity::find_by_id((owner, purpose.to_owned())).one(&self.reader)).await?;
         Ok(row.map(|row| self.open_row(&row)).transpose()?)
+    }
+
+    /// Stores a secret, in place of any earlier one.
+    pub fn put_secret(
+        &self,
+        owner: Uuid,
+        purpose: &str,
+        text: &SecretString,
+    ) -> Result<Write, StoreError> {
+        let replace = same_key().update_columns([Column::KeyId, Column::Sealed]).to_owned();
+        self.insert_secret(self.seal_row(owner, purpose, text)?, replace)
+    }
+
+    /// Stores a secret, unless there is one already.
+    pub fn put_secret_once(
+        &self,
+        owner: Uuid,
+        purpose: &str,
+        text: &SecretString,
+    ) -> Result<Write, StoreError> {
+        self.insert_secret(self.seal_row(owner, purpose, text)?, same_key().do_nothing().to_owned())
+    }
+
+    fn insert_secret(&self, row: Model, on_conflict: OnConflict) -> Result<Write, StoreError> {
+        Ok(self.write_of(Entity::insert(row.into_active_model()).on_conflict(on_conflict)))
+    }
+
+    /// Deletes a secret, if it is there.
+    pub fn delete_secret(&self, owner: Uuid, purpose: &str) -> Write {
+        self.write_of(
+            Entity::delete_many()
+                .filter(Column::Owner.eq(owner))
+                .filter(Column::Purpose.eq(purpose)),
+        )
     }
 
     /// Seals `text` as one word, by which another of Berth's processes knows that it is from one

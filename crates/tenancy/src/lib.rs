@@ -1,1 +1,4 @@
 //! Environments, and the suspension of tenants.
+
+pub mod environment;
+pub mod tenant;

@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU16;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -29,6 +30,10 @@ pub struct AllocatorSettings {
     /// The same, for pod slots
     #[arg(long, env = "BERTH_POD_THRESHOLD", default_value = "0.85", value_name = "SHARE")]
     pod_threshold: Fraction,
+    /// Folder of your own bootstrap profiles, which is read at start
+    #[arg(long, env = "BERTH_PROFILES_DIR", value_name = "DIR")]
+    pub(crate) profiles_dir: Option<PathBuf>,
+
     /// Calls in progress beyond this many are refused at once, as UNAVAILABLE
     #[arg(long, env = "BERTH_MAX_CALLS", default_value = "2048", value_name = "COUNT")]
     pub(crate) max_calls: NonZeroU16,

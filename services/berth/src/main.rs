@@ -49,6 +49,8 @@ struct Serve {
     #[command(flatten)]
     prober: berth_prober::ProberSettings,
     #[command(flatten)]
+    worker: berth_bootstrapper::WorkerSettings,
+    #[command(flatten)]
     shared: berth_runtime::Settings,
 }
 
@@ -58,6 +60,7 @@ impl Serve {
         // The prober goes first, so that it hears the leader's first request.
         berth_prober::start(&mut process, &self.prober).await?;
         berth_allocator::start(&mut process, &self.allocator).await?;
+        berth_bootstrapper::start(&mut process, &self.worker)?;
         process.run().await
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use berth_proto::v1;
 
-use super::{health, node_template, resources};
+use super::{bootstrap, health, node_template, resources};
 use crate::exit::Exit;
 use crate::output::{Facts, Output, Word, pairs, sentence, time};
 use crate::session::{Session, rpc};
@@ -49,6 +49,8 @@ fn facts(cluster: &v1::Cluster) -> Facts {
         .with("Storage", &cluster.storage_capacity)
         .with("Pod overhead", pairs(&cluster.pod_overhead))
         .with_each("Node templates", cluster.node_templates.iter().map(node_template::spelled))
-        .with("Bootstrap", cluster.bootstrap().word())
+        .with("Bootstrap", bootstrap::standing(cluster))
+        .with_each("Registry", cluster.registry.iter().flat_map(|r| [&r.address, &r.note]))
+        .with_each("Pull secret", cluster.registry.iter().map(|registry| &registry.pull_secret))
         .with("Registered", time(cluster.create_time))
 }

@@ -1,8 +1,11 @@
 //! `berth cluster`.
 
+mod bootstrap;
+mod checks;
 mod credentials;
 mod describe;
 mod health;
+mod lifecycle;
 mod list;
 mod node_template;
 mod registration;
@@ -25,8 +28,8 @@ Examples:
 
 #[derive(clap::Subcommand, Debug)]
 pub enum Command {
-    /// Register a cluster, from a kubeconfig
-    #[command(after_help = "Examples:\n  berth cluster add dev\n  \
+    /// Register a cluster from a kubeconfig, and bootstrap it
+    #[command(after_help = "Examples:\n  berth cluster add dev --skip-bootstrap\n  \
         berth cluster add eu-1 --kubeconfig eu-1.yaml --weight 3 --label tier=gold\n  \
         berth cluster add eks-1 --context prod --service-account\n  \
         berth cluster add lab --pod-overhead cpu=100m,memory=128Mi \\\n    \
@@ -88,6 +91,12 @@ pub enum Command {
         /// The cluster that is to be the default
         name: Option<String>,
     },
+    #[command(flatten)]
+    Bootstrap(bootstrap::Command),
+    #[command(flatten)]
+    Checks(checks::Command),
+    #[command(flatten)]
+    Lifecycle(lifecycle::Command),
 }
 
 #[derive(clap::Args, Debug)]
@@ -111,6 +120,9 @@ impl Command {
             Self::History(history) => history.run(berth, out).await,
             Self::Test(source) => source.test(berth, out).await,
             Self::Export(Named { name }) => credentials::export(berth, out, name).await,
+            Self::Bootstrap(command) => command.run(berth, out).await,
+            Self::Checks(command) => command.run(berth, out).await,
+            Self::Lifecycle(command) => command.run(berth, out).await,
             Self::Default { name: None } => list::default(berth, out).await,
             Self::Default { name: Some(name) } => {
                 registration::make_default(berth, out, name).await

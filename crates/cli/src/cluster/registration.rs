@@ -7,10 +7,12 @@ use prost_types::FieldMask;
 use secrecy::ExposeSecret;
 use tonic::Code;
 
+use super::bootstrap::Choices;
 use super::credentials::{Source, refused};
 use super::{aside, node_template};
 use crate::exit::Exit;
 use crate::flags::{Changed, Pair, pair, word};
+use crate::operation::Follow;
 use crate::output::{Output, sentence};
 use crate::service_account;
 use crate::session::{Session, new_request_id, rpc};
@@ -25,8 +27,12 @@ pub struct Registration {
     #[arg(long)]
     service_account: bool,
     /// Have Berth install nothing in it
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["profile", "registry_password_file"])]
     skip_bootstrap: bool,
+    #[command(flatten)]
+    choices: Choices,
+    #[command(flatten)]
+    follow: Follow,
     #[command(flatten)]
     settings: Settings,
 }
@@ -66,6 +72,8 @@ struct Settings {
 
 #[derive(clap::Args, Debug)]
 #[command(mut_arg("skip_bootstrap", |arg| arg.hide(true)))]
+#[command(mut_arg("profile", |arg| arg.hide(true)))]
+#[command(mut_arg("registry_password_file", |arg| arg.hide(true)))]
 pub struct Update {
     #[command(flatten)]
     registration: Registration,
@@ -128,6 +136,21 @@ fn named(name: String) -> v1::Cluster {
     v1::Cluster { name, ..Default::default() }
 }
 
+/// Follows the bootstrap that a call started, if it did, and brings its reply up to date.
+async fn follow(
+    follow: Follow,
+    berth: &Session,
+    out: Output,
+    operation: &mut Option<v1::Operation>,
+    cluster: &mut Option<v1::Cluster>,
+) -> Result<Exit> {
+    let Some(started) = operation.take() else { return Ok(Exit::Done) };
+    let (ended, exit) = follow.aside(berth, out, started).await?;
+    *cluster = super::get(berth, &ended.cluster).await?.cluster;
+    *operation = Some(ended);
+    Ok(exit)
+}
+
 impl Registration {
     async fn kubeconfig(&self) -> Result<Kubeconfig> {
         let own = self.source.load()?;
@@ -144,25 +167,39 @@ impl Registration {
                 Err(status) => return Err(berth.explain(&status)),
             }
         }
+        let registry_password = self.choices.password()?;
         let (kubeconfig, mut cluster) = (self.kubeconfig().await?, named(self.name));
         self.settings.apply(&Removals::default(), &mut cluster);
         let request = v1::RegisterClusterRequest {
             cluster: Some(cluster),
             kubeconfig: kubeconfig.to_text().expose_secret().into(),
             skip_bootstrap: self.skip_bootstrap,
+            profile: self.choices.profile.unwrap_or_default(),
+            registry_password,
             request_id: new_request_id()?,
             ..Default::default()
         };
         let reply = berth.attempt(request, rpc!(clusters.register_cluster)).await;
-        let reply = reply.map_err(|status| refused(berth, &status, Some(&kubeconfig)))?;
+        let mut reply = reply.map_err(|status| refused(berth, &status, Some(&kubeconfig)))?;
+        let exit =
+            follow(self.follow, berth, out, &mut reply.operation, &mut reply.cluster).await?;
         let cluster = reply.cluster.clone().unwrap_or_default();
         let health = cluster.health.unwrap_or_default();
         let facts = aside([&cluster.provider, &cluster.region, &health.version]);
         let text = format!("Registered {}{facts}: {}.", cluster.name, health.message);
-        out.show(&reply, [&cluster.name], || vec![sentence(text)])
+        let registry = cluster
+            .registry
+            .iter()
+            .map(|r| format!("Its registry is at {}. {}", r.address, r.note));
+        let text = [text].into_iter().chain(registry).map(sentence).collect();
+        out.show(&reply, [&cluster.name], || text).map(|_| exit)
     }
 
     async fn update(self, removals: &Removals, berth: &Session, out: Output) -> Result<Exit> {
+        ensure!(
+            !self.choices.are_given(),
+            "use `berth cluster bootstrap` to change a profile or its password"
+        );
         let mut cluster = super::get(berth, &self.name).await?.cluster.unwrap_or_default();
         let is_renewed = self.service_account || self.source.is_given();
         let kubeconfig = if is_renewed { Some(self.kubeconfig().await?) } else { None };
@@ -180,9 +217,11 @@ impl Registration {
             request_id: new_request_id()?,
         };
         let reply = berth.attempt(request, rpc!(clusters.update_cluster)).await;
-        let reply = reply.map_err(|status| refused(berth, &status, kubeconfig.as_ref()))?;
+        let mut reply = reply.map_err(|status| refused(berth, &status, kubeconfig.as_ref()))?;
+        let exit =
+            follow(self.follow, berth, out, &mut reply.operation, &mut reply.cluster).await?;
         let text = format!("Updated {}: {}.", self.name, changes.join(", "));
-        out.show(&reply, [&self.name], || vec![sentence(text)])
+        out.show(&reply, [&self.name], || vec![sentence(text)]).map(|_| exit)
     }
 }
 

@@ -12,8 +12,8 @@ use serde_json::Value;
 pub(crate) use self::data::canonical;
 pub(crate) use self::table::{Facts, Feed, Table};
 use self::terminal::say;
-pub(crate) use self::terminal::{ReaderGone, note, printable, sentence, warn};
-pub(crate) use self::words::{Word, age, bar, bytes, cores, counted, pairs, time};
+pub(crate) use self::terminal::{ReaderGone, note, one_line, printable, sentence, warn, width};
+pub(crate) use self::words::{Word, age, bar, bytes, cores, counted, pairs, time, words};
 use crate::exit::Exit;
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -17,7 +17,7 @@ impl fmt::Display for ReaderGone {
     }
 }
 
-pub(super) fn width() -> u16 {
+pub(crate) fn width() -> u16 {
     let measured = || terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0);
     let given = env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
     given.or_else(measured).filter(|width| *width > 0).unwrap_or(USUAL_WIDTH)
@@ -29,7 +29,7 @@ pub(super) fn steers_terminal(c: char) -> bool {
 }
 
 /// With every control character, line breaks too, spelled out.
-pub(super) fn one_line(text: &str) -> String {
+pub(crate) fn one_line(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for c in text.chars() {
         if steers_terminal(c) {

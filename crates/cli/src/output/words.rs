@@ -5,7 +5,6 @@ use std::fmt::Display;
 use std::time::SystemTime;
 
 use berth_core::{Bytes, Millicores};
-use berth_proto::v1;
 use prost_types::Timestamp;
 
 const BAR_CELLS: u8 = 5;
@@ -22,7 +21,7 @@ pub(crate) trait Word: TryFrom<i32> + Copy + Send + Sync + 'static {
 
 macro_rules! words {
     ($($name:ident: $prefix:literal,)*) => {$(
-        impl Word for v1::$name {
+        impl $crate::output::Word for berth_proto::v1::$name {
             fn word(self) -> String {
                 let name = self.as_str_name().trim_start_matches($prefix);
                 name.trim_end_matches("UNSPECIFIED").to_lowercase().replace('_', "-")
@@ -30,6 +29,7 @@ macro_rules! words {
         }
     )*};
 }
+pub(crate) use words;
 
 words! {
     Action: "ACTION_",
@@ -38,6 +38,7 @@ words! {
     ClusterState: "CLUSTER_STATE_",
     ComponentKind: "COMPONENT_KIND_",
     HealthStatus: "HEALTH_STATUS_",
+    ObjectChange: "OBJECT_CHANGE_",
     Outcome: "OUTCOME_",
     RejectionReason: "REJECTION_REASON_",
     Strategy: "STRATEGY_",

@@ -11,11 +11,23 @@ use backon::{ExponentialBuilder, Retryable};
 use berth_proto::Client;
 use tonic::{Code, Response, Status};
 
+pub(crate) use self::paging::{Paged, paged};
+pub(crate) use self::watching::SILENCE;
+
 /// Longer than an allocator's restart, which waits out its own lease.
 const RETRY_FOR: Duration = Duration::from_secs(6);
 
-/// Names an RPC for a [`Session`]: `rpc!(clusters.get_cluster)`.
+/// Names an RPC for a [`Session`]: `rpc!(clusters.get_cluster)`, or by its generated client,
+/// `rpc!(PoolServiceClient::get_pool)`.
 macro_rules! rpc {
+    ($client:ident::$method:ident) => {
+        async |berth: &berth_proto::Client, request| {
+            $client::new(berth.channel())
+                .max_decoding_message_size(usize::MAX)
+                .$method(request)
+                .await
+        }
+    };
     ($service:ident.$method:ident) => {
         async |berth: &berth_proto::Client, request| berth.$service().$method(request).await
     };
@@ -47,6 +59,11 @@ impl Session {
         let client =
             Client::new(&address).ok().with_context(|| format!("{address:?} is not host:port"))?;
         Ok(Self { address, client })
+    }
+
+    /// With a new connection, since the old one may be dead without knowing it.
+    pub(crate) fn reopened(&self) -> Result<Self> {
+        Self::open(self.address.clone())
     }
 
     /// For a caller that treats some statuses specially, and gives the rest to [`Self::explain`].

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
-use berth_proto::{Client, v1};
+use berth_proto::Client;
 use tonic::{Response, Status};
 
 use super::Session;
@@ -23,8 +23,8 @@ pub(crate) trait Paged: Clone {
 
 macro_rules! paged {
     ($($request:ident => $reply:ident.$items:ident,)*) => {$(
-        impl Paged for v1::$request {
-            type Reply = v1::$reply;
+        impl $crate::session::Paged for berth_proto::v1::$request {
+            type Reply = berth_proto::v1::$reply;
 
             fn turn(&mut self, so_far: &Self::Reply, size: i32) {
                 (self.page_token, self.page_size) = (so_far.next_page_token.clone(), size);
@@ -38,6 +38,7 @@ macro_rules! paged {
         }
     )*};
 }
+pub(crate) use paged;
 
 paged! {
     ListAllocationsRequest => ListAllocationsResponse.allocations,

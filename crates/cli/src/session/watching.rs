@@ -11,7 +11,7 @@ use super::{Session, is_outage};
 use crate::output::note;
 
 /// The server speaks at least every 10 s.
-const SILENCE: Duration = Duration::from_secs(35);
+pub(crate) const SILENCE: Duration = Duration::from_secs(35);
 const PAUSE: Duration = Duration::from_millis(500);
 
 /// A request for a stream whose messages mark their place.
@@ -62,8 +62,7 @@ impl Session {
             }
             stream = loop {
                 sleep(PAUSE).await;
-                // The old connection may be dead without knowing it.
-                match rpc(&Client::new(&self.address)?, request.clone()).await {
+                match rpc(&self.reopened()?.client, request.clone()).await {
                     Ok(reply) => break reply.into_inner(),
                     Err(status) if is_outage(&status) => {}
                     Err(status) => return Err(self.explain(&status)),

@@ -6,7 +6,7 @@ use super::{Ledger, check_etag};
 use crate::site::Site;
 use crate::{
     Bootstrap, Cluster, ClusterId, ClusterName, ClusterPatch, ClusterSettings, ClusterState, Error,
-    Reason, Timestamp,
+    Preparation, Reason, Timestamp,
 };
 
 /// What an authenticated call showed about the cluster behind a kubeconfig.
@@ -72,6 +72,8 @@ impl Ledger {
             server: connection.server,
             settings,
             bootstrap: Bootstrap::Skipped,
+            preparation: Preparation::default(),
+            installation: None,
             closed_gates: BTreeMap::new(),
             failure_time: None,
             revision: 1,

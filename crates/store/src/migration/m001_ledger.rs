@@ -5,34 +5,14 @@ use sea_orm_migration::schema::{
     big_integer, big_integer_null, blob, boolean, text, text_null, text_uniq, uuid,
 };
 
+use super::tables::{of_cluster, table};
+
 pub(super) struct Migration;
 
 impl MigrationName for Migration {
     fn name(&self) -> &'static str {
         "m001_ledger"
     }
-}
-
-fn table<const N: usize>(
-    name: &'static str,
-    key: &[&'static str],
-    columns: [ColumnDef; N],
-) -> TableCreateStatement {
-    let (mut table, mut primary_key) = (Table::create(), Index::create());
-    for column in columns {
-        table.col(column);
-    }
-    for column in key {
-        primary_key.col(*column);
-    }
-    table.table(name).primary_key(&mut primary_key).take()
-}
-
-/// Its rows go when their cluster does.
-fn of_cluster(mut table: TableCreateStatement) -> TableCreateStatement {
-    let mut key = ForeignKey::create();
-    key.from_col("cluster_id").to("clusters", "id").on_delete(ForeignKeyAction::Cascade);
-    table.foreign_key(&mut key).take()
 }
 
 #[async_trait::async_trait]

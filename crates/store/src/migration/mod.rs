@@ -5,6 +5,12 @@
 
 mod m001_ledger;
 mod m002_indexes;
+mod m003_operations;
+mod m004_checks;
+mod m005_environments;
+mod m006_tenants;
+mod m007_machines;
+mod tables;
 
 use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend, DbErr, TransactionTrait};
 use sea_orm_migration::{MigrationTrait, MigratorTrait};
@@ -16,7 +22,15 @@ struct Migrator;
 
 impl MigratorTrait for Migrator {
     fn migrations() -> Vec<Box<dyn MigrationTrait>> {
-        vec![Box::new(m001_ledger::Migration), Box::new(m002_indexes::Migration)]
+        vec![
+            Box::new(m001_ledger::Migration),
+            Box::new(m002_indexes::Migration),
+            Box::new(m003_operations::Migration),
+            Box::new(m004_checks::Migration),
+            Box::new(m005_environments::Migration),
+            Box::new(m006_tenants::Migration),
+            Box::new(m007_machines::Migration),
+        ]
     }
 }
 

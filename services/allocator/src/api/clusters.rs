@@ -76,10 +76,11 @@ impl ClusterService for Api {
         &self,
         request: Request<v1::RegisterClusterRequest>,
     ) -> Answer<v1::RegisterClusterResponse> {
+        let (caller, request) = Caller::of(request);
         answer(async {
-            Ok(v1::RegisterClusterResponse {
-                cluster: Some(self.register(request.into_inner()).await?),
-            })
+            let cluster = self.register(request, caller).await?;
+            let operation = self.bootstrap_of(&cluster).await;
+            Ok(v1::RegisterClusterResponse { cluster: Some(cluster), operation })
         })
         .await
     }
@@ -158,12 +159,42 @@ impl ClusterService for Api {
         &self,
         request: Request<v1::UpdateClusterRequest>,
     ) -> Answer<v1::UpdateClusterResponse> {
+        let (caller, request) = Caller::of(request);
         answer(async {
-            Ok(v1::UpdateClusterResponse {
-                cluster: Some(self.update(request.into_inner()).await?),
+            let is_renewal = !request.kubeconfig.is_empty();
+            let cluster = self.update(request, caller).await?;
+            let operation = if is_renewal { self.bootstrap_of(&cluster).await } else { None };
+            Ok(v1::UpdateClusterResponse { cluster: Some(cluster), operation })
+        })
+        .await
+    }
+
+    async fn bootstrap_cluster(
+        &self,
+        request: Request<v1::BootstrapClusterRequest>,
+    ) -> Answer<v1::BootstrapClusterResponse> {
+        let (caller, request) = Caller::of(request);
+        answer(self.bootstrap(request, caller)).await
+    }
+
+    async fn unbootstrap_cluster(
+        &self,
+        request: Request<v1::UnbootstrapClusterRequest>,
+    ) -> Answer<v1::UnbootstrapClusterResponse> {
+        let (caller, request) = Caller::of(request);
+        answer(async {
+            Ok(v1::UnbootstrapClusterResponse {
+                operation: Some(self.unbootstrap(request, caller).await?),
             })
         })
         .await
+    }
+
+    async fn list_profiles(
+        &self,
+        _: Request<v1::ListProfilesRequest>,
+    ) -> Answer<v1::ListProfilesResponse> {
+        answer(async { Ok(v1::ListProfilesResponse { profiles: self.profiles() }) }).await
     }
 
     async fn drain_cluster(

@@ -1,11 +1,12 @@
 //! Checks a caller's kubeconfig, and tries it on its cluster. None of this runs in the decision loop.
 
 use berth_core::ledger::Connection;
-use berth_core::{AtField, Error, Reason};
-use berth_kube::{ClusterError, Inspection, Kubeconfig};
+use berth_core::{AtField, Cluster, ClusterName, Error, Reason};
+use berth_kube::{ClusterClient, ClusterError, Inspection, Kubeconfig};
 use secrecy::SecretString;
 
 use super::Api;
+use super::status::Refusal;
 
 /// Credentials that got Berth into a cluster.
 pub(super) struct Credentials {
@@ -16,6 +17,16 @@ pub(super) struct Credentials {
 }
 
 impl Api {
+    /// A cluster's record.
+    pub(super) async fn registered(&self, name: &ClusterName) -> Result<Cluster, Refusal> {
+        Ok(self.store.cluster(name).await?.ok_or_else(|| Error::no_cluster(name))?)
+    }
+
+    /// A client for a registered cluster, for a short call.
+    pub(super) async fn connect(&self, cluster: &Cluster) -> Result<ClusterClient, Refusal> {
+        berth_operations::connect(&self.store, &self.dialer, cluster).await
+    }
+
     /// Reads a kubeconfig, and refuses one that the server must not use.
     pub(super) async fn read_kubeconfig(
         &self,

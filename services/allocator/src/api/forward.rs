@@ -4,6 +4,7 @@ use std::future::{pending, ready};
 use std::task::{Context, Poll};
 
 use berth_core::{Error, Reason};
+use berth_operations::{CALLER_HEADER, CALLER_PURPOSE};
 use berth_store::Store;
 use futures::future::{BoxFuture, Either};
 use futures::{StreamExt, stream};
@@ -18,18 +19,17 @@ use super::layer::Caller;
 use super::status::Refusal;
 use crate::leader::{Leader, Peer};
 
-/// Holds the first caller, sealed so that only a replica can have written it.
-const FORWARDED: &str = "berth-forwarded";
-const PURPOSE: &str = "forwarded caller";
-
 /// Methods that any replica answers by itself, from the database or by dialling a cluster.
-const ANYWHERE: [&str; 6] = [
+const ANYWHERE: &[&str] = &[
     "GetAllocation",
     "ListAllocations",
     "WatchAllocations",
     "GetDecision",
     "ListDecisions",
     "TestConnection",
+    "GetOperation",
+    "ListOperations",
+    "WatchOperation",
 ];
 
 type Request = http::Request<Body>;
@@ -37,7 +37,7 @@ type Response = http::Response<Body>;
 
 /// Whom a replica forwarded this request for, if one did.
 pub(super) fn first_caller(headers: &HeaderMap, store: &Store) -> Option<Caller> {
-    store.read_voucher(PURPOSE, headers.get(FORWARDED)?.to_str().ok()?)?.parse().ok()
+    store.read_voucher(CALLER_PURPOSE, headers.get(CALLER_HEADER)?.to_str().ok()?)?.parse().ok()
 }
 
 fn method(request: &Request) -> Option<&str> {
@@ -79,7 +79,7 @@ where
 
     fn call(&mut self, request: Request) -> Self::Future {
         if self.replica.leader.is_here()
-            || request.headers().contains_key(FORWARDED)
+            || request.headers().contains_key(CALLER_HEADER)
             || method(&request).is_none_or(|method| ANYWHERE.contains(&method))
         {
             return Either::Left(self.inner.call(request));
@@ -102,10 +102,10 @@ fn refuse(refusal: Refusal) -> Response {
 impl ForwardLayer {
     async fn pass_on(&self, mut request: Request, peer: &Peer) -> Result<Response, Refusal> {
         let caller = request.extensions().get::<Caller>().copied().unwrap_or_default();
-        let voucher = self.store.vouch(PURPOSE, &caller.to_string())?;
+        let voucher = self.store.vouch(CALLER_PURPOSE, &caller.to_string())?;
         request.headers_mut().extend(
             HeaderValue::try_from(voucher)
-                .map(|value| (http::HeaderName::from_static(FORWARDED), value)),
+                .map(|value| (http::HeaderName::from_static(CALLER_HEADER), value)),
         );
         let is_watch = method(&request).is_some_and(|method| method.starts_with("Watch"));
 

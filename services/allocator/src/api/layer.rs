@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Instant;
 
-use berth_core::Error;
+use berth_core::{Error, Origin, Reason};
 use berth_store::Store;
 use futures::future::BoxFuture;
 use opentelemetry::KeyValue;
@@ -29,6 +29,15 @@ pub(super) struct Caller {
 }
 
 impl Caller {
+    /// For an operation that the present call starts.
+    pub(super) fn origin(&self) -> Origin {
+        Origin {
+            caller: self.to_string(),
+            trace_context: berth_runtime::trace_context(),
+            ..Origin::default()
+        }
+    }
+
     /// Takes a request apart.
     pub(super) fn of<T>(request: tonic::Request<T>) -> (Self, T) {
         (request.extensions().get().copied().unwrap_or_default(), request.into_inner())
@@ -98,8 +107,13 @@ where
 
     fn call(&mut self, mut request: http::Request<Body>) -> Self::Future {
         let peer = request.extensions().get().and_then(TcpConnectInfo::remote_addr);
-        let caller = forward::first_caller(request.headers(), &self.shared.store)
-            .unwrap_or(Caller { address: peer.map(|peer| peer.ip()) });
+        let vouched = forward::first_caller(request.headers(), &self.shared.store);
+        if vouched.is_none() && request.uri().path().starts_with("/berth.internal.") {
+            let error =
+                Error::new(Reason::Unauthenticated, "only Berth's own processes may call this");
+            return Box::pin(async { Ok(Status::from(Refusal::from(error)).into_http()) });
+        }
+        let caller = vouched.unwrap_or(Caller { address: peer.map(|peer| peer.ip()) });
         request.extensions_mut().insert(caller);
         let method = request.uri().path().trim_start_matches('/').to_owned();
         let span = tracing::info_span!("rpc", %method, %caller);

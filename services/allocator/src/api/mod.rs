@@ -1,13 +1,27 @@
 //! The gRPC server. A handler parses into the core's types, calls, and converts back.
 
+/// Adds a generated server for `Api` to a [`Host`].
+macro_rules! serve {
+    ($host:expr, $server:ident, $api:expr) => {
+        $host.routes.add_service(
+            $server::new($api.clone()).max_decoding_message_size($crate::api::MAX_REQUEST_BYTES),
+        )
+    };
+}
+
 mod admission;
 mod allocations;
+mod bootstrap;
+mod checks;
 mod clusters;
 mod credentials;
 mod decisions;
+mod environments;
 mod forward;
 mod layer;
+mod machines;
 mod moves;
+mod operations;
 mod paging;
 mod parse;
 mod placing;
@@ -15,20 +29,27 @@ mod pools;
 mod registration;
 mod render;
 mod status;
+mod tenants;
 mod watches;
+mod workers;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use berth_bootstrap::Profiles;
+use berth_bus::Queue;
 use berth_kube::Dialer;
-use berth_proto::v1::allocator_service_server::{self, AllocatorServiceServer};
-use berth_proto::v1::cluster_service_server::{self, ClusterServiceServer};
-use berth_proto::v1::pool_service_server::{self, PoolServiceServer};
+use berth_proto::internal::worker_service_server::WorkerServiceServer;
+use berth_proto::v1::allocator_service_server::AllocatorServiceServer;
+use berth_proto::v1::cluster_service_server::ClusterServiceServer;
+use berth_proto::v1::operation_service_server::OperationServiceServer;
+use berth_proto::v1::pool_service_server::PoolServiceServer;
 use berth_runtime::Process;
 use berth_store::Store;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
+use tonic::service::RoutesBuilder;
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tonic_health::ServingStatus;
@@ -58,12 +79,22 @@ struct Api {
     dialer: Dialer,
     decisions: DecisionLog,
     watches: Arc<Watches>,
+    queue: Queue,
+    profiles: Arc<Profiles>,
+}
+
+/// What a part of the API adds its gRPC services and its tasks to.
+struct Host<'a> {
+    routes: RoutesBuilder,
+    process: &'a mut Process,
+    settings: &'a AllocatorSettings,
 }
 
 pub(crate) fn start(
     process: &mut Process,
     listener: TcpListener,
     leader: Leader,
+    profiles: Profiles,
     settings: &AllocatorSettings,
 ) -> Result<()> {
     let (reporter, health) = tonic_health::server::health_reporter();
@@ -91,21 +122,23 @@ pub(crate) fn start(
         watches: Arc::new(Watches::new(settings.retention().allocations)),
         dialer: process.dialer.clone(),
         decisions: DecisionLog::new(),
+        queue: process.bus.operations.clone(),
+        profiles: profiles.into(),
     };
-    let server = Server::builder()
-        .timeout(CALL_LIMIT)
-        .layer(calls)
-        .layer(forward)
-        .add_service(health)
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?)
-        .add_service(
-            AllocatorServiceServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES),
-        )
-        .add_service(
-            ClusterServiceServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES),
-        )
-        .add_service(PoolServiceServer::new(api).max_decoding_message_size(MAX_REQUEST_BYTES));
+    let mut host = Host { routes: RoutesBuilder::default(), process, settings };
+    host.routes.add_service(health);
+    host.routes.add_service(reflection().build_v1()?).add_service(reflection().build_v1alpha()?);
+    serve!(host, AllocatorServiceServer, api);
+    serve!(host, ClusterServiceServer, api);
+    serve!(host, PoolServiceServer, api);
+    serve!(host, OperationServiceServer, api);
+    serve!(host, WorkerServiceServer, api);
+    checks::serve(&mut host, &api)?;
+    environments::serve(&mut host, &api)?;
+    machines::serve(&mut host, &api)?;
+    tenants::serve(&mut host, &api)?;
+    let mut server = Server::builder().timeout(CALL_LIMIT).layer(calls).layer(forward);
+    let server = server.add_routes(host.routes.routes());
     let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
     let serve = server.serve_with_incoming_shutdown(incoming, stopped.cancelled_owned());
     process.spawn("gRPC server", async move {
@@ -125,12 +158,7 @@ async fn report_health(reporter: &HealthReporter, is_ready: &mut watch::Receiver
     } else {
         ServingStatus::NotServing
     };
-    for service in [
-        "",
-        allocator_service_server::SERVICE_NAME,
-        cluster_service_server::SERVICE_NAME,
-        pool_service_server::SERVICE_NAME,
-    ] {
+    for service in [String::new()].into_iter().chain(berth_proto::services()) {
         reporter.set_service_status(service, status).await;
     }
 }

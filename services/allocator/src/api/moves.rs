@@ -3,6 +3,7 @@
 use berth_core::ledger::Reassignment;
 use berth_core::{AtField, ClusterName, Decision, Error};
 use berth_proto::v1;
+use berth_store::OperationFilter;
 
 use super::decisions::DecisionLog;
 use super::layer::Caller;
@@ -79,10 +80,13 @@ impl Api {
         let ticket = parse::ticket("DeleteCluster", &request.request_id, &request)?;
         let (name, log): (ClusterName, _) =
             (request.name.parse().at("name")?, self.decisions.clone());
+        let filter = OperationFilter { cluster: Some(name.clone()), ..OperationFilter::default() };
+        let cancel = self.store.cancel_operations(&filter);
         let delete = move |desk: &mut Desk, now| {
             desk.once(ticket, now, |desk| {
                 let moved =
                     desk.ledger.delete_cluster(&name, &request.etag, request.reassign, now)?;
+                desk.write(cancel);
                 Ok(v1::DeleteClusterResponse { reassignments: record(&log, desk, &moved, caller) })
             })
         };

@@ -155,7 +155,23 @@ pub(super) fn cluster(status: &ClusterStatus) -> v1::Cluster {
     let cluster = &status.cluster;
     let bootstrap = match cluster.bootstrap {
         Bootstrap::Skipped => v1::BootstrapState::Skipped,
+        Bootstrap::InProgress => v1::BootstrapState::InProgress,
+        Bootstrap::Succeeded => v1::BootstrapState::Succeeded,
+        Bootstrap::Failed => v1::BootstrapState::Failed,
+        Bootstrap::Removing => v1::BootstrapState::Removing,
+        Bootstrap::Removed => v1::BootstrapState::Removed,
     };
+    let preparation = cluster.preparation.operation.map(|operation| v1::Preparation {
+        profile: text(cluster.preparation.profile.as_ref()),
+        operation_id: operation.to_string(),
+        message: cluster.preparation.message.clone(),
+    });
+    let registry = cluster.installation.as_ref().map(|installed| v1::Registry {
+        address: installed.registry_address.clone(),
+        pull_secret: installed.pull_secret.clone(),
+        nodes_can_pull: installed.nodes_can_pull,
+        note: installed.pull_note.clone(),
+    });
     v1::Cluster {
         weight: Some(cluster.settings.weight.get()),
         labels: cluster.settings.labels.to_map(),
@@ -166,6 +182,8 @@ pub(super) fn cluster(status: &ClusterStatus) -> v1::Cluster {
         applications: status.applications,
         utilisation: status.utilisation.map(utilisation),
         bootstrap: bootstrap.into(),
+        preparation,
+        registry,
         pod_overhead: quantities(cluster.settings.pod_overhead.as_ref()),
         node_templates: cluster.settings.node_templates.iter().map(node_template).collect(),
         closed_gates: cluster.closed_gates.clone(),

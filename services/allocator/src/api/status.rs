@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use berth_core::{Error, Reason};
+use berth_kube::ClusterError;
+use berth_kube::dynamic::ObjectError;
 use berth_store::StoreError;
 use tonic::{Code, Response, Status};
 use tonic_types::{ErrorDetails, StatusExt};
@@ -45,13 +47,37 @@ impl From<StoreError> for Refusal {
     }
 }
 
+impl From<ObjectError> for Refusal {
+    fn from(error: ObjectError) -> Self {
+        let reason =
+            if error.is_transient() { Reason::ClusterUnavailable } else { Reason::ClusterRefused };
+        Error::new(reason, error.to_string()).into()
+    }
+}
+
+impl From<ClusterError> for Refusal {
+    fn from(error: ClusterError) -> Self {
+        ObjectError::from(error).into()
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        refusal.0
+    }
+}
+
 fn code_of(reason: Reason) -> Code {
     match reason {
         Reason::InvalidField | Reason::RequestIdReused => Code::InvalidArgument,
         Reason::ClusterNotFound
         | Reason::PoolNotFound
         | Reason::AllocationNotFound
-        | Reason::DecisionNotFound => Code::NotFound,
+        | Reason::DecisionNotFound
+        | Reason::OperationNotFound
+        | Reason::ProfileNotFound
+        | Reason::EnvironmentNotFound
+        | Reason::NodeGroupNotFound => Code::NotFound,
         Reason::NameTaken
         | Reason::ClusterAlreadyRegistered
         | Reason::ApplicationTaken
@@ -64,11 +90,19 @@ fn code_of(reason: Reason) -> Code {
         | Reason::ConnectionFailed
         | Reason::DifferentCluster
         | Reason::ForbiddenTransition
+        | Reason::TenantSuspended
+        | Reason::ClusterRefused
+        | Reason::ClusterNotReady
+        | Reason::NoMachineApi
+        | Reason::UpgradeBlocked
         | Reason::SecretUnreadable => Code::FailedPrecondition,
-        Reason::NothingFits => Code::ResourceExhausted,
+        Reason::NothingFits | Reason::QuotaExceeded => Code::ResourceExhausted,
+        Reason::Unauthenticated => Code::Unauthenticated,
+        Reason::PermissionDenied => Code::PermissionDenied,
         Reason::NoFreshObservation
         | Reason::NoLeader
         | Reason::DatabaseUnavailable
+        | Reason::ClusterUnavailable
         | Reason::Overloaded => Code::Unavailable,
         Reason::Internal => Code::Internal,
     }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use berth_bus::ProbeRequest;
 use berth_core::ledger::{ClusterStatus, Ledger};
-use berth_core::{Ask, ClusterId, Error, Report, Timestamp};
+use berth_core::{Ask, ClusterId, Error, Operation, Origin, Report, Task, Timestamp};
 use berth_proto::v1;
-use berth_store::{Batch, DecisionRecord, Lease, Receipt};
+use berth_store::{Batch, DecisionRecord, Lease, NewOperation, Receipt, Write};
 use prost::Message;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::oneshot;
@@ -92,6 +92,31 @@ impl Desk {
     pub(crate) fn store_kubeconfig(&mut self, cluster: ClusterId, kubeconfig: SecretString) {
         self.batch_bytes += kubeconfig.expose_secret().len();
         self.batch.kubeconfigs.insert(cluster, kubeconfig);
+    }
+
+    /// Adds a change of some other table to the next commit.
+    pub(crate) fn write(&mut self, write: Write) {
+        self.batch.writes.push(write);
+    }
+
+    /// Starts an operation with the next commit. Its `payload` is sealed.
+    pub(crate) fn start(
+        &mut self,
+        task: Task,
+        origin: Origin,
+        payload: Option<SecretString>,
+        now: Timestamp,
+    ) -> Result<Operation, Error> {
+        let commission = self.ledger.commission(task, origin, now)?;
+        let position = self.next_version;
+        self.next_version += 1;
+        self.batch_bytes += payload.as_ref().map_or(0, |text| text.expose_secret().len());
+        self.batch.operations.push(NewOperation {
+            commission: commission.clone(),
+            position,
+            payload,
+        });
+        Ok(commission.into())
     }
 
     /// Has the cluster probed and observed, once the next commit is through.

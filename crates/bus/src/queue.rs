@@ -1,0 +1,191 @@
+//! The stream that wakes a worker for an operation. Each entry goes to one of them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_core::OperationId;
+use redis::aio::ConnectionManager;
+use redis::streams::{StreamAutoClaimReply, StreamId, StreamInfoConsumersReply, StreamReadReply};
+use redis::{Client, RedisError};
+use secrecy::SecretString;
+use tokio::sync::{Mutex, mpsc};
+use tokio::time::Instant;
+
+use crate::BusError;
+use crate::redis::{BLOCK_MILLIS, RETRY_AFTER, client, connection};
+
+const KEY: &str = "berth:operations";
+const GROUP: &str = "workers";
+const FIELD: &str = "id";
+/// A sweep of the database makes up for any that are lost.
+const CAPACITY: usize = 4096;
+/// An entry that is unacknowledged for this long is taken to be a dead worker's.
+const RECLAIM_AFTER: Duration = Duration::from_secs(5);
+const FORGET_CONSUMER_MILLIS: usize = 600_000;
+
+/// The writing end.
+#[derive(Clone)]
+pub struct Queue(Backend);
+
+#[derive(Clone)]
+enum Backend {
+    Memory(mpsc::Sender<OperationId>, Arc<Mutex<mpsc::Receiver<OperationId>>>),
+    Redis(Box<(Client, ConnectionManager)>),
+}
+
+impl Queue {
+    pub(crate) fn in_process() -> Self {
+        let (sender, receiver) = mpsc::channel(CAPACITY);
+        Self(Backend::Memory(sender, Arc::new(Mutex::new(receiver))))
+    }
+
+    pub(crate) fn redis(url: &SecretString) -> Result<Self, BusError> {
+        let client = client(url)?;
+        let writer = connection(&client)?;
+        Ok(Self(Backend::Redis(Box::new((client, writer)))))
+    }
+
+    /// Tells some worker to look at an operation.
+    pub async fn publish(&self, operation: OperationId) -> Result<(), BusError> {
+        match &self.0 {
+            Backend::Memory(sender, _) => _ = sender.try_send(operation),
+            Backend::Redis(redis) => {
+                redis::cmd("XADD")
+                    .arg((KEY, "MAXLEN", CAPACITY, "*", FIELD, operation.to_string()))
+                    .exec_async(&mut redis.1.clone())
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A reading end, for the worker called `name`.
+    pub fn consumer(&self, name: &str) -> Result<Consumer, BusError> {
+        Ok(Consumer(match &self.0 {
+            Backend::Memory(_, receiver) => Source::Memory(Arc::clone(receiver)),
+            Backend::Redis(redis) => Source::Redis(Box::new(Member {
+                name: name.into(),
+                connection: connection(&redis.0)?,
+                unread: VecDeque::new(),
+                taken: None,
+                next_reclaim: None,
+            })),
+        }))
+    }
+}
+
+/// One worker's reading end.
+pub struct Consumer(Source);
+
+enum Source {
+    Memory(Arc<Mutex<mpsc::Receiver<OperationId>>>),
+    Redis(Box<Member>),
+}
+
+impl Consumer {
+    /// Acknowledges the entry before, and waits for the next, through any outage of Redis.
+    pub async fn next(&mut self) -> OperationId {
+        match &mut self.0 {
+            Source::Memory(receiver) => match receiver.lock().await.recv().await {
+                Some(operation) => operation,
+                None => std::future::pending().await,
+            },
+            Source::Redis(member) => loop {
+                match member.read().await {
+                    Ok(Some(operation)) => return operation,
+                    Ok(None) => {}
+                    Err(error) => {
+                        tracing::debug!(stream = KEY, %error, "cannot read from Redis");
+                        member.next_reclaim = None;
+                        tokio::time::sleep(RETRY_AFTER).await;
+                    }
+                }
+            },
+        }
+    }
+}
+
+struct Member {
+    name: String,
+    connection: ConnectionManager,
+    unread: VecDeque<StreamId>,
+    /// The entry that was handed out last.
+    taken: Option<String>,
+    /// `None` where the group may not exist, as after a flush.
+    next_reclaim: Option<Instant>,
+}
+
+impl Member {
+    async fn read(&mut self) -> Result<Option<OperationId>, RedisError> {
+        if let Some(id) = self.taken.take() {
+            let mut done = redis::pipe();
+            done.cmd("XACK").arg((KEY, GROUP, &id)).cmd("XDEL").arg((KEY, &id));
+            done.exec_async(&mut self.connection).await?;
+        }
+        if let Some(entry) = self.unread.pop_front() {
+            let operation = entry.get::<String>(FIELD).and_then(|id| id.parse().ok());
+            self.taken = Some(entry.id);
+            return Ok(operation);
+        }
+        if self.next_reclaim.is_none() {
+            self.join().await?;
+        }
+        if self.next_reclaim.is_none_or(|due| due <= Instant::now()) {
+            self.reclaim().await?;
+            self.next_reclaim = Some(Instant::now() + RECLAIM_AFTER);
+            return Ok(None);
+        }
+        let reply: Option<StreamReadReply> = redis::cmd("XREADGROUP")
+            .arg((
+                "GROUP",
+                GROUP,
+                &self.name,
+                "COUNT",
+                1,
+                "BLOCK",
+                BLOCK_MILLIS,
+                "STREAMS",
+                KEY,
+                ">",
+            ))
+            .query_async(&mut self.connection)
+            .await?;
+        self.unread.extend(reply.into_iter().flat_map(|reply| reply.keys).flat_map(|key| key.ids));
+        Ok(None)
+    }
+
+    async fn join(&mut self) -> Result<(), RedisError> {
+        let mut create = redis::cmd("XGROUP");
+        match create
+            .arg(("CREATE", KEY, GROUP, "0", "MKSTREAM"))
+            .exec_async(&mut self.connection)
+            .await
+        {
+            Err(error) if error.code() == Some("BUSYGROUP") => Ok(()),
+            created => created,
+        }
+    }
+
+    /// Takes over dead workers' entries, and forgets workers that are long gone.
+    async fn reclaim(&mut self) -> Result<(), RedisError> {
+        let idle = RECLAIM_AFTER.as_millis().to_string();
+        let reply: StreamAutoClaimReply = redis::cmd("XAUTOCLAIM")
+            .arg((KEY, GROUP, &self.name, idle, "0"))
+            .query_async(&mut self.connection)
+            .await?;
+        self.unread.extend(reply.claimed);
+        let group: StreamInfoConsumersReply = redis::cmd("XINFO")
+            .arg(("CONSUMERS", KEY, GROUP))
+            .query_async(&mut self.connection)
+            .await?;
+        for gone in group.consumers.iter().filter(|other| other.idle > FORGET_CONSUMER_MILLIS) {
+            let mut forget = redis::cmd("XGROUP");
+            forget
+                .arg(("DELCONSUMER", KEY, GROUP, &gone.name))
+                .exec_async(&mut self.connection)
+                .await?;
+        }
+        Ok(())
+    }
+}

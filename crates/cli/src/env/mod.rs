@@ -1,0 +1,18 @@
+//! `berth env`.
+
+use anyhow::Result;
+
+use crate::exit::Exit;
+use crate::output::Output;
+use crate::session::Session;
+
+pub(crate) const EXAMPLES: &str = "Examples:\n  berth env list";
+
+#[derive(clap::Subcommand, Debug)]
+pub enum Command {}
+
+impl Command {
+    pub(crate) async fn run(self, _: &Session, _: Output) -> Result<Exit> {
+        match self {}
+    }
+}

@@ -1,0 +1,289 @@
+//! What a job works with: its operation, its steps, the leader and the clusters.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use berth_core::{
+    Cluster, ClusterName, Commission, Error, Operation, OperationId, Reason, Step, StepState, Task,
+};
+use berth_kube::{ClusterClient, Dialer};
+use berth_proto::internal::worker_service_client::WorkerServiceClient;
+use berth_proto::{Channel, Client, internal};
+use berth_store::{Store, Write};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
+use tokio::time::sleep;
+use tracing::Instrument;
+
+use crate::journal::Journal;
+use crate::worker::Worker;
+use crate::{Failure, Retry};
+
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+const LONGEST_RETRY: Duration = Duration::from_secs(15);
+const POLL_CHILD: Duration = Duration::from_millis(500);
+/// These keep an operation well inside a reply.
+const MAX_WARNINGS: usize = 100;
+const MAX_MESSAGE_BYTES: usize = 4096;
+
+/// One worker's turn with an operation.
+pub struct Run {
+    /// What was asked for.
+    pub commission: Commission,
+    pub(crate) journal: Journal,
+    pub(crate) worker: Arc<Worker>,
+}
+
+pub(crate) fn shortened(text: &str) -> String {
+    text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)].into()
+}
+
+impl Run {
+    /// The database.
+    pub fn store(&self) -> &Store {
+        &self.worker.store
+    }
+
+    /// Makes clients for clusters.
+    pub fn dialer(&self) -> &Dialer {
+        &self.worker.dialer
+    }
+
+    /// The task's input.
+    pub fn input<T: DeserializeOwned>(&self) -> Result<T, Failure> {
+        Ok(serde_json::from_str(&self.commission.task.input)?)
+    }
+
+    /// The sealed input that the operation was started with.
+    pub async fn payload(&self) -> Result<SecretString, Failure> {
+        let payload = self.store().operation_payload(self.commission.id).await?;
+        Ok(payload
+            .ok_or_else(|| Error::new(Reason::Internal, "the operation's input is missing"))?)
+    }
+
+    /// Shows the steps that are to come. Any that the job does not get to end as skipped.
+    pub fn plan(&self, names: impl IntoIterator<Item = impl ToString>) {
+        self.journal.edit(|progress| {
+            for name in names.into_iter().map(|name| name.to_string()) {
+                if progress.steps.iter().all(|step| step.name != name) {
+                    progress.steps.push(Step { name, ..Step::default() });
+                }
+            }
+        });
+    }
+
+    /// Runs `work` until it succeeds or fails for good, and records the result unsealed. If the step
+    /// of this name has ended before, that result is returned instead. A cancel drops `work`.
+    pub async fn step<T, F>(&self, name: &str, work: impl Fn() -> F) -> Result<T, Failure>
+    where
+        T: Serialize + DeserializeOwned,
+        F: Future<Output = Result<T, Failure>>,
+    {
+        self.record(name, true, work).await
+    }
+
+    /// Like [`Self::step`], for tidying up: it runs to its end even after a cancel.
+    pub async fn cleanup<T, F>(&self, name: &str, work: impl Fn() -> F) -> Result<T, Failure>
+    where
+        T: Serialize + DeserializeOwned,
+        F: Future<Output = Result<T, Failure>>,
+    {
+        self.record(name, false, work).await
+    }
+
+    async fn record<T, F>(
+        &self,
+        name: &str,
+        heeds_cancel: bool,
+        work: impl Fn() -> F,
+    ) -> Result<T, Failure>
+    where
+        T: Serialize + DeserializeOwned,
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let at_step = |failure| Failure { step: name.into(), retry: Retry::Never, ..failure };
+        let before = self.journal.edit(|progress| progress.step(name).clone());
+        match before.state {
+            StepState::Succeeded => return Ok(serde_json::from_str(&before.result)?),
+            StepState::Failed => return Err(at_step(Failure::new(before.result, before.message))),
+            _ => {}
+        }
+        let attempts =
+            self.attempt(name, work).instrument(tracing::info_span!("step", step = name));
+        let (cancel, attempts) = (&self.journal.cancelled, Box::pin(attempts));
+        let outcome = match heeds_cancel {
+            true => cancel
+                .run_until_cancelled(attempts)
+                .await
+                .unwrap_or_else(|| Err(Failure::cancelled())),
+            false => attempts.await,
+        };
+        let (state, result, message) = match &outcome {
+            Ok(value) => (StepState::Succeeded, serde_json::to_string(value)?, String::new()),
+            Err(failure) => {
+                (StepState::Failed, failure.reason.clone(), shortened(&failure.message))
+            }
+        };
+        let end_time = Some(berth_runtime::now());
+        self.journal.edit(|progress| {
+            let step = progress.step(name);
+            (step.state, step.result, step.message, step.end_time) =
+                (state, result, message, end_time);
+        });
+        self.journal.save().await;
+        outcome.map_err(at_step)
+    }
+
+    async fn attempt<T, F>(&self, name: &str, work: impl Fn() -> F) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let backoff =
+            ExponentialBuilder::new().with_min_delay(FIRST_RETRY).with_max_delay(LONGEST_RETRY);
+        let mut delays = backoff.with_jitter().without_max_times().build();
+        let mut tries_left = self.worker.attempts;
+        loop {
+            self.journal.edit(|progress| {
+                let step = progress.step(name);
+                (step.state, step.attempts) = (StepState::Running, step.attempts + 1);
+                step.start_time.get_or_insert_with(berth_runtime::now);
+            });
+            self.journal.save().await;
+            let failure = match work().await {
+                Ok(value) => return Ok(value),
+                Err(failure) => failure,
+            };
+            tries_left -= u32::from(failure.retry != Retry::Always);
+            if failure.retry == Retry::Never || tries_left == 0 {
+                return Err(failure);
+            }
+            tracing::info!(reason = failure.reason, "trying the step again: {failure}");
+            let message = shortened(&format!("trying again: {failure}"));
+            self.journal.edit(|progress| progress.step(name).message = message);
+            sleep(delays.next().unwrap_or(LONGEST_RETRY)).await;
+        }
+    }
+
+    /// Says what the running step is at. Watchers see it within a second or so.
+    pub fn waiting(&self, message: &str) {
+        self.journal.edit(|progress| {
+            if let Some(step) =
+                progress.steps.iter_mut().rfind(|step| step.state == StepState::Running)
+            {
+                step.message = shortened(message);
+            }
+        });
+    }
+
+    /// Adds a warning, unless the operation has it.
+    pub fn warn(&self, warning: &str) {
+        let warning = shortened(warning);
+        self.journal.edit(|progress| {
+            if progress.warnings.len() < MAX_WARNINGS && !progress.warnings.contains(&warning) {
+                progress.warnings.push(warning);
+            }
+        });
+    }
+
+    /// Makes all of the changes or none, provided that the operation is still this worker's.
+    pub async fn apply(&self, writes: Vec<Write>) -> Result<(), Failure> {
+        Ok(self.store().apply_under(self.journal.claim, writes).await?)
+    }
+
+    /// A cluster's record. The task's own must be the registration that it was started on.
+    pub async fn cluster(&self, name: &ClusterName) -> Result<Cluster, Failure> {
+        let Commission { task, cluster_id, .. } = &self.commission;
+        let is_meant =
+            |found: &Cluster| task.cluster.as_ref() != Some(name) || *cluster_id == Some(found.id);
+        Ok(self
+            .store()
+            .cluster(name)
+            .await?
+            .filter(is_meant)
+            .ok_or_else(|| Error::no_cluster(name))?)
+    }
+
+    /// The name of the task's cluster.
+    pub fn cluster_name(&self) -> Result<&ClusterName, Failure> {
+        let none = || Error::new(Reason::Internal, "the operation names no cluster").into();
+        self.commission.task.cluster.as_ref().ok_or_else(none)
+    }
+
+    /// A client for a cluster, with its present credentials.
+    pub async fn connect(&self, name: &ClusterName) -> Result<ClusterClient, Failure> {
+        crate::connect(self.store(), &self.worker.dialer, &self.cluster(name).await?).await
+    }
+
+    /// Berth's API on the leader, called in the name of the operation's caller.
+    pub async fn berth(&self) -> Result<Client, Failure> {
+        self.worker.link.client(&self.commission.origin.caller).await
+    }
+
+    /// The internal service on the leader.
+    pub async fn leader(&self) -> Result<WorkerServiceClient<Channel>, Failure> {
+        Ok(WorkerServiceClient::new(self.berth().await?.channel()))
+    }
+
+    /// For a call on the leader that only the operation's present worker may make.
+    pub fn claim(&self) -> internal::Claim {
+        internal::Claim {
+            operation_id: self.commission.id.to_string(),
+            number: self.journal.claim.number,
+        }
+    }
+
+    /// A request id that is the same for every worker that makes the call named `call`.
+    pub fn request_id(&self, call: &str) -> String {
+        format!("{}/{}", self.commission.id, hex::encode(&Sha256::digest(call)[..12]))
+    }
+
+    /// Stops placements on the task's cluster, until some operation opens the gate again.
+    pub async fn close_gate(&self, gate: &str, reason: &str) -> Result<(), Failure> {
+        self.set_gate(gate, Some(reason.into())).await
+    }
+
+    /// Undoes [`Self::close_gate`].
+    pub async fn open_gate(&self, gate: &str) -> Result<(), Failure> {
+        self.set_gate(gate, None).await
+    }
+
+    async fn set_gate(&self, gate: &str, reason: Option<String>) -> Result<(), Failure> {
+        let request =
+            internal::SetGateRequest { claim: Some(self.claim()), gate: gate.into(), reason };
+        self.leader().await?.set_gate(request).await?;
+        Ok(())
+    }
+
+    /// Starts another operation, once for each `call`. Waiting for one in this lane never ends.
+    pub async fn start(
+        &self,
+        call: &str,
+        task: &Task,
+        payload: Option<&SecretString>,
+    ) -> Result<OperationId, Failure> {
+        let request = internal::StartOperationRequest {
+            task: serde_json::to_string(task)?,
+            payload: payload.map(|payload| payload.expose_secret().into()),
+            parent: Some(self.claim()),
+            request_id: self.request_id(call),
+        };
+        let started = self.leader().await?.start_operation(request).await?.into_inner().operation;
+        let id = started.and_then(|operation| operation.id.parse().ok());
+        Ok(id.ok_or_else(|| Error::new(Reason::Internal, "the leader named no operation"))?)
+    }
+
+    /// Waits until another operation has ended.
+    pub async fn outcome_of(&self, id: OperationId) -> Result<Operation, Failure> {
+        let gone = || Error::new(Reason::OperationNotFound, format!("there is no operation {id}"));
+        loop {
+            let operation = self.store().operation(id).await?.ok_or_else(gone)?;
+            if !operation.state.is_live() {
+                return Ok(operation);
+            }
+            sleep(POLL_CHILD).await;
+        }
+    }
+}

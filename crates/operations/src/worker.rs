@@ -1,0 +1,236 @@
+//! Takes the operations whose turn it is, and sees each to its end in a task of its own.
+
+use std::num::{NonZeroU16, NonZeroU32};
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use berth_bus::Queue;
+use berth_core::{Operation, OperationError, OperationId, OperationState, Reason, StepState};
+use berth_kube::Dialer;
+use berth_runtime::Process;
+use berth_store::{Claim, Store};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use opentelemetry::KeyValue;
+use opentelemetry::metrics::{Gauge, Histogram};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+
+use crate::journal::Journal;
+use crate::run::shortened;
+use crate::{Failure, LeaderLink, Retry, Run};
+
+const SWEEP_EVERY: Duration = Duration::from_secs(2);
+const SWEEP_LIMIT: u64 = 256;
+const DELETE_EVERY: Duration = Duration::from_mins(10);
+
+/// Does an operation of any kind.
+pub type Job = fn(&Run) -> BoxFuture<'_, Result<(), Failure>>;
+
+/// A worker's own settings.
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Operations")]
+pub struct WorkerSettings {
+    /// How many operations one worker runs at once
+    #[arg(long, env = "BERTH_MAX_OPERATIONS", default_value = "512", value_name = "COUNT")]
+    max_operations: NonZeroU16,
+    /// How often a step is tried while its cluster is unavailable
+    #[arg(long, env = "BERTH_STEP_ATTEMPTS", default_value = "10", value_name = "COUNT")]
+    step_attempts: NonZeroU32,
+    /// How long operations are kept after they end
+    #[arg(long, env = "BERTH_OPERATION_RETENTION", default_value = "30d", value_parser = humantime::parse_duration, value_name = "DURATION")]
+    operation_retention: Duration,
+}
+
+pub(crate) struct Worker {
+    pub(crate) store: Store,
+    pub(crate) dialer: Dialer,
+    pub(crate) link: LeaderLink,
+    pub(crate) attempts: u32,
+    job: Job,
+    queue: Queue,
+    places: Arc<Semaphore>,
+    tasks: TaskTracker,
+    shutdown: CancellationToken,
+    duration: Histogram<f64>,
+    delay: Histogram<f64>,
+    unclaimed: Gauge<u64>,
+}
+
+/// Starts a worker's tasks on `process`.
+pub fn start(process: &mut Process, settings: &WorkerSettings, job: Job) -> Result<()> {
+    let bounds = [0.1, 0.5, 2.5, 10.0, 30.0, 120.0, 600.0, 3600.0];
+    let meter = opentelemetry::global::meter("berth");
+    let unclaimed = meter.u64_gauge("berth.operations.unclaimed");
+    let worker = Arc::new(Worker {
+        store: process.store.clone(),
+        dialer: process.dialer.clone(),
+        link: LeaderLink::new(process.store.clone()),
+        attempts: settings.step_attempts.get(),
+        job,
+        queue: process.bus.operations.clone(),
+        places: Arc::new(Semaphore::new(settings.max_operations.get().into())),
+        tasks: TaskTracker::new(),
+        shutdown: process.shutdown.clone(),
+        duration: berth_runtime::duration_histogram(
+            "berth.operation.duration",
+            "How long operations run, by kind and outcome",
+            &bounds,
+        ),
+        delay: berth_runtime::duration_histogram(
+            "berth.operation.delay",
+            "How long operations wait to begin",
+            &bounds,
+        ),
+        unclaimed: unclaimed
+            .with_description("Operations whose turn it is, and that no worker has")
+            .build(),
+    });
+    let mut consumer = worker.queue.consumer(&process.new_holder(String::new())?.id)?;
+    let reader = Arc::clone(&worker);
+    process.spawn_until_shutdown("reader of operations", async move {
+        // A full worker leaves the stream to the others.
+        while reader.places.acquire().await.map(drop).is_ok() {
+            reader.take(consumer.next().await).await;
+        }
+    });
+    let is_ready = process.readiness("bootstrapper");
+    process.spawn_until_shutdown("sweep of operations", Arc::clone(&worker).sweep(is_ready));
+    let (store, kept) = (process.store.clone(), settings.operation_retention);
+    process.spawn_until_shutdown("retention of operations", async move {
+        loop {
+            if let Err(error) = store.sweep_operations(berth_runtime::now() - kept).await {
+                tracing::warn!(%error, "cannot delete old operations");
+            }
+            sleep(DELETE_EVERY).await;
+        }
+    });
+    process.spawn("worker", async move {
+        worker.shutdown.cancelled().await;
+        worker.tasks.close();
+        worker.tasks.wait().await;
+        Ok(())
+    });
+    Ok(())
+}
+
+impl Worker {
+    /// Finds the operations whose entry was lost, or whose worker died.
+    async fn sweep(self: Arc<Self>, is_ready: watch::Sender<bool>) {
+        loop {
+            let found = self.store.claimable_operations(None, SWEEP_LIMIT).await;
+            is_ready.send_replace(found.is_ok());
+            let found = found.unwrap_or_default();
+            self.unclaimed.record(found.len() as u64, &[]);
+            let mut is_bus_up = true;
+            for id in found {
+                is_bus_up = is_bus_up && self.queue.publish(id).await.is_ok();
+                if !is_bus_up {
+                    self.take(id).await;
+                }
+            }
+            sleep(SWEEP_EVERY).await;
+        }
+    }
+
+    /// Where this does nothing, a sweep comes back to the operation if there is need.
+    async fn take(self: &Arc<Self>, id: OperationId) {
+        let Ok(place) = Arc::clone(&self.places).try_acquire_owned() else { return };
+        let asked_at = Instant::now();
+        match self.store.claim_operation(id).await {
+            Ok(Some((claim, operation))) => {
+                let task = &operation.commission.task;
+                let cluster = task.cluster.as_ref().map(|name| name.as_str());
+                let span = tracing::info_span!("operation", %id, kind = %task.kind, cluster);
+                berth_runtime::continue_trace(&span, &operation.commission.origin.trace_context);
+                let turn = Arc::clone(self).run(claim, asked_at, operation);
+                self.tasks.spawn(turn.map(|()| drop(place)).instrument(span));
+            }
+            Ok(None) => {}
+            Err(error) => tracing::warn!(%error, operation = %id, "cannot take the operation"),
+        }
+    }
+
+    async fn run(self: Arc<Self>, claim: Claim, claimed_at: Instant, operation: Operation) {
+        let Operation { commission, mut progress, is_cancel_requested, .. } = operation;
+        let (now, kind) =
+            (berth_runtime::now(), KeyValue::new("kind", <&str>::from(commission.task.kind)));
+        let start_time = *progress.start_time.get_or_insert_with(|| {
+            self.delay.record(
+                now.since(commission.create_time).as_secs_f64(),
+                std::slice::from_ref(&kind),
+            );
+            now
+        });
+        tracing::info!("{}", if claim.number == 1 { "beginning" } else { "resuming" });
+        let journal = Journal::new(self.store.clone(), claim, claimed_at, progress);
+        if is_cancel_requested {
+            journal.cancelled.cancel();
+        }
+        let run = Run { commission, journal, worker: Arc::clone(&self) };
+        let outcome = tokio::select! {
+            biased;
+            () = run.journal.expiry() => return tracing::warn!("stopped, since its lease has run out"),
+            () = self.shutdown.cancelled() => None,
+            outcome = self.perform(&run) => Some(outcome),
+            never = run.journal.keep_renewing() => match never {},
+        };
+        match outcome {
+            None => _ = self.store.release_claim(claim).await,
+            Some(outcome) => {
+                let state = conclude(&run, outcome);
+                if run.journal.finish(state).await {
+                    let took = berth_runtime::now().since(start_time).as_secs_f64();
+                    self.duration
+                        .record(took, &[kind, KeyValue::new("outcome", <&str>::from(state))]);
+                }
+            }
+        }
+        let next = self.store.claimable_operations(Some(&run.commission.task.lane), 1).await;
+        for id in next.unwrap_or_default() {
+            self.queue.publish(id).await.ok();
+        }
+    }
+
+    async fn perform(&self, run: &Run) -> Result<(), Failure> {
+        let panicked = |_| {
+            Err(Failure::new(<&str>::from(Reason::Internal), "the worker has a fault: see its log"))
+        };
+        loop {
+            // Without the catch, each worker in turn would take the operation and drop it.
+            match AssertUnwindSafe((self.job)(run)).catch_unwind().await.unwrap_or_else(panicked) {
+                // A read between two steps met an outage. The steps that have ended are not run again.
+                Err(failure) if failure.retry == Retry::Always => sleep(SWEEP_EVERY).await,
+                outcome => return outcome,
+            }
+        }
+    }
+}
+
+fn conclude(run: &Run, outcome: Result<(), Failure>) -> OperationState {
+    let state = match &outcome {
+        Ok(()) => OperationState::Succeeded,
+        Err(failure) if failure.is_cancellation() => OperationState::Cancelled,
+        Err(_) => OperationState::Failed,
+    };
+    match &outcome {
+        Ok(()) => tracing::info!("succeeded"),
+        Err(failure) => tracing::warn!(step = failure.step, reason = failure.reason, "{failure}"),
+    }
+    run.journal.edit(|progress| {
+        let error = outcome.err().map(OperationError::from);
+        progress.error =
+            error.map(|error| OperationError { message: shortened(&error.message), ..error });
+        for step in &mut progress.steps {
+            if matches!(step.state, StepState::Pending | StepState::Running) {
+                step.state = StepState::Skipped;
+            }
+        }
+    });
+    state
+}

@@ -1,0 +1,1 @@
+//! Clusters' machine settings.

@@ -1,0 +1,56 @@
+//! Changes that are made first and committed later, together with others.
+
+use sea_orm::{
+    ConnectionTrait, DatabaseTransaction, DbErr, QueryTrait, Statement, TransactionTrait,
+};
+
+use crate::{Claim, Store, StoreError, in_time};
+
+/// One change. It does nothing until it is in a [`crate::Batch`], or given to [`Store::apply`].
+#[derive(Clone)]
+#[must_use]
+pub struct Write(Statement);
+
+impl std::fmt::Debug for Write {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0.sql)
+    }
+}
+
+pub(crate) async fn execute(
+    transaction: &DatabaseTransaction,
+    writes: Vec<Write>,
+) -> Result<(), DbErr> {
+    for Write(statement) in writes {
+        transaction.execute_raw(statement).await?;
+    }
+    Ok(())
+}
+
+impl Store {
+    pub(crate) fn write_of(&self, query: impl QueryTrait) -> Write {
+        Write(query.build(self.writer.get_database_backend()))
+    }
+
+    /// Makes all of the changes or none. Not for what placement depends on, which is the leader's.
+    pub async fn apply(&self, writes: Vec<Write>) -> Result<(), StoreError> {
+        self.transact(None, writes).await
+    }
+
+    /// Like [`Self::apply`], provided that no later worker has taken the operation.
+    pub async fn apply_under(&self, claim: Claim, writes: Vec<Write>) -> Result<(), StoreError> {
+        self.transact(Some(claim), writes).await
+    }
+
+    async fn transact(&self, claim: Option<Claim>, writes: Vec<Write>) -> Result<(), StoreError> {
+        in_time(async {
+            let transaction = self.writer.begin().await?;
+            if let Some(claim) = claim {
+                claim.fence(&transaction).await?;
+            }
+            execute(&transaction, writes).await?;
+            Ok::<_, StoreError>(transaction.commit().await?)
+        })
+        .await
+    }
+}

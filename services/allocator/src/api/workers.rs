@@ -1,0 +1,98 @@
+//! The internal `WorkerService`.
+
+use berth_core::ledger::BootstrapOutcome;
+use berth_core::{AtField, ClusterName, Commission, Error, Origin, Reason};
+use berth_proto::internal;
+use berth_proto::internal::end_bootstrap_request::Outcome;
+use berth_proto::internal::worker_service_server::WorkerService;
+use berth_store::Claim;
+use tonic::Request;
+
+use super::layer::Caller;
+use super::status::{Refusal, answer};
+use super::{Answer, Api, parse};
+use crate::leader::Desk;
+
+impl Api {
+    /// The operation that a worker speaks for, unless a later worker has it.
+    pub(super) async fn claimed(
+        &self,
+        claim: Option<internal::Claim>,
+    ) -> Result<Commission, Refusal> {
+        let internal::Claim { operation_id, number } = claim.unwrap_or_default();
+        let commission = self.stored_operation(&operation_id).await?.commission;
+        if !self.store.is_claim_current(Claim { operation: commission.id, number }).await? {
+            let problem = "the operation has passed to another worker";
+            return Err(Error::new(Reason::ForbiddenTransition, problem).into());
+        }
+        Ok(commission)
+    }
+}
+
+/// `None` if the operation's cluster has been deleted, which leaves nothing to record.
+pub(super) fn cluster_of<'a>(desk: &Desk, commission: &'a Commission) -> Option<&'a ClusterName> {
+    let is_same =
+        |name: &&ClusterName| desk.ledger.cluster(name).ok().map(|c| c.id) == commission.cluster_id;
+    commission.task.cluster.as_ref().filter(is_same)
+}
+
+#[tonic::async_trait]
+impl WorkerService for Api {
+    async fn start_operation(
+        &self,
+        request: Request<internal::StartOperationRequest>,
+    ) -> Answer<internal::StartOperationResponse> {
+        let (caller, mut request) = Caller::of(request);
+        answer(async {
+            let parent = match request.parent.take() {
+                Some(claim) => Some(self.claimed(Some(claim)).await?.id),
+                None => None,
+            };
+            let ticket = parse::ticket("StartOperation", &request.request_id, &request)?;
+            let task = serde_json::from_str(&request.task).at("task")?;
+            let (origin, payload) =
+                (Origin { parent, ..caller.origin() }, request.payload.map(Into::into));
+            let start = move |desk: &mut Desk, now| desk.start(task, origin, payload, now);
+            Ok(internal::StartOperationResponse {
+                operation: Some(Api::start_operation(self, ticket, start).await?),
+            })
+        })
+        .await
+    }
+
+    async fn set_gate(
+        &self,
+        request: Request<internal::SetGateRequest>,
+    ) -> Answer<internal::SetGateResponse> {
+        let internal::SetGateRequest { claim, gate, reason } = request.into_inner();
+        answer(async {
+            let commission = self.claimed(claim).await?;
+            let set = move |desk: &mut Desk, _| {
+                cluster_of(desk, &commission)
+                    .map_or(Ok(()), |name| desk.ledger.set_gate(name, &gate, reason))
+            };
+            self.leader.call(set).await?;
+            Ok(internal::SetGateResponse {})
+        })
+        .await
+    }
+
+    async fn end_bootstrap(
+        &self,
+        request: Request<internal::EndBootstrapRequest>,
+    ) -> Answer<internal::EndBootstrapResponse> {
+        let request = request.into_inner();
+        answer(async {
+            let outcome = match request.outcome {
+                Some(Outcome::Installation(text)) => {
+                    BootstrapOutcome::Installed(serde_json::from_str(&text).at("installation")?)
+                }
+                Some(Outcome::Failure(message)) => BootstrapOutcome::Failed(message),
+                None => BootstrapOutcome::Removed,
+            };
+            self.record_bootstrap(self.claimed(request.claim).await?, outcome).await?;
+            Ok(internal::EndBootstrapResponse {})
+        })
+        .await
+    }
+}

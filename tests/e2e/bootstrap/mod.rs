@@ -1,0 +1,1 @@
+//! Bootstraps, and the operations that they run as.
