@@ -66,11 +66,26 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
             TWO_CONTEXTS.replace("users:", "---\nclusters: null\nusers:")
         ),
         format!("{TWO_CONTEXTS}preferences: {{}}\nextensions:\n"),
+        format!("current-context: west\n{TWO_CONTEXTS}"),
+        TWO_CONTEXTS.replace("    token:", "    token: expired\n    token:"),
         json.replace("  ", "\t"),
         json.replace(r#""current-context": "east""#, r#""current-context": null"#),
     ];
     for form in forms {
         assert_eq!(parse(&form, "").unwrap(), clean, "{form}");
+    }
+}
+
+#[test]
+fn a_refusal_names_what_pasting_did_to_the_file() {
+    for (text, cause) in [
+        (format!("```yaml\n{TWO_CONTEXTS}```\n"), "a Markdown fence"),
+        (TWO_CONTEXTS.replace(": ", ":\u{a0}"), "a no-break space"),
+        (TWO_CONTEXTS.replace("\n  ", "\n\t"), "a tab where YAML needs spaces"),
+        ("// mine\n{\"kind\": \"Config\"}".into(), "a // comment"),
+    ] {
+        let error = parse(&text, "").unwrap_err().to_string();
+        assert!(error.ends_with(cause), "{error}");
     }
 }
 

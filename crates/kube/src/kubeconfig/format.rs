@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
+use serde_saphyr::DuplicateKeyPolicy;
 
 use super::KubeconfigError;
 use crate::object::or_default;
@@ -88,6 +89,17 @@ entries! {
     Variable { name: String, value: String, }
 }
 
+/// What an editor or a web page may have done to a text that cannot be read.
+fn likely_cause(text: &str) -> Option<&'static str> {
+    let is_json = text.trim_start().starts_with('{');
+    text.lines().find_map(|line| match line.trim_start_matches(' ') {
+        line if line.starts_with("```") => Some("a Markdown fence"),
+        line if line.starts_with("//") => Some("a // comment"),
+        line if line.starts_with('\t') && !is_json => Some("a tab where YAML needs spaces"),
+        line => line.contains('\u{a0}').then_some("a no-break space"),
+    })
+}
+
 impl Document {
     /// Reads JSON, or any number of YAML documents.
     pub(super) fn parse(text: &str) -> Result<Self, KubeconfigError> {
@@ -100,11 +112,12 @@ impl Document {
             return Ok(document);
         }
         // The parser's default budget bounds depth and alias expansion. Its messages quote the text.
-        let documents: Vec<Self> = serde_saphyr::from_multiple(text).map_err(|error| {
-            KubeconfigError::Unreadable(
-                error.location().map(|place| (place.line(), place.column())),
-            )
-        })?;
+        let as_kubectl = serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::LastWins };
+        let documents: Vec<Self> = serde_saphyr::from_multiple_with_options(text, as_kubectl)
+            .map_err(|error| KubeconfigError::Unreadable {
+                place: error.location().map(|place| (place.line(), place.column())),
+                cause: likely_cause(text),
+            })?;
         Ok(documents.into_iter().fold(Self::default(), Self::followed_by))
     }
 

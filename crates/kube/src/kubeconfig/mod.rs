@@ -18,12 +18,18 @@ pub enum KubeconfigError {
     /// It is over the limit.
     #[error("is {0} bytes long; the limit is 1 MiB")]
     TooLarge(usize),
-    /// It is not a kubeconfig, from this line and column on.
+    /// It is not a kubeconfig.
     #[error(
-        "is not a kubeconfig in YAML or JSON{}",
-        .0.map(|(line, column)| format!(": see line {line}, column {column}")).unwrap_or_default()
+        "is not a kubeconfig in YAML or JSON{}{}",
+        place.map(|(line, column)| format!(": see line {line}, column {column}")).unwrap_or_default(),
+        cause.map(|cause| format!("; it has {cause}")).unwrap_or_default()
     )]
-    Unreadable(Option<(u64, u64)>),
+    Unreadable {
+        /// The line and column from which it cannot be read.
+        place: Option<(u64, u64)>,
+        /// What is probably at fault.
+        cause: Option<&'static str>,
+    },
     /// Its bytes are not text.
     #[error("is neither UTF-8 nor UTF-16 with a byte order mark")]
     Encoding,
