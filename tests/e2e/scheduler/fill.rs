@@ -3,6 +3,7 @@
 use anyhow::Result;
 use berth_proto::v1::AllocateRequest;
 use berth_testkit::{ControlPlane, NodeSpec};
+use serde_json::Value;
 use tonic::Code;
 
 use super::{App, stranded};
@@ -69,10 +70,17 @@ async fn fill(berth: &Berth, seed: u64) -> Result<Vec<App>> {
 }
 
 /// How many applications had a Pending pod, and how many there were.
-async fn judge(plane: &ControlPlane, fills: &[Vec<App>], order: &str) -> Result<(usize, usize)> {
+async fn judge(
+    plane: &ControlPlane,
+    fills: &[Vec<App>],
+    order: &str,
+    mut arrange: impl FnMut(&mut [Value]),
+) -> Result<(usize, usize)> {
     let mut pending = 0;
     for apps in fills {
-        pending += stranded(plane, apps.iter().flat_map(App::pods).collect()).await?.len();
+        let mut pods: Vec<_> = apps.iter().flat_map(App::pods).collect();
+        arrange(&mut pods);
+        pending += stranded(plane, pods).await?.len();
     }
     let all = fills.iter().map(Vec::len).sum();
     let percent = 100.0 * pending as f64 / all as f64;
@@ -93,11 +101,10 @@ async fn at_most_one_application_in_a_hundred_is_left_with_a_pending_pod() -> Re
     }
     drop(berth);
 
-    let (pending, all) = judge(&plane, &fills, "in order").await?;
+    let (pending, all) = judge(&plane, &fills, "in order", |_| ()).await?;
     assert!(100 * pending <= all, "{pending} of {all} applications had a Pending pod");
 
     fills.truncate(SHUFFLED_SEEDS);
     let mut dice = Dice(0);
-    fills.iter_mut().for_each(|apps| dice.shuffle(apps));
-    judge(&plane, &fills, "shuffled").await.map(drop)
+    judge(&plane, &fills, "shuffled", |pods| dice.shuffle(pods)).await.map(drop)
 }
