@@ -6,6 +6,7 @@
 mod allocations;
 mod clusters;
 mod help;
+mod operations;
 mod service_account;
 mod terminal;
 mod watches;
