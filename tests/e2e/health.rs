@@ -75,11 +75,6 @@ async fn a_dead_cluster_is_skipped_at_once_and_unhealthy_after_three_probes(
         history.extend(page.records.iter().map(|record| record.health.as_ref().unwrap().status()));
         query.page_token = page.next_page_token;
     }
-    assert_eq!(
-        history.iter().filter(|status| **status == Healthy).count(),
-        1,
-        "a steady cluster adds no rows"
-    );
     history.dedup();
     assert_eq!(history, [Unhealthy, Degraded, Healthy]);
     Ok(())

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use berth_core::{
-    Ask, Labels, Namespace, Node, NodeName, NodeRules, NodeTerm, Observation, Pod, PodGroup,
-    Report, Requirement, Sighting, Stamp, Taint, Timestamp, Toleration,
+    Ask, Checked, Labels, Namespace, Node, NodeName, NodeRules, NodeTerm, Observation, Pod,
+    PodGroup, Report, Requirement, Sighting, Stamp, Taint, Timestamp, Toleration,
 };
 use berth_proto::bus as wire;
 use prost::Message;
@@ -23,8 +23,9 @@ pub trait Entry: Clone + Send {
 impl Entry for ProbeRequest {
     fn encode(&self) -> Vec<u8> {
         let cluster_ids = self.clusters.iter().map(ToString::to_string).collect();
-        let (ask, takes_heartbeat) = (Some(write_ask(self.ask)), self.takes_heartbeat);
-        wire::ProbeRequest { cluster_ids, ask, takes_heartbeat }.encode_to_vec()
+        let Self { ask, takes_heartbeat, rechecks, .. } = *self;
+        wire::ProbeRequest { cluster_ids, ask: Some(write_ask(ask)), takes_heartbeat, rechecks }
+            .encode_to_vec()
     }
 
     fn decode(bytes: &[u8]) -> Option<Self> {
@@ -34,6 +35,7 @@ impl Entry for ProbeRequest {
             clusters,
             ask: read_ask(request.ask?),
             takes_heartbeat: request.takes_heartbeat,
+            rechecks: request.rechecks,
         })
     }
 }
@@ -57,6 +59,7 @@ impl Entry for Report {
             made_at: self.made_at.0,
             health: Some(self.health.clone().into()),
             sighting: Some(sighting),
+            checked: self.checked.as_ref().and_then(write_checked),
         };
         report.encode_to_vec()
     }
@@ -77,6 +80,7 @@ impl Entry for Report {
             made_at: Timestamp(report.made_at),
             health: report.health?.into(),
             sighting,
+            checked: report.checked.and_then(read_checked),
         })
     }
 }
@@ -99,6 +103,25 @@ fn write_stamp(Stamp { epoch, sequence }: Stamp) -> wire::Stamp {
 
 fn read_stamp(wire::Stamp { epoch, sequence }: wire::Stamp) -> Stamp {
     Stamp { epoch, sequence }
+}
+
+fn write_checked(checked: &Checked) -> Option<wire::report::Checked> {
+    Some(match checked {
+        Checked::Found { revision, checks } => {
+            let json = serde_json::to_vec(checks).ok()?;
+            wire::report::Checked::Checks(wire::CheckResults { revision: *revision, json })
+        }
+        Checked::Unchanged(stamp) => wire::report::Checked::ChecksUnchanged(write_stamp(*stamp)),
+    })
+}
+
+fn read_checked(checked: wire::report::Checked) -> Option<Checked> {
+    Some(match checked {
+        wire::report::Checked::Checks(wire::CheckResults { revision, json }) => {
+            Checked::Found { revision, checks: serde_json::from_slice(&json).ok()? }
+        }
+        wire::report::Checked::ChecksUnchanged(stamp) => Checked::Unchanged(read_stamp(stamp)),
+    })
 }
 
 /// The ledger searches the nodes by name and indexes them by a pod's number, so both are checked.

@@ -25,6 +25,8 @@ pub struct ProbeRequest {
     pub ask: Ask,
     /// Whether a heartbeat will do where nothing has changed.
     pub takes_heartbeat: bool,
+    /// Whether to reread what is to be checked, and run every check now.
+    pub rechecks: bool,
 }
 
 /// Why Redis could not be used. It never holds the URL, which may have a password.

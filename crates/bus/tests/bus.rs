@@ -17,7 +17,12 @@ fn cluster() -> ClusterId {
 }
 
 fn request(serial: u64) -> ProbeRequest {
-    ProbeRequest { clusters: vec![cluster()], ask: Ask { epoch: 3, serial }, takes_heartbeat: true }
+    ProbeRequest {
+        clusters: vec![cluster()],
+        ask: Ask { epoch: 3, serial },
+        takes_heartbeat: true,
+        rechecks: serial.is_multiple_of(2),
+    }
 }
 
 fn report(sighting: Sighting) -> Report {
@@ -30,7 +35,17 @@ fn report(sighting: Sighting) -> Report {
         latency: Duration::from_micros(1500),
     };
     let (stamp, answers) = (Stamp { epoch: 4, sequence: 5 }, Ask { epoch: 6, serial: 7 });
-    Report { cluster: cluster(), stamp, answers, made_at: Timestamp(8), health, sighting }
+    let checked = Some(match sighting {
+        Sighting::Unchanged(stamp) => Checked::Unchanged(stamp),
+        _ => {
+            let api_server = checks::Finding::unhealthy("/readyz fails etcd");
+            Checked::Found {
+                revision: 2,
+                checks: Arc::new(checks::Checks { api_server, ..Default::default() }),
+            }
+        }
+    });
+    Report { cluster: cluster(), stamp, answers, made_at: Timestamp(8), health, sighting, checked }
 }
 
 /// With every field set, and one pod on node number `node`.

@@ -11,7 +11,7 @@ pub(crate) enum Exit {
     /// Also the code of any error.
     Failed = 1,
     NothingFits = 3,
-    /// A cluster failed its connection test or its probe.
+    /// A cluster failed its connection test or its probe, or may not be upgraded.
     ClusterUnwell = 4,
     /// Some items failed, and the rest were done.
     Partly = 5,

@@ -20,18 +20,23 @@ struct File {
 #[derive(Default)]
 pub(crate) struct Manifests(Vec<File>);
 
+/// A file's name for messages, and its text. `-` is standard input.
+pub(crate) fn read_text(path: &Path) -> Result<(String, String)> {
+    let mut piped = Vec::new();
+    let (name, bytes) = match path == "-" {
+        true => ("standard input".into(), io::stdin().read_to_end(&mut piped).map(|_| piped)),
+        false => (path.display().to_string(), fs::read(path)),
+    };
+    let bytes = bytes.with_context(|| format!("cannot read {name}"))?;
+    // A byte order mark overrides the encoding, as for the UTF-16 that PowerShell writes.
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!is_malformed, "{name} is neither UTF-8 nor UTF-16 with a byte order mark");
+    Ok((name, text.into()))
+}
+
 impl File {
     fn read(path: &Path) -> Result<Self> {
-        let mut piped = Vec::new();
-        let (name, bytes) = match path == "-" {
-            true => ("standard input".into(), io::stdin().read_to_end(&mut piped).map(|_| piped)),
-            false => (path.display().to_string(), fs::read(path)),
-        };
-        let bytes = bytes.with_context(|| format!("cannot read {name}"))?;
-        // A byte order mark overrides the encoding, as for the UTF-16 that PowerShell writes.
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-        ensure!(!is_malformed, "{name} is neither UTF-8 nor UTF-16 with a byte order mark");
-        Ok(Self::new(name, &text))
+        read_text(path).map(|(name, text)| Self::new(name, &text))
     }
 
     fn new(name: String, text: &str) -> Self {

@@ -1,9 +1,11 @@
 //! A registered cluster: what its operator wants, apart from what is observed.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::checks::{Addon, CertificateImport, CheckSettings, MemberAddresses};
 use crate::{
     Bootstrap, Bytes, ClusterId, ClusterName, Installation, Invalid, Labels, NodeTemplate,
     Preparation, Provider, Region, Resources, Selector, Timestamp,
@@ -77,6 +79,8 @@ pub struct ClusterSettings {
     pub pod_overhead: Option<Resources>,
     /// The nodes that its autoscaler can add.
     pub node_templates: Vec<NodeTemplate>,
+    /// Its add-ons, and where its control plane's members are.
+    pub checks: CheckSettings,
 }
 
 /// Changes to [`ClusterSettings`]. `None` leaves a field as it is.
@@ -93,6 +97,9 @@ pub struct ClusterPatch {
     pub storage_capacity: Option<Option<Bytes>>,
     pub pod_overhead: Option<Option<Resources>>,
     pub node_templates: Option<Vec<NodeTemplate>>,
+    pub addons: Option<Vec<Addon>>,
+    pub members: Option<MemberAddresses>,
+    pub member_overrides: Option<MemberAddresses>,
 }
 
 impl ClusterPatch {
@@ -109,6 +116,11 @@ impl ClusterPatch {
             storage_capacity: self.storage_capacity.unwrap_or(old.storage_capacity),
             pod_overhead: self.pod_overhead.unwrap_or(old.pod_overhead),
             node_templates: self.node_templates.unwrap_or(old.node_templates),
+            checks: CheckSettings {
+                addons: self.addons.unwrap_or(old.checks.addons),
+                members: self.members.unwrap_or(old.checks.members),
+                member_overrides: self.member_overrides.unwrap_or(old.checks.member_overrides),
+            },
         }
     }
 }
@@ -134,6 +146,12 @@ pub struct Cluster {
     /// What a bootstrap has left there.
     #[serde(default)]
     pub installation: Option<Installation>,
+    /// What kubeadm last said of its certificates.
+    #[serde(default)]
+    pub certificate_import: Option<Arc<CertificateImport>>,
+    /// Counts changes to what its prober must know: that import, and [`Self::check_settings`].
+    #[serde(default)]
+    pub checks_revision: u64,
     /// Gates that stop placements, each with the reason it is closed.
     #[serde(default)]
     pub closed_gates: BTreeMap<String, String>,

@@ -22,6 +22,8 @@ pub enum RejectionReason {
     OverThreshold,
     /// Too few of its nodes are ready, or none is schedulable.
     NodesNotReady,
+    /// A required add-on is down.
+    AddonDown,
     /// Nothing recent is known of it.
     ObservationStale,
     /// Its last probe failed.
@@ -51,6 +53,7 @@ impl RejectionReason {
             Self::InsufficientStorage => "too little storage",
             Self::OverThreshold => "at or over a threshold",
             Self::NodesNotReady => "too few ready nodes",
+            Self::AddonDown => "a required add-on is down",
             Self::ObservationStale => "no fresh observation",
             Self::ProbeFailed => "the last probe failed",
             Self::GateClosed => "a gate is closed",

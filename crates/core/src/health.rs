@@ -2,10 +2,13 @@
 
 mod addon;
 mod certificate;
+mod findings;
+mod installed;
 mod results;
 mod settings;
 mod verdict;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{Node, Timestamp};
@@ -18,6 +21,7 @@ pub mod checks {
         Addon, AddonCategory, AddonName, AddonTarget, ServicePath, WorkloadKind, WorkloadRef,
     };
     pub use super::certificate::{Certificate, CertificateImport, EXPIRY_WARNING, Expiry};
+    pub use super::findings::{CertificateSource, Findings};
     pub use super::results::{
         AddonCheck, CertificatesCheck, CheckStatus, Checks, Finding, MemberCheck, MembersCheck,
         TokenExpiry,
@@ -36,9 +40,9 @@ pub enum HealthStatus {
     /// Not probed yet, or not lately.
     #[default]
     Unknown,
-    /// All nodes are ready.
+    /// All nodes are ready, and no check has found a problem.
     Healthy,
-    /// Some nodes are not ready, or a caller lately reported a failure there.
+    /// Some nodes are not ready, a check has found a problem, or a caller lately reported a failure.
     Degraded,
     /// No node is ready, or probes keep failing.
     Unhealthy,
@@ -99,6 +103,8 @@ pub struct HealthRecord {
     pub time: Timestamp,
     /// The health then.
     pub health: Health,
+    /// The checks' results, if they had changed.
+    pub checks: Option<Arc<checks::Checks>>,
 }
 
 /// Turns a run of probes into a verdict that does not flap.

@@ -62,7 +62,7 @@ pub use pod_size::PodSize;
 pub use pool::{Fraction, Pool, PoolPatch, PoolSettings, Strategy};
 pub use preparation::{Bootstrap, Installation, InstalledWorkload, Preparation};
 pub use quantity::{Quantity, QuantityError};
-pub use report::{Ask, Report, Sighting, Stamp};
+pub use report::{Ask, Checked, Report, Sighting, Stamp};
 pub use resources::{Bytes, Millicores, Resources, Utilisation};
 pub use rollout::Rollout;
 pub use selector::{Operator, Requirement, Selector};

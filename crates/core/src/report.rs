@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::checks::Checks;
 use crate::{ClusterId, Health, Observation, Timestamp};
 
 /// A leader's request that a cluster be probed and observed now. Later ones compare greater.
@@ -33,10 +34,26 @@ pub struct Report {
     pub answers: Ask,
     /// When the sighting was true.
     pub made_at: Timestamp,
-    /// The verdict of the probes so far.
+    /// The verdict of the probes and the checks so far.
     pub health: Health,
     /// What the prober can say of nodes and pods.
     pub sighting: Sighting,
+    /// What the checks have found, unless the prober is of a release that runs none.
+    pub checked: Option<Checked>,
+}
+
+/// What a [`Report`] says of the checks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Checked {
+    /// All their results.
+    Found {
+        /// The [`crate::Cluster::checks_revision`] that the prober follows.
+        revision: u64,
+        /// The results.
+        checks: Arc<Checks>,
+    },
+    /// The results sent with this stamp are still true.
+    Unchanged(Stamp),
 }
 
 /// What a [`Report`] says of nodes and pods.

@@ -1,8 +1,10 @@
 //! Everything the ledger knows of one cluster: what is wanted, what is promised and what is seen.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
+use crate::checks::{Checks, Findings};
 use crate::room::Room;
 use crate::{
     AllocationId, Ask, Bytes, Candidate, Cluster, Error, Health, HealthStatus, Reason, Stamp,
@@ -22,6 +24,18 @@ pub(crate) struct Word {
     pub(crate) time: Timestamp,
     pub(crate) health: Health,
     pub(crate) failure: Option<String>,
+    /// From this report or an earlier one.
+    pub(crate) results: Option<Results>,
+}
+
+/// What a cluster's checks found.
+#[derive(Clone, Debug)]
+pub(crate) struct Results {
+    pub(crate) stamp: Stamp,
+    pub(crate) revision: u64,
+    pub(crate) checks: Arc<Checks>,
+    /// Why they stop placements, worked out once.
+    pub(crate) stop: Option<String>,
 }
 
 /// The latest observation, with the accounts drawn up from it.
@@ -93,6 +107,15 @@ impl Site {
     /// The latest report, unless it is too old to mean anything.
     pub(crate) fn recent_word(&self, now: Timestamp) -> Option<&Word> {
         self.word.as_ref().filter(|word| now.since(word.time) <= STALE_AFTER)
+    }
+
+    pub(crate) fn results(&self) -> Option<&Results> {
+        self.word.as_ref()?.results.as_ref()
+    }
+
+    pub(crate) fn findings(&self) -> Findings {
+        let checks = self.results().map(|results| Arc::clone(&results.checks));
+        Findings { checks, import: self.cluster.certificate_import.clone() }
     }
 
     /// Whether it is active but cannot be placed on, and has not been found to be down.

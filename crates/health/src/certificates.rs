@@ -6,7 +6,6 @@ use berth_core::Timestamp;
 use berth_core::checks::{Certificate, CertificatesCheck, Finding};
 use berth_kube::handshake::Handshaker;
 use berth_kube::{Call, ClusterClient, ClusterError};
-use futures::future::join_all;
 use serde::Deserialize;
 use x509_parser::pem::Pem;
 use x509_parser::x509::X509Name;
@@ -15,8 +14,10 @@ use crate::read::{found, printable, unknown};
 
 /// A bundle may hold every public authority, and all results travel with each change.
 const MAX_PER_BUNDLE: usize = 8;
-/// A load balancer gives each handshake to another member, and their certificates differ.
-const HANDSHAKES: usize = 3;
+/// A load balancer gives each handshake to another member, and their certificates differ. So it
+/// takes a few to find the soonest, and many to be sure that the last one found is gone.
+const FEWEST_HANDSHAKES: usize = 3;
+const MOST_HANDSHAKES: usize = 20;
 
 const SERVING: &str = "apiserver";
 
@@ -57,12 +58,14 @@ impl Source {
 pub(crate) async fn check(
     client: &ClusterClient,
     handshaker: &Handshaker,
-    before: &[Certificate],
+    before: Vec<Certificate>,
 ) -> CertificatesCheck {
     let mut list = bundle("kubeconfig-ca", handshaker.authorities());
     list.extend(bundle("kubeconfig-client", handshaker.client_certificate()));
-    let (served, root, authentication) =
-        tokio::join!(serving(handshaker), ROOT.read(client), AUTHENTICATION.read(client));
+    let last_served = before.iter().find(|old| old.name == SERVING);
+    // One after the other, since each read at once would cost every cluster a connection.
+    let bundles = async { (ROOT.read(client).await, AUTHENTICATION.read(client).await) };
+    let (served, (root, authentication)) = tokio::join!(serving(handshaker, last_served), bundles);
     let mut failures = Vec::new();
     for (names, read) in
         [(vec![SERVING], served), (ROOT.names(), root), (AUTHENTICATION.names(), authentication)]
@@ -87,19 +90,26 @@ pub(crate) async fn check(
     CertificatesCheck { finding, list }
 }
 
-async fn serving(handshaker: &Handshaker) -> Result<Vec<Certificate>, ClusterError> {
+async fn serving(
+    handshaker: &Handshaker,
+    last: Option<&Certificate>,
+) -> Result<Vec<Certificate>, ClusterError> {
     if !handshaker.has_tls() {
         return Ok(Vec::new());
     }
     let [name, _] = handshaker.server_names();
-    let shake = |_| handshaker.serving_certificate(handshaker.server(), name);
-    let (shown, failed): (Vec<_>, Vec<_>) =
-        join_all((0..HANDSHAKES).map(shake)).await.into_iter().partition(Result::is_ok);
-    let soonest = shown.iter().flatten().filter_map(|der| served(SERVING, der)).min();
-    match (soonest, failed.into_iter().next()) {
-        (None, Some(Err(error))) => Err(error),
-        (soonest, _) => Ok(soonest.into_iter().collect()),
+    let (mut shown, mut failures) = (Vec::new(), 0);
+    for round in 1..=MOST_HANDSHAKES {
+        match handshaker.serving_certificate(handshaker.server(), name).await {
+            Ok(der) => shown.extend(served(SERVING, &der)),
+            Err(error) if failures + 1 == FEWEST_HANDSHAKES => return Err(error),
+            Err(_) => failures += 1,
+        }
+        if round - failures >= FEWEST_HANDSHAKES && last.is_none_or(|last| shown.contains(last)) {
+            break;
+        }
     }
+    Ok(shown.into_iter().min().into_iter().collect())
 }
 
 /// A server's certificate, which nothing stands in for, even if it is its own authority.

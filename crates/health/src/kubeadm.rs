@@ -26,11 +26,11 @@ struct Entry {
 
 /// Reads either form, with whatever kubeadm or a shell printed before it, as an import made `now`.
 /// Times are cut to the minute, which is all that the text has.
-pub fn import(output: &[u8], now: Timestamp) -> Result<CertificateImport, Invalid> {
+pub fn import(output: &str, now: Timestamp) -> Result<CertificateImport, Invalid> {
     if output.len() > MAX_BYTES {
         return Err(Invalid(format!("is {} bytes long; the limit is {MAX_BYTES}", output.len())));
     }
-    let text = decode(output).replace("\r\n", "\n").replace('\r', "\n");
+    let text = output.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     let entries = match text.lines().position(|line| line.trim_start().starts_with('{')) {
         Some(start) => from_json(&text, start)?,
         None => from_text(&text)?,
@@ -66,18 +66,6 @@ pub fn import(output: &[u8], now: Timestamp) -> Result<CertificateImport, Invali
 
 fn is_name(text: &str) -> bool {
     text.len() <= 128 && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._/".contains(c))
-}
-
-/// PowerShell's `>` writes UTF-16.
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    }
 }
 
 #[derive(Deserialize)]

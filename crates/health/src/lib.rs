@@ -17,5 +17,5 @@ pub mod upgrade;
 pub mod usage;
 mod version;
 
-pub use monitor::Monitor;
+pub use monitor::{Monitor, Remote};
 pub use version::{Minor, Target, Version};

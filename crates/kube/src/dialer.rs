@@ -48,6 +48,19 @@ pub struct Dialer {
     pub use_ambient_proxy: bool,
 }
 
+/// A client for a configuration that has been checked.
+pub(crate) async fn build(config: Config) -> Result<ClusterClient, ClusterError> {
+    let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+    let build = tokio::task::spawn_blocking(|| transport::client(config));
+    match tokio::time::timeout(DEADLINE * 2, build).await {
+        Ok(Ok(Ok(client))) => Ok(ClusterClient::new(client, server)),
+        Ok(Ok(Err(error))) => Err(error),
+        Ok(Err(_)) | Err(_) => Err(ClusterError::Credentials(
+            "the credential plugin gave no usable answer in time".into(),
+        )),
+    }
+}
+
 impl Dialer {
     /// Refuses, by its field, anything malformed or not allowed. It dials nothing.
     pub fn check(&self, kubeconfig: &Kubeconfig) -> Result<(), KubeconfigError> {
@@ -59,15 +72,7 @@ impl Dialer {
         let config = self
             .config(kubeconfig)
             .map_err(|error| ClusterError::Credentials(error.to_string()))?;
-        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let build = tokio::task::spawn_blocking(|| transport::client(config));
-        match tokio::time::timeout(DEADLINE * 2, build).await {
-            Ok(Ok(Ok(client))) => Ok(ClusterClient::new(client, server)),
-            Ok(Ok(Err(error))) => Err(error),
-            Ok(Err(_)) | Err(_) => Err(ClusterError::Credentials(
-                "the credential plugin gave no usable answer in time".into(),
-            )),
-        }
+        build(config).await
     }
 
     pub(crate) fn config(

@@ -9,15 +9,15 @@ use berth_core::checks::{MemberAddress, TokenExpiry};
 use http::{HeaderValue, Uri, header};
 use kube::Config;
 use kube::config::AuthInfo;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
+use rustls::pki_types::{CertificateDer, ServerName};
 use serde::Deserialize;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use crate::client::{DEADLINE, within};
+use crate::client_certificate::tls_config;
+use crate::dialer::build;
 use crate::{ClusterClient, ClusterError, Dialer, Kubeconfig};
 
 /// Pods reach the API by it, so every distribution's API servers have it.
@@ -95,25 +95,16 @@ impl Handshaker {
             let problem = "the kubeconfig has no certificate authority to verify a member with";
             return Err(ClusterError::Tls(problem.into()));
         }
-        let server = format!("https://{address}");
         let mut config = self.config.clone();
-        config.cluster_url =
-            server.parse::<Uri>().map_err(|error| ClusterError::Name(error.to_string()))?;
+        let server = format!("https://{address}").parse::<Uri>();
+        config.cluster_url = server.map_err(|error| ClusterError::Name(error.to_string()))?;
         config.tls_server_name = Some(server_name.into());
         config.accept_invalid_certs = false;
         config.headers.push((header::CONNECTION, HeaderValue::from_static("close")));
         if caller == Caller::Anonymous {
             config.auth_info = AuthInfo::default();
         }
-        // It may run the credential plugin.
-        let build = tokio::task::spawn_blocking(|| kube::Client::try_from(config));
-        match tokio::time::timeout(DEADLINE * 2, build).await {
-            Ok(Ok(Ok(client))) => Ok(ClusterClient::new(client, server)),
-            Ok(Ok(Err(error))) => Err(ClusterError::of(&error, "connect")),
-            Ok(Err(_)) | Err(_) => Err(ClusterError::Credentials(
-                "the credential plugin gave no usable answer in time".into(),
-            )),
-        }
+        build(config).await
     }
 
     /// The certificate, as DER, that is served at `address` for `server_name`. It is not verified,
@@ -128,13 +119,10 @@ impl Handshaker {
         }
         let name = ServerName::try_from(server_name.to_owned())
             .map_err(|error| ClusterError::Tls(error.to_string()))?;
-        let builder = ClientConfig::builder();
-        let schemes =
-            builder.crypto_provider().signature_verification_algorithms.supported_schemes();
-        let config = builder
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(Unverified(schemes)))
-            .with_no_client_auth();
+        let mut unverified = Config::new(self.config.cluster_url.clone());
+        // With no list at all, kube would read the system's authorities from disk.
+        (unverified.accept_invalid_certs, unverified.root_cert) = (true, Some(Vec::new()));
+        let config = tls_config(&unverified)?;
         let failure = |error: std::io::Error| ClusterError::of_transport(&error);
         within(DEADLINE, "shake hands", async {
             let stream = TcpStream::connect(address).await.map_err(failure)?;
@@ -162,45 +150,6 @@ fn token_expiry(token: &str) -> TokenExpiry {
         None => TokenExpiry::Opaque,
         Some(Claims { exp: None }) => TokenExpiry::Never,
         Some(Claims { exp: Some(seconds) }) => TokenExpiry::At(Timestamp((seconds * 1e3) as i64)),
-    }
-}
-
-/// Accepts any server. It is only for handshakes that nothing follows.
-#[derive(Debug)]
-struct Unverified(Vec<SignatureScheme>);
-
-impl ServerCertVerifier for Unverified {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        _: &[u8],
-        _: &CertificateDer<'_>,
-        _: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        Ok(HandshakeSignatureValid::assertion())
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        _: &[u8],
-        _: &CertificateDer<'_>,
-        _: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        Ok(HandshakeSignatureValid::assertion())
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.clone()
     }
 }
 

@@ -1,10 +1,16 @@
 //! Conversions for the values that both the API and the streams carry, and for the API's enums.
 
+pub mod checks;
+
 use std::time::{Duration, SystemTime};
 
-use berth_core as core;
-
 use crate::v1;
+
+/// One name for the core's types, whichever module has them.
+mod core {
+    pub(super) use berth_core::checks::{CertificateSource, CheckStatus, Expiry};
+    pub(super) use berth_core::*;
+}
 
 /// An instant, as a message.
 pub fn timestamp(time: core::Timestamp) -> prost_types::Timestamp {
@@ -42,8 +48,11 @@ macro_rules! twins {
 twins! {
     Action { Place, Adopt, Resize, Resume }
     AllocationState { Reserved, Active, Released, Failed, Expired, Paused }
+    CertificateSource { Live, Import, Token }
+    CheckStatus { Unknown, Healthy, Unhealthy, Unsupported }
     ClusterState { Active, Maintenance, Inactive }
     ComponentKind { App, Database, Redis, Rabbitmq }
+    Expiry { Valid, Expiring, Expired }
     HealthStatus { Unknown, Healthy, Degraded, Unhealthy }
     OperationState { Pending, Running, Succeeded, Failed, Cancelled }
     StepState { Pending, Running, Succeeded, Failed, Skipped }
@@ -51,7 +60,7 @@ twins! {
     RejectionReason {
         CannotPlaceAgain, NotInPool, Excluded, SelectorMismatch, SpreadGroup, NotActive, GateClosed,
         ProbeFailed, ObservationStale, NodesNotReady, OverThreshold, InsufficientStorage,
-        InsufficientResources, NoNodeFits,
+        InsufficientResources, NoNodeFits, AddonDown,
     }
     Strategy {
         WeightedResource, LeastLoaded, LeastApps, RoundRobin, WeightedRoundRobin, RegionBased, BinPack,
@@ -91,6 +100,7 @@ impl From<core::Health> for v1::Health {
             version: health.version,
             probe_time: health.probe_time.map(timestamp),
             latency: health.probe_time.map(|_| duration(health.latency)),
+            ..Self::default()
         }
     }
 }

@@ -10,6 +10,7 @@ use prost::Message;
 use prost_types::FileDescriptorSet;
 
 pub use client::{Channel, Client, Headers};
+pub use convert::checks::{certificates, health};
 pub use convert::{duration, timestamp};
 pub use generated::v1;
 

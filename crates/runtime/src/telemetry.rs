@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use anyhow::Result;
 use opentelemetry::metrics::Histogram;
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::metrics::SdkMeterProvider;
+use opentelemetry_sdk::metrics::{Instrument, SdkMeterProvider, Stream};
 use prometheus::Registry;
 use tracing::Level;
 use tracing::level_filters::LevelFilter;
@@ -33,10 +33,19 @@ pub(crate) fn install(service: &'static str, level: Level) -> Result<Registry> {
     let registry = Registry::new();
     let exporter = opentelemetry_prometheus::exporter().with_registry(registry.clone()).build()?;
     let resource = Resource::builder().with_service_name(service).build();
-    let provider =
-        SdkMeterProvider::builder().with_resource(resource).with_reader(exporter).build();
+    let provider = SdkMeterProvider::builder()
+        .with_resource(resource)
+        .with_reader(exporter)
+        .with_view(per_cluster)
+        .build();
     opentelemetry::global::set_meter_provider(provider);
     Ok(registry)
+}
+
+/// The SDK would merge a metric's series past the 2,000th, and these have several for each cluster.
+fn per_cluster(instrument: &Instrument) -> Option<Stream> {
+    let stream = || Stream::builder().with_cardinality_limit(50_000).build().ok();
+    instrument.name().starts_with("berth.cluster.").then(stream).flatten()
 }
 
 /// A histogram of durations, with its buckets' upper `bounds` in seconds.

@@ -138,6 +138,8 @@ tables! {
         pub version: String,
         pub probe_time: Option<i64>,
         pub latency_micros: i64,
+        /// The JSON of the checks' results, if they had changed.
+        pub checks: Option<String>,
     }
 }
 

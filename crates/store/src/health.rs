@@ -17,7 +17,7 @@ impl Store {
         cluster: ClusterId,
         record: HealthRecord,
     ) -> Result<(), StoreError> {
-        let HealthRecord { time, health } = record;
+        let HealthRecord { time, health, checks } = record;
         // Both come from the cluster, and PostgreSQL's text cannot hold a NUL.
         let storable = |text: String| text.replace('\0', "");
         let row = Model {
@@ -30,6 +30,7 @@ impl Store {
             version: storable(health.version),
             probe_time: health.probe_time.map(|time| time.0),
             latency_micros: health.latency.as_micros().try_into().unwrap_or(i64::MAX),
+            checks: checks.as_ref().map(serde_json::to_string).transpose()?,
         };
         in_time(Entity::insert(row.into_active_model()).exec_without_returning(&self.writer))
             .await
@@ -59,6 +60,7 @@ impl Store {
                 probe_time: row.probe_time.map(Timestamp),
                 latency: Duration::from_micros(row.latency_micros.unsigned_abs()),
             },
+            checks: row.checks.and_then(|json| serde_json::from_str(&json).ok()),
         };
         Ok(in_time(query.all(&self.reader)).await?.into_iter().map(record).collect())
     }

@@ -79,7 +79,7 @@ fn start_api_server(folder: &Path, port: &Port, etcd: &Port, token: &str) -> Res
     // The client's certificate is its own authority.
     openssl(
         folder,
-        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -keyout client.key -out client.crt -subj /O=system:masters/CN=admin",
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 3650 -keyout client.key -out client.crt -subj /O=system:masters/CN=admin",
     )?;
 
     let mut command = tool("kube-apiserver")?;

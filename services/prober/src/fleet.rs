@@ -44,13 +44,15 @@ impl Fleet {
         mut requests: mpsc::Receiver<ProbeRequest>,
         shutdown: CancellationToken,
     ) -> Result<()> {
-        let mut waiting = Vec::new();
+        let mut waiting = Vec::<ProbeRequest>::new();
         loop {
             // A request may follow a change to its cluster, so the database is read first.
             self.reread().await;
-            for ProbeRequest { clusters, ask, takes_heartbeat } in waiting.drain(..) {
-                for watched in clusters.iter().filter_map(|cluster| self.watched.get(cluster)) {
-                    watched.asks.send_modify(|asked| asked.add(ask, takes_heartbeat));
+            for request in waiting.drain(..) {
+                for watched in
+                    request.clusters.iter().filter_map(|cluster| self.watched.get(cluster))
+                {
+                    watched.asks.send_modify(|asked| asked.add(&request));
                 }
             }
             while let Some(Err(ended)) = self.tasks.try_join_next() {

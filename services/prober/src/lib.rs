@@ -1,5 +1,6 @@
-//! The prober: watches the clusters that are assigned to it, and reports to the leader.
+//! The prober: watches and checks the clusters that are assigned to it, and reports to the leader.
 
+mod checker;
 mod fleet;
 mod reporter;
 mod watcher;

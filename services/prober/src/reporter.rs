@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use berth_core::checks::Checks;
 use berth_core::{Ask, Health, HealthRecord, HealthStatus, Report, Sighting, Stamp, Timestamp};
 use berth_store::Assignment;
 use tokio::time::Instant;
 
 use crate::Shared;
+use crate::checker::Checker;
 
 /// A steady cluster gets a row in its history this often, and causes no other write.
 const SAMPLE_EVERY: Duration = Duration::from_mins(5);
@@ -17,41 +19,54 @@ pub(crate) struct Reporter {
     shared: Arc<Shared>,
     assignment: Assignment,
     recorded: Option<HealthRecord>,
+    recorded_checks: Option<Arc<Checks>>,
     is_bus_down: bool,
 }
 
 impl Reporter {
     pub(crate) fn new(shared: Arc<Shared>, assignment: Assignment) -> Self {
-        Self { shared, assignment, recorded: None, is_bus_down: false }
+        Self { shared, assignment, recorded: None, recorded_checks: None, is_bus_down: false }
     }
 
     /// Returns the report's stamp if it was sent. `sighting` must have been made just now.
     pub(crate) async fn send(
         &mut self,
         answers: Ask,
-        health: &Health,
+        probes: &Health,
         sighting: Sighting,
+        checker: &mut Checker,
     ) -> Option<Stamp> {
-        let made_at = berth_runtime::now();
+        let (made_at, (health, checks)) = (berth_runtime::now(), checker.judge(probes));
         // Another prober may have the cluster by now, and a later view of it.
         if Instant::now() >= *self.shared.lease_end.borrow() {
             return None;
         }
-        self.record(health, made_at).await;
+        self.record(&health, checks, made_at).await;
 
         let sequence = self.shared.sequence.fetch_add(1, Ordering::Relaxed);
         let stamp = Stamp { epoch: self.assignment.epoch, sequence };
         let cluster = self.assignment.cluster;
-        let report = Report { cluster, stamp, answers, made_at, health: health.clone(), sighting };
+        // Or a leader could place on an observation without knowing that an add-on is down.
+        if matches!(sighting, Sighting::Observed(_)) {
+            checker.sent = None;
+        }
+        let checked = Some(checker.news());
+        let report = Report { cluster, stamp, answers, made_at, health, sighting, checked };
         let sent = self.shared.observations.publish(report).await;
         if let (Err(error), false) = (&sent, self.is_bus_down) {
             tracing::warn!(%error, "cannot report");
         }
         self.is_bus_down = sent.is_err();
-        sent.ok().map(|()| stamp)
+        let stamp = sent.ok().map(|()| stamp);
+        checker.sent = checker.sent.or(stamp);
+        stamp
     }
 
-    async fn record(&mut self, health: &Health, now: Timestamp) {
+    async fn record(&mut self, health: &Health, checks: Arc<Checks>, now: Timestamp) {
+        let is_news = |checks: &Arc<Checks>| {
+            self.recorded_checks.as_ref() != Some(checks) && checks.is_complete()
+        };
+        let checks = Some(checks).filter(is_news);
         let last = self.recorded.as_ref();
         let is_same = |last: &&HealthRecord| {
             let last = &last.health;
@@ -59,16 +74,19 @@ impl Reporter {
                 == (health.status, &health.message, &health.version)
         };
         match (last.filter(is_same), health.status) {
-            (Some(last), _) if now.since(last.time) < SAMPLE_EVERY => return,
+            (Some(last), _) if checks.is_none() && now.since(last.time) < SAMPLE_EVERY => return,
             (Some(_), _) => {}
             (None, HealthStatus::Healthy) => tracing::info!("{}", health.message),
             (None, status) => tracing::warn!(status = <&str>::from(status), "{}", health.message),
         }
         // The time is the row's key.
         let time = last.map_or(now, |last| now.max(last.time + Duration::from_millis(1)));
-        let record = HealthRecord { time, health: health.clone() };
+        let record = HealthRecord { time, health: health.clone(), checks };
         match self.shared.store.record_health(self.assignment.cluster, record.clone()).await {
-            Ok(()) => self.recorded = Some(record),
+            Ok(()) => {
+                self.recorded_checks = record.checks.clone().or(self.recorded_checks.take());
+                self.recorded = Some(record);
+            }
             Err(error) => tracing::warn!(%error, "cannot record the cluster's health"),
         }
     }

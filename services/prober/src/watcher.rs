@@ -1,18 +1,22 @@
-//! Watches and probes one cluster. Each has a task of its own, so a hung one delays no other.
+//! Watches, probes and checks one cluster. Each has a task, so a hung one delays no other.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use berth_core::{Ask, ClusterId, HealthTracker, Sighting, Stamp, Timestamp};
+use berth_bus::ProbeRequest;
+use berth_core::{Ask, ClusterId, ClusterName, HealthTracker, Sighting, Stamp, Timestamp};
+use berth_health::Monitor;
 use berth_kube::{ClusterClient, Kubeconfig, Mirror};
 use berth_store::Assignment;
+use futures::future::OptionFuture;
 use opentelemetry::KeyValue;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use crate::Shared;
+use crate::checker::Checker;
 use crate::reporter::Reporter;
 
 /// The least time between two observations of a cluster.
@@ -24,13 +28,19 @@ pub(crate) struct Asked {
     latest: Ask,
     /// The latest for which a heartbeat will not do.
     whole: Ask,
+    /// The latest for which every check must run.
+    recheck: Ask,
 }
 
 impl Asked {
-    pub(crate) fn add(&mut self, ask: Ask, takes_heartbeat: bool) {
+    pub(crate) fn add(&mut self, request: &ProbeRequest) {
+        let ProbeRequest { ask, takes_heartbeat, rechecks, .. } = *request;
         self.latest = self.latest.max(ask);
         if !takes_heartbeat {
             self.whole = self.whole.max(ask);
+        }
+        if rechecks {
+            self.recheck = self.recheck.max(ask);
         }
     }
 }
@@ -51,12 +61,16 @@ impl Attempt {
 pub(crate) struct Watcher {
     shared: Arc<Shared>,
     cluster: ClusterId,
+    name: ClusterName,
     reporter: Reporter,
+    checker: Checker,
     asks: watch::Receiver<Asked>,
     /// The latest request from before the last probe began.
     answers: Ask,
     attempt: Attempt,
     tracker: HealthTracker,
+    /// Why the last probe failed, if it did.
+    failure: Option<String>,
     /// The observation that the leader should have, unless it must be sent again.
     sent: Option<Stamp>,
     next_observation: Instant,
@@ -70,37 +84,56 @@ impl Watcher {
     ) -> Self {
         Self {
             cluster: assignment.cluster,
+            name: assignment.name.clone(),
             reporter: Reporter::new(Arc::clone(&shared), assignment),
+            checker: Checker::default(),
             shared,
             asks,
             answers: Ask::default(),
             attempt: Attempt::now(),
             tracker: HealthTracker::default(),
+            failure: None,
             sent: None,
             next_observation: Instant::now(),
         }
     }
 
     pub(crate) async fn run(mut self) -> Infallible {
+        // The checks outlive the watches, since they say most when those fail.
+        let monitor = Monitor::new(self.shared.interval, self.checker.remote.clone());
+        tokio::select! {
+            never = monitor.run() => never,
+            never = self.watch() => never,
+        }
+    }
+
+    async fn watch(&mut self) -> Infallible {
         loop {
-            self.begin_probe();
             let Err(cause) = self.connect_and_follow().await;
             self.attempt = Attempt::now();
             self.fail(format!("{cause:#}")).await;
-            self.probe_is_due().await;
+            self.report_until_probe_is_due(None).await;
         }
     }
 
     async fn connect_and_follow(&mut self) -> Result<Infallible> {
-        let text =
-            self.shared.store.kubeconfig(self.cluster).await?.context("it has no kubeconfig")?;
-        let client = self.shared.dialer.connect(&Kubeconfig::parse(&text, "")?).await?;
+        self.begin_probe().await?;
+        let client = self.connect().await?;
         let (sender, mirror) = watch::channel(Mirror::default());
         self.sent = None;
         tokio::select! {
             error = client.keep_current(&sender) => Err(error.into()),
             never = self.follow(&client, mirror) => Ok(never),
         }
+    }
+
+    async fn connect(&self) -> Result<ClusterClient> {
+        let Shared { store, dialer, .. } = &*self.shared;
+        let text = store.kubeconfig(self.cluster).await?.context("it has no kubeconfig")?;
+        let kubeconfig = Kubeconfig::parse(&text, "")?;
+        let client = dialer.connect(&kubeconfig).await?;
+        self.checker.remote.connect(client.clone(), &kubeconfig, dialer)?;
+        Ok(client)
     }
 
     /// Probes at each interval and on request, and reports changes in between.
@@ -110,47 +143,64 @@ impl Watcher {
         mut mirror: watch::Receiver<Mirror>,
     ) -> Infallible {
         loop {
-            self.begin_probe();
+            if let Err(error) = self.begin_probe().await {
+                tracing::warn!(%error, "cannot reread what is to be checked");
+            }
             let probed = client.probe().await;
             let (time, latency) = (self.attempt.time, self.attempt.start.elapsed());
-            let is_up = probed.is_ok();
             match probed {
                 Ok(version) => {
                     self.shared
                         .probe_duration
                         .record(latency.as_secs_f64(), &[KeyValue::new("outcome", "ok")]);
+                    self.checker.settle().await;
                     let sighting = self.sighting(&mut mirror).await;
                     self.tracker.succeeded(time, latency, version, self.tracker.health().nodes);
+                    self.failure = None;
                     self.report(sighting).await;
                 }
                 Err(cause) => self.fail(cause.to_string()).await,
             }
-            loop {
-                tokio::select! {
-                    biased;
-                    () = self.probe_is_due() => break,
-                    Ok(()) = mirror.changed(), if is_up => self.sent = None,
-                }
-                let sighting = self.sighting(&mut mirror).await;
-                self.report(sighting).await;
+            let is_up = self.failure.is_none();
+            self.report_until_probe_is_due(is_up.then_some(&mut mirror)).await;
+        }
+    }
+
+    /// Reports each change in the checks and, after a good probe, in the mirror.
+    async fn report_until_probe_is_due(
+        &mut self,
+        mut mirror: Option<&mut watch::Receiver<Mirror>>,
+    ) {
+        loop {
+            let is_moved = OptionFuture::from(mirror.as_mut().map(|mirror| mirror.changed()));
+            tokio::select! {
+                biased;
+                () = sleep_until(self.attempt.start + self.shared.interval) => return,
+                Ok(()) = self.asks.changed() => return,
+                Some(Ok(())) = is_moved => self.sent = None,
+                () = self.checker.changed() => {}
             }
+            let sighting = match &mut mirror {
+                Some(mirror) => self.sighting(mirror).await,
+                None => Sighting::Failed(self.failure.clone().unwrap_or_default()),
+            };
+            self.report(sighting).await;
         }
     }
 
-    async fn probe_is_due(&mut self) {
-        tokio::select! {
-            () = sleep_until(self.attempt.start + self.shared.interval) => {}
-            Ok(()) = self.asks.changed() => {}
-        }
-    }
-
-    fn begin_probe(&mut self) {
-        let Asked { latest, whole } = *self.asks.borrow_and_update();
+    /// It fails if the cluster's record had to be reread, and could not be. The next call retries.
+    async fn begin_probe(&mut self) -> Result<()> {
+        let Asked { latest, whole, recheck } = *self.asks.borrow_and_update();
         if whole > self.answers {
-            self.sent = None;
+            (self.sent, self.checker.sent) = (None, None);
+        }
+        if recheck > self.answers {
+            self.checker.recheck();
         }
         self.answers = latest;
+        let caught_up = self.checker.catch_up(&self.shared.store, &self.name).await;
         self.attempt = Attempt::now();
+        caught_up
     }
 
     /// A heartbeat if the leader has the mirror as it is. Else an observation, even at the cost of
@@ -176,12 +226,17 @@ impl Watcher {
             .probe_duration
             .record(latency.as_secs_f64(), &[KeyValue::new("outcome", "failed")]);
         self.tracker.failed(self.attempt.time, latency, &cause);
+        self.failure = Some(cause.clone());
+        self.checker.settle().await;
         self.report(Sighting::Failed(cause)).await;
     }
 
     async fn report(&mut self, sighting: Sighting) {
         let is_observation = matches!(sighting, Sighting::Observed(_));
-        let stamp = self.reporter.send(self.answers, self.tracker.health(), sighting).await;
+        let stamp = self
+            .reporter
+            .send(self.answers, self.tracker.health(), sighting, &mut self.checker)
+            .await;
         if is_observation {
             self.sent = stamp;
         }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use berth_proto::v1;
 
+use super::checks::results;
 use super::{bootstrap, health, node_template, resources};
 use crate::exit::Exit;
 use crate::output::{Facts, Output, Word, pairs, sentence, time};
@@ -11,7 +12,9 @@ use crate::session::{Session, rpc};
 pub(super) async fn run(berth: &Session, out: Output, name: String) -> Result<Exit> {
     let reply = super::get(berth, &name).await?;
     let cluster = reply.cluster.clone().unwrap_or_default();
-    let mut parts = vec![facts(&cluster).render()];
+    let health = cluster.health.clone().unwrap_or_default();
+    let facts = results::with_certificates(facts(&cluster), &health);
+    let mut parts = vec![facts.render(), results::table(&health, out)];
     // A cluster that has not been observed has no accounts.
     if cluster.utilisation.is_some() {
         let request = v1::GetClusterResourcesRequest { name: name.clone() };

@@ -45,15 +45,17 @@ pub enum Command {
     /// Show a cluster's line of the list, or all of it as data
     #[command(after_help = "Examples:\n  berth cluster get eu-1 -o yaml")]
     Get(Named),
-    /// Show a cluster's settings, health and room
+    /// Show a cluster's settings, health, checks and room
     #[command(after_help = "Examples:\n  berth cluster describe eu-1")]
     Describe(Named),
     /// Change a cluster's settings or credentials
     #[command(after_help = "\
-        Labels and node templates are merged with those that it has, by name. Its credentials \
-        change only with --kubeconfig, --context or --service-account.\n\nExamples:\n  \
+        Labels, node templates, add-ons and members are merged with those that it has, by name. \
+        Its credentials change only with --kubeconfig, --context or --service-account.\n\nExamples:\n  \
         berth cluster update eu-1 --state maintenance\n  \
         berth cluster update eu-1 --label tier=gold --remove-label trial\n  \
+        berth cluster update eu-1 --addon name=dns,check=deployment/dns/coredns\n  \
+        berth cluster update eu-1 --member-override cp-2=203.0.113.7:6443\n  \
         berth cluster update eu-1 --kubeconfig renewed.yaml")]
     Update(Box<registration::Update>),
     /// Forget a cluster; nothing in it is touched
@@ -66,7 +68,7 @@ pub enum Command {
         allocation. Exits with 3 if some allocation fits nowhere else.\n\nExamples:\n  \
         berth cluster drain eu-1 --dry-run\n  berth cluster drain eu-1 --hold 4h")]
     Drain(removal::Drain),
-    /// Probe a cluster now
+    /// Probe and check a cluster now
     #[command(after_help = "Exits with 4 unless it is healthy.\n\nExamples:\n  \
         berth cluster probe eu-1")]
     Probe(Named),

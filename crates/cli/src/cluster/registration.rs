@@ -8,6 +8,7 @@ use secrecy::ExposeSecret;
 use tonic::Code;
 
 use super::bootstrap::Choices;
+use super::checks::settings::{CheckFlags, CheckRemovals};
 use super::credentials::{Source, refused};
 use super::{aside, node_template};
 use crate::exit::Exit;
@@ -68,6 +69,8 @@ struct Settings {
     /// Free text
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
+    #[command(flatten)]
+    checks: CheckFlags,
 }
 
 #[derive(clap::Args, Debug)]
@@ -93,6 +96,8 @@ struct Removals {
     /// Add nothing to pods any more
     #[arg(long, conflicts_with = "pod_overhead")]
     no_pod_overhead: bool,
+    #[command(flatten)]
+    checks: CheckRemovals,
 }
 
 impl Settings {
@@ -109,12 +114,13 @@ impl Settings {
             let kept = cluster.node_templates.iter().filter(|old| !gone.contains(&old.name));
             kept.cloned().chain(self.node_templates).collect()
         });
-        if labels.is_none() && templates.is_none() {
+        let mut changed = Changed::default();
+        let has_checks = self.checks.apply(&removals.checks, cluster, &mut changed);
+        if labels.is_none() && templates.is_none() && !has_checks {
             cluster.etag.clear();
         }
         let overhead = self.pod_overhead.or(removals.no_pod_overhead.then(Vec::new));
 
-        let mut changed = Changed::default();
         changed.set("region", &mut cluster.region, self.region);
         changed.set("provider", &mut cluster.provider, self.provider);
         changed.set("weight", &mut cluster.weight, self.weight.map(Some));

@@ -11,9 +11,10 @@ use base64::engine::general_purpose::STANDARD;
 use berth_kube::{Call, ClusterClient, ClusterError, Kubeconfig};
 use http::Method;
 use secrecy::SecretString;
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::roles::{READER, Role};
+use self::roles::READER;
 use crate::output::note;
 
 const NAMESPACE: &str = "kube-system";
@@ -32,7 +33,8 @@ pub(crate) async fn create(own: &Kubeconfig) -> Result<Kubeconfig> {
         let cluster = own.sign_in().await?;
         let account = json!({"apiVersion": "v1", "kind": "ServiceAccount"});
         apply(&cluster, &core_path("serviceaccounts"), NAME, account).await?;
-        grant(&cluster, &READER).await?;
+        grant(&cluster, READER.name, READER.rules).await?;
+        grant(&cluster, "berth-health", berth_health::rbac::READ).await?;
         token(&cluster).await
     };
     let token = issue.await.context("cannot make the ServiceAccount")?;
@@ -65,7 +67,7 @@ async fn apply(cluster: &ClusterClient, path: &str, name: &str, mut object: Valu
     Ok(())
 }
 
-async fn grant(cluster: &ClusterClient, Role { name, rules }: &Role) -> Result<()> {
+async fn grant(cluster: &ClusterClient, name: &str, rules: &[impl Serialize]) -> Result<()> {
     let version = format!("{RBAC}/v1");
     let role = json!({"apiVersion": version, "kind": "ClusterRole", "rules": rules});
     apply(cluster, &format!("/apis/{version}/clusterroles"), name, role).await?;

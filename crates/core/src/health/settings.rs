@@ -96,36 +96,40 @@ impl CheckSettings {
     /// The most members that are checked.
     pub const MAX_MEMBERS: usize = 16;
 
-    /// Refuses settings that are over a limit or contradict themselves.
-    pub fn validate(&self) -> Result<(), Error> {
-        check_count(self.addons.len(), Self::MAX_ADDONS).at("addons")?;
-        check_count(self.members.len(), Self::MAX_MEMBERS).at("members")?;
-        check_count(self.member_overrides.len(), Self::MAX_MEMBERS).at("member_overrides")?;
+    /// Refuses settings that are over a limit or contradict themselves, given the add-ons that
+    /// bootstrap `installed`.
+    pub fn validate(&self, installed: &[Addon]) -> Result<(), Error> {
+        check_count(self.addons.len(), Self::MAX_ADDONS).at("cluster.addons")?;
+        check_count(self.members.len(), Self::MAX_MEMBERS).at("cluster.members")?;
+        check_count(self.member_overrides.len(), Self::MAX_MEMBERS)
+            .at("cluster.member_overrides")?;
         if !self.members.is_empty() && !self.member_overrides.is_empty() {
             let problem =
                 "apply to discovered members, and none is discovered where they are listed";
-            return Err(Error::invalid("member_overrides", problem));
+            return Err(Error::invalid("cluster.member_overrides", problem));
         }
         let mut names = BTreeSet::new();
         for (index, Addon { name, required, target, .. }) in self.addons.iter().enumerate() {
             if !names.insert(name) {
                 let problem = format!("{name} is listed twice");
-                return Err(Error::invalid(format!("addons[{index}].name"), problem));
+                return Err(Error::invalid(format!("cluster.addons[{index}].name"), problem));
             }
-            if *required && target.is_none() {
+            if *required && target.is_none() && installed.iter().all(|ours| ours.name != *name) {
                 let problem = format!("{name} has no check, so it could never stop a placement");
-                return Err(Error::invalid(format!("addons[{index}].required"), problem));
+                return Err(Error::invalid(format!("cluster.addons[{index}].required"), problem));
             }
         }
         Ok(())
     }
 
-    /// With the add-ons that bootstrap installed. One that is listed too stays as it is listed, but
-    /// takes the installed one's check if it has none.
+    /// With the add-ons that bootstrap installed. One that is listed too, by its name or by its
+    /// check, stays as it is listed, but takes the installed one's check if it has none.
     #[must_use]
     pub fn with_installed(mut self, installed: impl IntoIterator<Item = Addon>) -> Self {
         for addon in installed {
-            match self.addons.iter_mut().find(|listed| listed.name == addon.name) {
+            let is_same =
+                |listed: &&mut Addon| listed.name == addon.name || listed.target == addon.target;
+            match self.addons.iter_mut().find(is_same) {
                 Some(listed) => listed.target = listed.target.take().or(addon.target),
                 None => self.addons.push(addon),
             }
@@ -164,29 +168,28 @@ mod tests {
 
     #[test]
     fn settings_that_are_too_long_or_contradictory_are_refused_by_field() {
-        let field = |settings: CheckSettings| settings.validate().unwrap_err().field.unwrap();
+        let field = |settings: CheckSettings| settings.validate(&[]).unwrap_err().field.unwrap();
         let many = |count| (0..count).map(|n| addon(&format!("a{n}"), false, "")).collect();
-        assert_eq!(listing(many(32)).validate(), Ok(()));
-        assert_eq!(field(listing(many(33))), "addons");
-        assert_eq!(field(listing(vec![addon("a", false, ""); 2])), "addons[1].name");
-        assert_eq!(field(listing(vec![addon("a", true, "")])), "addons[0].required");
+        assert_eq!(listing(many(32)).validate(&[]), Ok(()));
+        assert_eq!(field(listing(many(33))), "cluster.addons");
+        assert_eq!(field(listing(vec![addon("a", false, ""); 2])), "cluster.addons[1].name");
+        assert_eq!(field(listing(vec![addon("a", true, "")])), "cluster.addons[0].required");
+        let installed = [addon("a", false, "deployment/a/a")];
+        assert_eq!(listing(vec![addon("a", true, "")]).validate(&installed), Ok(()));
         let one = MemberAddresses::from([("cp".parse().unwrap(), "cp".parse().unwrap())]);
         let both = CheckSettings { addons: vec![], members: one.clone(), member_overrides: one };
-        assert_eq!(field(both), "member_overrides");
+        assert_eq!(field(both), "cluster.member_overrides");
     }
 
     #[test]
     fn installed_addons_are_checked_unlisted_and_a_listing_of_one_wins() {
-        let (theirs, ours) = ("deployment/a/theirs", "deployment/a/ours");
-        let listed = listing(vec![addon("dns", true, theirs), addon("ingress", false, "")]);
-        let installed = ["dns", "ingress", "registry"].map(|name| addon(name, false, ours));
+        let ours = |name| addon(name, false, &format!("deployment/a/{name}"));
+        let dns = addon("dns", true, "deployment/b/theirs");
+        let renamed = addon("logs", true, "deployment/a/loki");
+        let listed = listing(vec![dns.clone(), addon("ingress", false, ""), renamed.clone()]);
         assert_eq!(
-            listed.with_installed(installed).addons,
-            [
-                addon("dns", true, theirs),
-                addon("ingress", false, ours),
-                addon("registry", false, ours)
-            ]
+            listed.with_installed(["dns", "ingress", "loki", "registry"].map(ours)).addons,
+            [dns, ours("ingress"), renamed, ours("registry")]
         );
     }
 }

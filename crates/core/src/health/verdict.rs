@@ -1,7 +1,7 @@
 //! Folds the checks' results into a cluster's verdict.
 
 use super::certificate::{CertificateImport, Expiry};
-use super::results::{AddonCheck, CheckStatus, Checks, MemberCheck, TokenExpiry};
+use super::results::{AddonCheck, CheckStatus, Checks, Finding, MemberCheck, TokenExpiry};
 use crate::{Health, HealthStatus, Timestamp};
 
 /// More would bury the first, and all are in the results.
@@ -21,12 +21,17 @@ pub struct Verdict {
 }
 
 impl Checks {
-    /// Why the cluster must take no placements, while a required add-on is down.
+    /// Why the cluster must take no placements: a required add-on is down, or may have been when
+    /// the prober restarted.
     pub fn placement_stop(&self) -> Option<String> {
-        let stops = |check: &&AddonCheck| {
-            check.addon.required && check.finding.status == CheckStatus::Unhealthy
+        let stop = |check: &AddonCheck| match &check.finding {
+            finding if finding.status == CheckStatus::Unhealthy => Some(addon_is_down(check)),
+            finding if *finding == Finding::default() => {
+                Some(format!("the required add-on {} has not been checked yet", check.addon.name))
+            }
+            _ => None,
         };
-        self.addons.iter().find(stops).map(addon_is_down)
+        self.addons.iter().filter(|check| check.addon.required).find_map(stop)
     }
 
     /// Adds the checks to the probes' verdict. Only a bad answer degrades, never the lack of one.
@@ -79,7 +84,9 @@ impl Remarks {
             let remark = format!("control plane member {name}: {}", finding.reason);
             match finding.status {
                 CheckStatus::Unhealthy => self.problems.push(remark),
-                CheckStatus::Unknown if some_answer => self.warnings.push(remark),
+                CheckStatus::Unknown if some_answer && *finding != Finding::default() => {
+                    self.warnings.push(remark)
+                }
                 _ => {}
             }
         }
@@ -132,7 +139,7 @@ mod tests {
     use HealthStatus::{Degraded, Healthy, Unhealthy, Unknown};
 
     use super::*;
-    use crate::checks::{Addon, Certificate, Finding};
+    use crate::checks::{Addon, Certificate};
 
     const DAY: i64 = 24 * 60 * 60 * 1000;
 
@@ -197,7 +204,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_required_addon_that_is_down_stops_placements() {
+    fn only_a_required_addon_that_is_down_or_unchecked_stops_placements() {
         let of = |required, finding| {
             let checks = with_addon(required, finding);
             (said(&checks, None, 0).0, checks.placement_stop())
@@ -205,6 +212,8 @@ mod tests {
         let stop = "the required add-on dns is down: gone".into();
         assert_eq!(of(true, Finding::unhealthy("gone")), (Degraded, Some(stop)));
         assert_eq!(of(false, Finding::unhealthy("gone")), (Degraded, None));
+        let stop = "the required add-on dns has not been checked yet".into();
+        assert_eq!(of(true, Finding::default()), (Healthy, Some(stop)));
         assert_eq!(of(true, Finding::unknown("forbidden")), (Healthy, None));
         assert_eq!(of(false, Finding::unsupported("")), (Healthy, None));
     }

@@ -60,6 +60,7 @@ impl Ledger {
     ) -> Result<ClusterId, Error> {
         self.check_cluster_name_is_free(&name)?;
         check_default_is_active(&settings)?;
+        settings.checks.validate(&[])?;
         // Two names would each promise the same room.
         if let Some(twin) = self.clusters().find(|c| c.fingerprint == connection.fingerprint) {
             let problem = format!("this cluster is already registered as {}", twin.name);
@@ -74,6 +75,8 @@ impl Ledger {
             bootstrap: Bootstrap::Skipped,
             preparation: Preparation::default(),
             installation: None,
+            certificate_import: None,
+            checks_revision: 0,
             closed_gates: BTreeMap::new(),
             failure_time: None,
             revision: 1,
@@ -109,6 +112,9 @@ impl Ledger {
             settings.is_default &= settings.state == ClusterState::Active;
         }
         check_default_is_active(&settings)?;
+        if settings.checks != old.settings.checks {
+            settings.checks.validate(&old.installed_addons())?;
+        }
         if settings == old.settings && connection.is_none() {
             return Ok(old.id);
         }
@@ -184,7 +190,11 @@ impl Ledger {
 
     pub(super) fn edit_cluster(&mut self, name: &ClusterName, change: impl FnOnce(&mut Cluster)) {
         if let Some(site) = self.sites.get_mut(name) {
+            let checked =
+                |cluster: &Cluster| (cluster.check_settings(), cluster.certificate_import.clone());
+            let before = checked(&site.cluster);
             change(&mut site.cluster);
+            site.cluster.checks_revision += u64::from(checked(&site.cluster) != before);
             self.changes.clusters.insert(site.cluster.id, Some(site.cluster.clone()));
         }
     }

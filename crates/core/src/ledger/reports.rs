@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::Ledger;
 use super::settle::{Finding, settle};
 use crate::roster::Roster;
-use crate::site::{Sight, Word};
+use crate::site::{Results, Sight, Word};
 use crate::{
-    Allocation, AllocationState, Ask, ClusterId, ClusterName, Observation, Report, Sighting, Stamp,
-    Timestamp,
+    Allocation, AllocationState, Ask, Checked, ClusterId, ClusterName, Observation, Report,
+    Sighting, Stamp, Timestamp,
 };
 
 impl Ledger {
@@ -34,7 +34,7 @@ impl Ledger {
 
     /// Takes a report, unless it is late, repeated, or older than this leader.
     pub fn receive(&mut self, report: Report, now: Timestamp) {
-        let Report { cluster, stamp, answers, made_at, health, sighting } = report;
+        let Report { cluster, stamp, answers, made_at, health, sighting, checked } = report;
         let Some(name) = self.names.get(&cluster).cloned() else { return };
         let Some(site) = self.sites.get_mut(&name).filter(|site| site.cluster.is_probed()) else {
             return;
@@ -53,8 +53,18 @@ impl Ledger {
             Sighting::Failed(cause) => Some(cause.clone()),
             Sighting::Observed(_) | Sighting::Unchanged(_) => None,
         };
-        site.word = Some(Word { stamp, answers, time, health, failure });
+        let mut results = site.word.take().and_then(|word| word.results);
         site.needs_asking = false;
+        match checked {
+            Some(Checked::Found { revision, checks }) => {
+                results = Some(Results { stamp, revision, stop: checks.placement_stop(), checks });
+            }
+            Some(Checked::Unchanged(named)) => {
+                site.needs_asking = results.as_ref().is_none_or(|results| results.stamp != named);
+            }
+            None => results = None,
+        }
+        site.word = Some(Word { stamp, answers, time, health, failure, results });
         match (sighting, &mut site.sight) {
             (Sighting::Failed(_), _) => {}
             (Sighting::Observed(observation), _) => {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Ledger, ownership};
+use crate::checks::Findings;
 use crate::{
     Bytes, Cluster, ClusterName, Error, Health, Node, PoolName, Resources, TemplateName, Timestamp,
     Utilisation,
@@ -15,6 +16,8 @@ pub struct ClusterStatus {
     pub cluster: Cluster,
     /// How it is.
     pub health: Health,
+    /// Its checks and certificates.
+    pub findings: Findings,
     /// The pools that it is in.
     pub pools: Vec<PoolName>,
     /// Its live, unpaused allocations.
@@ -101,6 +104,7 @@ impl Ledger {
         Ok(ClusterStatus {
             cluster: site.cluster.clone(),
             health: site.health(now),
+            findings: site.findings(),
             pools: pools.map(|pool| pool.name.clone()).collect(),
             applications: site.applications,
             utilisation: site.sight.as_ref().map(|sight| sight.room.utilisation),

@@ -44,6 +44,7 @@ pub(crate) enum Objection<'a> {
     NotActive(ClusterState),
     GateClosed { gate: &'a str, why: &'a str },
     ProbeFailed(&'a str),
+    AddonDown(&'a str),
     NeverObserved,
     Stale(Duration),
     TooFewReady { nodes: NodeCount, wanted: Fraction },
@@ -99,8 +100,13 @@ fn check_open<'a>(site: &'a Site, request: &Request<'_>) -> Result<&'a Room, Obj
     if let Some((gate, why)) = site.cluster.closed_gates.first_key_value() {
         return Err(Objection::GateClosed { gate, why });
     }
-    if let Some(cause) = site.recent_word(request.now).and_then(|word| word.failure.as_deref()) {
-        return Err(Objection::ProbeFailed(cause));
+    if let Some(word) = site.recent_word(request.now) {
+        if let Some(cause) = &word.failure {
+            return Err(Objection::ProbeFailed(cause));
+        }
+        if let Some(why) = word.results.as_ref().and_then(|results| results.stop.as_deref()) {
+            return Err(Objection::AddonDown(why));
+        }
     }
     fresh_room(site, request.now)
 }
@@ -157,6 +163,7 @@ impl Objection<'_> {
             Self::NotActive(_) => RejectionReason::NotActive,
             Self::GateClosed { .. } => RejectionReason::GateClosed,
             Self::ProbeFailed(_) => RejectionReason::ProbeFailed,
+            Self::AddonDown(_) => RejectionReason::AddonDown,
             Self::NeverObserved | Self::Stale(_) => RejectionReason::ObservationStale,
             Self::TooFewReady { .. } | Self::NoUsableNode => RejectionReason::NodesNotReady,
             Self::OverThreshold { .. } => RejectionReason::OverThreshold,
@@ -179,7 +186,7 @@ fn percent(share: f64) -> String {
 impl fmt::Display for Objection<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::CannotPlaceAgain(why) => f.write_str(why),
+            Self::CannotPlaceAgain(why) | Self::AddonDown(why) => f.write_str(why),
             Self::NotInPool(pool) => write!(f, "it is not in pool {pool}"),
             Self::Excluded => f.write_str("the request excludes it"),
             Self::FailedHere => f.write_str("this workload has failed there"),

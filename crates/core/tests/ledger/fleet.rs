@@ -131,6 +131,7 @@ impl Fleet {
             made_at: self.now,
             health: Health { status: HealthStatus::Healthy, ..Health::default() },
             sighting,
+            checked: None,
         }
     }
 

@@ -74,3 +74,30 @@ fn health_is_unknown_once_the_probers_fall_silent() {
         (HealthStatus::Unknown, "no prober has reported for 121 s")
     );
 }
+
+#[test]
+fn the_leader_asks_for_check_results_that_it_lacks_or_that_follow_old_settings() {
+    let mut fleet = Fleet::new(&[&[4]]);
+    let observe = |fleet: &mut Fleet, checked| {
+        let report = Report { checked: Some(checked), ..fleet.observation("a") };
+        fleet.deliver(report.clone());
+        report
+    };
+    let found = |revision| Checked::Found { revision, checks: Default::default() };
+    let Report { cluster, stamp, .. } = observe(&mut fleet, found(0));
+    observe(&mut fleet, Checked::Unchanged(stamp));
+    assert_eq!(
+        (fleet.ledger.clusters_to_ask(), fleet.ledger.clusters_to_recheck()),
+        (vec![], vec![])
+    );
+    observe(&mut fleet, Checked::Unchanged(Stamp::default()));
+    assert_eq!(fleet.ledger.clusters_to_ask(), [cluster]);
+
+    let members = Some([(name("cp"), name("cp.example.com"))].into());
+    let patch = ClusterPatch { members, ..Default::default() };
+    fleet.ledger.update_cluster(&name("a"), "", patch, None, fleet.now).unwrap();
+    observe(&mut fleet, found(0));
+    assert_eq!(fleet.ledger.clusters_to_recheck(), [cluster]);
+    observe(&mut fleet, found(1));
+    assert_eq!(fleet.ledger.clusters_to_recheck(), []);
+}

@@ -44,6 +44,10 @@ impl<'a> Link<'a> {
             (self.caller, self.client) = (Caller::Berth, None);
             answer = self.ask().await;
         }
+        if matches!(answer, Err(ClusterError::Credentials(_))) {
+            // What a credential plugin gave may have run out.
+            self.client = None;
+        }
         answer.unwrap_or_else(|error| unknown(&error))
     }
 

@@ -68,9 +68,12 @@ pub async fn discover(
         "list endpointslices.discovery.k8s.io in the namespace default",
         Slice::addresses,
     );
-    let (slices, nodes) = tokio::join!(slices, nodes::of_control_plane(client));
     // Either source will do where the other is forbidden. A passing fault must not change the list.
-    let (slices, nodes) = match (slices.map(|slices| slices.concat()), nodes) {
+    let slices = match slices.await {
+        Err(error) if !matches!(error, ClusterError::Permission(_)) => return Err(error),
+        slices => slices.map(|slices| slices.concat()),
+    };
+    let (slices, nodes) = match (slices, nodes::of_control_plane(client).await) {
         (Ok(slices), Ok(nodes)) => (slices, nodes),
         (Ok(slices), Err(ClusterError::Permission(_))) if !slices.is_empty() => (slices, vec![]),
         (Err(ClusterError::Permission(_)), Ok(nodes)) if !nodes.is_empty() => (vec![], nodes),

@@ -16,7 +16,7 @@ const DISCOVERY_EVERY: Duration = Duration::from_secs(5 * 60);
 
 impl Run<'_> {
     pub(super) async fn find_members(&self, roster: &watch::Sender<Vec<Member>>) -> Infallible {
-        let (mut settings, mut pace) = (self.monitor.settings.clone(), self.pace.clone());
+        let (mut settings, mut pace) = (self.remote.settings.subscribe(), self.pace.clone());
         // They outlast a failure to find them, which is when their answers matter most.
         let mut found = Vec::new();
         loop {
@@ -25,8 +25,9 @@ impl Run<'_> {
                 settings.borrow_and_update().clone();
             let mut period = pace.slow(DISCOVERY_EVERY);
             let (finding, members): (_, Vec<_>) = if listed.is_empty() {
-                let server = self.monitor.handshaker.server();
-                let finding = match Box::pin(discover(&self.monitor.client, server)).await {
+                let server = self.first.handshaker.server();
+                let discovered = Box::pin(discover(&self.client(), server)).await;
+                let finding = match discovered {
                     Ok(members) if members.is_empty() => {
                         found = members;
                         Finding::unsupported("the cluster shows no members")
@@ -74,8 +75,7 @@ impl Run<'_> {
 
     async fn member(&self, member: &Member) {
         let Some(address) = &member.address else { return };
-        let (mut link, mut pace) =
-            (Link::new(&self.monitor.handshaker, address), self.pace.clone());
+        let (mut link, mut pace) = (Link::new(&self.first.handshaker, address), self.pace.clone());
         let (mut has_answered, mut certificate_due) = (false, Instant::now());
         loop {
             pace.begin();

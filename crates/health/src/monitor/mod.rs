@@ -2,70 +2,70 @@
 
 mod members;
 mod pace;
+mod remote;
 
 use std::convert::Infallible;
 use std::future::pending;
+use std::sync::Arc;
 use std::time::Duration;
 
-use berth_core::checks::{Addon, AddonCheck, CheckSettings, Checks, Finding};
+use berth_core::checks::{Addon, Checks};
+use berth_kube::ClusterClient;
 use berth_kube::handshake::Handshaker;
-use berth_kube::{ClusterClient, ClusterError, Dialer, Kubeconfig};
 use futures::future::join_all;
 use tokio::sync::watch;
 
-use self::pace::Pace;
+use self::pace::{Conductor, Pace};
+pub use self::remote::Remote;
 use crate::{addons, certificates, endpoint};
 
 const CERTIFICATES_EVERY: Duration = Duration::from_secs(60 * 60);
 
 /// The periodic checks of one cluster.
 pub struct Monitor {
-    client: ClusterClient,
-    handshaker: Handshaker,
     interval: Duration,
-    settings: watch::Receiver<CheckSettings>,
+    remote: Remote,
+}
+
+/// The ways into a cluster.
+#[derive(Clone)]
+struct Access {
+    client: ClusterClient,
+    handshaker: Arc<Handshaker>,
 }
 
 impl Monitor {
-    /// A monitor that checks every `interval`, and follows `settings`. It dials nothing yet, and
-    /// fails only on a kubeconfig that [`Dialer::connect`] refuses too.
-    pub fn new(
-        client: ClusterClient,
-        kubeconfig: &Kubeconfig,
-        dialer: &Dialer,
-        interval: Duration,
-        settings: watch::Receiver<CheckSettings>,
-    ) -> Result<Self, ClusterError> {
-        Ok(Self { client, handshaker: dialer.handshaker(kubeconfig)?, interval, settings })
+    /// A monitor that checks every `interval`, once `remote` has connected it.
+    pub fn new(interval: Duration, remote: Remote) -> Self {
+        Self { interval, remote }
     }
 
-    /// Checks until it is dropped, and changes `results` only when a finding changes. What they
-    /// hold at the start stands until it is checked again. A send on `asks` runs every check now.
-    pub async fn run(
-        self,
-        asks: watch::Receiver<()>,
-        results: &watch::Sender<Checks>,
-    ) -> Infallible {
-        let pace = Pace::new(self.interval, self.client.server(), asks);
-        let run = Run { monitor: &self, pace, results };
-        run.publish(|checks| set(&mut checks.token, self.handshaker.token_expiry()));
+    /// Checks until it is dropped.
+    pub async fn run(self) -> Infallible {
+        let mut given = self.remote.access.subscribe();
+        let first = given.wait_for(Option::is_some).await.ok().and_then(|given| given.clone());
+        let Some(first) = first else { return pending().await };
+        let (conductor, pace) = Conductor::new(self.interval, first.client.server());
+        let run = Run { remote: &self.remote, first, pace };
+        run.publish(|checks| set(&mut checks.token, run.first.handshaker.token_expiry()));
         let (roster, follower) = watch::channel(Vec::new());
         tokio::select! {
-            // These two come first because they fill in the lists that `is_complete` looks at.
+            // In this order, each loop starts its round before the last looks for rounds under way.
             biased;
-            never = run.addons() => never,
             never = run.find_members(&roster) => never,
             never = run.check_members(follower) => never,
+            never = run.addons() => never,
             never = run.api_server() => never,
             never = run.certificates() => never,
+            never = run.answer_requests(&conductor) => never,
         }
     }
 }
 
 struct Run<'a> {
-    monitor: &'a Monitor,
+    remote: &'a Remote,
+    first: Access,
     pace: Pace,
-    results: &'a watch::Sender<Checks>,
 }
 
 /// Returns whether that changed anything.
@@ -92,29 +92,46 @@ async fn until_changed<T>(
 }
 
 impl Run<'_> {
+    /// The newest, since an older one's certificate from a credential plugin may have run out.
+    fn client(&self) -> ClusterClient {
+        self.remote.access.borrow().as_ref().unwrap_or(&self.first).client.clone()
+    }
+
     fn publish(&self, change: impl FnOnce(&mut Checks) -> bool) {
-        self.results.send_if_modified(change);
+        self.remote.results.send_if_modified(change);
+    }
+
+    async fn answer_requests(&self, conductor: &Conductor) -> Infallible {
+        let mut asked = self.remote.asked.subscribe();
+        loop {
+            let request = *asked.borrow_and_update();
+            let answer = async {
+                conductor.rounds_have_ended().await;
+                self.remote.answered.send_replace(Some(request));
+            };
+            until_changed(&mut asked, [answer]).await;
+            conductor.start_rounds();
+        }
     }
 
     async fn api_server(&self) -> Infallible {
         let mut pace = self.pace.clone();
         loop {
             pace.begin();
-            let finding = endpoint::api_server(&self.monitor.client).await;
+            // Each check is boxed, so that an idle monitor does not keep the room for it.
+            let finding = Box::pin(endpoint::api_server(&self.client())).await;
             self.publish(|checks| set(&mut checks.api_server, finding));
             pace.due(pace.interval).await;
         }
     }
 
     async fn certificates(&self) -> Infallible {
-        let (Monitor { client, handshaker, .. }, mut pace) = (self.monitor, self.pace.clone());
+        let (handshaker, mut pace) = (&self.first.handshaker, self.pace.clone());
         let mut retry = pace.retry();
         loop {
             pace.begin();
-            let before = self.results.borrow().certificates.list.clone();
-            // Boxed, so that an idle monitor does not keep the room for it.
-            let found = Box::pin(certificates::check(client, handshaker, &before)).await;
-            drop(before);
+            let before = self.remote.results.borrow().certificates.list.clone();
+            let found = Box::pin(certificates::check(&self.client(), handshaker, before)).await;
             // A missing permission may last for ever, so the retries slow down.
             let slow = pace.slow(CERTIFICATES_EVERY);
             let period = if found.finding.is_answer() { slow } else { retry.min(slow) };
@@ -125,13 +142,9 @@ impl Run<'_> {
     }
 
     async fn addons(&self) -> Infallible {
-        let mut settings = self.monitor.settings.clone();
+        let mut settings = self.remote.settings.subscribe();
         loop {
             let addons = settings.borrow_and_update().addons.clone();
-            self.publish(|checks| {
-                let list = addons.iter().map(|addon| carried_over(addon, &checks.addons)).collect();
-                set(&mut checks.addons, list)
-            });
             let loops: Vec<_> = addons.iter().map(|addon| self.addon(addon)).collect();
             until_changed(&mut settings, loops).await;
         }
@@ -142,7 +155,7 @@ impl Run<'_> {
         let mut pace = self.pace.clone();
         loop {
             pace.begin();
-            let finding = addons::check(&self.monitor.client, target).await;
+            let finding = Box::pin(addons::check(&self.client(), target)).await;
             self.publish(|checks| {
                 let slot = checks.addons.iter_mut().find(|check| check.addon == *addon);
                 slot.is_some_and(|slot| set(&mut slot.finding, finding))
@@ -150,14 +163,4 @@ impl Run<'_> {
             pace.due(pace.interval).await;
         }
     }
-}
-
-/// A change of settings must not, even for a moment, make an add-on that is down look unknown.
-fn carried_over(addon: &Addon, before: &[AddonCheck]) -> AddonCheck {
-    let finding = match before.iter().find(|old| old.addon.target == addon.target) {
-        _ if addon.target.is_none() => Finding::unsupported("it has no check"),
-        Some(old) => old.finding.clone(),
-        None => Finding::default(),
-    };
-    AddonCheck { addon: addon.clone(), finding }
 }

@@ -78,7 +78,7 @@ async fn a_required_workload_stops_placements_until_it_is_available() -> Result<
         [("deployment", 1, &replicas), ("statefulset", 1, &replicas), ("daemonset", 0, &daemons)]
     {
         let addons = vec![addon("dns", &format!("{kind}/default/dns"))?, addon("cni", "")?];
-        monitor.settings.send_modify(|settings| settings.addons = addons);
+        monitor.remote.follow(CheckSettings { addons, ..Default::default() });
         let down = |why| Finding::unhealthy(format!("the {kind} default/dns {why}"));
         monitor.until(says(down("does not exist".into()))).await?;
 

@@ -21,14 +21,14 @@ async fn stopping_etcd_is_reported_with_the_failing_check_and_loses_no_certifica
     let has_client_ca =
         |checks: &Checks| checks.certificates.list.iter().any(|c| c.name == "client-ca");
     let before = eventually(async || {
-        monitor.asks.send(())?;
+        monitor.remote.check_now();
         Some(monitor.complete().await?).filter(has_client_ca).ok_or(anyhow::anyhow!("no client CA"))
     })
     .await?;
     assert_eq!(before.api_server, Finding::healthy("/readyz passes"));
 
     plane.signal_etcd(Signal::KILL)?;
-    monitor.asks.send(())?;
+    monitor.remote.check_now();
     let checks = monitor
         .until(|checks| {
             checks.api_server.reason.starts_with("/readyz fails etcd")
@@ -79,18 +79,24 @@ async fn a_steady_cluster_publishes_no_change_even_with_things_wrong_in_it() -> 
         members: addresses([("up", plane.address()), ("down", closed.to_string())])?,
         ..Default::default()
     };
-    let mut monitor = Monitored::start(&front.kubeconfig(), settings).await?;
+    let mut monitor = Monitored::start(&front.kubeconfig(), settings.clone()).await?;
     monitor.complete().await?;
 
     let rounds = |path| front.requests(path);
     let (fast, slow) = (rounds("/readyz"), rounds(authentication));
-    eventually(async || Ok(ensure!(rounds("/readyz") >= fast + 10))).await?;
+    eventually(async || {
+        ensure!(rounds("/readyz") >= fast + 10);
+        Ok(())
+    })
+    .await?;
     assert_eq!(rounds(authentication), slow, "certificates have a slow interval");
     // Neither a request nor settings that are sent again are a change.
     eventually(async || {
-        monitor.asks.send(())?;
-        monitor.settings.send_modify(|_| {});
-        Ok(ensure!(rounds(authentication) >= slow + 5))
+        monitor.remote.check_now();
+        monitor.remote.follow(settings.clone());
+        monitor.remote.checked().await;
+        ensure!(rounds(authentication) >= slow + 5);
+        Ok(())
     })
     .await?;
     assert!(!monitor.results.has_changed()?, "{:#?}", monitor.results.borrow());
@@ -122,7 +128,8 @@ async fn a_hung_check_hides_no_other() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_request_runs_the_checks_before_they_are_due() -> Result<()> {
+async fn a_request_runs_the_checks_before_they_are_due_and_is_answered_when_they_end() -> Result<()>
+{
     let plane = ControlPlane::borrow([]).await?;
     let front = Front::start(&plane, User::Admin).await?;
     let settings =
@@ -136,15 +143,15 @@ async fn a_request_runs_the_checks_before_they_are_due() -> Result<()> {
     front.answer(WEB, 200, "");
     front.answer("/api/v1/nodes", 500, "");
     front.answer("/api/v1/namespaces/kube-system/configmaps/kube-root-ca.crt", 500, "");
-    monitor.asks.send(())?;
-    monitor
-        .until(|checks| {
-            checks.api_server == Finding::unhealthy("/readyz fails shutdown")
-                && checks.addons[0].finding.status == CheckStatus::Healthy
-                && checks.members.finding.status == CheckStatus::Unknown
-                && checks.certificates.finding.status == CheckStatus::Unknown
-        })
-        .await?;
+    monitor.remote.check_now();
+    monitor.remote.checked().await;
+    let after = monitor.results.borrow().clone();
+    assert_eq!(after.api_server, Finding::unhealthy("/readyz fails shutdown"));
+    assert_eq!(
+        [&after.addons[0].finding, &after.members.finding, &after.certificates.finding]
+            .map(|f| f.status),
+        [CheckStatus::Healthy, CheckStatus::Unknown, CheckStatus::Unknown]
+    );
     assert_eq!(front.requests("/readyz"), 2);
     Ok(())
 }

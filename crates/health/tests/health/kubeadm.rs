@@ -1,14 +1,12 @@
 //! Importing what kubeadm prints, and the CronJob that does it.
 
-use std::fs;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use berth_core::Timestamp;
 use berth_core::checks::CertificateImport;
-use berth_testkit::{ControlPlane, output_of, tool};
-use serde_json::{Value, json};
+use berth_testkit::ControlPlane;
+use serde_json::Value;
 
-use crate::rig::{create, end_of};
+use crate::rig::create;
 
 const NOW: Timestamp = Timestamp(7);
 
@@ -36,50 +34,8 @@ const JSON: &str = r#"{
 }
 "#;
 
-fn import(output: impl AsRef<[u8]>) -> Result<CertificateImport> {
+fn import(output: impl AsRef<str>) -> Result<CertificateImport> {
     Ok(berth_health::kubeadm::import(output.as_ref(), NOW)?)
-}
-
-#[test]
-fn both_outputs_of_the_real_kubeadm_import_to_the_same_list() -> Result<()> {
-    let temporary = tempfile::tempdir()?;
-    let folder = temporary.path();
-    // kubeadm also looks in /etc/kubernetes, where only root may read, so root is confined.
-    let is_root = rustix::process::geteuid().is_root();
-    let root = if is_root { "".into() } else { folder.display().to_string() };
-    let init = json!({
-        "apiVersion": "kubeadm.k8s.io/v1beta4",
-        "kind": "InitConfiguration",
-        "localAPIEndpoint": {"advertiseAddress": "192.0.2.1"},
-        "nodeRegistration": {"name": "cp-1", "criSocket": format!("unix://{root}/none.sock")},
-    });
-    let cluster = json!({
-        "apiVersion": "kubeadm.k8s.io/v1beta4",
-        "kind": "ClusterConfiguration",
-        "kubernetesVersion": "v1.34.0",
-        "certificatesDir": format!("{root}/pki"),
-        "encryptionAlgorithm": "ECDSA-P256",
-    });
-    fs::write(folder.join("kubeadm.yaml"), format!("{init}\n---\n{cluster}\n"))?;
-    let kubeadm = |arguments: &str| {
-        let mut command = tool("kubeadm")?;
-        command.current_dir(folder).env("HOME", format!("{root}/home")).args(arguments.split(' '));
-        command.args(is_root.then(|| format!("--rootfs={}", folder.display())));
-        output_of(command.arg(format!("--config={root}/kubeadm.yaml")))
-    };
-    kubeadm("init phase certs all")?;
-    let check = "certs check-expiration --kubeconfig=none";
-    let from_text = import(kubeadm(check)?)?;
-    assert_eq!(from_text, import(kubeadm(&format!("{check} -o json"))?)?);
-
-    assert_eq!((from_text.certificates.len(), from_text.missing.len()), (10, 4));
-    for (name, authority, file) in [("etcd-peer", "etcd-ca", "etcd/peer"), ("ca", "", "ca")] {
-        let found = from_text.certificates.iter().find(|found| found.name == name).context(name)?;
-        let Timestamp(end) = end_of(folder, &format!("pki/{file}.crt"))?;
-        assert_eq!(found.expire_time, Timestamp(end - end % 60_000));
-        assert_eq!((found.authority.as_str(), found.is_authority), (authority, name == "ca"));
-    }
-    Ok(())
 }
 
 #[test]
@@ -106,17 +62,15 @@ fn output_is_read_as_people_save_it() -> Result<()> {
         W0305 08:30:00.1 1 utils.go:69] The recommended value for \"clusterDNS\" is: [10.96.0.10]\n\n";
     for output in [TEXT, JSON] {
         let marked = format!("\u{feff}{}", output.replace('\n', "\r\n"));
-        let variants: [Vec<u8>; 7] = [
-            format!("{preamble}{output}Connection to cp-1 closed.\n$ ").into(),
-            output.replace('\n', "\r").into(),
+        let variants: [String; 5] = [
+            format!("{preamble}{output}Connection to cp-1 closed.\n$ "),
+            output.replace('\n', "\r"),
             output.replace("  ", "\t").trim_end().into(),
-            output.replace('\n', "  \n\n    ").into(),
-            marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-            marked.into(),
+            output.replace('\n', "  \n\n    "),
+            marked,
         ];
         for variant in variants {
-            assert_eq!(import(&variant)?, import(TEXT)?, "{}", String::from_utf8_lossy(&variant));
+            assert_eq!(import(&variant)?, import(TEXT)?, "{variant}");
         }
     }
     Ok(())

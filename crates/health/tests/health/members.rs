@@ -90,10 +90,14 @@ async fn nothing_is_sent_to_an_address_whose_certificate_is_not_the_clusters() -
         (ControlPlane::borrow([]).await?, tempfile::tempdir()?, Port::free()?);
     let names = "-addext subjectAltName=IP:127.0.0.1,DNS:kubernetes.default.svc -addext basicConstraints=CA:FALSE";
     let certificate = self_signed(folder.path(), "stranger", 9, names)?;
-    let config = ServerConfig::builder().with_no_client_auth().with_single_cert(
-        vec![CertificateDer::from_pem_slice(certificate.as_bytes())?],
-        PrivateKeyDer::from_pem_file(folder.path().join("stranger.key"))?,
-    )?;
+    #[expect(deprecated, reason = "ring is the one provider that the workspace builds")]
+    let provider = rustls::crypto::ring::default_provider();
+    let builder = ServerConfig::builder_with_provider(provider.into());
+    let config =
+        builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(
+            vec![CertificateDer::from_pem_slice(certificate.as_bytes())?],
+            PrivateKeyDer::from_pem_file(folder.path().join("stranger.key"))?,
+        )?;
     let (acceptor, listener) =
         (TlsAcceptor::from(Arc::new(config)), TcpListener::bind(port.to_string()).await?);
 
@@ -129,8 +133,8 @@ async fn members_outlast_a_failure_to_find_them_and_take_an_override_by_address(
     assert!(!verdict(&checks).message.contains("member"), "as on a managed cluster");
 
     front.answer(SLICES, 500, "");
-    let overrides = addresses([("127.0.0.1", plane.address())])?;
-    monitor.settings.send_modify(|settings| settings.member_overrides = overrides);
+    let member_overrides = addresses([("127.0.0.1", plane.address())])?;
+    monitor.remote.follow(CheckSettings { member_overrides, ..Default::default() });
     let checks = monitor.until(|checks| findings(checks) == [("127.0.0.1", live())]).await?;
     assert_eq!(checks.members.finding.status, CheckStatus::Unknown);
     Ok(())
@@ -151,7 +155,8 @@ async fn members_come_from_the_endpoint_slice_and_the_control_planes_nodes() -> 
             let found: Vec<_> = (members.iter())
                 .filter_map(|member| Some(format!("{} {}", member.name, member.address.as_ref()?)))
                 .collect();
-            Ok(anyhow::ensure!(found == expected, "{found:?}"))
+            anyhow::ensure!(found == expected, "{found:?}");
+            Ok(())
         })
         .await
     };

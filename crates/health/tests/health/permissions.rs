@@ -79,7 +79,7 @@ async fn a_forbidden_read_is_unknown_by_name_and_the_published_rules_allow_every
         })
         .await?;
     let members = addresses([("cp", plane.address())])?;
-    monitor.settings.send_modify(|settings| settings.members = members);
+    monitor.remote.follow(CheckSettings { members, ..Default::default() });
     monitor
         .until(|checks| {
             checks.members.list.iter().any(|cp| cp.finding == Finding::healthy("/livez passes"))
@@ -97,7 +97,8 @@ async fn a_forbidden_read_is_unknown_by_name_and_the_published_rules_allow_every
 
     grant(&plane, "delete", rbac::DELETE_PODS).await?;
     eventually(async || {
-        Ok(ensure!(crashloops::delete(&client, &pods, false).await == [Deletion::Deleted]))
+        ensure!(crashloops::delete(&client, &pods, false).await == [Deletion::Deleted]);
+        Ok(())
     })
     .await
 }

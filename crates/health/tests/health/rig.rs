@@ -8,11 +8,11 @@ use anyhow::{Result, ensure};
 use berth_core::Timestamp;
 use berth_core::checks::{Addon, CheckSettings, Checks, MemberAddresses, Verdict};
 use berth_core::{Health, HealthStatus};
-use berth_health::Monitor;
+use berth_health::{Monitor, Remote};
 use berth_kube::{ClusterClient, Dialer, Kubeconfig};
+use berth_testkit::members::end_of_certificate;
 use berth_testkit::{ControlPlane, PodSpec, eventually, output_of, tool};
 use http::Method;
-use k8s_openapi::jiff;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -29,8 +29,7 @@ pub async fn connect(kubeconfig: &Value) -> Result<ClusterClient> {
 }
 
 pub struct Monitored {
-    pub settings: watch::Sender<CheckSettings>,
-    pub asks: watch::Sender<()>,
+    pub remote: Remote,
     pub results: watch::Receiver<Checks>,
     _task: JoinSet<Infallible>,
 }
@@ -45,14 +44,11 @@ impl Monitored {
         kubeconfig: &Value,
         settings: CheckSettings,
     ) -> Result<Self> {
-        let (client, kubeconfig) = (connect(kubeconfig).await?, parse(kubeconfig)?);
-        let (settings, followed) = watch::channel(settings);
-        let monitor = Monitor::new(client, &kubeconfig, &Dialer::default(), interval, followed)?;
-        let ((asks, asked), (publisher, results)) =
-            (watch::channel(()), watch::channel(Checks::default()));
-        let mut task = JoinSet::new();
-        task.spawn(async move { monitor.run(asked, &publisher).await });
-        Ok(Self { settings, asks, results, _task: task })
+        let (remote, mut task) = (Remote::default(), JoinSet::new());
+        remote.follow(settings);
+        remote.connect(connect(kubeconfig).await?, &parse(kubeconfig)?, &Dialer::default())?;
+        task.spawn(Monitor::new(interval, remote.clone()).run());
+        Ok(Self { results: remote.results(), remote, _task: task })
     }
 
     pub async fn until(&mut self, holds: impl Fn(&Checks) -> bool) -> Result<Checks> {
@@ -118,9 +114,7 @@ pub fn openssl(folder: &Path, arguments: &str) -> Result<String> {
 
 /// When openssl says that the first certificate in `file` ends.
 pub fn end_of(folder: &Path, file: &str) -> Result<Timestamp> {
-    let line = openssl(folder, &format!("x509 -noout -enddate -dateopt iso_8601 -in {file}"))?;
-    let end: jiff::Timestamp = line.trim().trim_start_matches("notAfter=").parse()?;
-    Ok(Timestamp(end.as_millisecond()))
+    Ok(end_of_certificate(&folder.join(file))?.into())
 }
 
 /// Writes `NAME.crt` and `NAME.key`: a certificate that is its own authority.

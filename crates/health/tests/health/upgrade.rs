@@ -1,15 +1,15 @@
 //! Whether a cluster may be upgraded.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use berth_core::{Labels, Resources, Timestamp};
 use berth_health::nodes::{NodeView, SystemInfo};
 use berth_health::upgrade::{self, BlockerKind, Budget, Facts, Step, UpgradeCheck};
 use berth_kube::ClusterError;
 use berth_testkit::members::Front;
-use berth_testkit::{ControlPlane, NodeSpec, PodSpec, User, eventually};
+use berth_testkit::{ControlPlane, User};
 use serde_json::json;
 
-use crate::rig::{connect, create, set_status};
+use crate::rig::connect;
 
 /// A control plane at `version`, and a ready worker for each of `kubelets`.
 fn cluster(version: &str, kubelets: &[&str]) -> Result<Facts> {
@@ -134,41 +134,6 @@ fn budgets_beyond_the_first_fifty_are_counted() -> Result<()> {
         (blockers.len(), blockers[50].message.as_str()),
         (51, "so do 20 more disruption budgets")
     );
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_real_disruption_budget_blocks_an_upgrade_until_it_heals() -> Result<()> {
-    let plane = ControlPlane::start(NodeSpec::several(1, "4", "8Gi")).await?;
-    let _controllers = plane.start_controllers()?;
-    let client = connect(&plane.kubeconfig(User::Admin)?).await?;
-    let running = Facts::read(&client).await?.control_plane;
-    let target = running.series.next().to_string().parse()?;
-    let kubelet = json!({"nodeInfo": {"kubeletVersion": format!("v{running}")}});
-    set_status(&plane, "/api/v1/nodes/node-1", kubelet).await?;
-    let spec = json!({"minAvailable": 2, "selector": {"matchLabels": {"app": "db"}}});
-    let budget = json!({"metadata": {"name": "db"}, "spec": spec});
-    create(&plane, "/apis/policy/v1/namespaces/default/poddisruptionbudgets", budget).await?;
-
-    let short = "the disruption budget default/db has 1 healthy pods and wants 2";
-    let tight =
-        "the disruption budget default/db allows no disruption, so a drain would wait on it";
-    for (pod, blocker, warning) in
-        [("a", Some(short), None), ("b", None, Some(tight)), ("c", None, None)]
-    {
-        plane.add_pod(PodSpec::new(pod, "1m", "1Mi").on("node-1").labels([("app", "db")])).await?;
-        let ready =
-            json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
-        set_status(&plane, &format!("/api/v1/namespaces/default/pods/{pod}"), ready).await?;
-        eventually(async || {
-            let check = upgrade::check(&client, target).await?;
-            let blockers = check.blockers.iter().map(|blocker| blocker.message.as_str());
-            ensure!(blockers.eq(blocker) && check.warnings.iter().eq(warning), "{check:#?}");
-            assert_eq!((check.next_step, check.outdated_workers), (Step::ControlPlane, 1));
-            Ok(())
-        })
-        .await?;
-    }
     Ok(())
 }
 

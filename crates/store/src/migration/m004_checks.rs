@@ -1,4 +1,4 @@
-//! The results of the deep checks.
+//! The checks' results in the health history.
 
 use sea_orm_migration::prelude::*;
 
@@ -12,7 +12,8 @@ impl MigrationName for Migration {
 
 #[async_trait::async_trait]
 impl MigrationTrait for Migration {
-    async fn up(&self, _: &SchemaManager) -> Result<(), DbErr> {
-        Ok(())
+    async fn up(&self, manager: &SchemaManager) -> Result<(), DbErr> {
+        let statement = "ALTER TABLE health_records ADD COLUMN checks TEXT";
+        manager.get_connection().execute_unprepared(statement).await.map(drop)
     }
 }

@@ -120,7 +120,10 @@ fn new_ledger() -> (Ledger, ClusterId) {
     let sighting =
         Sighting::Observed(Arc::new(Observation { nodes: vec![node], pod_groups: Vec::new() }));
     let (stamp, answers, health) = Default::default();
-    ledger.receive(Report { cluster, stamp, answers, made_at: NOW, health, sighting }, NOW);
+    ledger.receive(
+        Report { cluster, stamp, answers, made_at: NOW, health, sighting, checked: None },
+        NOW,
+    );
     (ledger, cluster)
 }
 

@@ -139,7 +139,7 @@ async fn a_deleted_cluster_takes_its_rows_and_frees_its_name(database: Database)
         probe_time: Some(NOW),
         ..Health::default()
     };
-    let record = HealthRecord { time: NOW, health };
+    let record = HealthRecord { time: NOW, health, checks: Some(Default::default()) };
     store.record_health(old, record.clone()).await.unwrap();
     assert_eq!(store.health_history(old, None, 9).await.unwrap(), [record]);
 

@@ -23,7 +23,7 @@ async fn each_kind_of_record_goes_at_its_own_age_and_nothing_live_does(database:
     store.commit(lease, all).await.unwrap();
     for time in [NOW, NOW + DAY] {
         store
-            .record_health(cluster, HealthRecord { time, health: Health::default() })
+            .record_health(cluster, HealthRecord { time, health: Health::default(), checks: None })
             .await
             .unwrap();
     }

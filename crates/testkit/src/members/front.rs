@@ -33,6 +33,7 @@ enum Stub {
 struct Path {
     stub: Option<Stub>,
     requests: usize,
+    lists: usize,
 }
 
 #[derive(Clone)]
@@ -107,6 +108,11 @@ impl Front {
         self.shared.paths().get(path).map_or(0, |path| path.requests)
     }
 
+    /// How often it has been asked for other than in a watch.
+    pub fn lists(&self, path: &str) -> usize {
+        self.shared.paths().get(path).map_or(0, |path| path.lists)
+    }
+
     fn set(&self, path: &str, stub: Option<Stub>) {
         self.shared.paths().entry(path.into()).or_default().stub = stub;
     }
@@ -117,6 +123,7 @@ async fn serve(State(shared): State<Shared>, request: Request) -> Response {
         let mut paths = shared.paths();
         let path = paths.entry(request.uri().path().into()).or_default();
         path.requests += 1;
+        path.lists += usize::from(!is_watch(request.uri()));
         path.stub.clone()
     };
     match stub {
@@ -129,12 +136,16 @@ async fn serve(State(shared): State<Shared>, request: Request) -> Response {
     }
 }
 
+fn is_watch(uri: &http::Uri) -> bool {
+    uri.query().is_some_and(|query| query.contains("watch=true"))
+}
+
 async fn pass_on(shared: &Shared, request: Request) -> Result<Response> {
     let (mut parts, body) = request.into_parts();
     parts.headers.remove(header::HOST);
     parts.headers.remove(header::AUTHORIZATION);
     let body = to_bytes(body, usize::MAX).await?.into();
-    let is_watch = parts.uri.query().is_some_and(|query| query.contains("watch=true"));
+    let is_watch = is_watch(&parts.uri);
     let response = shared.upstream.send(http::Request::from_parts(parts, body)).await?;
     let is_behind = shared.are_watches_behind.subscribe();
     Ok(response

@@ -1,10 +1,12 @@
-//! More API servers on one control plane's etcd, and ways to make a control plane fail.
+//! More API servers on one control plane's etcd, ways to make it fail, and its certificates.
 
+mod certificates;
 mod front;
 
 use anyhow::Result;
 use serde_json::Value;
 
+pub use self::certificates::{Kubeadm, end_of_certificate};
 pub use self::front::Front;
 use crate::{ControlPlane, Port, Server, Signal, User, tool};
 

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use berth_core::checks::Findings;
 use berth_core::{
     AtField, Cluster, ClusterId, ClusterName, Error, HealthRecord, Namespace, Reason, Selector,
     Timestamp,
@@ -285,9 +286,9 @@ impl ClusterService for Api {
                 page.after.map(Timestamp),
                 page.limit(),
             );
-            let record = |HealthRecord { time, health }| v1::HealthRecord {
+            let record = |HealthRecord { time, health, checks }| v1::HealthRecord {
                 record_time: Some(timestamp(time)),
-                health: Some(health.into()),
+                health: Some(berth_proto::health(health, &Findings { checks, import: None }, time)),
             };
             let key = |record: &v1::HealthRecord| {
                 let time = record.record_time.and_then(|time| SystemTime::try_from(time).ok());

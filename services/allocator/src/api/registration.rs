@@ -14,7 +14,7 @@ use super::{Api, parse};
 use crate::leader::{Desk, Ticket};
 
 /// How long a change waits for the prober, so that the cluster is usable on return.
-const FIRST_PROBE: Duration = Duration::from_secs(5);
+pub(super) const FIRST_PROBE: Duration = Duration::from_secs(5);
 
 impl Api {
     pub(super) async fn register(
@@ -86,12 +86,13 @@ impl Api {
         let span = tracing::Span::current();
         self.change_cluster(name, ticket, move |desk, name, now| {
             let needs_probe = kubeconfig.is_some() || !desk.ledger.cluster(name)?.is_probed();
+            let checked = desk.ledger.cluster(name)?.checks_revision;
             let id = desk.ledger.update_cluster(name, &etag, patch, connection, now)?;
             if let Some(kubeconfig) = kubeconfig {
                 desk.store_kubeconfig(id, kubeconfig);
                 span.in_scope(|| api.bootstrap_again(desk, name, &caller, now))?;
             }
-            Ok(needs_probe)
+            Ok(needs_probe || desk.ledger.cluster(name)?.checks_revision != checked)
         })
         .await
     }

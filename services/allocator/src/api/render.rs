@@ -10,6 +10,7 @@ use berth_core::{
 };
 use berth_proto::{timestamp, v1};
 
+use super::checks::settings::members;
 use super::layer::Caller;
 
 /// Empty for `None`, as proto3 has it.
@@ -175,7 +176,11 @@ pub(super) fn cluster(status: &ClusterStatus) -> v1::Cluster {
     v1::Cluster {
         weight: Some(cluster.settings.weight.get()),
         labels: cluster.settings.labels.to_map(),
-        health: Some(status.health.clone().into()),
+        health: Some(berth_proto::health(
+            status.health.clone(),
+            &status.findings,
+            berth_runtime::now(),
+        )),
         storage_capacity: text(cluster.settings.storage_capacity),
         server: cluster.server.clone(),
         pools: status.pools.iter().map(ToString::to_string).collect(),
@@ -186,6 +191,9 @@ pub(super) fn cluster(status: &ClusterStatus) -> v1::Cluster {
         registry,
         pod_overhead: quantities(cluster.settings.pod_overhead.as_ref()),
         node_templates: cluster.settings.node_templates.iter().map(node_template).collect(),
+        addons: cluster.settings.checks.addons.iter().map(Into::into).collect(),
+        members: members(&cluster.settings.checks.members),
+        member_overrides: members(&cluster.settings.checks.member_overrides),
         closed_gates: cluster.closed_gates.clone(),
         etag: cluster.etag(),
         create_time: Some(timestamp(cluster.create_time)),

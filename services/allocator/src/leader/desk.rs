@@ -24,6 +24,15 @@ impl Answer {
     }
 }
 
+/// The least that answers a request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Want {
+    Heartbeat,
+    Observation,
+    /// An observation, with every check run afresh by the cluster's current record.
+    Everything,
+}
+
 struct Listener {
     cluster: ClusterId,
     ask: Ask,
@@ -119,27 +128,28 @@ impl Desk {
         Ok(commission.into())
     }
 
-    /// Has the cluster probed and observed, once the next commit is through.
+    /// Has the cluster probed, checked and observed, once the next commit is through.
     pub(crate) fn probe(&mut self, cluster: ClusterId) -> Answer {
-        self.listen(cluster, false)
+        self.listen(cluster, Want::Everything)
     }
 
-    /// Like [`Self::probe`], but quicker where nothing has changed.
+    /// Like [`Self::probe`], but with no checks, and quicker where nothing has changed.
     pub(crate) fn refresh(&mut self, cluster: ClusterId) -> Answer {
-        self.listen(cluster, true)
+        self.listen(cluster, Want::Heartbeat)
     }
 
-    fn listen(&mut self, cluster: ClusterId, takes_heartbeat: bool) -> Answer {
+    fn listen(&mut self, cluster: ClusterId, want: Want) -> Answer {
         let (sender, receiver) = oneshot::channel();
-        let ask = self.ask(vec![cluster], takes_heartbeat);
+        let ask = self.ask(vec![cluster], want);
         self.listeners.push(Listener { cluster, ask, sender });
         self.wake_listeners();
         Answer(receiver)
     }
 
-    fn ask(&mut self, clusters: Vec<ClusterId>, takes_heartbeat: bool) -> Ask {
+    fn ask(&mut self, clusters: Vec<ClusterId>, want: Want) -> Ask {
         let ask = self.ledger.new_ask();
-        self.asks.push(ProbeRequest { clusters, ask, takes_heartbeat });
+        let (takes_heartbeat, rechecks) = (want == Want::Heartbeat, want == Want::Everything);
+        self.asks.push(ProbeRequest { clusters, ask, takes_heartbeat, rechecks });
         ask
     }
 
@@ -166,10 +176,13 @@ impl Desk {
         self.wake_listeners();
         // A request may have been lost, so those that somebody waits on are repeated too.
         let awaited = self.listeners.iter().map(|listener| listener.cluster).collect();
-        for (clusters, takes_heartbeat) in [(self.ledger.clusters_to_ask(), false), (awaited, true)]
-        {
+        for (clusters, want) in [
+            (self.ledger.clusters_to_ask(), Want::Observation),
+            (self.ledger.clusters_to_recheck(), Want::Everything),
+            (awaited, Want::Heartbeat),
+        ] {
             if !clusters.is_empty() {
-                self.ask(clusters, takes_heartbeat);
+                self.ask(clusters, want);
             }
         }
     }

@@ -8,6 +8,7 @@ use berth_proto::v1;
 use prost_types::FieldMask;
 
 use super::{cluster_names, optional, overhead, variant};
+use crate::api::checks::settings::{read_addons, read_members};
 
 const MAX_TAINTS: usize = 64;
 
@@ -85,6 +86,9 @@ pub(in crate::api) fn cluster_patch(given: v1::Cluster, mask: Mask) -> Result<Cl
         pod_overhead: fields
             .read("pod_overhead", given.pod_overhead, |given, at| overhead(&given, at))?,
         node_templates: fields.read("node_templates", given.node_templates, node_templates)?,
+        addons: fields.read("addons", given.addons, read_addons)?,
+        members: fields.read("members", given.members, read_members)?,
+        member_overrides: fields.read("member_overrides", given.member_overrides, read_members)?,
     };
     fields.finish().map(|()| patch)
 }
