@@ -89,11 +89,11 @@ impl Drop for Kubelet {
     }
 }
 
-fn items(array: &Value) -> impl Iterator<Item = &Value> {
+pub(crate) fn items(array: &Value) -> impl Iterator<Item = &Value> {
     array.as_array().into_iter().flatten()
 }
 
-fn text(string: &Value) -> &str {
+pub(crate) fn text(string: &Value) -> &str {
     string.as_str().unwrap_or_default()
 }
 
@@ -231,13 +231,23 @@ impl Worker {
     }
 
     async fn send(&self, method: Method, path: &str, body: Option<Value>) -> Result<Value> {
-        let is_patch = method == Method::PATCH;
-        let kind = if is_patch { "application/merge-patch+json" } else { "application/json" };
-        let request = http::Request::builder()
-            .method(method)
-            .uri(format!("/api/v1/{path}"))
-            .header("content-type", kind)
-            .body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default())?;
-        Ok(serde_json::from_str(&self.client.request_text(request).await?)?)
+        send(&self.client, method, &format!("/api/v1/{path}"), body).await
     }
+}
+
+/// A PATCH is a JSON merge patch.
+pub(crate) async fn send(
+    client: &kube::Client,
+    method: Method,
+    path: &str,
+    body: Option<Value>,
+) -> Result<Value> {
+    let is_patch = method == Method::PATCH;
+    let kind = if is_patch { "application/merge-patch+json" } else { "application/json" };
+    let request = http::Request::builder()
+        .method(method)
+        .uri(path)
+        .header("content-type", kind)
+        .body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default())?;
+    Ok(serde_json::from_str(&client.request_text(request).await?)?)
 }

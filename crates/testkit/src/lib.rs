@@ -5,6 +5,7 @@ mod control_plane;
 mod controllers;
 pub mod gateways;
 pub mod kubelet;
+pub mod machines;
 pub mod members;
 mod objects;
 mod ports;

@@ -75,7 +75,7 @@ impl ControlPlane {
     }
 }
 
-fn client(kubeconfig: Value) -> Result<kube::Client> {
+pub(crate) fn client(kubeconfig: Value) -> Result<kube::Client> {
     let kubeconfig = serde_json::from_value::<kube::config::Kubeconfig>(kubeconfig)?;
     let mut config = kube::Config::try_from(kubeconfig)?;
     (config.proxy_url, config.default_retry) = (None, false);
