@@ -1,8 +1,39 @@
 //! Node groups, and a cluster's life cycle.
+//!
+//! A node group is a MachineDeployment, of machine-controller or of Cluster API. Berth writes those
+//! objects, and their controllers make the machines. [`Fleet::open`] gives one cluster's
+//! [`MachineApi`] for short calls; [`perform`] runs the operations of [`lifecycle`].
 
-use berth_operations::{Failure, Run};
+mod api;
+mod credentials;
+mod dialect;
+mod edit;
+mod error;
+mod events;
+mod group;
+mod json;
+pub mod lifecycle;
+mod members;
+mod owner;
+mod patch;
+pub mod permissions;
+mod providers;
+mod release;
+mod rules;
+mod secret;
+mod settings;
+mod spec;
 
-/// Does an operation of one of these kinds.
-pub async fn perform(run: &Run) -> Result<(), Failure> {
-    Err(Failure::new("UNIMPLEMENTED", run.commission.task.kind.to_string()))
-}
+pub use self::api::{Fleet, MachineApi};
+pub use self::dialect::Dialect;
+pub use self::edit::Changed;
+pub use self::error::MachineError;
+pub use self::events::{Event, EventType};
+pub use self::group::{Group, Phase, Status};
+pub use self::lifecycle::perform;
+pub use self::members::{Fault, Member};
+pub use self::patch::Patch;
+pub use self::release::Release;
+pub use self::rules::GroupName;
+pub use self::settings::{ClusterApi, Settings};
+pub use self::spec::{Cloud, Fields, Size, Spec, Template};

@@ -1,6 +1,9 @@
 //! Clusters' machine settings.
 
 use sea_orm_migration::prelude::*;
+use sea_orm_migration::schema::{big_integer, text, uuid};
+
+use super::tables::{of_cluster, table};
 
 pub(super) struct Migration;
 
@@ -12,7 +15,10 @@ impl MigrationName for Migration {
 
 #[async_trait::async_trait]
 impl MigrationTrait for Migration {
-    async fn up(&self, _: &SchemaManager) -> Result<(), DbErr> {
-        Ok(())
+    async fn up(&self, manager: &SchemaManager) -> Result<(), DbErr> {
+        let columns = [uuid("cluster_id"), text("kind"), big_integer("revision"), text("record")];
+        manager
+            .create_table(of_cluster(table("machine_records", &["cluster_id", "kind"], columns)))
+            .await
     }
 }
