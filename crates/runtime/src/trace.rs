@@ -1,14 +1,24 @@
 //! Carries a trace from one process to the next, as a W3C `traceparent`.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use opentelemetry::KeyValue;
 use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::Status;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 /// The header's name.
 pub const TRACEPARENT: &str = "traceparent";
+
+pub(crate) static IS_TRACING: AtomicBool = AtomicBool::new(false);
+
+/// Whether spans are exported. What only a trace would show is not worth computing otherwise.
+pub fn is_tracing() -> bool {
+    IS_TRACING.load(Ordering::Relaxed)
+}
 
 /// That of the current span. It is empty where nothing is traced.
 pub fn trace_context() -> String {
@@ -21,4 +31,19 @@ pub fn trace_context() -> String {
 pub fn continue_trace(span: &Span, context: &str) {
     let headers = HashMap::from([(TRACEPARENT.to_owned(), context.to_owned())]);
     span.set_parent(TraceContextPropagator::new().extract(&headers)).ok();
+}
+
+/// Says how the current span's work ended. A `failure` is a short name for the kind of error.
+pub fn end_span(attributes: &[KeyValue], failure: Option<&'static str>) {
+    if !is_tracing() {
+        return;
+    }
+    let span = Span::current();
+    for KeyValue { key, value, .. } in attributes {
+        span.set_attribute(key.clone(), value.clone());
+    }
+    if let Some(failure) = failure {
+        span.set_attribute("error.type", failure);
+        span.set_status(Status::error(failure));
+    }
 }

@@ -1,23 +1,23 @@
 //! The one layer that every RPC passes: it gets a [`Caller`], admission, a span and metrics.
 
+mod measure;
+
 use std::fmt;
 use std::net::{AddrParseError, IpAddr};
 use std::str::FromStr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Instant;
 
 use berth_core::{Error, Origin, Reason};
 use berth_store::Store;
 use futures::future::BoxFuture;
-use opentelemetry::KeyValue;
-use opentelemetry::metrics::Histogram;
 use tonic::body::Body;
 use tonic::transport::server::TcpConnectInfo;
 use tonic::{Code, Status};
 use tower::{Layer, Service};
 use tracing::Instrument;
 
+use self::measure::Meter;
 use super::admission::Admission;
 use super::status::Refusal;
 use super::{MAX_REQUEST_BYTES, forward};
@@ -63,19 +63,14 @@ impl FromStr for Caller {
 pub(super) struct CallLayer(Arc<Shared>);
 
 struct Shared {
-    duration: Histogram<f64>,
+    meter: Meter,
     admission: Admission,
     store: Store,
 }
 
 impl CallLayer {
     pub(super) fn new(store: Store, max_calls: usize) -> Self {
-        let duration = berth_runtime::duration_histogram(
-            "rpc.server.call.duration",
-            "How long RPCs take, by method and status",
-            &[0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 15.0],
-        );
-        Self(Arc::new(Shared { duration, admission: Admission::new(max_calls), store }))
+        Self(Arc::new(Shared { meter: Meter::new(), admission: Admission::new(max_calls), store }))
     }
 }
 
@@ -115,12 +110,11 @@ where
         }
         let caller = vouched.unwrap_or(Caller { address: peer.map(|peer| peer.ip()) });
         request.extensions_mut().insert(caller);
-        let method = request.uri().path().trim_start_matches('/').to_owned();
-        let span = tracing::info_span!("rpc", %method, %caller);
+        let (span, mut measure) = self.shared.meter.begin(&mut request, &caller);
 
-        let (start, shared) = (Instant::now(), Arc::clone(&self.shared));
         // A busy replica must still pass its health checks.
-        let pass = method.starts_with("berth.").then(|| shared.admission.admit(&mut request));
+        let is_own = request.uri().path().starts_with("/berth.");
+        let pass = is_own.then(|| self.shared.admission.admit(&mut request));
         let call = pass.transpose().map(|pass| (pass, self.inner.call(request)));
         let measured = async move {
             let mut response = match call {
@@ -133,18 +127,7 @@ where
             if let Some(status) = malformed(code, response.headers()) {
                 (code, response) = (status.code(), status.into_http());
             }
-            tracing::debug!(?code, elapsed = ?start.elapsed(), "answered");
-            // Paths that a caller made up must not become labels.
-            let is_own = method.starts_with("berth.");
-            let is_real =
-                if is_own { berth_proto::is_method(&method) } else { code != Code::Unimplemented };
-            let method = if is_real { method } else { "_OTHER".into() };
-            let labels = [
-                KeyValue::new("rpc.system.name", "grpc"),
-                KeyValue::new("rpc.method", method),
-                KeyValue::new("rpc.response.status_code", name_of(code)),
-            ];
-            shared.duration.record(start.elapsed().as_secs_f64(), &labels);
+            measure.answered(code);
             Ok(response)
         };
         Box::pin(measured.instrument(span))
@@ -166,27 +149,4 @@ fn malformed(code: Code, headers: &http::HeaderMap) -> Option<Status> {
         _ => return None,
     };
     Some(Refusal::from(Error::invalid("request", problem)).into())
-}
-
-fn name_of(code: Code) -> &'static str {
-    const NAMES: [&str; 17] = [
-        "OK",
-        "CANCELLED",
-        "UNKNOWN",
-        "INVALID_ARGUMENT",
-        "DEADLINE_EXCEEDED",
-        "NOT_FOUND",
-        "ALREADY_EXISTS",
-        "PERMISSION_DENIED",
-        "RESOURCE_EXHAUSTED",
-        "FAILED_PRECONDITION",
-        "ABORTED",
-        "OUT_OF_RANGE",
-        "UNIMPLEMENTED",
-        "INTERNAL",
-        "UNAVAILABLE",
-        "DATA_LOSS",
-        "UNAUTHENTICATED",
-    ];
-    NAMES.get(code as usize).copied().unwrap_or("UNKNOWN")
 }
