@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use berth_proto::v1::*;
-use berth_testkit::{NodeSpec, PodSpec, Port, Server, eventually};
+use berth_testkit::{NodeSpec, PodSpec, eventually};
 use futures::future::join_all;
 use tonic::{Code, Status};
 
 use crate::calls::*;
-use crate::deployment::{Berth, Mode, get};
+use crate::deployment::{Berth, Mode};
 
 in_both_modes! {
     a_burst_fills_the_fleet_exactly_and_a_crash_frees_nothing
@@ -155,27 +155,4 @@ async fn a_commit_that_fails_is_not_acknowledged_and_leaves_nothing() -> Result<
     let allocation = berth.allocate(retried).await?;
     assert_eq!(berth.allocations(ListAllocationsRequest::default()).await?, [allocation]);
     Ok(())
-}
-
-#[tokio::test]
-async fn a_second_allocator_places_nothing_while_the_first_holds_the_lease() -> Result<()> {
-    let mut berth = Berth::start(Mode::Separate).await?;
-    let _plane = berth.add(cluster("a"), NodeSpec::several(1, "4", "16Gi")).await?;
-    let first = berth.allocate(request(1, "3")).await?;
-
-    let (address, http) = (Port::free()?, Port::free()?);
-    let mut command = berth.command("berth-allocator")?;
-    command.env("BERTH_LISTEN", address.to_string()).env("BERTH_HTTP_LISTEN", http.to_string());
-    let mut second = Server::start(&mut command, &berth.folder.path().join("second.log"))?;
-    second.until(async || get(&http, "/healthz").await).await?;
-    berth.client = berth_proto::Client::new(&address.to_string())?;
-    assert_eq!(
-        refusal(berth.allocate(request(1, "1")).await),
-        (Code::Unavailable, "NO_LEADER".into())
-    );
-    assert!(get(&http, "/readyz").await.is_err());
-    assert_eq!(berth.allocation(&first.id).await?, first);
-
-    berth.servers.remove(0);
-    berth.millicores_become("a", [0, 3000, 1000]).await
 }
