@@ -32,7 +32,7 @@ pub struct Filter {
 }
 
 impl Filter {
-    fn on<C: ColumnTrait>(&self, [cluster, pool, tenant, application]: [C; 4]) -> Condition {
+    fn on(&self, [cluster, pool, tenant, application]: [Expr; 4]) -> Condition {
         Condition::all()
             .add_option(self.cluster.as_ref().map(|name| cluster.eq(name.as_str())))
             .add_option(self.pool.as_ref().map(|name| pool.eq(name.as_str())))
@@ -118,7 +118,7 @@ impl Store {
     ) -> Result<Vec<Allocation>, StoreError> {
         use allocation::Column::{Application, Cluster, Id, IdleSince, Pool, State, Tenant};
         let in_state = (!states.is_empty()).then(|| State.is_in(states.iter().map(<&str>::from)));
-        let condition = (filter.on([Cluster, Pool, Tenant, Application]))
+        let condition = (filter.on([Cluster, Pool, Tenant, Application].map(Expr::col)))
             .add_option(in_state)
             .add_option(is_left_behind.then(|| has_ended().and(IdleSince.is_null())))
             .add_option(before.map(|id| Id.lt(id.0)));
@@ -146,8 +146,10 @@ impl Store {
         up_to: i64,
         limit: u64,
     ) -> Result<Vec<(i64, Allocation)>, StoreError> {
-        use allocation::Column::{Application, Cluster, Pool, Tenant, Version};
-        let condition = filter.on([Cluster, Pool, Tenant, Application]);
+        use allocation::Column::Version;
+        // Hidden from their indexes, or SQLite would read a pool's every row at each poll.
+        let columns = ["cluster || ''", "pool || ''", "tenant || ''", "application || ''"];
+        let condition = filter.on(columns.map(Expr::cust));
         let condition = condition.add(Version.gt(after)).add(Version.lte(up_to));
         let query = allocation::Entity::find().filter(condition).order_by_asc(Version).limit(limit);
         let rows = in_time(query.all(&self.reader)).await?;
@@ -170,7 +172,7 @@ impl Store {
         use decision::Column::{Application, Cluster, Id, Outcome, Pool, Tenant};
         // Spelled as in the index of refusals.
         let is_refusal = outcome.filter(|outcome| *outcome != berth_core::Outcome::Placed);
-        let condition = (filter.on([Cluster, Pool, Tenant, Application]))
+        let condition = (filter.on([Cluster, Pool, Tenant, Application].map(Expr::col)))
             .add_option(is_refusal.map(|_| Expr::cust("outcome <> 'placed'")))
             .add_option(outcome.map(|outcome| Outcome.eq(<&str>::from(outcome))))
             .add_option(before.map(|id| Id.lt(id.0)));

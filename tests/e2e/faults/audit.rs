@@ -24,7 +24,8 @@ impl Rig {
     pub async fn audit(&mut self) -> Result<()> {
         self.service_has_resumed().await?;
         let rows = self.query("SELECT record FROM allocations")?;
-        let records: Vec<Value> = rows.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
+        let records: Vec<Value> =
+            rows.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
         self.what_was_acknowledged_exists_once(&records)?;
         for name in CLUSTERS {
             let own: Vec<_> = records.iter().filter(|record| record["cluster"] == name).collect();
@@ -57,7 +58,10 @@ impl Rig {
     pub async fn is_observed_after(&self, name: &str, time: SystemTime) -> Result<()> {
         eventually(async || {
             let observed = self.berth.resources(name).await?.observe_time.context("no time")?;
-            ensure!(SystemTime::try_from(observed)? > time, "{name} was last observed at {observed}");
+            ensure!(
+                SystemTime::try_from(observed)? > time,
+                "{name} was last observed at {observed}"
+            );
             Ok(())
         })
         .await
@@ -70,10 +74,17 @@ impl Rig {
             [id.as_str(), &allocation.application, &allocation.cluster, state]
         });
         let stored = records.iter().map(|record| {
-            [&record["id"], &record["workload"]["application"], &record["cluster"], &record["state"]].map(text)
+            [
+                &record["id"],
+                &record["workload"]["application"],
+                &record["cluster"],
+                &record["state"],
+            ]
+            .map(text)
         });
         let (told, stored): (BTreeSet<_>, BTreeSet<_>) = (told.collect(), stored.collect());
-        let (lost, stray): (Vec<_>, Vec<_>) = (told.difference(&stored).collect(), stored.difference(&told).collect());
+        let (lost, stray): (Vec<_>, Vec<_>) =
+            (told.difference(&stored).collect(), stored.difference(&told).collect());
         ensure!(told == stored, "acknowledged but not stored: {lost:?}; stored only: {stray:?}");
         let decisions = self.query("SELECT count(*) FROM decisions WHERE outcome = 'placed'")?;
         ensure!(decisions == told.len().to_string(), "{decisions} decisions for {}", told.len());
@@ -81,11 +92,16 @@ impl Rig {
     }
 
     /// Replays the cluster's whole history, since a later release would hide an excess.
-    fn room_was_never_exceeded(&self, records: &[&Value], ledger: &GetClusterResourcesResponse) -> Result<()> {
+    fn room_was_never_exceeded(
+        &self,
+        records: &[&Value],
+        ledger: &GetClusterResourcesResponse,
+    ) -> Result<()> {
         let room = millicores(&ledger.total.as_ref().context("no total")?.allocatable);
         let (books, mut steps) = (self.callers.books(), BTreeMap::<i64, i64>::new());
         for record in records {
-            let size = MILLICORES * i64::from(books.granted[text(&record["id"])].components[0].replicas());
+            let size =
+                MILLICORES * i64::from(books.granted[text(&record["id"])].components[0].replicas());
             *steps.entry(record["create_time"].as_i64().context("no time")?).or_default() += size;
             *steps.entry(record["end_time"].as_i64().unwrap_or(i64::MAX)).or_default() -= size;
         }
@@ -117,8 +133,10 @@ fn ledger_equals_a_recount(records: &[&Value], ledger: &GetClusterResourcesRespo
     ensure!(total.applications as usize == live.len(), "{} are live: {total:?}", live.len());
     let mut all = 0;
     for node in &ledger.nodes {
-        let replicas = live.iter().filter_map(|record| record["hold"]["spots"][0][&node.name].as_i64());
-        let (held, usage) = (MILLICORES * replicas.sum::<i64>(), node.usage.as_ref().context("no usage")?);
+        let replicas =
+            live.iter().filter_map(|record| record["hold"]["spots"][0][&node.name].as_i64());
+        let (held, usage) =
+            (MILLICORES * replicas.sum::<i64>(), node.usage.as_ref().context("no usage")?);
         let free = millicores(&usage.allocatable) - held;
         ensure!(
             free >= 0 && [&usage.held, &usage.free].map(millicores) == [held, free],

@@ -24,7 +24,10 @@ async fn postgres_may_crash_and_its_connections_may_break_at_any_point() -> Resu
             let update = describe(rig, &format!("{mishap:?}"));
             cut.await?;
             ensure!(update.await??.cluster.unwrap().description == format!("{mishap:?}"));
-            ensure!(rig.query(epoch)?.parse::<i64>()? > before, "an uncertain commit ends the term");
+            ensure!(
+                rig.query(epoch)?.parse::<i64>()? > before,
+                "an uncertain commit ends the term"
+            );
             Ok(())
         })
         .await?;

@@ -36,6 +36,8 @@ pub struct Books {
     requests: i32,
     refusals: usize,
     outages: usize,
+    /// Calls in progress.
+    waiting: usize,
     failure: Option<String>,
 }
 
@@ -89,9 +91,14 @@ impl Callers {
         let (start, mut last) = (std::time::Instant::now(), Status::ok(""));
         while start.elapsed() < DEADLINE {
             sleep(PACE).await;
-            match timeout(ATTEMPT, rpc(self.replicas[0].clone())).await {
+            self.books().waiting += 1;
+            let answer = timeout(ATTEMPT, rpc(self.replicas[0].clone())).await;
+            self.books().waiting -= 1;
+            match answer {
                 Ok(Ok(reply)) => return Ok(reply.into_inner()),
-                Ok(Err(status)) if lacks_room(&status) || !is_outage(&status) => return Err(status),
+                Ok(Err(status)) if lacks_room(&status) || !is_outage(&status) => {
+                    return Err(status);
+                }
                 Ok(Err(status)) => last = status,
                 Err(_) => last = Status::deadline_exceeded("no answer"),
             }
@@ -187,6 +194,14 @@ impl Callers {
         tokio::try_join!(placed, self.count("refusals", 1, |books| books.refusals)).map(drop)
     }
 
+    pub async fn are_all_waiting(&self) -> Result<()> {
+        eventually(async || {
+            ensure!(self.books().waiting >= CALLERS, "some callers are being served");
+            Ok(())
+        })
+        .await
+    }
+
     /// Waits until calls are failing.
     pub async fn meet_an_outage(&self) -> Result<()> {
         self.count("failed calls", CALLERS, |books| books.outages).await
@@ -211,7 +226,8 @@ pub struct Mirror {
 impl Mirror {
     pub async fn start(replicas: [Client; 2]) -> Result<Self> {
         let mut request = WatchAllocationsRequest::default();
-        let mut stream = replicas[0].allocator().watch_allocations(request.clone()).await?.into_inner();
+        let mut stream =
+            replicas[0].allocator().watch_allocations(request.clone()).await?.into_inner();
         request.resume_token = stream.message().await?.context("no first message")?.resume_token;
         let (states, mut task) = (Arc::<Mutex<BTreeMap<_, _>>>::default(), JoinSet::new());
         let seen = Arc::clone(&states);

@@ -9,7 +9,7 @@ use berth_testkit::{ControlPlane, PodSpec, Signal, User, eventually};
 use http::Method;
 use serde_json::{Value, json};
 
-use super::rig::{Program, Rig, nodes};
+use super::rig::{CLUSTERS, Program, Rig, nodes};
 use crate::calls::*;
 
 /// Waits until the running probers have these numbers of clusters.
@@ -31,12 +31,13 @@ async fn shares_become(rig: &Rig, shares: &str) -> Result<()> {
 async fn probers_share_the_clusters_and_take_over_from_each_other() -> Result<()> {
     let mut rig = Rig::with_clusters().await?;
     for (old, signal) in [Signal::KILL, Signal::TERM].into_iter().enumerate() {
-        rig.survives("a second prober", async |rig| {
+        rig.survives(&format!("a second prober, and {signal:?} for the first"), async |rig| {
             rig.probers.push(Program::start(&rig.berth, "berth-prober").await?);
-            shares_become(rig, "1 1").await
-        })
-        .await?;
-        rig.survives(&format!("{signal:?} for a prober"), async |rig| {
+            shares_become(rig, "1 1").await?;
+            let shared = SystemTime::now();
+            for name in CLUSTERS {
+                rig.is_observed_after(name, shared).await?;
+            }
             rig.probers[old].signal(signal)?;
             ensure!(rig.probers[old].ended().await? == (signal == Signal::TERM));
             shares_become(rig, "2").await
@@ -90,7 +91,10 @@ fn pod(name: &str) -> PodSpec {
 async fn pods_become(rig: &Rig, name: &str, pods: i64) -> Result<()> {
     eventually(async || {
         let requested = rig.berth.resources(name).await?.total.and_then(|total| total.requested);
-        ensure!(requested.as_ref().is_some_and(|requested| requested.pods == pods), "{requested:?}");
+        ensure!(
+            requested.as_ref().is_some_and(|requested| requested.pods == pods),
+            "{requested:?}"
+        );
         Ok(())
     })
     .await
@@ -98,8 +102,11 @@ async fn pods_become(rig: &Rig, name: &str, pods: i64) -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_cluster_may_hang_revoke_its_token_or_expire_a_watch() -> Result<()> {
-    let (mut rig, mut a, b) =
-        tokio::try_join!(Rig::start(), ControlPlane::start(nodes()), ControlPlane::borrow(nodes()))?;
+    let (mut rig, mut a, b) = tokio::try_join!(
+        Rig::start(),
+        ControlPlane::start(nodes()),
+        ControlPlane::borrow(nodes())
+    )?;
     let (front, first) = (Front::start(&b, User::Admin).await?, account(&a, "first").await?);
     // A new binding takes a moment to count.
     eventually(async || Ok(rig.berth.register_with(cluster("a"), first.clone()).await?)).await?;
@@ -121,7 +128,8 @@ async fn a_cluster_may_hang_revoke_its_token_or_expire_a_watch() -> Result<()> {
             kubeconfig: account(&a, "second").await?,
             ..Default::default()
         };
-        let update = async || Ok(rig.berth.client.clusters().update_cluster(request.clone()).await?);
+        let update =
+            async || Ok(rig.berth.client.clusters().update_cluster(request.clone()).await?);
         eventually(update).await?;
         pods_become(rig, "a", 1).await
     })

@@ -43,6 +43,7 @@ async fn a_leader_that_is_killed_or_frozen_is_succeeded_and_nothing_is_lost() ->
     let leader = rig.leader().await?;
     rig.survives("kill -9 between a commit and its answers", async |rig| {
         let _committed = rig.relay.trap(A_PLACEMENT, Mishap::HoldReply).await?;
+        rig.callers.are_all_waiting().await?;
         rig.replicas[leader].signal(Signal::KILL)?;
         rig.is_succeeded(leader).await
     })
@@ -52,6 +53,7 @@ async fn a_leader_that_is_killed_or_frozen_is_succeeded_and_nothing_is_lost() ->
     rig.survives("a freeze outside a transaction", async |rig| {
         let leader = rig.leader().await?;
         let committed = rig.relay.trap(A_PLACEMENT, Mishap::HoldReply).await?;
+        rig.callers.are_all_waiting().await?;
         // It wakes to a commit that succeeded, and with decisions for the next that are out of date.
         rig.replicas[leader].signal(Signal::STOP)?;
         drop(committed);

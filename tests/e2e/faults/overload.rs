@@ -22,7 +22,10 @@ use crate::calls::*;
 use crate::deployment::{Berth, Mode, get};
 
 /// Sends an `Allocate`, and never says that the request is complete.
-pub async fn unfinished(client: Client, request: AllocateRequest) -> Result<AllocateResponse, Status> {
+pub async fn unfinished(
+    client: Client,
+    request: AllocateRequest,
+) -> Result<AllocateResponse, Status> {
     let mut grpc = tonic::client::Grpc::new(client.channel());
     grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;
     let body = Request::new(stream::iter([request]).chain(stream::pending()));
@@ -32,8 +35,15 @@ pub async fn unfinished(client: Client, request: AllocateRequest) -> Result<Allo
 
 #[track_caller]
 fn assert_shed(status: &Status, cause: &str) {
-    assert_eq!(refusal::<()>(Err(status.clone())), (Code::Unavailable, "OVERLOADED".into()), "{status:?}");
-    assert!(status.message().contains(cause) && status.get_details_retry_info().is_some(), "{status}");
+    assert_eq!(
+        refusal::<()>(Err(status.clone())),
+        (Code::Unavailable, "OVERLOADED".into()),
+        "{status:?}"
+    );
+    assert!(
+        status.message().contains(cause) && status.get_details_retry_info().is_some(),
+        "{status}"
+    );
 }
 
 fn small(number: u64) -> AllocateRequest {
@@ -47,17 +57,25 @@ fn ids(allocations: impl IntoIterator<Item = Allocation>) -> BTreeSet<String> {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn overload_is_shed_at_once_and_what_was_shed_leaves_nothing() -> Result<()> {
     const MAX_CALLS: usize = 32;
-    let berth = Berth::start_with(Mode::Embedded, &[("BERTH_MAX_CALLS", &MAX_CALLS.to_string())]).await?;
-    let _plane = berth.add(cluster("a"), [NodeSpec::new("n", "64", "64Gi").resource("pods", "5000")]).await?;
+    let berth =
+        Berth::start_with(Mode::Embedded, &[("BERTH_MAX_CALLS", &MAX_CALLS.to_string())]).await?;
+    let _plane = berth
+        .add(cluster("a"), [NodeSpec::new("n", "64", "64Gi").resource("pods", "5000")])
+        .await?;
     let answers = join_all((0..3000).map(|number| berth.allocate(small(number)))).await;
-    answers.iter().filter_map(|answer| answer.as_ref().err()).for_each(|status| assert_shed(status, "calls"));
+    answers
+        .iter()
+        .filter_map(|answer| answer.as_ref().err())
+        .for_each(|status| assert_shed(status, "calls"));
     let mut granted = ids(answers.into_iter().flatten());
     assert!((MAX_CALLS..3000).contains(&granted.len()), "{}", granted.len());
 
     // Calls that never end take every place, and then large ones the whole budget of 128 MiB.
     for (calls, bytes, cause) in [(MAX_CALLS + 1, 0, "calls"), (19, 7 << 20, "large requests")] {
-        let request = AllocateRequest { manifests: "#".repeat(bytes), ..Default::default() };
-        let mut stuck: JoinSet<_> = (0..calls).map(|_| unfinished(berth.client.clone(), request.clone())).collect();
+        // As they are dropped they count as complete, and may still be carried out.
+        let request = AllocateRequest { manifests: "#".repeat(bytes), dry_run: true, ..Default::default() };
+        let mut stuck: JoinSet<_> =
+            (0..calls).map(|_| unfinished(berth.client.clone(), request.clone())).collect();
         assert_shed(&stuck.join_next().await.unwrap()?.unwrap_err(), cause);
         get(&berth.http[0], "/readyz").await?;
         if bytes > 0 {
@@ -73,7 +91,9 @@ async fn overload_is_shed_at_once_and_what_was_shed_leaves_nothing() -> Result<(
     }
     assert_eq!(ids(berth.allocations(ListAllocationsRequest::default()).await?), granted);
 
-    let watch = async || berth.client.allocator().watch_allocations(WatchAllocationsRequest::default()).await;
+    let watch = async || {
+        berth.client.allocator().watch_allocations(WatchAllocationsRequest::default()).await
+    };
     let mut open = Vec::new();
     for _ in 0..1024 {
         open.push(watch().await?);
@@ -101,14 +121,20 @@ async fn a_caller_that_gives_up_leaves_a_whole_allocation_or_none() -> Result<()
     }
 
     let left = berth.allocations(ListAllocationsRequest::default()).await?;
-    let retries = (0..CALLS).map(|number| eventually(async move || Ok(berth.try_allocate(small(number)).await?)));
+    let retries = (0..CALLS)
+        .map(|number| eventually(async move || Ok(berth.try_allocate(small(number)).await?)));
     let answers: Vec<_> = join_all(retries).await.into_iter().collect::<Result<_>>()?;
     assert_eq!(left.last(), answers[0].allocation.as_ref());
-    assert!(answers.iter().all(|answer| answer.decision.as_ref().unwrap().outcome() == Outcome::Placed));
+    assert!(
+        answers.iter().all(|answer| answer.decision.as_ref().unwrap().outcome() == Outcome::Placed)
+    );
     let granted = ids(answers.into_iter().filter_map(|answer| answer.allocation));
     assert!(granted.len() as u64 == CALLS && granted.is_superset(&ids(left)));
     assert_eq!(ids(berth.allocations(ListAllocationsRequest::default()).await?), granted);
-    assert_eq!(rig.query("SELECT count(*) FROM decisions WHERE outcome = 'placed'")?, CALLS.to_string());
+    assert_eq!(
+        rig.query("SELECT count(*) FROM decisions WHERE outcome = 'placed'")?,
+        CALLS.to_string()
+    );
     let [a, b] = CLUSTERS.map(|name| berth.millicores(name));
     assert_eq!(a.await?[1] + b.await?[1], 10 * CALLS as i64);
     Ok(())

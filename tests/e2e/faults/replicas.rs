@@ -42,7 +42,10 @@ async fn a_replica_passes_calls_to_the_leader_as_they_came_and_only_once() -> Re
     };
     let reply = direct.allocator().allocate(marked()).await?;
     assert_eq!(reply.into_inner().decision.unwrap().caller, "anonymous@127.0.0.1");
-    assert_eq!(refusal(other.allocator().allocate(marked()).await), (Code::Unavailable, "NO_LEADER".into()));
+    assert_eq!(
+        refusal(other.allocator().allocate(marked()).await),
+        (Code::Unavailable, "NO_LEADER".into())
+    );
 
     rig.replicas[leader].signal(Signal::STOP)?;
     let allocation = answer.allocation.unwrap();
@@ -57,7 +60,10 @@ async fn ends_as_unavailable<T>(stream: &mut Streaming<T>) -> Result<()> {
             Err(status) => break status,
         }
     };
-    ensure!(status.code() == Code::Unavailable && status.get_details_retry_info().is_some(), "{status:?}");
+    ensure!(
+        status.code() == Code::Unavailable && status.get_details_retry_info().is_some(),
+        "{status:?}"
+    );
     Ok(())
 }
 
@@ -67,9 +73,15 @@ async fn on_sigterm_the_lease_goes_first_and_open_streams_cannot_hold_up_the_end
     let leader = rig.leader().await?;
     let [direct, other] = [leader, 1 - leader].map(|replica| rig.replicas[replica].client());
     let stuck = tokio::spawn(unfinished(direct.clone(), request(1, "1")));
-    let mut allocations = direct.allocator().watch_allocations(WatchAllocationsRequest::default()).await?.into_inner();
-    let mut clusters = direct.clusters().watch_clusters(WatchClustersRequest::default()).await?.into_inner();
-    let mut forwarded = other.clusters().watch_clusters(WatchClustersRequest::default()).await?.into_inner();
+    let mut allocations = direct
+        .allocator()
+        .watch_allocations(WatchAllocationsRequest::default())
+        .await?
+        .into_inner();
+    let mut clusters =
+        direct.clusters().watch_clusters(WatchClustersRequest::default()).await?.into_inner();
+    let mut forwarded =
+        other.clusters().watch_clusters(WatchClustersRequest::default()).await?.into_inner();
 
     rig.survives("SIGTERM for the leader", async |rig| {
         rig.replicas[leader].signal(Signal::TERM)?;

@@ -125,7 +125,8 @@ impl Rig {
     /// The replica whose lease is running, if any.
     pub fn holder(&self) -> Result<Option<usize>> {
         let is_running = "expire_time > extract(epoch FROM now()) * 1000";
-        let address = self.query(&format!("SELECT address FROM leases WHERE name = 'ledger' AND {is_running}"))?;
+        let address = self
+            .query(&format!("SELECT address FROM leases WHERE name = 'ledger' AND {is_running}"))?;
         Ok(self.replicas.iter().position(|replica| replica.address.to_string() == address))
     }
 

@@ -19,7 +19,10 @@ in_both_modes! {
 }
 
 /// The messages up to the first that `is_last`.
-async fn until<T: std::fmt::Debug>(stream: &mut Streaming<T>, is_last: impl Fn(&T) -> bool) -> Result<Vec<T>> {
+async fn until<T: std::fmt::Debug>(
+    stream: &mut Streaming<T>,
+    is_last: impl Fn(&T) -> bool,
+) -> Result<Vec<T>> {
     let mut messages = Vec::new();
     let read = async {
         while !messages.last().is_some_and(&is_last) {
@@ -27,13 +30,22 @@ async fn until<T: std::fmt::Debug>(stream: &mut Streaming<T>, is_last: impl Fn(&
         }
         anyhow::Ok(())
     };
-    timeout(Duration::from_secs(90), read).await.with_context(|| format!("only {messages:?}"))??;
+    timeout(Duration::from_secs(90), read)
+        .await
+        .with_context(|| format!("only {messages:?}"))??;
     Ok(messages)
 }
 
 /// One tenant's.
-async fn allocations(berth: &Berth, token: &str) -> Result<Streaming<WatchAllocationsResponse>, Status> {
-    let request = WatchAllocationsRequest { resume_token: token.into(), tenant: "ours".into(), ..Default::default() };
+async fn allocations(
+    berth: &Berth,
+    token: &str,
+) -> Result<Streaming<WatchAllocationsResponse>, Status> {
+    let request = WatchAllocationsRequest {
+        resume_token: token.into(),
+        tenant: "ours".into(),
+        ..Default::default()
+    };
     Ok(berth.client.allocator().watch_allocations(request).await?.into_inner())
 }
 
@@ -42,9 +54,14 @@ async fn changes(
     stream: &mut Streaming<WatchAllocationsResponse>,
     last: (&str, AllocationState),
 ) -> Result<(Vec<(String, AllocationState)>, String)> {
-    let change = |m: &WatchAllocationsResponse| m.allocation.as_ref().map(|a| (a.application.clone(), a.state()));
+    let change = |m: &WatchAllocationsResponse| {
+        m.allocation.as_ref().map(|a| (a.application.clone(), a.state()))
+    };
     let messages = until(stream, |m| change(m) == Some((last.0.into(), last.1))).await?;
-    Ok((messages.iter().filter_map(change).collect(), messages.last().unwrap().resume_token.clone()))
+    Ok((
+        messages.iter().filter_map(change).collect(),
+        messages.last().unwrap().resume_token.clone(),
+    ))
 }
 
 async fn clusters(berth: &Berth, token: &str) -> Result<Streaming<WatchClustersResponse>, Status> {
@@ -53,7 +70,9 @@ async fn clusters(berth: &Berth, token: &str) -> Result<Streaming<WatchClustersR
 }
 
 /// The events before the next CURRENT, with their clusters' names, and the token after them.
-async fn news(stream: &mut Streaming<WatchClustersResponse>) -> Result<(Vec<(ClusterEvent, String)>, String)> {
+async fn news(
+    stream: &mut Streaming<WatchClustersResponse>,
+) -> Result<(Vec<(ClusterEvent, String)>, String)> {
     let mut messages = until(stream, |message| message.event() == Current).await?;
     let token = messages.pop().unwrap().resume_token;
     let event = |m: WatchClustersResponse| (m.event(), m.cluster.unwrap_or_default().name);
@@ -63,7 +82,8 @@ async fn news(stream: &mut Streaming<WatchClustersResponse>) -> Result<(Vec<(Clu
 async fn watches_tell_of_expiry_and_failure_and_resume_where_they_were(mode: Mode) -> Result<()> {
     let mut berth = Berth::start(mode).await?;
     let nodes = || NodeSpec::several(1, "4", "16Gi");
-    let (_a, b) = tokio::try_join!(berth.add(cluster("a"), nodes()), berth.add(cluster("b"), nodes()))?;
+    let (_a, b) =
+        tokio::try_join!(berth.add(cluster("a"), nodes()), berth.add(cluster("b"), nodes()))?;
     let app = |tenant: &str, name: &str| AllocateRequest {
         tenant: tenant.into(),
         application: name.into(),
@@ -89,10 +109,17 @@ async fn watches_tell_of_expiry_and_failure_and_resume_where_they_were(mode: Mod
     let fleet_token = news(&mut fleet).await?.1;
     drop((ours, fleet));
 
-    let confirm = ConfirmAllocationRequest { id: berth.allocate(app("ours", "new")).await?.id, ..Default::default() };
+    let confirm = ConfirmAllocationRequest {
+        id: berth.allocate(app("ours", "new")).await?.id,
+        ..Default::default()
+    };
     berth.client.allocator().confirm_allocation(confirm).await?;
     berth.release(&old.id).await?;
-    berth.client.clusters().delete_cluster(DeleteClusterRequest { name: "b".into(), ..Default::default() }).await?;
+    berth
+        .client
+        .clusters()
+        .delete_cluster(DeleteClusterRequest { name: "b".into(), ..Default::default() })
+        .await?;
     let mut fleet = clusters(&berth, &fleet_token).await?;
     let seen = until(&mut fleet, |message| message.event() == Deleted).await?;
     assert!(seen.iter().all(|message| message.event() != Reset), "{seen:?}");
@@ -104,8 +131,12 @@ async fn watches_tell_of_expiry_and_failure_and_resume_where_they_were(mode: Mod
     berth.restart().await?;
     berth.millicores_become("a", [0, 200, 3800]).await?;
     berth.allocate(app("ours", "later")).await?;
-    let (seen, latest) = changes(&mut allocations(&berth, &our_token).await?, ("later", Reserved)).await?;
-    assert_eq!(seen, [("new".into(), Active), ("old".into(), Released), ("later".into(), Reserved)]);
+    let (seen, latest) =
+        changes(&mut allocations(&berth, &our_token).await?, ("later", Reserved)).await?;
+    assert_eq!(
+        seen,
+        [("new".into(), Active), ("old".into(), Released), ("later".into(), Reserved)]
+    );
     assert_eq!(news(&mut clusters(&berth, &fleet_token).await?).await?.0, everything[..2]);
 
     // As from a database that has since been restored to an earlier state.

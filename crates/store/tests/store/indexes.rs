@@ -10,7 +10,8 @@ const PAGE: u64 = 100;
 const RUNS: usize = 12;
 
 /// The rare values are in the oldest rows, which a scan from the newest finds last.
-fn seed(rows: usize, id: &str, record: &str) -> String {
+fn seed(record: &str) -> String {
+    let (rows, id) = (ROWS, "lpad(to_hex(i), 32, '0')::uuid");
     let numbers =
         format!("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {rows})");
     let names = [100, 50, 1000, rows]
@@ -68,7 +69,7 @@ async fn every_filter_of_every_list_has_an_index() {
     let Database::Postgres(postgres) = &database else { unreachable!() };
     database.open().await;
     let record = serde_json::to_string(&allocate(&mut new_ledger().0, "shop", "t").0).unwrap();
-    database.execute(&seed(ROWS, "lpad(to_hex(i), 32, '0')::uuid", &record)).await;
+    database.execute(&seed(&record)).await;
     database
         .execute(
             "ANALYZE;
@@ -110,4 +111,7 @@ async fn every_filter_of_every_list_has_an_index() {
     let changes =
         async || store.changed_allocations(&any, 5, i64::MAX, PAGE).await.map(|page| page.len());
     assert_indexed(postgres, changes).await;
+    let pool = Filter { pool: Some(name("n33")), ..Filter::default() };
+    let latest = async || store.changed_allocations(&pool, ROWS as i64 - 100, i64::MAX, PAGE).await;
+    assert_indexed(postgres, async || latest().await.map(|page| page.len())).await;
 }
