@@ -73,7 +73,8 @@ async fn overload_is_shed_at_once_and_what_was_shed_leaves_nothing() -> Result<(
     // Calls that never end take every place, and then large ones the whole budget of 128 MiB.
     for (calls, bytes, cause) in [(MAX_CALLS + 1, 0, "calls"), (19, 7 << 20, "large requests")] {
         // As they are dropped they count as complete, and may still be carried out.
-        let request = AllocateRequest { manifests: "#".repeat(bytes), dry_run: true, ..Default::default() };
+        let request =
+            AllocateRequest { manifests: "#".repeat(bytes), dry_run: true, ..Default::default() };
         let mut stuck: JoinSet<_> =
             (0..calls).map(|_| unfinished(berth.client.clone(), request.clone())).collect();
         assert_shed(&stuck.join_next().await.unwrap()?.unwrap_err(), cause);
