@@ -9,6 +9,7 @@ mod allocation;
 mod cluster;
 mod decision;
 mod demand;
+mod environment;
 mod error;
 mod health;
 mod id;
@@ -41,13 +42,14 @@ pub use allocation::{
 pub use cluster::{Cluster, ClusterPatch, ClusterSettings, ClusterState, Weight};
 pub use decision::{Action, Candidate, Decision, Outcome, Rejection, RejectionReason, ScaleUp};
 pub use demand::{Component, ComponentKind, ComponentSpec, Demand};
+pub use environment::{Environment, EnvironmentKey, EnvironmentState, Preference, Revision};
 pub use error::{AtField, Error, Invalid, Reason, check_count, free_text, listed, quote};
 pub use health::{Health, HealthRecord, HealthStatus, HealthTracker, NodeCount, checks};
 pub use id::{AllocationId, ClusterId, DecisionId, OperationId};
 pub use labels::Labels;
 pub use name::{
-    ApplicationName, ClusterName, ComponentName, Namespace, NodeName, PoolName, Provider, Region,
-    RequestId, ResourceName, SpreadGroup, TemplateName, TenantName,
+    ApplicationName, ClusterName, ComponentName, EnvironmentName, Namespace, NodeName, PoolName,
+    Provider, Region, RequestId, ResourceName, SpreadGroup, TemplateName, TenantName,
 };
 pub use node_rules::{NodeRules, NodeTerm, Taint, TaintEffect, Toleration};
 pub use node_template::NodeTemplate;

@@ -53,6 +53,8 @@ names! {
     PoolName: dns_label;
     /// A kind of node that a cluster can add.
     TemplateName: dns_label;
+    /// An environment's name within its tenant.
+    EnvironmentName: dns_label;
     /// A Kubernetes namespace.
     Namespace: dns_label;
     /// A node's name within its cluster.

@@ -5,7 +5,7 @@ use std::fmt;
 
 use berth_core::{OperationError, Reason};
 use berth_kube::ClusterError;
-use berth_kube::dynamic::ObjectError;
+use berth_kube::dynamic::{Cause, ObjectError, WaitError};
 use berth_store::StoreError;
 use tonic::{Code, Status};
 use tonic_types::StatusExt;
@@ -132,6 +132,18 @@ impl From<ObjectError> for Failure {
             _ => "OBJECT_REFUSED",
         };
         Self::new(reason, error.to_string())
+    }
+}
+
+impl From<WaitError> for Failure {
+    fn from(error: WaitError) -> Self {
+        match error {
+            // It has had its time to pass.
+            WaitError::Call(error) => Self { retry: Retry::Never, ..error.into() },
+            WaitError::Stuck { cause, message } => {
+                Self::new(cause.map_or("TIMED_OUT", Cause::reason), message)
+            }
+        }
     }
 }
 

@@ -22,6 +22,8 @@ pub(crate) struct Journal {
     /// The earliest that another worker can take the operation.
     lease_end: watch::Sender<Instant>,
     pub(crate) cancelled: CancellationToken,
+    /// The operation is in another lane, where it must wait for its turn.
+    pub(crate) moved: CancellationToken,
 }
 
 impl Journal {
@@ -33,6 +35,7 @@ impl Journal {
             progress: progress.into(),
             lease_end: watch::Sender::new(claimed_at + LEASE_DURATION),
             cancelled: CancellationToken::new(),
+            moved: CancellationToken::new(),
         }
     }
 

@@ -62,6 +62,14 @@ pub async fn connect<E>(
 where
     E: From<Error> + From<berth_store::StoreError> + From<berth_kube::ClusterError>,
 {
+    Ok(dialer.connect(&kubeconfig::<E>(store, cluster).await?).await?)
+}
+
+/// A registered cluster's stored credentials.
+pub async fn kubeconfig<E>(store: &Store, cluster: &Cluster) -> Result<Kubeconfig, E>
+where
+    E: From<Error> + From<berth_store::StoreError>,
+{
     let text =
         store.kubeconfig(cluster.id).await?.ok_or_else(|| Error::no_cluster(&cluster.name))?;
     let unusable = |error| {
@@ -70,5 +78,5 @@ where
             format!("the stored kubeconfig of {}: {error}", cluster.name),
         )
     };
-    Ok(dialer.connect(&Kubeconfig::parse(&text, "").map_err(unusable)?).await?)
+    Ok(Kubeconfig::parse(&text, "").map_err(unusable)?)
 }

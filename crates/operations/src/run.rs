@@ -257,6 +257,19 @@ impl Run {
         Ok(())
     }
 
+    /// Takes a tenant's operation to the end of the tenant's lane on `cluster`. It returns only if
+    /// that fails: when its turn comes there, the job is called again, as after a crash.
+    pub async fn move_to(&self, cluster: &ClusterName) -> Result<(), Failure> {
+        let request = internal::MoveOperationRequest {
+            claim: Some(self.claim()),
+            cluster: cluster.to_string(),
+        };
+        self.journal.save().await;
+        self.leader().await?.move_operation(request).await?;
+        self.journal.moved.cancel();
+        std::future::pending().await
+    }
+
     /// Starts another operation, once for each `call`. Waiting for one in this lane never ends.
     pub async fn start(
         &self,

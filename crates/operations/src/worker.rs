@@ -177,6 +177,7 @@ impl Worker {
             biased;
             () = run.journal.expiry() => return tracing::warn!("stopped, since its lease has run out"),
             () = self.shutdown.cancelled() => None,
+            () = run.journal.moved.cancelled() => None,
             outcome = self.perform(&run) => Some(outcome),
             never = run.journal.keep_renewing() => match never {},
         };

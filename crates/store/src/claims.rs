@@ -1,6 +1,6 @@
 //! The workers' leases on operations. Every write names its claim, so a late worker changes nothing.
 
-use berth_core::{Operation, OperationId, OperationState, Progress};
+use berth_core::{Commission, Operation, OperationId, OperationState, Progress};
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{
     ColumnTrait, DatabaseTransaction, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder,
@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use crate::entity::operation::{Column, Entity};
 use crate::operations::{PAYLOAD, is_known, is_live, read};
-use crate::{Store, StoreError, in_time};
+use crate::{Store, StoreError, Write, in_time};
 
 /// Operations are started by the leader alone, in the order of their positions, so no earlier one
 /// can appear after this has been found true.
@@ -98,6 +98,22 @@ impl Store {
     /// Whether no later worker has taken the operation, and it has not ended.
     pub async fn is_claim_current(&self, claim: Claim) -> Result<bool, StoreError> {
         Ok(in_time(Entity::find().filter(claim.is_current()).count(&self.reader)).await? > 0)
+    }
+
+    /// Gives an operation the cluster and the lane of `commission`, if its turn is still `number`.
+    pub fn move_operation(
+        &self,
+        number: i64,
+        commission: &Commission,
+        position: i64,
+    ) -> Result<Write, StoreError> {
+        let (claim, task) = (Claim { operation: commission.id, number }, &commission.task);
+        let update = (claim.update(None)?)
+            .col_expr(Column::Lane, Expr::val(task.lane.clone()))
+            .col_expr(Column::Position, Expr::val(position))
+            .col_expr(Column::Cluster, Expr::val(task.cluster.as_ref().map(ToString::to_string)))
+            .col_expr(Column::Commission, Expr::val(serde_json::to_string(commission)?));
+        Ok(self.write_of(update))
     }
 
     /// Lets another worker take the operation at once.

@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use berth_core::ledger::MEMORY;
 use berth_core::{Fraction, Thresholds};
 use berth_store::Retention;
+use berth_tenancy::environment::PodSecurity;
 use http::uri::Authority;
 
 /// The allocator's own settings.
@@ -37,6 +38,9 @@ pub struct AllocatorSettings {
     /// Calls in progress beyond this many are refused at once, as UNAVAILABLE
     #[arg(long, env = "BERTH_MAX_CALLS", default_value = "2048", value_name = "COUNT")]
     pub(crate) max_calls: NonZeroU16,
+    /// What the namespaces that Berth makes for tenants allow: privileged, baseline or restricted
+    #[arg(long, env = "BERTH_POD_SECURITY", default_value = "baseline", value_name = "LEVEL")]
+    pub(crate) pod_security: PodSecurity,
     /// How long decisions are kept; at least 24h
     #[arg(long, env = "BERTH_DECISION_RETENTION", default_value = "30d", value_parser = at_least_a_day, value_name = "DURATION")]
     decision_retention: Duration,

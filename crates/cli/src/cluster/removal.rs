@@ -43,7 +43,7 @@ impl Drain {
             request_id: new_request_id()?,
         };
         let reply = berth.call(request, rpc!(clusters.drain_cluster)).await?;
-        report(out, &reply, &reply.reassignments, headline)
+        report(out, &reply, &reply.reassignments, &reply.environments, headline)
     }
 }
 
@@ -53,7 +53,7 @@ impl Delete {
         let headline = format!("Deleted {name}.");
         let request = v1::DeleteClusterRequest { name, reassign, etag: String::new(), request_id };
         let reply = berth.call(request, rpc!(clusters.delete_cluster)).await?;
-        report(out, &reply, &reply.reassignments, headline)
+        report(out, &reply, &reply.reassignments, &[], headline)
     }
 }
 
@@ -70,6 +70,7 @@ fn report(
     out: Output,
     reply: &impl Message,
     all: &[v1::Reassignment],
+    environments: &[v1::Environment],
     mut headline: String,
 ) -> Result<Exit> {
     let moved: Vec<_> = all.iter().filter_map(|r| Some((r, r.replacement.as_ref()?))).collect();
@@ -90,7 +91,12 @@ fn report(
         let refusals = Table::of(&stuck, out)
             .column("APPLICATION", |r| label(r))
             .folded("WHY NOT", |r| &r.message);
-        vec![sentence(headline), moves.render(), refusals.render()]
+        let mut parts = vec![sentence(headline), moves.render(), refusals.render()];
+        if !environments.is_empty() {
+            parts.push(sentence("Berth moves no data, so these are for their owners to move:"));
+            parts.push(crate::env::table(environments, out));
+        }
+        parts
     })?;
     Ok(if stuck.is_empty() { Exit::Done } else { Exit::NothingFits })
 }

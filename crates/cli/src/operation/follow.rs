@@ -22,6 +22,10 @@ pub struct Follow {
 }
 
 impl Follow {
+    pub(crate) fn waits(self) -> bool {
+        !self.no_wait
+    }
+
     /// Shows the operation's progress and its end, or only its id.
     pub(crate) async fn run(
         self,

@@ -25,6 +25,20 @@ pub enum Cause {
     Misconfigured,
 }
 
+impl Cause {
+    /// The reason for which an operation fails on it.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Unschedulable => "UNSCHEDULABLE",
+            Self::ImagePull => "IMAGE_PULL",
+            Self::CrashLoop => "CRASH_LOOP",
+            Self::Quota => "QUOTA_EXCEEDED",
+            Self::UnboundClaim => "UNBOUND_CLAIM",
+            Self::Misconfigured => "OBJECT_REFUSED",
+        }
+    }
+}
+
 /// What keeps a rollout from finishing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Obstacle {

@@ -1,6 +1,9 @@
-//! Environments and their revisions.
+//! Environments, and the namespaces that were granted to allocations.
 
 use sea_orm_migration::prelude::*;
+use sea_orm_migration::schema::{big_integer, boolean, text, uuid};
+
+use super::tables::table;
 
 pub(super) struct Migration;
 
@@ -10,9 +13,34 @@ impl MigrationName for Migration {
     }
 }
 
+const INDEXES: [&str; 2] = [
+    "CREATE INDEX environments_cluster ON environments (cluster, tenant, name)",
+    "CREATE INDEX environments_pending ON environments (tenant, name) WHERE is_pending",
+];
+
 #[async_trait::async_trait]
 impl MigrationTrait for Migration {
-    async fn up(&self, _: &SchemaManager) -> Result<(), DbErr> {
+    async fn up(&self, manager: &SchemaManager) -> Result<(), DbErr> {
+        let columns = [
+            text("tenant"),
+            text("name"),
+            uuid("id"),
+            text("cluster"),
+            boolean("is_pending"),
+            text("record"),
+        ];
+        manager.create_table(table("environments", &["tenant", "name"], columns)).await?;
+        let columns = [
+            uuid("allocation"),
+            text("cluster"),
+            text("namespace"),
+            boolean("is_abandoned"),
+            big_integer("retry_time"),
+        ];
+        manager.create_table(table("grants", &["allocation"], columns)).await?;
+        for index in INDEXES {
+            manager.get_connection().execute_unprepared(index).await?;
+        }
         Ok(())
     }
 }

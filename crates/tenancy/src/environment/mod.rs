@@ -1,8 +1,27 @@
-//! Environments.
+//! Environments: a tenant's manifests, deployed in a namespace of their own.
+//!
+//! Manifests are applied as that namespace's identity. Berth's own user makes the namespace, and
+//! watches, stops and removes what runs there.
 
-use berth_operations::{Failure, Run};
+mod confinement;
+mod correction;
+mod deployer;
+mod home;
+mod jobs;
+mod manifests;
+mod naming;
+mod order;
+mod permissions;
+mod quota;
+mod ready;
+mod stage;
+mod switch;
+mod workloads;
 
-/// Does an operation of one of these kinds.
-pub async fn perform(run: &Run) -> Result<(), Failure> {
-    Err(Failure::new("UNIMPLEMENTED", run.commission.task.kind.to_string()))
-}
+pub use self::home::{Home, PodSecurity, Token};
+pub use self::jobs::perform;
+pub use self::manifests::Manifests;
+pub use self::naming::{is_reserved, namespace_for, namespace_of};
+pub use self::order::{KINDS, Order};
+pub use self::permissions::{Rule, permissions};
+pub use self::quota::Quota;

@@ -184,13 +184,15 @@ impl AllocatorService for Api {
         answer(async {
             let ticket = parse::ticket("ReleaseAllocation", &request.request_id, &request)?;
             let id = parse::allocation_id(&request.id)?;
-            self.change_allocation(id, ticket, move |desk, now| {
+            let released = self.change_allocation(id, ticket, move |desk, now| {
                 let allocation = desk.ledger.release(id, now)?;
                 Ok(v1::ReleaseAllocationResponse {
                     allocation: Some(render::allocation(&allocation)),
                 })
-            })
-            .await
+            });
+            let reply = released.await?;
+            self.revoke_credentials(id).await;
+            Ok(reply)
         })
         .await
     }

@@ -30,6 +30,9 @@ const ANYWHERE: &[&str] = &[
     "GetOperation",
     "ListOperations",
     "WatchOperation",
+    "GetEnvironment",
+    "ListEnvironments",
+    "ListRevisions",
 ];
 
 type Request = http::Request<Body>;

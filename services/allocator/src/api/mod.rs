@@ -81,6 +81,7 @@ struct Api {
     watches: Arc<Watches>,
     queue: Queue,
     profiles: Arc<Profiles>,
+    granted: environments::Granted,
 }
 
 /// What a part of the API adds its gRPC services and its tasks to.
@@ -124,6 +125,7 @@ pub(crate) fn start(
         decisions: DecisionLog::new(),
         queue: process.bus.operations.clone(),
         profiles: profiles.into(),
+        granted: Default::default(),
     };
     let mut host = Host { routes: RoutesBuilder::default(), process, settings };
     host.routes.add_service(health);

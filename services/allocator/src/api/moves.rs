@@ -54,17 +54,19 @@ impl Api {
         let ticket = parse::ticket("DrainCluster", &request.request_id, &request)?;
         let name: ClusterName = request.name.parse().at("name")?;
         let ttl = parse::hold_ttl(request.hold_ttl)?.unwrap_or_default();
+        let environments = self.environments_on(name.clone()).await?;
         if request.dry_run {
             let plan =
                 move |desk: &mut Desk, now| desk.ledger.clone().drain_cluster(&name, ttl, now);
             let reassignments = self.leader.place(plan).await?.into_iter().map(foreseen).collect();
-            return Ok(v1::DrainClusterResponse { reassignments });
+            return Ok(v1::DrainClusterResponse { reassignments, environments });
         }
         let log = self.decisions.clone();
         let drain = move |desk: &mut Desk, now| {
             desk.once(ticket, now, |desk| {
                 let moved = desk.ledger.drain_cluster(&name, ttl, now)?;
-                Ok(v1::DrainClusterResponse { reassignments: record(&log, desk, &moved, caller) })
+                let reassignments = record(&log, desk, &moved, caller);
+                Ok(v1::DrainClusterResponse { reassignments, environments })
             })
         };
         let reply = self.leader.place(drain).await?;

@@ -25,7 +25,7 @@ enum Allocated {
 }
 
 /// Records a decision, and fails if it is a refusal.
-fn conclude(
+pub(super) fn conclude(
     log: &DecisionLog,
     desk: &mut Desk,
     Placement { decision, allocation }: Placement,

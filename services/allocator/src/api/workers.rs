@@ -1,7 +1,7 @@
 //! The internal `WorkerService`.
 
 use berth_core::ledger::BootstrapOutcome;
-use berth_core::{AtField, ClusterName, Commission, Error, Origin, Reason};
+use berth_core::{AtField, ClusterName, Commission, Error, Origin, Reason, Task};
 use berth_proto::internal;
 use berth_proto::internal::end_bootstrap_request::Outcome;
 use berth_proto::internal::worker_service_server::WorkerService;
@@ -56,6 +56,35 @@ impl WorkerService for Api {
             Ok(internal::StartOperationResponse {
                 operation: Some(Api::start_operation(self, ticket, start).await?),
             })
+        })
+        .await
+    }
+
+    async fn move_operation(
+        &self,
+        request: Request<internal::MoveOperationRequest>,
+    ) -> Answer<internal::MoveOperationResponse> {
+        let internal::MoveOperationRequest { claim, cluster } = request.into_inner();
+        answer(async {
+            let number = claim.as_ref().map_or(0, |claim| claim.number);
+            let (mut commission, store) = (self.claimed(claim).await?, self.store.clone());
+            let cluster: ClusterName = cluster.parse().at("cluster")?;
+            let shift = move |desk: &mut Desk, _| {
+                let task = commission.task;
+                let tenant =
+                    task.tenant.ok_or_else(|| Error::invalid("claim", "is for no tenant"))?;
+                commission.cluster_id = Some(desk.ledger.cluster(&cluster)?.id);
+                commission.task = Task {
+                    subject: task.subject,
+                    input: task.input,
+                    ..Task::for_tenant(task.kind, tenant, Some(cluster))
+                };
+                let write = store.move_operation(number, &commission, desk.next_position());
+                desk.write(write.map_err(Refusal::from)?);
+                Ok(())
+            };
+            self.leader.call(shift).await?;
+            Ok(internal::MoveOperationResponse {})
         })
         .await
     }

@@ -108,6 +108,12 @@ impl Desk {
         self.batch.writes.push(write);
     }
 
+    /// A place in a lane, behind every operation so far.
+    pub(crate) fn next_position(&mut self) -> i64 {
+        self.next_version += 1;
+        self.next_version - 1
+    }
+
     /// Starts an operation with the next commit. Its `payload` is sealed.
     pub(crate) fn start(
         &mut self,
@@ -117,8 +123,7 @@ impl Desk {
         now: Timestamp,
     ) -> Result<Operation, Error> {
         let commission = self.ledger.commission(task, origin, now)?;
-        let position = self.next_version;
-        self.next_version += 1;
+        let position = self.next_position();
         self.batch_bytes += payload.as_ref().map_or(0, |text| text.expose_secret().len());
         self.batch.operations.push(NewOperation {
             commission: commission.clone(),

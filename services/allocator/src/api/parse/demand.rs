@@ -27,12 +27,7 @@ pub(in crate::api) async fn demand(
         (true, true) => Ok(None),
         (false, true) => of_components(components, warnings).map(Some),
         (true, false) => {
-            let permit = READERS.acquire().await;
-            let read = tokio::task::spawn_blocking(move || {
-                let _permit = permit;
-                of_manifests(&manifests)
-            });
-            let (demand, said) = read.await.map_err(|_| "cannot be read").at("manifests")??;
+            let (demand, said) = read_manifests(move || of_manifests(&manifests)).await?;
             warnings.extend(said);
             Ok(Some(demand))
         }
@@ -40,6 +35,18 @@ pub(in crate::api) async fn demand(
             Err(Error::invalid("manifests", "give components or manifests, not both"))
         }
     }
+}
+
+/// Runs `read` where it holds up no other call, and beside only a few others.
+pub(in crate::api) async fn read_manifests<T: Send + 'static>(
+    read: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    let permit = READERS.acquire().await;
+    let read = tokio::task::spawn_blocking(move || {
+        let _permit = permit;
+        read()
+    });
+    read.await.map_err(|_| "cannot be read").at("manifests")?
 }
 
 /// `None` if it is empty.

@@ -1,0 +1,131 @@
+//! The `berth env` commands that print environments, revisions and credentials.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use berth_proto::v1;
+use berth_proto::v1::environment_service_client::EnvironmentServiceClient;
+
+use super::Target;
+use crate::allocation::id_of;
+use crate::exit::Exit;
+use crate::output::{Facts, Output, Table, Word, age, note, time};
+use crate::session::{Session, new_request_id, rpc};
+
+#[derive(clap::Args, Debug)]
+pub struct List {
+    /// Only this tenant's
+    #[arg(long)]
+    tenant: Option<String>,
+    /// Only those on this cluster
+    #[arg(long)]
+    cluster: Option<String>,
+}
+
+#[derive(clap::Args, Debug)]
+pub struct Credentials {
+    /// The allocation's id, or its application
+    allocation: String,
+    /// Whose application it is [default: anyone's]
+    #[arg(long)]
+    tenant: Option<String>,
+    /// How long they work, from 10m to 24h [default: 1h]
+    #[arg(long, value_parser = humantime::parse_duration, value_name = "DURATION")]
+    lifetime: Option<Duration>,
+}
+
+fn full_name(environment: &v1::Environment) -> String {
+    format!("{}/{}", environment.tenant, environment.name)
+}
+
+fn number(revision: u32) -> String {
+    if revision == 0 { String::new() } else { revision.to_string() }
+}
+
+pub(crate) fn table(environments: &[v1::Environment], out: Output) -> String {
+    Table::of(environments, out)
+        .column("ENVIRONMENT", full_name)
+        .column("STATE", |e| e.state().word())
+        .column("CLUSTER", |e| &e.cluster)
+        .spare("REVISION", |e| number(e.revision))
+        .spare("NAMESPACE", |e| &e.namespace)
+        .spare("AGE", |e| age(e.create_time))
+        .wide("ALLOCATION", |e| &e.allocation_id)
+        .render()
+}
+
+impl List {
+    pub(super) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
+        let (tenant, cluster) = (self.tenant.unwrap_or_default(), self.cluster.unwrap_or_default());
+        let request = v1::ListEnvironmentsRequest { tenant, cluster, ..Default::default() };
+        let reply =
+            berth.list(request, None, rpc!(EnvironmentServiceClient::list_environments)).await?;
+        let all = &reply.environments;
+        out.show(&reply, all.iter().map(full_name), || vec![table(all, out)])?;
+        out.remark_on_list(all.len(), "", "No environments found.");
+        Ok(Exit::Done)
+    }
+}
+
+impl Target {
+    pub(super) async fn describe(self, berth: &Session, out: Output) -> Result<Exit> {
+        let (tenant, name) = self.names()?;
+        let request = v1::GetEnvironmentRequest { tenant, name };
+        let reply = berth.call(request, rpc!(EnvironmentServiceClient::get_environment)).await?;
+        let environment = reply.environment.clone().unwrap_or_default();
+        let facts = Facts::default()
+            .with("Environment", full_name(&environment))
+            .with("State", environment.state().word())
+            .with("Revision", number(environment.revision))
+            .with("Cluster", &environment.cluster)
+            .with("Namespace", &environment.namespace)
+            .with("Allocation", &environment.allocation_id)
+            .with("Operation", &environment.operation_id)
+            .with("Failure", &environment.message)
+            .with("Created", time(environment.create_time));
+        out.show(&reply, [full_name(&environment)], || vec![facts.render()])
+    }
+
+    pub(super) async fn revisions(self, berth: &Session, out: Output) -> Result<Exit> {
+        let (tenant, name) = self.names()?;
+        let request = v1::ListRevisionsRequest { tenant, name, ..Default::default() };
+        let reply =
+            berth.list(request, None, rpc!(EnvironmentServiceClient::list_revisions)).await?;
+        let remark = |revision: &v1::Revision| match revision.restores {
+            from if from > 0 && revision.message.is_empty() => format!("restores {from}"),
+            _ => revision.message.clone(),
+        };
+        out.show(&reply, reply.revisions.iter().map(|r| r.number.to_string()), || {
+            let table = Table::of(&reply.revisions, out)
+                .column("REVISION", |r| r.number)
+                .column("STATE", |r| r.state().word())
+                .column("AGE", |r| age(r.create_time))
+                .wide("OPERATION", |r| &r.operation_id)
+                .folded("NOTE", remark);
+            vec![table.render()]
+        })
+    }
+}
+
+impl Credentials {
+    pub(super) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
+        let request = v1::IssueCredentialsRequest {
+            allocation_id: id_of(berth, self.allocation, &self.tenant.unwrap_or_default()).await?,
+            lifetime: self.lifetime.map(berth_proto::duration),
+            request_id: new_request_id()?,
+        };
+        let reply = berth.call(request, rpc!(EnvironmentServiceClient::issue_credentials)).await?;
+        note(&format!("For the namespace {}, until {}.", reply.namespace, time(reply.expire_time)));
+        // Whichever form is asked for is of the kubeconfig, so that kubectl reads it.
+        let form = if out == Output::Yaml { out } else { Output::Json };
+        let kubeconfig =
+            || serde_json::from_str(&reply.kubeconfig).context("the kubeconfig is not JSON");
+        form.show_value(kubeconfig, [&reply.namespace], Vec::new)
+    }
+}
+
+crate::session::paged! {
+    ListEnvironmentsRequest => ListEnvironmentsResponse.environments,
+    ListRevisionsRequest => ListRevisionsResponse.revisions,
+}
+crate::output::words! { EnvironmentState: "ENVIRONMENT_STATE_", RevisionState: "REVISION_STATE_", }

@@ -1,0 +1,173 @@
+//! An environment as it is stored: where it is, what it was left as, and its revisions.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AllocationId, ClusterName, EnvironmentName, Error, Invalid, Namespace, OperationId, Reason,
+    TenantName, Timestamp,
+};
+
+const REVISIONS_KEPT: usize = 20;
+
+/// Names an environment. It is written `tenant/name`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EnvironmentKey {
+    /// Whose it is.
+    pub tenant: TenantName,
+    /// Which of theirs.
+    pub name: EnvironmentName,
+}
+
+impl EnvironmentKey {
+    /// The refusal for a call that needs the environment to exist.
+    pub fn not_found(&self) -> Error {
+        Error::new(Reason::EnvironmentNotFound, format!("there is no environment {self}"))
+    }
+}
+
+impl fmt::Display for EnvironmentKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.tenant, self.name)
+    }
+}
+
+impl FromStr for EnvironmentKey {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let (tenant, name) =
+            text.split_once('/').ok_or_else(|| Invalid("write TENANT/NAME".into()))?;
+        Ok(Self { tenant: tenant.parse()?, name: name.parse()? })
+    }
+}
+
+/// What its operations have left an environment as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EnvironmentState {
+    /// It has room, and nothing in its cluster yet.
+    Pending,
+    /// A revision is being applied, or rolled back.
+    Deploying,
+    /// Its last good revision is applied.
+    Running,
+    /// Its services are being stopped.
+    Pausing,
+    /// It has no pods.
+    Paused,
+    /// Its services are being started.
+    Resuming,
+    /// It is being removed.
+    Deleting,
+    /// An operation ended halfway.
+    Failed,
+}
+
+/// One deploy. Its manifests are sealed apart from this.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Revision {
+    /// From 1.
+    pub number: u32,
+    /// Its deploy.
+    pub operation: OperationId,
+    /// The revision whose manifests it took.
+    pub restores: Option<u32>,
+    /// `None` while it is being deployed. An error says why that failed.
+    pub outcome: Option<Result<(), String>>,
+    /// When its deploy began.
+    pub create_time: Timestamp,
+}
+
+/// Where a first deploy may go, as its request had it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Preference {
+    /// A pool's name, or empty.
+    pub pool: String,
+    /// A region, or empty.
+    pub region: String,
+    /// A selector of clusters, or empty.
+    pub selector: String,
+}
+
+/// A tenant's named set of manifests, in a namespace of its own on one cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Environment {
+    /// Whose it is, and its name.
+    pub key: EnvironmentKey,
+    /// Its very first allocation, which tells it from an earlier environment of the same name.
+    pub id: AllocationId,
+    /// Where it is.
+    pub cluster: ClusterName,
+    /// Its namespace there.
+    pub namespace: Namespace,
+    /// The allocation that brought it to this cluster, which the namespace is labelled with.
+    pub owner: AllocationId,
+    /// The allocation that holds its room now.
+    pub allocation: AllocationId,
+    /// What it was placed by.
+    pub preference: Preference,
+    /// Where it stands.
+    pub state: EnvironmentState,
+    /// Why the latest operation did not succeed.
+    pub message: String,
+    /// The latest operation that has begun.
+    pub operation: OperationId,
+    /// Oldest first.
+    pub revisions: Vec<Revision>,
+    /// The API versions and kinds of all that has been applied and not pruned.
+    pub kinds: BTreeSet<(String, String)>,
+    /// The last good deploy's, for each stage.
+    pub timeout: Duration,
+    /// When it was first placed.
+    pub create_time: Timestamp,
+}
+
+impl Environment {
+    /// The numbers of the revisions that succeeded, newest first.
+    pub fn good_revisions(&self) -> impl Iterator<Item = u32> {
+        let good = self.revisions.iter().rev().filter(|revision| revision.outcome == Some(Ok(())));
+        good.map(|revision| revision.number)
+    }
+
+    /// The last good revision.
+    pub fn current(&self) -> Option<u32> {
+        self.good_revisions().next()
+    }
+
+    /// The number of `operation`'s revision, which is added unless it is there.
+    pub fn revise(&mut self, operation: OperationId, restores: Option<u32>, now: Timestamp) -> u32 {
+        if let Some(own) = self.revisions.iter().find(|revision| revision.operation == operation) {
+            return own.number;
+        }
+        let number = self.revisions.last().map_or(1, |last| last.number + 1);
+        self.revisions.push(Revision {
+            number,
+            operation,
+            restores,
+            outcome: None,
+            create_time: now,
+        });
+        number
+    }
+
+    /// Records how `operation`'s revision came out, if it has one.
+    pub fn conclude(&mut self, operation: OperationId, outcome: Result<(), String>) {
+        if let Some(own) =
+            self.revisions.iter_mut().find(|revision| revision.operation == operation)
+        {
+            own.outcome = Some(outcome);
+        }
+    }
+
+    /// Drops old revisions, never the last good one, and returns their numbers.
+    pub fn forget_old_revisions(&mut self) -> Vec<u32> {
+        let (current, old) = (self.current(), self.revisions.len().saturating_sub(REVISIONS_KEPT));
+        let dropped = self.revisions.extract_if(..old, |revision| Some(revision.number) != current);
+        dropped.map(|revision| revision.number).collect()
+    }
+}
