@@ -2,6 +2,7 @@
 
 mod client;
 mod convert;
+mod structs;
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -13,6 +14,7 @@ pub use client::{Channel, Client, Headers};
 pub use convert::checks::{certificates, health};
 pub use convert::{duration, timestamp};
 pub use generated::v1;
+pub use structs::{json_to_struct, struct_to_json};
 
 /// The entries of the streams between Berth's services.
 pub mod bus {

@@ -9,7 +9,7 @@ use anyhow::Result;
 use prost::Message;
 use serde_json::Value;
 
-pub(crate) use self::data::canonical;
+pub(crate) use self::data::{canonical, from_canonical};
 pub(crate) use self::table::{Facts, Feed, Table};
 use self::terminal::say;
 pub(crate) use self::terminal::{ReaderGone, note, one_line, printable, sentence, warn, width};

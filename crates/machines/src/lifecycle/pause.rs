@@ -42,6 +42,17 @@ pub struct Paused {
     pub sizes: BTreeMap<String, Size>,
 }
 
+impl Paused {
+    /// What an earlier pause remembered stays, unless the operator has ended that pause by hand and
+    /// made the cluster active. Even then, a zero replaces nothing.
+    fn note(&mut self, group: &str, now: Size, is_active: bool) {
+        let saved = self.sizes.entry(group.into()).or_default();
+        if is_active || *saved == Size::default() {
+            *saved = restored(now, *saved);
+        }
+    }
+}
+
 impl Fleet<'_> {
     /// `None` unless the cluster is paused, or partly so.
     pub async fn paused(self, cluster: &Cluster) -> Result<Option<Paused>, MachineError> {
@@ -163,16 +174,12 @@ impl Pause {
         Err(MachineError::new(Reason::ClusterInUse, message))
     }
 
-    /// A size that an earlier pause remembered is never replaced, least of all by its own zero.
     async fn remember(job: Job<'_>) -> Result<Vec<String>, Failure> {
         let (cluster, groups) = (job.cluster().await?, job.open().await?.list().await?);
         let mut paused = job.fleet().paused(&cluster).await?.unwrap_or_default();
         paused.was_active |= cluster.is_active();
         for group in &groups {
-            let size = paused.sizes.entry(group.name().into()).or_default();
-            if *size == Size::default() {
-                *size = group.spec.size();
-            }
+            paused.note(group.name(), group.spec.size(), cluster.is_active());
         }
         job.run.apply(vec![job.run.store().remember_pause(cluster.id, &paused)?]).await?;
         Ok(groups.iter().map(|group| group.name().into()).collect())
@@ -223,5 +230,22 @@ impl Resume {
         let forget =
             || async { run.apply(vec![run.store().forget_pause(job.cluster().await?.id)]).await };
         run.step("forget the sizes", forget).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_remembered_size_is_replaced_only_once_its_pause_was_ended_by_hand() {
+        let (mut paused, size) =
+            (Paused::default(), |replicas| Size { replicas, ..Size::default() });
+        for (now, is_active, remembered) in
+            [(5, true, 5), (0, false, 5), (1, false, 5), (0, true, 5), (9, true, 9)]
+        {
+            paused.note("web", size(now), is_active);
+            assert_eq!(paused.sizes["web"], size(remembered));
+        }
     }
 }
