@@ -69,6 +69,10 @@ async fn a_new_cluster_is_prepared_repaired_and_left_clean(mode: Mode) -> Result
         ("registry.berth-build.svc.cluster.local:5000", false)
     );
     eventually(async || Ok(berth.allocate(request(1, "1")).await?)).await?;
+    let is_checked = |check: &AddonCheck| {
+        check.finding.as_ref().unwrap().reason == "the deployment berth-build/registry is available"
+    };
+    berth.checked("a", |_, checks| checks.addons.iter().any(is_checked)).await?;
 
     // New credentials start a second run, which takes no placement away and changes nothing.
     let (before, generated) = (live.versions().await?, password(&live).await?);
@@ -108,6 +112,7 @@ async fn a_new_cluster_is_prepared_repaired_and_left_clean(mode: Mode) -> Result
     let removal = UnbootstrapClusterRequest { name: "a".into(), ..Default::default() };
     let removal = clusters.unbootstrap_cluster(removal).await?.into_inner().operation.unwrap();
     ends(&berth, &removal.id, OperationState::Succeeded).await?;
+    berth.checked("a", |_, checks| checks.addons.is_empty()).await?;
     assert!(
         live.versions()
             .await?

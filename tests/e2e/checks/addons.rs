@@ -29,19 +29,23 @@ async fn a_required_addon_stops_placements_while_it_is_down(mode: Mode) -> Resul
     let lists = front.lists("/api/v1/pods");
 
     let mesh = "name=mesh,category=network,check=service/default/mesh:80/ready";
-    berth.assert_says(&format!("cluster update a --addon {mesh} --addon name=cni"), 0, &["addons"]);
+    berth
+        .assert_says(&format!("cluster update a --addon {mesh} --addon name=cni"), 0, &["addons"])
+        .await;
     let (_, checks) =
         berth.checked("a", |health, _| health.status() == HealthStatus::Degraded).await?;
     let statuses: Vec<_> = checks.addons.iter().map(|addon| status(&addon.finding)).collect();
     assert_eq!(statuses, [CheckStatus::Unhealthy, CheckStatus::Unsupported]);
     assert!(berth.fits(request(1, "1")).await?, "it is not required yet");
 
-    berth.assert_says(&format!("cluster update a --addon {mesh},required"), 0, &[]);
+    berth.assert_says(&format!("cluster update a --addon {mesh},required"), 0, &[]).await;
     berth.checked("a", |health, _| health.message.contains("required add-on")).await?;
     let why = "the required add-on mesh is down: the Service default/mesh:80 answers /ready with status 500";
     let rejection = berth.dry_run(request(1, "1")).await?.rejections.remove(0);
     assert_eq!((rejection.reason(), &*rejection.message), (RejectionReason::AddonDown, why));
-    berth.assert_says("cluster describe a", 0, &["add-on mesh unhealthy", "(network, required)"]);
+    berth
+        .assert_says("cluster describe a", 0, &["add-on mesh unhealthy", "(network, required)"])
+        .await;
     berth
         .gauge_becomes("check_status", &[("check", "required_addon"), ("status", "unhealthy")], 1.0)
         .await?;
@@ -59,7 +63,7 @@ async fn a_required_addon_stops_placements_while_it_is_down(mode: Mode) -> Resul
     berth.checked("a", |health, _| health.status() == HealthStatus::Healthy).await?;
     assert!(berth.fits(request(1, "1")).await?);
 
-    berth.assert_says("cluster update a --remove-addon mesh", 0, &[]);
+    berth.assert_says("cluster update a --remove-addon mesh", 0, &[]).await;
     berth.checked("a", |_, checks| checks.addons.len() == 1).await?;
     assert_eq!(front.lists("/api/v1/pods"), lists + 1, "only the restart lists the pods again");
     Ok(())

@@ -91,11 +91,13 @@ async fn expiry_dates_equal_openssls_and_both_of_kubeadms_outputs_import_alike()
             folder.join(format),
             saved.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
         )?;
-        berth.assert_says(
-            &format!("cluster certs import {name} -f {format}"),
-            0,
-            &["Imported 10 certificates", "did not find admin.conf"],
-        );
+        berth
+            .assert_says(
+                &format!("cluster certs import {name} -f {format}"),
+                0,
+                &["Imported 10 certificates", "did not find admin.conf"],
+            )
+            .await;
     }
     let from_text = imported(&berth, "a").await?;
     assert_eq!(from_text, imported(&berth, "b").await?);
@@ -106,7 +108,7 @@ async fn expiry_dates_equal_openssls_and_both_of_kubeadms_outputs_import_alike()
             exact - Duration::from_secs(seconds(exact) % 60)
         );
     }
-    let warning = "the imported certificate etcd-peer expires within 30 days";
+    let warning = "etcd-server, front-proxy-client expire within 30 days";
     let (health, _) = berth.checked("a", |health, _| health.message.contains(warning)).await?;
     assert_eq!(health.status(), HealthStatus::Healthy);
 
@@ -122,16 +124,22 @@ async fn expiry_dates_equal_openssls_and_both_of_kubeadms_outputs_import_alike()
     );
     assert_eq!(fleet.iter().filter(|one| one.cluster == "a").count(), health.certificates.len());
     assert_eq!(listed(&berth, true).await?, fleet[..14], "seven of each cluster's end in 20 days");
-    berth.assert_says(
-        "cluster certs",
-        0,
-        &["CLUSTER CERTIFICATE EXPIRES STATUS IMPORTED", "expiring", "s ago"],
-    );
-    berth.assert_says("cluster describe a", 0, &["etcd-peer (imported) expires", "Certs imported"]);
-    berth.assert_says("cluster certs nowhere", 1, &["there is no cluster named nowhere"]);
+    berth
+        .assert_says(
+            "cluster certs",
+            0,
+            &["CLUSTER CERTIFICATE EXPIRES STATUS IMPORTED", "expiring", "s ago"],
+        )
+        .await;
+    berth
+        .assert_says("cluster describe a", 0, &["etcd-peer (imported) expires", "Certs imported"])
+        .await;
+    berth.assert_says("cluster certs nowhere", 1, &["there is no cluster named nowhere"]).await;
 
-    berth.assert_says("cluster certs import a -f apiserver", 1, &["is not the output of `kubeadm"]);
-    berth.assert_says("cluster certs forget b", 0, &[]);
+    berth
+        .assert_says("cluster certs import a -f apiserver", 1, &["is not the output of `kubeadm"])
+        .await;
+    berth.assert_says("cluster certs forget b", 0, &[]).await;
     berth.restart().await?;
     assert_eq!((imported(&berth, "a").await?, imported(&berth, "b").await?), (from_text, vec![]));
     Ok(())

@@ -33,11 +33,9 @@ async fn a_member_that_goes_down_is_named_and_so_is_etcd() -> Result<()> {
         plane.address(),
         second.address()
     );
-    berth.assert_says(
-        &format!("cluster update a {overrides}"),
-        0,
-        &["Updated a: member overrides."],
-    );
+    berth
+        .assert_says(&format!("cluster update a {overrides}"), 0, &["Updated a: member overrides."])
+        .await;
     berth
         .checked("a", |_, checks| members(checks) == [("cp-1", Healthy), ("cp-2", Healthy)])
         .await?;
@@ -49,7 +47,7 @@ async fn a_member_that_goes_down_is_named_and_so_is_etcd() -> Result<()> {
     assert_eq!(health.message, "2 of 2 nodes are ready; control plane member cp-2: no answer");
     assert_eq!(health.status(), HealthStatus::Healthy);
     let row = format!("member cp-2 unknown no answer ({})", second.address());
-    berth.assert_says("cluster describe a", 0, &["member cp-1 healthy /livez passes", &row]);
+    berth.assert_says("cluster describe a", 0, &["member cp-1 healthy /livez passes", &row]).await;
     berth.gauge_becomes("check_status", &[("name", "cp-2"), ("status", "unknown")], 1.0).await?;
     assert!(berth.gauge("check_status", &[("name", "cp-2"), ("status", "healthy")]).await.is_err());
 
@@ -58,7 +56,7 @@ async fn a_member_that_goes_down_is_named_and_so_is_etcd() -> Result<()> {
     let (health, checks) = berth.checked("a", |health, _| health.message.contains(cause)).await?;
     assert_eq!(status(&checks.api_server), Unhealthy);
     assert_ne!(health.status(), HealthStatus::Healthy);
-    berth.assert_says("cluster describe a", 0, &["API server unhealthy /readyz fails etcd"]);
+    berth.assert_says("cluster describe a", 0, &["API server unhealthy /readyz fails etcd"]).await;
     berth
         .gauge_becomes("check_status", &[("check", "api_server"), ("status", "unhealthy")], 1.0)
         .await?;
@@ -114,7 +112,7 @@ async fn a_steady_cluster_causes_no_writes_even_with_things_wrong_in_it() -> Res
     let versions = || postgres.query(&format!("{} ORDER BY 1, 2", each.join(" UNION ALL ")));
     let (before, rounds) = (versions()?, front.requests("/readyz"));
     assert!(before.contains("health_records|") && before.contains("clusters|"), "{before}");
-    berth.assert_says("cluster probe a", 4, &["the add-on gone is down"]);
+    berth.assert_says("cluster probe a", 4, &["the add-on gone is down"]).await;
     eventually(async || {
         ensure!(front.requests("/readyz") >= rounds + 30);
         Ok(())

@@ -38,11 +38,13 @@ async fn a_real_disruption_budget_blocks_an_upgrade_until_it_heals() -> Result<(
         format!("v1.{}.0-eks-113cf36", running.split('.').nth(1).unwrap().parse::<u32>()? + 1);
     let kubelet = json!({"status": {"nodeInfo": {"kubeletVersion": format!("v{running}+k3s1")}}});
     plane.patch("/api/v1/nodes/node-1/status", kubelet).await?;
-    berth.assert_says(
-        &format!("cluster check-upgrade a {running}"),
-        0,
-        &["a has reached", "0 of 1 behind"],
-    );
+    berth
+        .assert_says(
+            &format!("cluster check-upgrade a {running}"),
+            0,
+            &["a has reached", "0 of 1 behind"],
+        )
+        .await;
 
     let spec = json!({"minAvailable": 2, "selector": {"matchLabels": {"app": "db"}}});
     let budget = json!({"metadata": {"name": "db"}, "spec": spec});
@@ -69,11 +71,13 @@ async fn a_real_disruption_budget_blocks_an_upgrade_until_it_heals() -> Result<(
         assert_eq!(reply.oldest_worker_version, running);
         let phrases: Vec<_> =
             blocker.into_iter().chain(warning).chain(["next control plane"]).collect();
-        berth.assert_says(
-            &format!("cluster check-upgrade a {target}"),
-            blocker.map_or(0, |_| 4),
-            &phrases,
-        );
+        berth
+            .assert_says(
+                &format!("cluster check-upgrade a {target}"),
+                blocker.map_or(0, |_| 4),
+                &phrases,
+            )
+            .await;
     }
     Ok(())
 }
@@ -95,18 +99,22 @@ async fn nodes_are_listed_with_their_problems_and_live_use() -> Result<()> {
     berth.register_with(cluster("a"), front.kubeconfig().to_string()).await?;
 
     let problem = "node-2 DiskPressure=True - KubeletHasDiskPressure";
-    berth.assert_says(
-        "cluster nodes a",
-        0,
-        &["node-2 ready v1.33.1+k3s1 worker", problem, "install metrics-server"],
-    );
-    assert_eq!(berth.says("cluster nodes a --problems -o name")?, (0, "node-2".into()));
-    berth.assert_says("cluster nodes a --problems --hide-new", 0, &["No node has a problem."]);
+    berth
+        .assert_says(
+            "cluster nodes a",
+            0,
+            &["node-2 ready v1.33.1+k3s1 worker", problem, "install metrics-server"],
+        )
+        .await;
+    assert_eq!(berth.says("cluster nodes a --problems -o name").await?, (0, "node-2".into()));
+    berth
+        .assert_says("cluster nodes a --problems --hide-new", 0, &["No node has a problem."])
+        .await;
 
     let used = json!({"metadata": {"name": "node-1"}, "usage": {"cpu": "1", "memory": "4Gi"}});
     front.answer("/apis/metrics.k8s.io/v1beta1/nodes", 200, json!({"items": [used]}));
-    berth.assert_says("cluster nodes a", 0, &["25%", "50%"]);
-    berth.assert_says("cluster nodes a -o wide", 0, &["1/4, 4Gi/8Gi", "Debian 13"]);
+    berth.assert_says("cluster nodes a", 0, &["25%", "50%"]).await;
+    berth.assert_says("cluster nodes a -o wide", 0, &["1/4, 4Gi/8Gi", "Debian 13"]).await;
     let mut request = ListNodesRequest { cluster: "a".into(), page_size: 1, ..Default::default() };
     for name in ["node-1", "node-2"] {
         let page = berth.maintenance().list_nodes(request.clone()).await?.into_inner();
@@ -116,7 +124,7 @@ async fn nodes_are_listed_with_their_problems_and_live_use() -> Result<()> {
     assert_eq!(request.page_token, "");
 
     front.answer("/api/v1/nodes", 403, "");
-    berth.assert_says("cluster nodes a", 1, &["may not list nodes"]);
+    berth.assert_says("cluster nodes a", 1, &["may not list nodes"]).await;
     Ok(())
 }
 
@@ -136,15 +144,17 @@ async fn crash_loops_are_deleted_only_on_request_and_a_retry_deletes_no_more() -
     };
     crash("api", "api", 2).await?;
     crash("web", "web", 9).await?;
-    let names =
-        |filter: &str| berth.says(&format!("cluster crash-loops a -o name {filter}")).unwrap().1;
-    berth.assert_says("cluster crash-loops a", 0, &["default/web 9 137 OOMKilled main"]);
-    assert_eq!(
-        ["-l app=api", "--min-restarts 3", "-n kube-system"].map(names),
-        ["default/api", "default/web", ""]
-    );
-    berth.assert_says("cluster crash-loops a --delete --dry-run", 0, &["default/api would-delete"]);
-    assert_eq!(names(""), "default/web default/api");
+    let names = async |filter: &str| {
+        berth.says(&format!("cluster crash-loops a -o name {filter}")).await.unwrap().1
+    };
+    berth.assert_says("cluster crash-loops a", 0, &["default/web 9 137 OOMKilled main"]).await;
+    assert_eq!(names("-l app=api").await, "default/api");
+    assert_eq!(names("--min-restarts 3").await, "default/web");
+    assert_eq!(names("-n kube-system").await, "");
+    berth
+        .assert_says("cluster crash-loops a --delete --dry-run", 0, &["default/api would-delete"])
+        .await;
+    assert_eq!(names("").await, "default/web default/api");
 
     let filter = Some(CrashLoopFilter { selector: "app=web".into(), ..Default::default() });
     let request = DeleteCrashLoopsRequest {
@@ -158,10 +168,10 @@ async fn crash_loops_are_deleted_only_on_request_and_a_retry_deletes_no_more() -
     assert_eq!(first.deletions[0].outcome(), PodDeletionOutcome::Deleted);
     crash("web-2", "web", 1).await?;
     assert_eq!(delete().await?.into_inner(), first);
-    assert_eq!(names(""), "default/api default/web-2");
+    assert_eq!(names("").await, "default/api default/web-2");
     assert_eq!(berth.logs().matches("deleting a crash-looping pod").count(), 1);
 
-    berth.assert_says("cluster crash-loops a --delete", 0, &["default/api deleted"]);
-    assert_eq!(names(""), "");
+    berth.assert_says("cluster crash-loops a --delete", 0, &["default/api deleted"]).await;
+    assert_eq!(names("").await, "");
     Ok(())
 }

@@ -19,7 +19,7 @@ impl Berth {
     }
 
     /// The cluster's health and its checks, once `holds` of them.
-    async fn checked(
+    pub async fn checked(
         &self,
         name: &str,
         holds: impl Fn(&Health, &Checks) -> bool,
@@ -65,8 +65,11 @@ impl Berth {
 
     /// Runs `berth`, and returns its exit code and all that it printed, with each run of white
     /// space as one space.
-    fn says(&self, line: &str) -> Result<(i32, String)> {
-        let output = self.command("berth")?.args(shlex::split(line).unwrap()).output()?;
+    async fn says(&self, line: &str) -> Result<(i32, String)> {
+        let mut command = self.command("berth")?;
+        command.args(shlex::split(line).unwrap());
+        // A stub in front of the cluster runs on this thread.
+        let output = tokio::task::spawn_blocking(move || command.output()).await??;
         let (stdout, stderr) =
             (String::from_utf8(output.stdout)?, String::from_utf8(output.stderr)?);
         println!("$ berth {line}\n{stdout}{stderr}");
@@ -75,10 +78,9 @@ impl Berth {
         Ok((output.status.code().unwrap(), words.join(" ")))
     }
 
-    #[track_caller]
-    fn assert_says(&self, line: &str, code: i32, phrases: &[&str]) {
-        let (exit, said) = self.says(line).unwrap();
-        assert_eq!(exit, code, "{said}");
+    async fn assert_says(&self, line: &str, code: i32, phrases: &[&str]) {
+        let (exit, said) = self.says(line).await.unwrap();
+        assert_eq!(exit, code, "{line}: {said}");
         for phrase in phrases {
             assert!(said.contains(phrase), "no {phrase:?} in {said:?}");
         }

@@ -1,8 +1,8 @@
 //! Folds the checks' results into a cluster's verdict.
 
-use super::certificate::{CertificateImport, Expiry};
+use super::certificate::{Certificate, CertificateImport, Expiry};
 use super::results::{AddonCheck, CheckStatus, Checks, Finding, MemberCheck, TokenExpiry};
-use crate::{Health, HealthStatus, Timestamp};
+use crate::{Health, HealthStatus, Timestamp, listed};
 
 /// More would bury the first, and all are in the results.
 const MAX_REMARKS: usize = 8;
@@ -107,30 +107,47 @@ impl Remarks {
 
     fn on_expiry(&mut self, checks: &Checks, import: Option<&CertificateImport>, now: Timestamp) {
         if let TokenExpiry::At(end) = checks.token {
-            self.on_end("Berth's token", Expiry::of(end, now), true);
+            match Expiry::of(end, now) {
+                Expiry::Valid => {}
+                Expiry::Expiring => {
+                    self.warnings.push("Berth's token expires within 30 days".into())
+                }
+                Expiry::Expired => self.problems.push("Berth's token has expired".into()),
+            }
         }
-        for certificate in checks.all_certificates() {
-            // A bundle may keep an old authority long after its successor has taken over.
-            let degrades = !certificate.is_authority;
-            let what = format!("the certificate {}", certificate.name);
-            self.on_end(&what, Expiry::of(certificate.expire_time, now), degrades);
-        }
-        let Some(import) = import else { return };
-        for certificate in &import.certificates {
+        // A bundle may keep an old authority long after its successor has taken over.
+        self.on_ends("certificate", checks.all_certificates(), now, |live| !live.is_authority);
+        if let Some(CertificateImport { time, certificates, .. }) = import {
             // One that ran out after the import may have been renewed since.
-            let degrades = certificate.expire_time < import.time;
-            let what = format!("the imported certificate {}", certificate.name);
-            self.on_end(&what, Expiry::of(certificate.expire_time, now), degrades);
+            let degrades = |imported: &Certificate| imported.expire_time < *time;
+            self.on_ends("imported certificate", certificates.iter().collect(), now, degrades);
         }
     }
 
-    fn on_end(&mut self, what: &str, expiry: Expiry, degrades: bool) {
-        match expiry {
-            Expiry::Valid => {}
-            Expiry::Expiring => self.warnings.push(format!("{what} expires within 30 days")),
-            Expiry::Expired if degrades => self.problems.push(format!("{what} has expired")),
-            Expiry::Expired => self.warnings.push(format!("{what} has expired")),
-        }
+    /// A node's certificates are made together and end together, so they share a remark.
+    fn on_ends(
+        &mut self,
+        kind: &str,
+        all: Vec<&Certificate>,
+        now: Timestamp,
+        degrades: impl Fn(&Certificate) -> bool,
+    ) {
+        let that_are = |expiry| {
+            all.iter().copied().filter(move |one| Expiry::of(one.expire_time, now) == expiry)
+        };
+        let remark = |those: Vec<&Certificate>, [one, several]: [&str; 2]| match those[..] {
+            [] => None,
+            [only] => Some(format!("the {kind} {} {one}", only.name)),
+            _ => {
+                Some(format!("the {kind}s {} {several}", listed(those.iter().map(|one| &one.name))))
+            }
+        };
+        let (harmful, harmless) = that_are(Expiry::Expired).partition(|one| degrades(one));
+        let (past, near) =
+            (["has expired", "have expired"], ["expires within 30 days", "expire within 30 days"]);
+        self.problems.extend(remark(harmful, past));
+        self.warnings.extend(remark(harmless, past));
+        self.warnings.extend(remark(that_are(Expiry::Expiring).collect(), near));
     }
 }
 
@@ -139,7 +156,7 @@ mod tests {
     use HealthStatus::{Degraded, Healthy, Unhealthy, Unknown};
 
     use super::*;
-    use crate::checks::{Addon, Certificate};
+    use crate::checks::Addon;
 
     const DAY: i64 = 24 * 60 * 60 * 1000;
 
@@ -252,9 +269,13 @@ mod tests {
     }
 
     #[test]
-    fn a_long_message_counts_what_it_leaves_out() {
-        let mut checks = Checks::default();
-        checks.certificates.list = vec![certificate(1, false); 11];
-        assert!(said(&checks, None, 0).1.ends_with("30 days; and 3 more"));
+    fn a_message_names_like_certificates_together_and_counts_what_it_leaves_out() {
+        let mut checks = with_addon(false, Finding::unhealthy("gone"));
+        checks.certificates.list = vec![certificate(1, false); 2];
+        assert!(
+            said(&checks, None, 0).1.ends_with("; the certificates c, c expire within 30 days")
+        );
+        checks.addons = vec![checks.addons[0].clone(); 10];
+        assert!(said(&checks, None, 0).1.ends_with("is down: gone; and 3 more"));
     }
 }
