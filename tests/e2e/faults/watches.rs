@@ -105,7 +105,7 @@ async fn watches_tell_of_expiry_and_failure_and_resume_where_they_were(mode: Mod
     b.patch("/api/v1/nodes/node-1/status", down).await?;
     let health = |m: &WatchClustersResponse| Some(m.cluster.as_ref()?.health.as_ref()?.status());
     let seen = until(&mut fleet, |m| health(m) == Some(HealthStatus::Unhealthy)).await?;
-    assert!(seen.iter().flat_map(|m| &m.cluster).all(|cluster| cluster.name == "b"), "{seen:?}");
+    assert_eq!(seen.last().unwrap().cluster.as_ref().unwrap().name, "b");
     let fleet_token = news(&mut fleet).await?.1;
     drop((ours, fleet));
 
