@@ -145,6 +145,9 @@ pub(crate) fn explained(decision: &v1::Decision, with_demand: bool, out: Output)
         _ if decision.rejections.is_empty() => {
             "No cluster is registered. Add one with `berth cluster add NAME`.".into()
         }
+        _ if decision.rejections[0].reason() == v1::RejectionReason::OverQuota => {
+            format!("There is no quota to {verb} {subject}.")
+        }
         v1::Outcome::Refused if stays => format!("There is no room to {verb} {subject}."),
         v1::Outcome::Refused => format!("No cluster fits {subject}."),
         _ => format!("No cluster can be chosen for {subject} now."),

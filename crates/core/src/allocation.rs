@@ -206,6 +206,9 @@ pub struct Allocation {
     pub pool: Option<PoolName>,
     /// Where it is in its life.
     pub state: AllocationState,
+    /// The state that a resume is to restore, while a suspension has it paused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suspended_from: Option<AllocationState>,
     /// What was asked for.
     pub workload: Arc<Workload>,
     /// What is added to each of its pods.
@@ -264,7 +267,7 @@ impl Allocation {
     pub(crate) fn end(&mut self, state: AllocationState, message: String, now: Timestamp) {
         self.state = state;
         self.message = message;
-        self.hold = None;
+        (self.hold, self.suspended_from) = (None, None);
         self.end_time.get_or_insert(now);
     }
 }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::checks::{Addon, CertificateImport, CheckSettings, MemberAddresses};
 use crate::{
-    Bootstrap, Bytes, ClusterId, ClusterName, Installation, Invalid, Labels, NodeTemplate,
-    Preparation, Provider, Region, Resources, Selector, Timestamp,
+    AnnotationKey, Bootstrap, Bytes, ClusterId, ClusterName, Installation, Invalid, Labels,
+    NodeTemplate, ObjectStorage, Preparation, Provider, Region, Resources, Selector, Timestamp,
 };
 
 /// What the operator wants of a cluster. Probes never change it.
@@ -79,6 +79,10 @@ pub struct ClusterSettings {
     pub pod_overhead: Option<Resources>,
     /// The nodes that its autoscaler can add.
     pub node_templates: Vec<NodeTemplate>,
+    /// Its MinIO, if suspensions are to reach that.
+    pub object_storage: Option<ObjectStorage>,
+    /// The annotation that suspends and resumes its namespaces, if one does.
+    pub status_annotation: Option<AnnotationKey>,
     /// Its add-ons, and where its control plane's members are.
     pub checks: CheckSettings,
 }
@@ -97,6 +101,8 @@ pub struct ClusterPatch {
     pub storage_capacity: Option<Option<Bytes>>,
     pub pod_overhead: Option<Option<Resources>>,
     pub node_templates: Option<Vec<NodeTemplate>>,
+    pub object_storage: Option<Option<ObjectStorage>>,
+    pub status_annotation: Option<Option<AnnotationKey>>,
     pub addons: Option<Vec<Addon>>,
     pub members: Option<MemberAddresses>,
     pub member_overrides: Option<MemberAddresses>,
@@ -116,6 +122,8 @@ impl ClusterPatch {
             storage_capacity: self.storage_capacity.unwrap_or(old.storage_capacity),
             pod_overhead: self.pod_overhead.unwrap_or(old.pod_overhead),
             node_templates: self.node_templates.unwrap_or(old.node_templates),
+            object_storage: self.object_storage.unwrap_or(old.object_storage),
+            status_annotation: self.status_annotation.unwrap_or(old.status_annotation),
             checks: CheckSettings {
                 addons: self.addons.unwrap_or(old.checks.addons),
                 members: self.members.unwrap_or(old.checks.members),

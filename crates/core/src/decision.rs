@@ -12,6 +12,8 @@ use crate::{
 /// Why a cluster was passed over. Those that came closest to being chosen sort first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RejectionReason {
+    /// It has the room, but the tenant's quota does not.
+    OverQuota,
     /// Some replica fits on no node.
     NoNodeFits,
     /// All its nodes together have too little free.
@@ -48,6 +50,7 @@ impl RejectionReason {
     /// Completes "3 more clusters: ...".
     fn summary(self) -> &'static str {
         match self {
+            Self::OverQuota => "over the tenant's quota",
             Self::NoNodeFits => "no node fits a replica",
             Self::InsufficientResources => "too little free room",
             Self::InsufficientStorage => "too little storage",
@@ -222,6 +225,14 @@ impl Decision {
     /// The main reasons why no cluster was chosen, if none was.
     pub fn refusal(&self) -> Option<Error> {
         const SPELLED_OUT: usize = 3;
+        let id = self.id.map(|id| format!(" (decision {id})")).unwrap_or_default();
+        let refusal =
+            |reason, message| Some(Error { decision: self.id, ..Error::new(reason, message) });
+        if let [Rejection { reason: RejectionReason::OverQuota, message, .. }] =
+            &self.rejections[..]
+        {
+            return refusal(Reason::QuotaExceeded, format!("{message}{id}"));
+        }
         let (reason, verdict) = match self.outcome {
             Outcome::Placed => return None,
             Outcome::Refused => (Reason::NothingFits, "nothing fits"),
@@ -246,10 +257,6 @@ impl Decision {
             .filter(|_| self.action == Action::Place)
             .map(|pool| format!(" in pool {pool}"))
             .unwrap_or_default();
-        let id = self.id.map(|id| format!(" (decision {id})")).unwrap_or_default();
-        Some(Error {
-            decision: self.id,
-            ..Error::new(reason, format!("{verdict}{pool}: {reasons}{id}"))
-        })
+        refusal(reason, format!("{verdict}{pool}: {reasons}{id}"))
     }
 }

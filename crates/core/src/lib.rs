@@ -1,9 +1,9 @@
 //! Berth's values, placement rules and ledger.
 //!
 //! Nothing here does I/O or reads a clock: the time is an argument, and what must be stored comes
-//! back as [`ledger::Changes`]. The serde forms of [`Cluster`], [`Pool`], [`Allocation`] and
-//! [`Rotation`] are what the database holds, so a field may be added (with a default) but never
-//! renamed.
+//! back as [`ledger::Changes`]. The serde forms of [`Cluster`], [`Pool`], [`Tenant`],
+//! [`Allocation`] and [`Rotation`] are what the database holds, so a field may be added (with a
+//! default) but never renamed.
 
 mod allocation;
 mod cluster;
@@ -26,6 +26,7 @@ mod pod_size;
 mod pool;
 mod preparation;
 mod quantity;
+mod quota;
 mod report;
 mod resources;
 mod rollout;
@@ -33,6 +34,7 @@ mod room;
 mod roster;
 mod selector;
 mod site;
+mod tenant;
 mod time;
 
 pub use allocation::{
@@ -49,7 +51,7 @@ pub use id::{AllocationId, ClusterId, DecisionId, OperationId};
 pub use labels::Labels;
 pub use name::{
     ApplicationName, ClusterName, ComponentName, EnvironmentName, Namespace, NodeName, PoolName,
-    Provider, Region, RequestId, ResourceName, SpreadGroup, TemplateName, TenantName,
+    Provider, Region, RequestId, ResourceName, SpreadGroup, StorageUser, TemplateName, TenantName,
 };
 pub use node_rules::{NodeRules, NodeTerm, Taint, TaintEffect, Toleration};
 pub use node_template::NodeTemplate;
@@ -64,8 +66,12 @@ pub use pod_size::PodSize;
 pub use pool::{Fraction, Pool, PoolPatch, PoolSettings, Strategy};
 pub use preparation::{Bootstrap, Installation, InstalledWorkload, Preparation};
 pub use quantity::{Quantity, QuantityError};
+pub use quota::{Quota, QuotaUse};
 pub use report::{Ask, Checked, Report, Sighting, Stamp};
 pub use resources::{Bytes, Millicores, Resources, Utilisation};
 pub use rollout::Rollout;
 pub use selector::{Operator, Requirement, Selector};
+pub use tenant::{
+    AnnotationKey, ObjectStorage, SecretName, StorageEndpoint, TENANT_LABEL, Tenant, TenantPatch,
+};
 pub use time::Timestamp;

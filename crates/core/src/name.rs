@@ -71,6 +71,8 @@ names! {
     ApplicationName: one_line;
     /// Allocations of one tenant that must not share a cluster.
     SpreadGroup: one_line;
+    /// A user of a cluster's object storage.
+    StorageUser: one_line;
     /// A caller's key for making a retry safe.
     RequestId: one_line;
     /// A resource that a container can request.

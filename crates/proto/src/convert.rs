@@ -60,7 +60,7 @@ twins! {
     RejectionReason {
         CannotPlaceAgain, NotInPool, Excluded, SelectorMismatch, SpreadGroup, NotActive, GateClosed,
         ProbeFailed, ObservationStale, NodesNotReady, OverThreshold, InsufficientStorage,
-        InsufficientResources, NoNodeFits, AddonDown,
+        InsufficientResources, NoNodeFits, OverQuota, AddonDown,
     }
     Strategy {
         WeightedResource, LeastLoaded, LeastApps, RoundRobin, WeightedRoundRobin, RegionBased, BinPack,

@@ -169,6 +169,9 @@ impl Store {
         }
         rows.placements.decisions = decisions.into_iter().map(|record| record.0).collect();
         rows.placements.receipts = receipts.into_iter().map(receipt_row).collect();
+        for tenant in changes.tenants.values() {
+            rows.writes.push(self.put_tenant(tenant)?);
+        }
         for operation in operations {
             rows.writes.extend(self.operation_writes(operation)?);
         }

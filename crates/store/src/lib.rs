@@ -37,6 +37,7 @@ pub use self::lease::{Holder, Incumbent, LEASE_DURATION, Lease};
 pub use self::operations::{NewOperation, OperationFilter};
 pub use self::read::Filter;
 pub use self::retention::Retention;
+pub use self::tenants::{Cause, Restraint, Restraints, Subject};
 pub use self::write::Write;
 
 /// How long one call may take, waiting for a connection included.

@@ -34,6 +34,8 @@ pub struct NewOperation {
 pub struct OperationFilter {
     /// Its id.
     pub id: Option<OperationId>,
+    /// An operation that was started after it.
+    pub before: Option<OperationId>,
     /// Where it works.
     pub cluster: Option<ClusterName>,
     /// For whom.
@@ -57,6 +59,7 @@ impl OperationFilter {
         Condition::all()
             .add(is_known())
             .add_option(self.id.map(|id| Column::Id.eq(id.0)))
+            .add_option(self.before.map(|id| Column::Id.lt(id.0)))
             .add_option(self.cluster.as_ref().map(|name| Column::Cluster.eq(name.as_str())))
             .add_option(self.tenant.as_ref().map(|name| Column::Tenant.eq(name.as_str())))
             .add_option(self.subject.as_ref().map(|name| Column::Subject.eq(name)))

@@ -48,7 +48,7 @@ fn parse<T: DeserializeOwned>(record: &str) -> Result<T, StoreError> {
 impl Store {
     /// What a leader needs in memory. Call it with the lease held, so that nothing changes meanwhile.
     pub async fn load(&self, now: Timestamp) -> Result<Records, StoreError> {
-        let mut records = Records::default();
+        let mut records = Records { tenants: self.load_tenants().await?, ..Records::default() };
         for row in in_time(cluster::Entity::find().all(&self.writer)).await? {
             records.clusters.push(parse(&row.record)?);
         }

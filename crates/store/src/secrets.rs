@@ -136,7 +136,7 @@ impl Store {
         Ok(Model { owner, purpose: purpose.into(), key_id, sealed: bytes })
     }
 
-    fn open_row(&self, row: &Model) -> Result<SecretString, KeyError> {
+    pub(crate) fn open_row(&self, row: &Model) -> Result<SecretString, KeyError> {
         let sealed = Sealed { key_id: row.key_id.clone(), bytes: row.sealed.clone() };
         self.keys.open(&binding(row.owner, &row.purpose), &sealed)
     }

@@ -7,6 +7,7 @@ pub mod gateways;
 pub mod kubelet;
 pub mod machines;
 pub mod members;
+mod minio;
 mod objects;
 mod ports;
 mod postgres;
@@ -18,6 +19,7 @@ pub mod stub_fleet;
 mod wait;
 
 pub use self::control_plane::{Borrowed, ControlPlane, User};
+pub use self::minio::Minio;
 pub use self::objects::{NodeSpec, PodSpec};
 pub use self::ports::Port;
 pub use self::postgres::Postgres;

@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 use berth_bus::ProbeRequest;
 use berth_core::ClusterId;
 use berth_store::{Assignment, Holder, LEASE_DURATION};
+use berth_tenancy::tenant::Sentry;
 use tokio::sync::{mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::Instant;
@@ -105,6 +106,19 @@ impl Fleet {
     fn watch(&mut self, assignment: Assignment, asks: watch::Sender<Asked>) -> Watched {
         let watcher = Watcher::new(Arc::clone(&self.shared), assignment.clone(), asks.subscribe());
         let span = tracing::info_span!("watch", cluster = %assignment.name);
-        Watched { task: self.tasks.spawn(watcher.run().instrument(span)), assignment, asks }
+        let Shared { store, dialer, interval, .. } = &*self.shared;
+        let sentry = Sentry {
+            store: store.clone(),
+            dialer: dialer.clone(),
+            cluster: assignment.name.clone(),
+            interval: *interval,
+        };
+        let both = async move {
+            tokio::select! {
+                never = watcher.run() => never,
+                never = sentry.run() => never,
+            }
+        };
+        Watched { task: self.tasks.spawn(both.instrument(span)), assignment, asks }
     }
 }

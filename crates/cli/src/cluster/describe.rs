@@ -55,5 +55,13 @@ fn facts(cluster: &v1::Cluster) -> Facts {
         .with("Bootstrap", bootstrap::standing(cluster))
         .with_each("Registry", cluster.registry.iter().flat_map(|r| [&r.address, &r.note]))
         .with_each("Pull secret", cluster.registry.iter().map(|registry| &registry.pull_secret))
+        .with_each(
+            "Object storage",
+            cluster.object_storage.iter().flat_map(|s| [&s.endpoint, &s.admin_secret]),
+        )
+        .with_each(
+            "Status annotation",
+            cluster.status_annotation.iter().map(|annotation| &annotation.key),
+        )
         .with("Registered", time(cluster.create_time))
 }

@@ -11,6 +11,7 @@ mod node_template;
 mod registration;
 mod removal;
 mod resources;
+mod suspension;
 
 use anyhow::Result;
 use berth_proto::v1;

@@ -10,6 +10,7 @@ use tonic::Code;
 use super::bootstrap::Choices;
 use super::checks::settings::{CheckFlags, CheckRemovals};
 use super::credentials::{Source, refused};
+use super::suspension::Suspension;
 use super::{aside, node_template};
 use crate::exit::Exit;
 use crate::flags::{Changed, Pair, pair, word};
@@ -71,6 +72,8 @@ struct Settings {
     description: Option<String>,
     #[command(flatten)]
     checks: CheckFlags,
+    #[command(flatten)]
+    suspension: Suspension,
 }
 
 #[derive(clap::Args, Debug)]
@@ -134,6 +137,7 @@ impl Settings {
         changed.set("node_templates", &mut cluster.node_templates, templates);
         changed.set("state", &mut cluster.state, self.state.map(Into::into));
         changed.set("description", &mut cluster.description, self.description);
+        self.suspension.apply(&mut changed, cluster);
         changed.mask()
     }
 }

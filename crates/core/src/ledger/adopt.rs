@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::accounts::share;
 use super::ownership::{self, OwnedPod};
 use super::{Ledger, Placement};
 use crate::placement;
@@ -77,6 +78,7 @@ impl Ledger {
             is_observed: true,
             ..Workload::new(demand.with_daemons_uncounted())
         });
+        self.check_active(&workload)?;
         self.check_name_is_free(&workload, None)?;
         if demand.components().is_empty() {
             return Err(match taken.first() {
@@ -89,6 +91,9 @@ impl Ledger {
                     format!("cluster {cluster} has no such pods in the namespace {namespace}"),
                 ),
             });
+        }
+        if let Some(excess) = self.over_quota(&workload, || share(&workload, Some(&demand)), None) {
+            return Err(Error::new(Reason::QuotaExceeded, excess));
         }
 
         let mut decision = Decision::new(Action::Adopt, Arc::clone(&workload), None, now);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Ledger;
+use super::accounts::share;
 use crate::placement::{self, Fit, Members, Request};
 use crate::room::{self, Bequests};
 use crate::site::Site;
@@ -42,7 +43,10 @@ pub struct Placement {
 #[derive(Clone, Copy)]
 struct Bounds<'a> {
     members: Members<'a>,
-    leaving: Option<&'a ClusterName>,
+    /// The live allocation that it is to succeed, elsewhere.
+    leaving: Option<&'a Allocation>,
+    /// One that the same call has ended, as it was. Its share of the quota passes on.
+    vacated: Option<&'a Allocation>,
 }
 
 /// A decision that has not been acted on.
@@ -96,6 +100,7 @@ impl Ledger {
     pub(super) fn place_again(
         &mut self,
         old: &Allocation,
+        vacated: Option<&Allocation>,
         hold_ttl: Option<HoldTtl>,
         why: String,
         now: Timestamp,
@@ -110,8 +115,8 @@ impl Ledger {
         let order = Order { replaces: live.map(|live| live.id), ..workload.into() };
         let bounds = self.bounds_of(&order);
         let bounds = bounds.as_ref().map_or_else(
-            |error| Bounds { members: Members::Nobody(&error.message), leaving: None },
-            |bounds| *bounds,
+            |error| Bounds { members: Members::Nobody(&error.message), leaving: None, vacated },
+            |bounds| Bounds { vacated, ..*bounds },
         );
         let mut plan = self.plan(order.workload, bounds, false, now);
         plan.decision.fallback_reason = Some(why);
@@ -127,16 +132,17 @@ impl Ledger {
     }
 
     fn bounds_of(&self, order: &Order) -> Result<Bounds<'_>, Error> {
+        self.check_active(&order.workload)?;
         let members = self.pool_for(&order.workload)?.map_or(Members::Fleet, Members::Pool);
         let old = order.replaces.map(|id| self.replaceable(id, &order.workload)).transpose()?;
         self.check_name_is_free(&order.workload, order.replaces)?;
-        Ok(Bounds { members, leaving: old.map(|old| &old.cluster) })
+        Ok(Bounds { members, leaving: old.map(|old| &**old), vacated: None })
     }
 
     fn plan(
         &self,
         workload: Arc<Workload>,
-        Bounds { members, leaving }: Bounds<'_>,
+        Bounds { members, leaving, vacated }: Bounds<'_>,
         is_dry_run: bool,
         now: Timestamp,
     ) -> Plan {
@@ -153,7 +159,7 @@ impl Ledger {
             rotation: self.rotations.get(&pool).unwrap_or(&START),
             thresholds: self.term.thresholds,
             spread_over: self.book.spread_of(&workload),
-            leaving,
+            leaving: leaving.map(|old| &old.cluster),
             is_exhaustive: is_dry_run,
             now,
         };
@@ -167,6 +173,17 @@ impl Ledger {
             other_rejections: verdict.other_rejections,
             ..Decision::new(Action::Place, workload, pool, now)
         };
+        // Only the fit says how many replicas a daemon has.
+        if let Some((fit, cluster)) = verdict.fit.as_ref().zip(decision.cluster().cloned()) {
+            let workload = &decision.workload;
+            let wanted = || share(workload, Some(&workload.demand.with_daemons_on(&fit.spots)));
+            if let Some(excess) =
+                self.over_quota(workload, wanted, leaving.into_iter().chain(vacated))
+            {
+                decision.refuse_over_quota(cluster, excess);
+                return Plan { decision, fit: None, rotation: None };
+            }
+        }
         decision.fallback_reason = self.fallback_reason(&decision);
         decision.warnings = self.warnings(&decision);
         verdict.fit.iter().for_each(|fit| decision.report(fit));
@@ -254,6 +271,7 @@ impl Ledger {
             cluster,
             pool: decision.pool.clone(),
             state: AllocationState::Reserved,
+            suspended_from: None,
             workload: Arc::clone(&decision.workload),
             overhead: None,
             laid: None,

@@ -12,7 +12,7 @@ use crate::{AllocationId, AllocationState};
 impl Ledger {
     /// Every way in which the ledger contradicts itself. It is empty unless Berth has a bug.
     pub fn audit(&self) -> Vec<String> {
-        let mut faults = Vec::new();
+        let mut faults = self.audit_tenants();
         let mut recount = Book::default();
         let mut places = BTreeSet::new();
         for allocation in self.book.iter() {

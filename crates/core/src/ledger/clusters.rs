@@ -88,6 +88,7 @@ impl Ledger {
         self.changes.clusters.insert(id, Some(cluster.clone()));
         self.names.insert(id, name.clone());
         self.sites.insert(name.clone(), Site::new(cluster));
+        self.owe_suspensions(&name);
         self.elect_default(&name, now);
         Ok(id)
     }
@@ -122,6 +123,11 @@ impl Ledger {
         if settings.weight != old.settings.weight {
             self.restart_turns(name);
         }
+        if settings.object_storage.is_some()
+            && settings.object_storage != old.settings.object_storage
+        {
+            self.owe_suspensions(name);
+        }
         let has_other_nodes = settings.node_templates != old.settings.node_templates;
         self.revise_cluster(name, now, |cluster| {
             cluster.settings = settings;
@@ -146,6 +152,7 @@ impl Ledger {
         self.names.remove(&site.cluster.id);
         self.changes.clusters.insert(site.cluster.id, None);
         self.leave_pools(name, now);
+        self.stop_waiting_for(name);
         self.restart_turns(name);
         self.elect_default(name, now);
         Some(site)

@@ -132,7 +132,8 @@ impl Ledger {
         }
         let why =
             format!("allocation {id} failed on {}: {}", failed.cluster, quote(&failed.message));
-        let placement = self.place_again(&failed, None, why, now);
+        let placement =
+            self.place_again(&failed, old.state.is_live().then_some(&*old), None, why, now);
         Ok((self.allocation(id)?, Some(placement)))
     }
 }

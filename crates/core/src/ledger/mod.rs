@@ -4,6 +4,7 @@
 //! has changed nothing. After any other, [`Ledger::take_changes`] gives what must be committed
 //! before the caller hears the answer.
 
+mod accounts;
 mod adopt;
 mod allocate;
 mod audit;
@@ -21,12 +22,15 @@ mod redeploy;
 mod reports;
 mod settle;
 mod succession;
+mod suspension;
+mod tenants;
 mod views;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::accounts::Accounts;
 pub use self::adopt::{Adoption, NamespaceUsage};
 pub use self::allocate::{Order, Placement};
 use self::book::Book;
@@ -36,12 +40,14 @@ pub use self::lifecycle::Confirmation;
 pub use self::moves::Reassignment;
 pub use self::operations::BootstrapOutcome;
 pub use self::redeploy::Resize;
+pub use self::suspension::{Resumed, Retaking};
+pub use self::tenants::TenantStatus;
 pub use self::views::{ClusterStatus, ClusterUsage, Growth, NodeUsage, Usage};
 use crate::id::IdSource;
 use crate::site::Site;
 use crate::{
     Allocation, AllocationId, AllocationState, Cluster, ClusterId, ClusterName, Error, Pool,
-    PoolName, Reason, Rotation, Thresholds, Timestamp,
+    PoolName, Reason, Rotation, Tenant, TenantName, Thresholds, Timestamp,
 };
 
 /// How long a request id is remembered, and an ended allocation is watched for late pods.
@@ -58,6 +64,8 @@ pub struct Records {
     pub rotations: Vec<(Option<PoolName>, Rotation)>,
     /// Every allocation that has not been idle for longer than [`MEMORY`].
     pub allocations: Vec<Allocation>,
+    /// Every tenant that was ever changed.
+    pub tenants: Vec<Tenant>,
 }
 
 /// The latest value of each record that changed. `None` means that it was deleted.
@@ -71,6 +79,8 @@ pub struct Changes {
     pub rotations: BTreeMap<Option<PoolName>, Option<Rotation>>,
     /// By id.
     pub allocations: BTreeMap<AllocationId, Arc<Allocation>>,
+    /// By name.
+    pub tenants: BTreeMap<TenantName, Tenant>,
 }
 
 impl Changes {
@@ -80,6 +90,7 @@ impl Changes {
             && self.pools.is_empty()
             && self.rotations.is_empty()
             && self.allocations.is_empty()
+            && self.tenants.is_empty()
     }
 }
 
@@ -105,13 +116,15 @@ pub struct Ledger {
     pools: BTreeMap<PoolName, Pool>,
     rotations: BTreeMap<Option<PoolName>, Rotation>,
     book: Book,
+    tenants: BTreeMap<TenantName, Tenant>,
+    accounts: Accounts,
     changes: Changes,
 }
 
 impl Ledger {
     /// A ledger that knows what was promised, and has yet to see a cluster.
     pub fn load(term: Term, records: Records) -> Self {
-        let Records { clusters, pools, rotations, allocations } = records;
+        let Records { clusters, pools, rotations, allocations, tenants } = records;
         let mut ledger = Self {
             term,
             ids: IdSource::new(term.seed),
@@ -121,6 +134,8 @@ impl Ledger {
             pools: pools.into_iter().map(|pool| (pool.name.clone(), pool)).collect(),
             rotations: rotations.into_iter().collect(),
             book: Book::default(),
+            tenants: tenants.into_iter().map(|tenant| (tenant.name.clone(), tenant)).collect(),
+            accounts: Accounts::new(),
             changes: Changes::default(),
         };
         for allocation in allocations {
@@ -168,7 +183,10 @@ impl Ledger {
     }
 
     fn enter(&mut self, new: Arc<Allocation>) {
+        let charged = self.charged_with(&new);
+        self.credit(charged);
         let old = self.book.insert(Arc::clone(&new));
+        self.debit(charged);
         let Some(site) = self.sites.get_mut(&new.cluster) else { return };
         // An ended allocation may be from an earlier cluster of the same name.
         if new.state.is_live() || new.create_time >= site.cluster.create_time {

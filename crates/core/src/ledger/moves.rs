@@ -36,7 +36,7 @@ impl Ledger {
         let mut live = self.allocations_on(self.site(name)?);
         live.retain(|allocation| allocation.state.is_live());
         let why = format!("cluster {name} is being drained");
-        Ok(live.iter().map(|old| self.find_place(old, Some(hold_ttl), &why, now)).collect())
+        Ok(live.iter().map(|old| self.find_place(old, None, Some(hold_ttl), &why, now)).collect())
     }
 
     /// Removes a cluster from the fleet and from its pools. With `reassign`, its live allocations
@@ -101,13 +101,13 @@ impl Ledger {
         unheard.find(|rejection| is_unknown(&rejection.cluster)).map(|rejection| rejection.cluster)
     }
 
-    fn reassign(&mut self, old: &Allocation, now: Timestamp) -> Reassignment {
-        let why = format!("cluster {} was deleted", old.cluster);
-        let old = self.amend(old, |old| {
+    fn reassign(&mut self, live: &Allocation, now: Timestamp) -> Reassignment {
+        let why = format!("cluster {} was deleted", live.cluster);
+        let old = self.amend(live, |old| {
             old.end(AllocationState::Released, why.clone(), now);
             old.observed_replicas = 0;
         });
-        let mut moved = self.find_place(&old, None, &why, now);
+        let mut moved = self.find_place(&old, Some(live), None, &why, now);
         if let Some(refusal) = moved.decision.as_ref().and_then(Decision::refusal) {
             let message = format!("{why}, and {refusal}");
             moved.old =
@@ -119,6 +119,7 @@ impl Ledger {
     fn find_place(
         &mut self,
         old: &Arc<Allocation>,
+        vacated: Option<&Allocation>,
         hold_ttl: Option<HoldTtl>,
         why: &str,
         now: Timestamp,
@@ -130,7 +131,8 @@ impl Ledger {
                 decision: None,
             };
         }
-        let Placement { decision, allocation } = self.place_again(old, hold_ttl, why.into(), now);
+        let Placement { decision, allocation } =
+            self.place_again(old, vacated, hold_ttl, why.into(), now);
         let old = Arc::clone(self.book.get(old.id).unwrap_or(old));
         Reassignment { old, replacement: allocation, decision: Some(decision) }
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Ledger;
+use super::accounts::share_of;
 use super::lifecycle::forbidden;
 use crate::{Allocation, AllocationId, Error, Reason, Workload, quote};
 
@@ -64,7 +65,7 @@ impl Ledger {
     }
 
     /// Whether nothing has taken over from an expired allocation, or taken its name or its place
-    /// in a spread group.
+    /// in a spread group or in its tenant's quota.
     pub(super) fn may_return(&self, expired: &Allocation) -> bool {
         let before = self.book.live(expired.replaces);
         let spread = self.book.spread_of(&expired.workload);
@@ -73,5 +74,9 @@ impl Ledger {
             && before.is_none_or(|before| before.replaced_by == Some(expired.id))
             && self.check_name_is_free(&expired.workload, expired.replaces).is_ok()
             && !spread.is_some_and(|clusters| clusters.contains(&expired.cluster))
+            && self.check_active(&expired.workload).is_ok()
+            && self
+                .over_quota(&expired.workload, || share_of(expired), before.map(|a| &**a))
+                .is_none()
     }
 }

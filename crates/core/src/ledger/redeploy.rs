@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::accounts::share_of;
 use super::lifecycle::forbidden;
 use super::ownership::{self, OwnedPod};
 use super::succession::{self, Succession};
@@ -46,6 +47,7 @@ impl Ledger {
         now: Timestamp,
     ) -> Result<Placement, Error> {
         let old = self.live_allocation(id, "cannot be resized")?;
+        self.check_active(&old.workload)?;
         let redeploy = self.plan_redeploy(&old, resize, Action::Resize, now)?;
         if is_dry_run {
             let Redeploy { decision, next } = redeploy;
@@ -54,10 +56,25 @@ impl Ledger {
         self.redeploy(&old, redeploy, now)
     }
 
-    /// Ends an allocation's hold, and stops counting it as running. It keeps its storage.
+    /// Like [`Self::resize`], and also for a suspended tenant: it undoes a resize that the
+    /// suspension cut short.
+    pub fn resize_back(
+        &mut self,
+        id: AllocationId,
+        resize: Resize,
+        now: Timestamp,
+    ) -> Result<Placement, Error> {
+        let old = self.live_allocation(id, "cannot be resized")?;
+        self.redeploy(&old, self.plan_redeploy(&old, resize, Action::Resize, now)?, now)
+    }
+
+    /// Ends an allocation's hold, and stops counting it as running. It keeps its storage, and stays
+    /// paused through the end of any suspension.
     pub fn pause(&mut self, id: AllocationId, now: Timestamp) -> Result<Arc<Allocation>, Error> {
         let old = self.live_allocation(id, "cannot be paused")?;
-        self.amend(&old, |new| (new.state, new.hold) = (AllocationState::Paused, None));
+        self.amend(&old, |new| {
+            (new.state, new.hold, new.suspended_from) = (AllocationState::Paused, None, None);
+        });
         self.house_unhoused(&old.cluster, now);
         self.allocation(id)
     }
@@ -70,6 +87,7 @@ impl Ledger {
         now: Timestamp,
     ) -> Result<Option<Placement>, Error> {
         let old = self.live_allocation(id, "cannot be resumed")?;
+        self.check_active(&old.workload)?;
         if old.state != AllocationState::Paused {
             return Ok(None);
         }
@@ -151,9 +169,14 @@ impl Ledger {
                 let rollout = Some(Box::new(rollout));
                 next.hold = Some(Hold { expire_time, spots: fit.spots, prior_pods, rollout });
                 if action == Action::Resume {
-                    next.state = AllocationState::Active;
+                    next.state = next.suspended_from.take().unwrap_or(AllocationState::Active);
                 }
             }
+        }
+        let pair = [old].into_iter().chain(self.partner_of(old).map(|partner| &**partner));
+        if let Some(excess) = self.over_quota(&workload, || share_of(&next), pair) {
+            decision.refuse_over_quota(old.cluster.clone(), excess);
+            return Ok(Redeploy { decision, next: None });
         }
         decision.outcome = Outcome::Placed;
         decision.candidates.push(site.candidate(0.0, !decision.scale_ups.is_empty(), now));

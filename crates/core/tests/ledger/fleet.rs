@@ -220,13 +220,14 @@ impl Fleet {
         self.committed.pools.extend(changes.pools);
         self.committed.rotations.extend(changes.rotations);
         self.committed.allocations.extend(changes.allocations);
+        self.committed.tenants.extend(changes.tenants);
         has_changes
     }
 
     /// Commits, and loads a new leader from the records' stored form. It has observed nothing.
     pub fn restart(&mut self) {
         self.commit();
-        let Changes { clusters, pools, rotations, allocations } = self.committed.clone();
+        let Changes { clusters, pools, rotations, allocations, tenants } = self.committed.clone();
         let stored = serde_json::to_string(&(
             clusters.into_values().flatten().collect::<Vec<_>>(),
             pools.into_values().flatten().collect::<Vec<_>>(),
@@ -235,10 +236,12 @@ impl Fleet {
                 .filter_map(|(pool, turns)| Some((pool, turns?)))
                 .collect::<Vec<_>>(),
             allocations.into_values().collect::<Vec<_>>(),
+            tenants.into_values().collect::<Vec<_>>(),
         ));
-        let (clusters, pools, rotations, allocations) =
+        let (clusters, pools, rotations, allocations, tenants) =
             serde_json::from_str(&stored.unwrap()).unwrap();
         self.term = Term { epoch: self.term.epoch + 1, seed: self.term.seed + 1, ..self.term };
-        self.ledger = Ledger::load(self.term, Records { clusters, pools, rotations, allocations });
+        self.ledger =
+            Ledger::load(self.term, Records { clusters, pools, rotations, allocations, tenants });
     }
 }

@@ -15,4 +15,5 @@ mod reports;
 mod resize;
 mod rules;
 mod shorthand;
+mod tenants;
 mod world;

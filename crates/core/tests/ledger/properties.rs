@@ -59,6 +59,15 @@ fn any_event() -> impl Strategy<Value = Event> {
     ]
 }
 
+fn tenant_event() -> impl Strategy<Value = Event> {
+    prop_oneof![
+        30 => any_event(),
+        1 => (0_i64..30).prop_map(Event::Limit),
+        1 => Just(Event::SuspendTenant),
+        4 => select(&CLUSTERS[..]).prop_map(Event::ResumeTenant),
+    ]
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 200,
@@ -91,6 +100,21 @@ proptest! {
                 prop_assert!(held >= world.growth_to_come(cluster));
                 prop_assert!(free >= 0);
             }
+        }
+    }
+
+    #[test]
+    fn a_tenants_use_is_its_declared_demand_and_never_grows_past_its_quota(events in prop::collection::vec(tenant_event(), 1..100)) {
+        let (mut world, mut limit, mut before) = (World::new(), 0, 0);
+        for event in [Event::Limit(12)].iter().chain(&events) {
+            world.step(event);
+            if let Event::Limit(cores) = event {
+                limit = *cores;
+            }
+            let cores = world.tenants_cores();
+            prop_assert_eq!(world.fleet.used("cpu"), cores.to_string());
+            prop_assert!(cores <= limit.max(before));
+            before = cores;
         }
     }
 

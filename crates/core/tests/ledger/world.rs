@@ -8,6 +8,7 @@ use proptest::sample::Index;
 
 use crate::fleet::*;
 use crate::shorthand::*;
+use crate::tenants::acme;
 
 pub const CLUSTERS: [&str; 3] = ["a", "b", "c"];
 const NODES: [&[i64]; 3] = [&[4, 4, 8], &[16], &[2, 2, 6, 6]];
@@ -43,11 +44,16 @@ pub enum Event {
     Autoscale(&'static str),
     AddNode(&'static str),
     Replace(usize),
+    /// Every application is the tenant's from now on, with this many cores between them.
+    Limit(i64),
+    SuspendTenant,
+    ResumeTenant(&'static str),
 }
 
 pub struct World {
     pub fleet: Fleet,
     pub ids: Vec<AllocationId>,
+    tenant: Option<TenantName>,
 }
 
 fn is_of(group: &PodGroup, id: AllocationId) -> bool {
@@ -77,7 +83,7 @@ fn shape(allocation: &Allocation) -> (i64, i64) {
 
 impl World {
     pub fn new() -> Self {
-        Self { fleet: Fleet::new(&NODES), ids: Vec::new() }
+        Self { fleet: Fleet::new(&NODES), ids: Vec::new(), tenant: None }
     }
 
     /// Applies an event, and checks what must hold after any.
@@ -151,7 +157,7 @@ impl World {
     }
 
     fn apply(&mut self, event: &Event) -> Result<(), Error> {
-        let Self { fleet, ids } = self;
+        let Self { fleet, ids, tenant } = self;
         let (now, hold_ttl) = (fleet.now, ttl(60));
         match *event {
             Event::Allocate { replicas, cores, application, is_spread, strategy } => {
@@ -159,6 +165,7 @@ impl World {
                     application: application.map(|number| name(&number.to_string())),
                     spread_group: is_spread.then(|| name("group")),
                     strategy: Some(strategy),
+                    tenant: tenant.clone(),
                     hold_ttl,
                     ..workload(replicas, cores)
                 };
@@ -205,6 +212,15 @@ impl World {
                 );
                 twin.observe(cluster);
                 assert_eq!(fleet.total(cluster).free, twin.total(cluster).free);
+            }
+            Event::Limit(cores) => {
+                *tenant = Some(acme());
+                fleet.limit(&[("cpu", &cores.to_string())]);
+            }
+            Event::SuspendTenant => fleet.ledger.suspend_tenant(&acme(), now),
+            Event::ResumeTenant(cluster) => {
+                fleet.ledger.resume_tenant(&acme(), false);
+                fleet.retake(cluster)?;
             }
             _ if ids.is_empty() => {}
             Event::Confirm(which, pods_created) => {
@@ -264,6 +280,19 @@ impl World {
         let cluster = &self.fleet.clusters[name];
         let requested = (0..cluster.nodes.len()).map(|node| bound_cores(cluster, node)).sum();
         [requested, self.holds(name).map(|(promised, running)| promised - running).sum()]
+    }
+
+    /// The cores that the tenant has asked for and may be running, with a pair counted once.
+    pub fn tenants_cores(&self) -> i64 {
+        let cores = |id: AllocationId| {
+            let allocation = self.fleet.get(id);
+            let is_running =
+                matches!(allocation.state, AllocationState::Reserved | AllocationState::Active);
+            let (replicas, cores) = shape(&allocation);
+            i64::from(is_running && allocation.workload.tenant.is_some()) * replicas * cores
+        };
+        let shared = |id: AllocationId| self.fleet.get(id).replaced_by.map_or(0, cores);
+        self.ids.iter().map(|id| (cores(*id) - shared(*id)).max(0)).sum()
     }
 
     /// The least that must be held while pods of earlier sizes run.

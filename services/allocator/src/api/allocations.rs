@@ -9,6 +9,7 @@ use tonic::Request;
 
 use super::layer::Caller;
 use super::paging::Page;
+use super::placing::Suspension;
 use super::status::{Refusal, answer};
 use super::watches::Watch;
 use super::{Answer, Api, parse, render};
@@ -75,7 +76,7 @@ impl AllocatorService for Api {
         request: Request<v1::ResizeAllocationRequest>,
     ) -> Answer<v1::ResizeAllocationResponse> {
         let (caller, request) = Caller::of(request);
-        answer(self.resize(request, caller)).await
+        answer(self.resize(request, Suspension::Refuses, caller)).await
     }
 
     async fn pause_allocation(

@@ -24,6 +24,14 @@ enum Allocated {
     Foreseen(Box<Decision>),
 }
 
+/// What a tenant's suspension means for a resize.
+#[derive(Clone, Copy)]
+pub(super) enum Suspension {
+    Refuses,
+    /// For a worker that undoes a resize.
+    Ignored,
+}
+
 /// Records a decision, and fails if it is a refusal.
 pub(super) fn conclude(
     log: &DecisionLog,
@@ -129,6 +137,7 @@ impl Api {
     pub(super) async fn resize(
         &self,
         request: v1::ResizeAllocationRequest,
+        suspension: Suspension,
         caller: Caller,
     ) -> Result<v1::ResizeAllocationResponse, Refusal> {
         let ticket = parse::ticket("ResizeAllocation", &request.request_id, &request)?;
@@ -143,7 +152,10 @@ impl Api {
         };
         let (is_dry_run, log) = (request.dry_run, self.decisions.clone());
         self.change_allocation(id, ticket.filter(|_| !is_dry_run), move |desk, now| {
-            let mut placement = desk.ledger.resize(id, resize, is_dry_run, now)?;
+            let mut placement = match suspension {
+                Suspension::Ignored if !is_dry_run => desk.ledger.resize_back(id, resize, now)?,
+                _ => desk.ledger.resize(id, resize, is_dry_run, now)?,
+            };
             placement.decision.warnings.splice(..0, corrections);
             let (allocation, decision) = if is_dry_run {
                 (placement.allocation, render::decision(&placement.decision, caller))

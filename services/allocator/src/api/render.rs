@@ -194,6 +194,12 @@ pub(super) fn cluster(status: &ClusterStatus) -> v1::Cluster {
         addons: cluster.settings.checks.addons.iter().map(Into::into).collect(),
         members: members(&cluster.settings.checks.members),
         member_overrides: members(&cluster.settings.checks.member_overrides),
+        object_storage: cluster.settings.object_storage.as_ref().map(|storage| v1::ObjectStorage {
+            endpoint: storage.endpoint.to_string(),
+            admin_secret: storage.admin_secret.to_string(),
+        }),
+        status_annotation: (cluster.settings.status_annotation.as_ref())
+            .map(|key| v1::StatusAnnotation { key: key.as_str().into() }),
         closed_gates: cluster.closed_gates.clone(),
         etag: cluster.etag(),
         create_time: Some(timestamp(cluster.create_time)),

@@ -17,7 +17,7 @@ use prost::Message;
 use sha2::{Digest, Sha256};
 
 pub(super) use self::demand::{demand, overhead, read_manifests};
-pub(super) use self::settings::{Mask, cluster_patch, pool_patch};
+pub(super) use self::settings::{Mask, cluster_patch, pool_patch, tenant_patch};
 pub(super) use self::workload::{Draft, pod_scope};
 use crate::leader::Ticket;
 

@@ -1,8 +1,8 @@
-//! A cluster's or a pool's settings, under an update mask.
+//! A cluster's, a pool's or a tenant's settings, under an update mask.
 
 use berth_core::{
-    AtField, Cluster, ClusterPatch, Error, Fraction, Labels, NodeTemplate, PoolPatch, Quantity,
-    Weight, check_count, free_text, quote,
+    AtField, Cluster, ClusterPatch, Error, Fraction, Labels, NodeTemplate, ObjectStorage,
+    PoolPatch, Quantity, Quota, TenantPatch, Weight, check_count, free_text, quote,
 };
 use berth_proto::v1;
 use prost_types::FieldMask;
@@ -86,11 +86,29 @@ pub(in crate::api) fn cluster_patch(given: v1::Cluster, mask: Mask) -> Result<Cl
         pod_overhead: fields
             .read("pod_overhead", given.pod_overhead, |given, at| overhead(&given, at))?,
         node_templates: fields.read("node_templates", given.node_templates, node_templates)?,
+        object_storage: fields.read("object_storage", given.object_storage, |given, at| {
+            given.map(|given| object_storage(&given, at)).transpose()
+        })?,
+        status_annotation: fields.read(
+            "status_annotation",
+            given.status_annotation,
+            |given, at| {
+                let key = given.map(|given| optional(&given.key, &format!("{at}.key")));
+                Ok(key.transpose()?.map(Option::unwrap_or_default))
+            },
+        )?,
         addons: fields.read("addons", given.addons, read_addons)?,
         members: fields.read("members", given.members, read_members)?,
         member_overrides: fields.read("member_overrides", given.member_overrides, read_members)?,
     };
     fields.finish().map(|()| patch)
+}
+
+fn object_storage(given: &v1::ObjectStorage, field: &str) -> Result<ObjectStorage, Error> {
+    Ok(ObjectStorage {
+        endpoint: given.endpoint.parse().at(format_args!("{field}.endpoint"))?,
+        admin_secret: given.admin_secret.parse().at(format_args!("{field}.admin_secret"))?,
+    })
 }
 
 fn node_templates(given: Vec<v1::NodeTemplate>, field: &str) -> Result<Vec<NodeTemplate>, Error> {
@@ -110,6 +128,19 @@ fn node_templates(given: Vec<v1::NodeTemplate>, field: &str) -> Result<Vec<NodeT
     };
     let templates: Vec<_> = given.into_iter().enumerate().map(read).collect::<Result<_, _>>()?;
     NodeTemplate::check_all(&templates).at(field).map(|()| templates)
+}
+
+pub(in crate::api) fn tenant_patch(given: v1::Tenant, mask: Mask) -> Result<TenantPatch, Error> {
+    let mut fields = Fields { resource: "tenant", mask, known: Vec::new() };
+    let patch = TenantPatch {
+        quota: fields.read("quota", given.quota, |limits, at| Quota::parse(&limits).at(at))?,
+        storage_user: fields.read(
+            "object_storage_user",
+            given.object_storage_user,
+            |name, at| optional(&name, at),
+        )?,
+    };
+    fields.finish().map(|()| patch)
 }
 
 pub(in crate::api) fn pool_patch(given: v1::Pool, mask: Mask) -> Result<PoolPatch, Error> {
