@@ -171,3 +171,40 @@ impl Environment {
         dropped.map(|revision| revision.number).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use uuid::Uuid;
+
+    use super::*;
+
+    #[test]
+    fn the_last_good_revision_outlives_any_number_of_failures() {
+        let (id, now) = (AllocationId(Uuid::nil()), Timestamp(0));
+        let mut environment = Environment {
+            key: "acme/shop".parse().unwrap(),
+            id,
+            cluster: "a".parse().unwrap(),
+            namespace: "home".parse().unwrap(),
+            owner: id,
+            allocation: id,
+            preference: Preference::default(),
+            state: EnvironmentState::Running,
+            message: String::new(),
+            operation: OperationId(Uuid::nil()),
+            revisions: Vec::new(),
+            kinds: BTreeSet::new(),
+            timeout: Duration::ZERO,
+            create_time: now,
+        };
+        let mut forgotten = Vec::new();
+        for number in 1..=24 {
+            let operation = OperationId(Uuid::from_u128(number.into()));
+            let twice = [(); 2].map(|()| environment.revise(operation, None, now));
+            assert_eq!(twice, [number; 2]);
+            forgotten.extend(environment.forget_old_revisions());
+            environment.conclude(operation, if number <= 2 { Ok(()) } else { Err("no".into()) });
+        }
+        assert_eq!((forgotten, environment.current()), (vec![1, 3, 4], Some(2)));
+    }
+}

@@ -1,1 +1,8 @@
-//! Environments.
+//! Environments and issued credentials, on real controllers with the stand-in kubelet. Berth signs
+//! in with no more than the permissions that it asks for.
+
+mod credentials;
+mod failures;
+mod rig;
+mod samples;
+mod story;

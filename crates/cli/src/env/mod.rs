@@ -52,9 +52,8 @@ pub enum Command {
     #[command(after_help = "Examples:\n  berth env pause acme/shop")]
     Pause(change::Change),
     /// Take its room again, and start its services
-    #[command(
-        after_help = "Exits with 3 if its cluster has no room.\n\nExamples:\n  berth env resume acme/shop"
-    )]
+    #[command(after_help = "Exits with 3 if its cluster has no room.\n\nExamples:\n  \
+        berth env resume acme/shop")]
     Resume(change::Change),
     /// Remove it, with its namespace and its volume claims
     #[command(visible_alias = "rm", after_help = "Examples:\n  berth env delete acme/shop")]

@@ -38,7 +38,8 @@ fn refusal(object: &ObjectRef, error: ObjectError) -> Failure {
         ObjectError::Forbidden { resource, .. } => Failure::new(
             REFUSED,
             format!(
-                "{object} was refused: an environment may not have {resource}, unless the ClusterRole {DEPLOYER} allows them"
+                "{object} was refused: an environment may not have {resource}, unless the \
+                 ClusterRole {DEPLOYER} allows them"
             ),
         ),
         ObjectError::UnknownKind { .. } => {

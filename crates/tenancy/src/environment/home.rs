@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use berth_core::{AllocationId, EnvironmentName, Namespace, Reason, TenantName};
+use berth_core::{AllocationId, EnvironmentName, Namespace, Reason, TENANT_LABEL, TenantName};
 use berth_kube::dynamic::{ObjectError, ObjectRef, Objects, Pending, Wait, Write, items, text};
 use berth_operations::Failure;
 use secrecy::SecretString;
@@ -13,7 +13,6 @@ use super::permissions::DEPLOYER_RULES;
 use super::quota::Quota;
 use super::workloads::{is_leaving, uid};
 
-const TENANT_LABEL: &str = "berth.dev/tenant";
 /// On a namespace and on what was applied in it, the environment's name.
 pub(super) const ENVIRONMENT_LABEL: &str = "berth.dev/environment";
 /// On a namespace, the allocation that it was made for.
@@ -171,6 +170,17 @@ impl Home {
         Ok(wait.until(look).await?)
     }
 
+    /// Refuses a namespace that is suspended by its annotation, or that a resume has yet to reach.
+    /// Its workloads are at zero, and their counts are not this environment's to remember.
+    pub(super) async fn require_open(&self, objects: &Objects) -> Result<(), Failure> {
+        let barrier = self.reference("v1", "ResourceQuota", crate::tenant::BARRIER);
+        let problem = format!("the namespace {} is suspended", self.namespace);
+        match objects.get(&barrier).await? {
+            Some(_) => Err(berth_core::Error::new(Reason::TenantSuspended, problem).into()),
+            None => Ok(()),
+        }
+    }
+
     /// Null if there is none.
     pub(super) async fn quota(&self, objects: &Objects) -> Result<Value, ObjectError> {
         Ok(objects.get(&self.reference("v1", "ResourceQuota", LIMITS)).await?.unwrap_or_default())
@@ -178,9 +188,10 @@ impl Home {
 
     /// Makes the deployer, and gives it its rights.
     pub async fn admit(&self, objects: &Objects) -> Result<(), ObjectError> {
+        let group = "rbac.authorization.k8s.io";
         let binding = |name, role_kind| {
             let mut binding = self.object(RBAC, "RoleBinding", name);
-            binding["roleRef"] = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": role_kind, "name": DEPLOYER});
+            binding["roleRef"] = json!({"apiGroup": group, "kind": role_kind, "name": DEPLOYER});
             binding["subjects"] =
                 json!([{"kind": "ServiceAccount", "name": DEPLOYER, "namespace": self.namespace}]);
             binding

@@ -157,7 +157,8 @@ impl Manifests {
                 return object.clone();
             }
             let metadata = json!({"name": object["metadata"]["name"]});
-            json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata})
+            let (version, kind) = (&object["apiVersion"], &object["kind"]);
+            json!({"apiVersion": version, "kind": kind, "metadata": metadata})
         });
         json!({"apiVersion": "v1", "kind": "List", "items": shown.collect::<Vec<_>>()}).to_string()
     }

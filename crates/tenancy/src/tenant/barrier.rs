@@ -6,7 +6,7 @@ use berth_core::Namespace;
 use berth_kube::dynamic::{ObjectError, ObjectRef, Objects, Write, text};
 use serde_json::{Value, json};
 
-const NAME: &str = "berth-suspended";
+pub(crate) const NAME: &str = "berth-suspended";
 const LABEL: &str = "berth.dev/suspension";
 /// Without `pods`, a pod whose limits are zero would still be admitted.
 const ZEROED: [&str; 4] = ["pods", "limits.cpu", "limits.memory", "requests.storage"];

@@ -32,6 +32,7 @@ use berth_proto::internal::suspension_service_client::SuspensionServiceClient;
 use berth_proto::{Channel, v1};
 
 pub use self::backoff::Backoff;
+pub(crate) use self::barrier::NAME as BARRIER;
 use self::namespaces::Target;
 pub use self::sentry::Sentry;
 

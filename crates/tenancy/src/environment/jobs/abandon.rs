@@ -1,4 +1,4 @@
-//! Cleans up after a first deploy that has failed, and finds it another cluster if this one was at fault.
+//! Cleans up after a failed first deploy, and finds it another cluster if this one was at fault.
 
 use std::time::Duration;
 

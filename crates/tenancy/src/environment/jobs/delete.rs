@@ -42,7 +42,9 @@ impl Visit<'_> {
             Ok(objects) => Ok(self.home.find(&objects).await?.map(|_| objects)),
             Err(failure) if failure.is(Reason::ClusterNotFound) => {
                 let (cluster, namespace) = (&self.before.cluster, &self.home.namespace);
-                self.run.warn(&format!("{cluster} is no longer registered, so its namespace {namespace} is left as it is"));
+                self.run.warn(&format!(
+                    "{cluster} is no longer registered, so its namespace {namespace} stays"
+                ));
                 Ok(None)
             }
             Err(failure) => Err(failure),

@@ -9,7 +9,7 @@ use berth_proto::v1;
 use secrecy::SecretString;
 
 use super::room::{allocate, place_of};
-use super::visit::{CONTROL_PLANE, Visit, find, follow, forbidden, parse};
+use super::visit::{CONTROL_PLANE, Visit, find, follow, forbidden, parse, require_unsuspended};
 use crate::environment::deployer::{Deployer, Jobs};
 use crate::environment::ready::until_ready;
 use crate::environment::stage::{STAGES, Stage};
@@ -87,6 +87,7 @@ async fn place(run: &Run, order: &Order, manifests: &Manifests) -> Result<(), Fa
 /// Stores the revision, and returns the environment as it was.
 async fn begin(run: &Run, order: &Order, text: &SecretString) -> Result<Environment, Failure> {
     let (store, operation) = (run.store(), run.commission.id);
+    require_unsuspended(run, &order.key).await?;
     let mut environment = find(run, &order.key).await?;
     if environment.state == EnvironmentState::Paused {
         return Err(forbidden(&order.key, "is paused: resume it first"));
@@ -129,6 +130,7 @@ impl Attempt<'_> {
             let (objects, wait) =
                 (visit.objects().await?, visit.wait_for(CONTROL_PLANE.max(visit.timeout)));
             home.claim(&objects, visit.order.pod_security, None, wait).await?;
+            home.require_open(&objects).await?;
             home.admit(&objects).await?;
             home.until_admitted(&visit.deployer(&objects).await?.objects, wait).await
         };
@@ -194,9 +196,9 @@ impl Attempt<'_> {
                 .await?;
             visit.end_hold().await?;
             let objects = visit.objects().await?;
-            let has_pruned = visit.prune(&visit.deployer(&objects).await?, manifests).await?;
+            let has_pruned = visit.prune(&visit.deployer(&objects).await?, manifests).await;
             visit.fit_quota(&objects).await?;
-            Ok(has_pruned)
+            has_pruned
         };
         let tidied = match run.cleanup(&self.name("prune"), tidy).await {
             Ok(true) => {

@@ -43,6 +43,7 @@ pub(super) async fn resume(run: &Run, order: &Order) -> Result<(), Failure> {
         let gone =
             || forbidden(&order.key, "has lost its namespace: delete it, and deploy it again");
         visit.home.find(&objects).await?.ok_or_else(gone)?;
+        visit.home.require_open(&objects).await?;
         visit.take_room(&visit.last_good(&objects).await?).await
     };
     if let Err(refusal) = run.step("room", take_room).await {
@@ -76,6 +77,7 @@ impl Visit<'_> {
     /// Stopping half of an environment for a pause that cannot succeed helps nobody.
     async fn require_stoppable(&self) -> Result<(), Failure> {
         let objects = self.objects().await?;
+        self.home.require_open(&objects).await?;
         let (manifests, all) = (self.last_good(&objects).await?, self.workloads(&objects).await?);
         let obstacle = all.running_pods().find_map(|(pod, keeper)| match keeper {
             Keeper::Unknown => Some((pod, "which an operator runs")),
@@ -102,7 +104,10 @@ impl Visit<'_> {
             for job in self.workloads(&objects).await?.cron_runs(*wave) {
                 switch::stop(&objects, job).await?;
             }
-            let is_of_wave = |keeper: &Keeper<'_>| matches!(keeper, Keeper::Workload(live) if Wave::of(live) == *wave);
+            let is_of_wave = |keeper: &Keeper<'_>| match keeper {
+                Keeper::Workload(live) => Wave::of(live) == *wave,
+                Keeper::Gone | Keeper::Unknown => false,
+            };
             Workloads::until_stopped(&objects, &self.home.namespace, self.wait(), is_of_wave)
                 .await?;
         }

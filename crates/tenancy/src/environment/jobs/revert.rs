@@ -13,8 +13,6 @@ use crate::environment::stage::STAGES;
 
 /// All that a suspension, which waits for a cancelled deploy, is kept waiting for pods.
 const GLANCE: Duration = Duration::from_secs(3);
-/// The ledger still waits for an observation that is later than this.
-const LAST_HOLD: Duration = Duration::from_millis(1);
 
 impl Attempt<'_> {
     /// Returns `failure`, with what became of the environment.
@@ -43,7 +41,7 @@ impl Visit<'_> {
     async fn put_back(&self) -> Result<bool, Failure> {
         let objects = self.objects().await?;
         let manifests = self.last_good(&objects).await?;
-        match self.resize(&manifests, "resize back", None).await {
+        match self.resize_back(&manifests).await {
             Err(failure) if failure.retry == Retry::Never => {
                 self.run.warn(&format!(
                     "the allocation keeps the size of the failed revision: {failure}"
@@ -79,8 +77,8 @@ impl Visit<'_> {
             manifests.objects().iter().filter(|object| object["kind"] != "Job").collect();
         until_ready(&objects, &services, self.wait_for(timeout)).await?;
         self.until_orphans_end(timeout).await?;
-        // The ledger expects a rollout to replace the pods that the failed one never reached.
-        self.resize(&manifests, "settle", Some(LAST_HOLD)).await.ok();
+        // If this is refused, the hold only lasts longer.
+        self.settle_room(&manifests).await.ok();
         self.fit_quota(&objects).await
     }
 }

@@ -56,7 +56,7 @@ impl Visit<'_> {
         match allocation.state() {
             AllocationState::Reserved if is_made_to_measure => {}
             AllocationState::Reserved | AllocationState::Active | AllocationState::Paused => {
-                self.resize(manifests, "resize", None).await?;
+                self.resize(self.resize_request(manifests, "resize").await?).await?;
             }
             _ => {
                 let request = v1::AllocateRequest {
@@ -84,27 +84,43 @@ impl Visit<'_> {
     }
 
     /// `call` names the resize among this operation's.
-    pub(super) async fn resize(
+    async fn resize_request(
         &self,
         manifests: &Manifests,
         call: &str,
-        hold: Option<Duration>,
-    ) -> Result<(), Failure> {
+    ) -> Result<v1::ResizeAllocationRequest, Failure> {
         let (id, manifests) =
             (self.environment().await?.allocation.to_string(), manifests.demand());
-        let request = v1::ResizeAllocationRequest {
-            // A new claim changes the demand between two attempts.
-            request_id: self.run.request_id(&format!("{call} {id} {manifests}")),
-            hold_ttl: hold.map(berth_proto::duration),
-            id,
-            manifests,
-            ..Default::default()
-        };
-        let reply =
-            self.run.berth().await?.allocator().resize_allocation(request).await?.into_inner();
-        let about_room = reply.warnings.iter().filter(|warning| warning.starts_with("no room"));
+        // A new claim changes the demand between two attempts.
+        let request_id = self.run.request_id(&format!("{call} {id} {manifests}"));
+        Ok(v1::ResizeAllocationRequest { id, manifests, request_id, ..Default::default() })
+    }
+
+    async fn resize(&self, request: v1::ResizeAllocationRequest) -> Result<(), Failure> {
+        let reply = self.run.berth().await?.allocator().resize_allocation(request).await?;
+        // The others are about the manifests, and came with the request.
+        let about_room = reply.get_ref().warnings.iter().filter(|w| w.starts_with("no room"));
         about_room.for_each(|warning| self.run.warn(warning));
         Ok(())
+    }
+
+    /// Undoes a resize, even if the tenant has been suspended since.
+    pub(super) async fn resize_back(&self, manifests: &Manifests) -> Result<(), Failure> {
+        let request = self.resize_request(manifests, "resize back").await?;
+        match self.resize(request.clone()).await {
+            Err(failure) if failure.is(Reason::TenantSuspended) => {
+                crate::tenant::resize_back(self.run, request).await.map(drop)
+            }
+            resized => resized,
+        }
+    }
+
+    /// Ends a rollback's hold with the next observation. The ledger would wait for a rollout to
+    /// replace the pods that the failed one never reached.
+    pub(super) async fn settle_room(&self, manifests: &Manifests) -> Result<(), Failure> {
+        let hold_ttl = Some(berth_proto::duration(Duration::from_millis(1)));
+        let request = self.resize_request(manifests, "settle").await?;
+        self.resize(v1::ResizeAllocationRequest { hold_ttl, ..request }).await
     }
 
     /// Sets the quota for a rollout, in which old and new pods run side by side.

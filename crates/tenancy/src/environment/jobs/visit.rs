@@ -10,7 +10,7 @@ use secrecy::{ExposeSecret, SecretString};
 use crate::environment::deployer::Deployer;
 use crate::environment::{Home, Manifests, Order, namespace_of};
 
-/// A step that takes longer asks for a new token with its next attempt or the next step.
+/// Beyond a stage's two waits, for its calls. Each step asks for a token of its own.
 const TOKEN_MARGIN: Duration = Duration::from_mins(30);
 /// For what the control plane does by itself, however short a stage's timeout is.
 pub(super) const CONTROL_PLANE: Duration = Duration::from_mins(1);
@@ -60,6 +60,15 @@ pub(super) async fn follow(run: &Run, key: &EnvironmentKey) -> Result<(), Failur
     Ok(())
 }
 
+/// A request for a suspended tenant is refused, but a retry is not.
+pub(super) async fn require_unsuspended(run: &Run, key: &EnvironmentKey) -> Result<(), Failure> {
+    if run.store().tenant(&key.tenant).await?.is_suspended {
+        let problem = format!("tenant {} is suspended", key.tenant);
+        return Err(Error::new(Reason::TenantSuspended, problem).into());
+    }
+    Ok(())
+}
+
 /// Reads the environment for an operation that is about to begin.
 pub(super) async fn find(run: &Run, key: &EnvironmentKey) -> Result<Environment, Failure> {
     Ok(run.store().environment(key).await?.ok_or_else(|| key.not_found())?)
@@ -91,6 +100,7 @@ impl<'a> Visit<'a> {
         let look = || async {
             let found = find(run, &order.key).await?;
             if state != EnvironmentState::Deleting {
+                require_unsuspended(run, &order.key).await?;
                 found.current().ok_or_else(|| forbidden(&order.key, "has not been deployed"))?;
             }
             Ok(found)

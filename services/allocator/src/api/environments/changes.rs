@@ -66,11 +66,14 @@ impl Found {
     ) -> Result<Operation, Error> {
         let Environment { key, cluster, .. } = &self.environment;
         let is_registered = |name: &&ClusterName| desk.ledger.cluster(name).is_ok();
-        if kind != OperationKind::DeleteEnvironment && !is_registered(&cluster) {
-            let problem = format!(
-                "{key} is on {cluster}, which is no longer registered: delete the environment"
-            );
-            return Err(Error::new(Reason::ForbiddenTransition, problem));
+        if kind != OperationKind::DeleteEnvironment {
+            desk.ledger.check_not_suspended(&key.tenant)?;
+            if !is_registered(&cluster) {
+                let problem = format!(
+                    "{key} is on {cluster}, which is no longer registered: delete the environment"
+                );
+                return Err(Error::new(Reason::ForbiddenTransition, problem));
+            }
         }
         let lane = [&self.lane, cluster].into_iter().find(is_registered).cloned();
         desk.start(order.task(kind, lane), origin, payload, now)
@@ -229,7 +232,9 @@ impl Environments {
             let operation = if let Some(found) = found {
                 let Environment { preference, cluster, .. } = &found.environment;
                 if ![preference, &Preference::default()].contains(&&order.preference) {
-                    order.warnings.push(format!("it stays on {cluster}: a pool, region or selector counts only in a first deploy"));
+                    order
+                        .warnings
+                        .push(format!("it stays on {cluster}: only a first deploy is placed"));
                 }
                 found.start(desk, kind, &order, origin, payload, now)?
             } else {

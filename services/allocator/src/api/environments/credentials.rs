@@ -40,6 +40,11 @@ impl Environments {
     async fn entitled(&self, id: AllocationId) -> Result<Arc<Allocation>, Refusal> {
         let check = move |desk: &mut Desk, _| {
             let allocation = desk.ledger.allocation(id)?;
+            allocation
+                .workload
+                .tenant
+                .iter()
+                .try_for_each(|name| desk.ledger.check_not_suspended(name))?;
             match allocation.state {
                 AllocationState::Reserved | AllocationState::Active => Ok(allocation),
                 state => {

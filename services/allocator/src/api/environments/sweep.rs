@@ -48,7 +48,7 @@ impl Api {
         let settled = timeout(PATIENCE, self.take_back(&grant)).await.unwrap_or_else(silence);
         if let Err(error) = settled.map_err(Error::from) {
             let Grant { cluster, namespace, .. } = grant;
-            tracing::warn!(%error, %cluster, %namespace, "cannot take back an ended allocation's namespace yet");
+            tracing::warn!(%error, %cluster, %namespace, "cannot take a namespace back yet");
         }
     }
 
