@@ -1,5 +1,6 @@
 //! Callers, controllers and an autoscaler that act on a fleet, one random event at a time.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use berth_core::ledger::{Confirmation, Order, Placement};
@@ -292,7 +293,9 @@ impl World {
             i64::from(is_running && allocation.workload.tenant.is_some()) * replicas * cores
         };
         let shared = |id: AllocationId| self.fleet.get(id).replaced_by.map_or(0, cores);
-        self.ids.iter().map(|id| (cores(*id) - shared(*id)).max(0)).sum()
+        // A deletion names again the replacements that were made before it.
+        let ids = BTreeSet::from_iter(&self.ids);
+        ids.into_iter().map(|id| (cores(*id) - shared(*id)).max(0)).sum()
     }
 
     /// The least that must be held while pods of earlier sizes run.
