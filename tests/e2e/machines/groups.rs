@@ -215,7 +215,16 @@ async fn a_patch_keeps_what_it_does_not_name(rig: &Rig) -> Result<()> {
 
 /// The group is paused, so that no machine is replaced meanwhile.
 async fn concurrent_patches_all_land(rig: &Rig) -> Result<()> {
-    let label = |number| rig.patch("web", json!({"labels": {format!("l{number}"): "x"}}));
+    let label = async |number| {
+        // In such a burst on a loaded machine, the front itself can fail to pass a request on.
+        let patched = eventually(async || {
+            match rig.patch("web", json!({"labels": {format!("l{number}"): "x"}})).await {
+                Err(status) if status.message().contains("status 502") => Err(status.into()),
+                answer => Ok(answer),
+            }
+        });
+        anyhow::Ok(patched.await??)
+    };
     try_join_all((0..6).map(label)).await?;
     assert_eq!(rig.get("web").await?.labels.len(), 6);
     Ok(())

@@ -102,7 +102,11 @@ fn exit(operation: &v1::Operation) -> Exit {
 }
 
 fn verdict(operation: &v1::Operation) -> String {
-    let (kind, id) = (&operation.kind, &operation.id);
+    let id = &operation.id;
+    let kind = match &*operation.kind {
+        "wait-for-workers" => "wait",
+        kind => kind.trim_end_matches("-cluster"),
+    };
     match (operation.state(), &operation.error) {
         (v1::OperationState::Failed, Some(error)) => {
             let place =

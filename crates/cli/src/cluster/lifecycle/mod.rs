@@ -18,7 +18,7 @@ pub enum Command {
     /// Upgrade the control plane, and then the node groups one at a time
     #[command(after_help = "\
         Nothing is placed on the cluster meanwhile. After a failure, run it again to go on from \
-        there. A dry run exits with 1 if something blocks the upgrade.\n\nExamples:\n  \
+        there. A dry run exits with 4 if something blocks the upgrade.\n\nExamples:\n  \
         berth cluster upgrade eu-1 1.35.1 --dry-run\n  berth cluster upgrade eu-1 1.35.1 --timeout 1h")]
     Upgrade {
         #[command(flatten)]

@@ -38,7 +38,7 @@ pub(super) fn upgrade(
         let blockers = Facts::default().with_each("Blockers", &plan.blockers);
         vec![sentence(headline), blockers.render(), table.render()]
     })?;
-    Ok(if plan.blockers.is_empty() { Exit::Done } else { Exit::Failed })
+    Ok(if plan.blockers.is_empty() { Exit::Done } else { Exit::ClusterUnwell })
 }
 
 pub(super) fn teardown(out: Output, reply: &v1::TearDownClusterResponse) -> Result<Exit> {
