@@ -3,7 +3,11 @@
 #
 #   kubectl -n kube-system create configmap berth-certs \
 #     --from-literal=BERTH_ADDR=berth.example.com:50051 --from-literal=CLUSTER=eu-1
+#   berth token create eu-1-certs --role admin --cluster eu-1 > token
+#   kubectl -n kube-system create secret generic berth-certs --from-file=token --from-file=ca.crt
 #   kubectl apply -f deploy/certs-cronjob.yaml
+#
+# Leave out BERTH_CA_FILE and ca.crt if Berth's certificate is from a public authority.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -36,6 +40,8 @@ spec:
               env:
                 - name: BERTH_ADDR
                   valueFrom: {configMapKeyRef: {name: berth-certs, key: BERTH_ADDR}}
+                - {name: BERTH_TOKEN_FILE, value: /berth/token}
+                - {name: BERTH_CA_FILE, value: /berth/ca.crt}
                 - name: CLUSTER
                   valueFrom: {configMapKeyRef: {name: berth-certs, key: CLUSTER}}
               resources:
@@ -51,7 +57,10 @@ spec:
               volumeMounts:
                 - {name: kubeadm, mountPath: /host/kubeadm, readOnly: true}
                 - {name: kubernetes, mountPath: /etc/kubernetes, readOnly: true}
+                - {name: berth, mountPath: /berth, readOnly: true}
           volumes:
+            - name: berth
+              secret: {secretName: berth-certs}
             - name: kubeadm
               hostPath: {path: /usr/bin/kubeadm, type: File}
             - name: kubernetes

@@ -8,5 +8,5 @@ mod clusters;
 mod help;
 mod operations;
 mod service_account;
-mod terminal;
+pub mod terminal;
 mod watches;

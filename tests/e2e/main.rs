@@ -18,6 +18,7 @@ macro_rules! in_both_modes {
     )*};
 }
 
+mod access;
 mod allocations;
 mod bad_input;
 mod bootstrap;

@@ -7,6 +7,7 @@ mod codec;
 mod memory;
 mod queue;
 mod redis;
+mod url;
 
 use berth_core::{Ask, ClusterId, Report};
 use secrecy::SecretString;
@@ -33,8 +34,11 @@ pub struct ProbeRequest {
 #[derive(Debug, thiserror::Error)]
 pub enum BusError {
     /// The URL is malformed.
-    #[error("not a Redis URL: write redis://[user:password@]host[:port][/database]")]
+    #[error("not a Redis URL: write redis[s]://[user:password@]host[:port][/database]")]
     Url,
+    /// The files that the URL names cannot be used.
+    #[error("{0}")]
+    Tls(String),
     /// A command failed or timed out.
     #[error("Redis: {0}")]
     Redis(String),

@@ -8,9 +8,10 @@ use std::time::Duration;
 use redis::aio::{ConnectionManager, ConnectionManagerConfig};
 use redis::streams::{StreamRangeReply, StreamReadReply};
 use redis::{Client, RedisError};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 
 use crate::BusError;
+pub(crate) use crate::url::client;
 
 /// An entry's one field, which holds a protocol buffer.
 const FIELD: &str = "m";
@@ -26,10 +27,6 @@ impl From<RedisError> for BusError {
     fn from(error: RedisError) -> Self {
         Self::Redis(error.to_string())
     }
-}
-
-pub(crate) fn client(url: &SecretString) -> Result<Client, BusError> {
-    Client::open(url.expose_secret()).map_err(|_| BusError::Url)
 }
 
 pub(crate) fn connection(client: &Client) -> Result<ConnectionManager, RedisError> {

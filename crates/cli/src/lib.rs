@@ -3,9 +3,20 @@
 //! A group of commands is a module with a `Command` whose `run` takes the [`Session`] and the
 //! [`Output`]. It calls through the one, prints through the other, and returns its [`Exit`].
 
+/// Connects as the shared flags say, and calls a method of the command that was given.
+macro_rules! run {
+    ($given:ident.$method:ident) => {
+        $given
+            .command
+            .$method(&Session::open(&$given.shared.connection)?, $given.shared.output)
+            .await
+    };
+}
+
 mod adopt;
 mod allocate;
 mod allocation;
+mod audit;
 mod cluster;
 mod decision;
 mod demand;
@@ -20,6 +31,7 @@ mod pool;
 mod service_account;
 mod session;
 mod tenant;
+mod token;
 
 use std::process::ExitCode;
 
@@ -28,7 +40,8 @@ use clap::{Args, Subcommand};
 
 use crate::exit::Exit;
 use crate::output::Output;
-use crate::session::Session;
+use crate::session::{Connection, Session};
+pub use crate::token::TokenCommand;
 
 /// A command that calls a running server.
 #[derive(Subcommand, Debug)]
@@ -47,7 +60,7 @@ pub enum Command {
     Allocation(Box<Group<allocation::Command>>),
     /// Give an allocation up, as `allocation release` does
     #[command(after_help = "Examples:\n  berth release shop")]
-    Release(Single<allocation::Target>),
+    Release(Box<Single<allocation::Target>>),
     /// See why an application was placed where it was, or refused
     #[command(visible_alias = "decisions", after_help = decision::EXAMPLES)]
     Decision(Box<Group<decision::Command>>),
@@ -66,6 +79,9 @@ pub enum Command {
     /// Follow, cancel and retry long work
     #[command(visible_alias = "operations", after_help = operation::EXAMPLES)]
     Operation(Box<Group<operation::Command>>),
+    /// List what admins did, and who fetched credentials
+    #[command(after_help = audit::EXAMPLES)]
+    Audit(Box<Single<audit::Audit>>),
 }
 
 /// Subcommands, with the flags that they share.
@@ -92,31 +108,25 @@ struct Shared {
     /// What to print
     #[arg(long, short, global = true, value_enum, default_value_t, value_name = "FORMAT")]
     output: Output,
-    /// The server's gRPC address
-    #[arg(long, global = true, env = "BERTH_ADDR", hide_env_values = true)]
-    #[arg(default_value = "127.0.0.1:50051", value_name = "HOST:PORT")]
-    addr: String,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+fn finish(outcome: Result<Exit>) -> Result<ExitCode> {
+    match outcome {
+        Ok(exit) => Ok(exit.into()),
+        Err(error) if error.is::<output::ReaderGone>() => Ok(ExitCode::SUCCESS),
+        Err(error) => Err(anyhow!(output::printable(&format!("{error:#}")))),
+    }
 }
 
 impl Command {
     /// Runs the command, printing its results on standard output.
     pub async fn run(self) -> Result<ExitCode> {
-        match self.dispatch().await {
-            Ok(exit) => Ok(exit.into()),
-            Err(error) if error.is::<output::ReaderGone>() => Ok(ExitCode::SUCCESS),
-            Err(error) => Err(anyhow!(output::printable(&format!("{error:#}")))),
-        }
+        finish(self.dispatch().await)
     }
 
     async fn dispatch(self) -> Result<Exit> {
-        macro_rules! run {
-            ($given:ident.$method:ident) => {
-                $given
-                    .command
-                    .$method(&Session::open($given.shared.addr)?, $given.shared.output)
-                    .await
-            };
-        }
         match self {
             Self::Cluster(given) => run!(given.run),
             Self::Pool(given) => run!(given.run),
@@ -129,6 +139,7 @@ impl Command {
             Self::Tenant(given) => run!(given.run),
             Self::Nodegroup(given) => run!(given.run),
             Self::Operation(given) => run!(given.run),
+            Self::Audit(given) => run!(given.run),
         }
     }
 }

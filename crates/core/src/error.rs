@@ -28,6 +28,8 @@ pub enum Reason {
     EnvironmentNotFound,
     /// The cluster has no node group of that name.
     NodeGroupNotFound,
+    /// No token has that name.
+    TokenNotFound,
     /// The name belongs to another resource of the same kind.
     NameTaken,
     /// The cluster is registered under another name.

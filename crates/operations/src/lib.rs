@@ -13,7 +13,7 @@ mod worker;
 use serde::Serialize;
 
 pub use self::failure::{Failure, Retry};
-pub use self::link::{CALLER_HEADER, CALLER_PURPOSE, LeaderLink, connect, kubeconfig};
+pub use self::link::{LeaderLink, connect, kubeconfig};
 pub use self::run::Run;
 pub use self::worker::{Job, WorkerSettings, start};
 

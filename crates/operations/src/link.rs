@@ -4,16 +4,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use berth_core::{Cluster, Error, Reason};
 use berth_kube::{ClusterClient, Dialer, Kubeconfig};
+use berth_peer::Errand;
 use berth_proto::Client;
 use berth_runtime::TRACEPARENT;
 use berth_store::Store;
 
 use crate::Failure;
-
-/// Holds whom a call is made for, sealed so that only one of Berth's processes can have written it.
-pub const CALLER_HEADER: &str = "berth-forwarded";
-/// What that header is sealed for.
-pub const CALLER_PURPOSE: &str = "forwarded caller";
 
 /// The way to whichever replica leads.
 #[derive(Clone)]
@@ -34,22 +30,22 @@ impl LeaderLink {
         let no_leader = || Failure::outage(Reason::NoLeader, "no replica holds the ledger's lease");
         let leader = self.store.incumbent().await?.ok_or_else(no_leader)?.holder;
         let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut client = match &*last {
+        let client = match &*last {
             Some((id, client)) if *id == leader.id => client.clone(),
             _ => {
-                let client = Client::new(&leader.address).map_err(|_| no_leader())?;
+                let client = Client::over(berth_peer::endpoint(&leader).ok_or_else(no_leader)?);
                 last.insert((leader.id, client)).1.clone()
             }
         };
-        let voucher = self.store.vouch(CALLER_PURPOSE, caller)?;
-        for (name, value) in
-            [(CALLER_HEADER, voucher), (TRACEPARENT, berth_runtime::trace_context())]
-        {
-            if let (false, Ok(value)) = (value.is_empty(), value.parse()) {
-                client = client.with_header(name, value);
-            }
-        }
-        Ok(client)
+        let (errand, store) = (Errand::Work { caller: caller.into() }, self.store.clone());
+        // Sealed call by call, since a job may keep its client for longer than a seal lasts.
+        let client = client
+            .with_stamp(berth_peer::HEADER, move |path| errand.seal(&store, path)?.parse().ok());
+        let context = Some(berth_runtime::trace_context()).filter(|context| !context.is_empty());
+        Ok(match context.and_then(|context| context.parse().ok()) {
+            Some(context) => client.with_header(TRACEPARENT, context),
+            None => client,
+        })
     }
 }
 

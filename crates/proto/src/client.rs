@@ -1,12 +1,15 @@
 //! One connection to Berth, shared by the clients of all its services.
 
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, fs, io};
 
 use tonic::metadata::AsciiMetadataValue;
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{self, Endpoint, Error};
-use tonic::{Request, Status};
+use tonic::{GrpcMethod, Request, Status};
 
 use crate::v1::allocator_service_client::AllocatorServiceClient;
 use crate::v1::cluster_service_client::ClusterServiceClient;
@@ -20,17 +23,41 @@ const CALL_TIMEOUT: Duration = Duration::from_mins(1);
 /// What the generated clients are made from.
 pub type Channel = InterceptedService<transport::Channel, Headers>;
 
+/// Makes a header's value from the path of the RPC that is being called.
+type Stamp = Arc<dyn Fn(&str) -> Option<AsciiMetadataValue> + Send + Sync>;
+
 /// Headers that go with every call.
-#[derive(Clone, Debug, Default)]
-pub struct Headers(Vec<(&'static str, AsciiMetadataValue)>);
+#[derive(Clone, Default)]
+pub struct Headers(Vec<(&'static str, Stamp)>);
+
+impl fmt::Debug for Headers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|(name, _)| name)).finish()
+    }
+}
 
 impl Interceptor for Headers {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        for (name, value) in &self.0 {
-            request.metadata_mut().insert(*name, value.clone());
+        let rpc = request.extensions().get::<GrpcMethod>().filter(|_| !self.0.is_empty());
+        let path =
+            rpc.map(|rpc| format!("/{}/{}", rpc.service(), rpc.method())).unwrap_or_default();
+        for (name, stamp) in &self.0 {
+            let value = stamp(&path);
+            let mut value = value.ok_or_else(|| Status::internal(format!("cannot make {name}")))?;
+            value.set_sensitive(true);
+            request.metadata_mut().insert(*name, value);
         }
         Ok(request)
     }
+}
+
+/// A PEM file, less the byte order mark that would hide its first line from a parser.
+pub fn read_pem(file: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = fs::read(file)?;
+    if bytes.starts_with("\u{feff}".as_bytes()) {
+        bytes.drain(..3);
+    }
+    Ok(bytes)
 }
 
 /// A client for Berth. Clones share the connection, which is made on first use and remade when lost.
@@ -45,16 +72,29 @@ impl Client {
     pub fn new(address: &str) -> Result<Self, Error> {
         let url =
             if address.contains("://") { address.into() } else { format!("http://{address}") };
-        let endpoint =
-            Endpoint::from_shared(url)?.connect_timeout(CONNECT_TIMEOUT).timeout(CALL_TIMEOUT);
-        Ok(Self { connection: endpoint.connect_lazy(), headers: Headers::default() })
+        Ok(Self::over(Endpoint::from_shared(url)?))
+    }
+
+    /// For an endpoint that has been set up, as with TLS.
+    pub fn over(endpoint: Endpoint) -> Self {
+        let endpoint = endpoint.connect_timeout(CONNECT_TIMEOUT).timeout(CALL_TIMEOUT);
+        Self { connection: endpoint.connect_lazy(), headers: Headers::default() }
     }
 
     /// The same connection, with one more header on every call. `name` must be in lower case.
     #[must_use]
-    pub fn with_header(mut self, name: &'static str, mut value: AsciiMetadataValue) -> Self {
-        value.set_sensitive(true);
-        self.headers.0.push((name, value));
+    pub fn with_header(self, name: &'static str, value: AsciiMetadataValue) -> Self {
+        self.with_stamp(name, move |_| Some(value.clone()))
+    }
+
+    /// Like [`Self::with_header`], for a value that is made afresh from each call's path.
+    #[must_use]
+    pub fn with_stamp(
+        mut self,
+        name: &'static str,
+        stamp: impl Fn(&str) -> Option<AsciiMetadataValue> + Send + Sync + 'static,
+    ) -> Self {
+        self.headers.0.push((name, Arc::new(stamp)));
         self
     }
 

@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use prost::Message;
 use prost_types::FileDescriptorSet;
 
-pub use client::{Channel, Client, Headers};
+pub use client::{Channel, Client, Headers, read_pem};
 pub use convert::checks::{certificates, health};
 pub use convert::{duration, timestamp};
 pub use generated::v1;

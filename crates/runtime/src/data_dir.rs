@@ -5,11 +5,14 @@ use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use berth_store::{Keyring, Store};
 use secrecy::{ExposeSecret, SecretString};
 
+use crate::StorageSettings;
+
 const STICKY: u32 = 0o1000;
+const KEYS_FILE: &str = "keys";
 
 /// The folder, which no other process can open while this lives.
 pub(crate) struct DataDir {
@@ -19,6 +22,41 @@ pub(crate) struct DataDir {
 
 fn create_private(path: &Path) -> std::io::Result<File> {
     OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)
+}
+
+impl StorageSettings {
+    /// The data folder, which must have a database already.
+    pub(crate) fn used_data_dir(&self) -> Result<PathBuf> {
+        let path = self.data_dir()?;
+        ensure!(
+            DataDir::database_in(&path).exists(),
+            "there is no database in {}: set BERTH_DATA_DIR or BERTH_DATABASE_URL",
+            path.display(),
+        );
+        Ok(path)
+    }
+
+    /// Opens the database beside a server that may be running, and leaves its lock and leases alone.
+    pub async fn visit(&self) -> Result<Store> {
+        if let Some(url) = self.database_url()? {
+            let store = Store::connect_postgres(&url, self.required_keys()?).await;
+            return store.context("cannot open the database at BERTH_DATABASE_URL");
+        }
+        let path = self.used_data_dir().context("`berth serve` has not run with these settings")?;
+        let keys = match self.keys()? {
+            Some(keys) => keys,
+            None => {
+                let file = path.join(KEYS_FILE);
+                let keys = fs::read_to_string(&file)
+                    .with_context(|| format!("cannot read {}", file.display()))?;
+                Keyring::parse(&keys.into())?
+            }
+        };
+        let file = DataDir::database_in(&path);
+        Store::open_sqlite(&file, keys)
+            .await
+            .with_context(|| format!("cannot open {}", file.display()))
+    }
 }
 
 impl DataDir {
@@ -75,7 +113,7 @@ impl DataDir {
     }
 
     fn keys_file(&self) -> PathBuf {
-        self.path.join("keys")
+        self.path.join(KEYS_FILE)
     }
 
     /// The folder's keys. The first is made along with the database, and never in place of a lost one.

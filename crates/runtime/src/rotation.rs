@@ -1,6 +1,6 @@
 //! Moves every stored secret to a new key.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use berth_store::{Keyring, Store};
 use secrecy::ExposeSecret;
 
@@ -28,13 +28,7 @@ pub async fn rotate_keys(settings: &StorageSettings) -> Result<Rotated> {
         return Ok(Rotated { secrets, key_id, are_keys_given: true });
     }
 
-    let path = settings.data_dir()?;
-    ensure!(
-        DataDir::database_in(&path).exists(),
-        "there is no database in {}: set BERTH_DATA_DIR or BERTH_DATABASE_URL",
-        path.display(),
-    );
-    let folder = DataDir::lock(path)?;
+    let folder = DataDir::lock(settings.used_data_dir()?)?;
     let (keys, new_key) = match settings.keys()? {
         Some(keys) => (keys, None),
         None => {

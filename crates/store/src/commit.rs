@@ -9,7 +9,7 @@ use berth_core::{
 use sea_orm::sea_query::OnConflict;
 use sea_orm::{
     ColumnTrait, DatabaseTransaction, DbBackend, DbErr, EntityTrait, IdenStatic, IntoActiveModel,
-    Iterable, PrimaryKeyToColumn, QueryFilter, TransactionTrait, Value,
+    Iterable, PrimaryKeyToColumn, QueryFilter, Value,
 };
 use secrecy::SecretString;
 use uuid::Uuid;
@@ -114,7 +114,7 @@ impl Store {
             return in_time(rows.placements.commit(pool, lease)).await;
         }
         in_time(async {
-            let transaction = self.writer.begin().await?;
+            let transaction = self.begin().await?;
             lease.fence(&transaction).await?;
             rows.write(&transaction).await?;
             Ok::<_, StoreError>(transaction.commit().await?)

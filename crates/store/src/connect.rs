@@ -41,7 +41,7 @@ fn drop_silent_connections(pool: PgPoolOptions) -> PgPoolOptions {
 }
 
 impl Store {
-    /// Opens or creates a SQLite file that this process alone uses.
+    /// Opens or creates a SQLite file.
     pub async fn open_sqlite(file: &Path, keys: Keyring) -> Result<Self, StoreError> {
         let file = file.to_owned();
         // The file is named outside the URL, where `?` and `%` in a path mean nothing.

@@ -4,6 +4,7 @@
 mod entity;
 
 mod assignments;
+mod audit;
 mod claims;
 mod clusters;
 mod commit;
@@ -21,6 +22,7 @@ mod read;
 mod retention;
 mod secrets;
 pub mod tenants;
+mod tokens;
 mod write;
 
 use std::sync::Arc;
@@ -29,6 +31,7 @@ use std::time::Duration;
 use sea_orm::DatabaseConnection;
 
 pub use self::assignments::Assignment;
+pub use self::audit::AuditKeys;
 pub use self::claims::Claim;
 pub use self::commit::{Batch, DecisionRecord, Receipt};
 pub use self::error::StoreError;
@@ -38,6 +41,7 @@ pub use self::operations::{NewOperation, OperationFilter};
 pub use self::read::Filter;
 pub use self::retention::Retention;
 pub use self::tenants::{Cause, Restraint, Restraints, Subject};
+pub use self::tokens::{TokenKey, TokenRecord};
 pub use self::write::Write;
 
 /// How long one call may take, waiting for a connection included.

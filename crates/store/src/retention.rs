@@ -28,7 +28,7 @@ pub struct Retention {
 }
 
 /// Ids start with the time that they were made.
-fn first_id_at(time: Timestamp) -> Uuid {
+pub(crate) fn first_id_at(time: Timestamp) -> Uuid {
     Uuid::from_u128(u128::try_from(time.0).unwrap_or(0) << 80)
 }
 
@@ -49,7 +49,7 @@ impl Store {
             + self.delete_all::<health_record::Entity>(health).await?)
     }
 
-    async fn delete_all<E: EntityTrait>(&self, which: Expr) -> Result<u64, StoreError> {
+    pub(crate) async fn delete_all<E: EntityTrait>(&self, which: Expr) -> Result<u64, StoreError> {
         let key = || E::PrimaryKey::iter().map(PrimaryKeyToColumn::into_column);
         let mut deleted = 0;
         loop {

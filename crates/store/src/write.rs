@@ -1,7 +1,8 @@
 //! Changes that are made first and committed later, together with others.
 
 use sea_orm::{
-    ConnectionTrait, DatabaseTransaction, DbErr, QueryTrait, Statement, TransactionTrait,
+    ConnectionTrait, DatabaseTransaction, DbErr, QueryTrait, SqliteTransactionMode, Statement,
+    TransactionOptions, TransactionTrait,
 };
 
 use crate::{Claim, Store, StoreError, in_time};
@@ -28,6 +29,14 @@ pub(crate) async fn execute(
 }
 
 impl Store {
+    /// On SQLite it waits for the write lock first. A transaction that had read by then would fail
+    /// at once if another process, such as `berth token init`, were writing.
+    pub(crate) async fn begin(&self) -> Result<DatabaseTransaction, DbErr> {
+        let sqlite_transaction_mode = Some(SqliteTransactionMode::Immediate);
+        let options = TransactionOptions { sqlite_transaction_mode, ..Default::default() };
+        self.writer.begin_with_options(options).await
+    }
+
     pub(crate) fn write_of(&self, query: impl QueryTrait) -> Write {
         Write(query.build(self.writer.get_database_backend()))
     }
@@ -44,7 +53,7 @@ impl Store {
 
     async fn transact(&self, claim: Option<Claim>, writes: Vec<Write>) -> Result<(), StoreError> {
         in_time(async {
-            let transaction = self.writer.begin().await?;
+            let transaction = self.begin().await?;
             if let Some(claim) = claim {
                 claim.fence(&transaction).await?;
             }

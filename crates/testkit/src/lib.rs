@@ -1,6 +1,7 @@
 //! Real servers for Berth's tests and its demo. Each runs on free loopback ports, in a folder of
 //! its own, and ends with its handle or with the process that started it.
 
+mod authority;
 mod control_plane;
 mod controllers;
 pub mod gateways;
@@ -18,6 +19,7 @@ mod server;
 pub mod stub_fleet;
 mod wait;
 
+pub use self::authority::{Authority, Issued};
 pub use self::control_plane::{Borrowed, ControlPlane, User};
 pub use self::minio::Minio;
 pub use self::objects::{NodeSpec, PodSpec};

@@ -1,12 +1,13 @@
 //! A real PostgreSQL server.
 
+use std::fs;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::Result;
 use tempfile::TempDir;
 
-use crate::{Port, Server, Signal, output_of, tool};
+use crate::{Authority, Issued, Port, Server, Signal, output_of, tool};
 
 /// PostgreSQL refuses to run as root, so root runs it as this user: nobody.
 const UNPRIVILEGED: u32 = 65_534;
@@ -63,6 +64,28 @@ impl Postgres {
         server.until(async || output_of(tool("pg_isready")?.args(["-d", &self.url()]))).await?;
         self.server = Some(server);
         Ok(())
+    }
+
+    /// Restarts it to take nothing but TLS, with the password and a certificate from `authority`.
+    /// [`Self::query`] has no such certificate.
+    pub async fn require_tls(&mut self, authority: &Authority, own: &Issued) -> Result<()> {
+        self.query(&format!("ALTER ROLE berth PASSWORD '{}'", Self::PASSWORD))?;
+        self.query("ALTER SYSTEM SET ssl = on")?;
+        self.query("ALTER SYSTEM SET ssl_ca_file = 'root.crt'")?;
+        let data = self.folder.path().join("data");
+        for (from, name) in [
+            (&authority.certificate(), "root.crt"),
+            (&own.certificate, "server.crt"),
+            (&own.key, "server.key"),
+        ] {
+            fs::copy(from, data.join(name))?;
+            if is_root() {
+                std::os::unix::fs::chown(data.join(name), Some(UNPRIVILEGED), Some(UNPRIVILEGED))?;
+            }
+        }
+        let rule = "hostssl all all 127.0.0.1/32 scram-sha-256 clientcert=verify-full\n";
+        fs::write(data.join("pg_hba.conf"), rule)?;
+        self.restart().await
     }
 
     /// All that it has logged, unless it is stopped.

@@ -3,12 +3,13 @@
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
-use crate::{Port, Server, output_of, tool};
+use crate::{Authority, Issued, Port, Server, output_of, tool};
 
 /// A server that keeps nothing on disk.
 pub struct Redis {
     server: Option<Server>,
     port: Port,
+    tls_port: Option<Port>,
     folder: TempDir,
 }
 
@@ -18,8 +19,12 @@ impl Redis {
 
     /// Starts a server.
     pub async fn start() -> Result<Self> {
-        let mut redis =
-            Self { server: None, port: Port::free()?, folder: TempDir::with_prefix("redis-")? };
+        let mut redis = Self {
+            server: None,
+            port: Port::free()?,
+            tls_port: None,
+            folder: TempDir::with_prefix("redis-")?,
+        };
         redis.restart().await?;
         Ok(redis)
     }
@@ -43,6 +48,28 @@ impl Redis {
         server.until(answers).await?;
         self.server = Some(server);
         Ok(())
+    }
+
+    /// Opens a second port until the next restart, for TLS with a certificate from `authority`,
+    /// and returns its URL.
+    pub fn serve_tls(&mut self, authority: &Authority, own: &Issued) -> Result<String> {
+        let port = Port::free()?;
+        let [authority, certificate, key] =
+            [&authority.certificate(), &own.certificate, &own.key].map(|f| f.display().to_string());
+        let reply = self.command(&[
+            "CONFIG",
+            "SET",
+            "tls-ca-cert-file",
+            &authority,
+            "tls-cert-file",
+            &certificate,
+            "tls-key-file",
+            &key,
+            "tls-port",
+            &port.number().to_string(),
+        ])?;
+        ensure!(reply.trim() == "OK", "{reply}");
+        Ok(format!("rediss://default:{}@{}", Self::PASSWORD, self.tls_port.insert(port)))
     }
 
     /// Where to connect.

@@ -3,31 +3,27 @@
 mod api;
 mod leader;
 mod settings;
+mod transport;
 
 use anyhow::{Context, Result};
 use berth_bootstrap::Profiles;
 use berth_runtime::Process;
-use tokio::net::TcpListener;
 
+pub use self::api::create_first_token;
 pub use self::settings::AllocatorSettings;
+use self::transport::Listener;
 
 /// Starts the allocator's tasks on `process`.
 pub async fn start(process: &mut Process, settings: &AllocatorSettings) -> Result<()> {
     let profiles =
         Profiles::load(settings.profiles_dir.as_deref()).context("BERTH_PROFILES_DIR")?;
-    let listener = TcpListener::bind(settings.listen).await;
-    let listener =
-        listener.with_context(|| format!("BERTH_LISTEN: cannot listen on {}", settings.listen))?;
-    let address = listener.local_addr()?;
-    let holder = process.new_holder(settings.advertised(address, process.is_embedded())?)?;
+    let listener = Listener::bind(process, settings.listen, &settings.access).await?;
+    let address = listener.address;
+    let mut holder = process.new_holder(settings.advertised(address, process.is_embedded())?)?;
+    listener.introduce(&mut holder);
 
     let leader = leader::start(process, holder, settings).await;
     api::start(process, listener, leader, profiles, settings)?;
     tracing::info!(%address, "serving gRPC");
-    if !address.ip().is_loopback() {
-        tracing::warn!(
-            "the API has no authentication: whoever reaches it can export every kubeconfig"
-        );
-    }
     Ok(())
 }

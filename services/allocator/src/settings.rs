@@ -12,6 +12,8 @@ use berth_store::Retention;
 use berth_tenancy::environment::PodSecurity;
 use http::uri::Authority;
 
+use crate::transport::AccessSettings;
+
 /// The allocator's own settings.
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "API and placement")]
@@ -53,6 +55,9 @@ pub struct AllocatorSettings {
     /// How long the clusters' health history is kept
     #[arg(long, env = "BERTH_HEALTH_RETENTION", default_value = "30d", value_parser = humantime::parse_duration, value_name = "DURATION")]
     health_retention: Duration,
+
+    #[command(flatten)]
+    pub(crate) access: AccessSettings,
 }
 
 /// A retry is answered from these records for a day.

@@ -1,6 +1,7 @@
 //! `berth`: the command line, and with `berth serve` all the services in one process.
 
 mod keys;
+mod token;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -29,6 +30,9 @@ enum Command {
     Serve(Box<Serve>),
     #[command(flatten)]
     Client(berth_cli::Command),
+    /// Make, list and revoke the tokens that callers show
+    #[command(subcommand, visible_alias = "tokens", after_help = token::EXAMPLES)]
+    Token(Box<token::Command>),
     /// Make and rotate the keys that seal kubeconfigs
     #[command(subcommand, after_help = "Examples:\n  berth keys generate\n  berth keys rotate")]
     Keys(keys::Command),
@@ -81,6 +85,7 @@ fn main() -> ExitCode {
         match command {
             Command::Serve(serve) => serve.run().await.map(|()| ExitCode::SUCCESS),
             Command::Client(command) => command.run().await,
+            Command::Token(command) => command.run().await,
             Command::Keys(command) => command.run().await.map(|()| ExitCode::SUCCESS),
             Command::Completion { shell } => {
                 Ok(print_completion(shell).map(|()| ExitCode::SUCCESS)?)

@@ -1,16 +1,19 @@
 //! Calls on the server, retried while it is briefly unavailable.
 
+mod connection;
 mod paging;
 mod watching;
 
 use std::error::Error;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use backon::{ExponentialBuilder, Retryable};
 use berth_proto::Client;
 use tonic::{Code, Response, Status};
 
+pub(crate) use self::connection::Connection;
+use self::connection::Target;
 pub(crate) use self::paging::{Paged, paged};
 pub(crate) use self::watching::SILENCE;
 
@@ -35,7 +38,7 @@ macro_rules! rpc {
 pub(crate) use rpc;
 
 pub(crate) struct Session {
-    address: String,
+    target: Target,
     client: Client,
 }
 
@@ -49,21 +52,26 @@ fn broken_connection(status: &Status) -> Option<&(dyn Error + 'static)> {
     std::iter::successors(status.source(), |&error| error.source()).last()
 }
 
+/// Whether one side refused the other's certificate, which waiting does not mend.
+fn is_distrust(status: &Status) -> bool {
+    let cause = broken_connection(status).map(ToString::to_string).unwrap_or_default();
+    cause.starts_with("invalid peer certificate") || cause.starts_with("received fatal alert")
+}
+
 /// Whether the status is about the server or the way to it, and not about the request.
 pub(crate) fn is_outage(status: &Status) -> bool {
     status.code() == Code::Unavailable || broken_connection(status).is_some()
 }
 
 impl Session {
-    pub(crate) fn open(address: String) -> Result<Self> {
-        let client =
-            Client::new(&address).ok().with_context(|| format!("{address:?} is not host:port"))?;
-        Ok(Self { address, client })
+    pub(crate) fn open(connection: &Connection) -> Result<Self> {
+        let target = connection.target()?;
+        Ok(Self { client: target.client(), target })
     }
 
     /// With a new connection, since the old one may be dead without knowing it.
     pub(crate) fn reopened(&self) -> Result<Self> {
-        Self::open(self.address.clone())
+        Ok(Self { client: self.target.client(), target: self.target.clone() })
     }
 
     /// For a caller that treats some statuses specially, and gives the rest to [`Self::explain`].
@@ -79,7 +87,7 @@ impl Session {
             .with_total_delay(Some(RETRY_FOR));
         let call = || rpc(&self.client, request.clone());
         call.retry(backoff)
-            .when(|status| status.code() == Code::Unavailable)
+            .when(|status| status.code() == Code::Unavailable && !is_distrust(status))
             .await
             .map(Response::into_inner)
     }
@@ -94,10 +102,27 @@ impl Session {
 
     pub(crate) fn explain(&self, status: &Status) -> anyhow::Error {
         match broken_connection(status) {
-            Some(cause) => anyhow!(
-                "cannot reach Berth at {}: {cause}\nStart it with `berth serve`, or set BERTH_ADDR.",
-                self.address,
-            ),
+            Some(cause) => {
+                let is_absent = cause.downcast_ref().is_some_and(|error: &std::io::Error| {
+                    error.kind() == std::io::ErrorKind::ConnectionRefused
+                });
+                let advice = match (is_absent, self.target.has_tls) {
+                    (true, _) => "Start it with `berth serve`, or set BERTH_ADDR.",
+                    (false, true) => "Check BERTH_ADDR, BERTH_CA_FILE and BERTH_TLS_SERVER_NAME.",
+                    (false, false) => {
+                        "If it serves TLS, set BERTH_CA_FILE, or start BERTH_ADDR with https://."
+                    }
+                };
+                anyhow!("cannot reach Berth at {}: {cause}\n{advice}", self.target.address)
+            }
+            None if status.code() == Code::Unauthenticated
+                && self.target.authorization.is_none() =>
+            {
+                anyhow!(
+                    "{}\nNo token was sent: set BERTH_TOKEN. `berth token init` makes the first.",
+                    status.message()
+                )
+            }
             None if status.message().is_empty() => anyhow!("{}", status.code()),
             None => anyhow!("{}", status.message()),
         }

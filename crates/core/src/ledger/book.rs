@@ -3,8 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::Ledger;
 use crate::{
-    Allocation, AllocationId, AllocationState, ApplicationName, ClusterName, RequestId,
+    Allocation, AllocationId, AllocationState, ApplicationName, ClusterName, Namespace, RequestId,
     SpreadGroup, TenantName, Timestamp, Workload,
 };
 
@@ -12,6 +13,12 @@ type Scoped<T> = (Option<TenantName>, T);
 
 fn scoped<T: Clone>(workload: &Workload, name: Option<&T>) -> Option<Scoped<T>> {
     Some((workload.tenant.clone(), name?.clone()))
+}
+
+/// `None` sorts first, and so marks where a namespace's entries begin.
+fn occupant(allocation: &Allocation) -> Option<(Namespace, Option<AllocationId>)> {
+    let scope = allocation.workload.pods.as_ref().filter(|_| allocation.state.is_live())?;
+    Some((scope.namespace.clone(), Some(allocation.id)))
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,6 +29,8 @@ pub(super) struct Book {
     by_name: HashMap<Scoped<ApplicationName>, Vec<AllocationId>>,
     /// Where each group's live allocations are.
     spread: HashMap<Scoped<SpreadGroup>, BTreeSet<ClusterName>>,
+    /// The live allocations that name a namespace.
+    by_namespace: BTreeSet<(Namespace, Option<AllocationId>)>,
     idle: BTreeSet<(Timestamp, AllocationId)>,
 }
 
@@ -74,6 +83,7 @@ impl Book {
         {
             self.spread.entry(group).or_default().insert(allocation.cluster.clone());
         }
+        self.by_namespace.extend(occupant(&allocation));
         self.idle.extend(allocation.idle_since().map(|time| (time, id)));
         self.all.insert(id, allocation);
         old
@@ -110,9 +120,21 @@ impl Book {
                 self.spread.remove(&group);
             }
         }
+        if let Some(entry) = occupant(&allocation) {
+            self.by_namespace.remove(&entry);
+        }
         if let Some(since) = allocation.idle_since() {
             self.idle.remove(&(since, id));
         }
         Some(allocation)
+    }
+}
+
+impl Ledger {
+    /// The tenant of each live allocation that names this namespace, on any cluster.
+    pub fn tenants_in(&self, namespace: &Namespace) -> impl Iterator<Item = Option<&TenantName>> {
+        let entries = self.book.by_namespace.range((namespace.clone(), None)..);
+        let entries = entries.take_while(move |(other, _)| other == namespace);
+        entries.filter_map(|(_, id)| self.book.live(*id)).map(|live| live.workload.tenant.as_ref())
     }
 }

@@ -10,6 +10,7 @@ mod m004_checks;
 mod m005_environments;
 mod m006_tenants;
 mod m007_machines;
+mod m008_access;
 mod tables;
 
 use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend, DbErr, TransactionTrait};
@@ -30,6 +31,7 @@ impl MigratorTrait for Migrator {
             Box::new(m005_environments::Migration),
             Box::new(m006_tenants::Migration),
             Box::new(m007_machines::Migration),
+            Box::new(m008_access::Migration),
         ]
     }
 }

@@ -9,9 +9,11 @@ use berth_core::{
 };
 use berth_proto::v1::cluster_service_server::ClusterService;
 use berth_proto::{timestamp, v1};
+use futures::{StreamExt, TryStreamExt};
 use secrecy::ExposeSecret;
 use tonic::Request;
 
+use super::access::Identity;
 use super::credentials::Credentials;
 use super::layer::Caller;
 use super::paging::Page;
@@ -117,7 +119,7 @@ impl ClusterService for Api {
         &self,
         request: Request<v1::ListClustersRequest>,
     ) -> Answer<v1::ListClustersResponse> {
-        let request = request.into_inner();
+        let (is_visible, request) = (Identity::sees_cluster(&request), request.into_inner());
         answer(async {
             let is_picker =
                 parse::variant::<v1::ClusterView>(request.view, "view")? == v1::ClusterView::Picker;
@@ -129,6 +131,7 @@ impl ClusterService for Api {
                 let key =
                     |c: &&Cluster| list_key(c.name.as_str(), is_picker && c.settings.is_default);
                 let mut listed: Vec<_> = (desk.ledger.clusters())
+                    .filter(|cluster| is_visible(cluster.name.as_str()))
                     .filter(|cluster| {
                         cluster.matches(&selector) && (cluster.is_active() || !is_picker)
                     })
@@ -153,7 +156,12 @@ impl ClusterService for Api {
         &self,
         request: Request<v1::WatchClustersRequest>,
     ) -> Answer<Self::WatchClustersStream> {
-        answer(async { Ok(self.follow_clusters(request.get_ref())?) }).await
+        let is_visible = Identity::sees_cluster(&request);
+        let is_news = move |event: &v1::WatchClustersResponse| {
+            std::future::ready(event.cluster.as_ref().is_none_or(|about| is_visible(&about.name)))
+        };
+        answer(async { Ok(self.follow_clusters(request.get_ref())?.try_filter(is_news).boxed()) })
+            .await
     }
 
     async fn update_cluster(

@@ -4,18 +4,18 @@ use std::future::{pending, ready};
 use std::task::{Context, Poll};
 
 use berth_core::{Error, Reason};
-use berth_operations::{CALLER_HEADER, CALLER_PURPOSE};
+use berth_peer::Errand;
 use berth_store::Store;
 use futures::future::{BoxFuture, Either};
 use futures::{StreamExt, stream};
-use http::{HeaderMap, HeaderValue};
+use http::HeaderValue;
 use http_body::Frame;
 use http_body_util::{BodyStream, StreamBody};
 use tonic::Status;
 use tonic::body::Body;
 use tower::{Layer, Service, ServiceExt};
 
-use super::layer::Caller;
+use super::access::{Caller, Identity};
 use super::status::Refusal;
 use crate::leader::{Leader, Peer};
 
@@ -33,15 +33,14 @@ const ANYWHERE: &[&str] = &[
     "GetEnvironment",
     "ListEnvironments",
     "ListRevisions",
+    "CreateToken",
+    "ListTokens",
+    "RevokeToken",
+    "ListAuditEvents",
 ];
 
 type Request = http::Request<Body>;
 type Response = http::Response<Body>;
-
-/// Whom a replica forwarded this request for, if one did.
-pub(super) fn first_caller(headers: &HeaderMap, store: &Store) -> Option<Caller> {
-    store.read_voucher(CALLER_PURPOSE, headers.get(CALLER_HEADER)?.to_str().ok()?)?.parse().ok()
-}
 
 fn method(request: &Request) -> Option<&str> {
     let path = request.uri().path().strip_prefix("/berth.v1.")?;
@@ -82,7 +81,7 @@ where
 
     fn call(&mut self, request: Request) -> Self::Future {
         if self.replica.leader.is_here()
-            || request.headers().contains_key(CALLER_HEADER)
+            || request.headers().contains_key(berth_peer::HEADER)
             || method(&request).is_none_or(|method| ANYWHERE.contains(&method))
         {
             return Either::Left(self.inner.call(request));
@@ -105,11 +104,13 @@ fn refuse(refusal: Refusal) -> Response {
 impl ForwardLayer {
     async fn pass_on(&self, mut request: Request, peer: &Peer) -> Result<Response, Refusal> {
         let caller = request.extensions().get::<Caller>().copied().unwrap_or_default();
-        let voucher = self.store.vouch(CALLER_PURPOSE, &caller.to_string())?;
-        request.headers_mut().extend(
-            HeaderValue::try_from(voucher)
-                .map(|value| (http::HeaderName::from_static(CALLER_HEADER), value)),
-        );
+        let token = request.extensions().get().and_then(Identity::token_id);
+        let errand = Errand::Forward { caller: caller.to_string(), token };
+        let sealed = errand.seal(&self.store, request.uri().path());
+        let mut sealed = (sealed.and_then(|sealed| HeaderValue::try_from(sealed).ok()))
+            .ok_or_else(|| Error::new(Reason::Internal, "cannot seal the caller's name"))?;
+        sealed.set_sensitive(true);
+        request.headers_mut().insert(berth_peer::HEADER, sealed);
         let is_watch = method(&request).is_some_and(|method| method.starts_with("Watch"));
 
         let response = tokio::select! {
@@ -147,10 +148,7 @@ fn unanswered(peer: &Peer) -> Error {
 fn relay(body: Body, end: impl Future<Output = ()> + Send + 'static, error: Error) -> Body {
     let frames = BodyStream::new(body).take_until(end).take_while(|frame| ready(frame.is_ok()));
     // A body ends at its first trailers, so these count only where the leader sent none.
-    let trailers = stream::once(async move {
-        let mut trailers = HeaderMap::new();
-        Status::from(Refusal::from(error)).add_header(&mut trailers).ok();
-        Ok(Frame::trailers(trailers))
-    });
+    let trailers =
+        stream::once(async { Ok(Frame::trailers(Refusal::from(error).into_trailers())) });
     Body::new(StreamBody::new(frames.chain(trailers)))
 }

@@ -9,6 +9,7 @@ macro_rules! serve {
     };
 }
 
+mod access;
 mod admission;
 mod allocations;
 mod bootstrap;
@@ -47,20 +48,20 @@ use berth_proto::v1::operation_service_server::OperationServiceServer;
 use berth_proto::v1::pool_service_server::PoolServiceServer;
 use berth_runtime::Process;
 use berth_store::Store;
-use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tonic::service::RoutesBuilder;
 use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
+pub use self::access::create_first_token;
 use self::decisions::DecisionLog;
 use self::forward::ForwardLayer;
 use self::layer::CallLayer;
 use self::watches::Watches;
 use crate::AllocatorSettings;
 use crate::leader::Leader;
+use crate::transport::Listener;
 
 /// Above every limit on a field, so that a request over one is told which.
 const MAX_REQUEST_BYTES: usize = 8 << 20;
@@ -93,7 +94,7 @@ struct Host<'a> {
 
 pub(crate) fn start(
     process: &mut Process,
-    listener: TcpListener,
+    listener: Listener,
     leader: Leader,
     profiles: Profiles,
     settings: &AllocatorSettings,
@@ -115,7 +116,6 @@ pub(crate) fn start(
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     let (store, stopped) = (process.store.clone(), leader.stopped());
-    let calls = CallLayer::new(store.clone(), settings.max_calls.get().into());
     let forward = ForwardLayer { leader: leader.clone(), store: store.clone() };
     let api = Api {
         leader,
@@ -139,10 +139,12 @@ pub(crate) fn start(
     environments::serve(&mut host, &api)?;
     machines::serve(&mut host, &api)?;
     tenants::serve(&mut host, &api)?;
-    let mut server = Server::builder().timeout(CALL_LIMIT).layer(calls).layer(forward);
+    let (gate, guard) = access::serve(&mut host, &api, listener.policy);
+    let calls = CallLayer::new(gate, settings.max_calls.get().into());
+    let mut server = Server::builder().timeout(CALL_LIMIT).layer(calls).layer(forward).layer(guard);
     let server = server.add_routes(host.routes.routes());
-    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-    let serve = server.serve_with_incoming_shutdown(incoming, stopped.cancelled_owned());
+    let serve =
+        server.serve_with_incoming_shutdown(listener.connections(), stopped.cancelled_owned());
     process.spawn("gRPC server", async move {
         tokio::select! {
             // The health service starts out saying SERVING, so it is corrected before any call.

@@ -27,6 +27,15 @@ pub(super) async fn answer<T>(body: impl Future<Output = Result<T, Refusal>>) ->
     Ok(Response::new(body.await?))
 }
 
+impl Refusal {
+    /// As the end of a stream that has begun.
+    pub(super) fn into_trailers(self) -> http::HeaderMap {
+        let mut trailers = http::HeaderMap::new();
+        Status::from(self).add_header(&mut trailers).ok();
+        trailers
+    }
+}
+
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         Self(error)
@@ -76,6 +85,7 @@ fn code_of(reason: Reason) -> Code {
         | Reason::DecisionNotFound
         | Reason::OperationNotFound
         | Reason::ProfileNotFound
+        | Reason::TokenNotFound
         | Reason::EnvironmentNotFound
         | Reason::NodeGroupNotFound => Code::NotFound,
         Reason::NameTaken

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use berth_store::Incumbent;
 use tokio::sync::mpsc;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::Channel;
 
 use super::Job;
 
@@ -34,8 +34,7 @@ pub(crate) struct Peer {
 
 impl Peer {
     pub(super) fn of(Incumbent { holder, .. }: &Incumbent) -> Option<Self> {
-        let endpoint = Endpoint::from_shared(format!("http://{}", holder.address)).ok()?;
-        let endpoint = endpoint
+        let endpoint = berth_peer::endpoint(holder)?
             .connect_timeout(CONNECT_TIMEOUT)
             .http2_keep_alive_interval(PING_EVERY)
             .keep_alive_timeout(PING_EVERY)

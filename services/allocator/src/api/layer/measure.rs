@@ -102,7 +102,7 @@ fn is_server_fault(code: Code) -> bool {
     matches!(code, Unknown | DeadlineExceeded | Unimplemented | Internal | Unavailable | DataLoss)
 }
 
-fn name_of(code: Code) -> &'static str {
+pub(in crate::api) fn name_of(code: Code) -> &'static str {
     const NAMES: [&str; 17] = [
         "OK",
         "CANCELLED",

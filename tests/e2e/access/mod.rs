@@ -1,0 +1,8 @@
+//! TLS, tokens, roles and the audit log.
+
+mod certificates;
+mod command_line;
+mod replicas;
+mod rig;
+mod roles;
+mod scopes;
