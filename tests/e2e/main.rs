@@ -42,4 +42,5 @@ mod room;
 mod scheduler;
 mod secrets;
 mod strategies;
+mod telemetry;
 mod tenants;

@@ -24,7 +24,8 @@ impl Entry for ProbeRequest {
     fn encode(&self) -> Vec<u8> {
         let cluster_ids = self.clusters.iter().map(ToString::to_string).collect();
         let Self { ask, takes_heartbeat, rechecks, .. } = *self;
-        wire::ProbeRequest { cluster_ids, ask: Some(write_ask(ask)), takes_heartbeat, rechecks }
+        let (ask, trace_context) = (Some(write_ask(ask)), self.trace_context.clone());
+        wire::ProbeRequest { cluster_ids, ask, takes_heartbeat, rechecks, trace_context }
             .encode_to_vec()
     }
 
@@ -36,6 +37,7 @@ impl Entry for ProbeRequest {
             ask: read_ask(request.ask?),
             takes_heartbeat: request.takes_heartbeat,
             rechecks: request.rechecks,
+            trace_context: request.trace_context,
         })
     }
 }

@@ -4,6 +4,7 @@
 //! observation, and probers and workers reread the database on a timer.
 
 mod codec;
+mod lag;
 mod memory;
 mod queue;
 mod redis;
@@ -17,6 +18,9 @@ use self::memory::{MemoryReader, MemoryStream};
 pub use self::queue::{Consumer, Queue};
 use self::redis::{RedisReader, RedisStream};
 
+const OBSERVATIONS: &str = "berth:observations";
+const PROBES: &str = "berth:probes";
+
 /// A leader's request to the probers: reread the clusters, and probe and observe these now.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ProbeRequest {
@@ -28,6 +32,8 @@ pub struct ProbeRequest {
     pub takes_heartbeat: bool,
     /// Whether to reread what is to be checked, and run every check now.
     pub rechecks: bool,
+    /// The `traceparent` of the call that asked, if it is traced.
+    pub trace_context: String,
 }
 
 /// Why Redis could not be used. It never holds the URL, which may have a password.
@@ -59,8 +65,8 @@ impl Bus {
     /// For services that share this process.
     pub fn in_process() -> Self {
         Self {
-            observations: Stream(Backend::Memory(MemoryStream::new())),
-            probes: Stream(Backend::Memory(MemoryStream::new())),
+            observations: Stream(Backend::Memory(MemoryStream::new(OBSERVATIONS))),
+            probes: Stream(Backend::Memory(MemoryStream::new(PROBES))),
             operations: Queue::in_process(),
         }
     }
@@ -68,10 +74,8 @@ impl Bus {
     /// On Redis, which is dialled on first use and again whenever the connection is lost.
     pub fn redis(url: &SecretString) -> Result<Self, BusError> {
         Ok(Self {
-            observations: Stream(Backend::Redis(
-                RedisStream::new(url, "berth:observations")?.into(),
-            )),
-            probes: Stream(Backend::Redis(RedisStream::new(url, "berth:probes")?.into())),
+            observations: Stream(Backend::Redis(RedisStream::new(url, OBSERVATIONS)?.into())),
+            probes: Stream(Backend::Redis(RedisStream::new(url, PROBES)?.into())),
             operations: Queue::redis(url)?,
         })
     }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use berth_core::OperationId;
 use redis::aio::ConnectionManager;
@@ -13,6 +13,7 @@ use tokio::sync::{Mutex, mpsc};
 use tokio::time::Instant;
 
 use crate::BusError;
+use crate::lag::Lag;
 use crate::redis::{BLOCK_MILLIS, RETRY_AFTER, client, connection};
 
 const KEY: &str = "berth:operations";
@@ -24,13 +25,16 @@ const CAPACITY: usize = 4096;
 const RECLAIM_AFTER: Duration = Duration::from_secs(5);
 const FORGET_CONSUMER_MILLIS: usize = 600_000;
 
+/// An entry in memory, with when it was written.
+type Written = (OperationId, SystemTime);
+
 /// The writing end.
 #[derive(Clone)]
 pub struct Queue(Backend);
 
 #[derive(Clone)]
 enum Backend {
-    Memory(mpsc::Sender<OperationId>, Arc<Mutex<mpsc::Receiver<OperationId>>>),
+    Memory(mpsc::Sender<Written>, Arc<Mutex<mpsc::Receiver<Written>>>),
     Redis(Box<(Client, ConnectionManager)>),
 }
 
@@ -49,7 +53,7 @@ impl Queue {
     /// Tells some worker to look at an operation.
     pub async fn publish(&self, operation: OperationId) -> Result<(), BusError> {
         match &self.0 {
-            Backend::Memory(sender, _) => _ = sender.try_send(operation),
+            Backend::Memory(sender, _) => _ = sender.try_send((operation, SystemTime::now())),
             Backend::Redis(redis) => {
                 redis::cmd("XADD")
                     .arg((KEY, "MAXLEN", CAPACITY, "*", FIELD, operation.to_string()))
@@ -63,9 +67,10 @@ impl Queue {
     /// A reading end, for the worker called `name`.
     pub fn consumer(&self, name: &str) -> Result<Consumer, BusError> {
         Ok(Consumer(match &self.0 {
-            Backend::Memory(_, receiver) => Source::Memory(Arc::clone(receiver)),
+            Backend::Memory(_, receiver) => Source::Memory(Arc::clone(receiver), Lag::of(KEY)),
             Backend::Redis(redis) => Source::Redis(Box::new(Member {
                 name: name.into(),
+                lag: Lag::of(KEY),
                 connection: connection(&redis.0)?,
                 unread: VecDeque::new(),
                 taken: None,
@@ -79,7 +84,7 @@ impl Queue {
 pub struct Consumer(Source);
 
 enum Source {
-    Memory(Arc<Mutex<mpsc::Receiver<OperationId>>>),
+    Memory(Arc<Mutex<mpsc::Receiver<Written>>>, Lag),
     Redis(Box<Member>),
 }
 
@@ -87,8 +92,11 @@ impl Consumer {
     /// Acknowledges the entry before, and waits for the next, through any outage of Redis.
     pub async fn next(&mut self) -> OperationId {
         match &mut self.0 {
-            Source::Memory(receiver) => match receiver.lock().await.recv().await {
-                Some(operation) => operation,
+            Source::Memory(receiver, lag) => match receiver.lock().await.recv().await {
+                Some((operation, written)) => {
+                    lag.record(written);
+                    operation
+                }
                 None => std::future::pending().await,
             },
             Source::Redis(member) => loop {
@@ -108,6 +116,7 @@ impl Consumer {
 
 struct Member {
     name: String,
+    lag: Lag,
     connection: ConnectionManager,
     unread: VecDeque<StreamId>,
     /// The entry that was handed out last.
@@ -125,6 +134,7 @@ impl Member {
         }
         if let Some(entry) = self.unread.pop_front() {
             let operation = entry.get::<String>(FIELD).and_then(|id| id.parse().ok());
+            self.lag.record_entry(&entry.id);
             self.taken = Some(entry.id);
             return Ok(operation);
         }

@@ -11,6 +11,7 @@ use redis::{Client, RedisError};
 use secrecy::SecretString;
 
 use crate::BusError;
+use crate::lag::{Lag, millis_of};
 pub(crate) use crate::url::client;
 
 /// An entry's one field, which holds a protocol buffer.
@@ -60,15 +61,20 @@ impl RedisStream {
             .arg(entry)
             .query_async(&mut self.writer.clone())
             .await?;
-        let millis = id.split_once('-').and_then(|(millis, _)| millis.parse().ok());
-        self.clock.store(millis.unwrap_or(0), Ordering::Relaxed);
+        self.clock.store(millis_of(&id).unwrap_or(0), Ordering::Relaxed);
         Ok(())
     }
 
     pub(crate) async fn subscribe(&self) -> RedisReader {
         let (key, client) = (self.key, self.client.clone());
-        let mut reader =
-            RedisReader { key, client, place: None, unread: VecDeque::new(), is_failing: false };
+        let mut reader = RedisReader {
+            key,
+            client,
+            lag: Lag::of(key),
+            place: None,
+            unread: VecDeque::new(),
+            is_failing: false,
+        };
         // If Redis is away, the first read tries again, and reports it.
         reader.place = reader.find_end().await.ok();
         reader
@@ -84,6 +90,7 @@ struct Place {
 pub(crate) struct RedisReader {
     key: &'static str,
     client: Client,
+    lag: Lag,
     place: Option<Place>,
     unread: VecDeque<Vec<u8>>,
     is_failing: bool,
@@ -134,6 +141,7 @@ impl RedisReader {
             .await?;
         for entry in reply.into_iter().flat_map(|reply| reply.keys).flat_map(|stream| stream.ids) {
             self.unread.extend(entry.get::<Vec<u8>>(FIELD));
+            self.lag.record_entry(&entry.id);
             place.last_id = entry.id;
         }
         Ok(())

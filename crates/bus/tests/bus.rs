@@ -22,6 +22,7 @@ fn request(serial: u64) -> ProbeRequest {
         ask: Ask { epoch: 3, serial },
         takes_heartbeat: true,
         rechecks: serial.is_multiple_of(2),
+        trace_context: format!("00-{serial:032x}-00f067aa0ba902b7-01"),
     }
 }
 

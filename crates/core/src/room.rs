@@ -32,9 +32,13 @@ pub(crate) struct Room {
     pub(crate) has_usable_node: bool,
     /// Of the usable nodes.
     pub(crate) total_allocatable: Resources,
+    /// By the pods on the usable nodes.
+    pub(crate) total_requested: Resources,
+    /// Of the usable nodes, less pods.
+    total_unrequested: Resources,
     /// Of the usable nodes, less every hold: one that has lost its node is still a promise.
     pub(crate) total_free: Resources,
-    /// Of the two totals. Every decision reads it for every cluster.
+    /// Of what is allocatable and free. Every decision reads it for every cluster.
     pub(crate) utilisation: Utilisation,
 }
 
@@ -63,9 +67,11 @@ impl Room {
     /// Accounts with no holds.
     pub(crate) fn new(roster: Arc<Roster>, unrequested: Vec<Resources>) -> Self {
         let (mut total_allocatable, mut total_free) = (Resources::default(), Resources::default());
+        let mut total_requested = Resources::default();
         for (node, unrequested) in roster.iter().zip(&unrequested) {
             if node.is_usable() {
                 total_allocatable += &node.allocatable;
+                total_requested += &node.allocatable.less(unrequested);
                 // Pods that overrun one node, as after its GPUs fail, take nothing from another.
                 total_free += &unrequested.at_least_zero();
             }
@@ -79,6 +85,8 @@ impl Room {
             has_usable_node,
             utilisation: Utilisation::of(&total_free, &total_allocatable),
             total_allocatable,
+            total_requested,
+            total_unrequested: total_free.clone(),
             total_free,
             roster,
         }
@@ -86,6 +94,10 @@ impl Room {
 
     pub(crate) fn observation(&self) -> &Arc<Observation> {
         &self.roster.observation
+    }
+
+    pub(crate) fn total_held(&self) -> Resources {
+        self.total_unrequested.less(&self.total_free)
     }
 
     pub(crate) fn hold(&mut self, id: AllocationId, hold: Vec<Held>) {

@@ -3,6 +3,7 @@
 //! kube's own loader runs programs, reads local files and follows `HTTPS_PROXY`, so its `Config` is
 //! filled in here, one checked field at a time.
 
+mod traced;
 mod transport;
 
 use std::collections::HashMap;

@@ -158,6 +158,7 @@ impl Run {
             };
             tries_left -= u32::from(failure.retry != Retry::Always);
             if failure.retry == Retry::Never || tries_left == 0 {
+                berth_runtime::end_span(&[], Some(&failure.reason));
                 return Err(failure);
             }
             tracing::info!(reason = failure.reason, "trying the step again: {failure}");

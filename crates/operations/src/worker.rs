@@ -1,5 +1,7 @@
 //! Takes the operations whose turn it is, and sees each to its end in a task of its own.
 
+mod metrics;
+
 use std::num::{NonZeroU16, NonZeroU32};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -13,14 +15,14 @@ use berth_runtime::Process;
 use berth_store::{Claim, Store};
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use opentelemetry::KeyValue;
-use opentelemetry::metrics::{Gauge, Histogram};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
+use tracing::field::Empty;
 
+use self::metrics::Metrics;
 use crate::journal::Journal;
 use crate::run::shortened;
 use crate::{Failure, LeaderLink, Retry, Run};
@@ -57,16 +59,11 @@ pub(crate) struct Worker {
     places: Arc<Semaphore>,
     tasks: TaskTracker,
     shutdown: CancellationToken,
-    duration: Histogram<f64>,
-    delay: Histogram<f64>,
-    unclaimed: Gauge<u64>,
+    metrics: Metrics,
 }
 
 /// Starts a worker's tasks on `process`.
 pub fn start(process: &mut Process, settings: &WorkerSettings, job: Job) -> Result<()> {
-    let bounds = [0.1, 0.5, 2.5, 10.0, 30.0, 120.0, 600.0, 3600.0];
-    let meter = opentelemetry::global::meter("berth");
-    let unclaimed = meter.u64_gauge("berth.operations.unclaimed");
     let worker = Arc::new(Worker {
         store: process.store.clone(),
         dialer: process.dialer.clone(),
@@ -77,19 +74,7 @@ pub fn start(process: &mut Process, settings: &WorkerSettings, job: Job) -> Resu
         places: Arc::new(Semaphore::new(settings.max_operations.get().into())),
         tasks: TaskTracker::new(),
         shutdown: process.shutdown.clone(),
-        duration: berth_runtime::duration_histogram(
-            "berth.operation.duration",
-            "How long operations run, by kind and outcome",
-            &bounds,
-        ),
-        delay: berth_runtime::duration_histogram(
-            "berth.operation.delay",
-            "How long operations wait to begin",
-            &bounds,
-        ),
-        unclaimed: unclaimed
-            .with_description("Operations whose turn it is, and that no worker has")
-            .build(),
+        metrics: Metrics::new(),
     });
     let mut consumer = worker.queue.consumer(&process.new_holder(String::new())?.id)?;
     let reader = Arc::clone(&worker);
@@ -126,7 +111,7 @@ impl Worker {
             let found = self.store.claimable_operations(None, SWEEP_LIMIT).await;
             is_ready.send_replace(found.is_ok());
             let found = found.unwrap_or_default();
-            self.unclaimed.record(found.len() as u64, &[]);
+            self.metrics.swept(self.tasks.len(), found.len());
             let mut is_bus_up = true;
             for id in found {
                 is_bus_up = is_bus_up && self.queue.publish(id).await.is_ok();
@@ -146,7 +131,8 @@ impl Worker {
             Ok(Some((claim, operation))) => {
                 let task = &operation.commission.task;
                 let cluster = task.cluster.as_ref().map(|name| name.as_str());
-                let span = tracing::info_span!("operation", %id, kind = %task.kind, cluster);
+                let span = tracing::info_span!("operation", %id, kind = %task.kind, cluster, otel.kind = Empty, otel.name = Empty);
+                berth_runtime::name_span(&span, "consumer", task.kind);
                 berth_runtime::continue_trace(&span, &operation.commission.origin.trace_context);
                 let turn = Arc::clone(self).run(claim, asked_at, operation);
                 self.tasks.spawn(turn.map(|()| drop(place)).instrument(span));
@@ -158,13 +144,9 @@ impl Worker {
 
     async fn run(self: Arc<Self>, claim: Claim, claimed_at: Instant, operation: Operation) {
         let Operation { commission, mut progress, is_cancel_requested, .. } = operation;
-        let (now, kind) =
-            (berth_runtime::now(), KeyValue::new("kind", <&str>::from(commission.task.kind)));
+        let (now, kind) = (berth_runtime::now(), commission.task.kind);
         let start_time = *progress.start_time.get_or_insert_with(|| {
-            self.delay.record(
-                now.since(commission.create_time).as_secs_f64(),
-                std::slice::from_ref(&kind),
-            );
+            self.metrics.began(kind, now.since(commission.create_time));
             now
         });
         tracing::info!("{}", if claim.number == 1 { "beginning" } else { "resuming" });
@@ -186,9 +168,7 @@ impl Worker {
             Some(outcome) => {
                 let state = conclude(&run, outcome);
                 if run.journal.finish(state).await {
-                    let took = berth_runtime::now().since(start_time).as_secs_f64();
-                    self.duration
-                        .record(took, &[kind, KeyValue::new("outcome", <&str>::from(state))]);
+                    self.metrics.ended(kind, state, berth_runtime::now().since(start_time));
                 }
             }
         }
@@ -219,6 +199,7 @@ fn conclude(run: &Run, outcome: Result<(), Failure>) -> OperationState {
         Err(failure) if failure.is_cancellation() => OperationState::Cancelled,
         Err(_) => OperationState::Failed,
     };
+    berth_runtime::end_span(&[], outcome.as_ref().err().map(|failure| &*failure.reason));
     match &outcome {
         Ok(()) => tracing::info!("succeeded"),
         Err(failure) => tracing::warn!(step = failure.step, reason = failure.reason, "{failure}"),

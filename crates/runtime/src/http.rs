@@ -3,18 +3,18 @@
 use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::routing::get;
-use prometheus::{Registry, TextEncoder};
 use tokio::sync::watch;
 
+use crate::telemetry::Scrape;
+
 /// The process is ready when each of `parts` is.
-pub(crate) fn routes(
-    registry: Registry,
-    parts: Vec<(&'static str, watch::Receiver<bool>)>,
-) -> Router {
+pub(crate) fn routes(scrape: Scrape, parts: Vec<(&'static str, watch::Receiver<bool>)>) -> Router {
     let metrics = move || async move {
-        let text = TextEncoder::new().encode_to_string(&registry.gather());
-        text.map(|text| ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
-            .map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
+        // A large fleet has tens of thousands of series, which must not hold up calls.
+        let text = async { tokio::task::spawn_blocking(move || scrape.text()).await? };
+        text.await
+            .map(|text| ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
+            .map_err(|error: anyhow::Error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
     };
     let readiness = move || async move {
         match parts.iter().find(|(_, is_ready)| !*is_ready.borrow()) {

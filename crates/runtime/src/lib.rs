@@ -17,7 +17,9 @@ pub use self::process::{Process, Role};
 pub use self::rotation::{Rotated, rotate_keys};
 pub use self::settings::{Settings, StorageSettings};
 pub use self::telemetry::{AUDIT, duration_histogram};
-pub use self::trace::{TRACEPARENT, continue_trace, end_span, is_tracing, trace_context};
+pub use self::trace::{
+    TRACEPARENT, UNTRACED, continue_trace, end_span, is_tracing, name_span, trace_context,
+};
 
 /// This machine's time.
 pub fn now() -> Timestamp {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use berth_bus::{Bus, Entry, Stream};
 use berth_kube::Dialer;
 use berth_store::{Holder, Store};
-use prometheus::Registry;
+use opentelemetry::KeyValue;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{mpsc, watch};
@@ -15,7 +15,8 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::data_dir::DataDir;
-use crate::{Settings, http, telemetry};
+use crate::telemetry::Telemetry;
+use crate::{Settings, http};
 
 /// How long tasks get to finish after a signal. An open stream would otherwise hold up the exit.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(10);
@@ -66,7 +67,7 @@ pub struct Process {
     tasks: JoinSet<Result<()>>,
     parts: Vec<(&'static str, watch::Receiver<bool>)>,
     http: TcpListener,
-    registry: Registry,
+    telemetry: Telemetry,
     signals: [Signal; 2],
     data_dir: Option<DataDir>,
 }
@@ -93,10 +94,23 @@ async fn open_storage(role: Role, settings: &Settings) -> Result<(Store, Bus, Op
     }
 }
 
+fn measure_readiness(parts: Vec<(&'static str, watch::Receiver<bool>)>) {
+    opentelemetry::global::meter("berth")
+        .u64_observable_gauge("berth.ready")
+        .with_description("1 while this part of the process is ready")
+        .with_callback(move |gauge| {
+            for (name, is_ready) in &parts {
+                gauge.observe((*is_ready.borrow()).into(), &[KeyValue::new("part", *name)]);
+            }
+        })
+        .build();
+}
+
 impl Process {
     /// Sets up telemetry, and opens and migrates the storage.
     pub async fn start(role: Role, settings: &Settings) -> Result<Self> {
-        let registry = telemetry::install(role.program(), settings.log_level)?;
+        let telemetry =
+            Telemetry::install(role.program(), settings.log_level, settings.log_format)?;
         let (store, bus, data_dir) = open_storage(role, settings).await?;
         let address = settings.http_listen.unwrap_or(role.http_listen());
         let http = TcpListener::bind(address).await;
@@ -108,7 +122,7 @@ impl Process {
             tasks: JoinSet::new(),
             parts: Vec::new(),
             http: http.with_context(|| format!("BERTH_HTTP_LISTEN: cannot listen on {address}"))?,
-            registry,
+            telemetry,
             signals: [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?],
             data_dir,
         })
@@ -175,10 +189,11 @@ impl Process {
 
     /// Serves until SIGTERM or SIGINT, or until a task dies.
     pub async fn run(self) -> Result<()> {
-        let Self { store, shutdown, mut tasks, parts, http, registry, signals, data_dir, .. } =
+        let Self { store, shutdown, mut tasks, parts, http, telemetry, signals, data_dir, .. } =
             self;
         tracing::info!(address = %http.local_addr()?, "serving /metrics, /healthz and /readyz");
-        let server = axum::serve(http, http::routes(registry, parts));
+        measure_readiness(parts.clone());
+        let server = axum::serve(http, http::routes(telemetry.scrape.clone(), parts));
         let [mut terminate, mut interrupt] = signals;
         let outcome = tokio::select! {
             _ = terminate.recv() => Ok(()),
@@ -197,6 +212,7 @@ impl Process {
             tracing::warn!("not everything finished within {SHUTDOWN_LIMIT:?}");
         }
         drop(data_dir);
+        telemetry.flush().await;
         outcome
     }
 }

@@ -11,6 +11,8 @@ use clap::builder::BoolishValueParser;
 use secrecy::{ExposeSecret, SecretString};
 use tracing::Level;
 
+use crate::telemetry::LogFormat;
+
 /// Where Berth's data is, and the keys to its secrets.
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Storage")]
@@ -69,6 +71,16 @@ pub struct Settings {
         help_heading = "Telemetry"
     )]
     pub(crate) log_level: Level,
+    /// How to write the log; OTEL_EXPORTER_OTLP_ENDPOINT exports it too, with traces and metrics
+    #[arg(
+        long,
+        env = "BERTH_LOG_FORMAT",
+        default_value = "human",
+        ignore_case = true,
+        value_name = "FORMAT",
+        help_heading = "Telemetry"
+    )]
+    pub(crate) log_format: LogFormat,
 }
 
 /// A secret setting, from its value or its file. An empty value counts as unset.

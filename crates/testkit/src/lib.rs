@@ -10,6 +10,7 @@ pub mod machines;
 pub mod members;
 mod minio;
 mod objects;
+pub mod otlp;
 mod ports;
 mod postgres;
 mod programs;

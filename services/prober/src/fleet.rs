@@ -105,7 +105,7 @@ impl Fleet {
 
     fn watch(&mut self, assignment: Assignment, asks: watch::Sender<Asked>) -> Watched {
         let watcher = Watcher::new(Arc::clone(&self.shared), assignment.clone(), asks.subscribe());
-        let span = tracing::info_span!("watch", cluster = %assignment.name);
+        let span = tracing::info_span!(target: berth_runtime::UNTRACED, "watch", cluster = %assignment.name);
         let Shared { store, dialer, interval, .. } = &*self.shared;
         let sentry = Sentry {
             store: store.clone(),

@@ -8,12 +8,14 @@ use anyhow::{Context, Result};
 use berth_bus::ProbeRequest;
 use berth_core::{Ask, ClusterId, ClusterName, HealthTracker, Sighting, Stamp, Timestamp};
 use berth_health::Monitor;
-use berth_kube::{ClusterClient, Kubeconfig, Mirror};
+use berth_kube::{ClusterClient, ClusterError, Kubeconfig, Mirror};
 use berth_store::Assignment;
 use futures::future::OptionFuture;
 use opentelemetry::KeyValue;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
+use tracing::Instrument;
+use tracing::field::Empty;
 
 use crate::Shared;
 use crate::checker::Checker;
@@ -23,13 +25,15 @@ use crate::reporter::Reporter;
 const OBSERVATION_GAP: Duration = Duration::from_secs(1);
 
 /// What leaders have asked of a cluster's watcher.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Asked {
     latest: Ask,
     /// The latest for which a heartbeat will not do.
     whole: Ask,
     /// The latest for which every check must run.
     recheck: Ask,
+    /// The latest that came from a traced call, and its `traceparent`.
+    traced: (Ask, String),
 }
 
 impl Asked {
@@ -41,6 +45,9 @@ impl Asked {
         }
         if rechecks {
             self.recheck = self.recheck.max(ask);
+        }
+        if !request.trace_context.is_empty() {
+            self.traced = (ask, request.trace_context.clone());
         }
     }
 }
@@ -67,6 +74,8 @@ pub(crate) struct Watcher {
     asks: watch::Receiver<Asked>,
     /// The latest request from before the last probe began.
     answers: Ask,
+    /// The trace that the next probe belongs to, if a traced call asked for it.
+    trace_context: Option<String>,
     attempt: Attempt,
     tracker: HealthTracker,
     /// Why the last probe failed, if it did.
@@ -90,6 +99,7 @@ impl Watcher {
             shared,
             asks,
             answers: Ask::default(),
+            trace_context: None,
             attempt: Attempt::now(),
             tracker: HealthTracker::default(),
             failure: None,
@@ -146,7 +156,7 @@ impl Watcher {
             if let Err(error) = self.begin_probe().await {
                 tracing::warn!(%error, "cannot reread what is to be checked");
             }
-            let probed = client.probe().await;
+            let probed = self.probe(client).await;
             let (time, latency) = (self.attempt.time, self.attempt.start.elapsed());
             match probed {
                 Ok(version) => {
@@ -164,6 +174,19 @@ impl Watcher {
             let is_up = self.failure.is_none();
             self.report_until_probe_is_due(is_up.then_some(&mut mirror)).await;
         }
+    }
+
+    async fn probe(&mut self, client: &ClusterClient) -> Result<String, ClusterError> {
+        let Some(context) = self.trace_context.take() else { return client.probe().await };
+        let span = tracing::info_span!("probe", cluster = %self.name, otel.kind = Empty, otel.name = Empty);
+        berth_runtime::name_span(&span, "consumer", "probe");
+        berth_runtime::continue_trace(&span, &context);
+        let probe = async {
+            let probed = client.probe().await;
+            berth_runtime::end_span(&[], probed.is_err().then_some("PROBE_FAILED"));
+            probed
+        };
+        probe.instrument(span).await
     }
 
     /// Reports each change in the checks and, after a good probe, in the mirror.
@@ -190,7 +213,10 @@ impl Watcher {
 
     /// It fails if the cluster's record had to be reread, and could not be. The next call retries.
     async fn begin_probe(&mut self) -> Result<()> {
-        let Asked { latest, whole, recheck } = *self.asks.borrow_and_update();
+        let Asked { latest, whole, recheck, traced } = self.asks.borrow_and_update().clone();
+        if traced.0 > self.answers {
+            self.trace_context = Some(traced.1);
+        }
         if whole > self.answers {
             (self.sent, self.checker.sent) = (None, None);
         }

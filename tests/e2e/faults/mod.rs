@@ -7,5 +7,5 @@ mod clusters;
 mod leaders;
 mod overload;
 mod replicas;
-mod rig;
+pub mod rig;
 mod watches;

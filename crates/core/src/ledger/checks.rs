@@ -4,10 +4,14 @@ use std::sync::Arc;
 
 use super::Ledger;
 use crate::checks::{CertificateImport, Findings};
-use crate::{ClusterId, ClusterName, Error, HealthStatus, Timestamp};
+use crate::site::Sight;
+use crate::{
+    Bytes, ClusterId, ClusterName, ClusterState, Error, HealthStatus, NodeCount, Resources,
+    Timestamp, Utilisation,
+};
 
 /// How a cluster is, with nothing that takes long to copy.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Checkup {
     /// Which cluster.
     pub cluster: ClusterName,
@@ -19,6 +23,31 @@ pub struct Checkup {
     pub probe_time: Option<Timestamp>,
     /// Its checks and certificates.
     pub findings: Findings,
+    /// Whether it takes placements.
+    pub state: ClusterState,
+    /// Its live, unpaused allocations.
+    pub applications: u32,
+    /// Persistent storage of live allocations.
+    pub claimed_storage: Bytes,
+    /// What that leaves, where a capacity is declared.
+    pub free_storage: Option<Bytes>,
+    /// Its room, once it has been observed.
+    pub load: Option<Load>,
+}
+
+/// The totals of a cluster's [`super::ClusterUsage`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Load {
+    /// By pods.
+    pub requested: Resources,
+    /// For pods that have not appeared.
+    pub held: Resources,
+    /// What is left.
+    pub free: Resources,
+    /// What is taken, as shares.
+    pub utilisation: Utilisation,
+    /// How many nodes there are, and how many are ready.
+    pub nodes: NodeCount,
 }
 
 impl Ledger {
@@ -30,6 +59,17 @@ impl Ledger {
             status: site.health_status(now),
             probe_time: site.word.as_ref().and_then(|word| word.health.probe_time),
             findings: site.findings(),
+            state: site.cluster.settings.state,
+            applications: site.applications,
+            claimed_storage: site.claimed_storage(),
+            free_storage: site.free_storage(),
+            load: site.sight.as_ref().map(|Sight { room, .. }| Load {
+                requested: room.total_requested.clone(),
+                held: room.total_held(),
+                free: room.total_free.clone(),
+                utilisation: room.utilisation,
+                nodes: room.node_count,
+            }),
         })
     }
 

@@ -34,7 +34,7 @@ use self::accounts::Accounts;
 pub use self::adopt::{Adoption, NamespaceUsage};
 pub use self::allocate::{Order, Placement};
 use self::book::Book;
-pub use self::checks::Checkup;
+pub use self::checks::{Checkup, Load};
 pub use self::clusters::Connection;
 pub use self::lifecycle::Confirmation;
 pub use self::moves::Reassignment;

@@ -119,6 +119,8 @@ impl Ledger {
 
         let mut total = Usage {
             allocatable: room.total_allocatable.clone(),
+            requested: room.total_requested.clone(),
+            held: room.total_held(),
             free: room.total_free.clone(),
             applications: site.applications,
             ..Usage::default()
@@ -126,7 +128,6 @@ impl Ledger {
         let mut residents = vec![BTreeSet::new(); room.free.len()];
         for (id, held) in room.holds.iter().flat_map(|(id, hold)| hold.iter().map(move |h| (id, h)))
         {
-            total.held += &held.amount;
             if let Some(node) = held.node {
                 residents[node].insert(*id);
             }
@@ -156,7 +157,6 @@ impl Ledger {
             };
             if node.is_usable() {
                 total.capacity += &usage.capacity;
-                total.requested += &usage.requested;
             }
             if room.roster.exists(index) || is_needed(&index) {
                 let template = room.roster.kind_of(index).map(|kind| kind.template.clone());

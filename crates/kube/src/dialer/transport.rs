@@ -20,6 +20,7 @@ use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tower::{BoxError, Service, ServiceBuilder};
 
+use super::traced::Traced;
 use crate::ClusterError;
 use crate::client_certificate::tls_config;
 
@@ -100,6 +101,7 @@ impl Stack {
         })?;
         let service = ServiceBuilder::new()
             .layer(self.config.base_uri_layer())
+            .layer_fn(Traced)
             .option_layer(self.authorization)
             .layer(headers)
             .map_err(BoxError::from)

@@ -34,6 +34,7 @@ struct Path {
     stub: Option<Stub>,
     requests: usize,
     lists: usize,
+    trace_parents: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -113,6 +114,11 @@ impl Front {
         self.shared.paths().get(path).map_or(0, |path| path.lists)
     }
 
+    /// The `traceparent` of each request so far that had one.
+    pub fn trace_parents(&self) -> Vec<String> {
+        self.shared.paths().values().flat_map(|path| path.trace_parents.clone()).collect()
+    }
+
     fn set(&self, path: &str, stub: Option<Stub>) {
         self.shared.paths().entry(path.into()).or_default().stub = stub;
     }
@@ -124,6 +130,8 @@ async fn serve(State(shared): State<Shared>, request: Request) -> Response {
         let path = paths.entry(request.uri().path().into()).or_default();
         path.requests += 1;
         path.lists += usize::from(!is_watch(request.uri()));
+        let parent = request.headers().get("traceparent").and_then(|value| value.to_str().ok());
+        path.trace_parents.extend(parent.map(Into::into));
         path.stub.clone()
     };
     match stub {

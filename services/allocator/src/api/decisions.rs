@@ -1,6 +1,6 @@
 //! The decision log: writing to it from the decision loop, and reading it back.
 
-use berth_core::{Allocation, Decision, DecisionId, Error, Reason};
+use berth_core::{Action, Allocation, Decision, DecisionId, Error, Outcome, Reason};
 use berth_proto::v1;
 use berth_store::DecisionRecord;
 use opentelemetry::KeyValue;
@@ -15,16 +15,51 @@ use crate::leader::Desk;
 
 #[derive(Clone)]
 pub(super) struct DecisionLog {
-    count: Counter<u64>,
+    decisions: Counter<u64>,
+    refusals: Counter<u64>,
+    placements: Counter<u64>,
+}
+
+/// Where no cluster was passed over, there was none.
+fn reason_label(reason: v1::RejectionReason) -> KeyValue {
+    KeyValue::new(
+        "reason",
+        match reason {
+            v1::RejectionReason::Unspecified => "NO_CLUSTER",
+            reason => reason.as_str_name().trim_start_matches("REJECTION_REASON_"),
+        },
+    )
 }
 
 impl DecisionLog {
     pub(super) fn new() -> Self {
-        let count = opentelemetry::global::meter("berth")
-            .u64_counter("berth.decisions")
-            .with_description("Placements and refusals, by outcome and strategy")
-            .build();
-        Self { count }
+        let meter = opentelemetry::global::meter("berth");
+        let counter = |name, text| meter.u64_counter(name).with_description(text).build();
+        let refusals = counter("berth.refusals", "Refusals, by the closest cluster's reason");
+        // A series that begins at one would hide the first refusal of its kind from a rate.
+        for reason in (0..=u8::MAX.into()).filter_map(|number: i32| number.try_into().ok()) {
+            refusals.add(0, &[reason_label(reason)]);
+        }
+        Self {
+            decisions: counter(
+                "berth.decisions",
+                "Placements and refusals, by outcome and strategy",
+            ),
+            refusals,
+            placements: counter("berth.cluster.placements", "Allocations placed on a cluster"),
+        }
+    }
+
+    fn count(&self, decision: &Decision, message: &v1::Decision) {
+        let outcome = KeyValue::new("outcome", <&str>::from(decision.outcome));
+        self.decisions
+            .add(1, &[outcome, KeyValue::new("strategy", <&str>::from(decision.strategy))]);
+        if decision.outcome != Outcome::Placed {
+            let closest = message.rejections.first().map(v1::Rejection::reason);
+            self.refusals.add(1, &[reason_label(closest.unwrap_or_default())]);
+        } else if let (Action::Place, Some(cluster)) = (decision.action, decision.cluster()) {
+            self.placements.add(1, &[KeyValue::new("cluster", cluster.as_str().to_owned())]);
+        }
     }
 
     /// Adds a decision to the next commit, and returns it as it will be read back.
@@ -37,9 +72,7 @@ impl DecisionLog {
         let message = render::decision(decision, caller);
         if let Some(id) = decision.id {
             desk.store_decision(DecisionRecord::new(id, decision, message.encode_to_vec()));
-            let outcome = KeyValue::new("outcome", <&str>::from(decision.outcome));
-            self.count
-                .add(1, &[outcome, KeyValue::new("strategy", <&str>::from(decision.strategy))]);
+            self.count(decision, &message);
         }
         message
     }

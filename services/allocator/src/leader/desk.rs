@@ -154,7 +154,8 @@ impl Desk {
     fn ask(&mut self, clusters: Vec<ClusterId>, want: Want) -> Ask {
         let ask = self.ledger.new_ask();
         let (takes_heartbeat, rechecks) = (want == Want::Heartbeat, want == Want::Everything);
-        self.asks.push(ProbeRequest { clusters, ask, takes_heartbeat, rechecks });
+        let trace_context = berth_runtime::trace_context();
+        self.asks.push(ProbeRequest { clusters, ask, takes_heartbeat, rechecks, trace_context });
         ask
     }
 

@@ -17,6 +17,7 @@ use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use tracing::Span;
 
 pub(crate) use self::desk::Desk;
 use self::election::Candidate;
@@ -143,7 +144,9 @@ impl Leader {
         job: impl FnOnce(&mut Desk, Timestamp) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let (sender, answer) = oneshot::channel();
+        let span = berth_runtime::is_tracing().then(Span::current);
         let job: Job = Box::new(move |desk, now| {
+            let _in_trace = span.map(Span::entered);
             // Nobody would learn of what was done for a caller that has given up.
             let result = (!sender.is_closed()).then(|| job(desk, now));
             Box::new(move || _ = result.map(|result| sender.send(result)))

@@ -1,10 +1,13 @@
-//! Gauges of each cluster's health. Only the leader has them, since only it notices a silent prober.
+//! Gauges of each cluster's health and room. Only the leader has them: it alone knows the holds, and
+//! notices a silent prober.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use berth_core::checks::{Checks, Finding};
-use berth_core::ledger::Checkup;
-use berth_core::{HealthStatus, Timestamp};
+use berth_core::ledger::{Checkup, Load};
+use berth_core::{HealthStatus, Resources, Timestamp};
 use opentelemetry::KeyValue;
 use tokio::sync::watch;
 
@@ -17,7 +20,7 @@ const COPY_EVERY: Duration = Duration::from_secs(1);
 type Observe<'a> = dyn FnMut(f64, &[(&'static str, &str)]) + 'a;
 type Reading = fn(&Checkup, &mut Observe<'_>);
 
-const GAUGES: [(&str, &str, &str, Reading); 4] = [
+const GAUGES: [(&str, &str, &str, Reading); 13] = [
     ("berth.cluster.health.status", "", "1 for the status that a cluster has", health),
     ("berth.cluster.check.status", "", "1 for the status that each check has", checks),
     (
@@ -27,18 +30,33 @@ const GAUGES: [(&str, &str, &str, Reading); 4] = [
         certificates,
     ),
     ("berth.cluster.probe.age", "s", "How long ago the last reported probe started", probe_age),
+    ("berth.cluster.state", "", "1 for the state that a cluster is in", state),
+    ("berth.cluster.applications", "", "Live allocations that are not paused", applications),
+    ("berth.cluster.nodes", "", "Nodes that are ready, and that are not", nodes),
+    ("berth.cluster.cpu.cores", "", "Cpu that is requested, held and free", cpu),
+    ("berth.cluster.memory", "By", "Memory that is requested, held and free", memory),
+    ("berth.cluster.pods", "", "Pod slots that are requested, held and free", pods),
+    ("berth.cluster.other.resources", "", "The same of GPUs and other resources", others),
+    ("berth.cluster.storage", "By", "Persistent storage that is held, and free", storage),
+    ("berth.cluster.utilization", "1", "The share that is requested or held", utilisation),
 ];
 
 /// Keeps the gauges current.
 pub(super) async fn run(leader: Leader) {
-    let copy = watch::Sender::new(Vec::<Checkup>::new());
+    let seat = leader.clone();
+    opentelemetry::global::meter("berth")
+        .u64_observable_gauge("berth.leader")
+        .with_description("1 while this allocator leads")
+        .with_callback(move |gauge| gauge.observe(seat.is_here().into(), &[]))
+        .build();
+    let copy = watch::Sender::new(Arc::<[Checkup]>::default());
     for (name, unit, description, reading) in GAUGES {
         let fleet = copy.subscribe();
         let meter = opentelemetry::global::meter("berth");
         let gauge = meter.f64_observable_gauge(name).with_unit(unit).with_description(description);
         let gauge = gauge.with_callback(move |gauge| {
             let fleet = fleet.borrow().clone();
-            for checkup in &fleet {
+            for checkup in fleet.iter() {
                 reading(checkup, &mut |value, labels| {
                     let labels =
                         labels.iter().copied().chain([("cluster", checkup.cluster.as_str())]);
@@ -50,7 +68,7 @@ pub(super) async fn run(leader: Leader) {
         gauge.build();
     }
     loop {
-        let mut fleet = Vec::new();
+        let mut fleet = Arc::default();
         if leader.is_here() {
             let read = leader.call(|desk, now| {
                 Ok(desk.ledger.checkups(now).filter(|one| one.is_probed).collect())
@@ -97,5 +115,71 @@ fn certificates(checkup: &Checkup, observe: &mut Observe<'_>) {
 fn probe_age(checkup: &Checkup, observe: &mut Observe<'_>) {
     if let Some(time) = checkup.probe_time {
         observe(berth_runtime::now().since(time).as_secs_f64(), &[]);
+    }
+}
+
+fn state(checkup: &Checkup, observe: &mut Observe<'_>) {
+    observe(1.0, &[("state", &checkup.state.to_string())]);
+}
+
+fn applications(checkup: &Checkup, observe: &mut Observe<'_>) {
+    observe(checkup.applications.into(), &[]);
+}
+
+fn nodes(checkup: &Checkup, observe: &mut Observe<'_>) {
+    if let Some(Load { nodes, .. }) = &checkup.load {
+        observe(nodes.ready.into(), &[("state", "ready")]);
+        observe(nodes.total.saturating_sub(nodes.ready).into(), &[("state", "not_ready")]);
+    }
+}
+
+fn room(checkup: &Checkup) -> impl Iterator<Item = (&'static str, &Resources)> {
+    checkup.load.iter().flat_map(|load| {
+        [("requested", &load.requested), ("held", &load.held), ("free", &load.free)]
+    })
+}
+
+fn by_state(checkup: &Checkup, observe: &mut Observe<'_>, amount: fn(&Resources) -> f64) {
+    for (state, resources) in room(checkup) {
+        // Holds that have lost their nodes can promise more than there is.
+        observe(amount(resources).max(0.0), &[("state", state)]);
+    }
+}
+
+fn cpu(checkup: &Checkup, observe: &mut Observe<'_>) {
+    by_state(checkup, observe, |resources| resources.cpu.0 as f64 / 1000.0);
+}
+
+fn memory(checkup: &Checkup, observe: &mut Observe<'_>) {
+    by_state(checkup, observe, |resources| resources.memory.0 as f64);
+}
+
+fn pods(checkup: &Checkup, observe: &mut Observe<'_>) {
+    by_state(checkup, observe, |resources| resources.pods as f64);
+}
+
+/// Each resource has all three states, so that none left reads as zero.
+fn others(checkup: &Checkup, observe: &mut Observe<'_>) {
+    let names = room(checkup).flat_map(|(_, resources)| resources.extended().map(|(name, _)| name));
+    for name in names.collect::<BTreeSet<_>>() {
+        for (state, resources) in room(checkup) {
+            let units = resources.extended().find(|(other, _)| *other == name);
+            let units = units.map_or(0, |(_, units)| units.max(0));
+            observe(units as f64, &[("resource", name.as_str()), ("state", state)]);
+        }
+    }
+}
+
+fn storage(checkup: &Checkup, observe: &mut Observe<'_>) {
+    observe(checkup.claimed_storage.0 as f64, &[("state", "held")]);
+    if let Some(free) = checkup.free_storage {
+        observe(free.0 as f64, &[("state", "free")]);
+    }
+}
+
+fn utilisation(checkup: &Checkup, observe: &mut Observe<'_>) {
+    let Some(Load { utilisation: of, .. }) = &checkup.load else { return };
+    for (resource, share) in [("cpu", of.cpu), ("memory", of.memory), ("pods", of.pods)] {
+        observe(share, &[("resource", resource)]);
     }
 }

@@ -3,9 +3,10 @@
 use std::fmt::Display;
 use std::time::Instant;
 
-use berth_runtime::{TRACEPARENT, continue_trace, is_tracing, trace_context};
-use opentelemetry::KeyValue;
+use berth_runtime::{TRACEPARENT, continue_trace, is_tracing, name_span, trace_context};
 use opentelemetry::metrics::Histogram;
+use opentelemetry::trace::TraceContextExt;
+use opentelemetry::{Context, KeyValue};
 use tonic::Code;
 use tonic::body::Body;
 use tracing::Span;
@@ -47,7 +48,7 @@ impl Meter {
             tracing::debug_span!("rpc", %method, %caller)
         };
         if is_tracing() {
-            join_trace(&span, &method, request.headers_mut());
+            join_trace(&span, request.headers_mut());
         }
         // A call that is never answered is one whose caller left, or whose deadline passed.
         let code = Code::Cancelled;
@@ -56,9 +57,9 @@ impl Meter {
 }
 
 /// Puts the span into the caller's trace, and in the caller's place for a leader that is passed the call.
-fn join_trace(span: &Span, method: &str, headers: &mut http::HeaderMap) {
-    span.record("otel.kind", "server");
-    span.record("otel.name", if berth_proto::is_method(method) { method } else { OTHER });
+fn join_trace(span: &Span, headers: &mut http::HeaderMap) {
+    // The name is put right once the method is known to exist.
+    name_span(span, "server", OTHER);
     if let Some(context) = headers.get(TRACEPARENT).and_then(|value| value.to_str().ok()) {
         continue_trace(span, context);
     }
@@ -79,14 +80,24 @@ impl Drop for Measure {
     fn drop(&mut self) {
         let (method, code) = (std::mem::take(&mut self.method), self.code);
         let is_own = method.starts_with("berth.");
-        let is_real = if is_own {
-            berth_proto::is_method(&method)
-        } else {
-            !matches!(code, Code::Unimplemented | Code::Cancelled)
-        };
+        // A service outside the API, such as the workers', shows that it has a method by answering.
+        let is_answered = !matches!(
+            code,
+            Code::Unimplemented
+                | Code::Cancelled
+                | Code::Unauthenticated
+                | Code::PermissionDenied
+                | Code::Unavailable
+        );
+        let may_be_other = !is_own || method.starts_with("berth.internal.");
+        let is_real = berth_proto::is_method(&method) || (may_be_other && is_answered);
+        let method = if is_real { method } else { OTHER.into() };
+        if is_own && is_tracing() {
+            Context::map_current(|context| context.span().update_name(method.clone()));
+        }
         let labels = [
             KeyValue::new("rpc.system.name", "grpc"),
-            KeyValue::new("rpc.method", if is_real { method } else { OTHER.into() }),
+            KeyValue::new("rpc.method", method),
             KeyValue::new("rpc.response.status_code", name_of(code)),
         ];
         self.duration.record(self.start.elapsed().as_secs_f64(), &labels);

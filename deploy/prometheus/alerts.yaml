@@ -1,0 +1,144 @@
+# Alerts on one Berth and its fleet. Critical ones should wake someone; warnings can wait a day.
+groups:
+  - name: berth-service
+    rules:
+      - alert: BerthNoLeader
+        expr: absent(berth_leader == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No allocator leads, so nothing can be placed.
+          description: Check that an allocator runs, is scraped and reaches PostgreSQL.
+
+      - alert: BerthNoProber
+        expr: absent(berth_ready{part="prober"} == 1)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No prober is ready. Placement stops two minutes after the last report.
+          description: Check that a prober runs, is scraped and reaches PostgreSQL.
+
+      - alert: BerthNoBootstrapper
+        expr: absent(berth_ready{part="bootstrapper"} == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No bootstrapper is ready, so deploys and other operations wait.
+          description: Check that a bootstrapper runs, is scraped and reaches PostgreSQL.
+
+      - alert: BerthCallsFailing
+        expr: |
+          sum(rate(rpc_server_call_duration_seconds_count{rpc_method=~"berth.v1.AllocatorService/.+",
+            rpc_response_status_code=~"UNAVAILABLE|INTERNAL|UNKNOWN|DATA_LOSS"}[5m]))
+          / sum(rate(rpc_server_call_duration_seconds_count{rpc_method=~"berth.v1.AllocatorService/.+"}[5m]))
+          > 0.05
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the calls about allocations fail."
+          description: The usual causes are PostgreSQL, Redis or overload. See the allocator's log.
+
+      - alert: BerthAllocateSlow
+        expr: |
+          histogram_quantile(0.99, sum by (le) (rate(
+            rpc_server_call_duration_seconds_bucket{rpc_method="berth.v1.AllocatorService/Allocate"}[5m]
+          ))) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: One Allocate in a hundred takes {{ $value | humanizeDuration }} or more.
+          description: If commits are slow too, look at PostgreSQL and its disk.
+
+      - alert: BerthStreamLagging
+        expr: |
+          histogram_quantile(0.9, sum by (stream, le) (rate(berth_stream_lag_seconds_bucket[5m]))) > 5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Entries of {{ $labels.stream }} wait {{ $value | humanizeDuration }} to be read.
+          description: Its readers are overloaded, or their clocks and Redis's differ.
+
+      - alert: BerthOperationsUnclaimed
+        expr: max(berth_operations_unclaimed) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} operations have their turn, but no worker."
+          description: Add a bootstrapper, or raise BERTH_MAX_OPERATIONS.
+
+      - alert: BerthOperationFailed
+        expr: sum by (kind) (increase(berth_operations_ended_total{outcome="FAILED"}[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: An operation of kind {{ $labels.kind }} has failed.
+          description: "`berth operation list` shows which, and `berth operation retry` resumes it."
+
+  - name: berth-fleet
+    rules:
+      - alert: BerthNothingFits
+        expr: |
+          sum(rate(berth_refusals_total{reason=~"NO_NODE_FITS|INSUFFICIENT_.+|OVER_THRESHOLD"}[10m]))
+          / sum(rate(berth_decisions_total[10m])) > 0.5
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of requests are refused for want of room."
+          description: "`berth decision list` shows what was asked for. Add nodes or a cluster."
+
+      - alert: BerthFleetNearlyFull
+        expr: |
+          min(max by (cluster) (berth_cluster_utilization_ratio)
+            and on (cluster) berth_cluster_state{state="ACTIVE"}) > 0.8
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The emptiest active cluster is {{ $value | humanizePercentage }} full.
+          description: By default a cluster takes nothing more from 85%. Add nodes or a cluster.
+
+      - alert: BerthClusterUnhealthy
+        expr: |
+          max by (cluster) (berth_cluster_health_status{status="unhealthy"})
+          and on (cluster) berth_cluster_state{state="ACTIVE"}
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Cluster {{ $labels.cluster }} is unhealthy.
+          description: "`berth cluster describe {{ $labels.cluster }}` says why."
+
+      - alert: BerthClustersNotProbed
+        expr: count(max by (cluster) (berth_cluster_health_status{status="unknown"}))
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Nothing recent is known of {{ $value }} clusters, so they take nothing.
+          description: Check the probers, and Redis.
+
+      - alert: BerthCheckFailing
+        expr: |
+          max by (cluster, check, name) (berth_cluster_check_status{status="unhealthy", check!="certificates"})
+          and on (cluster) berth_cluster_state{state="ACTIVE"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.check }} {{ $labels.name }} of cluster {{ $labels.cluster }} is unhealthy."
+          description: "`berth cluster describe {{ $labels.cluster }}` says why."
+
+      - alert: BerthCertificateEndsThisMonth
+        expr: |
+          min by (cluster, certificate) (berth_cluster_certificate_expiry_timestamp_seconds) - time()
+          < 30 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.certificate }} of cluster {{ $labels.cluster }} ends in {{ $value | humanizeDuration }}."
+          description: Renew it. If it was imported, import the new dates too.
+
+      - alert: BerthCertificateEndsThisWeek
+        expr: |
+          min by (cluster, certificate) (berth_cluster_certificate_expiry_timestamp_seconds) - time()
+          < 7 * 86400
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.certificate }} of cluster {{ $labels.cluster }} ends in {{ $value | humanizeDuration }}."
+          description: Renew it now. If it was imported, import the new dates too.
