@@ -191,3 +191,39 @@ async fn both_ends_carry_on_after_redis_restarts() {
     eventually(is_heard).await.unwrap();
     assert_eq!(read.await.unwrap(), request(1));
 }
+
+fn operation(number: u8) -> OperationId {
+    format!("01a2abad-f92e-7001-b984-612f58d5b6{number:02x}").parse().unwrap()
+}
+
+#[tokio::test]
+async fn each_operation_goes_to_one_worker() {
+    let redis = Redis::start().await.unwrap();
+    for bus in [Bus::in_process(), on(&redis)] {
+        let [mut one, mut two] = ["one", "two"].map(|name| bus.operations.consumer(name).unwrap());
+        for number in 0..3 {
+            bus.operations.publish(operation(number)).await.unwrap();
+        }
+        assert_eq!(
+            [one.next().await, two.next().await, one.next().await],
+            [0, 1, 2].map(operation)
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_dead_workers_entry_is_reclaimed_and_a_flush_is_outlived() {
+    let redis = Redis::start().await.unwrap();
+    let queue = on(&redis).operations;
+    queue.publish(operation(1)).await.unwrap();
+    assert_eq!(queue.consumer("dead").unwrap().next().await, operation(1));
+    let mut heir = queue.consumer("heir").unwrap();
+    assert_eq!(heir.next().await, operation(1));
+
+    redis.command(&["FLUSHALL"]).unwrap();
+    for number in [2, 3] {
+        queue.publish(operation(number)).await.unwrap();
+        assert_eq!(heir.next().await, operation(number));
+    }
+    assert_eq!(redis.command(&["XLEN", "berth:operations"]).unwrap().trim(), "1");
+}

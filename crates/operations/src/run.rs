@@ -1,6 +1,6 @@
 //! What a job works with: its operation, its steps, the leader and the clusters.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -15,6 +15,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::sleep;
 use tracing::Instrument;
 
@@ -35,6 +36,8 @@ pub struct Run {
     pub commission: Commission,
     pub(crate) journal: Journal,
     pub(crate) worker: Arc<Worker>,
+    /// Its place among those that the worker runs at once.
+    pub(crate) place: Mutex<Option<OwnedSemaphorePermit>>,
 }
 
 pub(crate) fn shortened(text: &str) -> String {
@@ -291,6 +294,8 @@ impl Run {
 
     /// Waits until another operation has ended.
     pub async fn outcome_of(&self, id: OperationId) -> Result<Operation, Failure> {
+        // Operations that wait could otherwise take every place from those that they wait for.
+        self.place.lock().unwrap_or_else(PoisonError::into_inner).take();
         let gone = || Error::new(Reason::OperationNotFound, format!("there is no operation {id}"));
         loop {
             let operation = self.store().operation(id).await?.ok_or_else(gone)?;

@@ -15,7 +15,7 @@ use berth_runtime::Process;
 use berth_store::{Claim, Store};
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -134,15 +134,21 @@ impl Worker {
                 let span = tracing::info_span!("operation", %id, kind = %task.kind, cluster, otel.kind = Empty, otel.name = Empty);
                 berth_runtime::name_span(&span, "consumer", task.kind);
                 berth_runtime::continue_trace(&span, &operation.commission.origin.trace_context);
-                let turn = Arc::clone(self).run(claim, asked_at, operation);
-                self.tasks.spawn(turn.map(|()| drop(place)).instrument(span));
+                let turn = Arc::clone(self).run(claim, asked_at, operation, place);
+                self.tasks.spawn(turn.instrument(span));
             }
             Ok(None) => {}
             Err(error) => tracing::warn!(%error, operation = %id, "cannot take the operation"),
         }
     }
 
-    async fn run(self: Arc<Self>, claim: Claim, claimed_at: Instant, operation: Operation) {
+    async fn run(
+        self: Arc<Self>,
+        claim: Claim,
+        claimed_at: Instant,
+        operation: Operation,
+        place: OwnedSemaphorePermit,
+    ) {
         let Operation { commission, mut progress, is_cancel_requested, .. } = operation;
         let (now, kind) = (berth_runtime::now(), commission.task.kind);
         let start_time = *progress.start_time.get_or_insert_with(|| {
@@ -154,7 +160,7 @@ impl Worker {
         if is_cancel_requested {
             journal.cancelled.cancel();
         }
-        let run = Run { commission, journal, worker: Arc::clone(&self) };
+        let run = Run { commission, journal, worker: Arc::clone(&self), place: Some(place).into() };
         let outcome = tokio::select! {
             biased;
             () = run.journal.expiry() => return tracing::warn!("stopped, since its lease has run out"),

@@ -78,6 +78,7 @@ macro_rules! on_both {
 
 mod commits;
 mod indexes;
+mod operations;
 mod probers;
 mod records;
 mod retention;
