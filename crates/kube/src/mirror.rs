@@ -209,6 +209,11 @@ impl Table for Pods {
     fn delete(&mut self, object: &PodObject) -> bool {
         self.entries.remove(&Self::key(object)).map(|old| self.discard(old)).is_some()
     }
+
+    /// A list comes in order, and inserting in order leaves each of a tree's nodes half empty.
+    fn packed(self) -> Self {
+        Self { entries: self.entries.into_iter().collect(), ..self }
+    }
 }
 
 #[cfg(test)]

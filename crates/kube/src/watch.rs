@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::{AsyncBufRead, AsyncBufReadExt};
 use kube::core::params::{ListParams, WatchParams};
 use serde::Deserialize;
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::client::{DEADLINE, decode, within};
@@ -15,17 +16,23 @@ use crate::{ClusterClient, ClusterError};
 
 const PAGE: u32 = 500;
 const PAGE_DEADLINE: Duration = Duration::from_secs(30);
+const LONGEST_TURN: Duration = Duration::from_secs(1);
 /// The server ends each watch after this, which shows that a quiet one was still alive.
 const RENEW_SECONDS: u32 = 20;
 /// Keeps a server that ends every watch at once from being asked in a tight loop.
 const PAUSE: Duration = Duration::from_secs(1);
 
-/// Objects of one kind, cut down. Both methods return whether anything that is kept changed.
+/// Objects of one kind, cut down. Applying and deleting return whether anything that is kept changed.
 pub(crate) trait Table: Default {
     type Object: Object;
 
     fn apply(&mut self, object: Self::Object) -> bool;
     fn delete(&mut self, object: &Self::Object) -> bool;
+
+    /// The same table in less memory, once a list has been read.
+    fn packed(self) -> Self {
+        self
+    }
 }
 
 /// What a watch tells its table's owner.
@@ -131,15 +138,28 @@ impl ClusterClient {
     async fn list<T: Table>(&self) -> Result<(T, String), ClusterError> {
         let (mut table, mut from) = (T::default(), None);
         loop {
-            let page = self.page::<T::Object>(PAGE, from).await?;
+            let page = in_turn(self.page::<T::Object>(PAGE, from)).await?;
             for object in page.items.into_iter().flatten() {
                 table.apply(object);
             }
             if page.metadata.r#continue.is_empty() {
-                return Ok((table, page.metadata.resource_version));
+                return Ok((table.packed(), page.metadata.resource_version));
             }
             from = Some(page.metadata.r#continue);
         }
+    }
+}
+
+/// A page is megabytes until it is cut down, and a prober that starts lists all its clusters at once.
+/// So only a few are read at a time, but one that is slow to come gives up its turn.
+async fn in_turn<T>(read: impl Future<Output = T>) -> T {
+    static TURNS: Semaphore = Semaphore::const_new(32);
+    let (turn, mut read) = (TURNS.acquire().await, pin!(read));
+    let quick = tokio::time::timeout(LONGEST_TURN, &mut read).await;
+    drop(turn);
+    match quick {
+        Ok(page) => page,
+        Err(_) => read.await,
     }
 }
 

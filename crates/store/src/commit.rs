@@ -164,6 +164,11 @@ impl Store {
                 None => rows.deleted_rotations.push(pool),
             }
         }
+        // An allocation is first stored with the decision that made it. Decisions come in order.
+        let is_new = |allocation: &Allocation| {
+            decisions.binary_search_by_key(&allocation.decision.0, |record| record.0.id).is_ok()
+        };
+        rows.placements.has_updates = !changes.allocations.values().all(|row| is_new(row));
         for (allocation, version) in changes.allocations.values().zip(first_version..) {
             rows.placements.allocations.push(allocation_row(allocation, version)?);
         }

@@ -15,9 +15,13 @@ WITH fence AS (
 ), allocated AS (
     INSERT INTO allocations (id, cluster, pool, tenant, application, state, idle_since, record, version)
     SELECT * FROM unnest($2::uuid[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[], $8::int8[], $9::text[], $10::int8[])
-    WHERE EXISTS (SELECT FROM fence)
+    WHERE EXISTS (SELECT FROM fence)";
+
+const OR_UPDATE: &str = "
     ON CONFLICT (id) DO UPDATE SET (application, state, idle_since, record, version) =
-        (excluded.application, excluded.state, excluded.idle_since, excluded.record, excluded.version)
+        (excluded.application, excluded.state, excluded.idle_since, excluded.record, excluded.version)";
+
+const DECISIONS: &str = "
 ), decided AS (
     INSERT INTO decisions (id, cluster, pool, tenant, application, outcome, body)
     SELECT * FROM unnest($11::uuid[], $12::text[], $13::text[], $14::text[], $15::text[], $16::text[], $17::bytea[])
@@ -42,6 +46,8 @@ const ALSO: &str = ", answered AS (
 pub(crate) struct Placements {
     pub(crate) rotations: Vec<rotation::Model>,
     pub(crate) allocations: Vec<allocation::Model>,
+    /// Whether any of those may be stored already.
+    pub(crate) has_updates: bool,
     pub(crate) decisions: Vec<decision::Model>,
     pub(crate) receipts: Vec<receipt::Model>,
 }
@@ -57,8 +63,10 @@ impl Placements {
     pub(crate) async fn commit(&self, pool: &PgPool, lease: Lease) -> Result<(), StoreError> {
         // PostgreSQL spends time on each table in a statement, even with no row for it.
         let has_more = !(self.receipts.is_empty() && self.rotations.is_empty());
-        let text =
-            [STATEMENT, if has_more { ALSO } else { "" }, " SELECT count(*) FROM fence"].concat();
+        // Allowing for a conflict costs each row another search and another log record.
+        let (update, also) =
+            (if self.has_updates { OR_UPDATE } else { "" }, if has_more { ALSO } else { "" });
+        let text = [STATEMENT, update, DECISIONS, also, " SELECT count(*) FROM fence"].concat();
         let mut query = sqlx::query_scalar::<_, i64>(sqlx::AssertSqlSafe(text)).bind(lease.epoch);
         bind_columns!(query, self.allocations, id, cluster, pool, tenant, application);
         bind_columns!(query, self.allocations, state, idle_since, record, version);

@@ -24,6 +24,10 @@ use super::traced::Traced;
 use crate::ClusterError;
 use crate::client_certificate::tls_config;
 
+/// A connection keeps the buffer that a long list has grown, which unchecked is 400 KiB, and a
+/// prober has thousands of connections. A reply's headers must fit in it.
+const READ_BUFFER: usize = 16 << 10;
+
 /// All of a client that lies above its route to the server.
 struct Stack {
     config: Config,
@@ -95,6 +99,8 @@ impl Stack {
         connector.set_write_timeout(self.config.write_timeout);
         let connections = hyper_util::client::legacy::Builder::new(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
+            .pool_max_idle_per_host(2)
+            .http1_max_buf_size(READ_BUFFER)
             .build::<_, Body>(connector);
         let headers = self.config.extra_headers_layer().map_err(|_| {
             ClusterError::Credentials("the user to act as cannot be sent in a header".into())
