@@ -5,3 +5,5 @@ lint:
   use: [STANDARD, COMMENTS]
   # Enum values that need more than their name have a comment.
   except: [COMMENT_ENUM_VALUE]
+breaking:
+  use: [FILE]

@@ -259,7 +259,8 @@ async fn an_allocation_that_ended_long_ago_can_still_be_released_again() -> Resu
     let mut berth = Berth::start(Mode::Separate).await?;
     let _plane = berth.add(cluster("a"), NodeSpec::several(1, "8", "16Gi")).await?;
     let released = berth.release(&berth.allocate(request(1, "1")).await?.id).await?;
-    berth.backing.as_ref().unwrap().0.query("UPDATE allocations SET idle_since = 0")?;
+    let two_days_ago = "UPDATE allocations SET idle_since = idle_since - 2 * 86400000";
+    berth.backing.as_ref().unwrap().0.query(two_days_ago)?;
     berth.restart().await?;
     assert!(berth.logs().contains("clusters=1 allocations=0"));
     assert_eq!(berth.release(&released.id).await?, released);

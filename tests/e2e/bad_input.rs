@@ -98,7 +98,7 @@ async fn each_bad_field_is_named_and_nothing_changes(mode: Mode) -> Result<()> {
     let berth = Berth::start(mode).await?;
     let plane = berth.add(cluster("a"), NodeSpec::several(1, "4", "16Gi")).await?;
     let (etag, kubeconfig) =
-        (berth.cluster("a").await?.etag, plane.kubeconfig(User::Admin)?.to_string());
+        (berth.cluster("a").await?.etag, plane.kubeconfig(User::Berth)?.to_string());
 
     for (field, spoil) in REQUESTS {
         assert_blames(berth.allocate(spoiled(&request(1, "1"), *spoil)).await, field);

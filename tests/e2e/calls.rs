@@ -76,7 +76,7 @@ impl Berth {
     /// Returns once the cluster has been observed.
     pub async fn register(&self, cluster: Cluster, plane: &ControlPlane) -> Result<Cluster> {
         let cluster =
-            self.register_with(cluster, plane.kubeconfig(User::Admin)?.to_string()).await?;
+            self.register_with(cluster, plane.kubeconfig(User::Berth)?.to_string()).await?;
         eventually(async || self.resources(&cluster.name).await).await?;
         Ok(cluster)
     }

@@ -5,6 +5,7 @@
 
 mod allocations;
 mod clusters;
+mod doctor;
 mod help;
 mod operations;
 mod service_account;

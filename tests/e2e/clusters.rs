@@ -44,6 +44,7 @@ async fn a_cluster_is_registered_once_with_what_its_nodes_say(mode: Mode) -> Res
     let registration = RegisterClusterRequest {
         cluster: Some(given),
         kubeconfig: kubeconfig.clone(),
+        skip_bootstrap: true,
         request_id: "r".into(),
         ..Default::default()
     };
@@ -64,7 +65,7 @@ async fn a_cluster_is_registered_once_with_what_its_nodes_say(mode: Mode) -> Res
         refusal(berth.register_with(cluster("east"), kubeconfig).await),
         (Code::AlreadyExists, "NAME_TAKEN".into())
     );
-    let mut by_another_address = plane.kubeconfig(User::Admin)?;
+    let mut by_another_address = plane.kubeconfig(User::Berth)?;
     by_another_address["clusters"][0]["cluster"]["tls-server-name"] = "kubernetes".into();
     let by_another_address = by_another_address.to_string().replace("127.0.0.1", "localhost");
     let twin = berth.register_with(cluster("twin"), by_another_address).await.unwrap_err();
@@ -115,7 +116,7 @@ async fn a_failed_connection_says_which_step_failed_and_stores_nothing(mode: Mod
     let (berth, plane, unused) =
         (Berth::start(mode).await?, ControlPlane::borrow([]).await?, Port::free()?);
     let changed = |pointer: &str, value: Value| -> Result<Value> {
-        let mut kubeconfig = plane.kubeconfig(User::Admin)?;
+        let mut kubeconfig = plane.kubeconfig(User::Berth)?;
         *kubeconfig.pointer_mut(pointer).unwrap() = value;
         Ok(kubeconfig)
     };
@@ -286,7 +287,7 @@ async fn an_update_follows_its_mask_and_tests_new_credentials_first(mode: Mode) 
         (Code::FailedPrecondition, "CONNECTION_FAILED".into())
     );
     assert_eq!(
-        refusal(change(other.kubeconfig(User::Admin)?).await),
+        refusal(change(other.kubeconfig(User::Berth)?).await),
         (Code::FailedPrecondition, "DIFFERENT_CLUSTER".into())
     );
     assert_eq!(berth.cluster("a").await?.etag, second.etag);

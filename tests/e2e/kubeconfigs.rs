@@ -40,7 +40,7 @@ async fn is_watched_through(berth: &Berth, plane: &ControlPlane, kubeconfig: Val
 
 /// The administrator's kubeconfig, with these fields of its cluster.
 fn with_cluster(plane: &ControlPlane, fields: Value) -> Result<Value> {
-    let mut kubeconfig = plane.kubeconfig(User::Admin)?;
+    let mut kubeconfig = plane.kubeconfig(User::Berth)?;
     for (field, value) in fields.as_object().unwrap() {
         kubeconfig["clusters"][0]["cluster"][field] = value.clone();
     }
@@ -48,7 +48,7 @@ fn with_cluster(plane: &ControlPlane, fields: Value) -> Result<Value> {
 }
 
 fn with_user(plane: &ControlPlane, user: Value) -> Result<Value> {
-    let mut kubeconfig = plane.kubeconfig(User::Admin)?;
+    let mut kubeconfig = plane.kubeconfig(User::Berth)?;
     kubeconfig["users"][0]["user"] = user;
     Ok(kubeconfig)
 }
@@ -61,15 +61,15 @@ fn with_identity(plane: &ControlPlane, identity: [&str; 2]) -> Result<Value> {
 /// The administrator's kubeconfig, as kubectl itself writes it.
 fn as_yaml(berth: &Berth, plane: &ControlPlane) -> Result<String> {
     let file = berth.folder.path().join("kubeconfig.json");
-    fs::write(&file, plane.kubeconfig(User::Admin)?.to_string())?;
+    fs::write(&file, plane.kubeconfig(User::Berth)?.to_string())?;
     output_of(tool("kubectl")?.args(["config", "view", "--raw", "--kubeconfig"]).arg(file))
 }
 
 #[tokio::test]
 async fn a_file_connects_however_it_was_saved() -> Result<()> {
     let (berth, plane) = start().await?;
-    let (json, yaml) = (plane.kubeconfig(User::Admin)?, as_yaml(&berth, &plane)?);
-    let token = plane.secret(User::Admin)?;
+    let (json, yaml) = (plane.kubeconfig(User::Berth)?, as_yaml(&berth, &plane)?);
+    let token = plane.secret(User::Berth)?;
     let authority = json["clusters"][0]["cluster"]["certificate-authority-data"].as_str().unwrap();
     let lines: Vec<_> = authority.as_bytes().chunks(76).map(String::from_utf8_lossy).collect();
     let wrapped = lines.join("\n      ");
@@ -174,7 +174,7 @@ async fn a_proxy_url_leads_to_a_server_that_cannot_be_dialled() -> Result<()> {
 #[tokio::test]
 async fn several_contexts_with_none_chosen_are_listed() -> Result<()> {
     let (berth, plane) = start().await?;
-    let mut kubeconfig = plane.kubeconfig(User::Admin)?;
+    let mut kubeconfig = plane.kubeconfig(User::Berth)?;
     let other = json!({"name": "other", "context": kubeconfig["contexts"][0]["context"]});
     kubeconfig["contexts"].as_array_mut().unwrap().push(other);
     kubeconfig["current-context"] = Value::Null;

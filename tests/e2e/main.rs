@@ -35,6 +35,7 @@ mod health;
 mod kubeconfigs;
 mod machines;
 mod manifests;
+mod manual;
 mod pools;
 mod programs;
 mod redeploys;

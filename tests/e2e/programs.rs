@@ -108,7 +108,7 @@ async fn the_command_line_adds_a_cluster_and_allocates(mode: Mode) -> Result<()>
 
     // The kubeconfig is where kubectl keeps it, and points to a file beside it.
     let (folder, mut kubeconfig) =
-        (berth.folder.path().join(".kube"), plane.kubeconfig(User::Admin)?);
+        (berth.folder.path().join(".kube"), plane.kubeconfig(User::Berth)?);
     let entry = kubeconfig["clusters"][0]["cluster"].as_object_mut().unwrap();
     let authority =
         STANDARD.decode(entry.remove("certificate-authority-data").unwrap().as_str().unwrap())?;

@@ -46,13 +46,13 @@ async fn no_credential_reaches_the_database_redis_logs_or_errors(mode: Mode) -> 
     let nodes = || NodeSpec::several(1, "4", "16Gi");
     let (by_token, by_key) =
         tokio::try_join!(ControlPlane::borrow(nodes()), ControlPlane::borrow(nodes()))?;
-    let (token, key) = (by_token.secret(User::Admin)?, by_key.secret(User::Certificate)?);
+    let (token, key) = (by_token.secret(User::Berth)?, by_key.secret(User::Certificate)?);
     let with_password = json!([{"name": "main", "image": "pause", "env": [{"name": "PASSWORD", "value": "pod-password"}]}]);
     by_token
         .add_pod(PodSpec::new("app", "0", "0").with("containers", with_password).on("node-1"))
         .await?;
 
-    let clean = by_token.kubeconfig(User::Admin)?;
+    let clean = by_token.kubeconfig(User::Berth)?;
     let mut kubeconfig = clean.clone();
     kubeconfig["users"]
         .as_array_mut()
@@ -168,19 +168,19 @@ async fn keys_can_be_rotated_and_a_wrong_one_is_a_clear_error(mode: Mode) -> Res
 
     berth.settings.insert("BERTH_KEYS_FILE", kept.display().to_string());
     berth.restart().await?;
-    assert_eq!(export(&berth, "a").await?, plane.kubeconfig(User::Admin)?);
+    assert_eq!(export(&berth, "a").await?, plane.kubeconfig(User::Berth)?);
     berth.millicores_become("a", [0, 0, 4000]).await
 }
 
 async fn a_credential_plugin_runs_only_if_the_operator_allowed_it(mode: Mode) -> Result<()> {
     let (folder, plane) =
         (tempfile::tempdir()?, ControlPlane::borrow(NodeSpec::several(1, "4", "16Gi")).await?);
-    let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": plane.secret(User::Admin)?}});
+    let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": plane.secret(User::Berth)?}});
     let through_plugin = |name: &str, ending: &str| -> Result<String> {
         let script = folder.path().join(name);
         fs::write(&script, format!("#!/bin/sh\nenv >\"$0.ran\"\necho '{credential}'\n{ending}\n"))?;
         fs::set_permissions(&script, fs::Permissions::from_mode(0o700))?;
-        let mut kubeconfig = plane.kubeconfig(User::Admin)?;
+        let mut kubeconfig = plane.kubeconfig(User::Berth)?;
         kubeconfig["users"][0]["user"] =
             json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": script}});
         Ok(kubeconfig.to_string())
@@ -218,7 +218,7 @@ async fn a_credential_plugin_runs_only_if_the_operator_allowed_it(mode: Mode) ->
 async fn clusters_are_dialled_directly_unless_the_ambient_proxy_is_turned_on() -> Result<()> {
     let (plane, dead_proxy) = (ControlPlane::borrow([]).await?, Port::free()?);
     let request = TestConnectionRequest {
-        kubeconfig: plane.kubeconfig(User::Admin)?.to_string(),
+        kubeconfig: plane.kubeconfig(User::Berth)?.to_string(),
         context: String::new(),
     };
     for (is_on, connects) in [("false", true), ("true", false)] {

@@ -4,7 +4,7 @@ use berth_kube::dynamic::{FIELD_MANAGER, ObjectError, ObjectRef, Objects, items,
 use serde_json::Value;
 
 use crate::render::references;
-use crate::{Data, OWNER_LABEL, PERMISSIONS, Profile, Step, StepError};
+use crate::{Data, OWNER_LABEL, Profile, Step, StepError};
 
 /// The order to apply objects in, and the reverse of that to delete them in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,6 +77,18 @@ pub(crate) async fn of_kind(
     Ok(found)
 }
 
+/// The kinds that every profile may have.
+const BUILT_IN: [&str; 8] = [
+    "configmaps",
+    "daemonsets",
+    "deployments",
+    "namespaces",
+    "persistentvolumeclaims",
+    "secrets",
+    "serviceaccounts",
+    "services",
+];
+
 /// Berth's objects of every kind. One that the user may not list is passed over, unless every
 /// profile may have it: no add-on is applied without that permission.
 pub(crate) async fn all(objects: &Objects) -> Result<Vec<Value>, StepError> {
@@ -87,9 +99,7 @@ pub(crate) async fn all(objects: &Objects) -> Result<Vec<Value>, StepError> {
             continue;
         }
         let is_required = matches!(kind.api_version.as_str(), "v1" | "apps/v1")
-            && PERMISSIONS.iter().any(|rule| {
-                rule.verbs.contains(&"delete") && rule.resources.contains(&kind.plural.as_str())
-            });
+            && BUILT_IN.contains(&kind.plural.as_str());
         match of_kind(objects, &kind.api_version, &kind.kind).await {
             Err(ObjectError::Forbidden { .. } | ObjectError::NotFound(_)) if !is_required => {}
             listed => found.extend(listed?),

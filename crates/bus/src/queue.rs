@@ -64,6 +64,14 @@ impl Queue {
         Ok(())
     }
 
+    /// Checks that Redis answers, and lets this user read the stream.
+    pub async fn check(&self) -> Result<(), BusError> {
+        if let Backend::Redis(redis) = &self.0 {
+            redis::cmd("XLEN").arg(KEY).exec_async(&mut redis.1.clone()).await?;
+        }
+        Ok(())
+    }
+
     /// A reading end, for the worker called `name`.
     pub fn consumer(&self, name: &str) -> Result<Consumer, BusError> {
         Ok(Consumer(match &self.0 {

@@ -33,6 +33,7 @@ mod session;
 mod tenant;
 mod token;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
@@ -142,4 +143,9 @@ impl Command {
             Self::Audit(given) => run!(given.run),
         }
     }
+}
+
+/// Prints text as the commands do: folded to the terminal's width, and unable to steer it.
+pub fn print_paragraph(text: &str) {
+    writeln!(std::io::stdout(), "{}", output::sentence(text)).ok();
 }

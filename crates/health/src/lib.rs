@@ -11,7 +11,6 @@ pub mod kubeadm;
 pub mod members;
 mod monitor;
 pub mod nodes;
-pub mod rbac;
 mod read;
 pub mod upgrade;
 pub mod usage;

@@ -16,6 +16,7 @@ mod namespace;
 mod node;
 mod object;
 mod pod;
+pub mod rbac;
 mod watch;
 
 pub use call::{Call, Reply};

@@ -16,7 +16,6 @@ pub mod lifecycle;
 mod members;
 mod owner;
 mod patch;
-pub mod permissions;
 mod providers;
 mod release;
 mod rules;

@@ -73,24 +73,22 @@ pub struct Process {
 }
 
 async fn open_storage(role: Role, settings: &Settings) -> Result<(Store, Bus, Option<DataDir>)> {
-    match (settings.storage.database_url()?, settings.redis_url()?) {
-        (Some(database), Some(redis)) => {
+    match settings.urls()? {
+        Some((database, redis)) => {
             let bus = Bus::redis(&redis).context("BERTH_REDIS_URL")?;
             let store = Store::connect_postgres(&database, settings.storage.required_keys()?).await;
             Ok((store.context("cannot open the database at BERTH_DATABASE_URL")?, bus, None))
         }
-        (None, None) if role == Role::Everything => {
+        None if role == Role::Everything => {
             let keys = settings.storage.keys()?;
             let folder = DataDir::lock(settings.storage.data_dir()?)?;
             tracing::info!(folder = %folder.path().display(), "using the embedded database");
             Ok((folder.open_store(keys).await?, Bus::in_process(), Some(folder)))
         }
-        (None, None) => bail!(
+        None => bail!(
             "{} needs BERTH_DATABASE_URL and BERTH_REDIS_URL; `berth serve` runs without them",
             role.program(),
         ),
-        (Some(_), None) => bail!("BERTH_DATABASE_URL is set, so BERTH_REDIS_URL is needed too"),
-        (None, Some(_)) => bail!("BERTH_REDIS_URL is set, so BERTH_DATABASE_URL is needed too"),
     }
 }
 

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
+use berth_bus::Bus;
 use berth_kube::Dialer;
 use berth_store::Keyring;
 use clap::Args;
@@ -37,8 +38,9 @@ pub struct StorageSettings {
 /// What every service needs.
 #[derive(Args, Clone, Debug)]
 pub struct Settings {
+    /// The database and its keys.
     #[command(flatten)]
-    pub(crate) storage: StorageSettings,
+    pub storage: StorageSettings,
     /// Redis, for the streams between services; it goes with the database URL
     #[arg(long, env = "BERTH_REDIS_URL", hide_env_values = true, value_name = "URL")]
     redis_url: Option<SecretString>,
@@ -129,11 +131,28 @@ impl StorageSettings {
 }
 
 impl Settings {
-    pub(crate) fn redis_url(&self) -> Result<Option<SecretString>> {
+    fn redis_url(&self) -> Result<Option<SecretString>> {
         secret("BERTH_REDIS_URL", self.redis_url.as_ref(), self.redis_url_file.as_ref())
     }
 
-    pub(crate) fn dialer(&self) -> Dialer {
+    /// Checks that Redis answers. `false` where there is none, as the embedded database has it.
+    pub async fn check_redis(&self) -> Result<bool> {
+        let Some((_, url)) = self.urls()? else { return Ok(false) };
+        Bus::redis(&url).context("BERTH_REDIS_URL")?.operations.check().await?;
+        Ok(true)
+    }
+
+    /// The database's and Redis's, which go together.
+    pub(crate) fn urls(&self) -> Result<Option<(SecretString, SecretString)>> {
+        match (self.storage.database_url()?, self.redis_url()?) {
+            (Some(_), None) => bail!("BERTH_DATABASE_URL is set, so BERTH_REDIS_URL is needed too"),
+            (None, Some(_)) => bail!("BERTH_REDIS_URL is set, so BERTH_DATABASE_URL is needed too"),
+            (database, redis) => Ok(database.zip(redis)),
+        }
+    }
+
+    /// Makes clients for clusters.
+    pub fn dialer(&self) -> Dialer {
         let commands =
             self.allow_exec.iter().map(|command| command.trim()).filter(|c| !c.is_empty());
         Dialer {

@@ -1,12 +1,18 @@
 //! A cluster's record, for processes that do not have the ledger.
 
 use berth_core::{Cluster, ClusterName};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 
 use crate::entity::cluster::{Column, Entity};
 use crate::{Store, StoreError, in_time};
 
 impl Store {
+    /// Every cluster, by name.
+    pub async fn clusters(&self) -> Result<Vec<Cluster>, StoreError> {
+        let rows = in_time(Entity::find().order_by_asc(Column::Name).all(&self.reader)).await?;
+        rows.iter().map(|row| Ok(serde_json::from_str(&row.record)?)).collect()
+    }
+
     /// A cluster, as last committed.
     pub async fn cluster(&self, name: &ClusterName) -> Result<Option<Cluster>, StoreError> {
         let row = in_time(Entity::find().filter(Column::Name.eq(name.as_str())).one(&self.reader))

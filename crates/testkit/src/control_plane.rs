@@ -19,6 +19,8 @@ use crate::{NodeSpec, PodSpec, Port, Server, Signal, output_of, tool};
 pub enum User {
     /// An administrator, by token.
     Admin,
+    /// By token, with the roles in deploy/rbac and no others.
+    Berth,
     /// An administrator, by client certificate.
     Certificate,
     /// The user `guest`, by token, with no role until a test binds one.
@@ -73,7 +75,9 @@ fn start_etcd(folder: &Path, [clients, peers]: &[Port; 2]) -> Result<Server> {
 }
 
 fn start_api_server(folder: &Path, port: &Port, etcd: &Port, token: &str) -> Result<Server> {
-    let users = format!("{token}-admin,admin,admin,system:masters\n{token}-guest,guest,guest\n");
+    let users = format!(
+        "{token}-admin,admin,admin,system:masters\n{token}-guest,guest,guest\n{token}-berth,berth,berth\n"
+    );
     fs::write(folder.join("tokens.csv"), users)?;
     openssl(folder, "ecparam -name prime256v1 -genkey -noout -out accounts.key")?;
     // The client's certificate is its own authority.
@@ -123,6 +127,7 @@ impl ControlPlane {
         };
         api_server.until(is_ready).await?;
         let plane = Self { api_server, etcd, port, etcd_ports, token, folder };
+        plane.grant_shipped_roles().await?;
         plane.add_nodes(nodes).await?;
         Ok(plane)
     }
@@ -144,6 +149,7 @@ impl ControlPlane {
     pub fn secret(&self, user: User) -> Result<String> {
         Ok(match user {
             User::Admin => format!("{}-admin", self.token),
+            User::Berth => format!("{}-berth", self.token),
             User::Guest => format!("{}-guest", self.token),
             User::Certificate => fs::read_to_string(self.folder.path().join("client.key"))?,
         })
@@ -153,7 +159,7 @@ impl ControlPlane {
     pub fn kubeconfig(&self, user: User) -> Result<Value> {
         let secret = self.secret(user)?;
         let credentials = match user {
-            User::Admin | User::Guest => json!({"token": secret}),
+            User::Admin | User::Berth | User::Guest => json!({"token": secret}),
             User::Certificate => json!({
                 "client-certificate-data": STANDARD.encode(fs::read(self.folder.path().join("client.crt"))?),
                 "client-key-data": STANDARD.encode(secret),

@@ -15,6 +15,10 @@ struct Arguments {
     shared: berth_runtime::Settings,
 }
 
+/// A placement makes many small allocations, and other threads free most of them.
+#[global_allocator]
+static HEAP: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     berth_runtime::main(async {

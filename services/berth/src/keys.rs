@@ -12,8 +12,8 @@ pub(crate) enum Command {
     Generate,
     /// Seal every stored secret with a new key
     #[command(after_help = "\
-With BERTH_KEYS: put a new key first, restart the services, run this with the
-same settings, and then drop the old key.
+With BERTH_KEYS: give every service a new key, last in its list and then first.
+Run this with the same settings, and then drop the old key.
 
 With the embedded database and its own key: stop `berth serve` and run this. It
 makes the new key and drops the old one.

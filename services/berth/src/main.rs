@@ -1,5 +1,6 @@
 //! `berth`: the command line, and with `berth serve` all the services in one process.
 
+mod doctor;
 mod keys;
 mod token;
 
@@ -36,6 +37,9 @@ enum Command {
     /// Make and rotate the keys that seal kubeconfigs
     #[command(subcommand, after_help = "Examples:\n  berth keys generate\n  berth keys rotate")]
     Keys(keys::Command),
+    /// Check the settings, the storage, the keys and each cluster's permissions
+    #[command(after_help = doctor::EXAMPLES)]
+    Doctor(Box<doctor::Doctor>),
     /// Print a script that has a shell complete berth's commands and flags
     #[command(after_help = "Examples:\n  source <(berth completion bash)\n  \
         berth completion zsh > \"${fpath[1]}/_berth\"\n  \
@@ -79,6 +83,10 @@ fn print_completion(shell: clap_complete::Shell) -> io::Result<()> {
     }
 }
 
+/// A placement makes many small allocations, and other threads free most of them.
+#[global_allocator]
+static HEAP: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let command = Command::parse();
     berth_runtime::main(async {
@@ -87,6 +95,7 @@ fn main() -> ExitCode {
             Command::Client(command) => command.run().await,
             Command::Token(command) => command.run().await,
             Command::Keys(command) => command.run().await.map(|()| ExitCode::SUCCESS),
+            Command::Doctor(doctor) => Ok(doctor.run().await),
             Command::Completion { shell } => {
                 Ok(print_completion(shell).map(|()| ExitCode::SUCCESS)?)
             }

@@ -151,7 +151,7 @@ async fn a_limited_token_neither_sees_nor_touches_what_is_not_its_own() -> Resul
     assert_eq!(of_its_cluster["events"][1]["request"]["kubeconfig"], "(not recorded)");
     let written =
         rig.admin.call("Access/ListAuditEvents", json!({}))?.to_string() + &rig.berth.logs();
-    let kubeconfig = a.kubeconfig(User::Admin)?;
+    let kubeconfig = a.kubeconfig(User::Berth)?;
     let secrets = [&acme, &of_a, &rig.admin].map(|visitor| visitor.token.as_deref());
     for secret in secrets.into_iter().chain([kubeconfig["users"][0]["user"]["token"].as_str()]) {
         assert!(!written.contains(secret.unwrap()));

@@ -29,7 +29,7 @@ async fn killing_the_worker_after_each_step_and_flushing_redis_end_in_the_same_o
     let registered = berth
         .client
         .clusters()
-        .register_cluster(registration("a", &live.plane, User::Admin)?)
+        .register_cluster(registration("a", &live.plane, User::Berth)?)
         .await?;
     let id = registered.into_inner().operation.unwrap().id;
 

@@ -29,8 +29,8 @@ async fn one_clusters_operations_take_turns_and_a_cluster_that_is_down_delays_no
         Live::start(),
         ControlPlane::start([])
     )?;
-    berth.register_with(cluster("a"), live.plane.kubeconfig(User::Admin)?.to_string()).await?;
-    berth.register_with(cluster("down"), down.kubeconfig(User::Admin)?.to_string()).await?;
+    berth.register_with(cluster("a"), live.plane.kubeconfig(User::Berth)?.to_string()).await?;
+    berth.register_with(cluster("down"), down.kubeconfig(User::Berth)?.to_string()).await?;
     down.signal(Signal::STOP)?;
     let stuck = begin(&berth, "down").await?;
 

@@ -32,7 +32,7 @@ async fn a_new_cluster_is_prepared_repaired_and_left_clean(mode: Mode) -> Result
     live.kubelet.hold_pods(|_| true);
     let first = RegisterClusterRequest {
         request_id: "once".into(),
-        ..registration("a", &live.plane, User::Admin)?
+        ..registration("a", &live.plane, User::Berth)?
     };
     let id = clusters.register_cluster(first.clone()).await?.into_inner().operation.unwrap().id;
     assert_eq!(clusters.register_cluster(first).await?.into_inner().operation.unwrap().id, id);

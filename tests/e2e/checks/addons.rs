@@ -22,7 +22,7 @@ async fn a_required_addon_stops_placements_while_it_is_down(mode: Mode) -> Resul
         Berth::start(mode),
         ControlPlane::borrow(NodeSpec::several(1, "4", "8Gi"))
     )?;
-    let front = Front::start(&plane, User::Admin).await?;
+    let front = Front::start(&plane, User::Berth).await?;
     front.answer(MESH, 500, "");
     berth.register_with(cluster("a"), front.kubeconfig().to_string()).await?;
     berth.millicores_become("a", [0, 0, 4000]).await?;

@@ -83,7 +83,7 @@ async fn a_steady_cluster_causes_no_writes_even_with_things_wrong_in_it() -> Res
     let berth = Berth::start_with(Mode::Separate, &[("BERTH_PROBE_INTERVAL", "100ms")]).await?;
     let (plane, closed) =
         (ControlPlane::borrow(NodeSpec::several(1, "4", "8Gi")).await?, Port::free()?);
-    let front = Front::start(&plane, User::Admin).await?;
+    let front = Front::start(&plane, User::Berth).await?;
     let authentication =
         "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication";
     eventually(async || plane.request(http::Method::GET, authentication, ().into()).await).await?;
@@ -104,9 +104,10 @@ async fn a_steady_cluster_causes_no_writes_even_with_things_wrong_in_it() -> Res
     };
     berth.checked("a", is_whole).await?;
 
-    // A row's xmin changes with every write to it. Leases are the processes', not the cluster's.
+    // A row's xmin changes with every write to it. Leases are the processes', and the audit log
+    // is the callers'.
     let postgres = &berth.backing.as_ref().unwrap().0;
-    let tables = postgres.query("SELECT tablename FROM pg_tables WHERE schemaname = 'public' AND tablename <> 'leases' ORDER BY 1")?;
+    let tables = postgres.query("SELECT tablename FROM pg_tables WHERE schemaname = 'public' AND tablename NOT IN ('leases', 'audit_events') ORDER BY 1")?;
     let each: Vec<_> =
         tables.lines().map(|table| format!("SELECT '{table}', xmin::text FROM {table}")).collect();
     let versions = || postgres.query(&format!("{} ORDER BY 1, 2", each.join(" UNION ALL ")));

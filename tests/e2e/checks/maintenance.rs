@@ -88,7 +88,7 @@ async fn nodes_are_listed_with_their_problems_and_live_use() -> Result<()> {
         Berth::start(Mode::Embedded),
         ControlPlane::borrow(NodeSpec::several(2, "4", "8Gi"))
     )?;
-    let front = Front::start(&plane, User::Admin).await?;
+    let front = Front::start(&plane, User::Berth).await?;
     let pressure =
         json!({"type": "DiskPressure", "status": "True", "reason": "KubeletHasDiskPressure"});
     let status = json!({

@@ -15,7 +15,7 @@ async fn a_cluster_is_added_changed_inspected_and_deleted() -> Result<()> {
     nodes.push(NodeSpec::new("old", "4", "16Gi").cordoned());
     let (mut terminal, plane) = tokio::try_join!(Terminal::start(), ControlPlane::borrow(nodes))?;
     plane.add_pod(PodSpec::new("web", "2500m", "6Gi").on("node-1")).await?;
-    let mut kubeconfig = plane.kubeconfig(User::Admin)?;
+    let mut kubeconfig = plane.kubeconfig(User::Berth)?;
     terminal.write("lab.json", kubeconfig.to_string())?;
     kubeconfig["users"][0]["user"]["token"] = "wrong".into();
     terminal.write("wrong.json", kubeconfig.to_string())?;

@@ -14,7 +14,7 @@ async fn a_bootstrap_shows_its_steps_and_can_be_retried() -> Result<()> {
     let (mut terminal, plane) = tokio::try_join!(Terminal::start(), ControlPlane::start(nodes))?;
     let (_scheduler, _controllers) = (plane.start_scheduler()?, plane.start_controllers()?);
     let _kubelet = plane.start_kubelet()?;
-    terminal.write("lab", plane.kubeconfig(User::Admin)?.to_string())?;
+    terminal.write("lab", plane.kubeconfig(User::Berth)?.to_string())?;
     terminal.write("password", "\u{feff}s3cret\r\n")?;
     let namespace = "/api/v1/namespaces/berth-build";
     plane

@@ -67,5 +67,11 @@ async fn a_persons_login_is_used_once_to_make_an_account_that_can_only_read() ->
         Ok(output_of(kubectl.args(action.split(' '))).is_ok())
     };
     assert!(may("watch pods")? && !may("get secrets")? && !may("delete pods")?);
+    terminal.quietly("cluster update eks --service-account --grant crash-loops,node-groups")?;
+    berth_testkit::eventually(async || {
+        anyhow::Context::context(may("delete pods")?.then_some(()), "not yet")
+    })
+    .await?;
+    assert!(!may("get secrets")?);
     Ok(())
 }

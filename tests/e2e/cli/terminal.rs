@@ -65,7 +65,7 @@ impl Terminal {
             ControlPlane::borrow(nodes(1, "8", "gce", "us-central1")),
         )?;
         for (name, plane) in [("eu", &eu), ("us", &us)] {
-            terminal.write(name, plane.kubeconfig(User::Admin)?.to_string())?;
+            terminal.write(name, plane.kubeconfig(User::Berth)?.to_string())?;
             terminal
                 .quietly(&format!("cluster add {name} --kubeconfig {name} --skip-bootstrap"))?;
             eventually(async || terminal.berth.resources(name).await).await?;

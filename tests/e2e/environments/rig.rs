@@ -57,10 +57,7 @@ impl Site {
 
     /// Gives the guest what placing, environments and suspension need, after `edit` has had each rule.
     pub fn grant(&self, edit: impl Fn(&mut Value)) -> Result<()> {
-        let mut rules: Vec<_> =
-            berth_tenancy::environment::permissions().iter().map(|rule| json!(rule)).collect();
-        rules.push(json!({"apiGroups": [""], "resources": ["nodes", "namespaces"], "verbs": ["list", "watch"]}));
-        rules.extend(berth_tenancy::tenant::permissions::SUSPEND.iter().map(|rule| json!(rule)));
+        let mut rules = berth_testkit::shipped_rules(&["placement", "environments", "tenants"])?;
         rules.iter_mut().for_each(edit);
         let binding = json!({"roleRef": {"kind": "ClusterRole", "name": "berth"}, "subjects": [{"kind": "User", "name": "guest"}]});
         self.apply(&[

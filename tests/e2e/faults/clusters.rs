@@ -61,7 +61,7 @@ async fn account(plane: &ControlPlane, name: &str) -> Result<String> {
     plane.request(Method::POST, bindings, binding).await?;
     let path = format!("{ACCOUNTS}/{name}/token");
     let issued = plane.request(Method::POST, &path, json!({"spec": {}})).await?;
-    let mut kubeconfig = plane.kubeconfig(User::Admin)?;
+    let mut kubeconfig = plane.kubeconfig(User::Berth)?;
     kubeconfig["users"][0]["user"]["token"] = issued["status"]["token"].clone();
     Ok(kubeconfig.to_string())
 }
@@ -107,7 +107,7 @@ async fn a_cluster_may_hang_revoke_its_token_or_expire_a_watch() -> Result<()> {
         ControlPlane::start(nodes()),
         ControlPlane::borrow(nodes())
     )?;
-    let (front, first) = (Front::start(&b, User::Admin).await?, account(&a, "first").await?);
+    let (front, first) = (Front::start(&b, User::Berth).await?, account(&a, "first").await?);
     // A new binding takes a moment to count.
     eventually(async || Ok(rig.berth.register_with(cluster("a"), first.clone()).await?)).await?;
     rig.berth.register_with(cluster("b"), front.kubeconfig().to_string()).await?;

@@ -19,7 +19,8 @@ pub fn describe(rig: &Rig, description: &str) -> JoinHandle<Result<UpdateCluster
     let request = UpdateClusterRequest {
         cluster: Some(Cluster { description: description.into(), ..cluster("a") }),
         update_mask: mask(&["description"]),
-        request_id: description.into(),
+        // Not the same text, which the audit log would then send to the database first.
+        request_id: hex::encode(description),
         ..Default::default()
     };
     let update = move |client: Client| {

@@ -1,7 +1,6 @@
 //! A Berth with the cluster `eu`, its machine API, and the stand-in controller.
 
 use anyhow::Result;
-use berth_machines::permissions;
 use berth_testkit::machines::{MachineApi, MachineController};
 use berth_testkit::members::Front;
 use berth_testkit::{Borrowed, ControlPlane, User, eventually};
@@ -21,7 +20,7 @@ pub struct Rig {
     pub berth: Berth,
     /// Before `eu`'s API server.
     pub front: Front,
-    /// Has the MachineDeployments. Berth has only the exported permissions there.
+    /// Has the MachineDeployments. Berth has only the shipped roles there.
     pub host: ControlPlane,
     /// Has the nodes, unless the host does.
     workload: Option<Borrowed>,
@@ -29,13 +28,8 @@ pub struct Rig {
 }
 
 async fn grant(plane: &ControlPlane, is_workload: bool) -> Result<()> {
-    let mut rules = vec![
-        json!({"apiGroups": [""], "resources": ["nodes", "pods"], "verbs": ["list", "watch"]}),
-        json!({"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get"]}),
-    ];
-    let own = [berth_health::rbac::READ, permissions::CREDENTIALS, permissions::TEAR_DOWN];
-    let sets = own.into_iter().filter(|_| is_workload).chain([permissions::NODE_GROUPS]);
-    rules.extend(sets.flatten().map(|rule| json!(rule)));
+    let features = ["placement", "node-groups", "health", "tear-down"];
+    let rules = berth_testkit::shipped_rules(&features[..if is_workload { 4 } else { 2 }])?;
     let (root, metadata) = ("/apis/rbac.authorization.k8s.io/v1", json!({"name": "berth"}));
     let role = json!({"metadata": metadata, "rules": rules});
     plane.request(Method::POST, &format!("{root}/clusterroles"), role).await?;
@@ -60,7 +54,7 @@ impl Rig {
             tokio::try_join!(Berth::start(mode), ControlPlane::start([]), workload)?;
         grant(&host, !has_hub).await?;
         let front = match &workload {
-            Some(workload) => Front::start(workload, User::Admin).await?,
+            Some(workload) => Front::start(workload, User::Berth).await?,
             None => Front::start(&host, User::Guest).await?,
         };
         let rig = Self { controller: None, berth, front, host, workload, api };

@@ -60,7 +60,7 @@ async fn every_panel_has_data_and_alerts_follow_faults() -> Result<()> {
     plane.add_pod(PodSpec::new("web", "250m", "1Gi").on("n1")).await?;
     berth.register(cluster("a"), &plane).await?;
     // Its bootstrap fails, so it takes no placements.
-    let front = Front::start(&other, User::Admin).await?;
+    let front = Front::start(&other, User::Berth).await?;
     front.answer("/api/v1/namespaces/berth-build", 403, "");
     let request_b = RegisterClusterRequest {
         cluster: Some(cluster("b")),

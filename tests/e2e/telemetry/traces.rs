@@ -52,7 +52,7 @@ async fn a_registration_is_one_trace_from_a_standby_to_the_workers_calls() -> Re
     )?;
     let _components =
         (plane.start_scheduler()?, plane.start_controllers()?, plane.start_kubelet()?);
-    let front = Front::start(&plane, User::Admin).await?;
+    let front = Front::start(&plane, User::Berth).await?;
     berth.settings.insert("OTEL_SERVICE_NAME", "standby".into());
     let standby = Program::start(&berth, "berth-allocator").await?;
 
@@ -113,7 +113,7 @@ async fn a_registration_is_one_trace_from_a_standby_to_the_workers_calls() -> Re
     let logins: Value = serde_json::from_slice(&STANDARD.decode(encoded)?)?;
     let login = logins["auths"].as_object().unwrap().values().next().unwrap();
     let received = receiver.received();
-    let (exported, token) = (String::from_utf8_lossy(&received.bytes), plane.secret(User::Admin)?);
+    let (exported, token) = (String::from_utf8_lossy(&received.bytes), plane.secret(User::Berth)?);
     let password = login["password"].as_str().unwrap();
     for secret in [&token, encoded, password, KEY, Postgres::PASSWORD, Redis::PASSWORD] {
         assert!(!exported.contains(secret), "{secret} was exported");

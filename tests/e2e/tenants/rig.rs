@@ -1,7 +1,6 @@
 //! A cluster in which pods run, and the objects that a tenant has there.
 
 use anyhow::{Context, Result, ensure};
-use berth_tenancy::tenant::permissions::{OBJECT_STORAGE, STATUS_ANNOTATION, SUSPEND};
 use berth_testkit::kubelet::Kubelet;
 use berth_testkit::{ControlPlane, Minio, NodeSpec, Server, User, eventually};
 use http::Method;
@@ -58,10 +57,8 @@ impl Rig {
         minio.add_user("acme")?;
         let rig = Self { _kubelet: plane.start_kubelet()?, _components, plane, minio };
 
-        let mut rules = json!([SUSPEND, STATUS_ANNOTATION, OBJECT_STORAGE].concat());
-        let probe =
-            json!({"apiGroups": [""], "resources": ["nodes", "pods"], "verbs": ["list", "watch"]});
-        rules.as_array_mut().unwrap().push(probe);
+        let mut rules = berth_testkit::shipped_rules(&["placement", "tenants"])?;
+        rules.push(json!({"apiGroups": [""], "resources": ["secrets"], "resourceNames": ["minio"], "verbs": ["get"]}));
         let (rbac, metadata) = ("/apis/rbac.authorization.k8s.io/v1", json!({"name": "berth"}));
         rig.post(&format!("{rbac}/clusterroles"), json!({"metadata": metadata, "rules": rules}))
             .await?;

@@ -20,7 +20,7 @@ async fn every_cluster_comes_to_the_state_that_was_asked_for_last() -> Result<()
     let front = Front::start(&rig.plane, User::Guest).await?;
     rig.register_through(&berth, front.kubeconfig()).await?;
     let other = berth_testkit::ControlPlane::borrow([]).await?;
-    let away = Front::start(&other, User::Admin).await?;
+    let away = Front::start(&other, User::Berth).await?;
     berth.register_with(cluster("away"), away.kubeconfig().to_string()).await?;
     tokio::try_join!(rig.add_shop("shop"), rig.add_shop("blog"))?;
 

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use berth_bootstrap::{
-    Bootstrap, Data, OWNER_LABEL, Profile, Rule, Step, StepError, Unbootstrap, steps,
-    unbootstrap_steps,
+    Bootstrap, Data, OWNER_LABEL, Profile, Step, StepError, Unbootstrap, steps, unbootstrap_steps,
 };
 use berth_kube::dynamic::{ObjectRef, Objects, Write, text};
 use berth_kube::{ClusterClient, Dialer, Kubeconfig};
@@ -55,7 +54,7 @@ pub async fn connect(plane: &ControlPlane, user: User) -> Result<ClusterClient> 
 }
 
 /// Gives the guest these rules, in place of any others.
-pub async fn grant(objects: &Objects, rules: &[Rule]) -> Result<()> {
+pub async fn grant(objects: &Objects, rules: &[Value]) -> Result<()> {
     let (api_version, metadata) = ("rbac.authorization.k8s.io/v1", json!({"name": "guest"}));
     let role = json!({"apiVersion": api_version, "kind": "ClusterRole", "metadata": metadata, "rules": rules});
     let binding = json!({

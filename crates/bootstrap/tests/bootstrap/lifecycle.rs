@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
-use berth_bootstrap::{Bootstrap, Change, Data, ObjectRef, PERMISSIONS, Profile, Step, summary};
+use berth_bootstrap::{Bootstrap, Change, Data, ObjectRef, Profile, Step, summary};
 use berth_kube::dynamic::{Rollout, text};
 use berth_testkit::{User, eventually};
 use serde_json::{Value, json};
@@ -41,7 +41,7 @@ async fn planned(
 #[tokio::test]
 async fn each_shipped_profile_installs_repeats_repairs_and_leaves_only_data() -> Result<()> {
     let cluster = Cluster::start(2).await?;
-    grant(&cluster.objects, PERMISSIONS).await?;
+    grant(&cluster.objects, &berth_testkit::shipped_rules(&["bootstrap", "logging"])?).await?;
     let guest = connect(&cluster.plane, User::Guest).await?;
     eventually(async || Ok(guest.objects().list("v1", "Secret", None, "").await?)).await?;
     let mut data = vec!["Namespace berth-build", "PersistentVolumeClaim berth-build/registry-data"];

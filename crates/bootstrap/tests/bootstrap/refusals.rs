@@ -1,7 +1,7 @@
 //! Bootstraps that must not go ahead.
 
 use anyhow::{Result, ensure};
-use berth_bootstrap::{Bootstrap, Change, Data, PERMISSIONS, Reason, Rule, Step};
+use berth_bootstrap::{Bootstrap, Change, Data, Reason, Step};
 use berth_testkit::{ControlPlane, Signal, User, eventually};
 
 use crate::cluster::{apply, bootstrap, connect, core, grant, unbootstrap};
@@ -48,7 +48,9 @@ async fn a_missing_permission_is_named_by_verb_and_resource() -> Result<()> {
         (&["get", "patch"], "create namespaces"),
     ];
     for (verbs, missing) in cases {
-        grant(&admin, &[Rule { verbs, ..PERMISSIONS[0] }, PERMISSIONS[1]]).await?;
+        let mut rules = berth_testkit::shipped_rules(&["bootstrap"])?;
+        rules[0]["verbs"] = verbs.into();
+        grant(&admin, &rules).await?;
         let error = eventually(async || {
             let error = bootstrap(&guest, &shipped("default"), "one").await.unwrap_err();
             ensure!(error.message.ends_with(&format!("may not {missing}")), "{error}");

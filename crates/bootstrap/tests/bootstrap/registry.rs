@@ -43,6 +43,7 @@ async fn the_registry_takes_the_pull_secret_and_refuses_no_password_or_a_wrong_o
             &of_kind(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0];
         let mut command = Command::new("docker-registry");
         command.args(["serve", "config.yml"]).current_dir(folder.path()).env_clear();
+        command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         for variable in items(&container["env"]) {
             command.env(text(&variable["name"]), text(&variable["value"]).trim_start_matches('/'));
         }

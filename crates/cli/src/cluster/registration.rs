@@ -1,10 +1,15 @@
 //! `berth cluster add`, and changes to what it stored.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 use berth_kube::Kubeconfig;
+use berth_kube::rbac::Feature;
 use berth_proto::v1;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use prost_types::FieldMask;
 use secrecy::ExposeSecret;
+use strum::VariantNames;
 use tonic::Code;
 
 use super::bootstrap::Choices;
@@ -28,6 +33,10 @@ pub struct Registration {
     /// Use your own login once, to make a ServiceAccount for Berth, and store its token
     #[arg(long)]
     service_account: bool,
+    /// What else the ServiceAccount may do, beyond placement, health and the bootstrap
+    #[arg(long, requires = "service_account", value_delimiter = ',', value_name = "FEATURE")]
+    #[arg(value_parser = PossibleValuesParser::new(Feature::VARIANTS).try_map(|name| name.parse::<Feature>()))]
+    grant: Vec<Feature>,
     /// Have Berth install nothing in it
     #[arg(long, conflicts_with_all = ["profile", "registry_password_file"])]
     skip_bootstrap: bool,
@@ -162,9 +171,16 @@ async fn follow(
 }
 
 impl Registration {
-    async fn kubeconfig(&self) -> Result<Kubeconfig> {
+    async fn kubeconfig(&self, is_bootstrapped: bool) -> Result<Kubeconfig> {
         let own = self.source.load()?;
-        if self.service_account { service_account::create(&own).await } else { Ok(own) }
+        if !self.service_account {
+            return Ok(own);
+        }
+        let mut features = BTreeSet::from([Feature::Placement, Feature::Health]);
+        features.extend(
+            self.grant.iter().copied().chain(is_bootstrapped.then_some(Feature::Bootstrap)),
+        );
+        service_account::create(&own, &features).await
     }
 
     pub(super) async fn add(self, berth: &Session, out: Output) -> Result<Exit> {
@@ -178,7 +194,8 @@ impl Registration {
             }
         }
         let registry_password = self.choices.password()?;
-        let (kubeconfig, mut cluster) = (self.kubeconfig().await?, named(self.name));
+        let (kubeconfig, mut cluster) =
+            (self.kubeconfig(!self.skip_bootstrap).await?, named(self.name));
         self.settings.apply(&Removals::default(), &mut cluster);
         let request = v1::RegisterClusterRequest {
             cluster: Some(cluster),
@@ -212,7 +229,10 @@ impl Registration {
         );
         let mut cluster = super::get(berth, &self.name).await?.cluster.unwrap_or_default();
         let is_renewed = self.service_account || self.source.is_given();
-        let kubeconfig = if is_renewed { Some(self.kubeconfig().await?) } else { None };
+        let is_bootstrapped =
+            cluster.preparation.as_ref().is_some_and(|last| !last.profile.is_empty());
+        let kubeconfig =
+            if is_renewed { Some(self.kubeconfig(is_bootstrapped).await?) } else { None };
         let update_mask = self.settings.apply(removals, &mut cluster);
         ensure!(is_renewed || update_mask.is_some(), "nothing to change: see --help");
         let paths = update_mask.iter().flat_map(|mask| &mask.paths);

@@ -4,7 +4,6 @@ use anyhow::{Result, ensure};
 use berth_core::checks::{CheckSettings, CheckStatus, Finding};
 use berth_core::{HealthStatus, Selector};
 use berth_health::crashloops::{self, Deletion, Filter};
-use berth_health::rbac::{self, Rule};
 use berth_health::usage::{self, UsageError};
 use berth_health::{nodes, upgrade};
 use berth_kube::ClusterError;
@@ -16,7 +15,8 @@ use crate::rig::{Monitored, add_crashing_pod, addon, addresses, connect, create,
 
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
 
-async fn grant(plane: &ControlPlane, name: &str, rules: &[Rule]) -> Result<()> {
+async fn grant(plane: &ControlPlane, name: &str) -> Result<()> {
+    let rules = berth_testkit::shipped_rules(&["placement", name])?;
     let role = json!({"metadata": {"name": name}, "rules": rules});
     create(plane, &format!("{RBAC}/clusterroles?fieldValidation=Strict"), role).await?;
     let binding = json!({
@@ -66,7 +66,7 @@ async fn a_forbidden_read_is_unknown_by_name_and_the_published_rules_allow_every
     );
     assert_eq!((verdict(&checks).status, checks.placement_stop()), (HealthStatus::Healthy, None));
 
-    grant(&plane, "read", rbac::READ).await?;
+    grant(&plane, "health").await?;
     monitor
         .until(|checks| {
             checks.api_server.status == CheckStatus::Healthy
@@ -95,7 +95,7 @@ async fn a_forbidden_read_is_unknown_by_name_and_the_published_rules_allow_every
     let refusal = ClusterError::Permission("delete pods in the namespace default".into());
     assert_eq!(crashloops::delete(&client, &pods, true).await, [Deletion::Failed(refusal)]);
 
-    grant(&plane, "delete", rbac::DELETE_PODS).await?;
+    grant(&plane, "crash-loops").await?;
     eventually(async || {
         ensure!(crashloops::delete(&client, &pods, false).await == [Deletion::Deleted]);
         Ok(())

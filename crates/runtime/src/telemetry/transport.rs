@@ -53,6 +53,7 @@ fn tls(to: &Destination) -> Result<ClientConfig> {
             "no authority is trusted: OTEL_EXPORTER_OTLP_CERTIFICATE must name a PEM certificate",
         );
     }
+    #[expect(deprecated, reason = "ring is the one provider that Berth is built with")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?

@@ -23,5 +23,4 @@ pub use self::jobs::perform;
 pub use self::manifests::Manifests;
 pub use self::naming::{is_reserved, namespace_for, namespace_of};
 pub use self::order::{KINDS, Order};
-pub use self::permissions::{Rule, permissions};
 pub use self::quota::Quota;

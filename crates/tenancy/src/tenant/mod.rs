@@ -12,7 +12,6 @@ mod faults;
 mod fleet;
 mod minio;
 mod namespaces;
-pub mod permissions;
 mod pods;
 mod restore;
 mod sentry;

@@ -59,6 +59,10 @@ impl Files {
         })
     }
 
+    pub(super) fn check(&self) -> Result<()> {
+        self.read()?.config().map(drop)
+    }
+
     /// The configuration that the files make now, and each good one after it.
     pub(super) fn follow(
         self,

@@ -67,6 +67,21 @@ fn is_local(address: SocketAddr) -> bool {
 }
 
 impl AccessSettings {
+    fn files(&self) -> Option<Files> {
+        let (chain, key) = self.tls_cert_file.clone().zip(self.tls_key_file.clone())?;
+        Some(Files { chain, key, authorities: self.tls_client_ca_file.clone() })
+    }
+
+    /// What callers will meet, in words, if the server can start at all.
+    pub(crate) fn check(&self, listen: SocketAddr) -> Result<String> {
+        let (policy, tls) =
+            (self.policy(listen)?, self.files().map(|files| files.check()).transpose()?);
+        let tls = if tls.is_some() { "with" } else { "without" };
+        let callers =
+            if policy.needs_token || policy.needs_certificate { "known callers" } else { "anyone" };
+        Ok(format!("the API is on {listen}, {tls} TLS, for {callers}"))
+    }
+
     fn policy(&self, listen: SocketAddr) -> Result<Policy> {
         let needs_token = match self.auth {
             Some(auth) => auth == Auth::Required,
@@ -107,9 +122,7 @@ impl Listener {
     ) -> Result<Self> {
         let policy = settings.policy(listen)?;
         let mut tls = None;
-        if let (Some(chain), Some(key)) = (&settings.tls_cert_file, &settings.tls_key_file) {
-            let authorities = settings.tls_client_ca_file.clone();
-            let files = Files { chain: chain.clone(), key: key.clone(), authorities };
+        if let Some(files) = settings.files() {
             tls = Some(Tls { public: files.follow(process)?, own: PeerKey::generate()? });
         }
         let socket = TcpListener::bind(listen).await;

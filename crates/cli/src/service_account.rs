@@ -1,26 +1,23 @@
 //! Makes a ServiceAccount for Berth, with the person's own login.
 
-mod roles;
-
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use backon::{ConstantBuilder, Retryable};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use berth_kube::rbac::Feature;
 use berth_kube::{Call, ClusterClient, ClusterError, Kubeconfig};
 use http::Method;
 use secrecy::SecretString;
-use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::roles::READER;
 use crate::output::note;
 
 const NAMESPACE: &str = "kube-system";
 /// Of the account, and of its token's Secret.
 const NAME: &str = "berth";
-const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// For a controller, or an API server's cache, to catch up.
 const PATIENCE: ConstantBuilder =
@@ -28,13 +25,14 @@ const PATIENCE: ConstantBuilder =
 
 /// A kubeconfig for the same cluster as `own`, with the account's token. A repeat brings the
 /// objects up to date, and gets the same token.
-pub(crate) async fn create(own: &Kubeconfig) -> Result<Kubeconfig> {
+pub(crate) async fn create(own: &Kubeconfig, features: &BTreeSet<Feature>) -> Result<Kubeconfig> {
     let issue = async {
         let cluster = own.sign_in().await?;
         let account = json!({"apiVersion": "v1", "kind": "ServiceAccount"});
         apply(&cluster, &core_path("serviceaccounts"), NAME, account).await?;
-        grant(&cluster, READER.name, READER.rules).await?;
-        grant(&cluster, "berth-health", berth_health::rbac::READ).await?;
+        for object in features.iter().flat_map(|feature| feature.objects()) {
+            grant(&cluster, object).await?;
+        }
         token(&cluster).await
     };
     let token = issue.await.context("cannot make the ServiceAccount")?;
@@ -67,17 +65,16 @@ async fn apply(cluster: &ClusterClient, path: &str, name: &str, mut object: Valu
     Ok(())
 }
 
-async fn grant(cluster: &ClusterClient, name: &str, rules: &[impl Serialize]) -> Result<()> {
-    let version = format!("{RBAC}/v1");
-    let role = json!({"apiVersion": version, "kind": "ClusterRole", "rules": rules});
-    apply(cluster, &format!("/apis/{version}/clusterroles"), name, role).await?;
-    let binding = json!({
-        "apiVersion": version,
-        "kind": "ClusterRoleBinding",
-        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": name},
-        "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": NAMESPACE}],
-    });
-    apply(cluster, &format!("/apis/{version}/clusterrolebindings"), name, binding).await
+async fn grant(cluster: &ClusterClient, object: Value) -> Result<()> {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let (name, version) = (text(&object["metadata"]["name"]), text(&object["apiVersion"]));
+    let place = object["metadata"]["namespace"].as_str().map(|name| format!("namespaces/{name}/"));
+    let path = format!(
+        "/apis/{version}/{}{}s",
+        place.unwrap_or_default(),
+        text(&object["kind"]).to_lowercase()
+    );
+    apply(cluster, &path, &name, object).await
 }
 
 /// From a Secret, since a TokenRequest's expires: on EKS within a day.

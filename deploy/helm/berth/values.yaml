@@ -1,0 +1,59 @@
+image:
+  # No image is published: build deploy/Dockerfile, and push it to a registry of yours.
+  repository: berth
+  # Empty: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# An existing Secret with the keys database-url, redis-url and keys. All of it is mounted in
+# /etc/berth/storage, so that a URL can name a CA file that is kept there too.
+storageSecret: berth
+
+tls:
+  # An existing kubernetes.io/tls Secret. A renewed certificate is taken up with no restart.
+  # Empty: no TLS, for a mesh that encrypts. Tokens are required either way.
+  secret: berth-tls
+  # Accept client certificates that the Secret's ca.crt has signed.
+  clientCertificates: false
+  requireClientCertificate: false
+
+# An existing ConfigMap of bootstrap profiles.
+profilesConfigMap: ""
+
+# Whether pods have IPv6 addresses.
+ipv6: false
+
+# More variables for all three services, such as OTEL_EXPORTER_OTLP_ENDPOINT.
+env: {}
+
+allocator:
+  replicas: 2
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+prober:
+  replicas: 2
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+bootstrapper:
+  replicas: 2
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+
+service:
+  type: ClusterIP
+  port: 50051
+  annotations: {}
+
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+
+disruptionBudget:
+  enabled: true
+
+serviceMonitor:
+  # It needs the Prometheus operator.
+  enabled: false
+  interval: 30s
+  labels: {}

@@ -1,0 +1,85 @@
+//! The Helm chart, as a real API server judges it.
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+use berth_testkit::{ControlPlane, User, built, eventually, output_of, tool};
+use http::Method;
+use regex::Regex;
+use serde_json::{Value, json};
+
+use super::root;
+
+fn render(values: &str) -> Result<String> {
+    let mut helm = tool("helm")?;
+    output_of(
+        helm.args(["template", "berth", "--set", values]).arg(root().join("deploy/helm/berth")),
+    )
+}
+
+#[tokio::test]
+async fn the_charts_pods_are_admitted_under_the_restricted_level() -> Result<()> {
+    let (plane, folder) = (ControlPlane::start([]).await?, tempfile::tempdir()?);
+    let _controllers = plane.start_controllers()?;
+    fs::write(folder.path().join("kubeconfig"), plane.kubeconfig(User::Admin)?.to_string())?;
+    // The operator's own definition is not at hand, so a ServiceMonitor's fields go unchecked.
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let definition = json!({
+        "metadata": {"name": "servicemonitors.monitoring.coreos.com"},
+        "spec": {
+            "group": "monitoring.coreos.com", "scope": "Namespaced",
+            "names": {"kind": "ServiceMonitor", "plural": "servicemonitors"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        },
+    });
+    plane
+        .request(
+            Method::POST,
+            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+            definition,
+        )
+        .await?;
+
+    let (help, setting) =
+        (output_of(built("berth")?.args(["serve", "--help"]))?, Regex::new(r"BERTH_\w+")?);
+    let everything = "serviceMonitor.enabled=true,tls.requireClientCertificate=true,profilesConfigMap=own,ipv6=true,env.BERTH_MAX_CALLS=9";
+    for (namespace, values) in
+        [("usual", "image.tag=1"), ("plain", "tls.secret="), ("everything", everything)]
+    {
+        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted", "pod-security.kubernetes.io/warn": "restricted"});
+        plane
+            .request(
+                Method::POST,
+                "/api/v1/namespaces",
+                json!({"metadata": {"name": namespace, "labels": labels}}),
+            )
+            .await?;
+        let manifests = render(values)?;
+        fs::write(folder.path().join("chart.yaml"), &manifests)?;
+        let mut apply = tool("kubectl")?;
+        apply.current_dir(&folder).env("HOME", folder.path());
+        apply.args([
+            "--kubeconfig=kubeconfig",
+            "apply",
+            "--warnings-as-errors",
+            "-f",
+            "chart.yaml",
+            "-n",
+            namespace,
+        ]);
+        eventually(async || output_of(&mut apply)).await?;
+        eventually(async || {
+            let pods = plane
+                .request(Method::GET, &format!("/api/v1/namespaces/{namespace}/pods"), Value::Null)
+                .await?;
+            ensure!(pods["items"].as_array().map(Vec::len) == Some(6), "{pods}");
+            Ok(())
+        })
+        .await?;
+
+        for name in setting.captures_iter(&manifests) {
+            assert!(help.contains(&format!("{}=", &name[0])), "{} is no setting", &name[0]);
+        }
+    }
+    Ok(())
+}
