@@ -14,7 +14,7 @@ use clap::{CommandFactory, Parser};
 const EXAMPLES: &str = "\
 Examples:
   berth serve &
-  berth cluster add dev
+  berth cluster add dev --skip-bootstrap
   berth allocate shop -f app.yaml --dry-run
 
 Exit codes:

@@ -104,8 +104,8 @@ fn exit(operation: &v1::Operation) -> Exit {
 fn verdict(operation: &v1::Operation) -> String {
     let id = &operation.id;
     let kind = match &*operation.kind {
-        "wait-for-workers" => "wait",
-        kind => kind.trim_end_matches("-cluster"),
+        "tear-down-cluster" => "tear-down",
+        kind => kind.split('-').next().unwrap_or(kind),
     };
     match (operation.state(), &operation.error) {
         (v1::OperationState::Failed, Some(error)) => {
