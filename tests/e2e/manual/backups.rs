@@ -135,7 +135,9 @@ async fn a_backup_restores_to_a_working_system(mode: Mode) -> Result<()> {
         tokio::try_join!(Berth::start_with(mode, &SETTINGS), ControlPlane::start(nodes))?;
     let _parts = (plane.start_scheduler()?, plane.start_controllers()?, plane.start_kubelet()?);
     populate(&berth, &plane).await?;
-    let (allocation, room) = (berth.allocate(retried()).await?, berth.millicores("a").await?);
+    // The registry and one wiki run, and two allocations hold a core each. A node is still to come.
+    let (allocation, room) = (berth.allocate(retried()).await?, [200, 2000, 6800]);
+    berth.millicores_become("a", room).await?;
     let backup = berth.folder.path().join("backup");
     back_up(&mut berth, &backup).await?;
     restore(&mut berth, &backup).await?;
