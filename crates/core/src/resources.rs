@@ -2,12 +2,15 @@
 //!
 //! Arithmetic saturates, so an absurd pod or request cannot wrap around into free room.
 
+mod extended;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::{AddAssign, SubAssign};
 
 use serde::{Deserialize, Serialize};
 
+use self::extended::Extended;
 use crate::quantity::{BINARY_SUFFIXES, DECIMAL_SUFFIXES};
 use crate::{Invalid, Quantity, ResourceName, check_count};
 
@@ -136,15 +139,14 @@ pub struct Resources {
     pub memory: Bytes,
     /// Pod slots.
     pub pods: i64,
-    /// Everything else, in whole units. No entry is zero, so equal amounts compare equal.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    extended: BTreeMap<ResourceName, i64>,
+    #[serde(skip_serializing_if = "Extended::is_empty")]
+    extended: Extended,
 }
 
 impl Resources {
     /// Amounts of the three resources that every pod takes.
     pub fn new(cpu: Millicores, memory: Bytes, pods: i64) -> Self {
-        Self { cpu, memory, pods, extended: BTreeMap::new() }
+        Self { cpu, memory, pods, extended: Extended::default() }
     }
 
     /// Reads quantities by resource, as a container's requests give them.
@@ -173,7 +175,7 @@ impl Resources {
 
     /// The resources beyond cpu, memory and pod slots.
     pub fn extended(&self) -> impl Iterator<Item = (&ResourceName, i64)> {
-        self.extended.iter().map(|(name, units)| (name, *units))
+        self.extended.iter()
     }
 
     /// The amounts as a pod spec would give them: no zeros, and no pod slots.
@@ -194,7 +196,7 @@ impl Resources {
             Resource::Cpu => self.cpu.0,
             Resource::Memory => self.memory.0,
             Resource::Pods => self.pods,
-            Resource::Extended(name) => self.extended.get(name).copied().unwrap_or(0),
+            Resource::Extended(name) => self.extended.get(name),
         }
     }
 
@@ -203,8 +205,7 @@ impl Resources {
             Resource::Cpu => self.cpu.0 = amount,
             Resource::Memory => self.memory.0 = amount,
             Resource::Pods => self.pods = amount,
-            Resource::Extended(name) if amount == 0 => drop(self.extended.remove(name)),
-            Resource::Extended(name) => drop(self.extended.insert(name.clone(), amount)),
+            Resource::Extended(name) => self.extended.set(name, amount),
         }
     }
 
@@ -275,8 +276,12 @@ impl Resources {
 
     /// Applies `operation` wherever `other` is not zero.
     fn combine(&mut self, other: &Self, operation: impl Fn(i64, i64) -> i64) {
-        for (resource, amount) in other.amounts() {
-            self.put(resource, operation(self.get(resource), amount));
+        let apply = |own: i64, other: i64| if other == 0 { own } else { operation(own, other) };
+        self.cpu.0 = apply(self.cpu.0, other.cpu.0);
+        self.memory.0 = apply(self.memory.0, other.memory.0);
+        self.pods = apply(self.pods, other.pods);
+        for (name, units) in other.extended() {
+            self.extended.set(name, operation(self.extended.get(name), units));
         }
     }
 }

@@ -12,9 +12,9 @@ use crate::{
 };
 
 /// An observation that no heartbeat has refreshed for this long is not placed on.
-const STALE_AFTER: Duration = Duration::from_mins(2);
+pub(crate) const STALE_AFTER: Duration = Duration::from_mins(2);
 /// How long a reported failure counts against a cluster.
-const SUSPECT_FOR: Duration = Duration::from_mins(2);
+pub(crate) const SUSPECT_FOR: Duration = Duration::from_mins(2);
 
 /// The latest report that was accepted.
 #[derive(Clone, Debug)]

@@ -1,10 +1,10 @@
 //! Reading objects and lists, and saying in steady words why a read failed.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use berth_core::Timestamp;
 use berth_core::checks::Finding;
+pub(crate) use berth_kube::Metadata;
 use berth_kube::{Call, ClusterClient, ClusterError, Reply};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::Deserialize;
@@ -13,27 +13,6 @@ use serde::de::DeserializeOwned;
 const PAGE: &str = "500";
 /// For a reply that may be large.
 pub(crate) const LONG_DEADLINE: Duration = Duration::from_secs(30);
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Metadata {
-    pub(crate) name: String,
-    pub(crate) namespace: String,
-    pub(crate) uid: String,
-    pub(crate) generation: i64,
-    pub(crate) labels: BTreeMap<String, String>,
-    pub(crate) owner_references: Vec<Owner>,
-    pub(crate) creation_timestamp: Option<Time>,
-    pub(crate) deletion_timestamp: Option<Time>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Owner {
-    pub(crate) kind: String,
-    pub(crate) name: String,
-    pub(crate) controller: bool,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -9,6 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use kube::Config;
 use kube::client::ConfigExt;
+use rustls::client::Resumption;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -16,15 +17,32 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, InconsistentKeys};
 use secrecy::ExposeSecret;
 
-use crate::ClusterError;
+use crate::{ClusterError, system_trust};
+
+/// A client talks to one server, and rustls would set room aside for the sessions of thirty-two.
+const SESSIONS: usize = 24;
 
 /// In place of kube's `rustls_client_config`. Like it, this runs the credential plugin, if any.
 pub(crate) fn tls_config(config: &Config) -> Result<ClientConfig, ClusterError> {
     let mut config = config.clone();
     let user = &mut config.auth_info;
     let identity = user.client_certificate_data.take().zip(user.client_key_data.take());
+    let is_verified = !config.accept_invalid_certs;
+    let trusts_system =
+        is_verified && config.root_cert.is_none() && config.root_cert_file.is_none();
+    // With no list at all, kube would read the system's authorities from disk.
+    config.root_cert.get_or_insert_default();
     let mut tls =
         config.rustls_client_config().map_err(|error| ClusterError::of(&error, "connect"))?;
+    tls.resumption = Resumption::in_memory_sessions(SESSIONS);
+    if trusts_system {
+        let verifier = system_trust::verifier(tls.crypto_provider()).map_err(|error| {
+            ClusterError::Tls(format!(
+                "the system's certificate authorities cannot be read: {error}"
+            ))
+        })?;
+        tls.dangerous().set_certificate_verifier(verifier);
+    }
     if let Some((certificate, key)) = identity {
         let identity = certified_key(&certificate, key.expose_secret(), tls.crypto_provider())
             .map_err(|problem| ClusterError::Credentials(problem.into()))?;

@@ -120,8 +120,7 @@ impl Handshaker {
         let name = ServerName::try_from(server_name.to_owned())
             .map_err(|error| ClusterError::Tls(error.to_string()))?;
         let mut unverified = Config::new(self.config.cluster_url.clone());
-        // With no list at all, kube would read the system's authorities from disk.
-        (unverified.accept_invalid_certs, unverified.root_cert) = (true, Some(Vec::new()));
+        unverified.accept_invalid_certs = true;
         let config = tls_config(&unverified)?;
         let failure = |error: std::io::Error| ClusterError::of_transport(&error);
         within(DEADLINE, "shake hands", async {

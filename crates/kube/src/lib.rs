@@ -17,6 +17,7 @@ mod node;
 mod object;
 mod pod;
 pub mod rbac;
+mod system_trust;
 mod watch;
 
 pub use call::{Call, Reply};
@@ -27,3 +28,4 @@ pub use inspect::Inspection;
 pub use kubeconfig::{Kubeconfig, KubeconfigError};
 pub use mirror::Mirror;
 pub use namespace::Annotated;
+pub use object::{Metadata, Owner};

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use berth_core::{
     Labels, Namespace, Node, NodeName, NodeRules, Observation, Pod, PodGroup, Resources, Timestamp,
 };
+use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
 use crate::node::NodeObject;
+use crate::object::Metadata;
 use crate::pod::PodObject;
 use crate::watch::{Change, Table};
 use crate::{ClusterClient, ClusterError};
@@ -60,8 +62,13 @@ impl Mirror {
                 terminating: entry.terminating,
             });
         }
+        observation.pod_groups.sort_by(|one, other| order_of(one).cmp(&order_of(other)));
         Some(observation)
     }
+}
+
+fn order_of(group: &PodGroup) -> (&Namespace, &str, &str) {
+    (&group.namespace, &group.controller, group.labels.packed())
 }
 
 impl ClusterClient {
@@ -103,6 +110,10 @@ impl Table for Nodes {
     fn delete(&mut self, object: &NodeObject) -> bool {
         self.0.remove(&NodeName::trusted(object.metadata.name.as_str())).is_some()
     }
+
+    fn packed(self) -> Self {
+        Self(self.0.into_iter().collect())
+    }
 }
 
 /// What a workload's replicas have in common, kept once for all of them.
@@ -125,18 +136,24 @@ struct Entry {
     terminating: bool,
 }
 
+/// Of a pod's namespace and name, which would take four times the memory. It is too long for two
+/// pods to share one.
+type Key = [u8; 16];
+
 #[derive(Default)]
 struct Pods {
-    /// By namespace and name.
-    entries: BTreeMap<Box<str>, Entry>,
+    entries: BTreeMap<Key, Entry>,
     shapes: HashSet<Arc<Shape>>,
     /// Of nodes and namespaces, so that each is kept once.
     names: HashSet<Arc<str>>,
 }
 
 impl Pods {
-    fn key(object: &PodObject) -> Box<str> {
-        format!("{}/{}", object.metadata.namespace, object.metadata.name).into()
+    fn key(object: &PodObject) -> Key {
+        let Metadata { namespace, name, .. } = &object.metadata;
+        let digest = Sha256::new().chain_update(namespace).chain_update("/").chain_update(name);
+        let digest = digest.finalize();
+        std::array::from_fn(|index| digest[index])
     }
 
     fn share(&mut self, shape: Shape) -> Arc<Shape> {
@@ -210,7 +227,6 @@ impl Table for Pods {
         self.entries.remove(&Self::key(object)).map(|old| self.discard(old)).is_some()
     }
 
-    /// A list comes in order, and inserting in order leaves each of a tree's nodes half empty.
     fn packed(self) -> Self {
         Self { entries: self.entries.into_iter().collect(), ..self }
     }

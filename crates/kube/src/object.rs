@@ -17,25 +17,30 @@ pub(crate) trait Object: DeserializeOwned {
     fn metadata(&self) -> &Metadata;
 }
 
+/// An object's `metadata`, without its bulky annotations and managed fields.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Metadata {
-    pub(crate) name: String,
-    pub(crate) namespace: String,
-    pub(crate) uid: String,
-    pub(crate) resource_version: String,
-    pub(crate) labels: BTreeMap<String, String>,
-    pub(crate) creation_timestamp: Option<Time>,
-    pub(crate) deletion_timestamp: Option<Time>,
-    pub(crate) owner_references: Vec<Owner>,
+#[expect(missing_docs, reason = "the fields are those of Kubernetes")]
+pub struct Metadata {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    pub labels: BTreeMap<String, String>,
+    pub creation_timestamp: Option<Time>,
+    pub deletion_timestamp: Option<Time>,
+    pub owner_references: Vec<Owner>,
 }
 
+/// One of an object's owners.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Owner {
-    pub(crate) kind: String,
-    pub(crate) name: String,
-    pub(crate) controller: bool,
+#[expect(missing_docs, reason = "the fields are those of Kubernetes")]
+pub struct Owner {
+    pub kind: String,
+    pub name: String,
+    pub controller: bool,
 }
 
 /// An object of any kind.

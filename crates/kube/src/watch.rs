@@ -29,7 +29,8 @@ pub(crate) trait Table: Default {
     fn apply(&mut self, object: Self::Object) -> bool;
     fn delete(&mut self, object: &Self::Object) -> bool;
 
-    /// The same table in less memory, once a list has been read.
+    /// The same table in less memory, once a list has been read: inserting leaves a tree's nodes
+    /// part empty.
     fn packed(self) -> Self {
         self
     }

@@ -60,8 +60,8 @@ pub struct AllocatorSettings {
     pub(crate) access: AccessSettings,
 }
 
-/// A retry is answered from these records for a day.
-fn at_least_a_day(text: &str) -> Result<Duration, String> {
+/// Records outlast the day for which a call can be retried.
+pub(crate) fn at_least_a_day(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
     let problem = "must be at least 24h, for which request ids are remembered";
     (duration >= MEMORY).then_some(duration).ok_or_else(|| problem.into())

@@ -1,17 +1,13 @@
 //! Follows an operation that a command has started, to its end.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result};
 use berth_proto::v1;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::progress::Display;
 use crate::exit::Exit;
 use crate::output::{Output, Word, note, sentence, warn};
 use crate::session::{SILENCE, Session, is_outage, rpc};
-
-const PAUSE: Duration = Duration::from_millis(500);
 
 /// The flag of every command that starts an operation.
 #[derive(clap::Args, Clone, Copy, Debug, Default)]
@@ -81,15 +77,7 @@ pub(super) async fn to_end(berth: &Session, out: Output, id: String) -> Result<v
                 display.interrupt("The connection to Berth broke. Reconnecting...")
             }),
         }
-        stream = loop {
-            sleep(PAUSE).await;
-            match berth.reopened()?.attempt(request.clone(), rpc!(operations.watch_operation)).await
-            {
-                Ok(stream) => break stream,
-                Err(status) if is_outage(&status) => {}
-                Err(status) => return Err(berth.explain(&status)),
-            }
-        };
+        stream = berth.after_outage(&request, rpc!(operations.watch_operation)).await?;
     }
 }
 

@@ -60,14 +60,23 @@ impl Session {
                 Ok(Err(status)) if !is_outage(&status) => return Err(self.explain(&status)),
                 _ => note("The connection to Berth broke. Reconnecting..."),
             }
-            stream = loop {
-                sleep(PAUSE).await;
-                match rpc(&self.reopened()?.client, request.clone()).await {
-                    Ok(reply) => break reply.into_inner(),
-                    Err(status) if is_outage(&status) => {}
-                    Err(status) => return Err(self.explain(&status)),
-                }
-            };
+            stream = self.after_outage(&request, &rpc).await?;
+        }
+    }
+
+    /// Calls over new connections until the server answers, however long that takes.
+    pub(crate) async fn after_outage<R: Clone, T>(
+        &self,
+        request: &R,
+        rpc: impl AsyncFn(&Client, R) -> Result<Response<T>, Status>,
+    ) -> Result<T> {
+        loop {
+            sleep(PAUSE).await;
+            match rpc(&self.reopened()?.client, request.clone()).await {
+                Ok(reply) => return Ok(reply.into_inner()),
+                Err(status) if is_outage(&status) => {}
+                Err(status) => return Err(self.explain(&status)),
+            }
         }
     }
 }

@@ -91,7 +91,7 @@ impl Ledger {
             faults.push("the tenants' use differs from a recount".into());
         }
         let mut lagging = self.tenants.values().flat_map(|tenant| &tenant.lagging);
-        if let Some(cluster) = lagging.find(|cluster| !self.sites.contains_key(cluster)) {
+        if let Some(cluster) = lagging.find(|cluster| !self.sites.contains(cluster)) {
             faults.push(format!("a tenant waits for cluster {cluster}, which is gone"));
         }
         faults

@@ -163,7 +163,7 @@ impl Ledger {
             is_exhaustive: is_dry_run,
             now,
         };
-        let verdict = placement::place(self.sites.values(), &request);
+        let verdict = placement::place(self.sites.summarised(), &request);
         let pool = pool.or_else(|| workload.pool.clone());
         let mut decision = Decision {
             strategy,
@@ -217,8 +217,7 @@ impl Ledger {
                 <&str>::from(decision.strategy),
             ));
         }
-        let unknown =
-            workload.exclude_clusters.iter().filter(|name| !self.sites.contains_key(name));
+        let unknown = workload.exclude_clusters.iter().filter(|name| !self.sites.contains(name));
         let unknown = listed(unknown);
         if !unknown.is_empty() {
             warnings.push(format!("exclude_clusters names no cluster: {unknown}"));

@@ -35,7 +35,7 @@ impl Ledger {
                 let partner = self.partner_of(allocation).map(|partner| partner.id);
                 let mut namesakes = recount.namesakes(workload).filter(|a| a.state.is_live());
                 require(namesakes.all(|other| Some(other.id) == partner), "its name is taken");
-                require(self.sites.contains_key(&allocation.cluster), "its cluster is gone");
+                require(self.sites.contains(&allocation.cluster), "its cluster is gone");
                 let place = workload
                     .spread_group
                     .as_ref()
@@ -54,7 +54,7 @@ impl Ledger {
         if defaults.len() != wanted || !defaults.iter().all(|cluster| cluster.is_active()) {
             faults.push("the default is not exactly one active cluster".into());
         }
-        for site in self.sites.values() {
+        for site in self.sites.iter() {
             let fault = self.audit_site(site).err();
             faults.extend(fault.map(|fault| format!("cluster {}: {fault}", site.cluster.name)));
         }

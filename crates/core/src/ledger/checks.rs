@@ -53,7 +53,7 @@ pub struct Load {
 impl Ledger {
     /// Every cluster's checkup, by name.
     pub fn checkups(&self, now: Timestamp) -> impl Iterator<Item = Checkup> {
-        self.sites.values().map(move |site| Checkup {
+        self.sites.iter().map(move |site| Checkup {
             cluster: site.cluster.name.clone(),
             is_probed: site.cluster.is_probed(),
             status: site.health_status(now),
@@ -87,7 +87,7 @@ impl Ledger {
 
     /// The clusters whose prober checks by a record that has changed since it was read.
     pub fn clusters_to_recheck(&self) -> Vec<ClusterId> {
-        let behind = self.sites.values().filter(|site| {
+        let behind = self.sites.iter().filter(|site| {
             site.results().is_some_and(|results| results.revision < site.cluster.checks_revision)
         });
         behind.map(|site| site.cluster.id).collect()

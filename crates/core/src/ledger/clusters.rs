@@ -34,7 +34,7 @@ impl Ledger {
 
     /// Every cluster, by name.
     pub fn clusters(&self) -> impl Iterator<Item = &Cluster> {
-        self.sites.values().map(|site| &site.cluster)
+        self.sites.iter().map(|site| &site.cluster)
     }
 
     /// The default cluster. There is one whenever any cluster is active.
@@ -44,7 +44,7 @@ impl Ledger {
 
     /// Refuses a name that a cluster has.
     pub fn check_cluster_name_is_free(&self, name: &ClusterName) -> Result<(), Error> {
-        if self.sites.contains_key(name) {
+        if self.sites.contains(name) {
             return Err(Error::new(Reason::NameTaken, format!("a cluster named {name} exists")));
         }
         Ok(())
@@ -87,7 +87,7 @@ impl Ledger {
         let id = cluster.id;
         self.changes.clusters.insert(id, Some(cluster.clone()));
         self.names.insert(id, name.clone());
-        self.sites.insert(name.clone(), Site::new(cluster));
+        self.sites.insert(Site::new(cluster));
         self.owe_suspensions(&name);
         self.elect_default(&name, now);
         Ok(id)

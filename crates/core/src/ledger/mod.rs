@@ -21,6 +21,7 @@ mod pools;
 mod redeploy;
 mod reports;
 mod settle;
+mod sites;
 mod succession;
 mod suspension;
 mod tenants;
@@ -40,6 +41,7 @@ pub use self::lifecycle::Confirmation;
 pub use self::moves::Reassignment;
 pub use self::operations::BootstrapOutcome;
 pub use self::redeploy::Resize;
+use self::sites::Sites;
 pub use self::suspension::{Resumed, Retaking};
 pub use self::tenants::TenantStatus;
 pub use self::views::{ClusterStatus, ClusterUsage, Growth, NodeUsage, Usage};
@@ -111,7 +113,7 @@ pub struct Ledger {
     term: Term,
     ids: IdSource,
     asks: u64,
-    sites: BTreeMap<ClusterName, Site>,
+    sites: Sites,
     names: HashMap<ClusterId, ClusterName>,
     pools: BTreeMap<PoolName, Pool>,
     rotations: BTreeMap<Option<PoolName>, Rotation>,
@@ -130,7 +132,7 @@ impl Ledger {
             ids: IdSource::new(term.seed),
             asks: 0,
             names: clusters.iter().map(|cluster| (cluster.id, cluster.name.clone())).collect(),
-            sites: clusters.into_iter().map(|c| (c.name.clone(), Site::new(c))).collect(),
+            sites: clusters.into_iter().map(Site::new).collect(),
             pools: pools.into_iter().map(|pool| (pool.name.clone(), pool)).collect(),
             rotations: rotations.into_iter().collect(),
             book: Book::default(),

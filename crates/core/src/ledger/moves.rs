@@ -84,7 +84,7 @@ impl Ledger {
         let is_unknown = |name: &ClusterName| {
             name != doomed && self.sites.get(name).is_some_and(|site| site.is_in_doubt(now))
         };
-        if !self.sites.keys().any(is_unknown) {
+        if !self.sites.names().any(is_unknown) {
             return None;
         }
         let mut trial = self.clone();

@@ -101,7 +101,7 @@ impl Ledger {
         if clusters.is_empty() {
             return Err(Error::invalid("pool.clusters", "a pool needs at least one cluster"));
         }
-        let unknown = clusters.iter().filter(|name| !self.sites.contains_key(name));
+        let unknown = clusters.iter().filter(|name| !self.sites.contains(name));
         let unknown = listed(unknown);
         if unknown.is_empty() {
             return Ok(());

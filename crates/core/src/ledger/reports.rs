@@ -21,7 +21,7 @@ impl Ledger {
     /// The clusters whose prober must be asked for an observation.
     pub fn clusters_to_ask(&self) -> Vec<ClusterId> {
         let lacking =
-            self.sites.values().filter(|site| site.needs_asking && site.cluster.is_probed());
+            self.sites.iter().filter(|site| site.needs_asking && site.cluster.is_probed());
         lacking.map(|site| site.cluster.id).collect()
     }
 

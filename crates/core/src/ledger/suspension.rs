@@ -57,7 +57,7 @@ impl Ledger {
 
     pub(super) fn begin_generation(&self, tenant: &mut Tenant) {
         tenant.generation += 1;
-        tenant.lagging = self.sites.keys().cloned().collect();
+        tenant.lagging = self.sites.names().cloned().collect();
     }
 
     /// Pauses the allocations whose pods are in one namespace.
@@ -142,7 +142,7 @@ impl Ledger {
     pub fn cluster_drifted(&mut self, name: &TenantName, cluster: &ClusterName) {
         let mut tenant = self.tenant(name).tenant;
         if tenant.is_suspended
-            && self.sites.contains_key(cluster)
+            && self.sites.contains(cluster)
             && tenant.lagging.insert(cluster.clone())
         {
             self.write_tenant(tenant);

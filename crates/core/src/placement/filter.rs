@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::{Members, Request};
+use super::{Members, Request, Summary};
 use crate::resources::Resource;
 use crate::room::Room;
 use crate::site::Site;
@@ -55,15 +55,18 @@ pub(crate) enum Objection<'a> {
     Misfit(String),
 }
 
-/// The cluster's room, if nothing but node fit can still rule the cluster out.
+/// Passes a cluster that nothing but node fit can still rule out. For most requests, it reads the
+/// site only to word an objection.
 pub(super) fn admit<'a>(
     site: &'a Site,
+    summary: &Summary,
     request: &'a Request<'_>,
-) -> Result<&'a Room, Objection<'a>> {
+) -> Result<(), Objection<'a>> {
     check_wanted(site, request)?;
-    let room = check_open(site, request)?;
-    check_room(site, room, request)?;
-    Ok(room)
+    if !summary.is_surely_open(request.now) {
+        check_open(site, request.now)?;
+    }
+    check_room(site, summary, request)
 }
 
 fn check_wanted<'a>(site: &'a Site, request: &'a Request<'_>) -> Result<(), Objection<'a>> {
@@ -93,14 +96,14 @@ fn check_wanted<'a>(site: &'a Site, request: &'a Request<'_>) -> Result<(), Obje
     }
 }
 
-fn check_open<'a>(site: &'a Site, request: &Request<'_>) -> Result<&'a Room, Objection<'a>> {
+pub(super) fn check_open(site: &Site, now: Timestamp) -> Result<(), Objection<'_>> {
     if !site.cluster.is_active() {
         return Err(Objection::NotActive(site.cluster.settings.state));
     }
     if let Some((gate, why)) = site.cluster.closed_gates.first_key_value() {
         return Err(Objection::GateClosed { gate, why });
     }
-    if let Some(word) = site.recent_word(request.now) {
+    if let Some(word) = site.recent_word(now) {
         if let Some(cause) = &word.failure {
             return Err(Objection::ProbeFailed(cause));
         }
@@ -108,7 +111,7 @@ fn check_open<'a>(site: &'a Site, request: &Request<'_>) -> Result<&'a Room, Obj
             return Err(Objection::AddonDown(why));
         }
     }
-    fresh_room(site, request.now)
+    fresh_room(site, now).map(drop)
 }
 
 pub(crate) fn fresh_room(site: &Site, now: Timestamp) -> Result<&Room, Objection<'static>> {
@@ -119,20 +122,24 @@ pub(crate) fn fresh_room(site: &Site, now: Timestamp) -> Result<&Room, Objection
     Ok(&sight.room)
 }
 
-fn check_room<'a>(site: &Site, room: &Room, request: &'a Request<'_>) -> Result<(), Objection<'a>> {
+fn check_room<'a>(
+    site: &Site,
+    summary: &Summary,
+    request: &'a Request<'_>,
+) -> Result<(), Objection<'a>> {
     let pool = request.members.pool().map(|pool| &pool.settings);
-    let nodes = room.node_count;
     let wanted = pool.and_then(|pool| pool.min_ready_fraction).unwrap_or(DEFAULT_MIN_READY);
-    if f64::from(nodes.ready) / f64::from(nodes.total) < wanted.get() {
+    if summary.ready_share < wanted.get() {
+        let nodes = fresh_room(site, request.now)?.node_count;
         return Err(Objection::TooFewReady { nodes, wanted });
     }
-    if !room.has_usable_node {
+    if !summary.has_usable_node {
         return Err(Objection::NoUsableNode);
     }
 
     let limits =
         pool.and_then(|pool| pool.admission_threshold).map_or(request.thresholds, Thresholds::all);
-    let used = room.utilisation;
+    let used = summary.utilisation;
     for (resource, used, threshold) in [
         ("cpu", used.cpu, limits.cpu),
         ("memory", used.memory, limits.memory),
@@ -143,11 +150,11 @@ fn check_room<'a>(site: &Site, room: &Room, request: &'a Request<'_>) -> Result<
         }
     }
 
-    if let Some(free) = site.free_storage().filter(|free| *free < request.storage) {
+    if let Some(free) = summary.free_storage.filter(|free| *free < request.storage) {
         return Err(Objection::Storage { needed: request.storage, free });
     }
-    room.total_free.lacks(&request.total).map_or(Ok(()), |resource| {
-        let (needed, free) = (request.total.get(resource), room.total_free.get(resource).max(0));
+    summary.free.lacks(&request.total).map_or(Ok(()), |resource| {
+        let (needed, free) = (request.total.get(resource), summary.free.get(resource).max(0));
         Err(Objection::Short { resource, needed, free })
     })
 }

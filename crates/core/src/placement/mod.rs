@@ -6,16 +6,17 @@ mod layout;
 mod peers;
 mod rank;
 mod rotation;
+mod summary;
 
-use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::filter::Thresholds;
 pub(crate) use self::filter::{Objection, fresh_room};
 pub(crate) use self::fit::{Fit, Incumbents, Outgoing, fit};
 pub(crate) use self::layout::Layout;
-use self::rank::Contender;
+use self::rank::{Contender, Ranking};
 pub use self::rotation::Rotation;
-use crate::room::Room;
+pub(crate) use self::summary::Summary;
 use crate::site::Site;
 use crate::{
     Bytes, Candidate, ClusterName, Outcome, Pool, Rejection, RejectionReason, Resources, Strategy,
@@ -74,24 +75,24 @@ pub(crate) struct Verdict {
 
 /// `sites` come in order of name.
 pub(crate) fn place<'a>(
-    sites: impl Iterator<Item = &'a Site>,
+    sites: impl ExactSizeIterator<Item = (&'a Site, &'a Summary)>,
     request: &'a Request<'_>,
 ) -> Verdict {
-    let (mut admitted, mut objections) = (Vec::new(), Vec::new());
-    for site in sites {
-        match filter::admit(site, request) {
-            Ok(room) => admitted.push((site, room)),
+    let (mut admitted, mut objections) = (Vec::with_capacity(sites.len()), Vec::new());
+    for (site, summary) in sites {
+        match filter::admit(site, summary, request) {
+            Ok(()) => admitted.push((site, summary)),
             Err(objection) => objections.push((site, objection)),
         }
     }
 
     let listed = if request.is_exhaustive { usize::MAX } else { LISTED };
-    let mut ranking = BinaryHeap::from(rank::score(&admitted, request));
+    let mut ranking = Ranking::new(rank::score(&admitted, request));
     let (mut chosen, mut rotation, mut candidates) = (None, None, Vec::new());
     while let Some(mut contender) = ranking.pop().filter(|_| candidates.len() < listed) {
         let mut found = None;
         if contender.scale_up.is_none() && (chosen.is_none() || request.is_exhaustive) {
-            match fit_on(contender.site, contender.room, request.workload) {
+            match fit_on(contender.site, request) {
                 Ok(fit) if fit.scale_ups.is_empty() => found = Some(fit),
                 Ok(fit) => {
                     contender.scale_up = Some(Box::new(fit));
@@ -134,7 +135,9 @@ pub(crate) fn place<'a>(
 
 /// The sums are checked again with the cluster's own overhead and daemons, since a hold that has
 /// lost its node shows only there.
-fn fit_on(site: &Site, room: &Room, workload: &Workload) -> Result<Fit, String> {
+fn fit_on(site: &Site, request: &Request<'_>) -> Result<Fit, String> {
+    let room = fresh_room(site, request.now).map_err(|objection| objection.to_string())?;
+    let workload = request.workload;
     let demand = workload.demand.with_overhead(workload.overhead_on(&site.cluster));
     let fit = fit(room, demand.components(), &Incumbents::default())?;
     let total = demand.with_daemons_on(&fit.spots).total();

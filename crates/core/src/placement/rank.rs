@@ -1,16 +1,15 @@
 //! Scores the clusters that passed the filters, from their sums alone.
 
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
+use std::collections::BinaryHeap;
 
-use super::{Fit, Request};
-use crate::room::Room;
+use super::{Fit, LISTED, Request, Summary};
 use crate::site::Site;
 use crate::{Candidate, Strategy, Timestamp};
 
 /// A cluster in the running. The better one compares greater.
 pub(super) struct Contender<'a> {
     pub(super) site: &'a Site,
-    pub(super) room: &'a Room,
     /// Ranks behind all others, whatever its score.
     pub(super) is_suspect: bool,
     /// Set once it is found to need more nodes, which ranks it behind those that may have room now.
@@ -19,33 +18,29 @@ pub(super) struct Contender<'a> {
     /// Breaks a tie ahead of the load.
     precedence: i32,
     load: f64,
+    /// Where it comes by name.
+    index: usize,
 }
 
 /// `admitted` is in order of name.
 pub(super) fn score<'a>(
-    admitted: &[(&'a Site, &'a Room)],
+    admitted: &[(&'a Site, &Summary)],
     request: &Request<'_>,
-) -> Vec<Contender<'a>> {
+) -> impl ExactSizeIterator<Item = Contender<'a>> {
     let next_in_turn = admitted.partition_point(|(site, _)| request.rotation.has_passed(site));
-    let contender = |(index, &(site, room)): (usize, &(&'a Site, &'a Room))| {
-        let settings = &site.cluster.settings;
-        let utilisation = room.utilisation;
-        let (weight, apps) = (f64::from(settings.weight.get()), f64::from(site.applications));
-        let load = 0.35 * utilisation.cpu
-            + 0.35 * utilisation.memory
-            + 0.2 * utilisation.pods
-            + 0.1 * (apps / 100.0).min(1.0);
-        let crowd = 0.75 * apps.min(100.0);
-        let roominess = roominess(site, room, request);
+    let contender = move |(index, &(site, summary)): (usize, &(&'a Site, &Summary))| {
+        let (weight, apps) = (f64::from(summary.weight.get()), f64::from(summary.applications));
+        let (load, crowd) = (summary.load, 0.75 * apps.min(100.0));
+        let roominess = roominess(summary, request);
 
         let mut precedence = 0;
         let score = match request.strategy {
             Strategy::WeightedResource => 100.0 * weight + 100.0 * roominess - crowd,
             Strategy::LeastLoaded => 1000.0 + 200.0 * roominess - 100.0 * load - crowd,
             Strategy::RegionBased => {
-                let preferred = &request.workload.preferred_region;
-                let bonus =
-                    if preferred.is_some() && *preferred == settings.region { 250.0 } else { 0.0 };
+                let (preferred, region) =
+                    (&request.workload.preferred_region, &site.cluster.settings.region);
+                let bonus = if preferred.is_some() && preferred == region { 250.0 } else { 0.0 };
                 bonus + 50.0 * weight + 150.0 * roominess - crowd
             }
             Strategy::LeastApps => roominess - apps,
@@ -57,28 +52,65 @@ pub(super) fn score<'a>(
             Strategy::WeightedRoundRobin => {
                 // Were load to order clusters of unequal weight, the cycle would differ from one
                 // round to the next, and six calls in a row could miss 3:2:1.
-                precedence = settings.weight.get();
+                precedence = summary.weight.get();
                 request.rotation.claim(site)
             }
         };
-        let is_suspect = site.is_suspect(request.now);
-        Contender { site, room, is_suspect, scale_up: None, score, precedence, load }
+        let is_suspect = summary.is_suspect(request.now);
+        Contender { site, is_suspect, scale_up: None, score, precedence, load, index }
     };
-    admitted.iter().enumerate().map(contender).collect()
+    admitted.iter().enumerate().map(contender)
 }
 
 /// From 0 to 1: how many times over, up to ten, the request would fit.
-fn roominess(site: &Site, room: &Room, request: &Request<'_>) -> f64 {
+fn roominess(summary: &Summary, request: &Request<'_>) -> f64 {
     let ratio = |free: Option<i64>, needed: i64| match (free, needed) {
         (_, 0) => 1.0,
         (None, _) => 0.7,
-        (Some(free), _) => (free as f64 / needed as f64).min(10.0) / 10.0,
+        (Some(free), _) if free >= needed.saturating_mul(10) => 1.0,
+        (Some(free), _) => free as f64 / needed as f64 / 10.0,
     };
-    let (free, needed) = (&room.total_free, &request.total);
+    let (free, needed) = (&summary.free, &request.total);
     0.35 * ratio(Some(free.cpu.0), needed.cpu.0)
         + 0.35 * ratio(Some(free.memory.0), needed.memory.0)
-        + 0.1 * ratio(site.free_storage().map(|free| free.0), request.storage.0)
+        + 0.1 * ratio(summary.free_storage.map(|free| free.0), request.storage.0)
         + 0.2 * ratio(Some(free.pods), needed.pods)
+}
+
+/// Gives the contenders from the best down. Most decisions take only the few that they list, so
+/// the rest are put in order only if it comes to them.
+pub(super) struct Ranking<'a> {
+    front: BinaryHeap<Contender<'a>>,
+    /// Each is worse than all in front.
+    rest: Vec<Contender<'a>>,
+}
+
+impl<'a> Ranking<'a> {
+    pub(super) fn new(mut all: impl ExactSizeIterator<Item = Contender<'a>>) -> Self {
+        let mut best: BinaryHeap<_> = all.by_ref().take(LISTED + 2).map(Reverse).collect();
+        let loser = |contender: Contender<'a>| match best.peek_mut() {
+            Some(mut last) if contender > last.0 => std::mem::replace(&mut last.0, contender),
+            _ => contender,
+        };
+        let rest = all.map(loser).collect();
+        Self { front: best.into_iter().map(|Reverse(contender)| contender).collect(), rest }
+    }
+
+    pub(super) fn pop(&mut self) -> Option<Contender<'a>> {
+        if self.front.is_empty() {
+            self.front = std::mem::take(&mut self.rest).into();
+        }
+        self.front.pop()
+    }
+
+    pub(super) fn push(&mut self, contender: Contender<'a>) {
+        self.front.extend(self.rest.drain(..).chain([contender]));
+    }
+
+    /// In no order.
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Contender<'a>> {
+        self.front.iter().chain(&self.rest)
+    }
 }
 
 impl Contender<'_> {
@@ -94,7 +126,7 @@ impl Ord for Contender<'_> {
             .then_with(|| self.score.total_cmp(&other.score))
             .then_with(|| self.precedence.cmp(&other.precedence))
             .then_with(|| other.load.total_cmp(&self.load))
-            .then_with(|| other.site.cluster.name.cmp(&self.site.cluster.name))
+            .then_with(|| other.index.cmp(&self.index))
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Every placement pays for these, so each leaves out the rows that no query looks for in it.
 
+use sea_orm::DbBackend;
 use sea_orm_migration::prelude::*;
 
 pub(super) struct Migration;
@@ -11,6 +12,13 @@ impl MigrationName for Migration {
         "m002_indexes"
     }
 }
+
+/// These are only ever compared for equality, and by the locale's rules each step down an index
+/// takes several times as long. SQLite compares bytes anyway.
+const BYTEWISE: [(&str, [&str; 5]); 2] = [
+    ("allocations", ["cluster", "pool", "tenant", "application", "state"]),
+    ("decisions", ["cluster", "pool", "tenant", "application", "outcome"]),
+];
 
 const STATEMENTS: [&str; 14] = [
     "ALTER TABLE allocations ADD COLUMN version BIGINT NOT NULL DEFAULT 0",
@@ -32,6 +40,13 @@ const STATEMENTS: [&str; 14] = [
 #[async_trait::async_trait]
 impl MigrationTrait for Migration {
     async fn up(&self, manager: &SchemaManager) -> Result<(), DbErr> {
+        if manager.get_database_backend() == DbBackend::Postgres {
+            for (table, columns) in BYTEWISE {
+                let changes = columns.map(|name| format!(r#"ALTER {name} TYPE text COLLATE "C""#));
+                let statement = format!("ALTER TABLE {table} {}", changes.join(", "));
+                manager.get_connection().execute_unprepared(&statement).await?;
+            }
+        }
         for statement in STATEMENTS {
             manager.get_connection().execute_unprepared(statement).await?;
         }

@@ -18,6 +18,7 @@ use tokio::net::TcpListener;
 pub(crate) use self::connection::{ClientCertificate, Connection};
 use self::connection::{Socket, Tls};
 use self::files::Files;
+use crate::settings::at_least_a_day;
 
 /// The settings of TLS, authentication and the audit log.
 #[derive(clap::Args, Clone, Debug)]
@@ -47,11 +48,6 @@ pub(crate) struct AccessSettings {
 enum Auth {
     Required,
     Off,
-}
-
-fn at_least_a_day(text: &str) -> Result<Duration, String> {
-    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    (duration >= Duration::from_hours(24)).then_some(duration).ok_or("must be at least 24h".into())
 }
 
 /// What callers must show.
