@@ -24,6 +24,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     compiler.open_files(files_in("berth/bus/v1")?)?.open_files(files_in("berth/internal/v1")?)?;
     // Ordered maps make equal requests encode alike, which a request id's digest depends on.
-    tonic_prost_build::configure().btree_map(".").compile_fds(compiler.file_descriptor_set())?;
+    let builder = tonic_prost_build::configure().btree_map(".");
+    builder.codec_path("crate::codec::Codec").compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

@@ -137,7 +137,7 @@ impl Component {
 
 /// All the components of one application, in the order given.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Demand(Vec<Component>);
+pub struct Demand(Box<[Component]>);
 
 impl Demand {
     /// Checks `specs` and fills them in. No specs means one default component. Each correction
@@ -167,7 +167,7 @@ impl Demand {
                 "{replicas} replicas in all; the limit is {MAX_REPLICAS}"
             )));
         }
-        Ok(Self(components))
+        Ok(Self(components.into()))
     }
 
     /// The components.

@@ -118,7 +118,7 @@ impl ClusterClient {
         &self,
         on: &mut impl FnMut(Change<T>),
     ) -> Result<Infallible, ClusterError> {
-        let (table, mut version) = self.list::<T>().await?;
+        let (table, mut version) = Box::pin(self.list::<T>()).await?;
         let mut stream = self.open_watch::<T::Object>(&version).await?;
         on(Change::Listed(table));
         let mut was_cut = false;

@@ -1,6 +1,7 @@
 //! Berth's protocol buffers: the gRPC API with a client for it, and the streams' entries.
 
 mod client;
+mod codec;
 mod convert;
 mod structs;
 

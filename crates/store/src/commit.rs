@@ -111,7 +111,7 @@ impl Store {
         let rows = self.rows(batch)?;
         if self.writer.get_database_backend() == DbBackend::Postgres && rows.are_only_placements() {
             let pool = self.writer.get_postgres_connection_pool();
-            return in_time(rows.placements.commit(pool, lease)).await;
+            return in_time(rows.placements.commit(&self.line, pool, lease)).await;
         }
         in_time(async {
             let transaction = self.begin().await?;

@@ -17,7 +17,7 @@ const READERS: u32 = 4;
 const WRITERS: u32 = 4;
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
 /// A busy connection is known to work, and a ping would add a round trip to every commit.
-const PING_AFTER: Duration = Duration::from_millis(500);
+pub(crate) const PING_AFTER: Duration = Duration::from_millis(500);
 const SILENCE: Duration = Duration::from_secs(1);
 
 async fn pool(mut options: ConnectOptions, size: u32) -> Result<DatabaseConnection, DbErr> {
@@ -26,12 +26,13 @@ async fn pool(mut options: ConnectOptions, size: u32) -> Result<DatabaseConnecti
     Database::connect(options).await
 }
 
+pub(crate) async fn answers(call: impl Future<Output = sqlx::Result<()>>) -> sqlx::Result<bool> {
+    timeout(SILENCE, call).await.map_err(std::io::Error::from)?.map(|()| true)
+}
+
 /// After a failover the old connections may never answer again. sqlx would wait on them without
 /// limit, and each would keep its place in the pool.
 fn drop_silent_connections(pool: PgPoolOptions) -> PgPoolOptions {
-    async fn answers(call: impl Future<Output = sqlx::Result<()>>) -> sqlx::Result<bool> {
-        timeout(SILENCE, call).await.map_err(std::io::Error::from)?.map(|()| true)
-    }
     pool.before_acquire(|connection, history| {
         let is_busy = history.idle_for < PING_AFTER;
         Box::pin(async move { if is_busy { Ok(true) } else { answers(connection.ping()).await } })
@@ -97,7 +98,8 @@ impl Store {
     ) -> Result<Self, StoreError> {
         let writer = pool(options.clone(), writers).await?;
         migration::migrate(&writer).await?;
-        let store = Self { writer, reader: pool(options, READERS).await?, keys: Arc::new(keys) };
+        let reader = pool(options, READERS).await?;
+        let store = Self { writer, reader, line: Arc::default(), keys: Arc::new(keys) };
         store.check_keys().await?;
         Ok(store)
     }
@@ -105,6 +107,7 @@ impl Store {
     /// Closes the connections, which lets SQLite fold its log into the file.
     pub async fn close(self) -> Result<(), StoreError> {
         crate::in_time(async {
+            self.line.close().await;
             self.reader.close().await?;
             self.writer.close().await
         })

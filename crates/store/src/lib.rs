@@ -14,6 +14,7 @@ mod error;
 mod health;
 mod keys;
 mod lease;
+mod line;
 pub mod machines;
 mod migration;
 mod operations;
@@ -53,6 +54,7 @@ pub struct Store {
     /// Kept apart from `reader`, so that slow lists cannot hold up a commit or a lease.
     writer: DatabaseConnection,
     reader: DatabaseConnection,
+    line: Arc<line::Line>,
     keys: Arc<Keyring>,
 }
 

@@ -5,6 +5,7 @@
 use sea_orm::sqlx::{self, PgPool};
 
 use crate::entity::{allocation, decision, receipt, rotation};
+use crate::line::Line;
 use crate::{Lease, StoreError};
 
 /// The lock on the lease's row lasts until the statement has committed, so a takeover waits for it.
@@ -60,7 +61,12 @@ macro_rules! bind_columns {
 }
 
 impl Placements {
-    pub(crate) async fn commit(&self, pool: &PgPool, lease: Lease) -> Result<(), StoreError> {
+    pub(crate) async fn commit(
+        &self,
+        line: &Line,
+        pool: &PgPool,
+        lease: Lease,
+    ) -> Result<(), StoreError> {
         // PostgreSQL spends time on each table in a statement, even with no row for it.
         let has_more = !(self.receipts.is_empty() && self.rotations.is_empty());
         // Allowing for a conflict costs each row another search and another log record.
@@ -75,10 +81,10 @@ impl Placements {
             bind_columns!(query, self.receipts, method, request_id, digest, reply, create_time);
             bind_columns!(query, self.rotations, pool, record);
         }
-        match query.fetch_one(pool).await {
-            Ok(0) => Err(StoreError::Deposed),
-            Ok(_) => Ok(()),
-            Err(error) => Err(StoreError::Database(error.to_string())),
-        }
+        let failure = |error: sqlx::Error| StoreError::Database(error.to_string());
+        let mut connection = line.take(pool).await.map_err(failure)?;
+        let fences = query.fetch_one(&mut connection).await.map_err(failure)?;
+        line.keep(connection);
+        if fences == 0 { Err(StoreError::Deposed) } else { Ok(()) }
     }
 }

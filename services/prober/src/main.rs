@@ -15,10 +15,6 @@ struct Arguments {
     shared: berth_runtime::Settings,
 }
 
-/// Long-lived small objects among short-lived large ones fragment the system's heap.
-#[global_allocator]
-static HEAP: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     berth_runtime::main(async {

@@ -1,4 +1,6 @@
 //! Watches, probes and checks one cluster. Each has a task, so a hung one delays no other.
+//!
+//! Its short steps are boxed, or each of a thousand tasks would keep the room for the largest.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -128,7 +130,7 @@ impl Watcher {
 
     async fn connect_and_follow(&mut self) -> Result<Infallible> {
         self.begin_probe().await?;
-        let client = self.connect().await?;
+        let client = Box::pin(self.connect()).await?;
         let (sender, mirror) = watch::channel(Mirror::default());
         self.sent = None;
         tokio::select! {
@@ -156,7 +158,7 @@ impl Watcher {
             if let Err(error) = self.begin_probe().await {
                 tracing::warn!(%error, "cannot reread what is to be checked");
             }
-            let probed = self.probe(client).await;
+            let probed = Box::pin(self.probe(client)).await;
             let (time, latency) = (self.attempt.time, self.attempt.start.elapsed());
             match probed {
                 Ok(version) => {
@@ -224,7 +226,7 @@ impl Watcher {
             self.checker.recheck();
         }
         self.answers = latest;
-        let caught_up = self.checker.catch_up(&self.shared.store, &self.name).await;
+        let caught_up = Box::pin(self.checker.catch_up(&self.shared.store, &self.name)).await;
         self.attempt = Attempt::now();
         caught_up
     }
@@ -259,10 +261,9 @@ impl Watcher {
 
     async fn report(&mut self, sighting: Sighting) {
         let is_observation = matches!(sighting, Sighting::Observed(_));
-        let stamp = self
-            .reporter
-            .send(self.answers, self.tracker.health(), sighting, &mut self.checker)
-            .await;
+        let (answers, health) = (self.answers, self.tracker.health());
+        let stamp =
+            Box::pin(self.reporter.send(answers, health, sighting, &mut self.checker)).await;
         if is_observation {
             self.sent = stamp;
         }

@@ -8,13 +8,14 @@ use anyhow::{Context, Result, ensure};
 use berth_proto::{Client, v1};
 use berth_testkit::Port;
 use futures::future::try_join_all;
-use http::uri::PathAndQuery;
-use tonic::{Code, Request, Status};
-use tonic_prost::ProstCodec;
+use tonic::{Code, Status};
+
+use crate::wire::Wire;
 
 pub(crate) const CALLERS: usize = 64;
 /// Callers share connections, as a platform's do, so that one write can carry several calls.
 const CONNECTIONS: usize = 2;
+const ALLOCATE: &str = "/berth.v1.AllocatorService/Allocate";
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
 /// AllocateResponse as far as the allocation's id. The decoder skips the rest.
@@ -62,24 +63,27 @@ impl Run {
 }
 
 pub(crate) struct Load {
-    clients: Vec<Client>,
+    wires: Vec<Wire>,
+    /// For the calls that are not measured.
+    client: Client,
     dice: RefCell<fastrand::Rng>,
     /// The ids of the live allocations, oldest first.
     live: RefCell<VecDeque<String>>,
 }
 
 impl Load {
-    pub(crate) fn new(address: &Port) -> Result<Self> {
-        let dice = RefCell::new(fastrand::Rng::with_seed(1));
-        let mut load = Self { clients: Vec::new(), dice, live: RefCell::default() };
-        load.turn_to(address)?;
-        Ok(load)
+    pub(crate) async fn new(address: &Port) -> Result<Self> {
+        Ok(Self {
+            wires: try_join_all((0..CONNECTIONS).map(|_| Wire::connect(address, ALLOCATE))).await?,
+            client: Client::new(&address.to_string())?,
+            dice: RefCell::new(fastrand::Rng::with_seed(1)),
+            live: RefCell::default(),
+        })
     }
 
     /// Calls another allocator from now on.
-    pub(crate) fn turn_to(&mut self, address: &Port) -> Result<()> {
-        let clients = (0..CONNECTIONS).map(|_| Client::new(&address.to_string()));
-        self.clients = clients.collect::<Result<_, _>>()?;
+    pub(crate) async fn turn_to(&mut self, address: &Port) -> Result<()> {
+        Self { wires: self.wires, client: self.client, .. } = Self::new(address).await?;
         Ok(())
     }
 
@@ -108,13 +112,9 @@ impl Load {
         }
     }
 
-    async fn allocate(&self, caller: usize, request: v1::AllocateRequest) -> Result<(), Status> {
-        let mut grpc = tonic::client::Grpc::new(self.clients[caller % CONNECTIONS].channel());
-        grpc.ready().await.map_err(|error| Status::unavailable(error.to_string()))?;
-        let path = PathAndQuery::from_static("/berth.v1.AllocatorService/Allocate");
-        let reply = grpc.unary(Request::new(request), path, ProstCodec::<_, Reply>::default());
-        let id = reply.await?.into_inner().allocation.id;
-        self.live.borrow_mut().push_back(id);
+    async fn allocate(&self, caller: usize, request: &v1::AllocateRequest) -> Result<(), Status> {
+        let reply: Reply = self.wires[caller % CONNECTIONS].call(request).await?;
+        self.live.borrow_mut().push_back(reply.allocation.id);
         Ok(())
     }
 
@@ -126,7 +126,7 @@ impl Load {
             while start.elapsed() < limits.time && sent.get() < limits.calls {
                 sent.set(sent.get() + 1);
                 let (request, asked) = (self.request(), Instant::now());
-                self.allocate(caller, request).await.context("an Allocate failed")?;
+                self.allocate(caller, &request).await.context("an Allocate failed")?;
                 latencies.push(asked.elapsed());
             }
             anyhow::Ok(latencies)
@@ -140,7 +140,7 @@ impl Load {
     pub(crate) async fn insist(&self) -> Result<()> {
         let request = self.request();
         loop {
-            match self.allocate(0, request.clone()).await {
+            match self.allocate(0, &request).await {
                 Err(status) if status.code() == Code::Unavailable => {
                     tokio::time::sleep(RETRY_PAUSE).await;
                 }
@@ -152,10 +152,10 @@ impl Load {
     /// Releases the oldest allocations, until `left` are live.
     pub(crate) async fn release_down_to(&self, left: usize) -> Result<()> {
         let oldest = || (self.live() > left).then(|| self.live.borrow_mut().pop_front()).flatten();
-        let caller = |caller: usize| async move {
+        let caller = |_| async move {
             while let Some(id) = oldest() {
                 let request = v1::ReleaseAllocationRequest { id, ..Default::default() };
-                self.clients[caller % CONNECTIONS].allocator().release_allocation(request).await?;
+                self.client.allocator().release_allocation(request).await?;
             }
             anyhow::Ok(())
         };

@@ -6,6 +6,7 @@ mod report;
 mod scenarios;
 mod service;
 mod system;
+mod wire;
 
 use anyhow::{Result, bail, ensure};
 use clap::Parser;
@@ -35,6 +36,9 @@ struct Options {
 fn share(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|share| (0.01..=1.0).contains(share)).ok_or("write 0.01 to 1")
 }
+
+#[global_allocator]
+static HEAP: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 // One thread, because the callers share the cores with what they measure.
 #[tokio::main(flavor = "current_thread")]

@@ -130,7 +130,7 @@ async fn wide(system: &System, options: &Options, figures: &mut Figures) -> Resu
 async fn takeover(system: &mut System, options: &Options, figures: &mut Figures) -> Result<()> {
     let standby = system.backing.allocator("/healthz").await?;
     fill(system, options.many_live()).await?;
-    system.load.turn_to(&standby.address)?;
+    system.load.turn_to(&standby.address).await?;
     let killed = Instant::now();
     drop(std::mem::replace(&mut system.leader, standby));
     let granted = tokio::time::timeout(TAKEOVER_DEADLINE, system.load.insist()).await;

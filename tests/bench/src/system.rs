@@ -70,7 +70,7 @@ impl System {
         let leader = backing.allocator("/readyz").await?;
         let (settings, folder) = (backing.settings(), backing.folder.path());
         let prober = Service::start("berth-prober", &settings, folder, "/readyz").await?;
-        let (load, fleet) = (Load::new(&leader.address)?, StubFleet::start(size)?);
+        let (load, fleet) = (Load::new(&leader.address).await?, StubFleet::start(size)?);
         let system = Self { load, leader, prober, size, fleet, backing };
         system.explain(system.register().await)?;
         eprintln!("  all observed after {:.1?}", start.elapsed());

@@ -47,7 +47,8 @@ impl Sentry {
     pub async fn run(self) -> Infallible {
         let (link, mut last) = (LeaderLink::new(self.store.clone()), None);
         loop {
-            let failure = self.watch(&link).await.err().map(|failure| failure.message);
+            // Boxed, so that a cluster with no annotation to watch does not keep the room for it.
+            let failure = Box::pin(self.watch(&link)).await.err().map(|failure| failure.message);
             if let Some(failure) = failure.as_ref().filter(|_| failure != last) {
                 tracing::warn!("cannot watch the namespaces' annotations: {failure}");
             }

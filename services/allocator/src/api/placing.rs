@@ -55,7 +55,7 @@ impl Api {
         caller: Caller,
     ) -> Result<v1::AllocateResponse, Refusal> {
         let is_dry_run = request.dry_run;
-        let draft = Draft::parse(request).await?;
+        let draft = Box::new(Draft::parse(request).await?);
         let (replaces, log) = (draft.replaces, self.decisions.clone());
         let job = move |desk: &mut Desk, now| {
             if let Some(key) = draft.key.as_ref().filter(|_| !is_dry_run)
@@ -74,8 +74,9 @@ impl Api {
             let (allocation, decision) = conclude(&log, desk, placement, caller)?;
             Ok(Allocated::Now(allocation, Box::new(decision)))
         };
+        // The rare paths are boxed, so that every call does not allocate and copy the room for them.
         let allocated = match replaces {
-            Some(id) => self.with_allocation(id, job).await?,
+            Some(id) => Box::pin(self.with_allocation(id, job)).await?,
             None => self.leader.place(job).await?,
         };
 
@@ -84,7 +85,8 @@ impl Api {
                 (Some(render::allocation(&allocation)), *decision)
             }
             Allocated::Earlier(allocation) => {
-                (Some(render::allocation(&allocation)), self.decision_behind(&allocation).await?)
+                let decision = Box::pin(self.decision_behind(&allocation)).await?;
+                (Some(render::allocation(&allocation)), decision)
             }
             Allocated::Foreseen(decision) => {
                 (render::prospect(&decision), render::decision(&decision, caller))

@@ -23,8 +23,11 @@ const MAX_VIOLATION_BYTES: usize = 400;
 pub(super) struct Refusal(Error);
 
 /// Runs a handler's body, in which `?` takes any of Berth's errors.
-pub(super) async fn answer<T>(body: impl Future<Output = Result<T, Refusal>>) -> Answer<T> {
-    Ok(Response::new(body.await?))
+pub(super) fn answer<T>(
+    body: impl Future<Output = Result<T, Refusal>>,
+) -> impl Future<Output = Answer<T>> {
+    // An `async fn` would hold the body twice.
+    futures::FutureExt::map(body, |body| Ok(Response::new(body?)))
 }
 
 impl Refusal {

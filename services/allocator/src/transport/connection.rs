@@ -22,6 +22,8 @@ use tokio_rustls::LazyConfigAcceptor;
 use tonic::transport::server::{Connected, TcpIncoming};
 use x509_parser::extensions::GeneralName;
 
+use super::gather::Gather;
+
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 const MAX_HANDSHAKES: usize = 4096;
 
@@ -81,7 +83,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 
 /// A connection that is ready for HTTP/2.
 pub(crate) struct Socket {
-    stream: Box<dyn Duplex>,
+    stream: Gather<Box<dyn Duplex>>,
     connection: Connection,
 }
 
@@ -89,7 +91,7 @@ impl Socket {
     async fn open(stream: TcpStream, tls: Option<Arc<Tls>>) -> io::Result<Self> {
         let address = stream.peer_addr().ok().map(|peer| peer.ip().to_canonical());
         let mut connection = Connection { address, certificate: None };
-        let Some(tls) = tls else { return Ok(Self { stream: Box::new(stream), connection }) };
+        let Some(tls) = tls else { return Ok(Self::over(stream, connection)) };
         let begun = LazyConfigAcceptor::new(Acceptor::default(), stream).await?;
         let config = match begun.client_hello().server_name() {
             Some(berth_peer::SERVER_NAME) => tls.own.config(),
@@ -98,7 +100,11 @@ impl Socket {
         let stream = begun.into_stream(config).await?;
         let shown = stream.get_ref().1.peer_certificates().and_then(|chain| chain.first());
         connection.certificate = shown.and_then(|der| ClientCertificate::parse(der)).map(Arc::new);
-        Ok(Self { stream: Box::new(stream), connection })
+        Ok(Self::over(stream, connection))
+    }
+
+    fn over(stream: impl Duplex + 'static, connection: Connection) -> Self {
+        Self { stream: Gather::new(Box::new(stream)), connection }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod connection;
 mod files;
+mod gather;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
