@@ -16,7 +16,8 @@ pub(crate) const CALLERS: usize = 64;
 /// Callers share connections, as a platform's do, so that one write can carry several calls.
 const CONNECTIONS: usize = 2;
 const ALLOCATE: &str = "/berth.v1.AllocatorService/Allocate";
-const RETRY_PAUSE: Duration = Duration::from_millis(20);
+/// How long the allocator asks a caller to wait when it sheds a call.
+const RETRY_INFO: Duration = Duration::from_secs(1);
 
 /// AllocateResponse as far as the allocation's id. The decoder skips the rest.
 #[derive(prost::Message)]
@@ -137,16 +138,22 @@ impl Load {
     }
 
     /// Sends one request again and again, until there is a leader that grants it.
-    pub(crate) async fn insist(&self) -> Result<()> {
-        let request = self.request();
+    /// Returns how often it was refused.
+    pub(crate) async fn insist(&self, caller: usize, pause: Duration) -> Result<usize> {
+        let (request, mut refusals) = (self.request(), 0);
         loop {
-            match self.allocate(0, &request).await {
-                Err(status) if status.code() == Code::Unavailable => {
-                    tokio::time::sleep(RETRY_PAUSE).await;
-                }
-                outcome => return Ok(outcome?),
+            match self.allocate(caller, &request).await {
+                Err(status) if status.code() == Code::Unavailable => refusals += 1,
+                outcome => return Ok(outcome.map(|()| refusals)?),
             }
+            tokio::time::sleep(pause).await;
         }
+    }
+
+    /// Has each of `callers` insist on one allocation, all at once. Returns how many calls were shed.
+    pub(crate) async fn stampede(&self, callers: usize) -> Result<usize> {
+        let callers = (0..callers).map(|caller| self.insist(caller, RETRY_INFO));
+        Ok(try_join_all(callers).await?.into_iter().sum())
     }
 
     /// Releases the oldest allocations, until `left` are live.

@@ -1,6 +1,7 @@
 //! Measures Berth's built programs, as separate processes, against their targets.
 
 mod floor;
+mod lists;
 mod load;
 mod report;
 mod scenarios;

@@ -6,6 +6,7 @@ use comfy_table::{Table, presets};
 
 use crate::Options;
 use crate::floor::Floor;
+use crate::lists::Lists;
 use crate::load::{CALLERS, Run};
 
 /// Each is `None` until it has been measured.
@@ -18,6 +19,19 @@ pub(crate) struct Figures {
     pub(crate) wide: Option<Run>,
     pub(crate) prober_bytes: Option<u64>,
     pub(crate) takeover: Option<Duration>,
+    pub(crate) stampede: Option<Stampede>,
+    pub(crate) lists: Option<Lists>,
+}
+
+/// What came of far more callers than the allocator admits.
+#[derive(Clone, Copy)]
+pub(crate) struct Stampede {
+    pub(crate) callers: usize,
+    pub(crate) shed: usize,
+    /// Until each had its allocation.
+    pub(crate) time: Duration,
+    pub(crate) bytes_before: u64,
+    pub(crate) bytes: u64,
 }
 
 /// A bound, and what it is a multiple of.
@@ -108,10 +122,24 @@ impl Figures {
         let floor = self.floor.map(|Floor { rate, latency }| {
             format!("The floor: {rate:.0}/s at {CALLERS} clients, and {latency:.2?} at one.")
         });
+        let stampede = self.stampede.map(|Stampede { callers, shed, time, bytes_before, bytes }| {
+            format!(
+                "{callers} callers at once: all served in {time:.1?}, with {shed} calls shed. The \
+                 allocator's peak rose from {} to {} MiB.",
+                bytes_before >> 20,
+                bytes >> 20,
+            )
+        });
+        let lists = self.lists.map(|Lists { rows, one_filter, two_filters }| {
+            format!(
+                "A page among {rows} rows: at most {one_filter:.1?} with one filter, and \
+                 {two_filters:.1?} with two that no row has both of."
+            )
+        });
         let caveat = (cfg!(debug_assertions) || options.scale < 1.0).then(|| {
             "The targets are for a release build at full scale, and this is not one.".into()
         });
-        let parts = [Some(table.trim_fmt()), floor, caveat];
+        let parts = [Some(table.trim_fmt()), floor, stampede, lists, caveat];
         parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
     }
 }
@@ -133,7 +161,7 @@ mod tests {
             wide: run(500),
             grown: run(799),
             prober_bytes: Some(513 << 20),
-            takeover: None,
+            ..Figures::default()
         };
         let verdicts = figures.rows(&Options::parse_from(["bench"])).map(|[.., verdict]| verdict);
         assert_eq!(verdicts, ["met", "MISSED", "met", "met", "MISSED", "MISSED", "not run"]);

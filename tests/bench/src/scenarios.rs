@@ -6,12 +6,13 @@ use anyhow::{Context, Result};
 use berth_testkit::stub_fleet::FleetSize;
 
 use crate::load::{CALLERS, Limits, Run};
-use crate::report::Figures;
+use crate::report::{Figures, Stampede};
 use crate::service::cpu_time;
 use crate::system::System;
-use crate::{Options, floor};
+use crate::{Options, floor, lists};
 
 const WARM_UP_CALLS_PER_CLUSTER: usize = 10;
+const TAKEOVER_PAUSE: Duration = Duration::from_millis(20);
 const TAKEOVER_DEADLINE: Duration = Duration::from_mins(2);
 /// A node's cores reach the admission threshold at about 80 allocations.
 const ROOM_PER_NODE: usize = 60;
@@ -26,6 +27,10 @@ pub(crate) enum Scenario {
     Takeover,
     /// The rate and the prober's memory, on 1,000 clusters
     Wide,
+    /// The allocator's memory, when 20,000 callers come at once
+    Overload,
+    /// Lists, among a million allocations and as many decisions
+    Lists,
 }
 
 impl Options {
@@ -64,15 +69,19 @@ pub(crate) enum Stage {
     Usual,
     Takeover,
     Wide,
+    Overload,
+    Lists,
 }
 
 pub(crate) fn stages(options: &Options) -> impl Iterator<Item = Stage> {
-    use Scenario::{Growth, Rate, Takeover, Wide};
-    let needs: [(Stage, &[Scenario]); 4] = [
+    use Scenario::{Growth, Lists, Overload, Rate, Takeover, Wide};
+    let needs: [(Stage, &[Scenario]); 6] = [
         (Stage::Floor, &[Rate]),
         (Stage::Usual, &[Rate, Growth, Wide]),
         (Stage::Takeover, &[Takeover]),
         (Stage::Wide, &[Wide]),
+        (Stage::Overload, &[Overload]),
+        (Stage::Lists, &[Lists]),
     ];
     let wanted = needs.into_iter().filter(|(_, all)| all.iter().any(|one| options.wants(*one)));
     wanted.map(|(stage, _)| stage)
@@ -92,12 +101,14 @@ impl Stage {
                 return Ok(None);
             }
             Self::Wide => options.wide_fleet(),
-            Self::Usual | Self::Takeover => options.usual_fleet(),
+            _ => options.usual_fleet(),
         };
         let mut system = System::start(size).await?;
         let outcome = match self {
             Self::Wide => wide(&system, options, figures).await,
             Self::Takeover => takeover(&mut system, options, figures).await,
+            Self::Overload => overload(&system, options, figures).await,
+            Self::Lists => many_rows(&system, options, figures).await,
             _ => usual(&system, options, figures).await,
         };
         system.explain(outcome)?;
@@ -133,10 +144,27 @@ async fn takeover(system: &mut System, options: &Options, figures: &mut Figures)
     system.load.turn_to(&standby.address).await?;
     let killed = Instant::now();
     drop(std::mem::replace(&mut system.leader, standby));
-    let granted = tokio::time::timeout(TAKEOVER_DEADLINE, system.load.insist()).await;
+    let granted =
+        tokio::time::timeout(TAKEOVER_DEADLINE, system.load.insist(0, TAKEOVER_PAUSE)).await;
     granted.context("the standby did not take over")??;
     figures.takeover = Some(killed.elapsed());
     system.until_healthy().await
+}
+
+async fn overload(system: &System, options: &Options, figures: &mut Figures) -> Result<()> {
+    warm_up(system).await?;
+    let (callers, allocator) = (options.scaled(20_000), &system.leader.service);
+    let (bytes_before, start) = (allocator.peak_memory()?, Instant::now());
+    let (shed, time) = (system.load.stampede(callers).await?, start.elapsed());
+    let bytes = allocator.peak_memory()?;
+    figures.stampede = Some(Stampede { callers, shed, time, bytes_before, bytes });
+    Ok(())
+}
+
+async fn many_rows(system: &System, options: &Options, figures: &mut Figures) -> Result<()> {
+    warm_up(system).await?;
+    figures.lists = Some(lists::measure(system, options.scaled(1_000_000)).await?);
+    Ok(())
 }
 
 /// Opens the connections, and has the database prepare its statements.

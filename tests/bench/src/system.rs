@@ -77,7 +77,7 @@ impl System {
         Ok(system)
     }
 
-    fn client(&self) -> Result<Client> {
+    pub(crate) fn client(&self) -> Result<Client> {
         Ok(Client::new(&self.leader.address.to_string())?)
     }
 

@@ -117,6 +117,28 @@ fn a_recorded_decision_lists_ten_candidates_and_a_dry_run_all_that_fit() {
 }
 
 #[test]
+fn a_large_fleet_is_ranked_in_order_however_far_down_the_fit_is() {
+    let mut fleet = Fleet::new(&[]);
+    for step in 0..40 {
+        // Names and weights come in two different orders.
+        let (cluster, weight) = (format!("c{:02}", step * 17 % 40), step * 7 % 40 + 1);
+        fleet.register(&cluster, if weight > 20 { &[1; 8] } else { &[8] });
+        weigh(&mut fleet, &[(&cluster, weight)]);
+    }
+    let weights = |decision: Decision| -> Vec<i32> {
+        decision.candidates.iter().map(|candidate| candidate.weight.get()).collect()
+    };
+    let of = |cores| Workload { strategy: Some(Strategy::WeightedResource), ..workload(1, cores) };
+    assert_eq!(weights(fleet.dry_run(of(1))), Vec::from_iter((1..=40).rev()));
+    assert_eq!(weights(fleet.decide(of(2))), Vec::from_iter((11..=20).rev()));
+
+    // The heaviest could now grow to fit, which still ranks it behind all that have room.
+    let heaviest = fleet.dry_run(of(1)).cluster().unwrap().to_string();
+    fleet.declare(&heaviest, vec![crate::shorthand::template("auto", 4, 1)]);
+    assert_eq!(weights(fleet.dry_run(of(2))), Vec::from_iter((1..=20).rev().chain([40])));
+}
+
+#[test]
 fn a_replica_goes_to_the_node_that_stays_emptiest_not_the_tightest() {
     let mut fleet = Fleet::new(&[&[2, 8, 4]]);
     fleet.allocate(workload(3, 2));

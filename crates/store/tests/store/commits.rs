@@ -171,3 +171,27 @@ async fn connections_that_never_answer_again_are_replaced() {
     }
     assert_eq!(store.incumbent().await.unwrap().unwrap().lease.epoch, 5);
 }
+
+#[tokio::test]
+async fn placements_share_one_connection_until_it_goes_silent() {
+    let postgres = Postgres::start().await.unwrap();
+    let relay = Relay::start(&postgres).await.unwrap();
+    let keys = Keyring::parse(&"1".repeat(64).into()).unwrap();
+    let store = Store::connect_postgres(&relay.url().into(), keys).await.unwrap();
+    let lease = store.take_lease(&holder("leader")).await.unwrap().unwrap();
+    let commit = async |id| {
+        let batch = Batch { receipts: vec![receipt(id)], ..Batch::default() };
+        store.commit(lease, batch).await.unwrap();
+        let used = "SELECT count(*) FROM pg_stat_activity \
+                    WHERE application_name = 'berth' AND query LIKE '%WITH fence%'";
+        postgres.query(used).unwrap().trim().to_owned()
+    };
+    for id in ["a", "b", "c"] {
+        assert_eq!(commit(id).await, "1");
+    }
+    relay.strand();
+    // Only an idle connection is checked before it is used.
+    tokio::time::sleep(Duration::from_millis(600)).await;
+    commit("d").await;
+    assert_eq!(postgres.query("SELECT count(*) FROM receipts").unwrap().trim(), "4");
+}
