@@ -8,6 +8,8 @@ use berth_testkit::{Postgres, output_of, tool};
 use crate::load::CALLERS;
 
 const ROW_BYTES: usize = 600;
+/// Of 16 MiB each. After about as many, PostgreSQL makes a checkpoint of its own.
+const LOG_FILES: usize = 32;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Floor {
@@ -23,6 +25,13 @@ pub(crate) async fn durable_postgres() -> Result<Postgres> {
     for setting in ["fsync", "synchronous_commit"] {
         ensure!(postgres.query(&format!("SHOW {setting}"))?.trim() == "on", "{setting} is off");
     }
+    // A server that has been in use writes over old log files. A new one stops every commit
+    // while it fills each file with zeros.
+    postgres.query(&format!(
+        "SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal()
+         FROM generate_series(1, {LOG_FILES})"
+    ))?;
+    postgres.query("CHECKPOINT")?;
     Ok(postgres)
 }
 
