@@ -1,6 +1,7 @@
 //! Registering, changing, listing and deleting clusters.
 
 use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use berth_proto::v1::*;
 use berth_testkit::{ControlPlane, NodeSpec, PodSpec, Port, User};
 use http::Method;
@@ -125,6 +126,7 @@ async fn a_failed_connection_says_which_step_failed_and_stores_nothing(mode: Mod
     let cases = [
         (changed("/clusters/0/cluster/server", format!("https://{unused}").into())?, "route: "),
         (changed("/clusters/0/cluster/certificate-authority-data", other_authority)?, "TLS: "),
+        (changed("/clusters/0/cluster/certificate-authority-data", "".into())?, "TLS: "),
         (changed("/users/0/user/token", "wrong".into())?, "credentials: the server refused them"),
         (changed("/users/0/user", json!({}))?, "permission: the user may not list nodes"),
         (plane.kubeconfig(User::Guest)?, "permission: the user may not list nodes"),
@@ -142,6 +144,20 @@ async fn a_failed_connection_says_which_step_failed_and_stores_nothing(mode: Mod
     }
     assert_eq!(refusal(berth.cluster("a").await), (Code::NotFound, "CLUSTER_NOT_FOUND".into()));
     Ok(())
+}
+
+#[tokio::test]
+async fn a_kubeconfig_that_names_no_authority_trusts_the_systems() -> Result<()> {
+    let plane = ControlPlane::borrow(NodeSpec::several(1, "4", "16Gi")).await?;
+    let mut kubeconfig = plane.kubeconfig(User::Berth)?;
+    let entry = kubeconfig["clusters"][0]["cluster"].as_object_mut().unwrap();
+    let authority = entry.remove("certificate-authority-data").unwrap();
+    let file = tempfile::NamedTempFile::new()?;
+    std::fs::write(&file, BASE64_STANDARD.decode(authority.as_str().unwrap())?)?;
+    let settings = [("SSL_CERT_FILE", file.path().to_str().unwrap())];
+    let berth = Berth::start_with(Mode::Embedded, &settings).await?;
+    berth.register_with(cluster("a"), kubeconfig.to_string()).await?;
+    berth.millicores_become("a", [0, 0, 4000]).await
 }
 
 #[tokio::test]
