@@ -12,9 +12,9 @@ use crate::{
 };
 
 /// An observation that no heartbeat has refreshed for this long is not placed on.
-pub(crate) const STALE_AFTER: Duration = Duration::from_mins(2);
+const STALE_AFTER: Duration = Duration::from_mins(2);
 /// How long a reported failure counts against a cluster.
-pub(crate) const SUSPECT_FOR: Duration = Duration::from_mins(2);
+const SUSPECT_FOR: Duration = Duration::from_mins(2);
 
 /// The latest report that was accepted.
 #[derive(Clone, Debug)]
@@ -52,8 +52,12 @@ pub(crate) struct Sight {
 }
 
 impl Sight {
+    pub(crate) fn fresh_until(&self) -> Timestamp {
+        self.time + STALE_AFTER
+    }
+
     pub(crate) fn is_stale(&self, now: Timestamp) -> bool {
-        now.since(self.time) > STALE_AFTER
+        now > self.fresh_until()
     }
 
     pub(crate) fn look_again_after(&mut self, time: Timestamp) {
@@ -99,9 +103,14 @@ impl Site {
         Some(Bytes((capacity.0 - self.claimed_storage().0).max(0)))
     }
 
+    /// When the latest reported failure stops counting against it.
+    pub(crate) fn suspect_before(&self) -> Option<Timestamp> {
+        self.cluster.failure_time.map(|time| time + SUSPECT_FOR)
+    }
+
     /// Whether a caller lately reported a failure here.
     pub(crate) fn is_suspect(&self, now: Timestamp) -> bool {
-        self.cluster.failure_time.is_some_and(|time| now.since(time) < SUSPECT_FOR)
+        self.suspect_before().is_some_and(|end| now < end)
     }
 
     /// The latest report, unless it is too old to mean anything.

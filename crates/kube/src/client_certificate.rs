@@ -19,7 +19,7 @@ use secrecy::ExposeSecret;
 
 use crate::{ClusterError, system_trust};
 
-/// A client talks to one server, and rustls would set room aside for the sessions of thirty-two.
+/// Enough for three servers. A client talks to one, and rustls would set room aside for thirty-two.
 const SESSIONS: usize = 24;
 
 /// In place of kube's `rustls_client_config`. Like it, this runs the credential plugin, if any.

@@ -15,6 +15,7 @@ struct Arguments {
     shared: berth_runtime::Settings,
 }
 
+// It keeps the system's heap: with mimalloc, a thousand clusters took 15% more memory.
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     berth_runtime::main(async {

@@ -8,7 +8,7 @@ use crate::placement::Summary;
 use crate::site::Site;
 
 /// The only way to change a site drops its summary, so none is ever out of date.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(super) struct Sites {
     sites: Vec<Site>,
     /// Parallel to the sites, and made when first needed.

@@ -3,7 +3,7 @@
 //! A decision visits every cluster, and a whole [`Site`] is too scattered for that.
 
 use super::filter;
-use crate::site::{STALE_AFTER, SUSPECT_FOR, Site};
+use crate::site::Site;
 use crate::{Bytes, Resources, Timestamp, Utilisation, Weight};
 
 /// It holds for as long as its site does not change, whatever the time and the request.
@@ -29,8 +29,8 @@ impl Summary {
         // At the start of time nothing has aged, so that any objection shows.
         let is_open = filter::check_open(site, Timestamp::default()).is_ok();
         Self {
-            open_until: is_open.then(|| sight.time + STALE_AFTER),
-            suspect_before: site.cluster.failure_time.map(|time| time + SUSPECT_FOR),
+            open_until: is_open.then(|| sight.fresh_until()),
+            suspect_before: site.suspect_before(),
             ready_share: f64::from(room.node_count.ready) / f64::from(room.node_count.total),
             has_usable_node: room.has_usable_node,
             utilisation: used,

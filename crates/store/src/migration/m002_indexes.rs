@@ -14,7 +14,7 @@ impl MigrationName for Migration {
 }
 
 /// These are only ever compared for equality, and by the locale's rules each step down an index
-/// takes several times as long. SQLite compares bytes anyway.
+/// takes longer. SQLite compares bytes anyway.
 const BYTEWISE: [(&str, [&str; 5]); 2] = [
     ("allocations", ["cluster", "pool", "tenant", "application", "state"]),
     ("decisions", ["cluster", "pool", "tenant", "application", "outcome"]),

@@ -154,12 +154,17 @@ async fn a_commit_and_a_takeover_wait_for_each_other() {
     }
 }
 
-#[tokio::test]
-async fn connections_that_never_answer_again_are_replaced() {
+async fn relayed() -> (Postgres, Relay, Store) {
     let postgres = Postgres::start().await.unwrap();
     let relay = Relay::start(&postgres).await.unwrap();
     let keys = Keyring::parse(&"1".repeat(64).into()).unwrap();
     let store = Store::connect_postgres(&relay.url().into(), keys).await.unwrap();
+    (postgres, relay, store)
+}
+
+#[tokio::test]
+async fn connections_that_never_answer_again_are_replaced() {
+    let (_postgres, relay, store) = relayed().await;
     let (silent, mut held) = (holder("silent"), Vec::new());
     // As many as the pool has, and one more.
     for _ in 0..5 {
@@ -174,10 +179,7 @@ async fn connections_that_never_answer_again_are_replaced() {
 
 #[tokio::test]
 async fn placements_share_one_connection_until_it_goes_silent() {
-    let postgres = Postgres::start().await.unwrap();
-    let relay = Relay::start(&postgres).await.unwrap();
-    let keys = Keyring::parse(&"1".repeat(64).into()).unwrap();
-    let store = Store::connect_postgres(&relay.url().into(), keys).await.unwrap();
+    let (postgres, relay, store) = relayed().await;
     let lease = store.take_lease(&holder("leader")).await.unwrap().unwrap();
     let commit = async |id| {
         let batch = Batch { receipts: vec![receipt(id)], ..Batch::default() };

@@ -1,11 +1,9 @@
 //! Accepts connections, and learns from each one's handshake who is at its other end.
 
 use std::future::ready;
-use std::io::{self, IoSlice};
+use std::io;
 use std::net::IpAddr;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::{Duration, SystemTime};
 
 use berth_access::Credential;
@@ -14,15 +12,14 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use rustls::ServerConfig;
 use rustls::server::Acceptor;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
-use tonic::transport::server::{Connected, TcpIncoming};
+use tonic::transport::server::TcpIncoming;
 use x509_parser::extensions::GeneralName;
 
-use super::gather::Gather;
+use super::socket::Socket;
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 const MAX_HANDSHAKES: usize = 4096;
@@ -77,35 +74,19 @@ impl ClientCertificate {
     }
 }
 
-trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
-
-/// A connection that is ready for HTTP/2.
-pub(crate) struct Socket {
-    stream: Gather<Box<dyn Duplex>>,
-    connection: Connection,
-}
-
-impl Socket {
-    async fn open(stream: TcpStream, tls: Option<Arc<Tls>>) -> io::Result<Self> {
-        let address = stream.peer_addr().ok().map(|peer| peer.ip().to_canonical());
-        let mut connection = Connection { address, certificate: None };
-        let Some(tls) = tls else { return Ok(Self::over(stream, connection)) };
-        let begun = LazyConfigAcceptor::new(Acceptor::default(), stream).await?;
-        let config = match begun.client_hello().server_name() {
-            Some(berth_peer::SERVER_NAME) => tls.own.config(),
-            _ => Arc::clone(&tls.public.borrow()),
-        };
-        let stream = begun.into_stream(config).await?;
-        let shown = stream.get_ref().1.peer_certificates().and_then(|chain| chain.first());
-        connection.certificate = shown.and_then(|der| ClientCertificate::parse(der)).map(Arc::new);
-        Ok(Self::over(stream, connection))
-    }
-
-    fn over(stream: impl Duplex + 'static, connection: Connection) -> Self {
-        Self { stream: Gather::new(Box::new(stream)), connection }
-    }
+async fn open(stream: TcpStream, tls: Option<Arc<Tls>>) -> io::Result<Socket> {
+    let address = stream.peer_addr().ok().map(|peer| peer.ip().to_canonical());
+    let mut connection = Connection { address, certificate: None };
+    let Some(tls) = tls else { return Ok(Socket::new(stream, connection)) };
+    let begun = LazyConfigAcceptor::new(Acceptor::default(), stream).await?;
+    let config = match begun.client_hello().server_name() {
+        Some(berth_peer::SERVER_NAME) => tls.own.config(),
+        _ => Arc::clone(&tls.public.borrow()),
+    };
+    let stream = begun.into_stream(config).await?;
+    let shown = stream.get_ref().1.peer_certificates().and_then(|chain| chain.first());
+    connection.certificate = shown.and_then(|der| ClientCertificate::parse(der)).map(Arc::new);
+    Ok(Socket::new(stream, connection))
 }
 
 /// Handshakes run side by side, so that a slow one holds up no other.
@@ -115,7 +96,7 @@ pub(super) fn accept(
 ) -> BoxStream<'static, io::Result<Socket>> {
     let tls = tls.map(Arc::new);
     let shake = move |stream| {
-        let opening = tokio::spawn(timeout(HANDSHAKE_LIMIT, Socket::open(stream, tls.clone())));
+        let opening = tokio::spawn(timeout(HANDSHAKE_LIMIT, open(stream, tls.clone())));
         async {
             let opened = async { opening.await?? }.await;
             Ok(opened.inspect_err(|error| tracing::debug!(%error, "a TLS handshake failed")).ok())
@@ -124,52 +105,4 @@ pub(super) fn accept(
     let accepted = TcpIncoming::from(listener).with_nodelay(Some(true));
     let opened = accepted.map_ok(shake).try_buffer_unordered(MAX_HANDSHAKES);
     opened.filter_map(|opened| ready(opened.transpose())).boxed()
-}
-
-impl Connected for Socket {
-    type ConnectInfo = Connection;
-
-    fn connect_info(&self) -> Connection {
-        self.connection.clone()
-    }
-}
-
-impl AsyncRead for Socket {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, buffer)
-    }
-}
-
-impl AsyncWrite for Socket {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(context, bytes)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write_vectored(context, slices)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.stream.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
-    }
 }

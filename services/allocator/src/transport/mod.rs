@@ -2,7 +2,7 @@
 
 mod connection;
 mod files;
-mod gather;
+mod socket;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -16,9 +16,10 @@ use clap::builder::BoolishValueParser;
 use futures::stream::BoxStream;
 use tokio::net::TcpListener;
 
+use self::connection::Tls;
 pub(crate) use self::connection::{ClientCertificate, Connection};
-use self::connection::{Socket, Tls};
 use self::files::Files;
+use self::socket::Socket;
 use crate::settings::at_least_a_day;
 
 /// The settings of TLS, authentication and the audit log.

@@ -1,29 +1,38 @@
-//! Sends all the replies that are ready on a connection in one write.
+//! A caller's connection as HTTP/2 sees it. All the replies that are ready go in one write.
 //!
-//! h2 writes a DATA frame of over 256 bytes as a slice of its own and flushes at once, which is a system
-//! call and a packet for each reply. It flushes once more when it has nothing left to send, so only
-//! that flush is passed on.
+//! h2 writes a DATA frame of over 256 bytes as a slice of its own and flushes at once, which is a
+//! system call and a packet for each reply. It flushes once more when it has nothing left to send,
+//! so only that flush is passed on.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tonic::transport::server::Connected;
+
+use super::Connection;
 
 /// With this much gathered, a write waits until that is sent.
 const LIMIT: usize = 32 << 10;
 
-/// A stream for h2 to write to.
-pub(super) struct Gather<S> {
-    stream: S,
+pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Duplex for T {}
+
+/// A connection that is ready for HTTP/2.
+pub(crate) struct Socket {
+    stream: Box<dyn Duplex>,
+    connection: Connection,
     gathered: Vec<u8>,
     sent: usize,
     is_after_data: bool,
 }
 
-impl<S: AsyncWrite + Unpin> Gather<S> {
-    pub(super) fn new(stream: S) -> Self {
-        Self { stream, gathered: Vec::new(), sent: 0, is_after_data: false }
+impl Socket {
+    pub(super) fn new(stream: impl Duplex, connection: Connection) -> Self {
+        let stream = Box::new(stream);
+        Self { stream, connection, gathered: Vec::new(), sent: 0, is_after_data: false }
     }
 
     fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -40,7 +49,15 @@ impl<S: AsyncWrite + Unpin> Gather<S> {
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Gather<S> {
+impl Connected for Socket {
+    type ConnectInfo = Connection;
+
+    fn connect_info(&self) -> Connection {
+        self.connection.clone()
+    }
+}
+
+impl AsyncRead for Socket {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -50,7 +67,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Gather<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Gather<S> {
+impl AsyncWrite for Socket {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -102,8 +119,9 @@ mod tests {
     #[tokio::test]
     async fn data_of_any_size_arrives_though_nothing_follows_it() {
         let (near, far) = tokio::io::duplex(5000);
+        let near = Socket::new(near, Connection::default());
         let (server, client) =
-            tokio::join!(h2::server::handshake(Gather::new(near)), h2::client::handshake(far));
+            tokio::join!(h2::server::handshake(near), h2::client::handshake(far));
         let (mut server, (mut client, connection)) = (server.unwrap(), client.unwrap());
         tokio::spawn(connection);
         let request = http::Request::get("http://berth/").body(()).unwrap();
