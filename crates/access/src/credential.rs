@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use berth_core::{ClusterName, Invalid};
+use berth_model::{ClusterName, Invalid};
 use secrecy::SecretString;
 use sha2::{Digest, Sha256};
 

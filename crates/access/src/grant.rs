@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-use berth_core::{AtField, ClusterName, Error, Invalid, TenantName, check_count, listed};
+use berth_model::{AtField, ClusterName, Error, Invalid, TenantName, check_count, listed};
 use berth_proto::v1;
 
 const MAX_NAMES: usize = 1000;

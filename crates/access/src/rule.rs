@@ -1,6 +1,7 @@
 //! Judges one call by its RPC's rule.
 
-use berth_core::{ClusterName, Error, Namespace, OperationKind, Reason, TenantName, listed, quote};
+use berth_model::operation::OperationKind;
+use berth_model::{ClusterName, Error, Namespace, Reason, TenantName, listed, quote};
 use prost_reflect::{DynamicMessage, MessageDescriptor, MethodDescriptor, Value};
 
 use crate::fields::{keys, text, texts, value};

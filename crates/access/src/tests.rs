@@ -1,6 +1,7 @@
 //! The table against the API's descriptor, and the rules on sample requests.
 
-use berth_core::{OperationKind, Reason};
+use berth_model::Reason;
+use berth_model::operation::OperationKind;
 use berth_proto::v1;
 use prost_reflect::{DynamicMessage, Value};
 use serde_json::json;
@@ -10,7 +11,7 @@ use crate::rule::Find;
 use crate::table::{API, TABLE};
 use crate::*;
 
-fn grant(role: v1::Role, tenants: &str, clusters: &str) -> Result<Grant, berth_core::Error> {
+fn grant(role: v1::Role, tenants: &str, clusters: &str) -> Result<Grant, berth_model::Error> {
     let names = |text: &str| text.split_whitespace().map(Into::into).collect();
     let (tenants, clusters) = (names(tenants), names(clusters));
     Grant::of(&v1::Token { role: role.into(), tenants, clusters, ..Default::default() })

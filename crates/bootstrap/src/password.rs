@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use berth_core::Invalid;
+use berth_model::Invalid;
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 

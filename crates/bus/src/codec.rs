@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use berth_core::{
-    Ask, Checked, Labels, Namespace, Node, NodeName, NodeRules, NodeTerm, Observation, Pod,
-    PodGroup, Report, Requirement, Sighting, Stamp, Taint, Timestamp, Toleration,
+use berth_model::demand::{NodeRules, NodeTerm, Taint, Toleration};
+use berth_model::observation::{
+    Checked, Node, Observation, Pod, PodGroup, ProbeId, Report, ReportBody, ReportVersion,
 };
+use berth_model::{Labels, Namespace, NodeName, Requirement, Timestamp};
 use berth_proto::bus as wire;
 use prost::Message;
 
@@ -44,15 +45,15 @@ impl Entry for ProbeRequest {
 
 impl Entry for Report {
     fn encode(&self) -> Vec<u8> {
-        let sighting = match &self.sighting {
-            Sighting::Observed(observation) => {
+        let body = match &self.body {
+            ReportBody::Observed(observation) => {
                 wire::report::Sighting::Observed(wire::Observation {
                     nodes: observation.nodes.iter().map(write_node).collect(),
                     pod_groups: observation.pod_groups.iter().map(write_group).collect(),
                 })
             }
-            Sighting::Unchanged(stamp) => wire::report::Sighting::Unchanged(write_stamp(*stamp)),
-            Sighting::Failed(cause) => wire::report::Sighting::Failed(cause.clone()),
+            ReportBody::Unchanged(stamp) => wire::report::Sighting::Unchanged(write_stamp(*stamp)),
+            ReportBody::Failed(cause) => wire::report::Sighting::Failed(cause.clone()),
         };
         let report = wire::Report {
             cluster_id: self.cluster.to_string(),
@@ -60,7 +61,7 @@ impl Entry for Report {
             answers: Some(write_ask(self.answers)),
             made_at: self.made_at.0,
             health: Some(self.health.clone().into()),
-            sighting: Some(sighting),
+            sighting: Some(body),
             checked: self.checked.as_ref().and_then(write_checked),
         };
         report.encode_to_vec()
@@ -68,12 +69,12 @@ impl Entry for Report {
 
     fn decode(bytes: &[u8]) -> Option<Self> {
         let report = wire::Report::decode(bytes).ok()?;
-        let sighting = match report.sighting? {
+        let body = match report.sighting? {
             wire::report::Sighting::Observed(seen) => {
-                Sighting::Observed(Arc::new(read_observation(seen)?))
+                ReportBody::Observed(Arc::new(read_observation(seen)?))
             }
-            wire::report::Sighting::Unchanged(stamp) => Sighting::Unchanged(read_stamp(stamp)),
-            wire::report::Sighting::Failed(cause) => Sighting::Failed(cause),
+            wire::report::Sighting::Unchanged(stamp) => ReportBody::Unchanged(read_stamp(stamp)),
+            wire::report::Sighting::Failed(cause) => ReportBody::Failed(cause),
         };
         Some(Self {
             cluster: report.cluster_id.parse().ok()?,
@@ -81,7 +82,7 @@ impl Entry for Report {
             answers: read_ask(report.answers?),
             made_at: Timestamp(report.made_at),
             health: report.health?.into(),
-            sighting,
+            body,
             checked: report.checked.and_then(read_checked),
         })
     }
@@ -91,20 +92,20 @@ fn read_all<W, T>(messages: Vec<W>, read: impl Fn(W) -> Option<T>) -> Option<Vec
     messages.into_iter().map(read).collect()
 }
 
-fn write_ask(Ask { epoch, serial }: Ask) -> wire::Ask {
+fn write_ask(ProbeId { epoch, serial }: ProbeId) -> wire::Ask {
     wire::Ask { epoch, serial }
 }
 
-fn read_ask(wire::Ask { epoch, serial }: wire::Ask) -> Ask {
-    Ask { epoch, serial }
+fn read_ask(wire::Ask { epoch, serial }: wire::Ask) -> ProbeId {
+    ProbeId { epoch, serial }
 }
 
-fn write_stamp(Stamp { epoch, sequence }: Stamp) -> wire::Stamp {
+fn write_stamp(ReportVersion { epoch, sequence }: ReportVersion) -> wire::Stamp {
     wire::Stamp { epoch, sequence }
 }
 
-fn read_stamp(wire::Stamp { epoch, sequence }: wire::Stamp) -> Stamp {
-    Stamp { epoch, sequence }
+fn read_stamp(wire::Stamp { epoch, sequence }: wire::Stamp) -> ReportVersion {
+    ReportVersion { epoch, sequence }
 }
 
 fn write_checked(checked: &Checked) -> Option<wire::report::Checked> {

@@ -10,7 +10,8 @@ mod queue;
 mod redis;
 mod url;
 
-use berth_core::{Ask, ClusterId, Report};
+use berth_model::ClusterId;
+use berth_model::observation::{ProbeId, Report};
 use secrecy::SecretString;
 
 pub use self::codec::Entry;
@@ -27,7 +28,7 @@ pub struct ProbeRequest {
     /// Which.
     pub clusters: Vec<ClusterId>,
     /// To be echoed in their reports.
-    pub ask: Ask,
+    pub ask: ProbeId,
     /// Whether a heartbeat will do where nothing has changed.
     pub takes_heartbeat: bool,
     /// Whether to reread what is to be checked, and run every check now.

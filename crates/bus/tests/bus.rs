@@ -5,7 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_bus::{Bus, ProbeRequest};
-use berth_core::*;
+use berth_model::demand::*;
+use berth_model::health::*;
+use berth_model::observation::*;
+use berth_model::*;
 use berth_testkit::{Redis, eventually};
 
 fn on(redis: &Redis) -> Bus {
@@ -19,14 +22,14 @@ fn cluster() -> ClusterId {
 fn request(serial: u64) -> ProbeRequest {
     ProbeRequest {
         clusters: vec![cluster()],
-        ask: Ask { epoch: 3, serial },
+        ask: ProbeId { epoch: 3, serial },
         takes_heartbeat: true,
         rechecks: serial.is_multiple_of(2),
         trace_context: format!("00-{serial:032x}-00f067aa0ba902b7-01"),
     }
 }
 
-fn report(sighting: Sighting) -> Report {
+fn report(body: ReportBody) -> Report {
     let health = Health {
         status: HealthStatus::Degraded,
         message: "1 of 2 nodes are ready".into(),
@@ -35,9 +38,10 @@ fn report(sighting: Sighting) -> Report {
         probe_time: Some(Timestamp(1_800_000_000_123)),
         latency: Duration::from_micros(1500),
     };
-    let (stamp, answers) = (Stamp { epoch: 4, sequence: 5 }, Ask { epoch: 6, serial: 7 });
-    let checked = Some(match sighting {
-        Sighting::Unchanged(stamp) => Checked::Unchanged(stamp),
+    let (stamp, answers) =
+        (ReportVersion { epoch: 4, sequence: 5 }, ProbeId { epoch: 6, serial: 7 });
+    let checked = Some(match body {
+        ReportBody::Unchanged(stamp) => Checked::Unchanged(stamp),
         _ => {
             let api_server = checks::Finding::unhealthy("/readyz fails etcd");
             Checked::Found {
@@ -46,11 +50,11 @@ fn report(sighting: Sighting) -> Report {
             }
         }
     });
-    Report { cluster: cluster(), stamp, answers, made_at: Timestamp(8), health, sighting, checked }
+    Report { cluster: cluster(), stamp, answers, made_at: Timestamp(8), health, body, checked }
 }
 
 /// With every field set, and one pod on node number `node`.
-fn observation(node: usize) -> Sighting {
+fn observation(node: usize) -> ReportBody {
     let labels = Labels::trusted([("k".into(), "v".into())].into());
     let mut size = Resources::new(Millicores(1), Bytes(2), 3);
     size.set_extended(&ResourceName::trusted("nvidia.com/gpu"), 4);
@@ -72,7 +76,7 @@ fn observation(node: usize) -> Sighting {
         node,
         terminating,
     });
-    Sighting::Observed(Arc::new(Observation {
+    ReportBody::Observed(Arc::new(Observation {
         nodes: vec![Node {
             name: NodeName::trusted("n"),
             labels: labels.clone(),
@@ -110,13 +114,13 @@ async fn every_reader_gets_every_later_entry_whole_and_in_order(bus: Bus) {
             assert_eq!(reader.next().await, request(serial));
         }
     }
-    for sighting in [
+    for body in [
         observation(0),
-        Sighting::Unchanged(Stamp { epoch: 1, sequence: 2 }),
-        Sighting::Failed("route".into()),
+        ReportBody::Unchanged(ReportVersion { epoch: 1, sequence: 2 }),
+        ReportBody::Failed("route".into()),
     ] {
-        bus.observations.publish(report(sighting.clone())).await.unwrap();
-        assert_eq!(reports.next().await, report(sighting));
+        bus.observations.publish(report(body.clone())).await.unwrap();
+        assert_eq!(reports.next().await, report(body));
     }
 }
 

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use berth_core::Timestamp;
+use berth_model::Timestamp;
 use berth_proto::v1::access_service_client::AccessServiceClient;
 use berth_proto::{timestamp, v1};
 

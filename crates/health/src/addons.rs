@@ -1,7 +1,7 @@
 //! Checks one add-on: a path on its Service, or its workload.
 
-use berth_core::checks::{AddonTarget, Finding, ServicePath, WorkloadKind, WorkloadRef};
 use berth_kube::{Call, ClusterClient, ClusterError};
+use berth_model::checks::{AddonTarget, Finding, ServicePath, WorkloadKind, WorkloadRef};
 use serde::Deserialize;
 
 use crate::read::{Condition, found, unknown};

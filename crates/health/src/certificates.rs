@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use berth_core::Timestamp;
-use berth_core::checks::{Certificate, CertificatesCheck, Finding};
 use berth_kube::handshake::Handshaker;
 use berth_kube::{Call, ClusterClient, ClusterError};
+use berth_model::Timestamp;
+use berth_model::checks::{Certificate, CertificatesCheck, Finding};
 use serde::Deserialize;
 use x509_parser::pem::Pem;
 use x509_parser::x509::X509Name;

@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use berth_core::{Namespace, Selector};
 use berth_kube::{Call, ClusterClient, ClusterError};
+use berth_model::{Namespace, Selector};
 use futures::StreamExt;
 use http::Method;
 use serde::Deserialize;

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use berth_core::checks::Finding;
-use berth_core::listed;
 use berth_kube::{Call, ClusterClient, ClusterError, Reply};
+use berth_model::checks::Finding;
+use berth_model::listed;
 
 use crate::read::{printable, unknown};
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use berth_core::checks::{Certificate, CertificateImport};
-use berth_core::{Invalid, Timestamp, check_count, quote};
+use berth_model::checks::{Certificate, CertificateImport};
+use berth_model::{Invalid, Timestamp, check_count, quote};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::civil::DateTime;
 use k8s_openapi::jiff::tz::Offset;

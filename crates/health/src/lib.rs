@@ -1,6 +1,6 @@
 //! Deep checks of a cluster's health, and its readiness to upgrade.
 //!
-//! [`Monitor`] runs the periodic checks, whose settings and results are in [`berth_core::checks`].
+//! [`Monitor`] runs the periodic checks, whose settings and results are in [`berth_model::checks`].
 //! The public modules answer on request. Each keeps its rules in plain functions, given the time.
 
 mod addons;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use berth_core::{Labels, NodeName, ResourceName, Resources, Selector, Timestamp};
 use berth_kube::{ClusterClient, ClusterError};
+use berth_model::{Labels, NodeName, ResourceName, Resources, Selector, Timestamp};
 use serde::Deserialize;
 
 use crate::read::{self, Condition, Metadata, timestamp};

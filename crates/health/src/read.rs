@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use berth_core::Timestamp;
-use berth_core::checks::Finding;
 pub(crate) use berth_kube::Metadata;
 use berth_kube::{Call, ClusterClient, ClusterError, Reply};
+use berth_model::Timestamp;
+use berth_model::checks::Finding;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;

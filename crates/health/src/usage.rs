@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use berth_core::{Bytes, Millicores, NodeName};
 use berth_kube::{Call, ClusterClient, ClusterError};
+use berth_model::{Bytes, Millicores, NodeName};
 use serde::Deserialize;
 
 use crate::nodes::{NodeView, resources};

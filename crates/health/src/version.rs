@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use berth_core::{Invalid, quote};
+use berth_model::{Invalid, quote};
 
 /// A release series, such as 1.31.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

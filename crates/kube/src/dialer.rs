@@ -10,7 +10,7 @@ use std::collections::HashMap;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use berth_core::quote;
+use berth_model::quote;
 use http::Uri;
 use kube::Config;
 use kube::config::{AuthInfo, ExecAuthCluster, ExecConfig, ExecInteractiveMode};

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
-use berth_core::Timestamp;
-use berth_core::checks::{MemberAddress, TokenExpiry};
+use berth_model::Timestamp;
+use berth_model::checks::{MemberAddress, TokenExpiry};
 use http::{HeaderValue, Uri, header};
 use kube::Config;
 use kube::config::AuthInfo;

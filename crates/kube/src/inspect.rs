@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use berth_core::{Provider, Region};
+use berth_model::{Provider, Region};
 
 use crate::client::DEADLINE;
 use crate::node::NodeObject;

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use berth_core::{
-    Labels, Namespace, Node, NodeName, NodeRules, Observation, Pod, PodGroup, Resources, Timestamp,
-};
+use berth_model::demand::NodeRules;
+use berth_model::observation::{Node, Observation, Pod, PodGroup};
+use berth_model::{Labels, Namespace, NodeName, Resources, Timestamp};
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use berth_core::{Namespace, TENANT_LABEL, TenantName};
+use berth_model::tenant::TENANT_LABEL;
+use berth_model::{Namespace, TenantName};
 use serde::Deserialize;
 use tokio::sync::watch;
 

@@ -1,6 +1,8 @@
 //! Reads a Node.
 
-use berth_core::{Labels, Node, NodeName, Taint, TaintEffect};
+use berth_model::demand::{Taint, TaintEffect};
+use berth_model::observation::Node;
+use berth_model::{Labels, NodeName};
 use serde::Deserialize;
 
 use crate::object::{Condition, Metadata, Object, ResourceList};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use berth_core::{Quantity, QuantityError, ResourceName, Resources};
+use berth_model::{Quantity, QuantityError, ResourceName, Resources};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use berth_core::{
-    Labels, NodeRules, NodeTerm, Operator, PodSize, Requirement, Resources, Toleration,
-};
+use berth_model::demand::{NodeRules, NodeTerm, PodSize, Toleration};
+use berth_model::{Labels, Operator, Requirement, Resources};
 use k8s_openapi::api::core::v1::{self as api, NodeSelectorRequirement};
 use serde::Deserialize;
 use serde::de::IgnoredAny;

@@ -1,8 +1,9 @@
 //! Finds the machine API of a cluster, and reads its node groups.
 
-use berth_core::{Cluster, ClusterName, Reason};
 use berth_kube::dynamic::{ObjectError, ObjectRef, Objects, items};
 use berth_kube::{Call, ClusterClient, ClusterError, Dialer};
+use berth_model::cluster::Cluster;
+use berth_model::{ClusterName, Reason};
 use berth_store::Store;
 use serde_json::Value;
 

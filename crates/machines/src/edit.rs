@@ -1,7 +1,8 @@
 //! Makes, changes and deletes node groups.
 
-use berth_core::{AtField, Error, Namespace, Reason, RequestKey};
 use berth_kube::dynamic::{ObjectError, Write};
+use berth_model::allocation::RequestKey;
+use berth_model::{AtField, Error, Namespace, Reason};
 use serde_json::{Value, json};
 
 use crate::error::despite_conflicts;

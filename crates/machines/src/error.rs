@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
-use berth_core::{ClusterName, Error, Reason};
 use berth_kube::ClusterError;
 use berth_kube::dynamic::ObjectError;
+use berth_model::{ClusterName, Error, Reason};
 use berth_operations::Failure;
 use berth_store::StoreError;
 
@@ -66,4 +66,15 @@ pub(crate) async fn despite_conflicts<T, F: Future<Output = Result<T, MachineErr
 ) -> Result<T, MachineError> {
     let pauses = ConstantBuilder::new().with_delay(Duration::from_millis(40)).with_jitter();
     attempt.retry(pauses.with_max_times(30)).when(MachineError::is_conflict).await
+}
+
+impl From<MachineError> for Error {
+    fn from(error: MachineError) -> Self {
+        match error {
+            MachineError::Refused(error) => error,
+            MachineError::NotReady { .. } => Self::new(Reason::ClusterNotReady, error.to_string()),
+            MachineError::Cluster(error) => error.into(),
+            MachineError::Store(error) => error.into(),
+        }
+    }
 }

@@ -2,8 +2,8 @@
 
 use std::str::FromStr;
 
-use berth_core::{Invalid, Timestamp, quote};
 use berth_kube::dynamic::text;
+use berth_model::{Invalid, Timestamp, quote};
 use serde_json::Value;
 
 use crate::credentials::Literals;

@@ -1,7 +1,7 @@
 //! A node group, as its MachineDeployment has it.
 
-use berth_core::Timestamp;
 use berth_kube::dynamic::{ObjectRef, items, text};
+use berth_model::Timestamp;
 use serde_json::Value;
 
 use crate::credentials::Literals;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use berth_core::Timestamp;
 use berth_kube::dynamic::{items, text};
+use berth_model::Timestamp;
 use serde_json::Value;
 
 pub(crate) fn name_of(object: &Value) -> &str {

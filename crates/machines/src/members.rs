@@ -1,8 +1,8 @@
 //! A group's machines, each joined with its node.
 
-use berth_core::{Selector, Timestamp};
 use berth_health::nodes::{self, NodeAddress, NodeView, Problem};
 use berth_kube::dynamic::{items, text};
+use berth_model::{Selector, Timestamp};
 use serde::Deserialize;
 use serde_json::Value;
 

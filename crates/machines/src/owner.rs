@@ -1,8 +1,8 @@
 //! Cluster API's Cluster object: the control plane that it manages, and its topology if it has one.
 
-use berth_core::{Error, Reason};
 use berth_health::Target;
 use berth_kube::dynamic::{ObjectRef, items, text};
+use berth_model::{Error, Reason};
 use serde_json::{Value, json};
 
 use crate::json::{count, is_observed};

@@ -1,6 +1,6 @@
 //! JSON merge patches (RFC 7386): reading a caller's, applying one, and finding one.
 
-use berth_core::Error;
+use berth_model::Error;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};

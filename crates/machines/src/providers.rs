@@ -1,6 +1,6 @@
 //! What machine-controller's cloud providers call an instance type and a disk, and whom they let in.
 
-use berth_core::{Error, quote};
+use berth_model::{Error, quote};
 use serde_json::Value;
 
 use crate::json::count;

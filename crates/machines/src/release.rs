@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use berth_core::{Invalid, quote};
 use berth_health::{Target, Version};
+use berth_model::{Invalid, quote};
 
 /// A version, with the suffix by which k3s, RKE2 and others name their builds.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -8,7 +8,8 @@ use std::str::FromStr;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use berth_core::{AtField, Error, Invalid, Labels, Namespace, Taint, check_count, quote};
+use berth_model::demand::Taint;
+use berth_model::{AtField, Error, Invalid, Labels, Namespace, check_count, quote};
 
 use crate::Release;
 use crate::spec::{Size, Spec};

@@ -1,7 +1,7 @@
 //! The Secrets in which Berth keeps the credentials that a caller gave in the clear.
 
-use berth_core::Error;
 use berth_kube::dynamic::{ObjectError, ObjectRef, Write, text};
+use berth_model::Error;
 use serde_json::{Map, Value, json};
 
 use crate::api::SYSTEM_NAMESPACE;

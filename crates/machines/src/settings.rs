@@ -1,7 +1,8 @@
 //! A cluster's machine settings: where its Cluster API is, and the defaults for its new groups.
 
-use berth_core::{AtField, Cluster, ClusterName, Error, Namespace, Reason};
 use berth_kube::dynamic::ObjectError;
+use berth_model::cluster::Cluster;
+use berth_model::{AtField, ClusterName, Error, Namespace, Reason};
 use berth_store::machines::MachineRecord;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

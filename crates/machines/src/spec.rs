@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use berth_core::Error;
+use berth_model::Error;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 

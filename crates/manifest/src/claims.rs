@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
-use berth_core::Bytes;
+use berth_model::Bytes;
 
 use crate::Object;
 use crate::catalog::{Kind, owners};

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use berth_core::{Bytes, Component, ComponentName, Demand, Resources};
+use berth_model::demand::{Component, Demand};
+use berth_model::{Bytes, ComponentName, Resources};
 
 use crate::catalog::{Catalog, Kind};
 use crate::warnings::Warnings;

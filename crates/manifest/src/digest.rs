@@ -3,7 +3,7 @@
 //! Digests are stored with allocations: a change to this encoding makes every redeploy look like a
 //! rollout once.
 
-use berth_core::Quantity;
+use berth_model::Quantity;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use berth_core::{Labels, Quantity, check_count, quote};
+use berth_model::{Labels, Quantity, check_count, quote};
 use serde_json::Value;
 
 use crate::ManifestError;

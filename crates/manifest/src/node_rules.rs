@@ -1,6 +1,7 @@
 //! Reads which nodes a pod may run on.
 
-use berth_core::{NodeRules, NodeTerm, Operator, Requirement, TaintEffect, Toleration};
+use berth_model::demand::{NodeRules, NodeTerm, TaintEffect, Toleration};
+use berth_model::{Operator, Requirement};
 
 use crate::field::{Field, Read};
 

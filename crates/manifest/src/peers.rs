@@ -1,6 +1,7 @@
 //! Resolves anti-affinity, topology spread and host ports to the demand's own components.
 
-use berth_core::{Avoidance, Operator, PeerRules, Requirement, Spread};
+use berth_model::demand::{Avoidance, PeerRules, Spread};
+use berth_model::{Operator, Requirement};
 
 use crate::field::{Field, Read};
 use crate::node_rules::{one_of, requirements};

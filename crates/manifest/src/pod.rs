@@ -1,6 +1,7 @@
 //! Reads one pod template: its size, its nodes, its ports, and what in it is not modelled.
 
-use berth_core::{Labels, NodeRules, Resources, check_count};
+use berth_model::demand::NodeRules;
+use berth_model::{Labels, Resources, check_count};
 
 use crate::field::{Field, Read};
 use crate::requests::{self, Container};

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_core::{PodSize, Quantity, ResourceName, Resources, check_count};
+use berth_model::demand::PodSize;
+use berth_model::{Quantity, ResourceName, Resources, check_count};
 
 use crate::field::{Field, Read};
 

@@ -1,6 +1,6 @@
 //! Reads what a controller does with its pod template: how many pods, and how it rolls them out.
 
-use berth_core::Labels;
+use berth_model::Labels;
 
 use crate::catalog::Kind;
 use crate::field::{Field, Read};

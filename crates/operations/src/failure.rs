@@ -3,9 +3,10 @@
 use std::error::Error as _;
 use std::fmt;
 
-use berth_core::{OperationError, Reason};
 use berth_kube::ClusterError;
 use berth_kube::dynamic::{Cause, ObjectError, WaitError};
+use berth_model::Reason;
+use berth_model::operation::OperationError;
 use berth_store::StoreError;
 use tonic::{Code, Status};
 use tonic_types::StatusExt;
@@ -83,8 +84,8 @@ impl From<Failure> for OperationError {
     }
 }
 
-impl From<berth_core::Error> for Failure {
-    fn from(error: berth_core::Error) -> Self {
+impl From<berth_model::Error> for Failure {
+    fn from(error: berth_model::Error) -> Self {
         let retry = if error.reason == Reason::ClusterUnavailable {
             Retry::UpToLimit
         } else {

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use berth_core::{OperationState, Progress};
+use berth_model::operation::{OperationState, Progress};
 use berth_store::{Claim, LEASE_DURATION, Store, StoreError};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};

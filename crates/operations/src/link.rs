@@ -2,12 +2,13 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use berth_core::{Cluster, Error, Reason};
 use berth_kube::{ClusterClient, Dialer, Kubeconfig};
+use berth_model::cluster::Cluster;
+use berth_model::{Error, Reason};
 use berth_peer::Errand;
 use berth_proto::Client;
-use berth_runtime::TRACEPARENT;
 use berth_store::Store;
+use berth_telemetry::TRACEPARENT;
 
 use crate::Failure;
 
@@ -41,7 +42,7 @@ impl LeaderLink {
         // Sealed call by call, since a job may keep its client for longer than a seal lasts.
         let client = client
             .with_stamp(berth_peer::HEADER, move |path| errand.seal(&store, path)?.parse().ok());
-        let context = Some(berth_runtime::trace_context()).filter(|context| !context.is_empty());
+        let context = Some(berth_telemetry::trace_context()).filter(|context| !context.is_empty());
         Ok(match context.and_then(|context| context.parse().ok()) {
             Some(context) => client.with_header(TRACEPARENT, context),
             None => client,

@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use berth_core::{
-    Cluster, ClusterName, Commission, Error, Operation, OperationId, Reason, Step, StepState, Task,
-};
 use berth_kube::{ClusterClient, Dialer};
+use berth_model::cluster::Cluster;
+use berth_model::operation::{Operation, OperationSpec, Step, StepState, Task};
+use berth_model::{ClusterName, Error, OperationId, Reason};
 use berth_proto::internal::worker_service_client::WorkerServiceClient;
 use berth_proto::{Channel, Client, internal};
 use berth_store::{Store, Write};
@@ -33,7 +33,7 @@ const MAX_MESSAGE_BYTES: usize = 4096;
 /// One worker's turn with an operation.
 pub struct Run {
     /// What was asked for.
-    pub commission: Commission,
+    pub spec: OperationSpec,
     pub(crate) journal: Journal,
     pub(crate) worker: Arc<Worker>,
     /// Its place among those that the worker runs at once.
@@ -57,12 +57,12 @@ impl Run {
 
     /// The task's input.
     pub fn input<T: DeserializeOwned>(&self) -> Result<T, Failure> {
-        Ok(serde_json::from_str(&self.commission.task.input)?)
+        Ok(serde_json::from_str(&self.spec.task.input)?)
     }
 
     /// The sealed input that the operation was started with.
     pub async fn payload(&self) -> Result<SecretString, Failure> {
-        let payload = self.store().operation_payload(self.commission.id).await?;
+        let payload = self.store().operation_payload(self.spec.id).await?;
         Ok(payload
             .ok_or_else(|| Error::new(Reason::Internal, "the operation's input is missing"))?)
     }
@@ -161,7 +161,7 @@ impl Run {
             };
             tries_left -= u32::from(failure.retry != Retry::Always);
             if failure.retry == Retry::Never || tries_left == 0 {
-                berth_runtime::end_span(&[], Some(&failure.reason));
+                berth_telemetry::end_span(&[], Some(&failure.reason));
                 return Err(failure);
             }
             tracing::info!(reason = failure.reason, "trying the step again: {failure}");
@@ -199,7 +199,7 @@ impl Run {
 
     /// A cluster's record. The task's own must be the registration that it was started on.
     pub async fn cluster(&self, name: &ClusterName) -> Result<Cluster, Failure> {
-        let Commission { task, cluster_id, .. } = &self.commission;
+        let OperationSpec { task, cluster_id, .. } = &self.spec;
         let is_meant =
             |found: &Cluster| task.cluster.as_ref() != Some(name) || *cluster_id == Some(found.id);
         Ok(self
@@ -213,7 +213,7 @@ impl Run {
     /// The name of the task's cluster.
     pub fn cluster_name(&self) -> Result<&ClusterName, Failure> {
         let none = || Error::new(Reason::Internal, "the operation names no cluster").into();
-        self.commission.task.cluster.as_ref().ok_or_else(none)
+        self.spec.task.cluster.as_ref().ok_or_else(none)
     }
 
     /// A client for a cluster, with its present credentials.
@@ -223,7 +223,7 @@ impl Run {
 
     /// Berth's API on the leader, called in the name of the operation's caller.
     pub async fn berth(&self) -> Result<Client, Failure> {
-        self.worker.link.client(&self.commission.origin.caller).await
+        self.worker.link.client(&self.spec.origin.caller).await
     }
 
     /// The internal service on the leader.
@@ -234,14 +234,14 @@ impl Run {
     /// For a call on the leader that only the operation's present worker may make.
     pub fn claim(&self) -> internal::Claim {
         internal::Claim {
-            operation_id: self.commission.id.to_string(),
+            operation_id: self.spec.id.to_string(),
             number: self.journal.claim.number,
         }
     }
 
     /// A request id that is the same for every worker that makes the call named `call`.
     pub fn request_id(&self, call: &str) -> String {
-        format!("{}/{}", self.commission.id, hex::encode(&Sha256::digest(call)[..12]))
+        format!("{}/{}", self.spec.id, hex::encode(&Sha256::digest(call)[..12]))
     }
 
     /// Stops placements on the task's cluster, until some operation opens the gate again.

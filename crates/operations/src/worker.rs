@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use berth_bus::Queue;
-use berth_core::{Operation, OperationError, OperationId, OperationState, Reason, StepState};
 use berth_kube::Dialer;
+use berth_model::operation::{Operation, OperationError, OperationState, StepState};
+use berth_model::{OperationId, Reason};
 use berth_runtime::Process;
 use berth_store::{Claim, Store};
 use futures::FutureExt;
@@ -129,11 +130,11 @@ impl Worker {
         let asked_at = Instant::now();
         match self.store.claim_operation(id).await {
             Ok(Some((claim, operation))) => {
-                let task = &operation.commission.task;
+                let task = &operation.spec.task;
                 let cluster = task.cluster.as_ref().map(|name| name.as_str());
                 let span = tracing::info_span!("operation", %id, kind = %task.kind, cluster, otel.kind = Empty, otel.name = Empty);
-                berth_runtime::name_span(&span, "consumer", task.kind);
-                berth_runtime::continue_trace(&span, &operation.commission.origin.trace_context);
+                berth_telemetry::name_span(&span, "consumer", task.kind);
+                berth_telemetry::continue_trace(&span, &operation.spec.origin.trace_context);
                 let turn = Arc::clone(self).run(claim, asked_at, operation, place);
                 self.tasks.spawn(turn.instrument(span));
             }
@@ -149,10 +150,10 @@ impl Worker {
         operation: Operation,
         place: OwnedSemaphorePermit,
     ) {
-        let Operation { commission, mut progress, is_cancel_requested, .. } = operation;
-        let (now, kind) = (berth_runtime::now(), commission.task.kind);
+        let Operation { spec, mut progress, is_cancel_requested, .. } = operation;
+        let (now, kind) = (berth_runtime::now(), spec.task.kind);
         let start_time = *progress.start_time.get_or_insert_with(|| {
-            self.metrics.began(kind, now.since(commission.create_time));
+            self.metrics.began(kind, now.since(spec.create_time));
             now
         });
         tracing::info!("{}", if claim.number == 1 { "beginning" } else { "resuming" });
@@ -160,7 +161,7 @@ impl Worker {
         if is_cancel_requested {
             journal.cancelled.cancel();
         }
-        let run = Run { commission, journal, worker: Arc::clone(&self), place: Some(place).into() };
+        let run = Run { spec, journal, worker: Arc::clone(&self), place: Some(place).into() };
         let outcome = tokio::select! {
             biased;
             () = run.journal.expiry() => return tracing::warn!("stopped, since its lease has run out"),
@@ -178,7 +179,7 @@ impl Worker {
                 }
             }
         }
-        let next = self.store.claimable_operations(Some(&run.commission.task.lane), 1).await;
+        let next = self.store.claimable_operations(Some(&run.spec.task.lane), 1).await;
         for id in next.unwrap_or_default() {
             self.queue.publish(id).await.ok();
         }
@@ -205,7 +206,7 @@ fn conclude(run: &Run, outcome: Result<(), Failure>) -> OperationState {
         Err(failure) if failure.is_cancellation() => OperationState::Cancelled,
         Err(_) => OperationState::Failed,
     };
-    berth_runtime::end_span(&[], outcome.as_ref().err().map(|failure| &*failure.reason));
+    berth_telemetry::end_span(&[], outcome.as_ref().err().map(|failure| &*failure.reason));
     match &outcome {
         Ok(()) => tracing::info!("succeeded"),
         Err(failure) => tracing::warn!(step = failure.step, reason = failure.reason, "{failure}"),

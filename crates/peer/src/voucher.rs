@@ -3,7 +3,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use berth_core::Timestamp;
+use berth_model::Timestamp;
 use berth_store::Store;
 use serde::{Deserialize, Serialize};
 

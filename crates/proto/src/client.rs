@@ -24,11 +24,11 @@ const CALL_TIMEOUT: Duration = Duration::from_mins(1);
 pub type Channel = InterceptedService<transport::Channel, Headers>;
 
 /// Makes a header's value from the path of the RPC that is being called.
-type Stamp = Arc<dyn Fn(&str) -> Option<AsciiMetadataValue> + Send + Sync>;
+type ReportVersion = Arc<dyn Fn(&str) -> Option<AsciiMetadataValue> + Send + Sync>;
 
 /// Headers that go with every call.
 #[derive(Clone, Default)]
-pub struct Headers(Vec<(&'static str, Stamp)>);
+pub struct Headers(Vec<(&'static str, ReportVersion)>);
 
 impl fmt::Debug for Headers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

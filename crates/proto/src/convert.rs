@@ -6,14 +6,15 @@ use std::time::{Duration, SystemTime};
 
 use crate::v1;
 
-/// One name for the core's types, whichever module has them.
-mod core {
-    pub(super) use berth_core::checks::{CertificateSource, CheckStatus, Expiry};
-    pub(super) use berth_core::*;
+/// One name for the model's types, whichever module has them.
+mod model {
+    pub(super) use berth_model::checks::{CertificateSource, CheckStatus, Expiry};
+    pub(super) use berth_model::{allocation::*, cluster::*, decision::*, demand::*, health::*};
+    pub(super) use berth_model::{operation::*, pool::*, *};
 }
 
 /// An instant, as a message.
-pub fn timestamp(time: core::Timestamp) -> prost_types::Timestamp {
+pub fn timestamp(time: model::Timestamp) -> prost_types::Timestamp {
     SystemTime::from(time).into()
 }
 
@@ -22,23 +23,23 @@ pub fn duration(duration: Duration) -> prost_types::Duration {
     duration.try_into().unwrap_or(prost_types::Duration { seconds: i64::MAX, nanos: 0 })
 }
 
-/// Pairs an enum of the API with its twin in the core. `known` is `None` for UNSPECIFIED.
+/// Pairs an enum of the API with its twin in the model. `known` is `None` for UNSPECIFIED.
 macro_rules! twins {
     ($($name:ident { $($variant:ident),* $(,)? })*) => {$(
-        impl From<core::$name> for v1::$name {
-            fn from(value: core::$name) -> Self {
+        impl From<model::$name> for v1::$name {
+            fn from(value: model::$name) -> Self {
                 match value {
-                    $(core::$name::$variant => Self::$variant,)*
+                    $(model::$name::$variant => Self::$variant,)*
                 }
             }
         }
 
         impl v1::$name {
-            /// The core's value, unless this is UNSPECIFIED.
-            pub fn known(self) -> Option<core::$name> {
+            /// The model's value, unless this is UNSPECIFIED.
+            pub fn known(self) -> Option<model::$name> {
                 match self {
                     Self::Unspecified => None,
-                    $(Self::$variant => Some(core::$name::$variant),)*
+                    $(Self::$variant => Some(model::$name::$variant),)*
                 }
             }
         }
@@ -67,8 +68,8 @@ twins! {
     }
 }
 
-impl From<&core::Resources> for v1::Resources {
-    fn from(resources: &core::Resources) -> Self {
+impl From<&model::Resources> for v1::Resources {
+    fn from(resources: &model::Resources) -> Self {
         Self {
             cpu_millicores: resources.cpu.0,
             memory_bytes: resources.memory.0,
@@ -78,20 +79,20 @@ impl From<&core::Resources> for v1::Resources {
     }
 }
 
-impl From<v1::Resources> for core::Resources {
+impl From<v1::Resources> for model::Resources {
     fn from(message: v1::Resources) -> Self {
         let (cpu, memory) =
-            (core::Millicores(message.cpu_millicores), core::Bytes(message.memory_bytes));
+            (model::Millicores(message.cpu_millicores), model::Bytes(message.memory_bytes));
         let mut resources = Self::new(cpu, memory, message.pods);
         for (name, units) in message.extended {
-            resources.set_extended(&core::ResourceName::trusted(name), units);
+            resources.set_extended(&model::ResourceName::trusted(name), units);
         }
         resources
     }
 }
 
-impl From<core::Health> for v1::Health {
-    fn from(health: core::Health) -> Self {
+impl From<model::Health> for v1::Health {
+    fn from(health: model::Health) -> Self {
         Self {
             status: v1::HealthStatus::from(health.status).into(),
             message: health.message,
@@ -105,13 +106,13 @@ impl From<core::Health> for v1::Health {
     }
 }
 
-impl From<v1::Health> for core::Health {
+impl From<v1::Health> for model::Health {
     fn from(message: v1::Health) -> Self {
         let probe_time = message.probe_time.and_then(|time| SystemTime::try_from(time).ok());
         Self {
             status: message.status().known().unwrap_or_default(),
             message: message.message,
-            nodes: core::NodeCount { ready: message.ready_nodes, total: message.total_nodes },
+            nodes: model::NodeCount { ready: message.ready_nodes, total: message.total_nodes },
             version: message.version,
             probe_time: probe_time.map(Into::into),
             latency: message

@@ -1,6 +1,6 @@
 //! `google.protobuf.Struct` as JSON, and back.
 
-use berth_core::Invalid;
+use berth_model::Invalid;
 use prost_types::value::Kind;
 use prost_types::{ListValue, Struct};
 use serde_json::{Map, Number, Value};

@@ -5,7 +5,7 @@ use axum::http::{StatusCode, header};
 use axum::routing::get;
 use tokio::sync::watch;
 
-use crate::telemetry::Scrape;
+use berth_telemetry::Scrape;
 
 /// The process is ready when each of `parts` is.
 pub(crate) fn routes(scrape: Scrape, parts: Vec<(&'static str, watch::Receiver<bool>)>) -> Router {

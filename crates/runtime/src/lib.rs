@@ -5,21 +5,15 @@ mod http;
 mod process;
 mod rotation;
 mod settings;
-mod telemetry;
-mod trace;
 
 use std::process::ExitCode;
 use std::time::SystemTime;
 
-use berth_core::Timestamp;
+use berth_model::Timestamp;
 
 pub use self::process::{Process, Role};
 pub use self::rotation::{Rotated, rotate_keys};
 pub use self::settings::{Settings, StorageSettings};
-pub use self::telemetry::{AUDIT, duration_histogram};
-pub use self::trace::{
-    TRACEPARENT, UNTRACED, continue_trace, end_span, is_tracing, name_span, trace_context,
-};
 
 /// This machine's time.
 pub fn now() -> Timestamp {

@@ -15,8 +15,8 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::data_dir::DataDir;
-use crate::telemetry::Telemetry;
 use crate::{Settings, http};
+use berth_telemetry::Telemetry;
 
 /// How long tasks get to finish after a signal. An open stream would otherwise hold up the exit.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(10);

@@ -12,7 +12,7 @@ use clap::builder::BoolishValueParser;
 use secrecy::{ExposeSecret, SecretString};
 use tracing::Level;
 
-use crate::telemetry::LogFormat;
+use berth_telemetry::LogFormat;
 
 /// Where Berth's data is, and the keys to its secrets.
 #[derive(Args, Clone, Debug)]

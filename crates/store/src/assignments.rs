@@ -1,6 +1,6 @@
 //! Shares the clusters among the running probers.
 
-use berth_core::{ClusterId, ClusterName};
+use berth_model::{ClusterId, ClusterName};
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{
     ColumnTrait, DbErr, EntityTrait, JoinType, QueryFilter, QueryOrder, QuerySelect, QueryTrait,

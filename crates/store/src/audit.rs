@@ -1,6 +1,6 @@
 //! The audit log. An event is written before its call is served, and again with the outcome.
 
-use berth_core::{ClusterName, TenantName, Timestamp};
+use berth_model::{ClusterName, TenantName, Timestamp};
 use sea_orm::sea_query::OnConflict;
 use sea_orm::{
     ColumnTrait, Condition, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect,

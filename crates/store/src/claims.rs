@@ -1,6 +1,7 @@
 //! The workers' leases on operations. Every write names its claim, so a late worker changes nothing.
 
-use berth_core::{Commission, Operation, OperationId, OperationState, Progress};
+use berth_model::OperationId;
+use berth_model::operation::{Lane, Operation, OperationSpec, OperationState, Progress};
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{
     ColumnTrait, DatabaseTransaction, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder,
@@ -55,14 +56,14 @@ impl Store {
     /// Up to `limit` operations whose turn it is and that no worker holds, oldest first.
     pub async fn claimable_operations(
         &self,
-        lane: Option<&str>,
+        lane: Option<&Lane>,
         limit: u64,
     ) -> Result<Vec<OperationId>, StoreError> {
         let query = Entity::find()
             .select_only()
             .column(Column::Id)
             .filter(self.is_claimable())
-            .apply_if(lane, |query, lane| query.filter(Column::Lane.eq(lane)))
+            .apply_if(lane, |query, lane| query.filter(Column::Lane.eq(lane.to_string())))
             .order_by_asc(Column::Position)
             .limit(limit);
         let ids: Vec<Uuid> = in_time(query.into_tuple().all(&self.reader)).await?;
@@ -100,19 +101,19 @@ impl Store {
         Ok(in_time(Entity::find().filter(claim.is_current()).count(&self.reader)).await? > 0)
     }
 
-    /// Gives an operation the cluster and the lane of `commission`, if its turn is still `number`.
+    /// Gives an operation the cluster and the lane of `spec`, if its turn is still `number`.
     pub fn move_operation(
         &self,
         number: i64,
-        commission: &Commission,
+        spec: &OperationSpec,
         position: i64,
     ) -> Result<Write, StoreError> {
-        let (claim, task) = (Claim { operation: commission.id, number }, &commission.task);
+        let (claim, task) = (Claim { operation: spec.id, number }, &spec.task);
         let update = (claim.update(None)?)
-            .col_expr(Column::Lane, Expr::val(task.lane.clone()))
+            .col_expr(Column::Lane, Expr::val(task.lane.to_string()))
             .col_expr(Column::Position, Expr::val(position))
             .col_expr(Column::Cluster, Expr::val(task.cluster.as_ref().map(ToString::to_string)))
-            .col_expr(Column::Commission, Expr::val(serde_json::to_string(commission)?));
+            .col_expr(Column::Spec, Expr::val(serde_json::to_string(spec)?));
         Ok(self.write_of(update))
     }
 

@@ -1,6 +1,7 @@
 //! A cluster's record, for processes that do not have the ledger.
 
-use berth_core::{Cluster, ClusterName};
+use berth_model::ClusterName;
+use berth_model::cluster::Cluster;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 
 use crate::entity::cluster::{Column, Entity};

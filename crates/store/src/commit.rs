@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use berth_core::ledger::Changes;
-use berth_core::{
-    Allocation, Cluster, ClusterId, Decision, DecisionId, PoolName, RequestKey, Timestamp,
-};
+use berth_model::allocation::{Allocation, RequestKey};
+use berth_model::cluster::Cluster;
+use berth_model::decision::Decision;
+use berth_model::records::Changes;
+use berth_model::{ClusterId, DecisionId, PoolName, Timestamp};
 use sea_orm::sea_query::OnConflict;
 use sea_orm::{
     ColumnTrait, DatabaseTransaction, DbBackend, DbErr, EntityTrait, IdenStatic, IntoActiveModel,

@@ -122,7 +122,8 @@ tables! {
         pub claims: i64,
         pub lease_end: i64,
         pub end_time: Option<i64>,
-        pub commission: String,
+        #[sea_orm(column_name = "commission")]
+        pub spec: String,
         pub progress: String,
     }
 

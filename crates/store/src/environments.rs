@@ -1,9 +1,7 @@
 //! Environments with their sealed manifests, and the namespaces that Berth must come back to.
 
-use berth_core::{
-    AllocationId, ClusterName, Environment, EnvironmentKey, EnvironmentState, Namespace,
-    TenantName, Timestamp,
-};
+use berth_model::environment::{Environment, EnvironmentKey, EnvironmentState};
+use berth_model::{AllocationId, ClusterName, Namespace, TenantName, Timestamp};
 use sea_orm::sea_query::{Expr, ExprTrait, OnConflict};
 use sea_orm::{
     ColumnTrait, Condition, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect,

@@ -1,5 +1,7 @@
 //! Why a call on the database failed.
 
+use berth_model::{Error, Reason};
+
 use crate::KeyError;
 
 /// A failed call on the database.
@@ -28,5 +30,19 @@ impl From<sea_orm::DbErr> for StoreError {
 impl From<serde_json::Error> for StoreError {
     fn from(error: serde_json::Error) -> Self {
         Self::Corrupt(error.to_string())
+    }
+}
+
+/// The database's own words go to the log, and not to a caller.
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        tracing::warn!(%error, "a call on the database failed");
+        match error {
+            StoreError::Database(_) | StoreError::Deposed => {
+                Self::new(Reason::DatabaseUnavailable, "the database is unavailable")
+            }
+            StoreError::Corrupt(_) => Self::new(Reason::Internal, error.to_string()),
+            StoreError::Key(_) => Self::new(Reason::SecretUnreadable, error.to_string()),
+        }
     }
 }

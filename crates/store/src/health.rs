@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use berth_core::{ClusterId, Health, HealthRecord, NodeCount, Timestamp};
+use berth_model::health::{Health, HealthRecord, NodeCount};
+use berth_model::{ClusterId, Timestamp};
 use sea_orm::{
     ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect, QueryTrait,
 };

@@ -1,9 +1,7 @@
 //! Operations: starting, listing and cancelling them. [`crate::claims`] has the workers' side.
 
-use berth_core::{
-    ClusterName, Commission, Operation, OperationId, OperationKind, OperationState, Progress,
-    TenantName, Timestamp,
-};
+use berth_model::operation::{Operation, OperationKind, OperationSpec, OperationState, Progress};
+use berth_model::{ClusterName, OperationId, TenantName, Timestamp};
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{
     ColumnTrait, Condition, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect,
@@ -22,7 +20,7 @@ pub(crate) const PAYLOAD: &str = "operation payload";
 #[derive(Debug)]
 pub struct NewOperation {
     /// What it is to do.
-    pub commission: Commission,
+    pub spec: OperationSpec,
     /// Above that of every operation that was committed before.
     pub position: i64,
     /// Input that may hold secrets. It is sealed, and kept until the operation succeeds.
@@ -82,7 +80,7 @@ pub(crate) fn is_known() -> Expr {
 pub(crate) fn read(row: Model) -> Result<Operation, StoreError> {
     let unknown = |_| StoreError::Corrupt(format!("{} is no state of an operation", row.state));
     Ok(Operation {
-        commission: serde_json::from_str(&row.commission)?,
+        spec: serde_json::from_str(&row.spec)?,
         state: row.state.parse().map_err(unknown)?,
         is_cancel_requested: row.is_cancel_requested,
         progress: serde_json::from_str(&row.progress)?,
@@ -92,23 +90,23 @@ pub(crate) fn read(row: Model) -> Result<Operation, StoreError> {
 
 impl Store {
     pub(crate) fn operation_writes(&self, new: NewOperation) -> Result<Vec<Write>, StoreError> {
-        let NewOperation { commission, position, payload } = new;
-        let task = &commission.task;
+        let NewOperation { spec, position, payload } = new;
+        let task = &spec.task;
         let row = Model {
-            id: commission.id.0,
+            id: spec.id.0,
             position,
-            lane: task.lane.clone(),
+            lane: task.lane.to_string(),
             kind: task.kind.to_string(),
             cluster: task.cluster.as_ref().map(ToString::to_string),
             tenant: task.tenant.as_ref().map(ToString::to_string),
             subject: task.subject.clone(),
-            parent: commission.origin.parent.map(|id| id.0),
+            parent: spec.origin.parent.map(|id| id.0),
             state: OperationState::Pending.to_string(),
             is_cancel_requested: false,
             claims: 0,
             lease_end: 0,
             end_time: None,
-            commission: serde_json::to_string(&commission)?,
+            spec: serde_json::to_string(&spec)?,
             progress: serde_json::to_string(&Progress::default())?,
         };
         let sealed = payload.map(|text| self.put_secret(row.id, PAYLOAD, &text)).transpose()?;

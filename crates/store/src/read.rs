@@ -1,9 +1,11 @@
 //! Reading the ledger back: all of it for a new leader, and pages of it for callers.
 
-use berth_core::ledger::{MEMORY, Records};
-use berth_core::{
-    Allocation, AllocationId, AllocationState, ApplicationName, ClusterName, DecisionId, Outcome,
-    PoolName, RequestId, RequestKey, TenantName, Timestamp,
+use berth_model::allocation::{Allocation, AllocationState, RequestKey};
+use berth_model::decision::Outcome;
+use berth_model::records::{IDEMPOTENCY_WINDOW, Records};
+use berth_model::{
+    AllocationId, ApplicationName, ClusterName, DecisionId, PoolName, RequestId, TenantName,
+    Timestamp,
 };
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{
@@ -66,7 +68,7 @@ impl Store {
             let page = allocation::Entity::find()
                 .select_only()
                 .columns([Id, Record])
-                .filter(IdleSince.is_null().or(IdleSince.gte((now - MEMORY).0)))
+                .filter(IdleSince.is_null().or(IdleSince.gte((now - IDEMPOTENCY_WINDOW).0)))
                 .apply_if(after, |query, last| query.filter(Id.gt(last)))
                 .order_by_asc(Id)
                 .limit(LOAD_PAGE);
@@ -87,7 +89,9 @@ impl Store {
     /// The receipts that must still be remembered, oldest first.
     pub async fn load_receipts(&self, now: Timestamp) -> Result<Vec<Receipt>, StoreError> {
         let time = receipt::Column::CreateTime;
-        let query = receipt::Entity::find().filter(time.gte((now - MEMORY).0)).order_by_asc(time);
+        let query = receipt::Entity::find()
+            .filter(time.gte((now - IDEMPOTENCY_WINDOW).0))
+            .order_by_asc(time);
         let receipt = |row: receipt::Model| Receipt {
             method: row.method,
             key: RequestKey {
@@ -171,7 +175,8 @@ impl Store {
     ) -> Result<Vec<Vec<u8>>, StoreError> {
         use decision::Column::{Application, Cluster, Id, Outcome, Pool, Tenant};
         // Spelled as in the index of refusals.
-        let is_refusal = outcome.filter(|outcome| *outcome != berth_core::Outcome::Placed);
+        let is_refusal =
+            outcome.filter(|outcome| *outcome != berth_model::decision::Outcome::Placed);
         let condition = (filter.on([Cluster, Pool, Tenant, Application].map(Expr::col)))
             .add_option(is_refusal.map(|_| Expr::cust("outcome <> 'placed'")))
             .add_option(outcome.map(|outcome| Outcome.eq(<&str>::from(outcome))))

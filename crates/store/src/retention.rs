@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use berth_core::Timestamp;
-use berth_core::ledger::MEMORY;
+use berth_model::Timestamp;
+use berth_model::records::IDEMPOTENCY_WINDOW;
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{
     ColumnTrait, EntityTrait, Iterable, PrimaryKeyToColumn, QueryFilter, QuerySelect, QueryTrait,
@@ -38,7 +38,7 @@ impl Store {
     pub async fn sweep(&self, retention: Retention, now: Timestamp) -> Result<u64, StoreError> {
         let decisions = decision::Column::Id.lt(first_id_at(now - retention.decisions));
         let idle = allocation::Column::IdleSince.lt((now - retention.allocations).0);
-        let receipts = receipt::Column::CreateTime.lt((now - MEMORY).0);
+        let receipts = receipt::Column::CreateTime.lt((now - IDEMPOTENCY_WINDOW).0);
         // Naming the clusters lets the primary key serve.
         let clusters = cluster::Entity::find().select_only().column(cluster::Column::Id);
         let health = (health_record::Column::ClusterId.in_subquery(clusters.into_query()))

@@ -1,6 +1,6 @@
 //! Secrets at rest, each sealed for one owner and one purpose.
 
-use berth_core::ClusterId;
+use berth_model::ClusterId;
 use sea_orm::sea_query::OnConflict;
 use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QuerySelect};
 use secrecy::{ExposeSecret, SecretString};

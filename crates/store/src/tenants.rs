@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use berth_core::{Cluster, ClusterName, Namespace, StorageUser, Tenant, TenantName};
+use berth_model::cluster::Cluster;
+use berth_model::tenant::Tenant;
+use berth_model::{ClusterName, Namespace, StorageUser, TenantName};
 use sea_orm::sea_query::{Expr, OnConflict};
 use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect};
 use secrecy::SecretString;

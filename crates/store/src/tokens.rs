@@ -1,6 +1,7 @@
 //! Tokens. Any replica writes them, so that one can be revoked while there is no leader.
 
-use berth_core::{RequestId, RequestKey, Timestamp};
+use berth_model::allocation::RequestKey;
+use berth_model::{RequestId, Timestamp};
 use sea_orm::sea_query::{Expr, ExprTrait, OnConflict};
 use sea_orm::{
     ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect, QueryTrait,

@@ -2,6 +2,7 @@
 //! its own, and ends with its handle or with the process that started it.
 
 mod authority;
+mod clock;
 mod control_plane;
 mod controllers;
 pub mod gateways;
@@ -22,6 +23,7 @@ pub mod stub_fleet;
 mod wait;
 
 pub use self::authority::{Authority, Issued};
+pub use self::clock::ManualClock;
 pub use self::control_plane::{Borrowed, ControlPlane, User};
 pub use self::minio::Minio;
 pub use self::objects::{NodeSpec, PodSpec};

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use berth_core::ledger::MEMORY;
-use berth_core::{Fraction, Thresholds};
+use berth_environments::PodSecurity;
+use berth_model::pool::Fraction;
+use berth_model::records::IDEMPOTENCY_WINDOW;
+use berth_scheduler::Thresholds;
 use berth_store::Retention;
-use berth_tenancy::environment::PodSecurity;
 use http::uri::Authority;
 
 use crate::transport::AccessSettings;
@@ -64,7 +65,7 @@ pub struct AllocatorSettings {
 pub(crate) fn at_least_a_day(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
     let problem = "must be at least 24h, for which request ids are remembered";
-    (duration >= MEMORY).then_some(duration).ok_or_else(|| problem.into())
+    (duration >= IDEMPOTENCY_WINDOW).then_some(duration).ok_or_else(|| problem.into())
 }
 
 fn sweep_interval(text: &str) -> Result<Duration, String> {

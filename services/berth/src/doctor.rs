@@ -3,9 +3,10 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use berth_core::{Cluster, listed};
 use berth_kube::Dialer;
 use berth_kube::rbac::Feature;
+use berth_model::cluster::Cluster;
+use berth_model::listed;
 use berth_store::{KeyError, Store, StoreError};
 use futures::StreamExt;
 use strum::VariantArray;

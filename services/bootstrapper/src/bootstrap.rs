@@ -1,7 +1,8 @@
 //! A bootstrap and its undoing, as operations.
 
 use berth_bootstrap::{Bootstrap, PASSWORD_PURPOSE, Profile, StepError, Summary, Unbootstrap};
-use berth_core::{Installation, InstalledWorkload, Namespace};
+use berth_model::Namespace;
+use berth_model::cluster::{Installation, InstalledWorkload};
 use berth_operations::{Failure, Run};
 use berth_proto::internal::EndBootstrapRequest;
 use berth_proto::internal::end_bootstrap_request::Outcome;

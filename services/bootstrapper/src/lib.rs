@@ -3,7 +3,7 @@
 mod bootstrap;
 
 use anyhow::Result;
-use berth_core::OperationKind as Kind;
+use berth_model::operation::OperationKind as Kind;
 pub use berth_operations::WorkerSettings;
 use berth_operations::{Failure, Run};
 use berth_runtime::Process;
@@ -16,17 +16,17 @@ pub fn start(process: &mut Process, settings: &WorkerSettings) -> Result<()> {
 }
 
 fn perform(run: &Run) -> BoxFuture<'_, Result<(), Failure>> {
-    match run.commission.task.kind {
+    match run.spec.task.kind {
         Kind::Bootstrap => bootstrap::install(run).boxed(),
         Kind::Unbootstrap => bootstrap::remove(run).boxed(),
         Kind::DeployEnvironment
         | Kind::PauseEnvironment
         | Kind::ResumeEnvironment
-        | Kind::DeleteEnvironment => berth_tenancy::environment::perform(run).boxed(),
+        | Kind::DeleteEnvironment => berth_environments::perform(run).boxed(),
         Kind::SuspendTenant
         | Kind::ResumeTenant
         | Kind::SuspendNamespaces
-        | Kind::ResumeNamespaces => berth_tenancy::tenant::perform(run).boxed(),
+        | Kind::ResumeNamespaces => berth_suspension::perform(run).boxed(),
         Kind::WaitForWorkers
         | Kind::UpgradeCluster
         | Kind::PauseCluster

@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use berth_core::checks::{CertificateImport, Checks, Verdict};
-use berth_core::{Checked, ClusterName, Health, Stamp};
 use berth_health::Remote;
+use berth_model::ClusterName;
+use berth_model::checks::{CertificateImport, Checks, Verdict};
+use berth_model::health::Health;
+use berth_model::observation::{Checked, ReportVersion};
 use berth_store::Store;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout_at};
@@ -28,7 +30,7 @@ pub(crate) struct Checker {
     /// Until when the next report waits for the checks.
     awaited: Option<Instant>,
     /// The report from which the leader should have the results, unless they must be sent again.
-    pub(crate) sent: Option<Stamp>,
+    pub(crate) sent: Option<ReportVersion>,
     next_change: Instant,
 }
 

@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use berth_bus::ProbeRequest;
-use berth_core::ClusterId;
+use berth_model::ClusterId;
 use berth_store::{Assignment, Holder, LEASE_DURATION};
-use berth_tenancy::tenant::Sentry;
 use tokio::sync::{mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::Instant;
@@ -105,20 +104,7 @@ impl Fleet {
 
     fn watch(&mut self, assignment: Assignment, asks: watch::Sender<Asked>) -> Watched {
         let watcher = Watcher::new(Arc::clone(&self.shared), assignment.clone(), asks.subscribe());
-        let span = tracing::info_span!(target: berth_runtime::UNTRACED, "watch", cluster = %assignment.name);
-        let Shared { store, dialer, interval, .. } = &*self.shared;
-        let sentry = Sentry {
-            store: store.clone(),
-            dialer: dialer.clone(),
-            cluster: assignment.name.clone(),
-            interval: *interval,
-        };
-        let both = async move {
-            tokio::select! {
-                never = watcher.run() => never,
-                never = sentry.run() => never,
-            }
-        };
-        Watched { task: self.tasks.spawn(both.instrument(span)), assignment, asks }
+        let span = tracing::info_span!(target: berth_telemetry::UNTRACED, "watch", cluster = %assignment.name);
+        Watched { task: self.tasks.spawn(watcher.run().instrument(span)), assignment, asks }
     }
 }

@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use berth_bus::Stream;
-use berth_core::Report;
 use berth_kube::Dialer;
+use berth_model::observation::Report;
 use berth_runtime::Process;
 use berth_store::Store;
 use opentelemetry::metrics::Histogram;
@@ -52,7 +52,7 @@ struct Shared {
 
 /// Starts the prober's tasks on `process`.
 pub async fn start(process: &mut Process, settings: &ProberSettings) -> Result<()> {
-    let probe_duration = berth_runtime::duration_histogram(
+    let probe_duration = berth_telemetry::duration_histogram(
         "berth.probe.duration",
         "How long probes take, by outcome",
         &[0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 5.0, 10.0],

@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use berth_core::checks::Checks;
-use berth_core::{Ask, Health, HealthRecord, HealthStatus, Report, Sighting, Stamp, Timestamp};
+use berth_model::Timestamp;
+use berth_model::checks::Checks;
+use berth_model::health::{Health, HealthRecord, HealthStatus};
+use berth_model::observation::{ProbeId, Report, ReportBody, ReportVersion};
 use berth_store::Assignment;
 use tokio::time::Instant;
 
@@ -28,14 +30,14 @@ impl Reporter {
         Self { shared, assignment, recorded: None, recorded_checks: None, is_bus_down: false }
     }
 
-    /// Returns the report's stamp if it was sent. `sighting` must have been made just now.
+    /// Returns the report's stamp if it was sent. `body` must have been made just now.
     pub(crate) async fn send(
         &mut self,
-        answers: Ask,
+        answers: ProbeId,
         probes: &Health,
-        sighting: Sighting,
+        body: ReportBody,
         checker: &mut Checker,
-    ) -> Option<Stamp> {
+    ) -> Option<ReportVersion> {
         let (made_at, (health, checks)) = (berth_runtime::now(), checker.judge(probes));
         // Another prober may have the cluster by now, and a later view of it.
         if Instant::now() >= *self.shared.lease_end.borrow() {
@@ -44,14 +46,14 @@ impl Reporter {
         self.record(&health, checks, made_at).await;
 
         let sequence = self.shared.sequence.fetch_add(1, Ordering::Relaxed);
-        let stamp = Stamp { epoch: self.assignment.epoch, sequence };
+        let stamp = ReportVersion { epoch: self.assignment.epoch, sequence };
         let cluster = self.assignment.cluster;
         // Or a leader could place on an observation without knowing that an add-on is down.
-        if matches!(sighting, Sighting::Observed(_)) {
+        if matches!(body, ReportBody::Observed(_)) {
             checker.sent = None;
         }
         let checked = Some(checker.news());
-        let report = Report { cluster, stamp, answers, made_at, health, sighting, checked };
+        let report = Report { cluster, stamp, answers, made_at, health, body, checked };
         let sent = self.shared.observations.publish(report).await;
         if let (Err(error), false) = (&sent, self.is_bus_down) {
             tracing::warn!(%error, "cannot report");

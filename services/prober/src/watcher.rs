@@ -8,9 +8,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use berth_bus::ProbeRequest;
-use berth_core::{Ask, ClusterId, ClusterName, HealthTracker, Sighting, Stamp, Timestamp};
 use berth_health::Monitor;
 use berth_kube::{ClusterClient, ClusterError, Kubeconfig, Mirror};
+use berth_model::health::HealthTracker;
+use berth_model::observation::{ProbeId, ReportBody, ReportVersion};
+use berth_model::{ClusterId, ClusterName, Timestamp};
 use berth_store::Assignment;
 use futures::future::OptionFuture;
 use opentelemetry::KeyValue;
@@ -29,13 +31,13 @@ const OBSERVATION_GAP: Duration = Duration::from_secs(1);
 /// What leaders have asked of a cluster's watcher.
 #[derive(Clone, Default)]
 pub(crate) struct Asked {
-    latest: Ask,
+    latest: ProbeId,
     /// The latest for which a heartbeat will not do.
-    whole: Ask,
+    whole: ProbeId,
     /// The latest for which every check must run.
-    recheck: Ask,
+    recheck: ProbeId,
     /// The latest that came from a traced call, and its `traceparent`.
-    traced: (Ask, String),
+    traced: (ProbeId, String),
 }
 
 impl Asked {
@@ -75,7 +77,7 @@ pub(crate) struct Watcher {
     checker: Checker,
     asks: watch::Receiver<Asked>,
     /// The latest request from before the last probe began.
-    answers: Ask,
+    answers: ProbeId,
     /// The trace that the next probe belongs to, if a traced call asked for it.
     trace_context: Option<String>,
     attempt: Attempt,
@@ -83,7 +85,7 @@ pub(crate) struct Watcher {
     /// Why the last probe failed, if it did.
     failure: Option<String>,
     /// The observation that the leader should have, unless it must be sent again.
-    sent: Option<Stamp>,
+    sent: Option<ReportVersion>,
     next_observation: Instant,
 }
 
@@ -100,7 +102,7 @@ impl Watcher {
             checker: Checker::default(),
             shared,
             asks,
-            answers: Ask::default(),
+            answers: ProbeId::default(),
             trace_context: None,
             attempt: Attempt::now(),
             tracker: HealthTracker::default(),
@@ -166,10 +168,10 @@ impl Watcher {
                         .probe_duration
                         .record(latency.as_secs_f64(), &[KeyValue::new("outcome", "ok")]);
                     self.checker.settle().await;
-                    let sighting = self.sighting(&mut mirror).await;
+                    let body = self.body(&mut mirror).await;
                     self.tracker.succeeded(time, latency, version, self.tracker.health().nodes);
                     self.failure = None;
-                    self.report(sighting).await;
+                    self.report(body).await;
                 }
                 Err(cause) => self.fail(cause.to_string()).await,
             }
@@ -181,11 +183,11 @@ impl Watcher {
     async fn probe(&mut self, client: &ClusterClient) -> Result<String, ClusterError> {
         let Some(context) = self.trace_context.take() else { return client.probe().await };
         let span = tracing::info_span!("probe", cluster = %self.name, otel.kind = Empty, otel.name = Empty);
-        berth_runtime::name_span(&span, "consumer", "probe");
-        berth_runtime::continue_trace(&span, &context);
+        berth_telemetry::name_span(&span, "consumer", "probe");
+        berth_telemetry::continue_trace(&span, &context);
         let probe = async {
             let probed = client.probe().await;
-            berth_runtime::end_span(&[], probed.is_err().then_some("PROBE_FAILED"));
+            berth_telemetry::end_span(&[], probed.is_err().then_some("PROBE_FAILED"));
             probed
         };
         probe.instrument(span).await
@@ -205,11 +207,11 @@ impl Watcher {
                 Some(Ok(())) = is_moved => self.sent = None,
                 () = self.checker.changed() => {}
             }
-            let sighting = match &mut mirror {
-                Some(mirror) => self.sighting(mirror).await,
-                None => Sighting::Failed(self.failure.clone().unwrap_or_default()),
+            let body = match &mut mirror {
+                Some(mirror) => self.body(mirror).await,
+                None => ReportBody::Failed(self.failure.clone().unwrap_or_default()),
             };
-            self.report(sighting).await;
+            self.report(body).await;
         }
     }
 
@@ -233,19 +235,19 @@ impl Watcher {
 
     /// A heartbeat if the leader has the mirror as it is. Else an observation, even at the cost of
     /// waiting for one: a heartbeat could end a hold whose pods the leader has not been shown.
-    async fn sighting(&mut self, mirror: &mut watch::Receiver<Mirror>) -> Sighting {
+    async fn body(&mut self, mirror: &mut watch::Receiver<Mirror>) -> ReportBody {
         if let (Some(stamp), Ok(false)) = (self.sent, mirror.has_changed()) {
-            return Sighting::Unchanged(stamp);
+            return ReportBody::Unchanged(stamp);
         }
         sleep_until(self.next_observation).await;
         let current =
             mirror.wait_for(Mirror::is_current).await.ok().and_then(|mirror| mirror.observation());
         let Some(observation) = current else {
-            return Sighting::Failed("the watches have stopped".into());
+            return ReportBody::Failed("the watches have stopped".into());
         };
         self.next_observation = Instant::now() + OBSERVATION_GAP;
         self.tracker.saw_nodes(observation.node_count());
-        Sighting::Observed(Arc::new(observation))
+        ReportBody::Observed(Arc::new(observation))
     }
 
     async fn fail(&mut self, cause: String) {
@@ -256,14 +258,13 @@ impl Watcher {
         self.tracker.failed(self.attempt.time, latency, &cause);
         self.failure = Some(cause.clone());
         self.checker.settle().await;
-        self.report(Sighting::Failed(cause)).await;
+        self.report(ReportBody::Failed(cause)).await;
     }
 
-    async fn report(&mut self, sighting: Sighting) {
-        let is_observation = matches!(sighting, Sighting::Observed(_));
+    async fn report(&mut self, body: ReportBody) {
+        let is_observation = matches!(body, ReportBody::Observed(_));
         let (answers, health) = (self.answers, self.tracker.health());
-        let stamp =
-            Box::pin(self.reporter.send(answers, health, sighting, &mut self.checker)).await;
+        let stamp = Box::pin(self.reporter.send(answers, health, body, &mut self.checker)).await;
         if is_observation {
             self.sent = stamp;
         }

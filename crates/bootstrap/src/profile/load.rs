@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-use berth_core::quote;
 use berth_kube::dynamic::ObjectRef;
+use berth_model::quote;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Deref;
 
-use berth_core::{Namespace, Quantity, quote};
+use berth_model::{Namespace, Quantity, quote};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -6,7 +6,7 @@ mod list;
 mod redeploy;
 
 use anyhow::{Result, bail};
-use berth_core::{AllocationId, quote};
+use berth_model::{AllocationId, quote};
 use berth_proto::v1;
 
 pub(crate) use self::describe::held;

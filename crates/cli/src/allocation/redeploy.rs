@@ -1,7 +1,7 @@
 //! `berth allocation resize` and `berth allocation move`.
 
 use anyhow::{Context, Result, ensure};
-use berth_core::listed;
+use berth_model::listed;
 use berth_proto::v1;
 
 use super::{Target, held};

@@ -4,7 +4,7 @@ mod change;
 mod show;
 
 use anyhow::{Context, Result, bail};
-use berth_core::quote;
+use berth_model::quote;
 use berth_proto::v1;
 use berth_proto::v1::environment_service_client::EnvironmentServiceClient;
 

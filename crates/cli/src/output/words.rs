@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::time::SystemTime;
 
-use berth_core::{Bytes, Millicores};
+use berth_model::{Bytes, Millicores};
 use prost_types::Timestamp;
 
 const BAR_CELLS: u8 = 5;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use berth_core::Quantity;
+use berth_model::Quantity;
 use berth_proto::v1::{Tenant, TenantState};
 
 use crate::output::{Facts, Output, Table, Word, bar, bytes, time};

@@ -1,9 +1,9 @@
 //! Asks one member for `/livez`, and remembers how it likes to be asked.
 
-use berth_core::NodeName;
-use berth_core::checks::{Certificate, Finding, MemberAddress};
 use berth_kube::handshake::{Caller, Handshaker};
 use berth_kube::{ClusterClient, ClusterError};
+use berth_model::NodeName;
+use berth_model::checks::{Certificate, Finding, MemberAddress};
 
 use crate::read::unknown;
 use crate::{certificates, endpoint};

@@ -4,9 +4,9 @@ pub(crate) mod link;
 
 use std::collections::BTreeMap;
 
-use berth_core::NodeName;
-use berth_core::checks::{CheckSettings, MemberAddress, MemberAddresses};
 use berth_kube::{ClusterClient, ClusterError};
+use berth_model::NodeName;
+use berth_model::checks::{CheckSettings, MemberAddress, MemberAddresses};
 use serde::Deserialize;
 
 use crate::nodes::{self, NodeView};

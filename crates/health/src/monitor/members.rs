@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use berth_core::checks::{CheckSettings, Finding, MemberCheck, MembersCheck};
+use berth_model::checks::{CheckSettings, Finding, MemberCheck, MembersCheck};
 use tokio::sync::watch;
 use tokio::time::Instant;
 

@@ -9,9 +9,9 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_core::checks::{Addon, Checks};
 use berth_kube::ClusterClient;
 use berth_kube::handshake::Handshaker;
+use berth_model::checks::{Addon, Checks};
 use futures::future::join_all;
 use tokio::sync::watch;
 

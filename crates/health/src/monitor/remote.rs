@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use berth_core::checks::{Addon, AddonCheck, CheckSettings, Checks, Finding};
 use berth_kube::{ClusterClient, ClusterError, Dialer, Kubeconfig};
+use berth_model::checks::{Addon, AddonCheck, CheckSettings, Checks, Finding};
 use tokio::sync::watch;
 
 use super::{Access, set};

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_core::Selector;
 use berth_kube::{Call, ClusterClient, ClusterError};
+use berth_model::Selector;
 use serde::Deserialize;
 
 use crate::nodes::{self, NodeView};

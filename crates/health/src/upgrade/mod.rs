@@ -4,8 +4,8 @@ mod facts;
 
 use std::collections::BTreeMap;
 
-use berth_core::listed;
 use berth_kube::{ClusterClient, ClusterError};
+use berth_model::listed;
 
 pub use self::facts::{Budget, Facts, RemovedApi};
 use crate::nodes::NodeView;

@@ -1,8 +1,8 @@
 //! Add-ons, by Service and by workload.
 
 use anyhow::Result;
-use berth_core::HealthStatus;
-use berth_core::checks::{CheckSettings, CheckStatus, Checks, Finding};
+use berth_model::checks::{CheckSettings, CheckStatus, Checks, Finding};
+use berth_model::health::HealthStatus;
 use berth_testkit::members::Front;
 use berth_testkit::{ControlPlane, User};
 use serde_json::json;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use berth_core::HealthStatus;
-use berth_core::checks::{CheckSettings, CheckStatus, Checks, Finding};
+use berth_model::checks::{CheckSettings, CheckStatus, Checks, Finding};
+use berth_model::health::HealthStatus;
 use berth_testkit::members::Front;
 use berth_testkit::{ControlPlane, Port, Signal, User, eventually};
 

@@ -1,8 +1,8 @@
 //! Importing what kubeadm prints, and the CronJob that does it.
 
 use anyhow::Result;
-use berth_core::Timestamp;
-use berth_core::checks::CertificateImport;
+use berth_model::Timestamp;
+use berth_model::checks::CertificateImport;
 use berth_testkit::ControlPlane;
 use serde_json::Value;
 

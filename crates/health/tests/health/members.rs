@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use berth_core::HealthStatus;
-use berth_core::checks::{CheckSettings, CheckStatus, Checks, Finding};
 use berth_health::members::discover;
+use berth_model::checks::{CheckSettings, CheckStatus, Checks, Finding};
+use berth_model::health::HealthStatus;
 use berth_testkit::members::Front;
 use berth_testkit::{ControlPlane, NodeSpec, Port, Signal, User};
 use http::Method;

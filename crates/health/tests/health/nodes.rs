@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use berth_core::{Bytes, Millicores, Selector};
 use berth_health::nodes::{self, NodeView, SETTLING_TIME};
 use berth_health::usage::{self, Usage, UsageError};
+use berth_model::{Bytes, Millicores, Selector};
 use berth_testkit::members::Front;
 use berth_testkit::{ControlPlane, NodeSpec, User};
 use serde_json::json;

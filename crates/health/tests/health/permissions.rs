@@ -1,12 +1,13 @@
 //! What the checks say without permission, and that the published rules give them all they need.
 
 use anyhow::{Result, ensure};
-use berth_core::checks::{CheckSettings, CheckStatus, Finding};
-use berth_core::{HealthStatus, Selector};
 use berth_health::crashloops::{self, Deletion, Filter};
 use berth_health::usage::{self, UsageError};
 use berth_health::{nodes, upgrade};
 use berth_kube::ClusterError;
+use berth_model::Selector;
+use berth_model::checks::{CheckSettings, CheckStatus, Finding};
+use berth_model::health::HealthStatus;
 use berth_testkit::{ControlPlane, NodeSpec, User, eventually};
 use http::Method;
 use serde_json::{Value, json};

@@ -5,11 +5,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use berth_core::Timestamp;
-use berth_core::checks::{Addon, CheckSettings, Checks, MemberAddresses, Verdict};
-use berth_core::{Health, HealthStatus};
 use berth_health::{Monitor, Remote};
 use berth_kube::{ClusterClient, Dialer, Kubeconfig};
+use berth_model::Timestamp;
+use berth_model::checks::{Addon, CheckSettings, Checks, MemberAddresses, Verdict};
+use berth_model::health::{Health, HealthStatus};
 use berth_testkit::members::end_of_certificate;
 use berth_testkit::{ControlPlane, PodSpec, eventually, output_of, tool};
 use http::Method;

@@ -1,10 +1,10 @@
 //! Whether a cluster may be upgraded.
 
 use anyhow::Result;
-use berth_core::{Labels, Resources, Timestamp};
 use berth_health::nodes::{NodeView, SystemInfo};
 use berth_health::upgrade::{self, BlockerKind, Budget, Facts, Step, UpgradeCheck};
 use berth_kube::ClusterError;
+use berth_model::{Labels, Resources, Timestamp};
 use berth_testkit::members::Front;
 use berth_testkit::{ControlPlane, User};
 use serde_json::json;
@@ -14,7 +14,7 @@ use crate::rig::connect;
 /// A control plane at `version`, and a ready worker for each of `kubelets`.
 fn cluster(version: &str, kubelets: &[&str]) -> Result<Facts> {
     let node = |(number, kubelet): (usize, &&str)| NodeView {
-        name: berth_core::NodeName::trusted(format!("n{number}")),
+        name: berth_model::NodeName::trusted(format!("n{number}")),
         uid: String::new(),
         provider_id: String::new(),
         create_time: Timestamp(0),

@@ -56,6 +56,20 @@ fn place(namespace: Option<&str>) -> String {
     namespace.map(|namespace| format!(" in the namespace {namespace}")).unwrap_or_default()
 }
 
+impl From<ObjectError> for berth_model::Error {
+    fn from(error: ObjectError) -> Self {
+        use berth_model::Reason::{ClusterRefused, ClusterUnavailable};
+        let reason = if error.is_transient() { ClusterUnavailable } else { ClusterRefused };
+        Self::new(reason, error.to_string())
+    }
+}
+
+impl From<ClusterError> for berth_model::Error {
+    fn from(error: ClusterError) -> Self {
+        ObjectError::from(error).into()
+    }
+}
+
 impl ObjectError {
     /// Whether the same call may succeed later, with nobody having mended anything.
     pub fn is_transient(&self) -> bool {

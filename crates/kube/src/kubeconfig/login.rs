@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use berth_core::quote;
+use berth_model::quote;
 use http::Uri;
 use serde::Deserialize;
 use serde_json::json;

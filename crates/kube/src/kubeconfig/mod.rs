@@ -7,7 +7,7 @@ mod login;
 use std::fmt;
 use std::path::PathBuf;
 
-use berth_core::{listed, quote};
+use berth_model::{listed, quote};
 use secrecy::{ExposeSecret, SecretString};
 
 use self::format::{Cluster, Context, Document, NamedCluster, NamedContext, NamedUser, User};

@@ -1,7 +1,7 @@
 //! The fields of Cluster API's machine templates, in v1beta1 and v1beta2.
 
-use berth_core::{Error, listed};
 use berth_kube::dynamic::{items, text};
+use berth_model::{Error, listed};
 use serde_json::{Value, json};
 
 use super::{Dialect, labels_of, required};

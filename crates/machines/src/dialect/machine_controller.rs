@@ -1,7 +1,7 @@
 //! The fields of machine-controller's machine templates.
 
-use berth_core::Error;
 use berth_kube::dynamic::{items, text};
+use berth_model::Error;
 use serde_json::{Value, json};
 
 use super::{labels_of, required};

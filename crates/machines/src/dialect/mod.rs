@@ -8,8 +8,9 @@ mod machine_controller;
 
 use std::collections::BTreeMap;
 
-use berth_core::{Error, Taint};
 use berth_kube::dynamic::{items, text};
+use berth_model::Error;
+use berth_model::demand::Taint;
 use serde_json::{Value, json};
 
 pub(crate) use self::cluster_api::DEPLOYMENT_LABEL;

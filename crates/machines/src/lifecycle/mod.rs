@@ -13,8 +13,10 @@ mod wait;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use berth_core::{Cluster, Error, OperationKind, Reason};
 use berth_kube::dynamic::{Pending, Wait};
+use berth_model::cluster::Cluster;
+use berth_model::operation::OperationKind;
+use berth_model::{Error, Reason};
 use berth_operations::{Failure, Retry, Run};
 use tokio::sync::OnceCell;
 
@@ -28,7 +30,7 @@ use crate::{Fleet, MachineApi};
 /// Does an operation of one of this crate's kinds.
 pub async fn perform(run: &Run) -> Result<(), Failure> {
     let job = Job { run };
-    match run.commission.task.kind {
+    match run.spec.task.kind {
         OperationKind::WaitForWorkers => run.input::<WaitForWorkers>()?.perform(job).await,
         OperationKind::UpgradeCluster => run.input::<Upgrade>()?.perform(job).await,
         OperationKind::PauseCluster => run.input::<Pause>()?.perform(job).await,

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use berth_core::{AllocationState, Cluster, ClusterState, Reason};
 use berth_kube::dynamic::{Pending, text};
+use berth_model::Reason;
+use berth_model::allocation::AllocationState;
+use berth_model::cluster::{Cluster, ClusterState};
 use berth_operations::Failure;
 use berth_proto::v1;
 use berth_store::Filter;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use berth_core::{AtField, Error, Reason, listed};
 use berth_health::Target;
 use berth_health::nodes::NodeView;
 use berth_health::upgrade::{self, Facts, Step};
+use berth_model::{AtField, Error, Reason, listed};
 use serde::{Deserialize, Serialize};
 
 use super::readiness::Sight;

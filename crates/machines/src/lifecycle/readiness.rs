@@ -1,9 +1,9 @@
 //! What is left to wait for, of a group or of a cluster's workers.
 
-use berth_core::listed;
 use berth_health::Target;
 use berth_health::nodes::NodeView;
 use berth_kube::dynamic::Pending;
+use berth_model::listed;
 use berth_operations::Failure;
 
 use crate::release::lags;

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use berth_core::{Cluster, listed};
 use berth_kube::dynamic::{ObjectRef, Objects, Pending, text};
+use berth_model::cluster::Cluster;
+use berth_model::listed;
 use berth_operations::Failure;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

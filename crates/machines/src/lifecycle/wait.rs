@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use berth_core::{AtField, Reason, Selector};
 use berth_health::{Target, nodes};
 use berth_kube::dynamic::Pending;
+use berth_model::{AtField, Reason, Selector};
 use berth_operations::Failure;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;

@@ -6,7 +6,7 @@ mod counting;
 mod pods;
 mod rules;
 
-use berth_core::Component;
+use berth_model::demand::Component;
 use serde_json::{Value, json};
 
 /// A pod spec with one container, and `more`.

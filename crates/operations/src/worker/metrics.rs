@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use berth_core::{OperationKind, OperationState};
-use berth_runtime::duration_histogram;
+use berth_model::operation::{OperationKind, OperationState};
+use berth_telemetry::duration_histogram;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::{Counter, Gauge, Histogram};
 use strum::VariantNames;

@@ -1,7 +1,8 @@
 //! The checks' settings and results, as the API's messages.
 
-use berth_core::checks::{self as core, Findings};
-use berth_core::{Health, Timestamp};
+use berth_model::Timestamp;
+use berth_model::checks::{self as core, Findings};
+use berth_model::health::Health;
 
 use crate::{timestamp, v1};
 

@@ -60,7 +60,7 @@ async fn placements_are_written_whole_and_only_under_the_lease(database: Databas
     let found = store.allocations(&filter, &[AllocationState::Released], false, None, 9).await;
     assert_eq!(found.unwrap(), [released]);
     assert_eq!(store.decisions(&filter, Some(Outcome::Placed), None, 9).await.unwrap().len(), 1);
-    assert_eq!(store.load(NOW + 2 * MEMORY).await.unwrap().allocations, []);
+    assert_eq!(store.load(NOW + 2 * IDEMPOTENCY_WINDOW).await.unwrap().allocations, []);
 }
 
 async fn versions_rise_across_commits_and_terms(database: Database) {

@@ -1,6 +1,6 @@
 //! Lists read about as many rows as they return, by PostgreSQL's account of the real statements.
 
-use berth_core::AllocationState::{Active, Paused, Reserved};
+use berth_model::allocation::AllocationState::{Active, Paused, Reserved};
 
 use super::*;
 

@@ -4,8 +4,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_core::ledger::{Connection, Ledger, MEMORY, Records, Term};
-use berth_core::*;
+use berth_model::allocation::*;
+use berth_model::cluster::*;
+use berth_model::demand::*;
+use berth_model::observation::*;
+use berth_model::records::{IDEMPOTENCY_WINDOW, Records};
+use berth_model::*;
+use berth_model::{decision::*, health::*, operation::*, pool::*};
+use berth_scheduler::{Connection, Ledger, LedgerConfig};
 use berth_store::*;
 use berth_testkit::{Postgres, eventually};
 use sea_orm::{ConnectionTrait, DatabaseConnection, Statement};
@@ -103,7 +109,7 @@ fn register(ledger: &mut Ledger, cluster: &str) -> ClusterId {
 /// With one huge cluster, `a`, observed.
 fn new_ledger() -> (Ledger, ClusterId) {
     let mut ledger = Ledger::load(
-        Term { epoch: 0, seed: 1, thresholds: Thresholds::all(name("1")) },
+        LedgerConfig { epoch: 0, seed: 1, thresholds: berth_scheduler::Thresholds::all(name("1")) },
         Records::default(),
     );
     let cluster = register(&mut ledger, "a");
@@ -118,11 +124,11 @@ fn new_ledger() -> (Ledger, ClusterId) {
         capacity,
         allocatable,
     };
-    let sighting =
-        Sighting::Observed(Arc::new(Observation { nodes: vec![node], pod_groups: Vec::new() }));
+    let body =
+        ReportBody::Observed(Arc::new(Observation { nodes: vec![node], pod_groups: Vec::new() }));
     let (stamp, answers, health) = Default::default();
     ledger.receive(
-        Report { cluster, stamp, answers, made_at: NOW, health, sighting, checked: None },
+        Report { cluster, stamp, answers, made_at: NOW, health, body, checked: None },
         NOW,
     );
     (ledger, cluster)
@@ -136,8 +142,9 @@ fn allocate(ledger: &mut Ledger, application: &str, tenant: &str) -> (Allocation
         ..Workload::new(demand)
     };
     let key = RequestKey { id: name(application), digest: u64::MAX };
-    let placement =
-        ledger.allocate(ledger::Order { key: Some(key), ..workload.into() }, NOW).unwrap();
+    let placement = ledger
+        .allocate(berth_scheduler::AllocationRequest { key: Some(key), ..workload.into() }, NOW)
+        .unwrap();
     let record = DecisionRecord::new(
         placement.decision.id.unwrap(),
         &placement.decision,

@@ -19,13 +19,9 @@ async fn start<const N: usize>(
         (database.lead().await, new_ledger(), Batch::default());
     let ids = tenants.map(|tenant| {
         let task = Task::for_tenant(OperationKind::SuspendTenant, name(tenant), None);
-        let commission = ledger.commission(task, Origin::default(), NOW).unwrap();
-        let (id, position) = (commission.id, batch.operations.len() as i64);
-        batch.operations.push(NewOperation {
-            commission,
-            position,
-            payload: Some("hidden".into()),
-        });
+        let spec = ledger.new_operation(task, Origin::default(), NOW).unwrap();
+        let (id, position) = (spec.id, batch.operations.len() as i64);
+        batch.operations.push(NewOperation { spec, position, payload: Some("hidden".into()) });
         id
     });
     store.commit(lease, batch).await.unwrap();

@@ -50,10 +50,10 @@ async fn what_is_committed_is_loaded_whole(database: Database) {
             .collect(),
         allocations: vec![live.clone(), ended.clone()],
     };
-    assert_eq!(store.load(NOW + MEMORY).await.unwrap(), expected);
-    assert_eq!(store.load_receipts(NOW + MEMORY).await.unwrap(), receipts);
+    assert_eq!(store.load(NOW + IDEMPOTENCY_WINDOW).await.unwrap(), expected);
+    assert_eq!(store.load_receipts(NOW + IDEMPOTENCY_WINDOW).await.unwrap(), receipts);
 
-    let later = NOW + MEMORY + Duration::from_secs(1);
+    let later = NOW + IDEMPOTENCY_WINDOW + Duration::from_secs(1);
     assert_eq!(store.load(later).await.unwrap().allocations, [live]);
     assert_eq!(store.load_receipts(later).await.unwrap(), []);
     assert_eq!(store.allocation(ended.id).await.unwrap(), Some(ended));

@@ -1,9 +1,10 @@
 //! `AllocatorService`.
 
-use berth_core::ledger::Confirmation;
-use berth_core::{Allocation, AllocationId, AtField, Error, Reason, Timestamp, free_text};
+use berth_model::allocation::Allocation;
+use berth_model::{AllocationId, AtField, Error, Reason, Timestamp, free_text};
 use berth_proto::v1;
 use berth_proto::v1::allocator_service_server::AllocatorService;
+use berth_scheduler::Confirmation;
 use prost::Message;
 use tonic::Request;
 

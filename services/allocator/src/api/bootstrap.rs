@@ -3,12 +3,12 @@
 use berth_bootstrap::{
     Bootstrap, Change, FieldChange, PASSWORD_PURPOSE, Planned, Profile, StepError,
 };
-use berth_core::ledger::BootstrapOutcome;
-use berth_core::{
-    AtField, ClusterName, Commission, Error, Operation, OperationKind, OperationState, Origin,
-    Reason, Task, Timestamp, listed, quote,
+use berth_model::operation::{
+    Operation, OperationKind, OperationSpec, OperationState, Origin, Task,
 };
+use berth_model::{AtField, ClusterName, Error, Reason, Timestamp, listed, quote};
 use berth_proto::v1;
+use berth_scheduler::BootstrapOutcome;
 use berth_store::Store;
 use secrecy::SecretString;
 
@@ -169,12 +169,12 @@ impl Api {
 
     pub(super) async fn record_bootstrap(
         &self,
-        commission: Commission,
+        spec: OperationSpec,
         outcome: BootstrapOutcome,
     ) -> Result<(), Error> {
         let record = move |desk: &mut Desk, _| {
-            if let Some(name) = cluster_of(desk, &commission) {
-                desk.ledger.end_bootstrap(name, commission.id, outcome);
+            if let Some(name) = cluster_of(desk, &spec) {
+                desk.ledger.end_bootstrap(name, spec.id, outcome);
             }
             Ok(())
         };
@@ -186,12 +186,12 @@ impl Api {
         &self,
         operation: &Operation,
     ) -> Result<(), Error> {
-        let kind = operation.commission.task.kind;
+        let kind = operation.spec.task.kind;
         let is_preparation = matches!(kind, OperationKind::Bootstrap | OperationKind::Unbootstrap);
         if !is_preparation || operation.state != OperationState::Cancelled {
             return Ok(());
         }
         let outcome = BootstrapOutcome::Failed("it was cancelled".into());
-        self.record_bootstrap(operation.commission.clone(), outcome).await
+        self.record_bootstrap(operation.spec.clone(), outcome).await
     }
 }

@@ -2,11 +2,10 @@
 
 use std::time::{Duration, SystemTime};
 
-use berth_core::checks::Findings;
-use berth_core::{
-    AtField, Cluster, ClusterId, ClusterName, Error, HealthRecord, Namespace, Reason, Selector,
-    Timestamp,
-};
+use berth_model::checks::Findings;
+use berth_model::cluster::Cluster;
+use berth_model::health::HealthRecord;
+use berth_model::{AtField, ClusterId, ClusterName, Error, Namespace, Reason, Selector, Timestamp};
 use berth_proto::v1::cluster_service_server::ClusterService;
 use berth_proto::{timestamp, v1};
 use futures::{StreamExt, TryStreamExt};
@@ -317,7 +316,7 @@ impl ClusterService for Api {
             let name: ClusterName = request.name.parse().at("name")?;
             let kubeconfig = self.store.kubeconfig(self.id_of(name.clone()).await?).await?;
             let kubeconfig = kubeconfig.ok_or_else(|| Error::no_cluster(&name))?;
-            tracing::warn!(target: berth_runtime::AUDIT, cluster = %name, %caller, "exported the kubeconfig");
+            tracing::warn!(target: berth_telemetry::AUDIT, cluster = %name, %caller, "exported the kubeconfig");
             Ok(v1::ExportKubeconfigResponse { kubeconfig: kubeconfig.expose_secret().into() })
         })
         .await

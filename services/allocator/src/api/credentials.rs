@@ -1,8 +1,9 @@
 //! Checks a caller's kubeconfig, and tries it on its cluster. None of this runs in the decision loop.
 
-use berth_core::ledger::Connection;
-use berth_core::{AtField, Cluster, ClusterName, Error, Reason};
 use berth_kube::{ClusterClient, ClusterError, Inspection, Kubeconfig};
+use berth_model::cluster::Cluster;
+use berth_model::{AtField, ClusterName, Error, Reason};
+use berth_scheduler::Connection;
 use secrecy::SecretString;
 
 use super::Api;

@@ -1,6 +1,8 @@
 //! The decision log: writing to it from the decision loop, and reading it back.
 
-use berth_core::{Action, Allocation, Decision, DecisionId, Error, Outcome, Reason};
+use berth_model::allocation::Allocation;
+use berth_model::decision::{Action, Decision, Outcome};
+use berth_model::{DecisionId, Error, Reason};
 use berth_proto::v1;
 use berth_store::DecisionRecord;
 use opentelemetry::KeyValue;

@@ -3,7 +3,7 @@
 use std::future::{pending, ready};
 use std::task::{Context, Poll};
 
-use berth_core::{Error, Reason};
+use berth_model::{Error, Reason};
 use berth_peer::Errand;
 use berth_store::Store;
 use futures::future::{BoxFuture, Either};

@@ -5,7 +5,7 @@ mod measure;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use berth_core::Error;
+use berth_model::Error;
 use futures::future::BoxFuture;
 use tonic::body::Body;
 use tonic::{Code, Status};

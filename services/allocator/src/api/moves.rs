@@ -1,8 +1,9 @@
 //! Draining and deleting a cluster, which both find its allocations a place elsewhere.
 
-use berth_core::ledger::Reassignment;
-use berth_core::{AtField, ClusterName, Decision, Error};
+use berth_model::decision::Decision;
+use berth_model::{AtField, ClusterName, Error};
 use berth_proto::v1;
+use berth_scheduler::Reassignment;
 use berth_store::OperationFilter;
 
 use super::decisions::DecisionLog;

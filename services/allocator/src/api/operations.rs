@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use berth_core::{
-    AtField, Error, Operation, OperationId, OperationKind, OperationState, Origin, Reason, Step,
-    Timestamp, quote,
-};
+use berth_model::operation::{Operation, OperationKind, OperationState, Origin, Step};
+use berth_model::{AtField, Error, OperationId, Reason, Timestamp, quote};
 use berth_proto::v1::operation_service_server::OperationService;
 use berth_proto::{timestamp, v1};
 use berth_store::OperationFilter;
@@ -23,7 +21,7 @@ use crate::leader::{Desk, Ticket};
 const POLL: Duration = Duration::from_millis(150);
 
 pub(super) fn render(operation: &Operation) -> v1::Operation {
-    let (commission, progress) = (&operation.commission, &operation.progress);
+    let (spec, progress) = (&operation.spec, &operation.progress);
     let step = |step: &Step| v1::OperationStep {
         name: step.name.clone(),
         state: v1::StepState::from(step.state).into(),
@@ -43,20 +41,20 @@ pub(super) fn render(operation: &Operation) -> v1::Operation {
         message: "it was cancelled before it began".into(),
     };
     v1::Operation {
-        id: commission.id.to_string(),
+        id: spec.id.to_string(),
         state: v1::OperationState::from(operation.state).into(),
         error: error.or_else(|| (operation.state == OperationState::Cancelled).then(unbegun)),
-        kind: commission.task.kind.to_string(),
-        cluster: render::text(commission.task.cluster.as_ref()),
-        tenant: render::text(commission.task.tenant.as_ref()),
-        subject: commission.task.subject.clone(),
+        kind: spec.task.kind.to_string(),
+        cluster: render::text(spec.task.cluster.as_ref()),
+        tenant: render::text(spec.task.tenant.as_ref()),
+        subject: spec.task.subject.clone(),
         steps: progress.steps.iter().map(step).collect(),
         warnings: progress.warnings.clone(),
         cancel_requested: operation.is_cancel_requested,
-        caller: commission.origin.caller.clone(),
-        parent: render::text(commission.origin.parent),
-        retry_of: render::text(commission.origin.retry_of),
-        create_time: Some(timestamp(commission.create_time)),
+        caller: spec.origin.caller.clone(),
+        parent: render::text(spec.origin.parent),
+        retry_of: render::text(spec.origin.retry_of),
+        create_time: Some(timestamp(spec.create_time)),
         start_time: progress.start_time.map(timestamp),
         end_time: operation.end_time.map(timestamp),
     }
@@ -190,7 +188,7 @@ impl OperationService for Api {
         let request = request.into_inner();
         answer(async {
             parse::ticket("CancelOperation", &request.request_id, &request)?;
-            let id = Some(self.stored_operation(&request.id).await?.commission.id);
+            let id = Some(self.stored_operation(&request.id).await?.spec.id);
             let (itself, children) = (
                 OperationFilter { id, ..Default::default() },
                 OperationFilter { parent: id, ..Default::default() },
@@ -215,8 +213,7 @@ impl OperationService for Api {
         let (caller, request) = Caller::of(request);
         answer(async {
             let ticket = parse::ticket("RetryOperation", &request.request_id, &request)?;
-            let Operation { commission: old, state, .. } =
-                self.stored_operation(&request.id).await?;
+            let Operation { spec: old, state, .. } = self.stored_operation(&request.id).await?;
             if !matches!(state, OperationState::Failed | OperationState::Cancelled) {
                 let problem = format!(
                     "only a failed or cancelled operation can be retried, and this one is {state}"

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use berth_core::Error;
+use berth_model::Error;
 use prost::Message;
 
 use super::parse;

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_core::ledger::{Adoption, Placement, Resize};
-use berth_core::{Allocation, AtField, ClusterName, Decision, Error, Quantity, Reason};
+use berth_model::allocation::Allocation;
+use berth_model::decision::Decision;
+use berth_model::{AtField, ClusterName, Error, Quantity, Reason};
 use berth_proto::v1;
+use berth_scheduler::{Adoption, Resize, Scheduled};
 
 use super::decisions::DecisionLog;
 use super::layer::Caller;
@@ -36,7 +38,7 @@ pub(super) enum Suspension {
 pub(super) fn conclude(
     log: &DecisionLog,
     desk: &mut Desk,
-    Placement { decision, allocation }: Placement,
+    Scheduled { decision, allocation }: Scheduled,
     caller: Caller,
 ) -> Result<(Arc<Allocation>, v1::Decision), Error> {
     let recorded = log.record(desk, &decision, caller);
@@ -124,7 +126,7 @@ impl Api {
         let (is_dry_run, log) = (request.dry_run, self.decisions.clone());
         let job = move |desk: &mut Desk, now| {
             desk.once(ticket.filter(|_| !is_dry_run), now, |desk| {
-                let Placement { decision, allocation } =
+                let Scheduled { decision, allocation } =
                     desk.ledger.adopt(adoption, is_dry_run, now)?;
                 let allocation = allocation.as_deref().map(render::allocation);
                 Ok(v1::AdoptAllocationResponse {

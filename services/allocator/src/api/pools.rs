@@ -1,9 +1,10 @@
 //! `PoolService`.
 
-use berth_core::ledger::Ledger;
-use berth_core::{AtField, Error, Pool, PoolName, PoolSettings, Timestamp};
+use berth_model::pool::{Pool, PoolSettings};
+use berth_model::{AtField, Error, PoolName, Timestamp};
 use berth_proto::v1;
 use berth_proto::v1::pool_service_server::PoolService;
+use berth_scheduler::Ledger;
 use tonic::Request;
 
 use super::paging::Page;

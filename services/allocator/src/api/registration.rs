@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use berth_core::ledger::{BootstrapOutcome, Ledger};
-use berth_core::{AtField, ClusterName, ClusterSettings, Error, Preparation, Timestamp};
+use berth_model::cluster::{ClusterSettings, Preparation};
+use berth_model::{AtField, ClusterName, Error, Timestamp};
 use berth_proto::v1;
+use berth_scheduler::{BootstrapOutcome, Ledger};
 
 use super::clusters::describe;
 use super::credentials::Credentials;

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use berth_core::ledger::{ClusterStatus, ClusterUsage, Growth, NamespaceUsage, NodeUsage, Usage};
-use berth_core::{
-    ALLOCATION_LABEL, Allocation, Bootstrap, Candidate, Component, Decision, Demand, Fraction,
-    Namespace, NodeTemplate, Pool, Rejection, Resources, ScaleUp, Toleration, Utilisation,
-    Workload,
-};
+use berth_model::allocation::{ALLOCATION_LABEL, Allocation, Workload};
+use berth_model::cluster::{Bootstrap, NodeTemplate};
+use berth_model::decision::{Candidate, Decision, Rejection, ScaleUp};
+use berth_model::demand::{Component, Demand, Toleration};
+use berth_model::pool::{Fraction, Pool};
+use berth_model::{Namespace, Resources, Utilisation};
 use berth_proto::{timestamp, v1};
+use berth_scheduler::{ClusterStatus, ClusterUsage, Growth, NamespaceUsage, NodeUsage, Usage};
 
 use super::checks::settings::members;
 use super::layer::Caller;

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use berth_core::{Error, Reason};
 use berth_kube::ClusterError;
 use berth_kube::dynamic::ObjectError;
+use berth_model::{Error, Reason};
 use berth_store::StoreError;
 use tonic::{Code, Response, Status};
 use tonic_types::{ErrorDetails, StatusExt};

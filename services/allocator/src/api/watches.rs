@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_core::{Error, Reason, Timestamp};
+use berth_model::{Error, Reason, Timestamp};
 use berth_proto::v1;
 use berth_store::{Filter, Store};
 use futures::StreamExt;

@@ -1,10 +1,11 @@
 //! The internal `WorkerService`.
 
-use berth_core::ledger::BootstrapOutcome;
-use berth_core::{AtField, ClusterName, Commission, Error, Origin, Reason, Task};
+use berth_model::operation::{OperationSpec, Origin, Task};
+use berth_model::{AtField, ClusterName, Error, Reason};
 use berth_proto::internal;
 use berth_proto::internal::end_bootstrap_request::Outcome;
 use berth_proto::internal::worker_service_server::WorkerService;
+use berth_scheduler::BootstrapOutcome;
 use berth_store::Claim;
 use tonic::Request;
 
@@ -18,22 +19,22 @@ impl Api {
     pub(super) async fn claimed(
         &self,
         claim: Option<internal::Claim>,
-    ) -> Result<Commission, Refusal> {
+    ) -> Result<OperationSpec, Refusal> {
         let internal::Claim { operation_id, number } = claim.unwrap_or_default();
-        let commission = self.stored_operation(&operation_id).await?.commission;
-        if !self.store.is_claim_current(Claim { operation: commission.id, number }).await? {
+        let spec = self.stored_operation(&operation_id).await?.spec;
+        if !self.store.is_claim_current(Claim { operation: spec.id, number }).await? {
             let problem = "the operation has passed to another worker";
             return Err(Error::new(Reason::ForbiddenTransition, problem).into());
         }
-        Ok(commission)
+        Ok(spec)
     }
 }
 
 /// `None` if the operation's cluster has been deleted, which leaves nothing to record.
-pub(super) fn cluster_of<'a>(desk: &Desk, commission: &'a Commission) -> Option<&'a ClusterName> {
+pub(super) fn cluster_of<'a>(desk: &Desk, spec: &'a OperationSpec) -> Option<&'a ClusterName> {
     let is_same =
-        |name: &&ClusterName| desk.ledger.cluster(name).ok().map(|c| c.id) == commission.cluster_id;
-    commission.task.cluster.as_ref().filter(is_same)
+        |name: &&ClusterName| desk.ledger.cluster(name).ok().map(|c| c.id) == spec.cluster_id;
+    spec.task.cluster.as_ref().filter(is_same)
 }
 
 #[tonic::async_trait]
@@ -67,19 +68,19 @@ impl WorkerService for Api {
         let internal::MoveOperationRequest { claim, cluster } = request.into_inner();
         answer(async {
             let number = claim.as_ref().map_or(0, |claim| claim.number);
-            let (mut commission, store) = (self.claimed(claim).await?, self.store.clone());
+            let (mut spec, store) = (self.claimed(claim).await?, self.store.clone());
             let cluster: ClusterName = cluster.parse().at("cluster")?;
             let shift = move |desk: &mut Desk, _| {
-                let task = commission.task;
+                let task = spec.task;
                 let tenant =
                     task.tenant.ok_or_else(|| Error::invalid("claim", "is for no tenant"))?;
-                commission.cluster_id = Some(desk.ledger.cluster(&cluster)?.id);
-                commission.task = Task {
+                spec.cluster_id = Some(desk.ledger.cluster(&cluster)?.id);
+                spec.task = Task {
                     subject: task.subject,
                     input: task.input,
                     ..Task::for_tenant(task.kind, tenant, Some(cluster))
                 };
-                let write = store.move_operation(number, &commission, desk.next_position());
+                let write = store.move_operation(number, &spec, desk.next_position());
                 desk.write(write.map_err(Refusal::from)?);
                 Ok(())
             };
@@ -95,9 +96,9 @@ impl WorkerService for Api {
     ) -> Answer<internal::SetGateResponse> {
         let internal::SetGateRequest { claim, gate, reason } = request.into_inner();
         answer(async {
-            let commission = self.claimed(claim).await?;
+            let spec = self.claimed(claim).await?;
             let set = move |desk: &mut Desk, _| {
-                cluster_of(desk, &commission)
+                cluster_of(desk, &spec)
                     .map_or(Ok(()), |name| desk.ledger.set_gate(name, &gate, reason))
             };
             self.leader.call(set).await?;

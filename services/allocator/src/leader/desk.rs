@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use berth_bus::ProbeRequest;
-use berth_core::ledger::{ClusterStatus, Ledger};
-use berth_core::{Ask, ClusterId, Error, Operation, Origin, Report, Task, Timestamp};
+use berth_model::observation::{ProbeId, Report};
+use berth_model::operation::{Operation, Origin, Task};
+use berth_model::{ClusterId, Error, Timestamp};
 use berth_proto::v1;
+use berth_scheduler::{ClusterStatus, Ledger};
 use berth_store::{Batch, DecisionRecord, Lease, NewOperation, Receipt, Write};
 use prost::Message;
 use secrecy::{ExposeSecret, SecretString};
@@ -35,7 +37,7 @@ enum Want {
 
 struct Listener {
     cluster: ClusterId,
-    ask: Ask,
+    ask: ProbeId,
     sender: oneshot::Sender<()>,
 }
 
@@ -122,15 +124,11 @@ impl Desk {
         payload: Option<SecretString>,
         now: Timestamp,
     ) -> Result<Operation, Error> {
-        let commission = self.ledger.commission(task, origin, now)?;
+        let spec = self.ledger.new_operation(task, origin, now)?;
         let position = self.next_position();
         self.batch_bytes += payload.as_ref().map_or(0, |text| text.expose_secret().len());
-        self.batch.operations.push(NewOperation {
-            commission: commission.clone(),
-            position,
-            payload,
-        });
-        Ok(commission.into())
+        self.batch.operations.push(NewOperation { spec: spec.clone(), position, payload });
+        Ok(spec.into())
     }
 
     /// Has the cluster probed, checked and observed, once the next commit is through.
@@ -151,10 +149,10 @@ impl Desk {
         Answer(receiver)
     }
 
-    fn ask(&mut self, clusters: Vec<ClusterId>, want: Want) -> Ask {
+    fn ask(&mut self, clusters: Vec<ClusterId>, want: Want) -> ProbeId {
         let ask = self.ledger.new_ask();
         let (takes_heartbeat, rechecks) = (want == Want::Heartbeat, want == Want::Everything);
-        let trace_context = berth_runtime::trace_context();
+        let trace_context = berth_telemetry::trace_context();
         self.asks.push(ProbeRequest { clusters, ask, takes_heartbeat, rechecks, trace_context });
         ask
     }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use berth_bus::ProbeRequest;
-use berth_core::ledger::{self, Ledger};
-use berth_core::{Report, Thresholds};
+use berth_model::observation::Report;
+use berth_scheduler::Thresholds;
+use berth_scheduler::{Ledger, LedgerConfig};
 use berth_store::{Holder, Incumbent, LEASE_DURATION, Lease, Retention, Store, StoreError};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout_at};
@@ -124,7 +125,7 @@ impl Candidate {
         let (records, receipts) =
             (self.store.load(now).await?, self.store.load_receipts(now).await?);
         let (clusters, allocations) = (records.clusters.len(), records.allocations.len());
-        let term = ledger::Term {
+        let term = LedgerConfig {
             epoch: lease.epoch,
             seed: getrandom::u64()?,
             thresholds: self.thresholds,

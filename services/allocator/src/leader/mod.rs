@@ -10,7 +10,7 @@ mod term;
 
 use std::time::Duration;
 
-use berth_core::{Error, Reason, Timestamp};
+use berth_model::{Error, Reason, Timestamp};
 use berth_runtime::Process;
 use berth_store::Holder;
 use tokio::sync::mpsc::error::TrySendError;
@@ -144,7 +144,7 @@ impl Leader {
         job: impl FnOnce(&mut Desk, Timestamp) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let (sender, answer) = oneshot::channel();
-        let span = berth_runtime::is_tracing().then(Span::current);
+        let span = berth_telemetry::is_tracing().then(Span::current);
         let job: Job = Box::new(move |desk, now| {
             let _in_trace = span.map(Span::entered);
             // Nobody would learn of what was done for a caller that has given up.

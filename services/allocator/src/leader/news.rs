@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use berth_core::Timestamp;
+use berth_model::Timestamp;
 use berth_proto::v1::{Cluster, ClusterEvent, HealthStatus};
 
 /// Spares comparing the fleet again for each of many watchers.

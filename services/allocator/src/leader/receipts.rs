@@ -2,8 +2,9 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use berth_core::ledger::MEMORY;
-use berth_core::{Error, Reason, RequestId, RequestKey, Timestamp};
+use berth_model::allocation::RequestKey;
+use berth_model::records::IDEMPOTENCY_WINDOW;
+use berth_model::{Error, Reason, RequestId, Timestamp};
 use berth_store::Receipt;
 use prost::Message;
 
@@ -45,7 +46,7 @@ impl Receipts {
 
     pub(super) fn forget_old(&mut self, now: Timestamp) {
         while let Some((_, slot)) =
-            self.oldest_first.pop_front_if(|(time, _)| now.since(*time) > MEMORY)
+            self.oldest_first.pop_front_if(|(time, _)| now.since(*time) > IDEMPOTENCY_WINDOW)
         {
             self.by_slot.remove(&slot);
         }

@@ -53,7 +53,7 @@ impl<'a> Term<'a> {
         lease_end: watch::Receiver<Instant>,
         desk: Desk,
     ) -> Self {
-        let commit_duration = berth_runtime::duration_histogram(
+        let commit_duration = berth_telemetry::duration_histogram(
             "berth.commit.duration",
             "How long the leader's group commits take",
             &[0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5],

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use berth_access::Owner;
-use berth_core::{AtField, Error, Timestamp, quote};
+use berth_model::{AtField, Error, Timestamp, quote};
 use berth_proto::{timestamp, v1};
 use berth_runtime::Process;
 use berth_store::{AuditKeys, Store};
@@ -66,7 +66,7 @@ impl Entry {
         let info = refusal.and_then(StatusExt::get_details_error_info);
         self.event.reason = info.map(|info| info.reason).unwrap_or_default();
         let v1::AuditEvent { id, caller, method, cluster, tenant, code, .. } = &self.event;
-        tracing::info!(target: berth_runtime::AUDIT, %id, %caller, %method, cluster, tenant, %code, "audited");
+        tracing::info!(target: berth_telemetry::AUDIT, %id, %caller, %method, cluster, tenant, %code, "audited");
 
         let store = store.clone();
         // A task of its own, which a caller that leaves does not stop.

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use berth_access::{ANONYMOUS, Grant};
-use berth_core::Origin;
+use berth_model::operation::Origin;
 
 use super::directory::Known;
 
@@ -42,7 +42,7 @@ impl Caller {
     pub(in crate::api) fn origin(&self) -> Origin {
         Origin {
             caller: self.to_string(),
-            trace_context: berth_runtime::trace_context(),
+            trace_context: berth_telemetry::trace_context(),
             ..Origin::default()
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use berth_access::{Credential, Grant};
-use berth_core::{Error, Reason};
+use berth_model::{Error, Reason};
 use berth_proto::v1;
 use berth_runtime::Process;
 use berth_store::{Store, StoreError, TokenRecord};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use berth_access::{ANONYMOUS, Credential};
-use berth_core::{Error, Reason, listed, quote};
+use berth_model::{Error, Reason, listed, quote};
 use berth_peer::{Errand, Unusable};
 use berth_store::Store;
 use http::header::AUTHORIZATION;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use berth_access::{Grant, Owner, Record, Rpc};
-use berth_core::{Error, Reason};
+use berth_model::{Error, Reason};
 use futures::future::{BoxFuture, Either};
 use futures::{StreamExt, stream};
 use http_body::Frame;
@@ -203,7 +203,7 @@ impl Shared {
                 Owner { tenant, cluster, kind: None }
             }
             Record::Operation => {
-                let task = self.api.stored_operation(id).await?.commission.task;
+                let task = self.api.stored_operation(id).await?.spec.task;
                 Owner { tenant: task.tenant, cluster: task.cluster, kind: Some(task.kind) }
             }
         })

@@ -11,7 +11,7 @@ mod tokens;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use berth_core::{Error, Reason};
+use berth_model::{Error, Reason};
 use berth_proto::v1;
 use berth_proto::v1::access_service_server::{AccessService, AccessServiceServer};
 use berth_store::Store;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use berth_access::{Credential, Grant, Owner, TokenName};
-use berth_core::{AtField, Error, Reason, RequestId, quote};
+use berth_model::{AtField, Error, Reason, RequestId, quote};
 use berth_proto::{timestamp, v1};
 use berth_store::{Store, TokenKey, TokenRecord};
 use prost::Message;

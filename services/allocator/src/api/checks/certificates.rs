@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use berth_core::checks::{CertificateImport, Findings};
-use berth_core::{AtField, ClusterName, Error};
 use berth_health::kubeadm;
+use berth_model::checks::{CertificateImport, Findings};
+use berth_model::{AtField, ClusterName, Error};
 use berth_proto::v1;
 use prost::Message;
 

@@ -1,7 +1,7 @@
 //! Listing the pods that keep crashing, and deleting them.
 
-use berth_core::{AtField, ClusterName, Error};
 use berth_health::crashloops::{self, CrashLoop, Deletion, Filter};
+use berth_model::{AtField, ClusterName, Error};
 use berth_proto::v1;
 
 use super::dial;
@@ -73,7 +73,7 @@ pub(super) async fn delete(
     pods.truncate(MAX_DELETIONS);
     if !request.dry_run {
         for CrashLoop { namespace, name: pod, .. } in &pods {
-            tracing::warn!(target: berth_runtime::AUDIT, cluster = %name, %caller, namespace, pod, "deleting a crash-looping pod");
+            tracing::warn!(target: berth_telemetry::AUDIT, cluster = %name, %caller, namespace, pod, "deleting a crash-looping pod");
         }
     }
     let outcomes = crashloops::delete(&client, &pods, request.dry_run).await;

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_core::checks::{Checks, Finding};
-use berth_core::ledger::{Checkup, Load};
-use berth_core::{HealthStatus, Resources, Timestamp};
+use berth_model::checks::{Checks, Finding};
+use berth_model::health::HealthStatus;
+use berth_model::{Resources, Timestamp};
+use berth_scheduler::{CheckSummary, Load};
 use opentelemetry::KeyValue;
 use tokio::sync::watch;
 
@@ -18,7 +19,7 @@ const COPY_EVERY: Duration = Duration::from_secs(1);
 
 /// Takes a value, and its labels besides `cluster`.
 type Observe<'a> = dyn FnMut(f64, &[(&'static str, &str)]) + 'a;
-type Reading = fn(&Checkup, &mut Observe<'_>);
+type Reading = fn(&CheckSummary, &mut Observe<'_>);
 
 const GAUGES: [(&str, &str, &str, Reading); 13] = [
     ("berth.cluster.health.status", "", "1 for the status that a cluster has", health),
@@ -49,7 +50,7 @@ pub(super) async fn run(leader: Leader) {
         .with_description("1 while this allocator leads")
         .with_callback(move |gauge| gauge.observe(seat.is_here().into(), &[]))
         .build();
-    let copy = watch::Sender::new(Arc::<[Checkup]>::default());
+    let copy = watch::Sender::new(Arc::<[CheckSummary]>::default());
     for (name, unit, description, reading) in GAUGES {
         let fleet = copy.subscribe();
         let meter = opentelemetry::global::meter("berth");
@@ -81,11 +82,11 @@ pub(super) async fn run(leader: Leader) {
     }
 }
 
-fn health(checkup: &Checkup, observe: &mut Observe<'_>) {
+fn health(checkup: &CheckSummary, observe: &mut Observe<'_>) {
     observe(1.0, &[("status", checkup.status.into())]);
 }
 
-fn checks(checkup: &Checkup, observe: &mut Observe<'_>) {
+fn checks(checkup: &CheckSummary, observe: &mut Observe<'_>) {
     // What a silent prober last said may no longer be so.
     let current =
         checkup.findings.checks.as_deref().filter(|_| checkup.status != HealthStatus::Unknown);
@@ -105,61 +106,61 @@ fn checks(checkup: &Checkup, observe: &mut Observe<'_>) {
     }
 }
 
-fn certificates(checkup: &Checkup, observe: &mut Observe<'_>) {
+fn certificates(checkup: &CheckSummary, observe: &mut Observe<'_>) {
     for (certificate, source) in checkup.findings.certificates() {
         let end = certificate.expire_time.since(Timestamp(0)).as_secs_f64();
         observe(end, &[("certificate", &certificate.name), ("source", source.into())]);
     }
 }
 
-fn probe_age(checkup: &Checkup, observe: &mut Observe<'_>) {
+fn probe_age(checkup: &CheckSummary, observe: &mut Observe<'_>) {
     if let Some(time) = checkup.probe_time {
         observe(berth_runtime::now().since(time).as_secs_f64(), &[]);
     }
 }
 
-fn state(checkup: &Checkup, observe: &mut Observe<'_>) {
+fn state(checkup: &CheckSummary, observe: &mut Observe<'_>) {
     observe(1.0, &[("state", &checkup.state.to_string())]);
 }
 
-fn applications(checkup: &Checkup, observe: &mut Observe<'_>) {
+fn applications(checkup: &CheckSummary, observe: &mut Observe<'_>) {
     observe(checkup.applications.into(), &[]);
 }
 
-fn nodes(checkup: &Checkup, observe: &mut Observe<'_>) {
+fn nodes(checkup: &CheckSummary, observe: &mut Observe<'_>) {
     if let Some(Load { nodes, .. }) = &checkup.load {
         observe(nodes.ready.into(), &[("state", "ready")]);
         observe(nodes.total.saturating_sub(nodes.ready).into(), &[("state", "not_ready")]);
     }
 }
 
-fn room(checkup: &Checkup) -> impl Iterator<Item = (&'static str, &Resources)> {
+fn room(checkup: &CheckSummary) -> impl Iterator<Item = (&'static str, &Resources)> {
     checkup.load.iter().flat_map(|load| {
         [("requested", &load.requested), ("held", &load.held), ("free", &load.free)]
     })
 }
 
-fn by_state(checkup: &Checkup, observe: &mut Observe<'_>, amount: fn(&Resources) -> f64) {
+fn by_state(checkup: &CheckSummary, observe: &mut Observe<'_>, amount: fn(&Resources) -> f64) {
     for (state, resources) in room(checkup) {
         // Holds that have lost their nodes can promise more than there is.
         observe(amount(resources).max(0.0), &[("state", state)]);
     }
 }
 
-fn cpu(checkup: &Checkup, observe: &mut Observe<'_>) {
+fn cpu(checkup: &CheckSummary, observe: &mut Observe<'_>) {
     by_state(checkup, observe, |resources| resources.cpu.0 as f64 / 1000.0);
 }
 
-fn memory(checkup: &Checkup, observe: &mut Observe<'_>) {
+fn memory(checkup: &CheckSummary, observe: &mut Observe<'_>) {
     by_state(checkup, observe, |resources| resources.memory.0 as f64);
 }
 
-fn pods(checkup: &Checkup, observe: &mut Observe<'_>) {
+fn pods(checkup: &CheckSummary, observe: &mut Observe<'_>) {
     by_state(checkup, observe, |resources| resources.pods as f64);
 }
 
 /// Each resource has all three states, so that none left reads as zero.
-fn others(checkup: &Checkup, observe: &mut Observe<'_>) {
+fn others(checkup: &CheckSummary, observe: &mut Observe<'_>) {
     let names = room(checkup).flat_map(|(_, resources)| resources.extended().map(|(name, _)| name));
     for name in names.collect::<BTreeSet<_>>() {
         for (state, resources) in room(checkup) {
@@ -170,14 +171,14 @@ fn others(checkup: &Checkup, observe: &mut Observe<'_>) {
     }
 }
 
-fn storage(checkup: &Checkup, observe: &mut Observe<'_>) {
+fn storage(checkup: &CheckSummary, observe: &mut Observe<'_>) {
     observe(checkup.claimed_storage.0 as f64, &[("state", "held")]);
     if let Some(free) = checkup.free_storage {
         observe(free.0 as f64, &[("state", "free")]);
     }
 }
 
-fn utilisation(checkup: &Checkup, observe: &mut Observe<'_>) {
+fn utilisation(checkup: &CheckSummary, observe: &mut Observe<'_>) {
     let Some(Load { utilisation: of, .. }) = &checkup.load else { return };
     for (resource, share) in [("cpu", of.cpu), ("memory", of.memory), ("pods", of.pods)] {
         observe(share, &[("resource", resource)]);

@@ -7,8 +7,8 @@ pub(super) mod nodes;
 pub(super) mod settings;
 pub(super) mod upgrade;
 
-use berth_core::ClusterName;
 use berth_kube::ClusterClient;
+use berth_model::ClusterName;
 use berth_proto::v1;
 use berth_proto::v1::maintenance_service_server::{MaintenanceService, MaintenanceServiceServer};
 use tonic::Request;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use berth_core::{AtField, NodeName};
 use berth_health::nodes::{self, NodeAddress, NodeView, Problem};
 use berth_health::usage::{self, Usage};
+use berth_model::{AtField, NodeName};
 use berth_proto::{timestamp, v1};
 
 use super::dial;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use berth_core::checks::{Addon, CheckSettings, MemberAddresses};
-use berth_core::{AtField, Error, check_count};
+use berth_model::checks::{Addon, CheckSettings, MemberAddresses};
+use berth_model::{AtField, Error, check_count};
 use berth_proto::v1;
 
 use crate::api::parse::optional;

@@ -1,7 +1,7 @@
 //! `CheckUpgrade`.
 
-use berth_core::AtField;
 use berth_health::upgrade::{self, Blocker, BlockerKind, Step, UpgradeCheck};
+use berth_model::AtField;
 use berth_proto::v1;
 
 use super::dial;

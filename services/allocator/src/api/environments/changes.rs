@@ -3,13 +3,12 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use berth_core::{
-    AtField, ClusterName, Environment, EnvironmentKey, Error, Operation, OperationKind,
-    OperationState, Origin, Preference, Reason, Timestamp,
-};
+use berth_environments::{EnvironmentInput, KINDS, Manifests, namespace_of};
+use berth_model::environment::{Environment, EnvironmentKey, Preference};
+use berth_model::operation::{Operation, OperationKind, OperationState, Origin};
+use berth_model::{AtField, ClusterName, Error, Reason, Timestamp};
 use berth_proto::v1;
 use berth_store::OperationFilter;
-use berth_tenancy::environment::{KINDS, Manifests, Order, namespace_of};
 use secrecy::SecretString;
 
 use super::{Environments, reads};
@@ -31,7 +30,7 @@ struct Found {
 /// A deploy's request, checked.
 #[derive(Clone)]
 struct Deploy {
-    order: Order,
+    order: EnvironmentInput,
     manifests: SecretString,
     draft: Draft,
     ticket: Option<Ticket>,
@@ -59,7 +58,7 @@ impl Found {
         &self,
         desk: &mut Desk,
         kind: OperationKind,
-        order: &Order,
+        order: &EnvironmentInput,
         origin: Origin,
         payload: Option<SecretString>,
         now: Timestamp,
@@ -103,8 +102,8 @@ impl Environments {
         tenant: &str,
         name: &str,
         timeout: Option<prost_types::Duration>,
-    ) -> Result<Order, Error> {
-        Ok(Order {
+    ) -> Result<EnvironmentInput, Error> {
+        Ok(EnvironmentInput {
             key: reads::key(tenant, name)?,
             timeout: duration(timeout, "timeout", TIMEOUTS)?,
             pod_security: self.pod_security,
@@ -117,8 +116,7 @@ impl Environments {
 
     async fn find(&self, key: &EnvironmentKey) -> Result<Option<Found>, Refusal> {
         let Some(environment) = self.api.store.environment(key).await? else { return Ok(None) };
-        let busy =
-            self.api.live_operation(key).await?.and_then(|live| live.commission.task.cluster);
+        let busy = self.api.live_operation(key).await?.and_then(|live| live.spec.task.cluster);
         Ok(Some(Found { lane: busy.unwrap_or_else(|| environment.cluster.clone()), environment }))
     }
 
@@ -126,7 +124,7 @@ impl Environments {
     pub(super) async fn change(
         &self,
         kind: OperationKind,
-        order: Order,
+        order: EnvironmentInput,
         ticket: Option<Ticket>,
         caller: Caller,
     ) -> Result<v1::Operation, Refusal> {
@@ -247,8 +245,7 @@ impl Environments {
                 let cluster = allocation.cluster.clone();
                 let operation =
                     desk.start(order.task(kind, Some(cluster.clone())), origin, payload, now)?;
-                let environment =
-                    order.environment(allocation.id, cluster, operation.commission.id, now);
+                let environment = order.environment(allocation.id, cluster, operation.spec.id, now);
                 desk.write(store.put_environment(&environment).map_err(Refusal::from)?);
                 operation
             };

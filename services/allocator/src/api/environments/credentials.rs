@@ -4,12 +4,13 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_core::{Allocation, AllocationId, AllocationState, Error, Reason};
+use berth_environments::{ManagedNamespace, Quota, is_reserved, namespace_for};
 use berth_kube::dynamic::{Objects, Wait};
+use berth_model::allocation::{Allocation, AllocationState};
+use berth_model::{AllocationId, Error, Reason};
 use berth_operations::{Failure, Retry};
 use berth_proto::v1;
 use berth_store::environments::Grant;
-use berth_tenancy::environment::{Home, Quota, is_reserved, namespace_for};
 use secrecy::ExposeSecret;
 
 use super::Environments;
@@ -62,7 +63,7 @@ impl Environments {
     async fn predecessor(
         &self,
         objects: &Objects,
-        home: &Home,
+        home: &ManagedNamespace,
         new: &Allocation,
     ) -> Result<Option<AllocationId>, Refusal> {
         let Some(id) = home.earlier_owner(objects).await? else { return Ok(None) };
@@ -94,7 +95,8 @@ impl Environments {
         let cluster = api.registered(&allocation.cluster).await?;
         let objects = api.connect(&cluster).await?.objects();
         let tenant = allocation.workload.tenant.clone();
-        let home = Home { namespace: namespace.clone(), owner: id, tenant, environment: None };
+        let home =
+            ManagedNamespace { namespace: namespace.clone(), owner: id, tenant, environment: None };
         let wait = Wait { timeout: PATIENCE, on_wait: &|_| () };
 
         let predecessor = self.predecessor(&objects, &home, &allocation).await?;
@@ -117,7 +119,7 @@ impl Environments {
         }
 
         let namespace = grant.namespace.to_string();
-        tracing::info!(target: berth_runtime::AUDIT, allocation = %id, cluster = %cluster.name, namespace, "issued credentials");
+        tracing::info!(target: berth_telemetry::AUDIT, allocation = %id, cluster = %cluster.name, namespace, "issued credentials");
         let kubeconfig = own.for_guest(cluster.name.as_str(), &namespace, &token.secret).to_text();
         Ok(v1::IssueCredentialsResponse {
             kubeconfig: kubeconfig.expose_secret().into(),

@@ -5,10 +5,10 @@ mod credentials;
 mod reads;
 mod sweep;
 
-use berth_core::OperationKind;
+use berth_environments::PodSecurity;
+use berth_model::operation::OperationKind;
 use berth_proto::v1;
 use berth_proto::v1::environment_service_server::{EnvironmentService, EnvironmentServiceServer};
-use berth_tenancy::environment::PodSecurity;
 use tonic::Request;
 
 pub(super) use self::sweep::Granted;

@@ -1,8 +1,7 @@
 //! Stored environments and revisions, as the API's messages.
 
-use berth_core::{
-    AtField, ClusterName, Environment, EnvironmentKey, EnvironmentState, Error, Revision,
-};
+use berth_model::environment::{Environment, EnvironmentKey, EnvironmentState, Revision};
+use berth_model::{AtField, ClusterName, Error};
 use berth_proto::{timestamp, v1};
 use berth_store::environments::EnvironmentFilter;
 

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use berth_core::{AllocationId, Environment, Error, Reason};
+use berth_environments::ManagedNamespace;
+use berth_model::environment::Environment;
+use berth_model::{AllocationId, Error, Reason};
 use berth_store::environments::{EnvironmentFilter, Grant};
-use berth_tenancy::environment::Home;
 use tokio::time::{sleep, timeout};
 
 use crate::api::Api;
@@ -56,7 +57,7 @@ impl Api {
         // A cluster that has been deleted took its credentials along.
         if let Some(cluster) = self.store.cluster(&grant.cluster).await? {
             let objects = self.connect(&cluster).await?.objects();
-            let home = Home {
+            let home = ManagedNamespace {
                 namespace: grant.namespace.clone(),
                 owner: grant.allocation,
                 tenant: None,

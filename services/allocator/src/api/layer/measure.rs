@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::Instant;
 
-use berth_runtime::{TRACEPARENT, continue_trace, is_tracing, name_span, trace_context};
+use berth_telemetry::{TRACEPARENT, continue_trace, is_tracing, name_span, trace_context};
 use opentelemetry::metrics::Histogram;
 use opentelemetry::trace::TraceContextExt;
 use opentelemetry::{Context, KeyValue};
@@ -27,7 +27,7 @@ pub(super) struct Measure {
 
 impl Meter {
     pub(super) fn new() -> Self {
-        Self(berth_runtime::duration_histogram(
+        Self(berth_telemetry::duration_histogram(
             "rpc.server.call.duration",
             "How long RPCs take, by method and status",
             &[0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 15.0],
@@ -102,7 +102,7 @@ impl Drop for Measure {
         ];
         self.duration.record(self.start.elapsed().as_secs_f64(), &labels);
         if is_own {
-            berth_runtime::end_span(&labels, is_server_fault(code).then(|| name_of(code)));
+            berth_telemetry::end_span(&labels, is_server_fault(code).then(|| name_of(code)));
         }
     }
 }

@@ -1,10 +1,10 @@
 //! Node groups and their parts, from the API's messages and into them.
 
-use berth_core::{AtField, ClusterName, Error};
 use berth_machines::lifecycle::{ControlPlaneStep, GroupStep, Paused, Plan};
 use berth_machines::{
     Cloud, Event, Fault, Fields, Group, Member, Patch, Phase, Settings, Size, Spec, Template,
 };
+use berth_model::{AtField, ClusterName, Error};
 use berth_proto::{json_to_struct, struct_to_json, timestamp, v1};
 use prost::Message;
 use prost_types::Struct;

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use berth_core::{AtField, Cluster, Error, OperationKind, Task, listed, quote};
 use berth_machines::lifecycle::{Addon, Pause, Remnant, Resume, TearDown, Upgrade, WaitForWorkers};
 use berth_machines::{GroupName, Release};
+use berth_model::cluster::Cluster;
+use berth_model::operation::{OperationKind, Task};
+use berth_model::{AtField, Error, listed, quote};
 use berth_proto::v1;
 use berth_proto::v1::lifecycle_service_server::LifecycleService;
 use prost::Message;
@@ -104,7 +106,12 @@ impl LifecycleService for Api {
                 let subject = wait.group.as_deref().or(wait.version.as_deref()).unwrap_or_default();
                 let mut task = task(OperationKind::WaitForWorkers, cluster, subject, &wait);
                 // In the cluster's own lane, it would hold up the very work that it waits for.
-                task.lane += &format!("/wait/{:016x}", getrandom::u64().unwrap_or_default());
+                if let Some(cluster) = task.cluster.clone() {
+                    task.lane = berth_model::operation::Lane::Wait(
+                        cluster,
+                        getrandom::u64().unwrap_or_default(),
+                    );
+                }
                 Ok((task, |operation| v1::WaitForWorkersResponse { operation }))
             })
             .await

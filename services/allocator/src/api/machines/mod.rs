@@ -4,8 +4,9 @@ mod convert;
 mod lifecycle;
 mod node_groups;
 
-use berth_core::{AtField, Cluster, Error, Reason};
 use berth_machines::{Fleet, MachineError};
+use berth_model::cluster::Cluster;
+use berth_model::{AtField, Error, Reason};
 use berth_proto::v1::lifecycle_service_server::LifecycleServiceServer;
 use berth_proto::v1::node_group_service_server::NodeGroupServiceServer;
 use prost::Message;

@@ -2,9 +2,9 @@
 
 use std::time::SystemTime;
 
-use berth_core::{AtField, Error, Reason, Timestamp};
 use berth_health::usage::{self, UsageError};
 use berth_machines::{Changed, Group, GroupName, MachineApi};
+use berth_model::{AtField, Error, Reason, Timestamp};
 use berth_proto::v1;
 use berth_proto::v1::node_group_service_server::NodeGroupService;
 use tonic::Request;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use berth_core::{AtField, ComponentSpec, Demand, Error, Labels, NodeRules, Resources, Toleration};
+use berth_model::demand::{ComponentSpec, Demand, NodeRules, Toleration};
+use berth_model::{AtField, Error, Labels, Resources};
 use berth_proto::v1;
 use prost::Message;
 use tokio::sync::Semaphore;

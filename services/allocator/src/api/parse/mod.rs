@@ -9,9 +9,8 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
-use berth_core::{
-    AllocationId, AtField, ClusterName, Error, HoldTtl, Reason, RequestKey, check_count, quote,
-};
+use berth_model::allocation::{HoldTtl, RequestKey};
+use berth_model::{AllocationId, AtField, ClusterName, Error, Reason, check_count, quote};
 use berth_store::Filter;
 use prost::Message;
 use sha2::{Digest, Sha256};

@@ -1,9 +1,9 @@
 //! A cluster's, a pool's or a tenant's settings, under an update mask.
 
-use berth_core::{
-    AtField, Cluster, ClusterPatch, Error, Fraction, Labels, NodeTemplate, ObjectStorage,
-    PoolPatch, Quantity, Quota, TenantPatch, Weight, check_count, free_text, quote,
-};
+use berth_model::cluster::{Cluster, ClusterPatch, NodeTemplate, Weight};
+use berth_model::pool::{Fraction, PoolPatch};
+use berth_model::tenant::{ObjectStorage, Quota, TenantPatch};
+use berth_model::{AtField, Error, Labels, Quantity, check_count, free_text, quote};
 use berth_proto::v1;
 use prost_types::FieldMask;
 

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use berth_core::ledger::{Ledger, Order};
-use berth_core::{
-    AllocationId, AtField, Demand, Error, Namespace, PodScope, RequestKey, Selector, Workload,
-};
+use berth_model::allocation::{PodScope, RequestKey, Workload};
+use berth_model::demand::Demand;
+use berth_model::{AllocationId, AtField, Error, Namespace, Selector};
 use berth_proto::v1;
+use berth_scheduler::{AllocationRequest, Ledger};
 
 use super::{
     allocation_id, cluster_names, demand, hold_ttl, optional, overhead, request_key, variant,
@@ -76,12 +76,12 @@ impl Draft {
     }
 
     /// The order, and the warnings.
-    pub(in crate::api) fn finish(mut self, ledger: &Ledger) -> (Order, Vec<String>) {
+    pub(in crate::api) fn finish(mut self, ledger: &Ledger) -> (AllocationRequest, Vec<String>) {
         if let Some(old) = self.replaces.and_then(|id| ledger.allocation(id).ok()) {
             self.take_from(Workload::clone(&old.workload));
         }
         let Self { key, replaces, workload, warnings, .. } = self;
-        (Order { workload: workload.into(), replaces, key }, warnings)
+        (AllocationRequest { workload: workload.into(), replaces, key }, warnings)
     }
 
     fn take_from(&mut self, old: Workload) {

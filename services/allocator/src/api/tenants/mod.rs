@@ -3,13 +3,14 @@
 mod sweep;
 mod workers;
 
-use berth_core::ledger::TenantStatus;
-use berth_core::{AtField, Error, OperationKind, Task, TenantName};
+use berth_model::operation::{OperationKind, Task};
+use berth_model::{AtField, Error, TenantName};
 use berth_proto::internal::suspension_service_server::SuspensionServiceServer;
 use berth_proto::v1::tenant_service_server::{TenantService, TenantServiceServer};
 use berth_proto::{timestamp, v1};
+use berth_scheduler::TenantStatus;
 use berth_store::OperationFilter;
-use berth_tenancy::tenant::Direction;
+use berth_suspension::Direction;
 use prost::Message;
 use tonic::Request;
 

@@ -3,10 +3,13 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use berth_core::{Cluster, ClusterName, Error, OperationState, Origin, Tenant, TenantName};
+use berth_model::cluster::Cluster;
+use berth_model::operation::{OperationState, Origin};
+use berth_model::tenant::Tenant;
+use berth_model::{ClusterName, Error, TenantName};
 use berth_runtime::Process;
 use berth_store::OperationFilter;
-use berth_tenancy::tenant::{Backoff, Direction, unbarred_tenants};
+use berth_suspension::{Backoff, Direction, unbarred_tenants};
 use futures::{StreamExt, stream};
 use tokio::time::{sleep, timeout};
 
@@ -75,9 +78,8 @@ impl Api {
             ..OperationFilter::default()
         };
         let unfinished = self.store.operations(&filter, None, MAX_UNFINISHED).await?.into_iter();
-        let busy: HashSet<_> = unfinished
-            .filter_map(|o| Some((o.commission.task.tenant?, o.commission.task.cluster)))
-            .collect();
+        let busy: HashSet<_> =
+            unfinished.filter_map(|o| Some((o.spec.task.tenant?, o.spec.task.cluster))).collect();
         let is_busy = |(tenant, cluster, _): &Debt| {
             [None, Some(cluster.clone())]
                 .into_iter()
@@ -95,7 +97,7 @@ impl Api {
                     let task = Direction::of(&tenant).on_cluster(name, cluster);
                     let origin =
                         Origin { caller: Caller::default().to_string(), ..Origin::default() };
-                    started.push(desk.start(task, origin, None, now)?.commission.id);
+                    started.push(desk.start(task, origin, None, now)?.spec.id);
                 }
             }
             Ok(started)

@@ -1,10 +1,11 @@
 //! The internal `SuspensionService`.
 
-use berth_core::ledger::{Resumed, Retaking};
-use berth_core::{ClusterName, Commission, Error, Namespace, Reason};
+use berth_model::operation::OperationSpec;
+use berth_model::{ClusterName, Error, Namespace, Reason};
 use berth_proto::internal;
 use berth_proto::internal::suspension_service_server::SuspensionService;
-use berth_tenancy::tenant::namespace_of;
+use berth_scheduler::{Resumed, Retaking};
+use berth_suspension::namespace_of;
 use tonic::Request;
 
 use crate::api::layer::Caller;
@@ -18,9 +19,9 @@ fn misdirected() -> Error {
     Error::new(Reason::ForbiddenTransition, "the operation is not one that may ask for this")
 }
 
-fn cluster<'a>(desk: &Desk, commission: &'a Commission) -> Result<&'a ClusterName, Error> {
-    let gone = || commission.task.cluster.as_ref().map_or_else(misdirected, Error::no_cluster);
-    cluster_of(desk, commission).ok_or_else(gone)
+fn cluster<'a>(desk: &Desk, spec: &'a OperationSpec) -> Result<&'a ClusterName, Error> {
+    let gone = || spec.task.cluster.as_ref().map_or_else(misdirected, Error::no_cluster);
+    cluster_of(desk, spec).ok_or_else(gone)
 }
 
 #[tonic::async_trait]
@@ -30,10 +31,10 @@ impl SuspensionService for Api {
         request: Request<internal::PauseNamespaceRequest>,
     ) -> Answer<internal::PauseNamespaceResponse> {
         answer(async {
-            let commission = self.claimed(request.into_inner().claim).await?;
-            let namespace = namespace_of(&commission.task).ok_or_else(misdirected)?;
+            let spec = self.claimed(request.into_inner().claim).await?;
+            let namespace = namespace_of(&spec.task).ok_or_else(misdirected)?;
             let pause = move |desk: &mut Desk, now| {
-                let cluster = cluster(desk, &commission)?;
+                let cluster = cluster(desk, &spec)?;
                 desk.ledger.suspend_namespace(cluster, &namespace, now)
             };
             self.leader.call(pause).await?;
@@ -48,19 +49,17 @@ impl SuspensionService for Api {
     ) -> Answer<internal::RetakeRoomResponse> {
         let (caller, request) = Caller::of(request);
         answer(async {
-            let commission = self.claimed(request.claim).await?;
+            let spec = self.claimed(request.claim).await?;
             let kept = request.kept_namespaces.into_iter().map(Namespace::trusted).collect();
-            let resumed = match namespace_of(&commission.task) {
+            let resumed = match namespace_of(&spec.task) {
                 Some(namespace) => Resumed::Namespace(namespace),
-                None => {
-                    Resumed::Tenant(commission.task.tenant.clone().ok_or_else(misdirected)?, kept)
-                }
+                None => Resumed::Tenant(spec.task.tenant.clone().ok_or_else(misdirected)?, kept),
             };
             // Pods that the suspension has only just deleted must not be taken for running ones.
-            self.refresh(commission.task.cluster.as_ref().ok_or_else(misdirected)?).await?;
+            self.refresh(spec.task.cluster.as_ref().ok_or_else(misdirected)?).await?;
             let log = self.decisions.clone();
             let retake = move |desk: &mut Desk, now| {
-                let cluster = cluster(desk, &commission)?;
+                let cluster = cluster(desk, &spec)?;
                 let Retaking { decisions, mut warnings, refusal } =
                     desk.ledger.retake_room(cluster, &resumed, now)?;
                 for decision in &decisions {
@@ -79,10 +78,10 @@ impl SuspensionService for Api {
     ) -> Answer<internal::CatchUpResponse> {
         let internal::CatchUpRequest { claim, generation } = request.into_inner();
         answer(async {
-            let commission = self.claimed(claim).await?;
+            let spec = self.claimed(claim).await?;
             let record = move |desk: &mut Desk, _| {
                 if let Some((tenant, cluster)) =
-                    commission.task.tenant.as_ref().zip(cluster_of(desk, &commission))
+                    spec.task.tenant.as_ref().zip(cluster_of(desk, &spec))
                 {
                     desk.ledger.cluster_caught_up(tenant, cluster, generation);
                 }

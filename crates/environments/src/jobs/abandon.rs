@@ -1,0 +1,124 @@
+//! Cleans up after a failed first deploy, and finds it another cluster if this one was at fault.
+
+use std::time::Duration;
+
+use berth_model::environment::EnvironmentState;
+use berth_model::{ClusterName, Reason};
+use berth_operations::Failure;
+use berth_proto::v1;
+use berth_store::environments::Grant;
+
+use super::context::{CONTROL_PLANE, EnvironmentContext, brief};
+use super::deploy::Attempt;
+use super::room::place_of;
+
+/// Failures that the same manifests need not meet elsewhere.
+const CLUSTERS_FAULTS: [&str; 7] = [
+    "CLUSTER_NOT_FOUND",
+    "CLUSTER_UNAVAILABLE",
+    "CONNECTION_FAILED",
+    "NAME_TAKEN",
+    "PERMISSION_DENIED",
+    "UNBOUND_CLAIM",
+    "UNSCHEDULABLE",
+];
+/// A cluster that is slower is left to the leader, which comes back to abandoned namespaces.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+impl Attempt<'_> {
+    /// Succeeds if the environment has been given another cluster, and else returns `failure`.
+    pub(super) async fn abandon(
+        &self,
+        failure: Failure,
+        may_fall_back: bool,
+    ) -> Result<(), Failure> {
+        let (visit, run) = (&self.visit, self.visit.run);
+        let is_clusters_fault = CLUSTERS_FAULTS.contains(&failure.reason.as_str());
+        let is_removing = run.cleanup(&self.name("clean-up"), || visit.start_removal()).await?;
+        let mut is_cancelled = failure.is_cancellation();
+        if is_removing && !is_cancelled {
+            let wait = || async {
+                visit
+                    .home
+                    .until_removed(&visit.objects().await?, visit.wait_for(CONTROL_PLANE))
+                    .await
+            };
+            if let Err(slow) = run.step(&self.name("drain"), wait).await {
+                is_cancelled = slow.is_cancellation();
+                run.warn(&format!("the namespace is still being deleted: {slow}"));
+            }
+        }
+        if is_clusters_fault {
+            let fall_back = || visit.report(&failure, may_fall_back && !is_cancelled);
+            if let Some(next) = run.cleanup(&self.name("fall-back"), fall_back).await? {
+                run.warn(&format!("fell back from {} to {next}: {failure}", visit.before.cluster));
+                return Ok(());
+            }
+        }
+        run.cleanup(&self.name("release"), || visit.forget()).await?;
+        Err(failure)
+    }
+}
+
+impl EnvironmentContext<'_> {
+    /// Returns whether the cluster has begun to delete the namespace.
+    async fn start_removal(&self) -> Result<bool, Failure> {
+        let remove = async { Ok::<_, Failure>(self.home.remove(&self.objects().await?).await?) };
+        if let Ok(Ok(())) = tokio::time::timeout(PATIENCE, remove).await {
+            return Ok(true);
+        }
+        let (cluster, namespace) = (self.before.cluster.clone(), self.home.namespace.clone());
+        self.run.warn(&format!(
+            "any namespace {namespace} that is left on {cluster} will be deleted when Berth can"
+        ));
+        let grant = Grant { allocation: self.home.owner, cluster, namespace, is_abandoned: true };
+        self.run.apply(vec![self.run.store().put_grant(&grant, berth_runtime::now())]).await?;
+        Ok(false)
+    }
+
+    /// Fails the allocation, and returns the cluster of its replacement if it gets one.
+    async fn report(
+        &self,
+        failure: &Failure,
+        reallocate: bool,
+    ) -> Result<Option<ClusterName>, Failure> {
+        let environment = self.environment().await?;
+        if environment.owner != self.home.owner {
+            return Ok(Some(environment.cluster));
+        }
+        let id = environment.allocation.to_string();
+        let request = v1::ReportFailureRequest {
+            id,
+            message: brief(failure),
+            reallocate,
+            ..Default::default()
+        };
+        let reply = self.run.berth().await?.allocator().report_failure(request).await;
+        let replacement = match reply.map_err(Failure::from) {
+            Err(refusal)
+                if refusal.is(Reason::ForbiddenTransition)
+                    || refusal.is(Reason::TenantSuspended) =>
+            {
+                None
+            }
+            reply => reply?.into_inner().replacement,
+        };
+        let Some(replacement) = replacement else { return Ok(None) };
+        let (id, cluster) = place_of(&replacement)?;
+        self.amend(|environment| {
+            (environment.owner, environment.allocation) = (id, id);
+            (environment.cluster, environment.state) = (cluster.clone(), EnvironmentState::Pending);
+        })
+        .await?;
+        Ok(Some(cluster))
+    }
+
+    /// Releases the room, and then deletes the record: whoever finds no record may allocate.
+    pub(super) async fn forget(&self) -> Result<(), Failure> {
+        match self.release_room().await {
+            Err(failure) if failure.is(Reason::EnvironmentNotFound) => {}
+            released => released?,
+        }
+        self.run.apply(self.run.store().delete_environment(&self.before)).await
+    }
+}

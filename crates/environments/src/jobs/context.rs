@@ -1,0 +1,201 @@
+//! One operation's dealings with an environment: its record, its namespace and its manifests.
+
+use std::time::Duration;
+
+use berth_kube::dynamic::{Objects, Wait};
+use berth_model::environment::{Environment, EnvironmentKey, EnvironmentState};
+use berth_model::{Error, Reason};
+use berth_operations::{Failure, Run};
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::deployer::Deployer;
+use crate::{EnvironmentInput, ManagedNamespace, Manifests, namespace_of};
+
+/// Beyond a stage's two waits, for its calls. Each step asks for a token of its own.
+const TOKEN_MARGIN: Duration = Duration::from_mins(30);
+/// For what the control plane does by itself, however short a stage's timeout is.
+pub(super) const CONTROL_PLANE: Duration = Duration::from_mins(1);
+const MAX_MESSAGE_BYTES: usize = 1000;
+
+pub(super) struct EnvironmentContext<'a> {
+    pub(super) run: &'a Run,
+    pub(super) order: &'a EnvironmentInput,
+    /// The environment as the operation found it.
+    pub(super) before: Environment,
+    pub(super) home: ManagedNamespace,
+    pub(super) timeout: Duration,
+    on_wait: Box<dyn Fn(&str) + Send + Sync + 'a>,
+}
+
+pub(super) fn forbidden(key: &EnvironmentKey, problem: &str) -> Failure {
+    Error::new(Reason::ForbiddenTransition, format!("the environment {key} {problem}")).into()
+}
+
+pub(super) fn brief(failure: &Failure) -> String {
+    failure.message[..failure.message.floor_char_boundary(MAX_MESSAGE_BYTES)].into()
+}
+
+/// Parsing megabytes would hold up the renewal of every operation's lease.
+pub(super) async fn parse(key: &EnvironmentKey, text: SecretString) -> Result<Manifests, Failure> {
+    let EnvironmentKey { tenant, name } = key.clone();
+    let read = move || {
+        Manifests::read(text.expose_secret(), &name, &namespace_of(&tenant, &name), &mut Vec::new())
+    };
+    let read = tokio::task::spawn_blocking(read)
+        .await
+        .map_err(|_| Error::invalid("manifests", "cannot be read"))?;
+    Ok(read.map_err(|error| Error::invalid("manifests", error))?)
+}
+
+/// Takes the operation to the lane of the environment's cluster, which a fallback or a first
+/// allocation may have changed since the request.
+pub(super) async fn follow(run: &Run, key: &EnvironmentKey) -> Result<(), Failure> {
+    let Some(Environment { cluster, .. }) = run.store().environment(key).await? else {
+        return Ok(());
+    };
+    if run.spec.task.cluster.as_ref() != Some(&cluster)
+        && run.store().cluster(&cluster).await?.is_some()
+    {
+        run.move_to(&cluster).await?;
+    }
+    Ok(())
+}
+
+/// A request for a suspended tenant is refused, but a retry is not.
+pub(super) async fn require_unsuspended(run: &Run, key: &EnvironmentKey) -> Result<(), Failure> {
+    if run.store().tenant(&key.tenant).await?.is_suspended {
+        let problem = format!("tenant {} is suspended", key.tenant);
+        return Err(Error::new(Reason::TenantSuspended, problem).into());
+    }
+    Ok(())
+}
+
+/// Reads the environment for an operation that is about to begin.
+pub(super) async fn find(run: &Run, key: &EnvironmentKey) -> Result<Environment, Failure> {
+    Ok(run.store().environment(key).await?.ok_or_else(|| key.not_found())?)
+}
+
+impl<'a> EnvironmentContext<'a> {
+    pub(super) fn new(
+        run: &'a Run,
+        order: &'a EnvironmentInput,
+        before: Environment,
+        timeout: Duration,
+    ) -> Self {
+        let home = ManagedNamespace {
+            namespace: before.namespace.clone(),
+            owner: before.owner,
+            tenant: Some(before.key.tenant.clone()),
+            environment: Some(before.key.name.clone()),
+        };
+        Self { run, order, before, home, timeout, on_wait: Box::new(|what| run.waiting(what)) }
+    }
+
+    /// Begins a pause, a resume or a deletion.
+    pub(super) async fn begin(
+        run: &'a Run,
+        order: &'a EnvironmentInput,
+        state: EnvironmentState,
+    ) -> Result<Self, Failure> {
+        follow(run, &order.key).await?;
+        let look = || async {
+            let found = find(run, &order.key).await?;
+            if state != EnvironmentState::Deleting {
+                require_unsuspended(run, &order.key).await?;
+                found.current().ok_or_else(|| forbidden(&order.key, "has not been deployed"))?;
+            }
+            Ok(found)
+        };
+        let before = run.step("find", look).await?;
+        let timeout = order.timeout_for(&before);
+        let visit = Self::new(run, order, before, timeout);
+        run.cleanup("begin", || visit.leave_as(state, None)).await?;
+        Ok(visit)
+    }
+
+    /// The environment as it is now.
+    pub(super) async fn environment(&self) -> Result<Environment, Failure> {
+        let key = &self.order.key;
+        let found = self.run.store().environment(key).await?;
+        Ok(found.filter(|found| found.id == self.before.id).ok_or_else(|| key.not_found())?)
+    }
+
+    pub(super) async fn amend(&self, change: impl FnOnce(&mut Environment)) -> Result<(), Failure> {
+        let mut environment = self.environment().await?;
+        change(&mut environment);
+        self.run.apply(vec![self.run.store().put_environment(&environment)?]).await
+    }
+
+    /// Records the environment's state, and the failure that led to it.
+    pub(super) async fn leave_as(
+        &self,
+        state: EnvironmentState,
+        failure: Option<&Failure>,
+    ) -> Result<(), Failure> {
+        let (operation, message) = (self.run.spec.id, failure.map(brief));
+        self.amend(|environment| {
+            message.iter().for_each(|why| environment.conclude(operation, Err(why.clone())));
+            (environment.state, environment.operation) = (state, operation);
+            environment.message = message.unwrap_or_default();
+        })
+        .await
+    }
+
+    /// Records how an operation's steps came out, and passes that on.
+    pub(super) async fn end(
+        &self,
+        state: EnvironmentState,
+        outcome: Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        self.run.cleanup("end", || self.leave_as(state, outcome.as_ref().err())).await?;
+        outcome
+    }
+
+    pub(super) fn wait(&self) -> Wait<'_> {
+        self.wait_for(self.timeout)
+    }
+
+    pub(super) fn wait_for(&self, timeout: Duration) -> Wait<'_> {
+        Wait { timeout, on_wait: &*self.on_wait }
+    }
+
+    /// The cluster, as Berth's own user.
+    pub(super) async fn objects(&self) -> Result<Objects, Failure> {
+        Ok(self.run.connect(&self.before.cluster).await?.objects())
+    }
+
+    /// The cluster, as the namespace's identity.
+    pub(super) async fn deployer(&self, objects: &Objects) -> Result<Deployer<'_>, Failure> {
+        let cluster = self.run.cluster(&self.before.cluster).await?;
+        let token = self.home.token(objects, self.timeout * 2 + TOKEN_MARGIN).await?;
+        let own = berth_operations::kubeconfig::<Failure>(self.run.store(), &cluster).await?;
+        let client = self.run.dialer().connect(&own.with_token("deployer", &token.secret)).await?;
+        Ok(Deployer { objects: client.objects(), home: &self.home })
+    }
+
+    /// Allows in `manifests` for the claims that the namespace has.
+    pub(super) async fn with_claims(
+        &self,
+        objects: &Objects,
+        manifests: &Manifests,
+    ) -> Result<Manifests, Failure> {
+        let namespace = Some(self.home.namespace.as_str());
+        let claims = objects.list("v1", "PersistentVolumeClaim", namespace, "").await?;
+        let mut manifests = manifests.clone();
+        manifests.keep_claims(claims).iter().for_each(|warning| self.run.warn(warning));
+        Ok(manifests)
+    }
+
+    /// The manifests of the revision that was current when the operation began.
+    pub(super) async fn last_good(&self, objects: &Objects) -> Result<Manifests, Failure> {
+        let revision = self.before.current().unwrap_or_default();
+        let text = self.run.store().manifests(&self.before, revision).await?;
+        let lost = || {
+            Error::new(
+                Reason::Internal,
+                format!("the manifests of revision {revision} are missing"),
+            )
+        };
+        self.with_claims(objects, &parse(&self.order.key, text.ok_or_else(lost)?).await?).await
+    }
+}

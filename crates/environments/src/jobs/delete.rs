@@ -1,0 +1,131 @@
+//! Removes an environment: its services in order, then its namespace, and last its room.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use berth_kube::dynamic::{ObjectRef, Objects, WaitError, items};
+use berth_model::environment::EnvironmentState;
+use berth_model::{Reason, listed};
+use berth_operations::{Failure, Retry, Run};
+use serde_json::Value;
+
+use super::context::EnvironmentContext;
+use crate::stage::{STATEFUL, STATELESS, Stage, Wave};
+use crate::workloads::{Keeper, Workloads, uid};
+use crate::{EnvironmentInput, switch};
+
+const NAMES_SHOWN: usize = 10;
+
+pub(super) async fn delete(run: &Run, order: &EnvironmentInput) -> Result<(), Failure> {
+    let visit = EnvironmentContext::begin(run, order, EnvironmentState::Deleting).await?;
+    run.plan([STATELESS.name, STATEFUL.name, "verify", "namespace", "release"]);
+    let steps = async {
+        // Once pods have outstayed one timeout, the namespace's is the only other.
+        let mut timeout = visit.timeout;
+        for stage in [STATELESS, STATEFUL] {
+            if !run.step(stage.name, || visit.remove(stage, timeout)).await? {
+                timeout = Duration::ZERO;
+            }
+        }
+        run.step("verify", || visit.verify_removal()).await?;
+        run.step("namespace", || visit.remove_namespace()).await
+    };
+    match steps.await {
+        Ok(()) => run.cleanup("release", || visit.forget()).await,
+        failed => visit.end(EnvironmentState::Failed, failed).await,
+    }
+}
+
+impl EnvironmentContext<'_> {
+    /// The cluster, unless it has been deleted from Berth or has no such namespace.
+    async fn occupied(&self) -> Result<Option<Objects>, Failure> {
+        match self.objects().await {
+            Ok(objects) => Ok(self.home.find(&objects).await?.map(|_| objects)),
+            Err(failure) if failure.is(Reason::ClusterNotFound) => {
+                let (cluster, namespace) = (&self.before.cluster, &self.home.namespace);
+                self.run.warn(&format!(
+                    "{cluster} is no longer registered, so its namespace {namespace} stays"
+                ));
+                Ok(None)
+            }
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// Returns whether the stage's pods ended in time.
+    async fn remove(&self, stage: Stage, timeout: Duration) -> Result<bool, Failure> {
+        let Some(objects) = self.occupied().await? else { return Ok(true) };
+        let mut is_in_time = true;
+        for wave in stage.waves.iter().rev() {
+            let mut unstoppable = BTreeSet::new();
+            for live in self.workloads(&objects).await?.of_wave(*wave) {
+                if !self.remove_workload(&objects, live).await? {
+                    unstoppable.insert(uid(live).to_owned());
+                }
+            }
+            let must_go = |keeper: &Keeper<'_>| match keeper {
+                Keeper::Workload(live) => {
+                    Wave::of(live) == *wave && !unstoppable.contains(uid(live))
+                }
+                other => other.is_going(),
+            };
+            let wait = self.wait_for(if is_in_time { timeout } else { Duration::ZERO });
+            match Workloads::until_stopped(&objects, &self.home.namespace, wait, must_go).await {
+                Err(WaitError::Stuck { .. }) => is_in_time = false,
+                stopped => stopped?,
+            }
+        }
+        Ok(is_in_time)
+    }
+
+    /// Returns whether its pods will end. One that will not go is scaled to zero instead.
+    async fn remove_workload(&self, objects: &Objects, live: &Value) -> Result<bool, Failure> {
+        let reference = ObjectRef::of(live)?;
+        match objects.delete(&reference, uid(live)).await.map_err(Failure::from) {
+            Ok(_) if items(&live["metadata"]["finalizers"]).next().is_none() => return Ok(true),
+            Ok(_) => self.run.warn(&format!("{reference} stays until its finalizers are done")),
+            Err(failure) if failure.retry == Retry::Never => {
+                self.run.warn(&format!("{reference} was not deleted: {failure}"))
+            }
+            Err(failure) => return Err(failure),
+        }
+        Ok(live["kind"] != "Pod" && switch::stop(objects, live).await.is_ok())
+    }
+
+    async fn verify_removal(&self) -> Result<(), Failure> {
+        let Some(objects) = self.occupied().await? else { return Ok(()) };
+        let all = self.workloads(&objects).await?;
+        let pods: Vec<_> =
+            all.running_pods().flat_map(|(pod, _)| ObjectRef::of(pod)).take(NAMES_SHOWN).collect();
+        if !pods.is_empty() {
+            self.run.warn(&format!("left to go with the namespace: {}", listed(pods)));
+        }
+        Ok(())
+    }
+
+    async fn remove_namespace(&self) -> Result<(), Failure> {
+        let Some(objects) = self.occupied().await? else { return Ok(()) };
+        self.home.remove(&objects).await?;
+        let Err(mut failure) = self.home.until_removed(&objects, self.wait()).await else {
+            return Ok(());
+        };
+        // The namespace's status counts what is left, and does not name it.
+        let mut kinds = self.before.kinds.clone();
+        kinds.extend(
+            ["Pod", "PersistentVolumeClaim"].map(|kind| ("v1".to_owned(), kind.to_owned())),
+        );
+        let mut left = Vec::new();
+        if failure.retry == Retry::Never {
+            for (api_version, kind) in kinds {
+                let found =
+                    objects.list(&api_version, &kind, Some(self.home.namespace.as_str()), "").await;
+                left.extend(found.unwrap_or_default().iter().flat_map(ObjectRef::of));
+            }
+        }
+        if !left.is_empty() {
+            left.truncate(NAMES_SHOWN);
+            failure.message = format!("{}; still there: {}", failure.message, listed(left));
+        }
+        Err(failure)
+    }
+}

@@ -1,0 +1,274 @@
+//! A namespace that Berth has made for one allocation, with its limits and its identity.
+
+use std::time::Duration;
+
+use berth_kube::dynamic::{ObjectError, ObjectRef, Objects, Pending, Wait, Write, items, text};
+use berth_model::tenant::TENANT_LABEL;
+use berth_model::{AllocationId, EnvironmentName, Namespace, Reason, TenantName};
+use berth_operations::Failure;
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::permissions::DEPLOYER_RULES;
+use super::quota::Quota;
+use super::workloads::{is_leaving, uid};
+
+/// On a namespace and on what was applied in it, the environment's name.
+pub(super) const ENVIRONMENT_LABEL: &str = "berth.dev/environment";
+/// On a namespace, the allocation that it was made for.
+const OWNER_LABEL: &str = "berth.dev/owner";
+/// The ServiceAccount, its Role and their binding. A ClusterRole of this name adds to its rights.
+pub(super) const DEPLOYER: &str = "berth-deployer";
+const EXTRA_BINDING: &str = "berth-deployer-extra";
+/// The ResourceQuota and the LimitRange.
+const LIMITS: &str = "berth";
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
+
+/// The Pod Security level that a namespace enforces.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum PodSecurity {
+    /// Anything goes, so a pod can take over its node.
+    Privileged,
+    /// No known way to more privilege.
+    #[default]
+    Baseline,
+    /// Pods must also give up root and their capabilities.
+    Restricted,
+}
+
+/// A namespace, and whose it is meant to be.
+#[derive(Clone, Debug)]
+pub struct ManagedNamespace {
+    /// Its name.
+    pub namespace: Namespace,
+    /// The allocation that it is made for.
+    pub owner: AllocationId,
+    /// Whose that is.
+    pub tenant: Option<TenantName>,
+    /// `None` where its owner deploys by itself.
+    pub environment: Option<EnvironmentName>,
+}
+
+/// A token of a namespace's deployer.
+pub struct Token {
+    /// The token.
+    pub secret: SecretString,
+    /// When it stops working, in RFC 3339.
+    pub expiry: String,
+}
+
+fn label<'a>(live: &'a Value, key: &str) -> Option<&'a str> {
+    live["metadata"]["labels"][key].as_str()
+}
+
+impl ManagedNamespace {
+    fn object(&self, api_version: &str, kind: &str, name: &str) -> Value {
+        let metadata = json!({"name": name, "namespace": self.namespace});
+        json!({"apiVersion": api_version, "kind": kind, "metadata": metadata})
+    }
+
+    fn reference(&self, api_version: &str, kind: &str, name: &str) -> ObjectRef {
+        ObjectRef::new(api_version, kind, Some(self.namespace.as_str()), name)
+    }
+
+    fn itself(&self) -> ObjectRef {
+        ObjectRef::new("v1", "Namespace", None, self.namespace.as_str())
+    }
+
+    fn is(&self, live: &Value) -> bool {
+        label(live, OWNER_LABEL) == Some(&self.owner.to_string())
+    }
+
+    /// The namespace, unless there is none or it is someone else's.
+    pub(super) async fn find(&self, objects: &Objects) -> Result<Option<Value>, ObjectError> {
+        Ok(objects.get(&self.itself()).await?.filter(|live| self.is(live)))
+    }
+
+    /// The other allocation of this tenant's that the namespace was made for, if there is one and
+    /// it deployed by itself.
+    pub async fn earlier_owner(
+        &self,
+        objects: &Objects,
+    ) -> Result<Option<AllocationId>, ObjectError> {
+        let tenant = self.tenant.as_ref().map(TenantName::as_str);
+        let is_kin = |live: &Value| {
+            !self.is(live)
+                && label(live, TENANT_LABEL) == tenant
+                && label(live, ENVIRONMENT_LABEL).is_none()
+        };
+        let live = objects.get(&self.itself()).await?.filter(is_kin);
+        Ok(live.and_then(|live| label(&live, OWNER_LABEL)?.parse().ok()))
+    }
+
+    /// Makes the namespace. One that exists must be this one's already, or `predecessor`'s.
+    pub async fn claim(
+        &self,
+        objects: &Objects,
+        level: PodSecurity,
+        predecessor: Option<AllocationId>,
+        wait: Wait<'_>,
+    ) -> Result<(), Failure> {
+        let mut labels = json!({
+            OWNER_LABEL: self.owner,
+            TENANT_LABEL: self.tenant,
+            ENVIRONMENT_LABEL: self.environment,
+            "pod-security.kubernetes.io/enforce": level,
+        });
+        labels.as_object_mut().into_iter().for_each(|all| all.retain(|_, value| !value.is_null()));
+        match objects.get(&self.itself()).await? {
+            Some(live) if is_leaving(&live) => wait.until_gone(objects, &live).await?,
+            Some(live) => {
+                if !self.is(&live) {
+                    let earlier = predecessor.map(|owner| Self { owner, ..self.clone() });
+                    earlier
+                        .filter(|earlier| earlier.is(&live))
+                        .ok_or_else(|| self.taken())?
+                        .revoke(objects)
+                        .await?;
+                }
+                let version = &live["metadata"]["resourceVersion"];
+                let patch = json!({"metadata": {"resourceVersion": version, "labels": labels}});
+                return Ok(objects.merge_patch(&self.itself(), &patch).await.map(drop)?);
+            }
+            None => {}
+        }
+        // An apply would also succeed on a namespace that someone has made since the read.
+        let metadata = json!({"name": self.namespace, "labels": labels});
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+        Ok(objects.create(&namespace, Write::Commit).await.map(drop)?)
+    }
+
+    fn taken(&self) -> Failure {
+        let name = &self.namespace;
+        let message =
+            format!("the namespace {name} exists, and Berth did not make it for this allocation");
+        berth_model::Error::new(Reason::NameTaken, message).into()
+    }
+
+    /// Sets the quota, and waits until the cluster enforces it.
+    pub async fn limit(
+        &self,
+        objects: &Objects,
+        quota: &Quota,
+        wait: Wait<'_>,
+    ) -> Result<(), Failure> {
+        // A quota refuses a container with no request. The ledger counts such a one as none.
+        let mut range = self.object("v1", "LimitRange", LIMITS);
+        let none = json!({"type": "Container", "defaultRequest": {"cpu": "0", "memory": "0"}});
+        range["spec"] = json!({"limits": [none]});
+        objects.apply(&range, Write::Commit).await?;
+        let mut object = self.object("v1", "ResourceQuota", LIMITS);
+        object["spec"] = json!({"hard": quota.hard()});
+        objects.apply(&object, Write::Commit).await?;
+        let look = || async {
+            let live = self.quota(objects).await?;
+            let is_behind = live["status"]["hard"] != live["spec"]["hard"];
+            Ok(is_behind.then(|| Pending::new("the cluster's quota controller")))
+        };
+        Ok(wait.until(look).await?)
+    }
+
+    /// Refuses a namespace that is suspended by its annotation, or that a resume has yet to reach.
+    /// Its workloads are at zero, and their counts are not this environment's to remember.
+    pub(super) async fn require_open(&self, objects: &Objects) -> Result<(), Failure> {
+        let barrier = self.reference("v1", "ResourceQuota", berth_suspension::BARRIER);
+        let problem = format!("the namespace {} is suspended", self.namespace);
+        match objects.get(&barrier).await? {
+            Some(_) => Err(berth_model::Error::new(Reason::TenantSuspended, problem).into()),
+            None => Ok(()),
+        }
+    }
+
+    /// Null if there is none.
+    pub(super) async fn quota(&self, objects: &Objects) -> Result<Value, ObjectError> {
+        Ok(objects.get(&self.reference("v1", "ResourceQuota", LIMITS)).await?.unwrap_or_default())
+    }
+
+    /// Makes the deployer, and gives it its rights.
+    pub async fn admit(&self, objects: &Objects) -> Result<(), ObjectError> {
+        let group = "rbac.authorization.k8s.io";
+        let binding = |name, role_kind| {
+            let mut binding = self.object(RBAC, "RoleBinding", name);
+            binding["roleRef"] = json!({"apiGroup": group, "kind": role_kind, "name": DEPLOYER});
+            binding["subjects"] =
+                json!([{"kind": "ServiceAccount", "name": DEPLOYER, "namespace": self.namespace}]);
+            binding
+        };
+        let mut role = self.object(RBAC, "Role", DEPLOYER);
+        role["rules"] = json!(DEPLOYER_RULES);
+        let extra = objects.get(&ObjectRef::new(RBAC, "ClusterRole", None, DEPLOYER)).await?;
+        let extra = extra.map(|_| binding(EXTRA_BINDING, "ClusterRole"));
+        let account = self.object("v1", "ServiceAccount", DEPLOYER);
+        for object in [account, role].into_iter().chain(extra).chain([binding(DEPLOYER, "Role")]) {
+            objects.apply(&object, Write::Commit).await?;
+        }
+        Ok(())
+    }
+
+    /// A new token of the deployer's.
+    pub async fn token(&self, objects: &Objects, lifetime: Duration) -> Result<Token, ObjectError> {
+        let account = self.reference("v1", "ServiceAccount", DEPLOYER);
+        let issued = objects.request_token(&account, lifetime).await?;
+        let expiry = text(&issued["expirationTimestamp"]).into();
+        Ok(Token { secret: text(&issued["token"]).into(), expiry })
+    }
+
+    /// Waits until the API server's authorizer has heard of the deployer's role.
+    pub async fn until_admitted(
+        &self,
+        as_deployer: &Objects,
+        wait: Wait<'_>,
+    ) -> Result<(), Failure> {
+        let look = || async {
+            match self.quota(as_deployer).await {
+                Err(ObjectError::Forbidden { .. }) => Ok(Some(Pending::new("the deployer's role"))),
+                read => Ok(read.map(|_| None)?),
+            }
+        };
+        Ok(wait.until(look).await?)
+    }
+
+    /// Voids every token of the deployer's. The bindings go first, since a server remembers a good
+    /// token for some seconds.
+    pub async fn revoke(&self, objects: &Objects) -> Result<(), ObjectError> {
+        if self.find(objects).await?.is_none() {
+            return Ok(());
+        }
+        let bindings =
+            [DEPLOYER, EXTRA_BINDING].map(|name| self.reference(RBAC, "RoleBinding", name));
+        for object in bindings.into_iter().chain([self.reference("v1", "ServiceAccount", DEPLOYER)])
+        {
+            if let Some(live) = objects.get(&object).await? {
+                objects.delete(&object, uid(&live)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts to delete the namespace, with all that is in it.
+    pub async fn remove(&self, objects: &Objects) -> Result<(), ObjectError> {
+        if let Some(live) = self.find(objects).await?.filter(|live| !is_leaving(live)) {
+            objects.delete(&self.itself(), uid(&live)).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn until_removed(
+        &self,
+        objects: &Objects,
+        wait: Wait<'_>,
+    ) -> Result<(), Failure> {
+        let look = || async {
+            Ok(self.find(objects).await?.map(|live| {
+                let troubles =
+                    items(&live["status"]["conditions"]).filter(|c| c["status"] == "True");
+                let why: String = troubles.map(|c| format!("; {}", text(&c["message"]))).collect();
+                Pending::new(format!("{} to be deleted{why}", self.itself()))
+            }))
+        };
+        Ok(wait.until(look).await?)
+    }
+}

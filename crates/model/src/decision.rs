@@ -1,0 +1,258 @@
+//! The record of one placement or refusal.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::allocation::Workload;
+use crate::cluster::Weight;
+use crate::demand::Demand;
+use crate::health::HealthStatus;
+use crate::pool::Strategy;
+use crate::{
+    AllocationId, ClusterName, DecisionId, Error, PoolName, Reason, Resources, TemplateName,
+    Timestamp, Utilisation,
+};
+
+/// Why a cluster was passed over. Those that came closest to being chosen sort first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RejectionReason {
+    /// It has the room, but the tenant's quota does not.
+    OverQuota,
+    /// Some replica fits on no node.
+    NoNodeFits,
+    /// All its nodes together have too little free.
+    InsufficientResources,
+    /// Its declared storage is too nearly claimed.
+    InsufficientStorage,
+    /// It is already as full as a threshold allows.
+    OverThreshold,
+    /// Too few of its nodes are ready, or none is schedulable.
+    NodesNotReady,
+    /// A required add-on is down.
+    AddonDown,
+    /// Nothing recent is known of it.
+    ObservationStale,
+    /// Its last probe failed.
+    ProbeFailed,
+    /// Work in progress has stopped placements there.
+    GateClosed,
+    /// It is in maintenance or inactive.
+    NotActive,
+    /// It has another member of the spread group.
+    SpreadGroup,
+    /// It does not match the cluster selector.
+    SelectorMismatch,
+    /// The request excludes it, the workload has failed there, or the workload is leaving it.
+    Excluded,
+    /// It is outside the pool.
+    NotInPool,
+    /// The workload's pool has been disabled or deleted since it was placed, or its name taken.
+    CannotPlaceAgain,
+}
+
+impl RejectionReason {
+    /// Completes "3 more clusters: ...".
+    fn summary(self) -> &'static str {
+        match self {
+            Self::OverQuota => "over the tenant's quota",
+            Self::NoNodeFits => "no node fits a replica",
+            Self::InsufficientResources => "too little free room",
+            Self::InsufficientStorage => "too little storage",
+            Self::OverThreshold => "at or over a threshold",
+            Self::NodesNotReady => "too few ready nodes",
+            Self::AddonDown => "a required add-on is down",
+            Self::ObservationStale => "no fresh observation",
+            Self::ProbeFailed => "the last probe failed",
+            Self::GateClosed => "a gate is closed",
+            Self::NotActive => "not active",
+            Self::SpreadGroup => "taken by the spread group",
+            Self::SelectorMismatch => "not matched by the selector",
+            Self::Excluded => "excluded",
+            Self::NotInPool => "not in the pool",
+            Self::CannotPlaceAgain => "it cannot be placed again",
+        }
+    }
+}
+
+/// A cluster that was passed over.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rejection {
+    /// Which.
+    pub cluster: ClusterName,
+    /// Why, for programs.
+    pub reason: RejectionReason,
+    /// Why, with the figures.
+    pub message: String,
+}
+
+/// A cluster that passed the filters, as it stood before the request.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Candidate {
+    /// Which.
+    pub cluster: ClusterName,
+    /// By the strategy; higher is better.
+    pub score: f64,
+    /// Its weight.
+    pub weight: Weight,
+    /// Its live, unpaused allocations.
+    pub applications: u32,
+    /// Its health.
+    pub health: HealthStatus,
+    /// How full it was.
+    pub utilisation: Utilisation,
+    /// Whether it must add nodes first.
+    pub needs_scale_up: bool,
+}
+
+/// Nodes of one kind that a placement needs, and that do not exist yet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ScaleUp {
+    /// Their kind.
+    pub template: TemplateName,
+    /// How many.
+    pub nodes: u32,
+}
+
+/// What a decision is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Choosing a cluster.
+    Place,
+    /// Recording an application that already runs.
+    Adopt,
+    /// Changing an allocation's demand.
+    Resize,
+    /// Holding a paused allocation's room again.
+    Resume,
+}
+
+/// How a decision came out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Outcome {
+    /// The first candidate was chosen.
+    Placed,
+    /// Nothing fits.
+    Refused,
+    /// Too little is known about the clusters to say that nothing fits.
+    Unavailable,
+}
+
+/// One placement or refusal, with its grounds.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Decision {
+    /// `None` in a dry run, which is not recorded.
+    pub id: Option<DecisionId>,
+    /// When it was made.
+    pub time: Timestamp,
+    /// What it is about.
+    pub action: Action,
+    /// What was asked for.
+    pub workload: Arc<Workload>,
+    /// In a dry run, what an allocation would have as [`crate::allocation::Allocation::laid`].
+    pub laid: Option<Demand>,
+    /// In a dry run, what an allocation would have as [`crate::allocation::Allocation::overhead`].
+    pub overhead: Option<Resources>,
+    /// The pool used; `None` is the whole fleet.
+    pub pool: Option<PoolName>,
+    /// The strategy used.
+    pub strategy: Strategy,
+    /// How it came out.
+    pub outcome: Outcome,
+    /// The allocation that it made.
+    pub allocation: Option<AllocationId>,
+    /// Why this was not a plain first placement, if it was not.
+    pub fallback_reason: Option<String>,
+    /// Best first.
+    pub candidates: Vec<Candidate>,
+    /// Closest first.
+    pub rejections: Vec<Rejection>,
+    /// How many more clusters were passed over, by reason.
+    pub other_rejections: BTreeMap<RejectionReason, u32>,
+    /// What the caller should know.
+    pub warnings: Vec<String>,
+    /// What the chosen cluster's autoscaler must add.
+    pub scale_ups: Vec<ScaleUp>,
+}
+
+impl Decision {
+    /// A refusal with no grounds yet.
+    pub fn new(
+        action: Action,
+        workload: Arc<Workload>,
+        pool: Option<PoolName>,
+        time: Timestamp,
+    ) -> Self {
+        Self {
+            id: None,
+            time,
+            action,
+            strategy: workload.strategy.unwrap_or_default(),
+            workload,
+            laid: None,
+            overhead: None,
+            pool,
+            outcome: Outcome::Refused,
+            allocation: None,
+            fallback_reason: None,
+            candidates: Vec::new(),
+            rejections: Vec::new(),
+            other_rejections: BTreeMap::new(),
+            warnings: Vec::new(),
+            scale_ups: Vec::new(),
+        }
+    }
+
+    /// Makes it a refusal that no other cluster could have spared.
+    pub fn refuse_over_quota(&mut self, cluster: ClusterName, message: String) {
+        self.outcome = Outcome::Refused;
+        self.candidates.clear();
+        self.warnings.clear();
+        self.scale_ups.clear();
+        self.other_rejections.clear();
+        self.rejections = vec![Rejection { cluster, reason: RejectionReason::OverQuota, message }];
+    }
+
+    /// The cluster that was chosen.
+    pub fn cluster(&self) -> Option<&ClusterName> {
+        self.candidates.first().map(|candidate| &candidate.cluster)
+    }
+
+    /// The main reasons why no cluster was chosen, if none was.
+    pub fn refusal(&self) -> Option<Error> {
+        const SPELLED_OUT: usize = 3;
+        let id = self.id.map(|id| format!(" (decision {id})")).unwrap_or_default();
+        let refusal =
+            |reason, message| Some(Error { decision: self.id, ..Error::new(reason, message) });
+        if let [Rejection { reason: RejectionReason::OverQuota, message, .. }] =
+            &self.rejections[..]
+        {
+            return refusal(Reason::QuotaExceeded, format!("{message}{id}"));
+        }
+        let (reason, verdict) = match self.outcome {
+            Outcome::Placed => return None,
+            Outcome::Refused => (Reason::NothingFits, "nothing fits"),
+            Outcome::Unavailable => (Reason::NoFreshObservation, "no cluster can be chosen now"),
+        };
+        let (main, rest) = self.rejections.split_at(self.rejections.len().min(SPELLED_OUT));
+        let mut counts = self.other_rejections.clone();
+        for rejection in rest {
+            *counts.entry(rejection.reason).or_default() += 1;
+        }
+
+        let main = main.iter().map(|r| format!("{}: {}", r.cluster, r.message));
+        let rest =
+            counts.iter().map(|(reason, count)| format!("{count} more: {}", reason.summary()));
+        let mut reasons = main.chain(rest).collect::<Vec<_>>().join("; ");
+        if reasons.is_empty() {
+            reasons.push_str("no cluster is registered");
+        }
+        let pool = self
+            .pool
+            .as_ref()
+            .filter(|_| self.action == Action::Place)
+            .map(|pool| format!(" in pool {pool}"))
+            .unwrap_or_default();
+        refusal(reason, format!("{verdict}{pool}: {reasons}{id}"))
+    }
+}

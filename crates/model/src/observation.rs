@@ -1,0 +1,108 @@
+//! What a prober saw in a cluster: as much of its nodes and pods as placement needs.
+
+mod report;
+
+use std::sync::Arc;
+
+pub use self::report::{Checked, ProbeId, Report, ReportBody, ReportVersion};
+use crate::allocation::PodScope;
+use crate::demand::{NodeRules, Taint};
+use crate::health::NodeCount;
+use crate::{Labels, Namespace, NodeName, Resources, Timestamp};
+
+/// A whole, consistent view of one cluster.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observation {
+    /// In order of name.
+    pub nodes: Vec<Node>,
+    /// Every pod that has not finished.
+    pub pod_groups: Vec<PodGroup>,
+}
+
+impl Observation {
+    /// How many nodes there are, and how many are ready.
+    pub fn node_count(&self) -> NodeCount {
+        NodeCount::of(&self.nodes)
+    }
+
+    /// When the newest of the pods that `scope` covers was created.
+    pub fn newest_pod_in(&self, scope: &PodScope) -> Option<Timestamp> {
+        let groups = self.pod_groups.iter().filter(|group| scope.covers(group));
+        groups.flat_map(|group| &group.pods).map(|pod| pod.create_time).max()
+    }
+
+    /// Where the node called `name` is in [`Self::nodes`].
+    pub fn node_index(&self, name: &NodeName) -> Option<usize> {
+        self.nodes.binary_search_by(|node| node.name.cmp(name)).ok()
+    }
+}
+
+/// A node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Node {
+    /// Its name.
+    pub name: NodeName,
+    /// Its labels.
+    pub labels: Labels,
+    /// Its taints.
+    pub taints: Vec<Taint>,
+    /// Whether its Ready condition is true.
+    pub ready: bool,
+    /// Whether it is marked unschedulable.
+    pub cordoned: bool,
+    /// What the machine has.
+    pub capacity: Resources,
+    /// What pods may use of that.
+    pub allocatable: Resources,
+}
+
+impl Node {
+    /// Whether the node counts as capacity.
+    pub fn is_usable(&self) -> bool {
+        self.ready && !self.cordoned
+    }
+
+    /// Its roles, as `kubectl get nodes` shows them.
+    pub fn roles(&self) -> Vec<&str> {
+        let mut roles: Vec<_> = (self.labels.iter())
+            .filter_map(|(key, value)| match key {
+                "kubernetes.io/role" => Some(value),
+                _ => key.strip_prefix("node-role.kubernetes.io/"),
+            })
+            .filter(|role| !role.is_empty())
+            .collect();
+        roles.sort_unstable();
+        roles.dedup();
+        roles
+    }
+}
+
+/// Pods that differ only in where and when they started, as a workload's replicas do.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodGroup {
+    /// Their namespace.
+    pub namespace: Namespace,
+    /// Their labels.
+    pub labels: Labels,
+    /// What each takes, its pod slot included.
+    pub requests: Resources,
+    /// Where they may run.
+    pub rules: NodeRules,
+    /// The name of their Deployment or other controller; empty if they have none.
+    pub controller: Arc<str>,
+    /// Whether that is a DaemonSet.
+    pub is_daemon: bool,
+    /// The pods.
+    pub pods: Vec<Pod>,
+}
+
+/// One pod of a [`PodGroup`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pod {
+    /// When it was created, by its cluster's clock.
+    pub create_time: Timestamp,
+    /// Its place in [`Observation::nodes`]; `None` while it waits for the scheduler.
+    pub node: Option<usize>,
+    /// Whether it is being deleted. It takes room until it is gone.
+    pub terminating: bool,
+}

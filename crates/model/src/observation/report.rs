@@ -1,0 +1,70 @@
+//! What the ledger and the probers say to each other.
+
+use std::sync::Arc;
+
+use super::Observation;
+use crate::checks::Checks;
+use crate::health::Health;
+use crate::{ClusterId, Timestamp};
+
+/// A leader's request that a cluster be probed and observed now. Later ones compare greater.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ProbeId {
+    /// The epoch of the leader's lease.
+    pub epoch: i64,
+    /// Counts the leader's requests.
+    pub serial: u64,
+}
+
+/// Orders one cluster's reports, across the probers that have watched it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ReportVersion {
+    /// The epoch of the prober's lease on the cluster.
+    pub epoch: i64,
+    /// Increases within that epoch.
+    pub sequence: u64,
+}
+
+/// A prober's word on one cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Report {
+    /// Which cluster.
+    pub cluster: ClusterId,
+    /// Its place among that cluster's reports.
+    pub stamp: ReportVersion,
+    /// The latest request that the prober had received before it last probed.
+    pub answers: ProbeId,
+    /// When the sighting was true.
+    pub made_at: Timestamp,
+    /// The verdict of the probes and the checks so far.
+    pub health: Health,
+    /// What the prober can say of nodes and pods.
+    pub body: ReportBody,
+    /// What the checks have found, unless the prober is of a release that runs none.
+    pub checked: Option<Checked>,
+}
+
+/// What a [`Report`] says of the checks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Checked {
+    /// All their results.
+    Found {
+        /// The [`crate::cluster::Cluster::checks_revision`] that the prober follows.
+        revision: u64,
+        /// The results.
+        checks: Arc<Checks>,
+    },
+    /// The results sent with this stamp are still true.
+    Unchanged(ReportVersion),
+}
+
+/// What a [`Report`] says of nodes and pods.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ReportBody {
+    /// A new observation.
+    Observed(Arc<Observation>),
+    /// A heartbeat: the observation sent with this stamp is still true.
+    Unchanged(ReportVersion),
+    /// The last probe or a watch failed, for this reason.
+    Failed(String),
+}

@@ -1,0 +1,55 @@
+//! What the ledger is loaded from, and what it gives back to be stored.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::allocation::Allocation;
+use crate::cluster::Cluster;
+use crate::pool::{Pool, Rotation};
+use crate::tenant::Tenant;
+use crate::{AllocationId, ClusterId, PoolName, TenantName};
+
+/// How long a request id is remembered, and an ended allocation is watched for late pods.
+pub const IDEMPOTENCY_WINDOW: Duration = Duration::from_hours(24);
+
+/// What a ledger is loaded from.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Records {
+    /// Every cluster.
+    pub clusters: Vec<Cluster>,
+    /// Every pool.
+    pub pools: Vec<Pool>,
+    /// By pool; `None` is the whole fleet.
+    pub rotations: Vec<(Option<PoolName>, Rotation)>,
+    /// Every allocation that has not been idle for longer than [`IDEMPOTENCY_WINDOW`].
+    pub allocations: Vec<Allocation>,
+    /// Every tenant that was ever changed.
+    pub tenants: Vec<Tenant>,
+}
+
+/// The latest value of each record that changed. `None` means that it was deleted.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Changes {
+    /// By id.
+    pub clusters: BTreeMap<ClusterId, Option<Cluster>>,
+    /// By name.
+    pub pools: BTreeMap<PoolName, Option<Pool>>,
+    /// By pool; `None` is the whole fleet.
+    pub rotations: BTreeMap<Option<PoolName>, Option<Rotation>>,
+    /// By id.
+    pub allocations: BTreeMap<AllocationId, Arc<Allocation>>,
+    /// By name.
+    pub tenants: BTreeMap<TenantName, Tenant>,
+}
+
+impl Changes {
+    /// Whether there is nothing to commit.
+    pub fn is_empty(&self) -> bool {
+        self.clusters.is_empty()
+            && self.pools.is_empty()
+            && self.rotations.is_empty()
+            && self.allocations.is_empty()
+            && self.tenants.is_empty()
+    }
+}

@@ -1,0 +1,215 @@
+//! A tenant: its quota, whether it is suspended, and how a cluster takes part in suspensions.
+
+mod quota;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::quota::{Quota, QuotaUse};
+use crate::name::label_key;
+use crate::{ClusterName, Invalid, Namespace, StorageUser, TenantName, Timestamp, quote};
+
+/// On a namespace, names the tenant that owns it.
+pub const TENANT_LABEL: &str = "berth.dev/tenant";
+
+/// A tenant needs no registration: one that was never changed is [`Tenant::new`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tenant {
+    /// Its name.
+    pub name: TenantName,
+    /// Its limits across the fleet.
+    pub quota: Quota,
+    /// Its object storage user, where that has another name than the tenant.
+    pub storage_user: Option<StorageUser>,
+    /// What the latest request asked for.
+    pub is_suspended: bool,
+    /// Whether that was a resume which is to go ahead where there is no room.
+    pub is_forced: bool,
+    /// Rises whenever the clusters have something new to carry out.
+    pub generation: u64,
+    /// The clusters that have not carried out this generation.
+    pub lagging: BTreeSet<ClusterName>,
+    /// When it was suspended, while it is.
+    pub suspend_time: Option<Timestamp>,
+    /// Counts changes to its quota and its storage user.
+    pub revision: u64,
+}
+
+impl Tenant {
+    /// An active tenant with no limits.
+    pub fn new(name: TenantName) -> Self {
+        Self {
+            name,
+            quota: Quota::default(),
+            storage_user: None,
+            is_suspended: false,
+            is_forced: false,
+            generation: 0,
+            lagging: BTreeSet::new(),
+            suspend_time: None,
+            revision: 0,
+        }
+    }
+
+    /// Changes whenever its quota or its storage user does.
+    pub fn etag(&self) -> String {
+        self.revision.to_string()
+    }
+
+    /// The user that a suspension disables.
+    pub fn user(&self) -> StorageUser {
+        self.storage_user.clone().unwrap_or_else(|| StorageUser::trusted(self.name.as_str()))
+    }
+}
+
+/// Changes to a [`Tenant`]. `None` leaves a field as it is.
+#[derive(Clone, Debug, Default)]
+#[expect(missing_docs, reason = "the fields are those of Tenant")]
+pub struct TenantPatch {
+    pub quota: Option<Quota>,
+    pub storage_user: Option<Option<StorageUser>>,
+}
+
+/// A cluster's MinIO, whose users are disabled with their tenants.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ObjectStorage {
+    /// Where Berth reaches it.
+    pub endpoint: StorageEndpoint,
+    /// The Secret in that cluster which holds an administrator's keys.
+    pub admin_secret: SecretName,
+}
+
+/// An `http` or `https` URL with nothing after its host and port.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StorageEndpoint(String);
+
+impl FromStr for StorageEndpoint {
+    type Err = Invalid;
+
+    /// The text is never quoted, since a URL may have been pasted with its password.
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let url = text.trim().trim_end_matches('/').to_ascii_lowercase();
+        let address = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"));
+        let address = address.ok_or(Invalid("must start with https:// or http://".into()))?;
+        let (host, port) = match address.rsplit_once(':') {
+            Some((host, port)) if !port.ends_with(']') => (host, Some(port)),
+            _ => (address, None),
+        };
+        let is_host = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
+            Some(numbers) => numbers.parse::<std::net::Ipv6Addr>().is_ok(),
+            None => is_subdomain(&host.replace('_', "-")),
+        };
+        let is_port = |port: &str| !port.starts_with('+') && port.parse::<u16>().is_ok();
+        if !is_host || !port.is_none_or(is_port) {
+            let problem = "must be a host and an optional port, with no user, password or path";
+            return Err(Invalid(problem.into()));
+        }
+        Ok(Self(url))
+    }
+}
+
+impl fmt::Display for StorageEndpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+fn is_subdomain(text: &str) -> bool {
+    text.len() <= 253 && text.split('.').all(|label| label.parse::<Namespace>().is_ok())
+}
+
+/// A Secret, written as `namespace/name`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SecretName {
+    /// Where it is.
+    pub namespace: Namespace,
+    /// Its name there.
+    pub name: String,
+}
+
+impl FromStr for SecretName {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let parts = text.split_once('/').filter(|(_, name)| is_subdomain(name));
+        let parse = |(namespace, name): (&str, &str)| {
+            Some(Self { namespace: namespace.parse().ok()?, name: name.into() })
+        };
+        parts.and_then(parse).ok_or(Invalid("must name a Secret as namespace/name".into()))
+    }
+}
+
+impl fmt::Display for SecretName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// The key of the annotation by which a namespace is suspended and resumed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AnnotationKey(String);
+
+impl AnnotationKey {
+    /// The key's text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Default for AnnotationKey {
+    fn default() -> Self {
+        Self("berth.dev/status".into())
+    }
+}
+
+impl FromStr for AnnotationKey {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        label_key(text)?;
+        // Berth overwrites the values that it does not know.
+        let domain = text.split_once('/').map_or("", |(domain, _)| domain);
+        let is_under = |parent: &str| format!(".{domain}").ends_with(parent);
+        if is_under(".kubernetes.io") || is_under(".k8s.io") {
+            return Err(Invalid(format!("{} is reserved for Kubernetes", quote(text))));
+        }
+        Ok(Self(text.into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endpoint_is_a_host_and_a_port_and_is_never_quoted() {
+        for (given, kept) in [
+            (" HTTPS://S3.example.com/\r\n", "https://s3.example.com"),
+            ("http://10.0.0.1:9000", "http://10.0.0.1:9000"),
+            ("http://[fd00::1]", "http://[fd00::1]"),
+            ("http://[fd00::1]:9000", "http://[fd00::1]:9000"),
+        ] {
+            assert_eq!(given.parse::<StorageEndpoint>().unwrap().to_string(), kept);
+        }
+        for bad in [
+            "s3cret:9000",
+            "https://",
+            "https://me:s3cret@s3",
+            "http://s3/s3cret",
+            "http://s3:70000",
+        ] {
+            assert!(!bad.parse::<StorageEndpoint>().unwrap_err().0.contains("s3cret"), "{bad}");
+        }
+    }
+
+    #[test]
+    fn an_annotation_key_is_not_one_of_kubernetes() {
+        assert!("debt.example.com/status".parse::<AnnotationKey>().is_ok());
+        for bad in ["", "a b", "kubernetes.io/description", "kubectl.kubernetes.io/x", "k8s.io/x"] {
+            assert!(bad.parse::<AnnotationKey>().is_err(), "{bad}");
+        }
+    }
+}

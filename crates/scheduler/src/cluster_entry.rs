@@ -1,0 +1,193 @@
+//! Everything the ledger knows of one cluster: what is wanted, what is promised and what is seen.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::capacity::Capacity;
+use berth_model::checks::{Checks, Findings};
+use berth_model::cluster::Cluster;
+use berth_model::decision::Candidate;
+use berth_model::health::{Health, HealthStatus};
+use berth_model::observation::{ProbeId, ReportVersion};
+use berth_model::{AllocationId, Bytes, Error, Reason, Timestamp};
+
+/// An observation that no heartbeat has refreshed for this long is not placed on.
+const STALE_AFTER: Duration = Duration::from_mins(2);
+/// How long a reported failure counts against a cluster.
+const SUSPECT_FOR: Duration = Duration::from_mins(2);
+
+/// The latest report that was accepted.
+#[derive(Clone, Debug)]
+pub(crate) struct LastReport {
+    pub(crate) stamp: ReportVersion,
+    pub(crate) answers: ProbeId,
+    pub(crate) time: Timestamp,
+    pub(crate) health: Health,
+    pub(crate) failure: Option<String>,
+    /// From this report or an earlier one.
+    pub(crate) results: Option<Results>,
+}
+
+/// What a cluster's checks found.
+#[derive(Clone, Debug)]
+pub(crate) struct Results {
+    pub(crate) stamp: ReportVersion,
+    pub(crate) revision: u64,
+    pub(crate) checks: Arc<Checks>,
+    /// Why they stop placements, worked out once.
+    pub(crate) stop: Option<String>,
+}
+
+/// The latest observation, with the accounts drawn up from it.
+#[derive(Clone, Debug)]
+pub(crate) struct ObservedState {
+    pub(crate) stamp: ReportVersion,
+    /// When the observation was last known to be true.
+    pub(crate) time: Timestamp,
+    pub(crate) room: Capacity,
+    /// A heartbeat made after this may change an allocation, so it must redo the accounts.
+    pub(crate) due: Option<Timestamp>,
+    /// Whether some held replica has no existing node, and so has first claim on room that comes free.
+    pub(crate) has_unhoused: bool,
+}
+
+impl ObservedState {
+    pub(crate) fn fresh_until(&self) -> Timestamp {
+        self.time + STALE_AFTER
+    }
+
+    pub(crate) fn is_stale(&self, now: Timestamp) -> bool {
+        now > self.fresh_until()
+    }
+
+    pub(crate) fn look_again_after(&mut self, time: Timestamp) {
+        self.due = Some(self.due.map_or(time, |due| due.min(time)));
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ClusterEntry {
+    pub(crate) cluster: Cluster,
+    /// Those in the ledger's memory, ended ones too: their pods are still counted.
+    pub(crate) allocations: BTreeSet<AllocationId>,
+    /// Live, unpaused allocations.
+    pub(crate) applications: u32,
+    /// Storage of live allocations. Wide enough to stay exact where no capacity bounds it.
+    pub(crate) claimed_storage: i128,
+    pub(crate) word: Option<LastReport>,
+    pub(crate) sight: Option<ObservedState>,
+    /// Whether the prober must be asked for a whole observation.
+    pub(crate) needs_asking: bool,
+}
+
+impl ClusterEntry {
+    pub(crate) fn new(cluster: Cluster) -> Self {
+        Self {
+            cluster,
+            allocations: BTreeSet::new(),
+            applications: 0,
+            claimed_storage: 0,
+            word: None,
+            sight: None,
+            needs_asking: true,
+        }
+    }
+
+    pub(crate) fn claimed_storage(&self) -> Bytes {
+        Bytes(self.claimed_storage.try_into().unwrap_or(i64::MAX))
+    }
+
+    /// `None` where no capacity is declared.
+    pub(crate) fn free_storage(&self) -> Option<Bytes> {
+        let capacity = self.cluster.settings.storage_capacity?;
+        Some(Bytes((capacity.0 - self.claimed_storage().0).max(0)))
+    }
+
+    /// When the latest reported failure stops counting against it.
+    pub(crate) fn suspect_before(&self) -> Option<Timestamp> {
+        self.cluster.failure_time.map(|time| time + SUSPECT_FOR)
+    }
+
+    /// Whether a caller lately reported a failure here.
+    pub(crate) fn is_suspect(&self, now: Timestamp) -> bool {
+        self.suspect_before().is_some_and(|end| now < end)
+    }
+
+    /// The latest report, unless it is too old to mean anything.
+    pub(crate) fn recent_word(&self, now: Timestamp) -> Option<&LastReport> {
+        self.word.as_ref().filter(|word| now.since(word.time) <= STALE_AFTER)
+    }
+
+    pub(crate) fn results(&self) -> Option<&Results> {
+        self.word.as_ref()?.results.as_ref()
+    }
+
+    pub(crate) fn findings(&self) -> Findings {
+        let checks = self.results().map(|results| Arc::clone(&results.checks));
+        Findings { checks, import: self.cluster.certificate_import.clone() }
+    }
+
+    /// Whether it is active but cannot be placed on, and has not been found to be down.
+    pub(crate) fn is_in_doubt(&self, now: Timestamp) -> bool {
+        let is_fresh = self.sight.as_ref().is_some_and(|sight| !sight.is_stale(now));
+        self.cluster.is_active()
+            && match self.recent_word(now).filter(|word| word.failure.is_some()) {
+                Some(failed) => failed.health.status != HealthStatus::Unhealthy,
+                None => !is_fresh,
+            }
+    }
+
+    pub(crate) fn health_status(&self, now: Timestamp) -> HealthStatus {
+        match self.recent_word(now).map(|word| word.health.status).unwrap_or_default() {
+            HealthStatus::Healthy if self.is_suspect(now) => HealthStatus::Degraded,
+            status => status,
+        }
+    }
+
+    pub(crate) fn candidate(&self, score: f64, needs_scale_up: bool, now: Timestamp) -> Candidate {
+        Candidate {
+            cluster: self.cluster.name.clone(),
+            score,
+            weight: self.cluster.settings.weight,
+            applications: self.applications,
+            health: self.health_status(now),
+            utilisation: self
+                .sight
+                .as_ref()
+                .map(|sight| sight.room.utilisation)
+                .unwrap_or_default(),
+            needs_scale_up,
+        }
+    }
+
+    /// For a call that needs an observation.
+    pub(crate) fn unobserved(&self, now: Timestamp) -> Error {
+        let is_probed = self.cluster.is_probed();
+        let reason =
+            if is_probed { Reason::NoFreshObservation } else { Reason::ForbiddenTransition };
+        let (name, why) = (&self.cluster.name, self.health(now).message);
+        Error::new(reason, format!("cluster {name} has not been observed: {why}"))
+    }
+
+    /// The prober's verdict, corrected by what only the ledger knows.
+    pub(crate) fn health(&self, now: Timestamp) -> Health {
+        let mut health = self.word.as_ref().map(|word| word.health.clone()).unwrap_or_default();
+        health.status = self.health_status(now);
+        match &self.word {
+            None if self.cluster.is_probed() => {
+                health.message = "no prober has reported yet".into()
+            }
+            None => health.message = "not probed while INACTIVE".into(),
+            Some(word) if self.recent_word(now).is_none() => {
+                let silence = now.since(word.time).as_secs();
+                health.message = format!("no prober has reported for {silence} s");
+            }
+            Some(_) if self.is_suspect(now) => {
+                health.message.push_str("; a failure was reported here in the last two minutes");
+            }
+            Some(_) => {}
+        }
+        health
+    }
+}

@@ -1,0 +1,141 @@
+//! The allocations in memory, and the indexes over them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::Ledger;
+use berth_model::allocation::{Allocation, AllocationState, Workload};
+use berth_model::{
+    AllocationId, ApplicationName, ClusterName, Namespace, RequestId, SpreadGroup, TenantName,
+    Timestamp,
+};
+
+type Scoped<T> = (Option<TenantName>, T);
+
+fn scoped<T: Clone>(workload: &Workload, name: Option<&T>) -> Option<Scoped<T>> {
+    Some((workload.tenant.clone(), name?.clone()))
+}
+
+/// `None` sorts first, and so marks where a namespace's entries begin.
+fn occupant(allocation: &Allocation) -> Option<(Namespace, Option<AllocationId>)> {
+    let scope = allocation.workload.pods.as_ref().filter(|_| allocation.state.is_live())?;
+    Some((scope.namespace.clone(), Some(allocation.id)))
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct AllocationIndex {
+    all: HashMap<AllocationId, Arc<Allocation>>,
+    by_request: HashMap<RequestId, AllocationId>,
+    /// Each application's live allocations, and expired ones that may still come back, by id.
+    by_name: HashMap<Scoped<ApplicationName>, Vec<AllocationId>>,
+    /// Where each group's live allocations are.
+    spread: HashMap<Scoped<SpreadGroup>, BTreeSet<ClusterName>>,
+    /// The live allocations that name a namespace.
+    by_namespace: BTreeSet<(Namespace, Option<AllocationId>)>,
+    idle: BTreeSet<(Timestamp, AllocationId)>,
+}
+
+impl AllocationIndex {
+    pub(super) fn get(&self, id: AllocationId) -> Option<&Arc<Allocation>> {
+        self.all.get(&id)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Arc<Allocation>> {
+        self.all.values()
+    }
+
+    pub(super) fn made_by(&self, request: &RequestId) -> Option<&Arc<Allocation>> {
+        self.get(*self.by_request.get(request)?)
+    }
+
+    pub(super) fn live(&self, id: Option<AllocationId>) -> Option<&Arc<Allocation>> {
+        self.get(id?).filter(|allocation| allocation.state.is_live())
+    }
+
+    /// The allocations that have, or may take back, the workload's name.
+    pub(super) fn namesakes(&self, workload: &Workload) -> impl Iterator<Item = &Arc<Allocation>> {
+        let name = scoped(workload, workload.application.as_ref());
+        let ids = name.and_then(|name| self.by_name.get(&name));
+        ids.into_iter().flatten().filter_map(|id| self.get(*id))
+    }
+
+    pub(super) fn spread_of(&self, workload: &Workload) -> Option<&BTreeSet<ClusterName>> {
+        self.spread.get(&scoped(workload, workload.spread_group.as_ref())?)
+    }
+
+    /// Returns the version that it replaces.
+    pub(super) fn insert(&mut self, allocation: Arc<Allocation>) -> Option<Arc<Allocation>> {
+        let old = self.remove(allocation.id);
+        let Allocation { id, state, ref workload, .. } = *allocation;
+        if let Some(request) = &allocation.request {
+            // An id that was forgotten and used again belongs to its later use.
+            let latest = self.by_request.entry(request.id.clone()).or_insert(id);
+            *latest = id.max(*latest);
+        }
+        let may_return = state == AllocationState::Expired && !allocation.is_superseded;
+        if let Some(name) = scoped(workload, workload.application.as_ref())
+            && (state.is_live() || may_return)
+        {
+            let ids = self.by_name.entry(name).or_insert_with(|| Vec::with_capacity(1));
+            ids.insert(ids.partition_point(|other| *other < id), id);
+        }
+        if let Some(group) =
+            scoped(workload, workload.spread_group.as_ref()).filter(|_| state.is_live())
+        {
+            self.spread.entry(group).or_default().insert(allocation.cluster.clone());
+        }
+        self.by_namespace.extend(occupant(&allocation));
+        self.idle.extend(allocation.idle_since().map(|time| (time, id)));
+        self.all.insert(id, allocation);
+        old
+    }
+
+    /// Removes an allocation that has been idle since before `cutoff`, if there is one.
+    pub(super) fn pop_idle(&mut self, cutoff: Timestamp) -> Option<Arc<Allocation>> {
+        let &(_, id) = self.idle.first().filter(|(since, _)| *since < cutoff)?;
+        self.remove(id)
+    }
+
+    fn remove(&mut self, id: AllocationId) -> Option<Arc<Allocation>> {
+        let allocation = self.all.remove(&id)?;
+        let workload = &allocation.workload;
+        if let Some(request) = &allocation.request
+            && self.by_request.get(&request.id) == Some(&id)
+        {
+            self.by_request.remove(&request.id);
+        }
+        if let Some(name) = scoped(workload, workload.application.as_ref())
+            && let Some(ids) = self.by_name.get_mut(&name)
+        {
+            ids.retain(|other| *other != id);
+            if ids.is_empty() {
+                self.by_name.remove(&name);
+            }
+        }
+        if allocation.state.is_live()
+            && let Some(group) = scoped(workload, workload.spread_group.as_ref())
+            && let Some(clusters) = self.spread.get_mut(&group)
+        {
+            clusters.remove(&allocation.cluster);
+            if clusters.is_empty() {
+                self.spread.remove(&group);
+            }
+        }
+        if let Some(entry) = occupant(&allocation) {
+            self.by_namespace.remove(&entry);
+        }
+        if let Some(since) = allocation.idle_since() {
+            self.idle.remove(&(since, id));
+        }
+        Some(allocation)
+    }
+}
+
+impl Ledger {
+    /// The tenant of each live allocation that names this namespace, on any cluster.
+    pub fn tenants_in(&self, namespace: &Namespace) -> impl Iterator<Item = Option<&TenantName>> {
+        let entries = self.book.by_namespace.range((namespace.clone(), None)..);
+        let entries = entries.take_while(move |(other, _)| other == namespace);
+        entries.filter_map(|(_, id)| self.book.live(*id)).map(|live| live.workload.tenant.as_ref())
+    }
+}

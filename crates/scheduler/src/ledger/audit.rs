@@ -1,0 +1,87 @@
+//! Checks the ledger's running counts against a count from nothing.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::allocation_index::AllocationIndex;
+use super::{Ledger, footprint};
+use crate::capacity::Capacity;
+use crate::cluster_entry::ClusterEntry;
+use berth_model::AllocationId;
+use berth_model::allocation::AllocationState;
+
+impl Ledger {
+    /// Every way in which the ledger contradicts itself. It is empty unless Berth has a bug.
+    pub fn audit(&self) -> Vec<String> {
+        let mut faults = self.audit_tenants();
+        let mut recount = AllocationIndex::default();
+        let mut places = BTreeSet::new();
+        for allocation in self.book.iter() {
+            let (id, state, workload) = (allocation.id, allocation.state, &allocation.workload);
+            let mut require = |holds: bool, fault: &str| {
+                if !holds {
+                    faults.push(format!("allocation {id} is {state}, but {fault}"));
+                }
+            };
+            require(
+                state.is_live() == allocation.end_time.is_none(),
+                "its end time says otherwise",
+            );
+            require(state.is_live() || allocation.hold.is_none(), "holds room");
+            require(
+                state != AllocationState::Reserved || allocation.hold.is_some(),
+                "holds no room",
+            );
+            if state.is_live() {
+                let partner = self.partner_of(allocation).map(|partner| partner.id);
+                let mut namesakes = recount.namesakes(workload).filter(|a| a.state.is_live());
+                require(namesakes.all(|other| Some(other.id) == partner), "its name is taken");
+                require(self.sites.contains(&allocation.cluster), "its cluster is gone");
+                let place = workload
+                    .spread_group
+                    .as_ref()
+                    .map(|g| (&workload.tenant, g, &allocation.cluster));
+                require(place.is_none_or(|place| places.insert(place)), "is not spread");
+            }
+            recount.insert(Arc::clone(allocation));
+        }
+        if recount != self.book {
+            faults.push("the indexes differ from a recount".into());
+        }
+
+        let defaults: Vec<_> =
+            self.clusters().filter(|cluster| cluster.settings.is_default).collect();
+        let wanted = usize::from(self.clusters().any(|cluster| cluster.is_active()));
+        if defaults.len() != wanted || !defaults.iter().all(|cluster| cluster.is_active()) {
+            faults.push("the default is not exactly one active cluster".into());
+        }
+        for site in self.sites.iter() {
+            let fault = self.audit_site(site).err();
+            faults.extend(fault.map(|fault| format!("cluster {}: {fault}", site.cluster.name)));
+        }
+        faults
+    }
+
+    fn audit_site(&self, site: &ClusterEntry) -> Result<(), &'static str> {
+        let own = || self.book.iter().filter(|allocation| allocation.cluster == site.cluster.name);
+        let counts =
+            own().map(|a| footprint(a)).fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
+        if counts != (site.applications, site.claimed_storage) {
+            return Err("its applications or storage differ from a recount");
+        }
+        let Some(room) = site.sight.as_ref().map(|sight| &sight.room) else { return Ok(()) };
+        let holders: BTreeSet<AllocationId> =
+            own().filter(|a| a.hold.is_some()).map(|a| a.id).collect();
+        if !holders.iter().eq(room.holds.keys()) {
+            return Err("its holds are not those of its allocations");
+        }
+        let mut recount = Capacity::new(Arc::clone(&room.node_set), room.unrequested.clone());
+        for (id, hold) in &room.holds {
+            recount.hold(*id, hold.clone());
+        }
+        if recount != *room {
+            return Err("its free room differs from a recount");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,212 @@
+//! Registering, changing and deleting clusters, and keeping one of them the default.
+
+use std::collections::BTreeMap;
+
+use super::{Ledger, check_etag};
+use crate::cluster_entry::ClusterEntry;
+use berth_model::cluster::{
+    Bootstrap, Cluster, ClusterPatch, ClusterSettings, ClusterState, Preparation,
+};
+use berth_model::{ClusterId, ClusterName, Error, Reason, Timestamp};
+
+/// What an authenticated call showed about the cluster behind a kubeconfig.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Connection {
+    /// See [`Cluster::fingerprint`].
+    pub fingerprint: String,
+    /// The API server's URL.
+    pub server: String,
+}
+
+fn check_default_is_active(settings: &ClusterSettings) -> Result<(), Error> {
+    if settings.is_default && settings.state != ClusterState::Active {
+        let problem = format!("a cluster that is {} cannot be the default", settings.state);
+        return Err(Error::new(Reason::ForbiddenTransition, problem));
+    }
+    Ok(())
+}
+
+impl Ledger {
+    /// The cluster called `name`.
+    pub fn cluster(&self, name: &ClusterName) -> Result<&Cluster, Error> {
+        Ok(&self.site(name)?.cluster)
+    }
+
+    /// Every cluster, by name.
+    pub fn clusters(&self) -> impl Iterator<Item = &Cluster> {
+        self.sites.iter().map(|site| &site.cluster)
+    }
+
+    /// The default cluster. There is one whenever any cluster is active.
+    pub fn default_cluster(&self) -> Option<&Cluster> {
+        self.clusters().find(|cluster| cluster.settings.is_default)
+    }
+
+    /// Refuses a name that a cluster has.
+    pub fn check_cluster_name_is_free(&self, name: &ClusterName) -> Result<(), Error> {
+        if self.sites.contains(name) {
+            return Err(Error::new(Reason::NameTaken, format!("a cluster named {name} exists")));
+        }
+        Ok(())
+    }
+
+    /// Adds a cluster.
+    pub fn register_cluster(
+        &mut self,
+        name: ClusterName,
+        settings: ClusterSettings,
+        connection: Connection,
+        now: Timestamp,
+    ) -> Result<ClusterId, Error> {
+        self.check_cluster_name_is_free(&name)?;
+        check_default_is_active(&settings)?;
+        settings.checks.validate(&[])?;
+        // Two names would each promise the same room.
+        if let Some(twin) = self.clusters().find(|c| c.fingerprint == connection.fingerprint) {
+            let problem = format!("this cluster is already registered as {}", twin.name);
+            return Err(Error::new(Reason::ClusterAlreadyRegistered, problem));
+        }
+        let cluster = Cluster {
+            id: ClusterId(self.ids.next(now)),
+            name: name.clone(),
+            fingerprint: connection.fingerprint,
+            server: connection.server,
+            settings,
+            bootstrap: Bootstrap::Skipped,
+            preparation: Preparation::default(),
+            installation: None,
+            certificate_import: None,
+            checks_revision: 0,
+            closed_gates: BTreeMap::new(),
+            failure_time: None,
+            revision: 1,
+            credentials_revision: 1,
+            create_time: now,
+            update_time: now,
+        };
+        let id = cluster.id;
+        self.changes.clusters.insert(id, Some(cluster.clone()));
+        self.names.insert(id, name.clone());
+        self.sites.insert(ClusterEntry::new(cluster));
+        self.owe_suspensions(&name);
+        self.elect_default(&name, now);
+        Ok(id)
+    }
+
+    /// Changes a cluster's settings and, given the `connection` that they made, its credentials.
+    pub fn update_cluster(
+        &mut self,
+        name: &ClusterName,
+        etag: &str,
+        patch: ClusterPatch,
+        connection: Option<Connection>,
+        now: Timestamp,
+    ) -> Result<ClusterId, Error> {
+        let old = self.cluster(name)?.clone();
+        check_etag(etag, &old.etag())?;
+        if connection.as_ref().is_some_and(|new| new.fingerprint != old.fingerprint) {
+            let problem = format!("it leads to another cluster than the one registered as {name}");
+            return Err(Error::new(Reason::DifferentCluster, problem).at("kubeconfig"));
+        }
+        let mut settings = patch.applied_to(old.settings.clone());
+        if old.settings.is_default {
+            settings.is_default &= settings.state == ClusterState::Active;
+        }
+        check_default_is_active(&settings)?;
+        if settings.checks != old.settings.checks {
+            settings.checks.validate(&old.installed_addons())?;
+        }
+        if settings == old.settings && connection.is_none() {
+            return Ok(old.id);
+        }
+
+        if settings.weight != old.settings.weight {
+            self.restart_turns(name);
+        }
+        if settings.object_storage.is_some()
+            && settings.object_storage != old.settings.object_storage
+        {
+            self.owe_suspensions(name);
+        }
+        let has_other_nodes = settings.node_templates != old.settings.node_templates;
+        self.revise_cluster(name, now, |cluster| {
+            cluster.settings = settings;
+            if let Some(connection) = connection {
+                cluster.server = connection.server;
+                cluster.credentials_revision = cluster.revision;
+            }
+        });
+        if let Some(site) = self.sites.get_mut(name).filter(|site| !site.cluster.is_probed()) {
+            (site.word, site.sight, site.needs_asking) = (None, None, true);
+        }
+        if has_other_nodes {
+            self.settle_again(name, now);
+        }
+        self.elect_default(name, now);
+        Ok(old.id)
+    }
+
+    /// Takes a cluster out of the fleet and its pools, and leaves its allocations to the caller.
+    pub(super) fn remove_cluster(
+        &mut self,
+        name: &ClusterName,
+        now: Timestamp,
+    ) -> Option<ClusterEntry> {
+        let site = self.sites.remove(name)?;
+        self.names.remove(&site.cluster.id);
+        self.changes.clusters.insert(site.cluster.id, None);
+        self.leave_pools(name, now);
+        self.stop_waiting_for(name);
+        self.restart_turns(name);
+        self.elect_default(name, now);
+        Some(site)
+    }
+
+    /// Leaves exactly one default among the active clusters, after `changed` was changed: itself
+    /// if it asks to be, else the one that is, else the oldest other, else itself.
+    fn elect_default(&mut self, changed: &ClusterName, now: Timestamp) {
+        let preference = |cluster: &&Cluster| {
+            let (is_default, is_changed) = (cluster.settings.is_default, cluster.name == *changed);
+            (!is_default, is_default != is_changed, cluster.id)
+        };
+        let elected =
+            self.clusters().filter(|c| c.is_active()).min_by_key(preference).map(|c| c.id);
+        let wrong = self.clusters().filter(|c| c.settings.is_default != (Some(c.id) == elected));
+        for name in wrong.map(|cluster| cluster.name.clone()).collect::<Vec<_>>() {
+            self.revise_cluster(&name, now, |cluster| cluster.settings.is_default ^= true);
+        }
+    }
+
+    fn restart_turns(&mut self, cluster: &ClusterName) {
+        for (pool, rotation) in &mut self.rotations {
+            if rotation.forget(cluster) {
+                self.changes.rotations.insert(pool.clone(), Some(rotation.clone()));
+            }
+        }
+    }
+
+    /// A change that the operator sees, and that therefore changes the etag.
+    fn revise_cluster(
+        &mut self,
+        name: &ClusterName,
+        now: Timestamp,
+        change: impl FnOnce(&mut Cluster),
+    ) {
+        self.edit_cluster(name, |cluster| {
+            cluster.revision += 1;
+            cluster.update_time = now;
+            change(cluster);
+        });
+    }
+
+    pub(super) fn edit_cluster(&mut self, name: &ClusterName, change: impl FnOnce(&mut Cluster)) {
+        if let Some(site) = self.sites.get_mut(name) {
+            let checked =
+                |cluster: &Cluster| (cluster.check_settings(), cluster.certificate_import.clone());
+            let before = checked(&site.cluster);
+            change(&mut site.cluster);
+            site.cluster.checks_revision += u64::from(checked(&site.cluster) != before);
+            self.changes.clusters.insert(site.cluster.id, Some(site.cluster.clone()));
+        }
+    }
+}

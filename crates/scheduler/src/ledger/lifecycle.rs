@@ -1,0 +1,138 @@
+//! What an allocation's owner can do with it: confirm, extend, release, report a failure.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Ledger, Scheduled};
+use berth_model::allocation::AllocationState::{Active, Failed, Released, Reserved};
+use berth_model::allocation::{Allocation, HoldTtl, Workload};
+use berth_model::{AllocationId, ApplicationName, Error, Reason, Timestamp, quote};
+
+/// How long a hold outlasts the caller's word that its pods exist: time for a watch to show them.
+const PODS_CREATED_GRACE: Duration = Duration::from_secs(30);
+
+/// What a caller says when it confirms.
+#[derive(Clone, Debug, Default)]
+pub struct Confirmation {
+    /// Names an application that has no name yet.
+    pub application: Option<ApplicationName>,
+    /// Every pod exists, so the hold may end early.
+    pub pods_created: bool,
+}
+
+pub(super) fn forbidden(allocation: &Allocation, problem: &str) -> Error {
+    let Allocation { id, state, .. } = allocation;
+    Error::new(Reason::ForbiddenTransition, format!("allocation {id} is {state}, and {problem}"))
+}
+
+impl Ledger {
+    /// An allocation that is in memory.
+    pub fn allocation(&self, id: AllocationId) -> Result<Arc<Allocation>, Error> {
+        self.book.get(id).cloned().ok_or_else(|| Error::no_allocation(id))
+    }
+
+    /// Makes a reserved allocation active. Its hold goes on until its pods are seen.
+    pub fn confirm(
+        &mut self,
+        id: AllocationId,
+        confirmation: Confirmation,
+        now: Timestamp,
+    ) -> Result<Arc<Allocation>, Error> {
+        let old = self.allocation(id)?;
+        if !matches!(old.state, Reserved | Active) {
+            return Err(forbidden(&old, "cannot be confirmed"));
+        }
+        let mut workload = Arc::clone(&old.workload);
+        match (&old.workload.application, confirmation.application) {
+            (Some(name), Some(given)) if *name != given => {
+                return Err(forbidden(&old, &format!("is already named {}", quote(name.as_str()))));
+            }
+            (None, application @ Some(_)) => {
+                workload = Arc::new(Workload { application, ..Workload::clone(&workload) });
+                self.check_name_is_free(&workload, self.partner_of(&old).map(|other| other.id))?;
+                self.succeed_namesakes(&workload);
+            }
+            _ => {}
+        }
+
+        let end_by = confirmation.pods_created.then(|| now + PODS_CREATED_GRACE);
+        let sight = self.sites.get_mut(&old.cluster).and_then(|site| site.sight.as_mut());
+        if let Some((sight, end_by)) = sight.zip(end_by) {
+            sight.look_again_after(end_by);
+        }
+        Ok(self.amend(&old, |allocation| {
+            allocation.state = Active;
+            allocation.workload = workload;
+            if let Some((hold, end_by)) = allocation.hold.as_mut().zip(end_by) {
+                hold.expire_time = hold.expire_time.min(end_by);
+            }
+        }))
+    }
+
+    /// Keeps the hold for at least `ttl` from now; by default, the TTL that it was made with.
+    pub fn extend_hold(
+        &mut self,
+        id: AllocationId,
+        ttl: Option<HoldTtl>,
+        now: Timestamp,
+    ) -> Result<Arc<Allocation>, Error> {
+        let old = self.allocation(id)?;
+        // A caller that keeps its hold alive cannot know that its last pod has just been seen.
+        let is_running = old.state == Active && old.observed_replicas >= old.demand().replicas();
+        if old.hold.is_none() && !is_running {
+            return Err(forbidden(&old, "its hold has ended"));
+        }
+        let until = now + ttl.unwrap_or(old.workload.hold_ttl).get();
+        Ok(self.amend(&old, |allocation| {
+            if let Some(hold) = &mut allocation.hold {
+                hold.expire_time = hold.expire_time.max(until);
+            }
+        }))
+    }
+
+    /// Gives up an allocation. One that has failed stays failed.
+    pub fn release(&mut self, id: AllocationId, now: Timestamp) -> Result<Arc<Allocation>, Error> {
+        let old = self.allocation(id)?;
+        if !matches!(old.state, Released | Failed) {
+            self.amend(&old, |allocation| allocation.end(Released, String::new(), now));
+            self.house_unhoused(&old.cluster, now);
+        }
+        self.allocation(id)
+    }
+
+    /// Fails an allocation, which counts against its cluster for a while, and with `reallocate`
+    /// places its workload again, away from every cluster on which it has failed. Once it has a
+    /// replacement, which `replaced_by` names, there is no further placement.
+    pub fn report_failure(
+        &mut self,
+        id: AllocationId,
+        message: String,
+        reallocate: bool,
+        now: Timestamp,
+    ) -> Result<(Arc<Allocation>, Option<Scheduled>), Error> {
+        let old = self.allocation(id)?;
+        if old.state == Released {
+            return Err(forbidden(&old, "cannot fail"));
+        }
+        if old.state != Failed {
+            // A replacement that came to nothing must not stand in the way of another.
+            let replaced_by = self.book.live(old.replaced_by).map(|replacement| replacement.id);
+            self.amend(&old, |allocation| {
+                allocation.end(Failed, message, now);
+                allocation.replaced_by = replaced_by;
+            });
+            self.edit_cluster(&old.cluster, |cluster| cluster.failure_time = Some(now));
+            self.house_unhoused(&old.cluster, now);
+        }
+
+        let failed = self.allocation(id)?;
+        if !reallocate || failed.replaced_by.is_some() {
+            return Ok((failed, None));
+        }
+        let why =
+            format!("allocation {id} failed on {}: {}", failed.cluster, quote(&failed.message));
+        let placement =
+            self.place_again(&failed, old.state.is_live().then_some(&*old), None, why, now);
+        Ok((self.allocation(id)?, Some(placement)))
+    }
+}

@@ -1,0 +1,139 @@
+//! Finds a cluster's allocations a place elsewhere, when it is drained or deleted.
+
+use std::sync::Arc;
+
+use super::{Ledger, Scheduled, check_etag};
+use berth_model::allocation::{Allocation, AllocationState, HoldTtl};
+use berth_model::cluster::{ClusterPatch, ClusterState};
+use berth_model::decision::{Decision, RejectionReason};
+use berth_model::{ClusterName, Error, Reason, Timestamp};
+
+/// An allocation of a drained or deleted cluster, and where its workload is to go.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reassignment {
+    /// After a deletion it is RELEASED if it has a replacement, else FAILED.
+    pub old: Arc<Allocation>,
+    /// `None` where nothing fits.
+    pub replacement: Option<Arc<Allocation>>,
+    /// To be recorded. `None` where it had a replacement already.
+    pub decision: Option<Decision>,
+}
+
+impl Ledger {
+    /// Puts an active cluster into maintenance, and gives each of its live allocations that has
+    /// no replacement one, oldest first.
+    pub fn drain_cluster(
+        &mut self,
+        name: &ClusterName,
+        hold_ttl: HoldTtl,
+        now: Timestamp,
+    ) -> Result<Vec<Reassignment>, Error> {
+        if self.cluster(name)?.is_active() {
+            let patch =
+                ClusterPatch { state: Some(ClusterState::Maintenance), ..Default::default() };
+            self.update_cluster(name, "", patch, None, now)?;
+        }
+        let mut live = self.allocations_on(self.site(name)?);
+        live.retain(|allocation| allocation.state.is_live());
+        let why = format!("cluster {name} is being drained");
+        Ok(live.iter().map(|old| self.find_place(old, None, Some(hold_ttl), &why, now)).collect())
+    }
+
+    /// Removes a cluster from the fleet and from its pools. With `reassign`, its live allocations
+    /// are placed anew, oldest first; without, they forbid it.
+    pub fn delete_cluster(
+        &mut self,
+        name: &ClusterName,
+        etag: &str,
+        reassign: bool,
+        now: Timestamp,
+    ) -> Result<Vec<Reassignment>, Error> {
+        let site = self.site(name)?;
+        check_etag(etag, &site.cluster.etag())?;
+        let live = self.allocations_on(site).iter().filter(|a| a.state.is_live()).count();
+        if live > 0 && !reassign {
+            let problem = format!(
+                "cluster {name} has {live} live allocation(s): release them, or ask to reassign them"
+            );
+            return Err(Error::new(Reason::ClusterInUse, problem));
+        }
+        if live > 0
+            && let Some(unknown) = self.might_spare_a_failure(name, now)
+        {
+            let problem = format!(
+                "cannot reassign yet: an allocation may fit only on {unknown}, which has not answered"
+            );
+            return Err(Error::new(Reason::NoFreshObservation, problem));
+        }
+        Ok(self.empty_and_remove(name, now))
+    }
+
+    fn empty_and_remove(&mut self, name: &ClusterName, now: Timestamp) -> Vec<Reassignment> {
+        let Some(site) = self.remove_cluster(name, now) else { return Vec::new() };
+        let (live, ended): (Vec<_>, Vec<_>) =
+            self.allocations_on(&site).into_iter().partition(|a| a.state.is_live());
+        for allocation in ended {
+            self.amend(&allocation, |allocation| allocation.observed_replicas = 0);
+        }
+        live.iter().map(|old| self.reassign(old, now)).collect()
+    }
+
+    /// A cluster whose room is unknown for the moment, and which could take an allocation that
+    /// deleting `doomed` would fail. Failing is final, so it is worth a trial on a copy to find out.
+    fn might_spare_a_failure(&self, doomed: &ClusterName, now: Timestamp) -> Option<ClusterName> {
+        let is_unknown = |name: &ClusterName| {
+            name != doomed && self.sites.get(name).is_some_and(|site| site.is_in_doubt(now))
+        };
+        if !self.sites.names().any(is_unknown) {
+            return None;
+        }
+        let mut trial = self.clone();
+        let moved = trial.empty_and_remove(doomed, now);
+        let failed = moved.into_iter().filter(|moved| moved.replacement.is_none());
+        let explained = failed
+            .filter_map(|moved| trial.dry_run(Arc::clone(&moved.old.workload).into(), now).ok());
+        let mut unheard = explained.flat_map(|decision| decision.rejections).filter(|rejection| {
+            matches!(
+                rejection.reason,
+                RejectionReason::ObservationStale | RejectionReason::ProbeFailed
+            )
+        });
+        unheard.find(|rejection| is_unknown(&rejection.cluster)).map(|rejection| rejection.cluster)
+    }
+
+    fn reassign(&mut self, live: &Allocation, now: Timestamp) -> Reassignment {
+        let why = format!("cluster {} was deleted", live.cluster);
+        let old = self.amend(live, |old| {
+            old.end(AllocationState::Released, why.clone(), now);
+            old.observed_replicas = 0;
+        });
+        let mut moved = self.find_place(&old, Some(live), None, &why, now);
+        if let Some(refusal) = moved.decision.as_ref().and_then(Decision::refusal) {
+            let message = format!("{why}, and {refusal}");
+            moved.old =
+                self.amend(&moved.old, |old| old.end(AllocationState::Failed, message, now));
+        }
+        moved
+    }
+
+    fn find_place(
+        &mut self,
+        old: &Arc<Allocation>,
+        vacated: Option<&Allocation>,
+        hold_ttl: Option<HoldTtl>,
+        why: &str,
+        now: Timestamp,
+    ) -> Reassignment {
+        if let Some(replacement) = self.book.live(old.replaced_by).cloned() {
+            return Reassignment {
+                old: Arc::clone(old),
+                replacement: Some(replacement),
+                decision: None,
+            };
+        }
+        let Scheduled { decision, allocation } =
+            self.place_again(old, vacated, hold_ttl, why.into(), now);
+        let old = Arc::clone(self.book.get(old.id).unwrap_or(old));
+        Reassignment { old, replacement: allocation, decision: Some(decision) }
+    }
+}

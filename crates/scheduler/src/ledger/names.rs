@@ -1,0 +1,83 @@
+//! Keeps each application to one live allocation, or to two while one replaces the other.
+
+use std::sync::Arc;
+
+use super::Ledger;
+use super::accounts::share_of;
+use super::lifecycle::forbidden;
+use berth_model::allocation::{Allocation, Workload};
+use berth_model::{AllocationId, Error, Reason, quote};
+
+impl Ledger {
+    /// Refuses a name that any live allocation but `partner` has.
+    pub(super) fn check_name_is_free(
+        &self,
+        workload: &Workload,
+        partner: Option<AllocationId>,
+    ) -> Result<(), Error> {
+        let mut namesakes = self.book.namesakes(workload);
+        let holder = namesakes.find(|other| other.state.is_live() && Some(other.id) != partner);
+        holder.zip(workload.application.as_ref()).map_or(Ok(()), |(holder, name)| {
+            let (name, Allocation { id, cluster, .. }) = (quote(name.as_str()), &**holder);
+            let problem =
+                format!("application {name} already has the live allocation {id} on {cluster}");
+            Err(Error::new(Reason::ApplicationTaken, problem))
+        })
+    }
+
+    /// Stops expired allocations from coming back once another has their name.
+    pub(super) fn succeed_namesakes(&mut self, workload: &Workload) {
+        let expired = self.book.namesakes(workload).filter(|other| !other.state.is_live());
+        for expired in expired.cloned().collect::<Vec<_>>() {
+            self.amend(&expired, |expired| expired.is_superseded = true);
+        }
+    }
+
+    /// The live allocation that `allocation` replaces, or is replaced by.
+    pub(super) fn partner_of(&self, allocation: &Allocation) -> Option<&Arc<Allocation>> {
+        let before = self.book.live(allocation.replaces);
+        let before = before.filter(|before| before.replaced_by == Some(allocation.id));
+        before.or_else(|| self.book.live(allocation.replaced_by))
+    }
+
+    /// The allocation `id`, if `workload` may replace it.
+    pub(super) fn replaceable(
+        &self,
+        id: AllocationId,
+        workload: &Workload,
+    ) -> Result<&Arc<Allocation>, Error> {
+        let old = self.book.get(id).ok_or_else(|| Error::no_allocation(id).at("replaces"))?;
+        if !old.state.is_live() {
+            return Err(forbidden(old, "cannot be replaced"));
+        }
+        if let Some(partner) = self.partner_of(old) {
+            let Allocation { id: other, cluster, .. } = &**partner;
+            let problem = format!(
+                "allocation {id} is already one of a pair with {other} on {cluster}: release one of them first"
+            );
+            return Err(Error::new(Reason::ApplicationTaken, problem));
+        }
+        let is_renamed =
+            old.workload.application.is_some() && old.workload.application != workload.application;
+        if is_renamed || old.workload.tenant != workload.tenant {
+            return Err(Error::invalid("replaces", "belongs to another tenant or application"));
+        }
+        Ok(old)
+    }
+
+    /// Whether nothing has taken over from an expired allocation, or taken its name or its place
+    /// in a spread group or in its tenant's quota.
+    pub(super) fn may_return(&self, expired: &Allocation) -> bool {
+        let before = self.book.live(expired.replaces);
+        let spread = self.book.spread_of(&expired.workload);
+        !expired.is_superseded
+            && self.book.live(expired.replaced_by).is_none()
+            && before.is_none_or(|before| before.replaced_by == Some(expired.id))
+            && self.check_name_is_free(&expired.workload, expired.replaces).is_ok()
+            && !spread.is_some_and(|clusters| clusters.contains(&expired.cluster))
+            && self.check_active(&expired.workload).is_ok()
+            && self
+                .over_quota(&expired.workload, || share_of(expired), before.map(|a| &**a))
+                .is_none()
+    }
+}

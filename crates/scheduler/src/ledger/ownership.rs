@@ -1,0 +1,97 @@
+//! Decides which allocation each pod belongs to.
+//!
+//! A pod belongs to one allocation at most. If it stood in for a held replica of two, one
+//! replica's room would be counted zero times.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use berth_model::allocation::{ALLOCATION_LABEL, Allocation, PodScope};
+use berth_model::observation::{Observation, Pod, PodGroup};
+use berth_model::{AllocationId, Namespace};
+
+/// A pod, with the place of its allocation in the list that was given.
+#[derive(Clone, Copy)]
+pub(super) struct OwnedPod<'a> {
+    pub(super) group: &'a PodGroup,
+    pub(super) pod: Pod,
+    pub(super) owner: Option<usize>,
+}
+
+/// Every pod of an observation. `allocations` are in order of id.
+pub(super) fn attribute<'a>(
+    observation: &'a Observation,
+    allocations: &[Arc<Allocation>],
+) -> Vec<OwnedPod<'a>> {
+    let claims = Claims::new(allocations);
+    let mut vacancies: Vec<u32> = allocations.iter().map(|a| a.demand().replicas()).collect();
+    let mut pods = Vec::new();
+    for group in &observation.pod_groups {
+        let claimants = claims.on(group);
+        for &pod in &group.pods {
+            let with_vacancy = claimants.iter().find(|owner| vacancies[**owner] > 0);
+            let owner = with_vacancy.or(claimants.first()).copied();
+            if let Some(owner) = owner.filter(|_| !pod.terminating) {
+                vacancies[owner] = vacancies[owner].saturating_sub(1);
+            }
+            pods.push(OwnedPod { group, pod, owner });
+        }
+    }
+    pods
+}
+
+/// A namespace, and a label that the selector insists on if it insists on any.
+type Key<'a> = (&'a Namespace, Option<(&'a str, &'a str)>);
+
+struct Claims<'a> {
+    allocations: &'a [Arc<Allocation>],
+    /// Spares trying every selector of a shared namespace on every pod there.
+    scoped: HashMap<Key<'a>, Vec<(usize, &'a PodScope)>>,
+}
+
+impl<'a> Claims<'a> {
+    fn new(allocations: &'a [Arc<Allocation>]) -> Self {
+        let mut scoped = HashMap::<_, Vec<_>>::new();
+        for (index, allocation) in allocations.iter().enumerate() {
+            if let Some(scope) = &allocation.workload.pods {
+                let key = (&scope.namespace, scope.selector.equalities().next());
+                scoped.entry(key).or_default().push((index, scope));
+            }
+        }
+        Self { allocations, scoped }
+    }
+
+    fn is_live(&self, index: usize) -> bool {
+        self.allocations[index].state.is_live()
+    }
+
+    /// Those with the strongest claim on the group, in the order in which they take its pods.
+    fn on(&self, group: &PodGroup) -> Vec<usize> {
+        let id = group.labels.get(ALLOCATION_LABEL).and_then(|id| id.parse::<AllocationId>().ok());
+        let labelled = id.and_then(|id| self.allocations.binary_search_by_key(&id, |a| a.id).ok());
+        let by_label = labelled.filter(|index| self.allocations[*index].workload.pods.is_none());
+        if let Some(index) = by_label.filter(|index| self.is_live(*index)) {
+            return vec![index];
+        }
+
+        let keys = group.labels.iter().map(Some).chain([None]);
+        let mut claims: Vec<_> = keys
+            .filter_map(|label| self.scoped.get(&(&group.namespace, label)))
+            .flatten()
+            .filter(|(_, scope)| scope.covers(group))
+            .map(|&(index, scope)| (index, !scope.selector.is_empty()))
+            .chain(by_label.map(|index| (index, false)))
+            .map(|(index, has_selector)| {
+                let is_live = self.is_live(index);
+                // Of the ended, the newest is the likeliest to have left the pods behind.
+                let recency = if is_live { 0 } else { index };
+                let strength = (is_live, labelled == Some(index), has_selector, recency);
+                (Reverse(strength), index)
+            })
+            .collect();
+        claims.sort_unstable();
+        let strongest = claims.chunk_by(|a, b| a.0 == b.0).next().unwrap_or_default();
+        strongest.iter().map(|(_, index)| *index).collect()
+    }
+}

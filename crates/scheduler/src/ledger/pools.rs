@@ -1,0 +1,141 @@
+//! Creating, changing and deleting pools, and finding the one that a request uses.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::{Ledger, check_etag};
+use berth_model::allocation::Workload;
+use berth_model::pool::{Pool, PoolPatch, PoolSettings};
+use berth_model::{ClusterName, Error, PoolName, Reason, Timestamp, listed};
+
+impl Ledger {
+    /// The pool called `name`.
+    pub fn pool(&self, name: &PoolName) -> Result<&Pool, Error> {
+        let missing = || Error::new(Reason::PoolNotFound, format!("there is no pool named {name}"));
+        self.pools.get(name).ok_or_else(missing)
+    }
+
+    /// Every pool, by name.
+    pub fn pools(&self) -> impl Iterator<Item = &Pool> {
+        self.pools.values()
+    }
+
+    /// Adds a pool.
+    pub fn create_pool(
+        &mut self,
+        name: PoolName,
+        settings: PoolSettings,
+        now: Timestamp,
+    ) -> Result<(), Error> {
+        if self.pools.contains_key(&name) {
+            return Err(Error::new(Reason::NameTaken, format!("a pool named {name} exists")));
+        }
+        self.check_members(&settings.clusters)?;
+        // Age breaks ties between pools, so no two may be equally old.
+        let after_others = self.pools().map(|pool| pool.create_time + Duration::from_millis(1));
+        let create_time = after_others.fold(now, Timestamp::max);
+        self.write_pool(
+            Pool { name, settings, revision: 1, create_time, update_time: create_time },
+            now,
+        );
+        Ok(())
+    }
+
+    /// Changes a pool's settings.
+    pub fn update_pool(
+        &mut self,
+        name: &PoolName,
+        etag: &str,
+        patch: PoolPatch,
+        now: Timestamp,
+    ) -> Result<(), Error> {
+        let old = self.pool(name)?.clone();
+        check_etag(etag, &old.etag())?;
+        patch.clusters.iter().try_for_each(|clusters| self.check_members(clusters))?;
+        let settings = patch.applied_to(old.settings.clone());
+        if settings.clusters != old.settings.clusters {
+            self.drop_rotation(name);
+        }
+        if settings != old.settings {
+            self.revise_pool(old, now, |old| *old = settings);
+        }
+        Ok(())
+    }
+
+    /// Removes a pool. Allocations that were placed through it stay where they are.
+    pub fn delete_pool(&mut self, name: &PoolName, etag: &str) -> Result<(), Error> {
+        check_etag(etag, &self.pool(name)?.etag())?;
+        self.pools.remove(name);
+        self.changes.pools.insert(name.clone(), None);
+        self.drop_rotation(name);
+        Ok(())
+    }
+
+    /// The pool that places `workload`; `None` is the whole fleet.
+    pub(super) fn pool_for(&self, workload: &Workload) -> Result<Option<&Pool>, Error> {
+        if let Some(name) = &workload.pool {
+            let pool = self.pool(name)?;
+            if pool.settings.disabled {
+                return Err(Error::new(Reason::PoolDisabled, format!("pool {name} is disabled")));
+            }
+            return Ok(Some(pool));
+        }
+        let enabled = || self.pools().filter(|pool| !pool.settings.disabled);
+        Ok(enabled().find(|pool| pool.settings.is_default).or_else(|| {
+            let ranked = enabled().filter(|pool| pool.settings.priority.is_some());
+            ranked.min_by_key(|pool| (pool.settings.priority, pool.create_time))
+        }))
+    }
+
+    pub(super) fn leave_pools(&mut self, cluster: &ClusterName, now: Timestamp) {
+        let homes = self.pools().filter(|pool| pool.settings.clusters.contains(cluster));
+        for pool in homes.cloned().collect::<Vec<_>>() {
+            self.revise_pool(pool, now, |settings| {
+                settings.clusters.retain(|name| name != cluster)
+            });
+        }
+    }
+
+    fn check_members(&self, clusters: &BTreeSet<ClusterName>) -> Result<(), Error> {
+        if clusters.is_empty() {
+            return Err(Error::invalid("pool.clusters", "a pool needs at least one cluster"));
+        }
+        let unknown = clusters.iter().filter(|name| !self.sites.contains(name));
+        let unknown = listed(unknown);
+        if unknown.is_empty() {
+            return Ok(());
+        }
+        let problem = format!("there is no cluster named {unknown}");
+        Err(Error::new(Reason::ClusterNotFound, problem).at("pool.clusters"))
+    }
+
+    fn drop_rotation(&mut self, pool: &PoolName) {
+        let key = Some(pool.clone());
+        if self.rotations.remove(&key).is_some() {
+            self.changes.rotations.insert(key, None);
+        }
+    }
+
+    fn revise_pool(
+        &mut self,
+        mut pool: Pool,
+        now: Timestamp,
+        change: impl FnOnce(&mut PoolSettings),
+    ) {
+        change(&mut pool.settings);
+        pool.revision += 1;
+        pool.update_time = now;
+        self.write_pool(pool, now);
+    }
+
+    fn write_pool(&mut self, pool: Pool, now: Timestamp) {
+        let is_ousted = |other: &&Pool| other.settings.is_default && other.name != pool.name;
+        if pool.settings.is_default
+            && let Some(ousted) = self.pools.values().find(is_ousted).cloned()
+        {
+            self.revise_pool(ousted, now, |settings| settings.is_default = false);
+        }
+        self.changes.pools.insert(pool.name.clone(), Some(pool.clone()));
+        self.pools.insert(pool.name.clone(), pool);
+    }
+}

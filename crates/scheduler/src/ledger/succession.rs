@@ -1,0 +1,217 @@
+//! Compares an allocation's demand with its next one: which pods stay, and which make way.
+
+use super::ownership::OwnedPod;
+use crate::node_set::NodeSet;
+use crate::schedule::{Incumbents, Outgoing};
+use berth_model::Resources;
+use berth_model::allocation::{Allocation, NodeAssignments, Rollout};
+use berth_model::demand::{Component, Demand, PeerRules};
+
+/// An allocation, and the demand that it is to have.
+pub(super) struct Succession<'a> {
+    old: &'a Allocation,
+    /// As asked for, and with the overhead.
+    asked: &'a Demand,
+    new: &'a Demand,
+    /// For each old component, the new one that takes over from it.
+    successors: Vec<Option<usize>>,
+    /// Whether even a component that has not changed gets new pods.
+    restarts_all: bool,
+}
+
+fn add_once(sizes: &mut Vec<Resources>, size: &Resources) {
+    if !sizes.contains(size) {
+        sizes.push(size.clone());
+    }
+}
+
+/// By name, and then by size: an adopted application's names need not be its manifests'.
+fn pair(old: &[Component], new: &[Component]) -> Vec<Option<usize>> {
+    let namesake = |old: &Component| new.iter().position(|new| new.name == old.name);
+    let mut successors: Vec<_> = old.iter().map(namesake).collect();
+    let mut others = Vec::new();
+    for (from, old) in old.iter().enumerate().filter(|(from, _)| successors[*from].is_none()) {
+        for (to, new) in new.iter().enumerate() {
+            if (old.is_daemon, old.has_pods()) == (new.is_daemon, new.has_pods()) {
+                others.push((!is_within(new, old), old.requests.distance(&new.requests), from, to));
+            }
+        }
+    }
+    others.sort_unstable();
+    for (_, _, from, to) in others {
+        if successors[from].is_none() && !successors.contains(&Some(to)) {
+            successors[from] = Some(to);
+        }
+    }
+    successors
+}
+
+/// `new`, in which a component that is not from manifests keeps what only they can say of its
+/// namesake in `old`. Otherwise scaling by number would forget an anti-affinity.
+pub(super) fn with_rules_of(old: &Demand, new: &Demand) -> Demand {
+    let (before, after) = (old.components(), new.components());
+    let place = |from: &usize| after.iter().position(|c| c.name == before[*from].name);
+    new.changed(|_, component| {
+        let Some(namesake) = before.iter().find(|old| old.name == component.name) else { return };
+        if component.template.is_some() || !component.peers.is_empty() {
+            return;
+        }
+        component.template = namesake.template;
+        component.pod_labels = namesake.pod_labels.clone();
+        component.rules.affinity.clone_from(&namesake.rules.affinity);
+        component.peers = namesake.peers.clone();
+        let PeerRules { avoid, spread } = &mut component.peers;
+        let avoided = avoid.iter_mut().map(|rule| &mut rule.components);
+        for named in avoided.chain(spread.iter_mut().map(|rule| &mut rule.components)) {
+            *named = named.iter().filter_map(place).collect();
+        }
+    })
+}
+
+fn is_within(new: &Component, old: &Component) -> bool {
+    new.is_daemon == old.is_daemon
+        && new.replicas <= old.replicas
+        && old.requests.covers(&new.requests)
+}
+
+impl<'a> Succession<'a> {
+    pub(super) fn new(
+        old: &'a Allocation,
+        asked: &'a Demand,
+        new: &'a Demand,
+        restarts_all: bool,
+    ) -> Self {
+        let successors = pair(old.demand().components(), new.components());
+        Self { old, asked, new, successors, restarts_all }
+    }
+
+    fn predecessor(&self, new: usize) -> Option<usize> {
+        self.successors.iter().position(|successor| *successor == Some(new))
+    }
+
+    /// Whether no component has more pods than before, or larger ones, or needs other nodes. What
+    /// was asked for counts too, so that a rise in the cluster's overhead forbids no shrinking.
+    pub(super) fn only_shrinks(&self, has_same_overhead: bool) -> bool {
+        let shrinks = |old: &Demand, new: &Demand| {
+            new.components().iter().enumerate().filter(|(_, new)| new.has_pods()).all(
+                |(to, new)| {
+                    let old = self.predecessor(to).map(|from| &old.components()[from]);
+                    old.is_some_and(|old| {
+                        is_within(new, old) && new.rules.is_as_wide_as(&old.rules)
+                    })
+                },
+            )
+        };
+        shrinks(self.old.demand(), self.new)
+            || (has_same_overhead && shrinks(&self.old.workload.demand, self.asked))
+    }
+
+    /// Sorts the allocation's `pods`, and says how later observations are to tell them apart.
+    pub(super) fn sort(&self, pods: &[OwnedPod<'_>], has_surge: bool) -> (Incumbents, Rollout) {
+        let (before, after) = (self.old.workload.demand.components(), self.asked.components());
+        let (mut incumbents, mut rollout) = (Incumbents::default(), Rollout::default());
+        for (from, successor) in self.successors.iter().enumerate() {
+            let is_resized = successor.is_none_or(|to| after[to].requests != before[from].requests);
+            if is_resized && before[from].has_pods() {
+                let size = &self.old.demand().components()[from].requests;
+                add_once(&mut rollout.declared_sizes, size);
+            }
+        }
+
+        let (mut kept, mut lingering) = (vec![0; after.len()], vec![0; after.len()]);
+        let mut pods: Vec<_> = pods.iter().filter_map(|p| Some((p, p.pod.node?))).collect();
+        pods.sort_by_key(|(owned, node)| (owned.pod.terminating, owned.pod.create_time, *node));
+        for (owned @ &OwnedPod { group, pod, .. }, node) in pods {
+            let size = &group.requests;
+            let (nearest, _) = self.old.demand().nearest(group);
+            let has_vacancy = |from: &&usize| {
+                self.successors[**from].is_some_and(|to| kept[to] < after[to].replicas)
+            };
+            let from = nearest.iter().find(has_vacancy).or(nearest.first()).copied();
+            let mut successor = from.and_then(|from| self.successors[from]);
+            match from.zip(successor).map(|(from, to)| (self.fate(owned, from, to), to)) {
+                Some((Fate::Stays, to)) => {
+                    if !pod.terminating && (after[to].is_daemon || kept[to] < after[to].replicas) {
+                        kept[to] += 1;
+                        incumbents.kept.push((to, node));
+                        continue;
+                    }
+                    successor = None;
+                }
+                Some((Fate::Restarts, to)) => drop(rollout.restarted.insert(to)),
+                Some((Fate::Resizes, _)) | None => add_once(&mut rollout.seen_sizes, size),
+            }
+            let lingers = successor.filter(|to| has_surge && lingering[*to] < after[*to].surge());
+            if let Some(to) = lingers {
+                lingering[to] += 1;
+                rollout.lingering.push(size.clone());
+            }
+            let (size, lingers) = (size.clone(), lingers.is_some());
+            incumbents.outgoing.push(Outgoing { node, size, successor, lingers });
+        }
+        // An old pod must not pass for a new one of another component that has its size.
+        let is_mistakable = |to: &usize| {
+            kept[*to] == 0 && rollout.seen_sizes.contains(&self.new.components()[*to].requests)
+        };
+        rollout.restarted.extend((0..after.len()).filter(is_mistakable));
+        (incumbents, rollout)
+    }
+
+    fn fate(&self, &OwnedPod { group, pod, .. }: &OwnedPod<'_>, from: usize, to: usize) -> Fate {
+        let (before, after) =
+            (&self.old.workload.demand.components()[from], &self.asked.components()[to]);
+        let size = &group.requests;
+        if before.requests != after.requests {
+            let is_new = *size == after.requests || *size == self.new.components()[to].requests;
+            return if is_new { Fate::Stays } else { Fate::Resizes };
+        }
+        // An earlier resize may never have been carried out, or still be under way.
+        if !size.covers(&after.requests) {
+            return Fate::Resizes;
+        }
+        let rolling = self.old.hold.as_ref().filter(|hold| hold.rollout.is_some());
+        let is_due = rolling.is_some_and(|h| h.matches(self.old.demand(), group, pod).is_empty());
+        let is_same = (&before.rules, before.template) == (&after.rules, after.template);
+        if is_same && !is_due && !self.restarts_all { Fate::Stays } else { Fate::Restarts }
+    }
+
+    /// Puts each replica where its predecessor has a pod or a held replica that is large enough.
+    /// One that has neither gets no node: that room may be another's by now.
+    pub(super) fn in_place(
+        &self,
+        incumbents: &Incumbents,
+        node_set: Option<&NodeSet>,
+    ) -> Vec<NodeAssignments> {
+        let assignments = |(to, component): (usize, &Component)| {
+            let kept = incumbents.kept.iter().filter(|(c, _)| *c == to).map(|(_, node)| *node);
+            let outgoing = (incumbents.outgoing.iter())
+                .filter(|pod| pod.successor == Some(to) && pod.size.covers(&component.requests));
+            let of_pods = kept.chain(outgoing.map(|pod| pod.node));
+            let mut nodes: Vec<_> =
+                of_pods.filter_map(|node| Some(&node_set?[node].name)).collect();
+            let was_as_large = |from: &usize| {
+                self.old.demand().components()[*from].requests.covers(&component.requests)
+            };
+            let held = self.old.hold.as_ref().zip(self.predecessor(to).filter(was_as_large));
+            for (name, count) in held.into_iter().flat_map(|(hold, from)| &hold.assignments[from]) {
+                let there = nodes.iter().filter(|node| **node == name).count();
+                nodes.extend(std::iter::repeat_n(name, (*count as usize).saturating_sub(there)));
+            }
+            let mut assignments = NodeAssignments::new();
+            let wanted = if component.is_daemon { usize::MAX } else { component.replicas as usize };
+            for name in nodes.into_iter().take(wanted) {
+                *assignments.entry(name.clone()).or_default() += 1;
+            }
+            assignments
+        };
+        self.new.components().iter().enumerate().map(assignments).collect()
+    }
+}
+
+/// What a redeploy does with one pod.
+enum Fate {
+    Stays,
+    /// It is replaced by one of the same size.
+    Restarts,
+    Resizes,
+}

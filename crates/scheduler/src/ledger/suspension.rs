@@ -1,0 +1,185 @@
+//! Suspending and resuming: what each cluster has yet to carry out, and the allocations that wait.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::Ledger;
+use crate::schedule;
+use berth_model::allocation::Allocation;
+use berth_model::allocation::AllocationState::{Active, Paused};
+use berth_model::decision::Decision;
+use berth_model::tenant::Tenant;
+use berth_model::{ClusterName, Error, Namespace, TenantName, Timestamp, quote};
+
+/// Whose allocations a resume is for, among a cluster's.
+#[derive(Clone, Debug)]
+pub enum Resumed {
+    /// A tenant's, but for those in namespaces that stay suspended.
+    Tenant(TenantName, BTreeSet<Namespace>),
+    /// A namespace's.
+    Namespace(Namespace),
+}
+
+/// How taking a suspension's room again came out.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Retaking {
+    /// To be recorded.
+    pub decisions: Vec<Decision>,
+    /// What had no room, and was resumed by force.
+    pub warnings: Vec<String>,
+    /// What had no room. All the allocations are then still paused.
+    pub refusal: Option<Error>,
+}
+
+fn namespace_of(allocation: &Allocation) -> Option<&Namespace> {
+    allocation.workload.pods.as_ref().map(|pods| &pods.namespace)
+}
+
+impl Ledger {
+    /// Refuses the tenant from now on, pauses its allocations, and has every cluster follow.
+    pub fn suspend_tenant(&mut self, name: &TenantName, now: Timestamp) {
+        let mut tenant = self.tenant(name).tenant;
+        (tenant.is_suspended, tenant.is_forced) = (true, false);
+        tenant.suspend_time.get_or_insert(now);
+        self.begin_generation(&mut tenant);
+        self.write_tenant(tenant);
+        let live = self.accounts.get(name).into_iter().flat_map(|account| &account.live);
+        self.suspend_all(live.filter_map(|id| self.book.get(*id).cloned()).collect(), now);
+    }
+
+    /// Serves the tenant again, and has every cluster follow. Its allocations stay paused until
+    /// [`Self::retake_room`], so that a cluster which cannot be reached holds up no other.
+    pub fn resume_tenant(&mut self, name: &TenantName, is_forced: bool) {
+        let mut tenant = self.tenant(name).tenant;
+        (tenant.is_suspended, tenant.is_forced, tenant.suspend_time) = (false, is_forced, None);
+        self.begin_generation(&mut tenant);
+        self.write_tenant(tenant);
+    }
+
+    pub(super) fn begin_generation(&self, tenant: &mut Tenant) {
+        tenant.generation += 1;
+        tenant.lagging = self.sites.names().cloned().collect();
+    }
+
+    /// Pauses the allocations whose pods are in one namespace.
+    pub fn suspend_namespace(
+        &mut self,
+        cluster: &ClusterName,
+        namespace: &Namespace,
+        now: Timestamp,
+    ) -> Result<(), Error> {
+        let mut allocations = self.allocations_on(self.site(cluster)?);
+        allocations.retain(|a| a.state.is_live() && namespace_of(a) == Some(namespace));
+        self.suspend_all(allocations, now);
+        Ok(())
+    }
+
+    fn suspend_all(&mut self, live: Vec<Arc<Allocation>>, now: Timestamp) {
+        let mut clusters = BTreeSet::new();
+        for old in live.iter().filter(|old| old.state != Paused) {
+            self.amend(old, |new| {
+                (new.state, new.hold, new.suspended_from) = (Paused, None, Some(old.state));
+            });
+            clusters.insert(&old.cluster);
+        }
+        clusters.into_iter().for_each(|cluster| self.house_unhoused(cluster, now));
+    }
+
+    /// Holds the room again for all that a suspension paused on one cluster, or for none of it.
+    /// A tenant's forced resume goes ahead without the room.
+    pub fn retake_room(
+        &mut self,
+        cluster: &ClusterName,
+        resumed: &Resumed,
+        now: Timestamp,
+    ) -> Result<Retaking, Error> {
+        let mut waiting = self.allocations_on(self.site(cluster)?);
+        waiting.retain(|allocation| allocation.suspended_from.is_some());
+        let mut is_forced = false;
+        match resumed {
+            Resumed::Namespace(namespace) => waiting.retain(|a| {
+                namespace_of(a) == Some(namespace) && self.check_active(&a.workload).is_ok()
+            }),
+            Resumed::Tenant(tenant, kept) => {
+                self.check_not_suspended(tenant)?;
+                is_forced = self.tenants.get(tenant).is_some_and(|tenant| tenant.is_forced);
+                waiting.retain(|a| {
+                    a.workload.tenant.as_ref() == Some(tenant)
+                        && namespace_of(a).is_none_or(|namespace| !kept.contains(namespace))
+                });
+            }
+        }
+
+        let mut retaking = Retaking::default();
+        for (index, old) in waiting.iter().enumerate() {
+            let Some(placement) = self.resume(old.id, None, now)? else { continue };
+            let refusal = placement.decision.refusal().map(|refusal| blame(old, refusal));
+            retaking.decisions.push(placement.decision);
+            let Some(refusal) = refusal else { continue };
+            if is_forced {
+                let old = self.allocation(old.id)?;
+                self.amend(&old, |new| (new.state, new.suspended_from) = (Active, None));
+                retaking.warnings.push(format!("resumed by force: {refusal}"));
+                continue;
+            }
+            waiting[..index].iter().for_each(|taken| self.write(Arc::clone(taken)));
+            self.settle_again(cluster, now);
+            retaking.decisions.drain(..retaking.decisions.len() - 1);
+            retaking.refusal = Some(refusal);
+            break;
+        }
+        Ok(retaking)
+    }
+
+    /// Notes that a cluster has carried out a generation. A later one leaves it lagging.
+    pub fn cluster_caught_up(&mut self, name: &TenantName, cluster: &ClusterName, generation: u64) {
+        let mut tenant = self.tenant(name).tenant;
+        if tenant.generation == generation && tenant.lagging.remove(cluster) {
+            self.write_tenant(tenant);
+        }
+    }
+
+    /// Notes that a cluster is not as a suspended tenant's should be.
+    pub fn cluster_drifted(&mut self, name: &TenantName, cluster: &ClusterName) {
+        let mut tenant = self.tenant(name).tenant;
+        if tenant.is_suspended
+            && self.sites.contains(cluster)
+            && tenant.lagging.insert(cluster.clone())
+        {
+            self.write_tenant(tenant);
+        }
+    }
+
+    /// Has a cluster that is new, or has other object storage, carry out every suspension.
+    pub(super) fn owe_suspensions(&mut self, cluster: &ClusterName) {
+        let suspended = self.tenants.values().filter(|tenant| tenant.is_suspended);
+        for tenant in suspended.map(|tenant| tenant.name.clone()).collect::<Vec<_>>() {
+            self.cluster_drifted(&tenant, cluster);
+        }
+    }
+
+    pub(super) fn stop_waiting_for(&mut self, cluster: &ClusterName) {
+        let waiting = self.tenants.values().filter(|tenant| tenant.lagging.contains(cluster));
+        for (name, generation) in
+            waiting.map(|t| (t.name.clone(), t.generation)).collect::<Vec<_>>()
+        {
+            self.cluster_caught_up(&name, cluster, generation);
+        }
+    }
+
+    /// Whether the cluster's latest probe was recent, and succeeded.
+    pub fn is_answering(&self, cluster: &ClusterName, now: Timestamp) -> bool {
+        self.sites.get(cluster).is_some_and(|site| schedule::fresh_room(site, now).is_ok())
+    }
+
+    /// The tenants that are suspended, or that a cluster has yet to resume.
+    pub fn unsettled_tenants(&self) -> impl Iterator<Item = &Tenant> {
+        self.tenants.values().filter(|tenant| tenant.is_suspended || !tenant.lagging.is_empty())
+    }
+}
+
+fn blame(allocation: &Allocation, refusal: Error) -> Error {
+    let name = allocation.workload.application.as_ref();
+    let name = name.map_or_else(|| allocation.id.to_string(), |name| quote(name.as_str()));
+    Error { message: format!("allocation {name}: {refusal}"), ..refusal }
+}

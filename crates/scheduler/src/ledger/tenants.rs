@@ -1,0 +1,106 @@
+//! Tenants' settings, and what their quotas and suspensions forbid.
+
+use std::ops::Bound::{Excluded, Unbounded};
+
+use super::accounts::share_of;
+use super::{Ledger, check_etag};
+use berth_model::allocation::{Allocation, Workload};
+use berth_model::tenant::{QuotaUse, Tenant, TenantPatch};
+use berth_model::{Error, Reason, TenantName};
+
+/// A tenant, with what it has now.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TenantStatus {
+    /// As stored.
+    pub tenant: Tenant,
+    /// By its live allocations.
+    pub used: QuotaUse,
+}
+
+impl Ledger {
+    /// Any name is a tenant's.
+    pub fn tenant(&self, name: &TenantName) -> TenantStatus {
+        TenantStatus {
+            tenant: self.tenants.get(name).cloned().unwrap_or_else(|| Tenant::new(name.clone())),
+            used: self.accounts.get(name).map(|account| account.used.clone()).unwrap_or_default(),
+        }
+    }
+
+    /// The tenants that have been changed, or have a live allocation, in order from `after`.
+    pub fn tenants(&self, after: Option<TenantName>) -> impl Iterator<Item = TenantStatus> {
+        let next = |after: Option<&TenantName>| {
+            let rest = (after.map_or(Unbounded, Excluded), Unbounded);
+            let changed = self.tenants.range::<TenantName, _>(rest).next().map(|(name, _)| name);
+            let busy = self.accounts.range::<TenantName, _>(rest).next().map(|(name, _)| name);
+            changed.into_iter().chain(busy).min()
+        };
+        let names = std::iter::successors(next(after.as_ref()), move |last| next(Some(last)));
+        names.map(|name| self.tenant(name))
+    }
+
+    /// Changes a tenant's settings. A quota below what it has takes nothing away.
+    pub fn update_tenant(
+        &mut self,
+        name: &TenantName,
+        etag: &str,
+        patch: TenantPatch,
+    ) -> Result<(), Error> {
+        let old = self.tenant(name).tenant;
+        check_etag(etag, &old.etag())?;
+        let mut new = old.clone();
+        new.quota = patch.quota.unwrap_or(new.quota);
+        new.storage_user = patch.storage_user.unwrap_or(new.storage_user);
+        if new == old {
+            return Ok(());
+        }
+        new.revision += 1;
+        if new.is_suspended && new.user() != old.user() {
+            self.begin_generation(&mut new);
+        }
+        self.write_tenant(new);
+        Ok(())
+    }
+
+    pub(super) fn write_tenant(&mut self, tenant: Tenant) {
+        self.changes.tenants.insert(tenant.name.clone(), tenant.clone());
+        self.tenants.insert(tenant.name.clone(), tenant);
+    }
+
+    /// Refuses a tenant that is suspended.
+    pub fn check_not_suspended(&self, tenant: &TenantName) -> Result<(), Error> {
+        if self.tenants.get(tenant).is_some_and(|tenant| tenant.is_suspended) {
+            return Err(Error::new(
+                Reason::TenantSuspended,
+                format!("tenant {tenant} is suspended"),
+            ));
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_active(&self, workload: &Workload) -> Result<(), Error> {
+        workload.tenant.iter().try_for_each(|tenant| self.check_not_suspended(tenant))
+    }
+
+    /// Why the workload's tenant may not have what `wanted` gives. It comes in place of each of
+    /// `covered`, which are counted once between them.
+    pub(super) fn over_quota<'a>(
+        &self,
+        workload: &Workload,
+        wanted: impl FnOnce() -> QuotaUse,
+        covered: impl IntoIterator<Item = &'a Allocation>,
+    ) -> Option<String> {
+        let tenant = self.tenants.get(workload.tenant.as_ref()?).filter(|t| !t.quota.is_empty())?;
+        let mut used = self.accounts.get(&tenant.name).map(|a| a.used.clone()).unwrap_or_default();
+        let (wanted, mut counted) = (wanted(), QuotaUse::default());
+        for allocation in covered {
+            let part = share_of(allocation).beyond(&counted);
+            // One that this very call has ended is still the tenant's to keep.
+            if self.book.live(Some(allocation.id)).is_none() {
+                used += &part;
+            }
+            counted += &part;
+        }
+        let excess = tenant.quota.excess(&used, &wanted.beyond(&counted))?;
+        Some(format!("tenant {} would be over its quota of {excess}", tenant.name))
+    }
+}

@@ -1,0 +1,185 @@
+//! What operators are shown of a cluster.
+
+use std::collections::BTreeSet;
+
+use super::{Ledger, ownership};
+use berth_model::checks::Findings;
+use berth_model::cluster::Cluster;
+use berth_model::health::Health;
+use berth_model::observation::Node;
+use berth_model::{
+    Bytes, ClusterName, Error, PoolName, Resources, TemplateName, Timestamp, Utilisation,
+};
+
+/// A cluster, with what is known of it now.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClusterStatus {
+    /// As registered.
+    pub cluster: Cluster,
+    /// How it is.
+    pub health: Health,
+    /// Its checks and certificates.
+    pub findings: Findings,
+    /// The pools that it is in.
+    pub pools: Vec<PoolName>,
+    /// Its live, unpaused allocations.
+    pub applications: u32,
+    /// How full it is, once it has been observed.
+    pub utilisation: Option<Utilisation>,
+}
+
+/// How the room of a node, or of a cluster, is spent.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// What the machines have.
+    pub capacity: Resources,
+    /// What pods may use of that.
+    pub allocatable: Resources,
+    /// By pods, those that wait for the scheduler included.
+    pub requested: Resources,
+    /// For pods that have not appeared.
+    pub held: Resources,
+    /// What is left.
+    pub free: Resources,
+    /// Live, unpaused allocations.
+    pub applications: u32,
+}
+
+/// One node's [`Usage`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeUsage {
+    /// The node.
+    pub node: Node,
+    /// Its kind, if it is still to come.
+    pub template: Option<TemplateName>,
+    /// Its applications are those with a pod or a held replica on it.
+    pub usage: Usage,
+}
+
+/// A cluster's [`Usage`], node by node.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClusterUsage {
+    /// Of the nodes that are ready and not cordoned, and of those still to come.
+    pub total: Usage,
+    /// The total, as shares.
+    pub utilisation: Utilisation,
+    /// Every node, by name, and then those still to come on which room is taken.
+    pub nodes: Vec<NodeUsage>,
+    /// One for each node template.
+    pub growth: Vec<Growth>,
+    /// Persistent storage of live allocations.
+    pub claimed_storage: Bytes,
+    /// As declared.
+    pub storage_capacity: Option<Bytes>,
+    /// When the figures were last known to be true.
+    pub observe_time: Timestamp,
+}
+
+/// How far one kind of node can still grow.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Growth {
+    /// Which kind.
+    pub template: TemplateName,
+    /// How many exist.
+    pub existing: u32,
+    /// How many can still be added.
+    pub to_come: u32,
+    /// How many of those are needed already.
+    pub expected: u32,
+    /// What a new one has for pods, after its DaemonSets.
+    pub allocatable: Resources,
+}
+
+fn count(number: usize) -> u32 {
+    number.try_into().unwrap_or(u32::MAX)
+}
+
+impl Ledger {
+    /// A cluster's settings, health and load.
+    pub fn cluster_status(
+        &self,
+        name: &ClusterName,
+        now: Timestamp,
+    ) -> Result<ClusterStatus, Error> {
+        let site = self.site(name)?;
+        let pools = self.pools().filter(|pool| pool.settings.clusters.contains(name));
+        Ok(ClusterStatus {
+            cluster: site.cluster.clone(),
+            health: site.health(now),
+            findings: site.findings(),
+            pools: pools.map(|pool| pool.name.clone()).collect(),
+            applications: site.applications,
+            utilisation: site.sight.as_ref().map(|sight| sight.room.utilisation),
+        })
+    }
+
+    /// A cluster's accounts, as of its latest observation.
+    pub fn cluster_usage(&self, name: &ClusterName, now: Timestamp) -> Result<ClusterUsage, Error> {
+        let site = self.site(name)?;
+        let sight = site.sight.as_ref().ok_or_else(|| site.unobserved(now))?;
+        let room = &sight.room;
+
+        let mut total = Usage {
+            allocatable: room.total_allocatable.clone(),
+            requested: room.total_requested.clone(),
+            held: room.total_held(),
+            free: room.total_free.clone(),
+            applications: site.applications,
+            ..Usage::default()
+        };
+        let mut residents = vec![BTreeSet::new(); room.free.len()];
+        for (id, held) in room.holds.iter().flat_map(|(id, hold)| hold.iter().map(move |h| (id, h)))
+        {
+            if let Some(node) = held.node {
+                residents[node].insert(*id);
+            }
+        }
+        let allocations = self.allocations_on(site);
+        for owned in ownership::attribute(room.observation(), &allocations) {
+            let owner = owned.owner.map(|owner| &allocations[owner]).filter(|a| a.state.is_live());
+            if let Some((node, owner)) = owned.pod.node.zip(owner) {
+                residents[node].insert(owner.id);
+            }
+        }
+
+        let is_needed = |node: &usize| room.free[*node] != room.node_set[*node].allocatable;
+        let mut nodes = Vec::new();
+        for (index, node) in room.node_set.iter().enumerate() {
+            let usage = Usage {
+                capacity: node.capacity.clone(),
+                allocatable: node.allocatable.clone(),
+                requested: node.allocatable.less(&room.unrequested[index]),
+                held: room.unrequested[index].less(&room.free[index]),
+                free: if node.is_usable() {
+                    room.free[index].clone()
+                } else {
+                    Resources::default()
+                },
+                applications: count(residents[index].len()),
+            };
+            if node.is_usable() {
+                total.capacity += &usage.capacity;
+            }
+            if room.node_set.exists(index) || is_needed(&index) {
+                let template = room.node_set.kind_of(index).map(|kind| kind.template.clone());
+                nodes.push(NodeUsage { node: node.clone(), template, usage });
+            }
+        }
+        let growth = room.node_set.kinds.iter().map(|kind| Growth {
+            template: kind.template.clone(),
+            existing: kind.existing,
+            to_come: count(kind.to_come.len()),
+            expected: count(kind.to_come.clone().filter(is_needed).count()),
+            allocatable: kind.allocatable.clone(),
+        });
+        Ok(ClusterUsage {
+            total,
+            utilisation: room.utilisation,
+            nodes,
+            growth: growth.collect(),
+            claimed_storage: site.claimed_storage(),
+            storage_capacity: site.cluster.settings.storage_capacity,
+            observe_time: sight.time,
+        })
+    }
+}

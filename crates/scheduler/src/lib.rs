@@ -1,0 +1,13 @@
+//! Chooses clusters (filter, score, fit) and keeps the ledger of what is promised on them.
+//!
+//! Nothing here does I/O or reads a clock: the time is an argument, and what must be stored comes
+//! back from [`Ledger::take_changes`].
+
+mod capacity;
+mod cluster_entry;
+mod ledger;
+mod node_set;
+mod schedule;
+
+pub use ledger::*;
+pub use schedule::Thresholds;

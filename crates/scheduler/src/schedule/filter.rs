@@ -1,0 +1,249 @@
+//! The hard reasons to pass a cluster over that need no look at its nodes.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::{Members, Request, Summary};
+use crate::capacity::Capacity;
+use crate::cluster_entry::ClusterEntry;
+use berth_model::Resource;
+use berth_model::cluster::ClusterState;
+use berth_model::decision::{Rejection, RejectionReason};
+use berth_model::health::NodeCount;
+use berth_model::pool::Fraction;
+use berth_model::{Bytes, PoolName, Requirement, SpreadGroup, Timestamp};
+
+/// How full a cluster may be and still take a new allocation.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Thresholds {
+    /// For cpu.
+    pub cpu: Fraction,
+    /// For memory.
+    pub memory: Fraction,
+    /// For pod slots.
+    pub pods: Fraction,
+}
+
+impl Thresholds {
+    /// The same threshold for each resource.
+    pub fn all(threshold: Fraction) -> Self {
+        Self { cpu: threshold, memory: threshold, pods: threshold }
+    }
+}
+
+/// A rejection whose sentence is written only if it is going to be listed.
+pub(crate) enum FilterFailure<'a> {
+    CannotPlaceAgain(&'a str),
+    NotInPool(&'a PoolName),
+    Excluded,
+    FailedHere,
+    Leaving,
+    Selector(&'a Requirement),
+    SpreadGroup(&'a SpreadGroup),
+    NotActive(ClusterState),
+    GateClosed { gate: &'a str, why: &'a str },
+    ProbeFailed(&'a str),
+    AddonDown(&'a str),
+    NeverObserved,
+    Stale(Duration),
+    TooFewReady { nodes: NodeCount, wanted: Fraction },
+    NoUsableNode,
+    OverThreshold { resource: &'static str, used: f64, threshold: Fraction },
+    Storage { needed: Bytes, free: Bytes },
+    Short { resource: Resource<'a>, needed: i64, free: i64 },
+    Misfit(String),
+}
+
+/// Passes a cluster that nothing but node fit can still rule out. For most requests, it reads the
+/// site only to word an objection.
+pub(super) fn admit<'a>(
+    site: &'a ClusterEntry,
+    summary: &Summary,
+    request: &'a Request<'_>,
+) -> Result<(), FilterFailure<'a>> {
+    check_wanted(site, request)?;
+    if !summary.is_surely_open(request.now) {
+        check_open(site, request.now)?;
+    }
+    check_room(site, summary, request)
+}
+
+fn check_wanted<'a>(
+    site: &'a ClusterEntry,
+    request: &'a Request<'_>,
+) -> Result<(), FilterFailure<'a>> {
+    let (cluster, workload) = (&site.cluster, request.workload);
+    match request.members {
+        Members::Nobody(why) => return Err(FilterFailure::CannotPlaceAgain(why)),
+        Members::Pool(pool) if !pool.settings.clusters.contains(&cluster.name) => {
+            return Err(FilterFailure::NotInPool(&pool.name));
+        }
+        Members::Pool(_) | Members::Fleet => {}
+    }
+    if workload.exclude_clusters.contains(&cluster.name) {
+        return Err(FilterFailure::Excluded);
+    }
+    if workload.failed_clusters.contains(&cluster.name) {
+        return Err(FilterFailure::FailedHere);
+    }
+    if request.leaving == Some(&cluster.name) {
+        return Err(FilterFailure::Leaving);
+    }
+    if let Some(requirement) = workload.cluster_selector.unmet(|key| cluster.label(key)) {
+        return Err(FilterFailure::Selector(requirement));
+    }
+    match workload.spread_group.as_ref().zip(request.spread_over) {
+        Some((group, taken)) if taken.contains(&cluster.name) => {
+            Err(FilterFailure::SpreadGroup(group))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn check_open(site: &ClusterEntry, now: Timestamp) -> Result<(), FilterFailure<'_>> {
+    if !site.cluster.is_active() {
+        return Err(FilterFailure::NotActive(site.cluster.settings.state));
+    }
+    if let Some((gate, why)) = site.cluster.closed_gates.first_key_value() {
+        return Err(FilterFailure::GateClosed { gate, why });
+    }
+    if let Some(word) = site.recent_word(now) {
+        if let Some(cause) = &word.failure {
+            return Err(FilterFailure::ProbeFailed(cause));
+        }
+        if let Some(why) = word.results.as_ref().and_then(|results| results.stop.as_deref()) {
+            return Err(FilterFailure::AddonDown(why));
+        }
+    }
+    fresh_room(site, now).map(drop)
+}
+
+pub(crate) fn fresh_room(
+    site: &ClusterEntry,
+    now: Timestamp,
+) -> Result<&Capacity, FilterFailure<'static>> {
+    let sight = site.sight.as_ref().ok_or(FilterFailure::NeverObserved)?;
+    if sight.is_stale(now) {
+        return Err(FilterFailure::Stale(now.since(sight.time)));
+    }
+    Ok(&sight.room)
+}
+
+fn check_room<'a>(
+    site: &ClusterEntry,
+    summary: &Summary,
+    request: &'a Request<'_>,
+) -> Result<(), FilterFailure<'a>> {
+    let pool = request.members.pool().map(|pool| &pool.settings);
+    let wanted =
+        pool.and_then(|pool| pool.min_ready_fraction).unwrap_or(Fraction::DEFAULT_MIN_READY);
+    if summary.ready_share < wanted.get() {
+        let nodes = fresh_room(site, request.now)?.node_count;
+        return Err(FilterFailure::TooFewReady { nodes, wanted });
+    }
+    if !summary.has_usable_node {
+        return Err(FilterFailure::NoUsableNode);
+    }
+
+    let limits =
+        pool.and_then(|pool| pool.admission_threshold).map_or(request.thresholds, Thresholds::all);
+    let used = summary.utilisation;
+    for (resource, used, threshold) in [
+        ("cpu", used.cpu, limits.cpu),
+        ("memory", used.memory, limits.memory),
+        ("pod", used.pods, limits.pods),
+    ] {
+        if used >= threshold.get() {
+            return Err(FilterFailure::OverThreshold { resource, used, threshold });
+        }
+    }
+
+    if let Some(free) = summary.free_storage.filter(|free| *free < request.storage) {
+        return Err(FilterFailure::Storage { needed: request.storage, free });
+    }
+    summary.free.lacks(&request.total).map_or(Ok(()), |resource| {
+        let (needed, free) = (request.total.get(resource), summary.free.get(resource).max(0));
+        Err(FilterFailure::Short { resource, needed, free })
+    })
+}
+
+impl FilterFailure<'_> {
+    pub(crate) fn reason(&self) -> RejectionReason {
+        match self {
+            Self::CannotPlaceAgain(_) => RejectionReason::CannotPlaceAgain,
+            Self::NotInPool(_) => RejectionReason::NotInPool,
+            Self::Excluded | Self::FailedHere | Self::Leaving => RejectionReason::Excluded,
+            Self::Selector(_) => RejectionReason::SelectorMismatch,
+            Self::SpreadGroup(_) => RejectionReason::SpreadGroup,
+            Self::NotActive(_) => RejectionReason::NotActive,
+            Self::GateClosed { .. } => RejectionReason::GateClosed,
+            Self::ProbeFailed(_) => RejectionReason::ProbeFailed,
+            Self::AddonDown(_) => RejectionReason::AddonDown,
+            Self::NeverObserved | Self::Stale(_) => RejectionReason::ObservationStale,
+            Self::TooFewReady { .. } | Self::NoUsableNode => RejectionReason::NodesNotReady,
+            Self::OverThreshold { .. } => RejectionReason::OverThreshold,
+            Self::Storage { .. } => RejectionReason::InsufficientStorage,
+            Self::Short { .. } => RejectionReason::InsufficientResources,
+            Self::Misfit(_) => RejectionReason::NoNodeFits,
+        }
+    }
+
+    pub(crate) fn against(&self, site: &ClusterEntry) -> Rejection {
+        let cluster = site.cluster.name.clone();
+        Rejection { cluster, reason: self.reason(), message: self.to_string() }
+    }
+}
+
+fn percent(share: f64) -> String {
+    format!("{}%", (share * 1000.0).round() / 10.0)
+}
+
+impl fmt::Display for FilterFailure<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CannotPlaceAgain(why) | Self::AddonDown(why) => f.write_str(why),
+            Self::NotInPool(pool) => write!(f, "it is not in pool {pool}"),
+            Self::Excluded => f.write_str("the request excludes it"),
+            Self::FailedHere => f.write_str("this workload has failed there"),
+            Self::Leaving => f.write_str("it has the allocation that is to be replaced"),
+            Self::Selector(requirement) => {
+                write!(f, "it does not match the selector {requirement}")
+            }
+            Self::SpreadGroup(group) => write!(f, "it has an allocation of spread group {group}"),
+            Self::NotActive(state) => write!(f, "its state is {state}"),
+            Self::GateClosed { gate, why } => write!(f, "the gate {gate} is closed: {why}"),
+            Self::ProbeFailed(cause) => write!(f, "its last probe failed: {cause}"),
+            Self::NeverObserved => f.write_str("no prober has sent an observation of it yet"),
+            Self::Stale(age) => write!(f, "its observation is {} s old", age.as_secs()),
+            Self::TooFewReady { nodes: NodeCount { ready, total }, wanted } => {
+                write!(
+                    f,
+                    "{ready} of {total} nodes are ready, and {} must be",
+                    percent(wanted.get())
+                )
+            }
+            Self::NoUsableNode => f.write_str("it has no node that is ready and not cordoned"),
+            Self::OverThreshold { resource, used, threshold } => write!(
+                f,
+                "{resource} utilisation is {}, and the threshold is {}",
+                percent(*used),
+                percent(threshold.get()),
+            ),
+            Self::Storage { needed, free } => {
+                write!(
+                    f,
+                    "short of storage ({} needed, {} free)",
+                    needed.readable(),
+                    free.readable()
+                )
+            }
+            Self::Short { resource, needed, free } => write!(
+                f,
+                "short of {resource} ({} needed, {} free)",
+                resource.readable(*needed),
+                resource.readable(*free),
+            ),
+            Self::Misfit(sentence) => f.write_str(sentence),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! What filtering and scoring read of a cluster, in a few cache lines.
+//!
+//! A decision visits every cluster, and a whole [`ClusterEntry`] is too scattered for that.
+
+use super::filter;
+use crate::cluster_entry::ClusterEntry;
+use berth_model::cluster::Weight;
+use berth_model::{Bytes, Resources, Timestamp, Utilisation};
+
+/// It holds for as long as its site does not change, whatever the time and the request.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Summary {
+    /// Up to then the cluster is open to placements. Otherwise the site itself must be asked.
+    open_until: Option<Timestamp>,
+    suspect_before: Option<Timestamp>,
+    pub(super) ready_share: f64,
+    pub(super) has_usable_node: bool,
+    pub(super) utilisation: Utilisation,
+    pub(super) load: f64,
+    pub(super) free: Resources,
+    pub(super) free_storage: Option<Bytes>,
+    pub(super) weight: Weight,
+    pub(super) applications: u32,
+}
+
+impl Summary {
+    pub(crate) fn of(site: &ClusterEntry) -> Self {
+        let Some(sight) = &site.sight else { return Self::default() };
+        let (room, used) = (&sight.room, sight.room.utilisation);
+        // At the start of time nothing has aged, so that any objection shows.
+        let is_open = filter::check_open(site, Timestamp::default()).is_ok();
+        Self {
+            open_until: is_open.then(|| sight.fresh_until()),
+            suspect_before: site.suspect_before(),
+            ready_share: f64::from(room.node_count.ready) / f64::from(room.node_count.total),
+            has_usable_node: room.has_usable_node,
+            utilisation: used,
+            load: 0.35 * used.cpu
+                + 0.35 * used.memory
+                + 0.2 * used.pods
+                + 0.1 * (f64::from(site.applications) / 100.0).min(1.0),
+            free: room.total_free.clone(),
+            free_storage: site.free_storage(),
+            weight: site.cluster.settings.weight,
+            applications: site.applications,
+        }
+    }
+
+    pub(super) fn is_surely_open(&self, now: Timestamp) -> bool {
+        self.open_until.is_some_and(|until| now <= until)
+    }
+
+    pub(super) fn is_suspect(&self, now: Timestamp) -> bool {
+        self.suspect_before.is_some_and(|end| now < end)
+    }
+}

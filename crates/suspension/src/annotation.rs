@@ -1,0 +1,139 @@
+//! Suspends or resumes one namespace, because its annotation says so.
+
+use berth_kube::dynamic::{ObjectError, Objects, text};
+use berth_model::{Namespace, Reason, StorageUser};
+use berth_operations::{Failure, Run};
+use berth_proto::internal::PauseNamespaceRequest;
+use berth_store::Cause;
+use serde_json::{Value, json};
+
+use super::namespaces::{self, Target};
+use super::site::Site;
+use super::{Direction, SUPERSEDED, leader, restore, stop};
+
+pub(super) const NORMAL: &str = "Normal";
+
+const READ: &str = "read the namespace";
+const PAUSE: &str = "pause its allocations";
+const RECORD: &str = "record the namespace's state";
+
+impl Direction {
+    /// What a value of the annotation asks for.
+    pub(super) fn asked_by(value: &str) -> Option<Self> {
+        match value {
+            "Suspend" => Some(Self::Suspend),
+            "Resume" => Some(Self::Resume),
+            _ => None,
+        }
+    }
+}
+
+fn value_of<'a>(namespace: &'a Value, key: &str) -> &'a str {
+    text(&namespace["metadata"]["annotations"][key])
+}
+
+/// Sets the annotation to `Normal`, unless it has changed since it said `seen`.
+pub(super) async fn reset(
+    objects: &Objects,
+    name: &Namespace,
+    key: &str,
+    seen: &str,
+) -> Result<(), ObjectError> {
+    let namespace = namespaces::read(objects, name).await?;
+    if let Some(namespace) = namespace.filter(|found| found["metadata"]["annotations"][key] == seen)
+    {
+        let version = &namespace["metadata"]["resourceVersion"];
+        let patch = json!({"metadata": {"resourceVersion": version, "annotations": {key: NORMAL}}});
+        objects.merge_patch(&namespaces::reference(name), &patch).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn suspend(run: &Run, name: Namespace) -> Result<(), Failure> {
+    run.plan([READ, PAUSE]);
+    run.plan(stop::STEPS);
+    run.plan([RECORD]);
+    let cause = Cause::Annotation(name.clone());
+    let read = || async {
+        let site = Site::open(run).await?;
+        let (target, user) = site.asking(&name, Direction::Suspend).await?;
+        run.apply(vec![site.restraints().add(&target.subject(), &cause)]).await?;
+        Ok((target, user))
+    };
+    let (target, user) = run.step(READ, read).await?;
+    let pause = || async {
+        leader(run)
+            .await?
+            .pause_namespace(PauseNamespaceRequest { claim: Some(run.claim()) })
+            .await?;
+        Ok(())
+    };
+    run.step(PAUSE, pause).await?;
+    stop::stop(run, &cause, &[target], &user).await?;
+    run.step(RECORD, || async {
+        let cluster = run.cluster(run.cluster_name()?).await?;
+        run.apply(vec![run.store().restraints(&cluster).mark(&cause, true)]).await
+    })
+    .await
+}
+
+pub(super) async fn resume(run: &Run, name: Namespace) -> Result<(), Failure> {
+    run.plan([READ]);
+    run.plan(restore::STEPS);
+    run.plan([RECORD]);
+    let cause = Cause::Annotation(name.clone());
+    let read = || async {
+        let site = Site::open(run).await?;
+        let (target, user) = site.asking(&name, Direction::Resume).await?;
+        let restraints = site.restraints().on(&target.subject()).await?;
+        if let Some(other) = restraints.into_iter().find(|restraint| restraint.cause != cause) {
+            return Err(held(&name, &other.cause));
+        }
+        run.apply(vec![site.restraints().mark(&cause, false)]).await?;
+        Ok((site.survey(&cause, vec![target]).await?, user))
+    };
+    let (survey, user) = run.step(READ, read).await?;
+    restore::restore(run, &cause, &survey, &user).await?;
+    run.step(RECORD, || async {
+        let site = Site::open(run).await?;
+        if let Some(key) = &site.cluster.settings.status_annotation {
+            reset(&site.objects, &name, key.as_str(), "Resume").await?;
+        }
+        Ok(())
+    })
+    .await
+}
+
+fn held(name: &Namespace, cause: &Cause) -> Failure {
+    berth_model::Error::new(Reason::TenantSuspended, restore::stays_suspended(name, cause)).into()
+}
+
+impl Site<'_> {
+    /// The namespace and its storage user, provided that it still asks for this, and may have it.
+    async fn asking(
+        &self,
+        name: &Namespace,
+        direction: Direction,
+    ) -> Result<(Target, StorageUser), Failure> {
+        let key = self.cluster.settings.status_annotation.as_ref();
+        let asks = |namespace: &Value| {
+            key.and_then(|key| Direction::asked_by(value_of(namespace, key.as_str())))
+                == Some(direction)
+        };
+        let namespace =
+            namespaces::read(&self.objects, name).await?.filter(asks).ok_or_else(|| {
+                Failure::new(SUPERSEDED, format!("namespace {name} no longer asks for this"))
+            })?;
+        if namespaces::is_system(&namespace) {
+            return Err(Failure::new("SYSTEM_NAMESPACE", namespaces::never_suspended(name)));
+        }
+        let Some(tenant) = namespaces::tenant_of(&namespace) else {
+            return Ok((Target::of(&namespace), StorageUser::trusted(name.as_str())));
+        };
+        let tenant = self.run.store().tenant(&tenant).await?;
+        if tenant.is_suspended && direction == Direction::Resume {
+            return Err(held(name, &Cause::Tenant(tenant.name)));
+        }
+        Ok((Target::of(&namespace), tenant.user()))
+    }
+}

@@ -1,0 +1,146 @@
+//! Suspending and resuming tenants, and single namespaces.
+//!
+//! The ledger says what a tenant should be, and each cluster is brought there by an operation of
+//! its own. What that changes is noted in the database first, sealed, since a tenant can edit
+//! whatever is in its namespace.
+
+mod annotation;
+mod backoff;
+mod barrier;
+mod cluster;
+mod faults;
+mod fleet;
+mod minio;
+mod namespaces;
+mod pods;
+mod requests;
+mod restore;
+mod site;
+mod stop;
+mod storage;
+mod workloads;
+
+use std::collections::BTreeSet;
+
+use berth_kube::ClusterClient;
+use berth_kube::dynamic::ObjectError;
+use berth_model::operation::{OperationKind, Task};
+use berth_model::tenant::Tenant;
+use berth_model::{ClusterName, Namespace, TenantName};
+use berth_operations::{Failure, Run};
+use berth_proto::internal::ResizeBackRequest;
+use berth_proto::internal::suspension_service_client::SuspensionServiceClient;
+use berth_proto::{Channel, v1};
+
+pub use self::backoff::Backoff;
+pub use self::barrier::NAME as BARRIER;
+use self::namespaces::Target;
+pub use self::requests::{requested, reset_unknown};
+
+/// The reason for which an operation fails when the opposite has been asked for since.
+const SUPERSEDED: &str = "SUPERSEDED";
+
+/// Which way an operation goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Direction {
+    /// It stops things.
+    Suspend,
+    /// It starts them again.
+    Resume,
+}
+
+impl Direction {
+    /// That of the latest request for a tenant.
+    pub fn of(tenant: &Tenant) -> Self {
+        if tenant.is_suspended { Self::Suspend } else { Self::Resume }
+    }
+
+    /// The other way.
+    #[must_use]
+    pub fn opposite(self) -> Self {
+        if self == Self::Suspend { Self::Resume } else { Self::Suspend }
+    }
+
+    /// The kind of operation that covers the fleet.
+    pub fn in_fleet(self) -> OperationKind {
+        match self {
+            Self::Suspend => OperationKind::SuspendTenant,
+            Self::Resume => OperationKind::ResumeTenant,
+        }
+    }
+
+    /// The kind that covers the namespace which is its subject or, with none, a tenant's.
+    pub fn in_namespaces(self) -> OperationKind {
+        match self {
+            Self::Suspend => OperationKind::SuspendNamespaces,
+            Self::Resume => OperationKind::ResumeNamespaces,
+        }
+    }
+
+    /// One cluster's part of the work.
+    pub fn on_cluster(self, tenant: TenantName, cluster: ClusterName) -> Task {
+        Task::for_tenant(self.in_namespaces(), tenant, Some(cluster))
+    }
+
+    fn steps(self) -> &'static [&'static str] {
+        match self {
+            Self::Suspend => &stop::STEPS,
+            Self::Resume => &restore::STEPS,
+        }
+    }
+}
+
+/// The one namespace that a task is about, unless it is about a tenant.
+pub fn namespace_of(task: &Task) -> Option<Namespace> {
+    task.subject.parse().ok()
+}
+
+/// Does an operation that suspends or resumes.
+pub async fn perform(run: &Run) -> Result<(), Failure> {
+    let task = &run.spec.task;
+    match (task.kind, namespace_of(task)) {
+        (OperationKind::SuspendTenant, _) => fleet::perform(run, Direction::Suspend).await,
+        (OperationKind::ResumeTenant, _) => fleet::perform(run, Direction::Resume).await,
+        (OperationKind::SuspendNamespaces, None) => cluster::perform(run, Direction::Suspend).await,
+        (OperationKind::ResumeNamespaces, None) => cluster::perform(run, Direction::Resume).await,
+        (OperationKind::SuspendNamespaces, Some(name)) => annotation::suspend(run, name).await,
+        (OperationKind::ResumeNamespaces, Some(name)) => annotation::resume(run, name).await,
+        (kind, _) => Err(Failure::new("INTERNAL", format!("{kind} is no operation on a tenant"))),
+    }
+}
+
+/// Resizes an allocation although its tenant is suspended, to undo a change that the suspension
+/// cut short. It stays paused.
+pub async fn resize_back(
+    run: &Run,
+    resize: v1::ResizeAllocationRequest,
+) -> Result<v1::ResizeAllocationResponse, Failure> {
+    let request = ResizeBackRequest { claim: Some(run.claim()), resize: Some(resize) };
+    Ok(leader(run).await?.resize_back(request).await?.into_inner().resized.unwrap_or_default())
+}
+
+/// The tenants that have a namespace here in which pods can be made.
+pub async fn unbarred_tenants(client: &ClusterClient) -> Result<BTreeSet<TenantName>, ObjectError> {
+    let objects = client.objects();
+    let (owned, barred) =
+        (namespaces::owned(&objects, None).await?, barrier::standing(&objects).await?);
+    let open =
+        owned.iter().filter(|n| !namespaces::is_system(n) && !barred.contains(&Target::of(n).name));
+    Ok(open.filter_map(namespaces::tenant_of).collect())
+}
+
+/// The operation's tenant, provided that the latest request for it still goes this way.
+async fn wanted(run: &Run, direction: Direction) -> Result<Tenant, Failure> {
+    let name = run.spec.task.tenant.as_ref();
+    let name = name.ok_or_else(|| Failure::new("INTERNAL", "the operation names no tenant"))?;
+    let tenant = run.store().tenant(name).await?;
+    if Direction::of(&tenant) != direction {
+        let since = if tenant.is_suspended { "suspended" } else { "resumed" };
+        return Err(Failure::new(SUPERSEDED, format!("tenant {name} has been {since} since")));
+    }
+    Ok(tenant)
+}
+
+async fn leader(run: &Run) -> Result<SuspensionServiceClient<Channel>, Failure> {
+    Ok(SuspensionServiceClient::new(run.berth().await?.channel()))
+}

@@ -1,4 +1,0 @@
-//! Environments, and the suspension of tenants.
-
-pub mod environment;
-pub mod tenant;
