@@ -24,8 +24,8 @@ pub trait Entry: Clone + Send {
 impl Entry for ProbeRequest {
     fn encode(&self) -> Vec<u8> {
         let cluster_ids = self.clusters.iter().map(ToString::to_string).collect();
-        let Self { ask, takes_heartbeat, rechecks, .. } = *self;
-        let (ask, trace_context) = (Some(write_ask(ask)), self.trace_context.clone());
+        let Self { id, takes_heartbeat, rechecks, .. } = *self;
+        let (ask, trace_context) = (Some(write_probe_id(id)), self.trace_context.clone());
         wire::ProbeRequest { cluster_ids, ask, takes_heartbeat, rechecks, trace_context }
             .encode_to_vec()
     }
@@ -35,7 +35,7 @@ impl Entry for ProbeRequest {
         let clusters = read_all(request.cluster_ids, |id| id.parse().ok())?;
         Some(Self {
             clusters,
-            ask: read_ask(request.ask?),
+            id: read_probe_id(request.ask?),
             takes_heartbeat: request.takes_heartbeat,
             rechecks: request.rechecks,
             trace_context: request.trace_context,
@@ -52,13 +52,15 @@ impl Entry for Report {
                     pod_groups: observation.pod_groups.iter().map(write_group).collect(),
                 })
             }
-            ReportBody::Unchanged(stamp) => wire::report::Sighting::Unchanged(write_stamp(*stamp)),
+            ReportBody::Unchanged(version) => {
+                wire::report::Sighting::Unchanged(write_version(*version))
+            }
             ReportBody::Failed(cause) => wire::report::Sighting::Failed(cause.clone()),
         };
         let report = wire::Report {
             cluster_id: self.cluster.to_string(),
-            stamp: Some(write_stamp(self.stamp)),
-            answers: Some(write_ask(self.answers)),
+            stamp: Some(write_version(self.version)),
+            answers: Some(write_probe_id(self.answers)),
             made_at: self.made_at.0,
             health: Some(self.health.clone().into()),
             sighting: Some(body),
@@ -73,13 +75,15 @@ impl Entry for Report {
             wire::report::Sighting::Observed(seen) => {
                 ReportBody::Observed(Arc::new(read_observation(seen)?))
             }
-            wire::report::Sighting::Unchanged(stamp) => ReportBody::Unchanged(read_stamp(stamp)),
+            wire::report::Sighting::Unchanged(version) => {
+                ReportBody::Unchanged(read_version(version))
+            }
             wire::report::Sighting::Failed(cause) => ReportBody::Failed(cause),
         };
         Some(Self {
             cluster: report.cluster_id.parse().ok()?,
-            stamp: read_stamp(report.stamp?),
-            answers: read_ask(report.answers?),
+            version: read_version(report.stamp?),
+            answers: read_probe_id(report.answers?),
             made_at: Timestamp(report.made_at),
             health: report.health?.into(),
             body,
@@ -92,19 +96,19 @@ fn read_all<W, T>(messages: Vec<W>, read: impl Fn(W) -> Option<T>) -> Option<Vec
     messages.into_iter().map(read).collect()
 }
 
-fn write_ask(ProbeId { epoch, serial }: ProbeId) -> wire::Ask {
+fn write_probe_id(ProbeId { epoch, serial }: ProbeId) -> wire::Ask {
     wire::Ask { epoch, serial }
 }
 
-fn read_ask(wire::Ask { epoch, serial }: wire::Ask) -> ProbeId {
+fn read_probe_id(wire::Ask { epoch, serial }: wire::Ask) -> ProbeId {
     ProbeId { epoch, serial }
 }
 
-fn write_stamp(ReportVersion { epoch, sequence }: ReportVersion) -> wire::Stamp {
+fn write_version(ReportVersion { epoch, sequence }: ReportVersion) -> wire::Stamp {
     wire::Stamp { epoch, sequence }
 }
 
-fn read_stamp(wire::Stamp { epoch, sequence }: wire::Stamp) -> ReportVersion {
+fn read_version(wire::Stamp { epoch, sequence }: wire::Stamp) -> ReportVersion {
     ReportVersion { epoch, sequence }
 }
 
@@ -114,7 +118,9 @@ fn write_checked(checked: &Checked) -> Option<wire::report::Checked> {
             let json = serde_json::to_vec(checks).ok()?;
             wire::report::Checked::Checks(wire::CheckResults { revision: *revision, json })
         }
-        Checked::Unchanged(stamp) => wire::report::Checked::ChecksUnchanged(write_stamp(*stamp)),
+        Checked::Unchanged(version) => {
+            wire::report::Checked::ChecksUnchanged(write_version(*version))
+        }
     })
 }
 
@@ -123,7 +129,9 @@ fn read_checked(checked: wire::report::Checked) -> Option<Checked> {
         wire::report::Checked::Checks(wire::CheckResults { revision, json }) => {
             Checked::Found { revision, checks: serde_json::from_slice(&json).ok()? }
         }
-        wire::report::Checked::ChecksUnchanged(stamp) => Checked::Unchanged(read_stamp(stamp)),
+        wire::report::Checked::ChecksUnchanged(version) => {
+            Checked::Unchanged(read_version(version))
+        }
     })
 }
 

@@ -25,10 +25,9 @@ const PROBES: &str = "berth:probes";
 /// A leader's request to the probers: reread the clusters, and probe and observe these now.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ProbeRequest {
-    /// Which.
     pub clusters: Vec<ClusterId>,
-    /// To be echoed in their reports.
-    pub ask: ProbeId,
+    /// Probers echo it in their reports.
+    pub id: ProbeId,
     /// Whether a heartbeat will do where nothing has changed.
     pub takes_heartbeat: bool,
     /// Whether to reread what is to be checked, and run every check now.
@@ -40,7 +39,6 @@ pub struct ProbeRequest {
 /// Why Redis could not be used. It never holds the URL, which may have a password.
 #[derive(Debug, thiserror::Error)]
 pub enum BusError {
-    /// The URL is malformed.
     #[error("not a Redis URL: write redis[s]://[user:password@]host[:port][/database]")]
     Url,
     /// The files that the URL names cannot be used.
@@ -51,7 +49,6 @@ pub enum BusError {
     Redis(String),
 }
 
-/// All the streams.
 #[derive(Clone)]
 pub struct Bus {
     /// From the probers to the leader.
@@ -93,7 +90,6 @@ enum Backend<T> {
 }
 
 impl<T: Entry> Stream<T> {
-    /// Appends an entry.
     pub async fn publish(&self, entry: T) -> Result<(), BusError> {
         match &self.0 {
             Backend::Memory(stream) => stream.publish(entry),

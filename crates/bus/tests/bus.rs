@@ -22,7 +22,7 @@ fn cluster() -> ClusterId {
 fn request(serial: u64) -> ProbeRequest {
     ProbeRequest {
         clusters: vec![cluster()],
-        ask: ProbeId { epoch: 3, serial },
+        id: ProbeId { epoch: 3, serial },
         takes_heartbeat: true,
         rechecks: serial.is_multiple_of(2),
         trace_context: format!("00-{serial:032x}-00f067aa0ba902b7-01"),
@@ -38,10 +38,10 @@ fn report(body: ReportBody) -> Report {
         probe_time: Some(Timestamp(1_800_000_000_123)),
         latency: Duration::from_micros(1500),
     };
-    let (stamp, answers) =
+    let (version, answers) =
         (ReportVersion { epoch: 4, sequence: 5 }, ProbeId { epoch: 6, serial: 7 });
     let checked = Some(match body {
-        ReportBody::Unchanged(stamp) => Checked::Unchanged(stamp),
+        ReportBody::Unchanged(version) => Checked::Unchanged(version),
         _ => {
             let api_server = checks::Finding::unhealthy("/readyz fails etcd");
             Checked::Found {
@@ -50,7 +50,7 @@ fn report(body: ReportBody) -> Report {
             }
         }
     });
-    Report { cluster: cluster(), stamp, answers, made_at: Timestamp(8), health, body, checked }
+    Report { cluster: cluster(), version, answers, made_at: Timestamp(8), health, body, checked }
 }
 
 /// With every field set, and one pod on node number `node`.

@@ -11,7 +11,6 @@ pub struct ManifestError {
     pub line: Option<usize>,
     /// The path from the document's root, such as `spec.template.spec.containers[0]`.
     pub field: Option<String>,
-    /// What is wrong.
     pub problem: String,
 }
 

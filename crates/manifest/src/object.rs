@@ -19,7 +19,6 @@ pub struct Object {
     pub kind: String,
     /// Empty if it has none, as with `generateName`.
     pub name: String,
-    /// Its namespace, if it names one.
     pub namespace: Option<String>,
     /// Which document holds it, from 1. Empty documents count.
     pub document: usize,

@@ -24,7 +24,6 @@ pub const ALLOCATION_LABEL: &str = "berth.dev/allocation";
 /// On a pod, hints at the component that it is a replica of.
 pub const COMPONENT_LABEL: &str = "berth.dev/component";
 
-/// Where an allocation is in its life.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr,
 )]
@@ -33,13 +32,12 @@ pub const COMPONENT_LABEL: &str = "berth.dev/component";
 pub enum AllocationState {
     /// Room is held, and nothing has been heard or seen of the application.
     Reserved,
-    /// Confirmed, or a pod of its was seen.
+    /// Confirmed by its owner, or one of its pods was seen.
     Active,
     /// It keeps its cluster and storage, but takes no compute.
     Paused,
     /// Its owner gave it up, or it was reassigned.
     Released,
-    /// It could not run there.
     Failed,
     /// It was still reserved when its hold ran out.
     Expired,
@@ -59,7 +57,6 @@ pub struct HoldTtl(u32);
 impl HoldTtl {
     const MAX: Duration = Duration::from_hours(24);
 
-    /// The duration.
     pub fn get(self) -> Duration {
         Duration::from_millis(self.0.into())
     }
@@ -85,9 +82,7 @@ impl TryFrom<Duration> for HoldTtl {
 /// The pods of a workload that needs no Berth label.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PodScope {
-    /// Where they run.
     pub namespace: Namespace,
-    /// Which of the pods there.
     #[serde(default, skip_serializing_if = "Selector::is_empty")]
     pub selector: Selector,
 }
@@ -102,39 +97,32 @@ impl PodScope {
 /// Everything that a caller asked for: enough to place the same thing again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Workload {
-    /// What it needs.
     pub demand: Demand,
-    /// Whose it is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tenant: Option<TenantName>,
     /// Its name within the tenant.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub application: Option<ApplicationName>,
-    /// The pool asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<PoolName>,
     /// Overrides the pool's strategy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub strategy: Option<Strategy>,
-    /// Counts under [`Strategy::RegionBased`].
+    /// Used only by [`Strategy::RegionBased`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preferred_region: Option<Region>,
-    /// Clusters must match it.
     #[serde(default, skip_serializing_if = "Selector::is_empty")]
     pub cluster_selector: Selector,
-    /// Clusters that the caller ruled out.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub exclude_clusters: BTreeSet<ClusterName>,
-    /// Clusters on which it has failed.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub failed_clusters: BTreeSet<ClusterName>,
-    /// Keeps it away from others of the tenant's allocations.
+    /// The tenant's allocations in one spread group never share a cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spread_group: Option<SpreadGroup>,
     /// How its pods are recognised; `None` means by [`ALLOCATION_LABEL`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods: Option<PodScope>,
-    /// How long to hold the room.
     pub hold_ttl: HoldTtl,
     /// Added to every pod, in place of the cluster's overhead.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -172,7 +160,7 @@ impl Workload {
     }
 }
 
-/// How many of a component's replicas lie on each node.
+/// How many of a component's replicas are assigned to each node.
 pub type NodeAssignments = BTreeMap<NodeName, u32>;
 
 /// Room set aside until an allocation's pods appear.
@@ -196,7 +184,6 @@ pub struct Hold {
 /// A request id, with a digest of the request that carried it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RequestKey {
-    /// The caller's id.
     pub id: RequestId,
     /// Tells a retry from another request with the same id.
     pub digest: u64,
@@ -205,19 +192,15 @@ pub struct RequestKey {
 /// A workload's place in the fleet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Allocation {
-    /// Its id.
     pub id: AllocationId,
-    /// Where it was placed.
     pub cluster: ClusterName,
     /// The pool it was placed through; `None` is the whole fleet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<PoolName>,
-    /// Where it is in its life.
     pub state: AllocationState,
     /// The state that a resume is to restore, while a suspension has it paused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspended_from: Option<AllocationState>,
-    /// What was asked for.
     pub workload: Arc<Workload>,
     /// What is added to each of its pods.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -235,21 +218,16 @@ pub struct Allocation {
     /// The request that made it, if that had an id.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<RequestKey>,
-    /// The allocation that it took over from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaces: Option<AllocationId>,
-    /// The allocation that took over from it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaced_by: Option<AllocationId>,
     /// Whether its application was allocated afresh after it expired, so that it cannot come back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_superseded: bool,
-    /// Why it ended.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
-    /// When it was placed.
     pub create_time: Timestamp,
-    /// When it stopped being live.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub end_time: Option<Timestamp>,
 }
@@ -261,7 +239,7 @@ impl Allocation {
     }
 
     /// Records that `demand`, which has the overhead, lies on `assignments`.
-    pub fn lay(&mut self, demand: &Demand, assignments: &[NodeAssignments]) {
+    pub fn record_fit(&mut self, demand: &Demand, assignments: &[NodeAssignments]) {
         let laid = demand.with_daemons_on(assignments);
         self.laid = (*laid != self.workload.demand).then(|| laid.into_owned());
     }

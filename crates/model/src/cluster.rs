@@ -38,7 +38,6 @@ pub struct Weight(i32);
 impl Weight {
     const MAX: i32 = 1_000_000;
 
-    /// The number.
     pub fn get(self) -> i32 {
         self.0
     }
@@ -65,19 +64,14 @@ impl TryFrom<i32> for Weight {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ClusterSettings {
-    /// Free text.
     pub description: String,
-    /// Where it is.
     pub region: Option<Region>,
-    /// Who runs its machines.
     pub provider: Option<Provider>,
     /// Its share or priority.
     pub weight: Weight,
-    /// For selectors.
     pub labels: Labels,
     /// Whether pickers list it first.
     pub is_default: bool,
-    /// Whether it is probed and placed on.
     pub state: ClusterState,
     /// Persistent storage that allocations may claim in all, if known.
     pub storage_capacity: Option<Bytes>,
@@ -95,7 +89,6 @@ pub struct ClusterSettings {
 
 /// Changes to [`ClusterSettings`]. `None` leaves a field as it is.
 #[derive(Clone, Debug, Default)]
-#[expect(missing_docs, reason = "the fields are those of ClusterSettings")]
 pub struct ClusterPatch {
     pub description: Option<String>,
     pub region: Option<Option<Region>>,
@@ -115,7 +108,6 @@ pub struct ClusterPatch {
 }
 
 impl ClusterPatch {
-    /// `old`, with the changes made.
     pub fn applied_to(self, old: ClusterSettings) -> ClusterSettings {
         ClusterSettings {
             description: self.description.unwrap_or(old.description),
@@ -139,20 +131,14 @@ impl ClusterPatch {
     }
 }
 
-/// A registered cluster.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cluster {
-    /// This registration.
     pub id: ClusterId,
-    /// Its name.
     pub name: ClusterName,
     /// The UID of its `kube-system` namespace: the same by whatever address it is reached.
     pub fingerprint: String,
-    /// Its API server's URL.
     pub server: String,
-    /// What the operator set.
     pub settings: ClusterSettings,
-    /// Where its preparation stands.
     pub bootstrap: Bootstrap,
     /// The request behind that.
     #[serde(default)]
@@ -175,9 +161,7 @@ pub struct Cluster {
     pub revision: u64,
     /// The revision at which its credentials were last set.
     pub credentials_revision: u64,
-    /// When it was registered.
     pub create_time: Timestamp,
-    /// When its revision last changed.
     pub update_time: Timestamp,
 }
 
@@ -198,12 +182,10 @@ impl Cluster {
         etag(self.create_time, self.revision)
     }
 
-    /// Whether its operator wants work placed on it.
     pub fn is_active(&self) -> bool {
         self.settings.state == ClusterState::Active
     }
 
-    /// Whether a prober should watch it.
     pub fn is_probed(&self) -> bool {
         self.settings.state != ClusterState::Inactive
     }

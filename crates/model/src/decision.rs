@@ -18,7 +18,6 @@ use crate::{
 pub enum RejectionReason {
     /// It has the room, but the tenant's quota does not.
     OverQuota,
-    /// Some replica fits on no node.
     NoNodeFits,
     /// All its nodes together have too little free.
     InsufficientResources,
@@ -28,11 +27,9 @@ pub enum RejectionReason {
     OverThreshold,
     /// Too few of its nodes are ready, or none is schedulable.
     NodesNotReady,
-    /// A required add-on is down.
     AddonDown,
     /// Nothing recent is known of it.
     ObservationStale,
-    /// Its last probe failed.
     ProbeFailed,
     /// Work in progress has stopped placements there.
     GateClosed,
@@ -40,11 +37,9 @@ pub enum RejectionReason {
     NotActive,
     /// It has another member of the spread group.
     SpreadGroup,
-    /// It does not match the cluster selector.
     SelectorMismatch,
     /// The request excludes it, the workload has failed there, or the workload is leaving it.
     Excluded,
-    /// It is outside the pool.
     NotInPool,
     /// The workload's pool has been disabled or deleted since it was placed, or its name taken.
     CannotPlaceAgain,
@@ -74,31 +69,24 @@ impl RejectionReason {
     }
 }
 
-/// A cluster that was passed over.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rejection {
-    /// Which.
     pub cluster: ClusterName,
-    /// Why, for programs.
     pub reason: RejectionReason,
-    /// Why, with the figures.
+    /// Has the figures that `reason` lacks.
     pub message: String,
 }
 
 /// A cluster that passed the filters, as it stood before the request.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Candidate {
-    /// Which.
     pub cluster: ClusterName,
     /// By the strategy; higher is better.
     pub score: f64,
-    /// Its weight.
     pub weight: Weight,
     /// Its live, unpaused allocations.
     pub applications: u32,
-    /// Its health.
     pub health: HealthStatus,
-    /// How full it was.
     pub utilisation: Utilisation,
     /// Whether it must add nodes first.
     pub needs_scale_up: bool,
@@ -107,16 +95,12 @@ pub struct Candidate {
 /// Nodes of one kind that a placement needs, and that do not exist yet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ScaleUp {
-    /// Their kind.
     pub template: TemplateName,
-    /// How many.
     pub nodes: u32,
 }
 
-/// What a decision is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// Choosing a cluster.
     Place,
     /// Recording an application that already runs.
     Adopt,
@@ -126,13 +110,11 @@ pub enum Action {
     Resume,
 }
 
-/// How a decision came out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Outcome {
     /// The first candidate was chosen.
     Placed,
-    /// Nothing fits.
     Refused,
     /// Too little is known about the clusters to say that nothing fits.
     Unavailable,
@@ -143,11 +125,8 @@ pub enum Outcome {
 pub struct Decision {
     /// `None` in a dry run, which is not recorded.
     pub id: Option<DecisionId>,
-    /// When it was made.
     pub time: Timestamp,
-    /// What it is about.
     pub action: Action,
-    /// What was asked for.
     pub workload: Arc<Workload>,
     /// In a dry run, what an allocation would have as [`crate::allocation::Allocation::laid`].
     pub laid: Option<Demand>,
@@ -155,9 +134,7 @@ pub struct Decision {
     pub overhead: Option<Resources>,
     /// The pool used; `None` is the whole fleet.
     pub pool: Option<PoolName>,
-    /// The strategy used.
     pub strategy: Strategy,
-    /// How it came out.
     pub outcome: Outcome,
     /// The allocation that it made.
     pub allocation: Option<AllocationId>,
@@ -169,7 +146,6 @@ pub struct Decision {
     pub rejections: Vec<Rejection>,
     /// How many more clusters were passed over, by reason.
     pub other_rejections: BTreeMap<RejectionReason, u32>,
-    /// What the caller should know.
     pub warnings: Vec<String>,
     /// What the chosen cluster's autoscaler must add.
     pub scale_ups: Vec<ScaleUp>,
@@ -213,7 +189,6 @@ impl Decision {
         self.rejections = vec![Rejection { cluster, reason: RejectionReason::OverQuota, message }];
     }
 
-    /// The cluster that was chosen.
     pub fn cluster(&self) -> Option<&ClusterName> {
         self.candidates.first().map(|candidate| &candidate.cluster)
     }

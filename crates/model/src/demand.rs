@@ -30,14 +30,10 @@ const MAX_ENTRIES: usize = 64;
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum ComponentKind {
-    /// A stateless service.
     #[default]
     App,
-    /// A database.
     Database,
-    /// A Redis server.
     Redis,
-    /// A RabbitMQ broker.
     Rabbitmq,
 }
 
@@ -58,7 +54,6 @@ impl ComponentKind {
 pub struct ComponentSpec {
     /// Its name; by default, its kind's.
     pub name: String,
-    /// Its kind.
     pub kind: ComponentKind,
     /// How many pods; by default one.
     pub replicas: Option<i32>,
@@ -68,7 +63,6 @@ pub struct ComponentSpec {
     pub limits: BTreeMap<String, String>,
     /// Persistent storage for all replicas together.
     pub storage: String,
-    /// Where its pods may run.
     pub rules: NodeRules,
     /// How many pods more a rollout may have; by default, its kind's share.
     pub surge: Option<i32>,
@@ -81,9 +75,7 @@ pub struct ComponentSpec {
 pub struct Component {
     /// Unique within the demand.
     pub name: ComponentName,
-    /// Its kind.
     pub kind: ComponentKind,
-    /// How many pods.
     pub replicas: u32,
     /// What one replica takes, its pod slot included.
     pub requests: Resources,
@@ -92,7 +84,6 @@ pub struct Component {
     pub limits: Option<Resources>,
     /// Persistent storage for all replicas together.
     pub storage: Bytes,
-    /// Where its pods may run.
     #[serde(default, skip_serializing_if = "NodeRules::is_empty")]
     pub rules: NodeRules,
     /// How its pods keep apart from those of the same demand.
@@ -179,12 +170,10 @@ impl Demand {
         Ok(Self(components.into()))
     }
 
-    /// The components.
     pub fn components(&self) -> &[Component] {
         &self.0
     }
 
-    /// How many pods, in all.
     pub fn replicas(&self) -> u32 {
         self.0.iter().map(|component| component.replicas).sum()
     }
@@ -258,7 +247,6 @@ impl Demand {
         (nearest, least)
     }
 
-    /// Persistent storage, in all.
     pub fn storage(&self) -> Bytes {
         Bytes(self.0.iter().map(|component| component.storage.0).fold(0, i64::saturating_add))
     }

@@ -17,9 +17,7 @@ const REVISIONS_KEPT: usize = 20;
 /// Names an environment. It is written `tenant/name`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EnvironmentKey {
-    /// Whose it is.
     pub tenant: TenantName,
-    /// Which of theirs.
     pub name: EnvironmentName,
 }
 
@@ -62,7 +60,6 @@ pub enum EnvironmentState {
     Paused,
     /// Its services are being started.
     Resuming,
-    /// It is being removed.
     Deleting,
     /// An operation ended halfway.
     Failed,
@@ -73,13 +70,11 @@ pub enum EnvironmentState {
 pub struct Revision {
     /// From 1.
     pub number: u32,
-    /// Its deploy.
     pub operation: OperationId,
     /// The revision whose manifests it took.
     pub restores: Option<u32>,
     /// `None` while it is being deployed. An error says why that failed.
     pub outcome: Option<Result<(), String>>,
-    /// When its deploy began.
     pub create_time: Timestamp,
 }
 
@@ -97,21 +92,17 @@ pub struct Preference {
 /// A tenant's named set of manifests, in a namespace of its own on one cluster.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Environment {
-    /// Whose it is, and its name.
     pub key: EnvironmentKey,
     /// Its very first allocation, which tells it from an earlier environment of the same name.
     pub id: AllocationId,
-    /// Where it is.
     pub cluster: ClusterName,
-    /// Its namespace there.
     pub namespace: Namespace,
     /// The allocation that brought it to this cluster, which the namespace is labelled with.
     pub owner: AllocationId,
     /// The allocation that holds its room now.
     pub allocation: AllocationId,
-    /// What it was placed by.
+    /// The placement options of its first deploy.
     pub preference: Preference,
-    /// Where it stands.
     pub state: EnvironmentState,
     /// Why the latest operation did not succeed.
     pub message: String,
@@ -121,9 +112,8 @@ pub struct Environment {
     pub revisions: Vec<Revision>,
     /// The API versions and kinds of all that has been applied and not pruned.
     pub kinds: BTreeSet<(String, String)>,
-    /// The last good deploy's, for each stage.
+    /// The last successful deploy's timeout for each stage.
     pub timeout: Duration,
-    /// When it was first placed.
     pub create_time: Timestamp,
 }
 

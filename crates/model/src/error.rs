@@ -12,23 +12,15 @@ pub enum Reason {
     InvalidField,
     /// A request id came back with other content.
     RequestIdReused,
-    /// No cluster has that name.
     ClusterNotFound,
-    /// No pool has that name.
     PoolNotFound,
-    /// No allocation has that id.
     AllocationNotFound,
-    /// No decision has that id.
     DecisionNotFound,
-    /// No operation has that id.
     OperationNotFound,
-    /// No profile has that name.
     ProfileNotFound,
     /// The tenant has no environment of that name, or it has no such revision.
     EnvironmentNotFound,
-    /// The cluster has no node group of that name.
     NodeGroupNotFound,
-    /// No token has that name.
     TokenNotFound,
     /// The name belongs to another resource of the same kind.
     NameTaken,
@@ -54,13 +46,11 @@ pub enum Reason {
     DifferentCluster,
     /// The resource's state does not allow the change.
     ForbiddenTransition,
-    /// The tenant is suspended.
     TenantSuspended,
     /// The tenant's quota leaves no room.
     QuotaExceeded,
     /// The cluster refused a call of Berth's, or lacks what the call needs.
     ClusterRefused,
-    /// The cluster did not answer.
     ClusterUnavailable,
     /// The cluster is not ready for the call.
     ClusterNotReady,
@@ -68,9 +58,7 @@ pub enum Reason {
     NoMachineApi,
     /// Something must be mended before the upgrade.
     UpgradeBlocked,
-    /// The caller is not known.
     Unauthenticated,
-    /// The caller may not do this.
     PermissionDenied,
     /// No cluster has room, or none is eligible.
     NothingFits,
@@ -78,7 +66,6 @@ pub enum Reason {
     NoFreshObservation,
     /// This replica does not hold the ledger.
     NoLeader,
-    /// The database did not answer.
     DatabaseUnavailable,
     /// Too many calls are waiting.
     Overloaded,
@@ -92,9 +79,7 @@ pub enum Reason {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
-    /// For programs.
     pub reason: Reason,
-    /// For people.
     pub message: String,
     /// The request's field at fault, where one is.
     pub field: Option<String>,
@@ -108,17 +93,14 @@ impl Error {
         Self { reason, message: message.into(), field: None, decision: None }
     }
 
-    /// A malformed field.
     pub fn invalid(field: impl Display, problem: impl Display) -> Self {
         Self::new(Reason::InvalidField, problem.to_string()).at(field)
     }
 
-    /// A name that no cluster has.
     pub fn no_cluster(name: &ClusterName) -> Self {
         Self::new(Reason::ClusterNotFound, format!("there is no cluster named {name}"))
     }
 
-    /// An id that no allocation has.
     pub fn no_allocation(id: AllocationId) -> Self {
         Self::new(Reason::AllocationNotFound, format!("there is no allocation {id}"))
     }

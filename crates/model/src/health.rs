@@ -34,7 +34,6 @@ pub mod checks {
 const FAILURES_TO_TURN_UNHEALTHY: u32 = 3;
 const SUCCESSES_TO_RECOVER: u32 = 2;
 
-/// A verdict on a cluster.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum HealthStatus {
@@ -49,17 +48,13 @@ pub enum HealthStatus {
     Unhealthy,
 }
 
-/// How many nodes are ready.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct NodeCount {
-    /// Those that are ready.
     pub ready: u32,
-    /// All of them.
     pub total: u32,
 }
 
 impl NodeCount {
-    /// Counts `nodes`.
     pub fn of<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Self {
         nodes.into_iter().fold(Self::default(), |count, node| Self {
             ready: count.ready + u32::from(node.ready),
@@ -83,9 +78,7 @@ impl NodeCount {
 /// A verdict with its grounds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Health {
-    /// The verdict.
     pub status: HealthStatus,
-    /// Why.
     pub message: String,
     /// The nodes, when they were last seen.
     pub nodes: NodeCount,
@@ -93,16 +86,14 @@ pub struct Health {
     pub version: String,
     /// When the last probe started.
     pub probe_time: Option<Timestamp>,
-    /// How long it took.
+    /// Of the last probe.
     pub latency: Duration,
 }
 
 /// An entry in a cluster's health history.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HealthRecord {
-    /// When the entry was made.
     pub time: Timestamp,
-    /// The health then.
     pub health: Health,
     /// The checks' results, if they had changed.
     pub checks: Option<Arc<checks::Checks>>,
@@ -119,7 +110,6 @@ pub struct HealthTracker {
 }
 
 impl HealthTracker {
-    /// The verdict so far.
     pub fn health(&self) -> &Health {
         &self.health
     }

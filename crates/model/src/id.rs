@@ -31,11 +31,9 @@ macro_rules! id {
 }
 
 id! {
-    /// Names an allocation.
     AllocationId
 }
 id! {
-    /// Names a decision.
     DecisionId
 }
 id! {
@@ -43,7 +41,6 @@ id! {
     ClusterId
 }
 id! {
-    /// Names an operation.
     OperationId
 }
 

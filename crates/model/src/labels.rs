@@ -50,7 +50,6 @@ impl Labels {
         &self.0
     }
 
-    /// The value of `key`.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0.split_terminator(',').find_map(|label| label.strip_prefix(key)?.strip_prefix('='))
     }
@@ -60,7 +59,6 @@ impl Labels {
         self.0.split_terminator(',').filter_map(|label| label.split_once('='))
     }
 
-    /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

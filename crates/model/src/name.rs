@@ -21,7 +21,6 @@ macro_rules! names {
                 Self(name.into())
             }
 
-            /// The name's text.
             pub fn as_str(&self) -> &str {
                 &self.0
             }
@@ -49,23 +48,18 @@ macro_rules! names {
 names! {
     /// A registered cluster's name, which never changes.
     ClusterName: dns_label;
-    /// A pool's name.
     PoolName: dns_label;
     /// A kind of node that a cluster can add.
     TemplateName: dns_label;
     /// An environment's name within its tenant.
     EnvironmentName: dns_label;
-    /// A Kubernetes namespace.
     Namespace: dns_label;
-    /// A node's name within its cluster.
     NodeName: one_line;
     /// A customer or team. It must be usable as a label's value.
     TenantName: label_value;
     /// A part of an application. It must be usable as a label's value.
     ComponentName: label_value;
-    /// Where a cluster is.
     Region: label_value;
-    /// Who runs a cluster's machines.
     Provider: label_value;
     /// An application's name within its tenant.
     ApplicationName: one_line;

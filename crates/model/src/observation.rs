@@ -20,7 +20,6 @@ pub struct Observation {
 }
 
 impl Observation {
-    /// How many nodes there are, and how many are ready.
     pub fn node_count(&self) -> NodeCount {
         NodeCount::of(&self.nodes)
     }
@@ -37,18 +36,12 @@ impl Observation {
     }
 }
 
-/// A node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Node {
-    /// Its name.
     pub name: NodeName,
-    /// Its labels.
     pub labels: Labels,
-    /// Its taints.
     pub taints: Vec<Taint>,
-    /// Whether its Ready condition is true.
     pub ready: bool,
-    /// Whether it is marked unschedulable.
     pub cordoned: bool,
     /// What the machine has.
     pub capacity: Resources,
@@ -80,23 +73,18 @@ impl Node {
 /// Pods that differ only in where and when they started, as a workload's replicas do.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodGroup {
-    /// Their namespace.
     pub namespace: Namespace,
-    /// Their labels.
     pub labels: Labels,
     /// What each takes, its pod slot included.
     pub requests: Resources,
-    /// Where they may run.
     pub rules: NodeRules,
     /// The name of their Deployment or other controller; empty if they have none.
     pub controller: Arc<str>,
-    /// Whether that is a DaemonSet.
+    /// Whether their controller is a DaemonSet.
     pub is_daemon: bool,
-    /// The pods.
     pub pods: Vec<Pod>,
 }
 
-/// One pod of a [`PodGroup`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pod {
     /// When it was created, by its cluster's clock.

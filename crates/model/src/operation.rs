@@ -32,17 +32,14 @@ pub enum OperationKind {
     DeployEnvironment,
     /// Stops an environment's services.
     PauseEnvironment,
-    /// Starts them again.
+    /// Starts a paused environment's services again.
     ResumeEnvironment,
-    /// Removes an environment.
     DeleteEnvironment,
     /// Stops all that a tenant has, on every cluster.
     SuspendTenant,
-    /// Undoes that.
     ResumeTenant,
     /// Stops all that runs in some namespaces of one cluster.
     SuspendNamespaces,
-    /// Undoes that.
     ResumeNamespaces,
     /// Waits for a cluster's workers.
     WaitForWorkers,
@@ -56,7 +53,6 @@ pub enum OperationKind {
     TearDownCluster,
 }
 
-/// Where an operation stands.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::IntoStaticStr,
 )]
@@ -66,16 +62,13 @@ pub enum OperationState {
     Pending,
     /// A worker has it, or had it and another will go on.
     Running,
-    /// All of it was done.
     Succeeded,
-    /// A step failed.
     Failed,
     /// It was stopped on request.
     Cancelled,
 }
 
 impl OperationState {
-    /// Whether it has yet to end.
     pub fn is_live(self) -> bool {
         matches!(self, Self::Pending | Self::Running)
     }
@@ -84,11 +77,9 @@ impl OperationState {
 /// The work that an operation is to do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Task {
-    /// What to do.
     pub kind: OperationKind,
     /// Where, unless that is the whole fleet.
     pub cluster: Option<ClusterName>,
-    /// For whom.
     pub tenant: Option<TenantName>,
     /// A name that says to what: a profile, an environment, a version.
     pub subject: String,
@@ -117,7 +108,6 @@ impl Task {
     }
 }
 
-/// Who asked for an operation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     /// As a decision names its caller.
@@ -133,26 +123,20 @@ pub struct Origin {
 /// The part of an operation that never changes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OperationSpec {
-    /// Its id.
     pub id: OperationId,
-    /// What it is to do.
     pub task: Task,
     /// The registration that the task's cluster had, since a name can be used again.
     pub cluster_id: Option<ClusterId>,
-    /// Who asked.
     pub origin: Origin,
-    /// When.
     pub create_time: Timestamp,
 }
 
-/// Where a step stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum StepState {
     /// It is planned.
     #[default]
     Pending,
-    /// It has begun.
     Running,
     /// It is done, and is not run again.
     Succeeded,
@@ -168,7 +152,6 @@ pub enum StepState {
 pub struct Step {
     /// Unique in its operation.
     pub name: String,
-    /// Where it stands.
     pub state: StepState,
     /// What it waits for, or why it failed.
     pub message: String,
@@ -176,20 +159,15 @@ pub struct Step {
     pub attempts: u32,
     /// What it returned, as JSON, or the reason for which it failed.
     pub result: String,
-    /// When it was first begun.
     pub start_time: Option<Timestamp>,
-    /// When it ended.
     pub end_time: Option<Timestamp>,
 }
 
-/// Why an operation did not succeed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OperationError {
     /// The step at fault, if one is.
     pub step: String,
-    /// For programs.
     pub reason: String,
-    /// For people.
     pub message: String,
 }
 
@@ -223,15 +201,10 @@ impl Progress {
 /// An operation, as last stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Operation {
-    /// What was asked for.
     pub spec: OperationSpec,
-    /// Where it stands.
     pub state: OperationState,
-    /// Whether somebody has asked for it to stop.
     pub is_cancel_requested: bool,
-    /// Its steps.
     pub progress: Progress,
-    /// When it ended.
     pub end_time: Option<Timestamp>,
 }
 

@@ -24,7 +24,6 @@ pub enum Strategy {
     LeastLoaded,
     /// The fewest applications.
     LeastApps,
-    /// Each in turn.
     RoundRobin,
     /// Turns in proportion to weight.
     WeightedRoundRobin,
@@ -42,7 +41,6 @@ impl Fraction {
     /// The share of a cluster's nodes that must be ready, where its pool sets none.
     pub const DEFAULT_MIN_READY: Self = Self(0.8);
 
-    /// The number.
     pub fn get(self) -> f64 {
         self.0
     }
@@ -73,11 +71,8 @@ impl FromStr for Fraction {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PoolSettings {
-    /// Free text.
     pub description: String,
-    /// Its members.
     pub clusters: BTreeSet<ClusterName>,
-    /// How it chooses.
     pub strategy: Strategy,
     /// Without a default pool, the lowest takes requests that name none.
     pub priority: Option<i32>,
@@ -93,7 +88,6 @@ pub struct PoolSettings {
 
 /// Changes to [`PoolSettings`]. `None` leaves a field as it is.
 #[derive(Clone, Debug, Default)]
-#[expect(missing_docs, reason = "the fields are those of PoolSettings")]
 pub struct PoolPatch {
     pub description: Option<String>,
     pub clusters: Option<BTreeSet<ClusterName>>,
@@ -106,7 +100,6 @@ pub struct PoolPatch {
 }
 
 impl PoolPatch {
-    /// `old`, with the changes made.
     pub fn applied_to(self, old: PoolSettings) -> PoolSettings {
         PoolSettings {
             description: self.description.unwrap_or(old.description),
@@ -121,18 +114,14 @@ impl PoolPatch {
     }
 }
 
-/// A pool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pool {
-    /// Its name.
     pub name: PoolName,
-    /// What the operator set.
     pub settings: PoolSettings,
     /// Counts changes to its settings.
     pub revision: u64,
     /// When it was created. No two pools share one.
     pub create_time: Timestamp,
-    /// When its revision last changed.
     pub update_time: Timestamp,
 }
 

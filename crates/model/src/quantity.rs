@@ -17,13 +17,11 @@ pub struct Quantity(u128);
 /// Why text is not a usable quantity. Each holds the text, quoted.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum QuantityError {
-    /// It does not follow the grammar.
     #[error(
         "{0} is not a quantity: write a number with an optional suffix (m, k, M, G, T, Ki, Mi, \
          Gi, Ti...), such as 250m, 2 or 1.5Gi"
     )]
     Malformed(String),
-    /// It is below zero.
     #[error("{0} is negative")]
     Negative(String),
     /// It is above [`Quantity::MAX`].
@@ -35,12 +33,10 @@ impl Quantity {
     /// The largest quantity that Kubernetes counts.
     pub const MAX: Self = Self(i64::MAX as u128 * 1000);
 
-    /// As an amount of cpu.
     pub fn millicores(self) -> Millicores {
         Millicores(self.0.try_into().unwrap_or(i64::MAX))
     }
 
-    /// As an amount of memory or storage.
     pub fn bytes(self) -> Bytes {
         Bytes(self.units())
     }

@@ -16,9 +16,7 @@ pub const IDEMPOTENCY_WINDOW: Duration = Duration::from_hours(24);
 /// What a ledger is loaded from.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Records {
-    /// Every cluster.
     pub clusters: Vec<Cluster>,
-    /// Every pool.
     pub pools: Vec<Pool>,
     /// By pool; `None` is the whole fleet.
     pub rotations: Vec<(Option<PoolName>, Rotation)>,
@@ -31,20 +29,15 @@ pub struct Records {
 /// The latest value of each record that changed. `None` means that it was deleted.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Changes {
-    /// By id.
     pub clusters: BTreeMap<ClusterId, Option<Cluster>>,
-    /// By name.
     pub pools: BTreeMap<PoolName, Option<Pool>>,
     /// By pool; `None` is the whole fleet.
     pub rotations: BTreeMap<Option<PoolName>, Option<Rotation>>,
-    /// By id.
     pub allocations: BTreeMap<AllocationId, Arc<Allocation>>,
-    /// By name.
     pub tenants: BTreeMap<TenantName, Tenant>,
 }
 
 impl Changes {
-    /// Whether there is nothing to commit.
     pub fn is_empty(&self) -> bool {
         self.clusters.is_empty()
             && self.pools.is_empty()

@@ -133,9 +133,7 @@ impl fmt::Display for Resource<'_> {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Resources {
-    /// Processor time.
     pub cpu: Millicores,
-    /// Memory.
     pub memory: Bytes,
     /// Pod slots.
     pub pods: i64,
@@ -168,7 +166,6 @@ impl Resources {
         self.put(resource, if is_cpu { quantity.millicores().0 } else { quantity.units() });
     }
 
-    /// Sets an extended resource, in whole units.
     pub fn set_extended(&mut self, name: &ResourceName, units: i64) {
         self.put(Resource::Extended(name), units);
     }
@@ -301,11 +298,8 @@ impl SubAssign<&Self> for Resources {
 /// The share of a cluster's capacity that is requested or held.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Utilisation {
-    /// Of cpu.
     pub cpu: f64,
-    /// Of memory.
     pub memory: f64,
-    /// Of pod slots.
     pub pods: f64,
 }
 

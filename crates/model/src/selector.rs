@@ -24,13 +24,10 @@ const MAX_LENGTH: usize = 4096;
     strum::IntoStaticStr,
 )]
 pub enum Operator {
-    /// The label has one of the values.
     In,
     /// The label is missing, or has none of the values.
     NotIn,
-    /// The label is there.
     Exists,
-    /// The label is missing.
     DoesNotExist,
     /// The label is an integer above the value.
     Gt,
@@ -41,11 +38,8 @@ pub enum Operator {
 /// A condition on one label.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Requirement {
-    /// The label's key.
     pub key: String,
-    /// The comparison.
     pub operator: Operator,
-    /// What the label's value is compared with.
     pub values: Vec<String>,
 }
 
@@ -53,7 +47,7 @@ impl Requirement {
     /// Whether the label's value, or its absence, meets the condition.
     pub fn admits(&self, value: Option<&str>) -> bool {
         let is_listed = || value.is_some_and(|value| self.values.iter().any(|v| v == value));
-        let order = || {
+        let ordering = || {
             let bound = self.values.first()?.parse::<i64>().ok()?;
             Some(value?.parse::<i64>().ok()?.cmp(&bound))
         };
@@ -62,8 +56,8 @@ impl Requirement {
             Operator::NotIn => !is_listed(),
             Operator::Exists => value.is_some(),
             Operator::DoesNotExist => value.is_none(),
-            Operator::Gt => order().is_some_and(|order| order.is_gt()),
-            Operator::Lt => order().is_some_and(|order| order.is_lt()),
+            Operator::Gt => ordering().is_some_and(|ordering| ordering.is_gt()),
+            Operator::Lt => ordering().is_some_and(|ordering| ordering.is_lt()),
         }
     }
 
@@ -136,7 +130,6 @@ impl fmt::Display for Requirement {
 pub struct Selector(Vec<Requirement>);
 
 impl Selector {
-    /// Whether it has no requirement.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

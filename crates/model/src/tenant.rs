@@ -18,13 +18,12 @@ pub const TENANT_LABEL: &str = "berth.dev/tenant";
 /// A tenant needs no registration: one that was never changed is [`Tenant::new`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tenant {
-    /// Its name.
     pub name: TenantName,
     /// Its limits across the fleet.
     pub quota: Quota,
     /// Its object storage user, where that has another name than the tenant.
     pub storage_user: Option<StorageUser>,
-    /// What the latest request asked for.
+    /// As last requested; clusters in `lagging` have yet to follow.
     pub is_suspended: bool,
     /// Whether that was a resume which is to go ahead where there is no room.
     pub is_forced: bool,
@@ -67,7 +66,6 @@ impl Tenant {
 
 /// Changes to a [`Tenant`]. `None` leaves a field as it is.
 #[derive(Clone, Debug, Default)]
-#[expect(missing_docs, reason = "the fields are those of Tenant")]
 pub struct TenantPatch {
     pub quota: Option<Quota>,
     pub storage_user: Option<Option<StorageUser>>,
@@ -124,9 +122,7 @@ fn is_subdomain(text: &str) -> bool {
 /// A Secret, written as `namespace/name`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SecretName {
-    /// Where it is.
     pub namespace: Namespace,
-    /// Its name there.
     pub name: String,
 }
 
@@ -153,7 +149,6 @@ impl fmt::Display for SecretName {
 pub struct AnnotationKey(String);
 
 impl AnnotationKey {
-    /// The key's text.
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -19,7 +19,7 @@ pub(crate) struct Held {
 }
 
 /// What an allocation's outgoing pods will leave to its new ones, by node.
-pub(crate) type Bequests = BTreeMap<NodeName, Resources>;
+pub(crate) type Reusable = BTreeMap<NodeName, Resources>;
 
 /// The vectors run parallel to the roster.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,13 +49,13 @@ pub(crate) fn needed(
     node_set: &NodeSet,
     components: &[Component],
     assignments: &[NodeAssignments],
-    mut bequests: Bequests,
+    mut reusable: Reusable,
 ) -> Vec<Held> {
     let mut hold = Vec::with_capacity(assignments.iter().map(NodeAssignments::len).sum());
     for (component, assignments) in components.iter().zip(assignments) {
         for (name, count) in assignments {
             let mut amount = component.requests.times(*count);
-            if let Some(left) = bequests.get_mut(name) {
+            if let Some(left) = reusable.get_mut(name) {
                 (amount, *left) =
                     (amount.less(left).at_least_zero(), left.less(&amount).at_least_zero());
             }

@@ -20,7 +20,7 @@ const SUSPECT_FOR: Duration = Duration::from_mins(2);
 /// The latest report that was accepted.
 #[derive(Clone, Debug)]
 pub(crate) struct LastReport {
-    pub(crate) stamp: ReportVersion,
+    pub(crate) version: ReportVersion,
     pub(crate) answers: ProbeId,
     pub(crate) time: Timestamp,
     pub(crate) health: Health,
@@ -32,7 +32,7 @@ pub(crate) struct LastReport {
 /// What a cluster's checks found.
 #[derive(Clone, Debug)]
 pub(crate) struct Results {
-    pub(crate) stamp: ReportVersion,
+    pub(crate) version: ReportVersion,
     pub(crate) revision: u64,
     pub(crate) checks: Arc<Checks>,
     /// Why they stop placements, worked out once.
@@ -42,14 +42,14 @@ pub(crate) struct Results {
 /// The latest observation, with the accounts drawn up from it.
 #[derive(Clone, Debug)]
 pub(crate) struct ObservedState {
-    pub(crate) stamp: ReportVersion,
+    pub(crate) version: ReportVersion,
     /// When the observation was last known to be true.
     pub(crate) time: Timestamp,
-    pub(crate) room: Capacity,
+    pub(crate) capacity: Capacity,
     /// A heartbeat made after this may change an allocation, so it must redo the accounts.
     pub(crate) due: Option<Timestamp>,
     /// Whether some held replica has no existing node, and so has first claim on room that comes free.
-    pub(crate) has_unhoused: bool,
+    pub(crate) has_unassigned: bool,
 }
 
 impl ObservedState {
@@ -61,7 +61,7 @@ impl ObservedState {
         now > self.fresh_until()
     }
 
-    pub(crate) fn look_again_after(&mut self, time: Timestamp) {
+    pub(crate) fn resettle_after(&mut self, time: Timestamp) {
         self.due = Some(self.due.map_or(time, |due| due.min(time)));
     }
 }
@@ -75,10 +75,10 @@ pub(crate) struct ClusterEntry {
     pub(crate) applications: u32,
     /// Storage of live allocations. Wide enough to stay exact where no capacity bounds it.
     pub(crate) claimed_storage: i128,
-    pub(crate) word: Option<LastReport>,
-    pub(crate) sight: Option<ObservedState>,
+    pub(crate) last_report: Option<LastReport>,
+    pub(crate) observed: Option<ObservedState>,
     /// Whether the prober must be asked for a whole observation.
-    pub(crate) needs_asking: bool,
+    pub(crate) needs_observation: bool,
 }
 
 impl ClusterEntry {
@@ -88,9 +88,9 @@ impl ClusterEntry {
             allocations: BTreeSet::new(),
             applications: 0,
             claimed_storage: 0,
-            word: None,
-            sight: None,
-            needs_asking: true,
+            last_report: None,
+            observed: None,
+            needs_observation: true,
         }
     }
 
@@ -115,12 +115,12 @@ impl ClusterEntry {
     }
 
     /// The latest report, unless it is too old to mean anything.
-    pub(crate) fn recent_word(&self, now: Timestamp) -> Option<&LastReport> {
-        self.word.as_ref().filter(|word| now.since(word.time) <= STALE_AFTER)
+    pub(crate) fn recent_report(&self, now: Timestamp) -> Option<&LastReport> {
+        self.last_report.as_ref().filter(|last_report| now.since(last_report.time) <= STALE_AFTER)
     }
 
     pub(crate) fn results(&self) -> Option<&Results> {
-        self.word.as_ref()?.results.as_ref()
+        self.last_report.as_ref()?.results.as_ref()
     }
 
     pub(crate) fn findings(&self) -> Findings {
@@ -130,16 +130,20 @@ impl ClusterEntry {
 
     /// Whether it is active but cannot be placed on, and has not been found to be down.
     pub(crate) fn is_in_doubt(&self, now: Timestamp) -> bool {
-        let is_fresh = self.sight.as_ref().is_some_and(|sight| !sight.is_stale(now));
+        let is_fresh = self.observed.as_ref().is_some_and(|observed| !observed.is_stale(now));
         self.cluster.is_active()
-            && match self.recent_word(now).filter(|word| word.failure.is_some()) {
+            && match self.recent_report(now).filter(|last_report| last_report.failure.is_some()) {
                 Some(failed) => failed.health.status != HealthStatus::Unhealthy,
                 None => !is_fresh,
             }
     }
 
     pub(crate) fn health_status(&self, now: Timestamp) -> HealthStatus {
-        match self.recent_word(now).map(|word| word.health.status).unwrap_or_default() {
+        match self
+            .recent_report(now)
+            .map(|last_report| last_report.health.status)
+            .unwrap_or_default()
+        {
             HealthStatus::Healthy if self.is_suspect(now) => HealthStatus::Degraded,
             status => status,
         }
@@ -153,9 +157,9 @@ impl ClusterEntry {
             applications: self.applications,
             health: self.health_status(now),
             utilisation: self
-                .sight
+                .observed
                 .as_ref()
-                .map(|sight| sight.room.utilisation)
+                .map(|observed| observed.capacity.utilisation)
                 .unwrap_or_default(),
             needs_scale_up,
         }
@@ -172,15 +176,19 @@ impl ClusterEntry {
 
     /// The prober's verdict, corrected by what only the ledger knows.
     pub(crate) fn health(&self, now: Timestamp) -> Health {
-        let mut health = self.word.as_ref().map(|word| word.health.clone()).unwrap_or_default();
+        let mut health = self
+            .last_report
+            .as_ref()
+            .map(|last_report| last_report.health.clone())
+            .unwrap_or_default();
         health.status = self.health_status(now);
-        match &self.word {
+        match &self.last_report {
             None if self.cluster.is_probed() => {
                 health.message = "no prober has reported yet".into()
             }
             None => health.message = "not probed while INACTIVE".into(),
-            Some(word) if self.recent_word(now).is_none() => {
-                let silence = now.since(word.time).as_secs();
+            Some(last_report) if self.recent_report(now).is_none() => {
+                let silence = now.since(last_report.time).as_secs();
                 health.message = format!("no prober has reported for {silence} s");
             }
             Some(_) if self.is_suspect(now) => {

@@ -13,7 +13,7 @@ const MARK: char = '+';
 
 /// The nodes of one template.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Kind {
+pub(crate) struct TemplateNodes {
     pub(crate) template: TemplateName,
     pub(crate) existing: u32,
     /// Where those still to come are in the roster.
@@ -27,13 +27,13 @@ pub(crate) struct Kind {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct NodeSet {
     pub(crate) observation: Arc<Observation>,
-    pub(crate) kinds: Vec<Kind>,
+    pub(crate) templates: Vec<TemplateNodes>,
     to_come: Vec<Node>,
 }
 
 impl NodeSet {
     pub(crate) fn new(observation: Arc<Observation>, templates: &[NodeTemplate]) -> Self {
-        let (mut kinds, mut to_come) = (Vec::new(), Vec::new());
+        let (mut groups, mut to_come) = (Vec::new(), Vec::new());
         let loads = if templates.is_empty() { Vec::new() } else { daemon_loads(&observation) };
         for template in templates {
             let (mut existing, mut load) = (0_u32, Resources::default());
@@ -60,9 +60,14 @@ impl NodeSet {
                 });
             }
             let to_come = first..observation.nodes.len() + to_come.len();
-            kinds.push(Kind { template: template.name.clone(), existing, to_come, allocatable });
+            groups.push(TemplateNodes {
+                template: template.name.clone(),
+                existing,
+                to_come,
+                allocatable,
+            });
         }
-        Self { observation, kinds, to_come }
+        Self { observation, templates: groups, to_come }
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Node> {
@@ -79,14 +84,14 @@ impl NodeSet {
         index < self.observation.nodes.len()
     }
 
-    pub(crate) fn kind_of(&self, index: usize) -> Option<&Kind> {
-        self.kinds.iter().find(|kind| kind.to_come.contains(&index))
+    pub(crate) fn template_of(&self, index: usize) -> Option<&TemplateNodes> {
+        self.templates.iter().find(|kind| kind.to_come.contains(&index))
     }
 
     pub(crate) fn find(&self, name: &NodeName) -> Option<usize> {
         self.observation.node_index(name).or_else(|| {
             let (template, number) = name.as_str().split_once(MARK)?;
-            let kind = self.kinds.iter().find(|kind| kind.template.as_str() == template)?;
+            let kind = self.templates.iter().find(|kind| kind.template.as_str() == template)?;
             let place = number.parse::<u32>().ok()?.checked_sub(kind.existing + 1)?;
             kind.to_come.clone().nth(place.try_into().ok()?)
         })

@@ -18,9 +18,7 @@ const MAX_MOVED: usize = 5000;
 /// A cluster that a prober is to watch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Assignment {
-    /// Which.
     pub cluster: ClusterId,
-    /// Its name, for logs.
     pub name: ClusterName,
     /// Changes when its kubeconfig does.
     pub credentials_revision: i64,

@@ -31,9 +31,7 @@ pub struct AuditKeys {
     pub caller: Option<String>,
     /// The RPC.
     pub method: Option<String>,
-    /// The cluster that the call was about.
     pub cluster: Option<ClusterName>,
-    /// The tenant that it was about.
     pub tenant: Option<TenantName>,
 }
 

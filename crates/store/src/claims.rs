@@ -19,12 +19,11 @@ const IS_FIRST_IN_LANE: &str = "NOT EXISTS (SELECT 1 FROM operations AS earlier 
     WHERE earlier.lane = operations.lane AND earlier.end_time IS NULL \
     AND earlier.position < operations.position)";
 
-/// One worker's turn with an operation.
+/// One worker's lease on an operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Claim {
-    /// Which.
     pub operation: OperationId,
-    /// How many turns there have been, this one included.
+    /// How many times the operation has been claimed, this time included.
     pub number: i64,
 }
 
@@ -123,7 +122,6 @@ impl Store {
         in_time(update.exec(&self.writer)).await.map(drop)
     }
 
-    /// Ends the operation in `state`.
     pub async fn finish_operation(
         &self,
         claim: Claim,

@@ -41,7 +41,6 @@ impl DecisionRecord {
         })
     }
 
-    /// The length of its body.
     pub fn size(&self) -> usize {
         self.0.body.len()
     }
@@ -52,7 +51,6 @@ impl DecisionRecord {
 pub struct Receipt {
     /// The RPC. Each has request ids of its own.
     pub method: String,
-    /// The request.
     pub key: RequestKey,
     /// The reply, encoded.
     pub reply: Vec<u8>,
@@ -63,7 +61,6 @@ pub struct Receipt {
 /// Everything that one commit writes.
 #[derive(Debug, Default)]
 pub struct Batch {
-    /// From the ledger.
     pub changes: Changes,
     /// For the first of its allocations; the others follow on.
     pub first_version: i64,
@@ -71,16 +68,13 @@ pub struct Batch {
     pub kubeconfigs: BTreeMap<ClusterId, SecretString>,
     /// Placements and refusals.
     pub decisions: Vec<DecisionRecord>,
-    /// Replies to remember.
     pub receipts: Vec<Receipt>,
-    /// Operations to start.
     pub operations: Vec<NewOperation>,
     /// Other changes, which are made last and in order.
     pub writes: Vec<Write>,
 }
 
 impl Batch {
-    /// Whether there is nothing to write.
     pub fn is_empty(&self) -> bool {
         self.changes.is_empty()
             && self.kubeconfigs.is_empty()

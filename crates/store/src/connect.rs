@@ -58,7 +58,6 @@ impl Store {
         Self::open(options, 1, keys).await
     }
 
-    /// Connects to PostgreSQL.
     pub async fn connect_postgres(url: &SecretString, keys: Keyring) -> Result<Self, StoreError> {
         // sea-orm's own errors for a bad URL quote it, password and all.
         let url = url.expose_secret();

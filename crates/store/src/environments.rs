@@ -40,9 +40,7 @@ const HAS_ENDED: &str = "NOT EXISTS (SELECT 1 FROM allocations WHERE allocations
 /// Narrows a list of environments. Every field that is set must match.
 #[derive(Clone, Debug, Default)]
 pub struct EnvironmentFilter {
-    /// Whose they are.
     pub tenant: Option<TenantName>,
-    /// Where they are.
     pub cluster: Option<ClusterName>,
     /// Only those whose first deploy has not begun.
     pub only_pending: bool,
@@ -51,11 +49,9 @@ pub struct EnvironmentFilter {
 /// A namespace that was made for an allocation, and must be taken back when that has ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Grant {
-    /// Whom it was made for.
+    /// The allocation that it was made for.
     pub allocation: AllocationId,
-    /// Where.
     pub cluster: ClusterName,
-    /// Its name.
     pub namespace: Namespace,
     /// Whether a failed first deploy left it, so that it is deleted. Otherwise only its
     /// credentials are revoked.
@@ -71,7 +67,6 @@ fn read(row: Model) -> Result<Environment, StoreError> {
 }
 
 impl Store {
-    /// An environment.
     pub async fn environment(
         &self,
         key: &EnvironmentKey,
@@ -126,7 +121,6 @@ impl Store {
         vec![self.write_of(row.filter(Column::Id.eq(id.0))), self.write_of(manifests)]
     }
 
-    /// A revision's manifests.
     pub async fn manifests(
         &self,
         of: &Environment,
@@ -145,7 +139,6 @@ impl Store {
         self.put_secret_once(of.id.0, &purpose(revision), text)
     }
 
-    /// Deletes a revision's manifests.
     pub fn delete_manifests(&self, of: &Environment, revision: u32) -> Write {
         self.delete_secret(of.id.0, &purpose(revision))
     }
@@ -171,7 +164,6 @@ impl Store {
         self.write_of(update.filter(grant::Column::Allocation.eq(allocation.0)))
     }
 
-    /// Forgets an allocation's grant.
     pub fn delete_grant(&self, allocation: AllocationId) -> Write {
         self.write_of(
             grant::Entity::delete_many().filter(grant::Column::Allocation.eq(allocation.0)),

@@ -4,7 +4,6 @@ use berth_model::{Error, Reason};
 
 use crate::KeyError;
 
-/// A failed call on the database.
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     /// The call failed or timed out. A commit may still have happened.

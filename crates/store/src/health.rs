@@ -12,7 +12,6 @@ use crate::entity::health_record::{Column, Entity, Model};
 use crate::{Store, StoreError, in_time};
 
 impl Store {
-    /// Adds to a cluster's history.
     pub async fn record_health(
         &self,
         cluster: ClusterId,

@@ -14,7 +14,6 @@ const NONCE_BYTES: usize = 24;
 /// Why keys cannot be read, or a secret cannot be opened. It never holds a key or a secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum KeyError {
-    /// The list is empty.
     #[error("no key is given: make one with `berth keys generate`")]
     NoKeys,
     /// The key at this place in the list, counting from 1, is not a key.

@@ -35,9 +35,7 @@ pub struct Lease {
 /// Whoever has the ledger's lease now.
 #[derive(Clone, Debug)]
 pub struct Incumbent {
-    /// Who.
     pub holder: Holder,
-    /// Its term.
     pub lease: Lease,
 }
 

@@ -19,7 +19,6 @@ pub(crate) const PAYLOAD: &str = "operation payload";
 /// An operation for the leader's next commit.
 #[derive(Debug)]
 pub struct NewOperation {
-    /// What it is to do.
     pub spec: OperationSpec,
     /// Above that of every operation that was committed before.
     pub position: i64,
@@ -30,21 +29,17 @@ pub struct NewOperation {
 /// Narrows a set of operations. Every field that is set must match.
 #[derive(Clone, Debug, Default)]
 pub struct OperationFilter {
-    /// Its id.
     pub id: Option<OperationId>,
     /// An operation that was started after it.
     pub before: Option<OperationId>,
-    /// Where it works.
     pub cluster: Option<ClusterName>,
-    /// For whom.
     pub tenant: Option<TenantName>,
-    /// On what.
     pub subject: Option<String>,
     /// The operation that started it.
     pub parent: Option<OperationId>,
-    /// Any of these.
+    /// Matches any of these.
     pub kinds: Vec<OperationKind>,
-    /// Any of these.
+    /// Matches any of these.
     pub states: Vec<OperationState>,
 }
 

@@ -23,13 +23,9 @@ const LOAD_PAGE: u64 = 10_000;
 /// Narrows a list of allocations or decisions. Every field that is set must match.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
-    /// Where it was placed.
     pub cluster: Option<ClusterName>,
-    /// The pool that was used.
     pub pool: Option<PoolName>,
-    /// Whose it is.
     pub tenant: Option<TenantName>,
-    /// Its application.
     pub application: Option<ApplicationName>,
 }
 

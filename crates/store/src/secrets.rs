@@ -63,7 +63,6 @@ impl Store {
         Ok(self.write_of(Entity::insert(row.into_active_model()).on_conflict(on_conflict)))
     }
 
-    /// Deletes a secret, if it is there.
     pub fn delete_secret(&self, owner: Uuid, purpose: &str) -> Write {
         self.write_of(
             Entity::delete_many()

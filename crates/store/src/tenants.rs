@@ -59,9 +59,7 @@ pub enum Cause {
 /// A subject stays stopped for as long as it has one of these.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Restraint {
-    /// What is stopped.
     pub subject: Subject,
-    /// Why.
     pub cause: Cause,
 }
 
@@ -184,7 +182,6 @@ impl Restraints<'_> {
         self.store.put_secret_once(self.owner(subject), name, text)
     }
 
-    /// Deletes a note.
     pub fn strike(self, subject: &Subject, name: &str) -> Write {
         self.store.delete_secret(self.owner(subject), name)
     }

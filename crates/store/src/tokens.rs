@@ -32,13 +32,11 @@ tables! {
 pub struct TokenRecord {
     /// Sorts by time.
     pub id: Uuid,
-    /// Its name.
     pub name: String,
     /// Its secret's hash, or its certificate's name.
     pub credential: String,
     /// The request that made it.
     pub request: Option<RequestKey>,
-    /// When it was revoked.
     pub revoke_time: Option<Timestamp>,
     /// The API's `Token`, as it was made.
     pub body: Vec<u8>,

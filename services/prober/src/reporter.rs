@@ -53,7 +53,7 @@ impl Reporter {
             checker.sent = None;
         }
         let checked = Some(checker.news());
-        let report = Report { cluster, stamp, answers, made_at, health, body, checked };
+        let report = Report { cluster, version: stamp, answers, made_at, health, body, checked };
         let sent = self.shared.observations.publish(report).await;
         if let (Err(error), false) = (&sent, self.is_bus_down) {
             tracing::warn!(%error, "cannot report");

@@ -42,7 +42,7 @@ pub(crate) struct Asked {
 
 impl Asked {
     pub(crate) fn add(&mut self, request: &ProbeRequest) {
-        let ProbeRequest { ask, takes_heartbeat, rechecks, .. } = *request;
+        let ProbeRequest { id: ask, takes_heartbeat, rechecks, .. } = *request;
         self.latest = self.latest.max(ask);
         if !takes_heartbeat {
             self.whole = self.whole.max(ask);

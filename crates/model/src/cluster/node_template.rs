@@ -16,16 +16,13 @@ const MAX_NODES: u64 = 5000;
 /// The kubelet's default.
 const POD_SLOTS: i64 = 110;
 
-/// A kind of node, and how many of it there can be.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeTemplate {
     /// Unique in its cluster.
     pub name: TemplateName,
     /// What pods may use of one node.
     pub allocatable: Resources,
-    /// A new node's labels.
     pub labels: Labels,
-    /// A new node's taints.
     pub taints: Vec<Taint>,
     /// Finds the existing nodes of this kind. If it is empty, `labels` do.
     pub selector: Selector,
@@ -34,7 +31,6 @@ pub struct NodeTemplate {
 }
 
 impl NodeTemplate {
-    /// Reads a node's size from quantities.
     pub fn parse_size(mut given: BTreeMap<String, String>) -> Result<Resources, Invalid> {
         let slots = given.remove("pods").map(|slots| slots.parse::<Quantity>()).transpose();
         let slots = slots.map_err(|error| Invalid(format!("pods: {error}")))?;

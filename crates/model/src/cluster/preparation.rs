@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Namespace, OperationId};
 
-/// Where a cluster's preparation stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Bootstrap {
@@ -12,13 +11,11 @@ pub enum Bootstrap {
     Skipped,
     /// A bootstrap is waiting or running.
     InProgress,
-    /// The last bootstrap succeeded.
     Succeeded,
     /// The last bootstrap or unbootstrap failed, or was cancelled.
     Failed,
     /// An unbootstrap is waiting or running.
     Removing,
-    /// What Berth installed has been removed.
     Removed,
 }
 
@@ -28,22 +25,20 @@ pub enum Bootstrap {
 pub struct Preparation {
     /// The profile that the cluster is to have, if any.
     pub profile: Option<String>,
-    /// The operation that carries it out.
     pub operation: Option<OperationId>,
-    /// Why that failed.
     pub message: String,
 }
 
 /// What the last successful bootstrap left in a cluster.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Installation {
-    /// The host and port that images are named by.
+    /// The registry's host and port, as they appear in image names.
     pub registry_address: String,
     /// The Secret that builders sign in with, as `namespace/name`.
     pub pull_secret: String,
     /// Whether pods can run images from the registry.
     pub nodes_can_pull: bool,
-    /// The same, as a sentence.
+    /// Explains `nodes_can_pull` to a person.
     pub pull_note: String,
     /// What must stay available.
     pub workloads: Vec<InstalledWorkload>,
@@ -54,8 +49,6 @@ pub struct Installation {
 pub struct InstalledWorkload {
     /// As Kubernetes spells it.
     pub kind: String,
-    /// Where it is.
     pub namespace: Namespace,
-    /// Its name.
     pub name: String,
 }

@@ -23,22 +23,15 @@ use crate::{Invalid, Labels, Requirement, quote};
     strum::IntoStaticStr,
 )]
 pub enum TaintEffect {
-    /// New pods are kept off.
     NoSchedule,
-    /// New pods go elsewhere if they can.
     PreferNoSchedule,
-    /// New pods are kept off, and running ones are evicted.
     NoExecute,
 }
 
-/// A mark on a node that repels pods.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Taint {
-    /// Its key.
     pub key: String,
-    /// Its value, which may be empty.
     pub value: String,
-    /// What it does.
     pub effect: TaintEffect,
 }
 
@@ -69,7 +62,6 @@ impl fmt::Display for Taint {
     }
 }
 
-/// A pod's leave to ignore some taints.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Toleration {
     /// `None` matches every key.
@@ -131,14 +123,11 @@ impl NodeTerm {
     }
 }
 
-/// A pod's hard rules about nodes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct NodeRules {
-    /// Labels that the node must have.
     #[serde(skip_serializing_if = "Labels::is_empty")]
     pub node_selector: Labels,
-    /// Taints that do not matter.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tolerations: Vec<Toleration>,
     /// If there are any, one must match.
@@ -171,7 +160,7 @@ impl NodeRules {
         if !self.selects(node) {
             return Some(Obstacle::Selector);
         }
-        self.repellent(node).map(|taint| Obstacle::Taint(&taint.key))
+        self.untolerated_taint(node).map(|taint| Obstacle::Taint(&taint.key))
     }
 
     pub fn selects(&self, node: &Node) -> bool {
@@ -179,8 +168,8 @@ impl NodeRules {
             && (self.affinity.is_empty() || self.affinity.iter().any(|term| term.matches(node)))
     }
 
-    /// A taint that keeps the pod off the node.
-    pub fn repellent<'a>(&self, node: &'a Node) -> Option<&'a Taint> {
+    /// The first taint that the pod does not tolerate.
+    pub fn untolerated_taint<'a>(&self, node: &'a Node) -> Option<&'a Taint> {
         node.taints.iter().find(|taint| {
             taint.effect != TaintEffect::PreferNoSchedule
                 && !self.tolerations.iter().any(|toleration| toleration.tolerates(taint))

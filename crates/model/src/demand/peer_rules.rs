@@ -10,7 +10,6 @@ pub struct Avoidance {
     /// The node label whose value is the domain; a node without it is in none. `None` makes each
     /// node a domain, as a host port does.
     pub topology_key: Option<String>,
-    /// Whose pods are avoided.
     pub components: Vec<usize>,
 }
 
@@ -21,13 +20,12 @@ pub struct Spread {
     pub topology_key: String,
     /// How many pods a domain may have beyond the one with the fewest.
     pub max_skew: u32,
-    /// With fewer domains than this, the fewest counts as zero.
+    /// With fewer domains than this, the global minimum counts as zero.
     pub min_domains: u32,
     /// Whether nodes outside the pod's node selector and affinity are left out of the domains.
     pub honors_affinity: bool,
     /// Whether nodes with a taint that the pod does not tolerate are left out.
     pub honors_taints: bool,
-    /// Whose pods are counted.
     pub components: Vec<usize>,
 }
 
@@ -44,7 +42,6 @@ pub struct PeerRules {
 }
 
 impl PeerRules {
-    /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.avoid.is_empty() && self.spread.is_empty()
     }

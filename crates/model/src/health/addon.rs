@@ -45,9 +45,7 @@ fn dns_label(text: &str) -> Result<String, Invalid> {
 /// Something that runs in a cluster for its applications' sake.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Addon {
-    /// Its name.
     pub name: AddonName,
-    /// What it is for.
     pub category: Option<AddonCategory>,
     /// Whether placements stop while it is down.
     pub required: bool,
@@ -75,7 +73,6 @@ pub struct ServicePath {
 }
 
 impl ServicePath {
-    /// The Service's namespace.
     pub fn namespace(&self) -> &Namespace {
         &self.namespace
     }
@@ -130,15 +127,11 @@ impl ServicePath {
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum WorkloadKind {
-    /// A Deployment.
     Deployment,
-    /// A StatefulSet.
     StatefulSet,
-    /// A DaemonSet.
     DaemonSet,
 }
 
-/// A workload in a cluster.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WorkloadRef {
     kind: WorkloadKind,
@@ -155,17 +148,14 @@ impl WorkloadRef {
         Ok(Self { kind, namespace, name: name.into() })
     }
 
-    /// Its kind.
     pub fn kind(&self) -> WorkloadKind {
         self.kind
     }
 
-    /// Its namespace.
     pub fn namespace(&self) -> &Namespace {
         &self.namespace
     }
 
-    /// Its name.
     pub fn name(&self) -> &str {
         &self.name
     }

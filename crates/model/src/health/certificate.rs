@@ -6,23 +6,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::Timestamp;
 
-/// How long before its end a certificate or a token is warned of.
+/// How long before a certificate or a token expires that warnings begin.
 pub const EXPIRY_WARNING: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
-/// How near an end is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Expiry {
-    /// It is further off than [`EXPIRY_WARNING`].
+    /// It expires later than [`EXPIRY_WARNING`] from now.
     Valid,
-    /// It is that near, or nearer.
+    /// It expires within [`EXPIRY_WARNING`].
     Expiring,
-    /// It has passed.
     Expired,
 }
 
 impl Expiry {
-    /// How near `end` is at `now`.
     pub fn of(end: Timestamp, now: Timestamp) -> Self {
         match end {
             _ if end < now => Self::Expired,
@@ -35,9 +32,8 @@ impl Expiry {
 /// A certificate that a cluster depends on. They sort soonest first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Certificate {
-    /// When it ends.
     pub expire_time: Timestamp,
-    /// What it is for.
+    /// What the certificate is used for.
     pub name: String,
     /// Who signed it; empty if that is not known.
     pub authority: String,
@@ -48,7 +44,6 @@ pub struct Certificate {
 /// What kubeadm said of a node's certificates.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CertificateImport {
-    /// When it was imported.
     pub time: Timestamp,
     /// The certificates that kubeadm found, soonest first.
     pub certificates: Vec<Certificate>,

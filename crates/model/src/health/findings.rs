@@ -31,7 +31,7 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// Everything that has a known end, soonest first.
+    /// Everything that has a known expiry, soonest first.
     pub fn certificates(&self) -> Vec<(Certificate, CertificateSource)> {
         let mut all = Vec::new();
         if let Some(checks) = &self.checks {

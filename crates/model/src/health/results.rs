@@ -7,16 +7,13 @@ use super::certificate::Certificate;
 use super::settings::MemberAddress;
 use crate::{NodeName, Timestamp};
 
-/// The outcome of one check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum CheckStatus {
     /// There was no answer, or Berth may not ask.
     Unknown,
-    /// The answer was good.
     Healthy,
-    /// The answer was bad.
     Unhealthy,
     /// There is nothing to ask.
     Unsupported,
@@ -25,29 +22,23 @@ pub enum CheckStatus {
 /// An outcome with its grounds. The default is that of a check that has not ended yet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
-    /// The outcome.
     pub status: CheckStatus,
-    /// Why.
     pub reason: String,
 }
 
 impl Finding {
-    /// No answer.
     pub fn unknown(reason: impl Into<String>) -> Self {
         Self { status: CheckStatus::Unknown, reason: reason.into() }
     }
 
-    /// A good answer.
     pub fn healthy(reason: impl Into<String>) -> Self {
         Self { status: CheckStatus::Healthy, reason: reason.into() }
     }
 
-    /// A bad answer.
     pub fn unhealthy(reason: impl Into<String>) -> Self {
         Self { status: CheckStatus::Unhealthy, reason: reason.into() }
     }
 
-    /// Nothing to ask.
     pub fn unsupported(reason: impl Into<String>) -> Self {
         Self { status: CheckStatus::Unsupported, reason: reason.into() }
     }
@@ -64,7 +55,6 @@ impl Default for Finding {
     }
 }
 
-/// One member of the control plane.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MemberCheck {
     /// Its node's name, its listed name, or else its discovered IP address.
@@ -77,7 +67,6 @@ pub struct MemberCheck {
     pub certificate: Option<Certificate>,
 }
 
-/// The control plane's members.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MembersCheck {
     /// How they were found, or why they could not be.
@@ -86,12 +75,9 @@ pub struct MembersCheck {
     pub list: Vec<MemberCheck>,
 }
 
-/// One add-on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AddonCheck {
-    /// Which.
     pub addon: Addon,
-    /// Whether it works.
     pub finding: Finding,
 }
 
@@ -104,7 +90,7 @@ pub struct CertificatesCheck {
     pub list: Vec<Certificate>,
 }
 
-/// When the token in Berth's kubeconfig ends.
+/// When the token in Berth's kubeconfig expires.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TokenExpiry {
@@ -113,9 +99,8 @@ pub enum TokenExpiry {
     NoToken,
     /// The token is not a JWT, so only its issuer knows.
     Opaque,
-    /// It names no end.
+    /// The JWT has no expiry.
     Never,
-    /// Then.
     At(Timestamp),
 }
 
@@ -125,13 +110,11 @@ pub enum TokenExpiry {
 pub struct Checks {
     /// What `/readyz` said.
     pub api_server: Finding,
-    /// The control plane's members.
     pub members: MembersCheck,
     /// The add-ons, in the settings' order.
     pub addons: Vec<AddonCheck>,
     /// The certificates, but for the members' own.
     pub certificates: CertificatesCheck,
-    /// Berth's token.
     pub token: TokenExpiry,
 }
 

@@ -38,12 +38,10 @@ impl MemberAddress {
         Ok(Self { host, port })
     }
 
-    /// The host, without brackets.
     pub fn host(&self) -> &str {
         &self.host
     }
 
-    /// The port.
     pub fn port(&self) -> u16 {
         self.port
     }
@@ -75,14 +73,12 @@ impl fmt::Display for MemberAddress {
     }
 }
 
-/// Addresses by member.
 pub type MemberAddresses = BTreeMap<NodeName, MemberAddress>;
 
 /// What an operator sets about one cluster's checks.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CheckSettings {
-    /// The add-ons to check.
     pub addons: Vec<Addon>,
     /// The control plane's members. If there are none, they are discovered.
     pub members: MemberAddresses,
@@ -91,9 +87,7 @@ pub struct CheckSettings {
 }
 
 impl CheckSettings {
-    /// The most add-ons that an operator may list.
     pub const MAX_ADDONS: usize = 32;
-    /// The most members that are checked.
     pub const MAX_MEMBERS: usize = 16;
 
     /// Refuses settings that are over a limit or contradict themselves, given the add-ons that

@@ -17,7 +17,7 @@ pub struct Verdict {
     pub message: String,
     /// What degrades the cluster.
     pub problems: Vec<String>,
-    /// What an operator should know, though it does not.
+    /// What an operator should know, though it does not degrade the cluster.
     pub warnings: Vec<String>,
 }
 

@@ -25,16 +25,14 @@ pub struct ReportVersion {
     pub sequence: u64,
 }
 
-/// A prober's word on one cluster.
+/// What a prober sends the leader about one cluster.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
-    /// Which cluster.
     pub cluster: ClusterId,
-    /// Its place among that cluster's reports.
-    pub stamp: ReportVersion,
+    pub version: ReportVersion,
     /// The latest request that the prober had received before it last probed.
     pub answers: ProbeId,
-    /// When the sighting was true.
+    /// When the body was last known to be true.
     pub made_at: Timestamp,
     /// The verdict of the probes and the checks so far.
     pub health: Health,
@@ -51,17 +49,15 @@ pub enum Checked {
     Found {
         /// The [`crate::cluster::Cluster::checks_revision`] that the prober follows.
         revision: u64,
-        /// The results.
         checks: Arc<Checks>,
     },
-    /// The results sent with this stamp are still true.
+    /// The results sent in the report of this version are still true.
     Unchanged(ReportVersion),
 }
 
 /// What a [`Report`] says of nodes and pods.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ReportBody {
-    /// A new observation.
     Observed(Arc<Observation>),
     /// A heartbeat: the observation sent with this stamp is still true.
     Unchanged(ReportVersion),

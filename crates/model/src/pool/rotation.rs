@@ -8,11 +8,11 @@ use super::Strategy;
 use crate::ClusterName;
 use crate::cluster::Cluster;
 
-/// The turns of one pool, or of the whole fleet.
+/// The round robin state of one pool, or of the whole fleet.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Rotation {
-    /// Who had the last plain turn. Turns go round in order of name.
+    /// The cluster that round robin chose last. It goes in order of name.
     last: Option<ClusterName>,
     /// Smooth weighted turns: each cluster in the running earns its weight, and the one chosen
     /// pays for all.
@@ -23,7 +23,7 @@ impl Rotation {
     /// No turn has been taken.
     pub const START: Self = Self { last: None, credits: BTreeMap::new() };
 
-    /// Whether this round's plain turn has gone past `cluster`.
+    /// Whether round robin has gone past `cluster` in this round.
     pub fn has_passed(&self, cluster: &Cluster) -> bool {
         self.last.as_ref().is_some_and(|last| cluster.name <= *last)
     }

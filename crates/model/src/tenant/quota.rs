@@ -110,7 +110,6 @@ impl Quota {
         self.0.iter().map(|(m, limit)| (m.to_string(), m.quantity((*limit).into()))).collect()
     }
 
-    /// Whether it limits nothing.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -17,13 +17,13 @@ pub(super) struct Account {
 
 pub(super) type Accounts = BTreeMap<TenantName, Account>;
 
-/// The declared demand, with no overhead. `laid` says how many replicas each daemon has; a paused
+/// The declared demand, with no overhead. `fitted` says how many replicas each daemon has; a paused
 /// workload has none, and keeps only its storage and its place among the applications.
-pub(super) fn share(workload: &Workload, laid: Option<&Demand>) -> QuotaUse {
+pub(super) fn share(workload: &Workload, fitted: Option<&Demand>) -> QuotaUse {
     let mut share = QuotaUse::of_application(workload.demand.storage());
-    let laid = laid.into_iter().flat_map(Demand::components);
-    for (declared, laid) in workload.demand.components().iter().zip(laid) {
-        share.add_pods(&declared.requests, laid.replicas);
+    let fitted = fitted.into_iter().flat_map(Demand::components);
+    for (declared, fitted) in workload.demand.components().iter().zip(fitted) {
+        share.add_pods(&declared.requests, fitted.replicas);
     }
     share
 }
@@ -40,9 +40,10 @@ pub(super) struct Charge(TenantName, AllocationId, QuotaUse);
 impl Ledger {
     /// A replacement is charged only what it needs beyond its predecessor.
     fn charge(&self, id: AllocationId) -> Option<Charge> {
-        let allocation = self.book.live(Some(id))?;
+        let allocation = self.allocations.live(Some(id))?;
         let tenant = allocation.workload.tenant.clone()?;
-        let before = self.book.live(allocation.replaces).filter(|a| a.replaced_by == Some(id));
+        let before =
+            self.allocations.live(allocation.replaces).filter(|a| a.replaced_by == Some(id));
         let covered = before.map(|before| share_of(before)).unwrap_or_default();
         Some(Charge(tenant, id, share_of(allocation).beyond(&covered)))
     }
@@ -52,7 +53,7 @@ impl Ledger {
         if new.workload.tenant.is_none() {
             return [None; 3];
         }
-        let former = self.book.get(new.id).and_then(|old| old.replaced_by);
+        let former = self.allocations.get(new.id).and_then(|old| old.replaced_by);
         [Some(new.id), new.replaced_by, former.filter(|id| Some(*id) != new.replaced_by)]
     }
 
@@ -80,7 +81,7 @@ impl Ledger {
 
     pub(super) fn audit_tenants(&self) -> Vec<String> {
         let (mut recount, mut faults) = (Accounts::new(), Vec::new());
-        for allocation @ Allocation { id, state, .. } in self.book.iter().map(|a| &**a) {
+        for allocation @ Allocation { id, state, .. } in self.allocations.iter().map(|a| &**a) {
             self.charge(*id).into_iter().for_each(|charge| post(&mut recount, charge));
             let is_paused = *state == AllocationState::Paused;
             if state.is_live() && !is_paused && self.check_active(&allocation.workload).is_err() {
@@ -94,7 +95,7 @@ impl Ledger {
             faults.push("the tenants' use differs from a recount".into());
         }
         let mut lagging = self.tenants.values().flat_map(|tenant| &tenant.lagging);
-        if let Some(cluster) = lagging.find(|cluster| !self.sites.contains(cluster)) {
+        if let Some(cluster) = lagging.find(|cluster| !self.clusters.contains(cluster)) {
             faults.push(format!("a tenant waits for cluster {cluster}, which is gone"));
         }
         faults

@@ -17,16 +17,11 @@ use berth_model::{
     Reason, Resources, TenantName, Timestamp,
 };
 
-/// An application to adopt.
 #[derive(Clone, Debug)]
 pub struct Adoption {
-    /// Where it runs.
     pub cluster: ClusterName,
-    /// Its pods.
     pub pods: PodScope,
-    /// Whose it is.
     pub tenant: Option<TenantName>,
-    /// Its name.
     pub application: Option<ApplicationName>,
     /// Its persistent storage, which pods do not show.
     pub storage: Bytes,
@@ -35,7 +30,6 @@ pub struct Adoption {
 /// What one namespace's pods take.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NamespaceUsage {
-    /// All of them.
     pub requested: Resources,
     /// Those of no live allocation.
     pub unallocated: Resources,
@@ -101,7 +95,7 @@ impl Ledger {
 
         let mut decision = Decision::new(Action::Adopt, Arc::clone(&workload), None, now);
         decision.outcome = Outcome::Placed;
-        decision.candidates.push(self.site(&cluster)?.candidate(0.0, false, now));
+        decision.candidates.push(self.entry(&cluster)?.candidate(0.0, false, now));
         if !taken.is_empty() {
             let count = taken.len();
             decision.warnings.push(format!("{count} pod(s) of other allocations are left out"));
@@ -116,7 +110,7 @@ impl Ledger {
             laid: (demand != workload.demand).then_some(demand),
             ..self.new_allocation(&mut decision, cluster.clone())
         });
-        self.succeed_namesakes(&workload);
+        self.supersede_expired(&workload);
         self.write(Arc::clone(&allocation));
         self.settle_again(&cluster, now);
         Ok(Scheduled { decision, allocation: Some(self.allocation(allocation.id)?) })
@@ -128,10 +122,11 @@ impl Ledger {
         cluster: &ClusterName,
         now: Timestamp,
     ) -> Result<Vec<(&PodGroup, Option<AllocationId>)>, Error> {
-        let site = self.site(cluster)?;
-        let room: &Capacity = schedule::fresh_room(site, now).map_err(|_| site.unobserved(now))?;
-        let allocations = self.allocations_on(site);
-        let pods = ownership::attribute(room.observation(), &allocations).into_iter();
+        let entry = self.entry(cluster)?;
+        let capacity: &Capacity =
+            schedule::fresh_capacity(entry, now).map_err(|_| entry.unobserved(now))?;
+        let allocations = self.allocations_on(entry);
+        let pods = ownership::attribute(capacity.observation(), &allocations).into_iter();
         let with_owner = |OwnedPod { group, owner, .. }| {
             let owner = owner.map(|owner| &allocations[owner]).filter(|a| a.state.is_live());
             (group, owner.map(|owner| owner.id))

@@ -4,18 +4,16 @@ use std::sync::Arc;
 
 use super::Ledger;
 use super::accounts::share;
-use crate::capacity::{self, Bequests};
+use crate::capacity::{self, Reusable};
 use crate::cluster_entry::ClusterEntry;
-use crate::schedule::{self, Fit, Members, Request};
+use crate::schedule::{self, Fit, Query, Scope};
 use berth_model::allocation::{Allocation, AllocationState, Hold, HoldTtl, RequestKey, Workload};
 use berth_model::decision::{Action, Decision};
 use berth_model::pool::{Pool, Rotation, Strategy};
 use berth_model::{AllocationId, ClusterName, DecisionId, Error, Timestamp, listed};
 
-/// A request for a placement.
 #[derive(Clone, Debug)]
 pub struct AllocationRequest {
-    /// What to place.
     pub workload: Arc<Workload>,
     /// The live allocation that it is to succeed, on another cluster.
     pub replaces: Option<AllocationId>,
@@ -41,7 +39,7 @@ pub struct Scheduled {
 /// Where an order may go.
 #[derive(Clone, Copy)]
 struct Bounds<'a> {
-    members: Members<'a>,
+    scope: Scope<'a>,
     /// The live allocation that it is to succeed, elsewhere.
     leaving: Option<&'a Allocation>,
     /// One that the same call has ended, as it was. Its share of the quota passes on.
@@ -58,7 +56,7 @@ struct Plan {
 impl Ledger {
     /// The allocation that an earlier call with this key made, as it is now.
     pub fn repeated(&self, key: &RequestKey) -> Result<Option<Arc<Allocation>>, Error> {
-        let Some(allocation) = self.book.made_by(&key.id) else { return Ok(None) };
+        let Some(allocation) = self.allocations.made_by(&key.id) else { return Ok(None) };
         allocation.request.iter().try_for_each(|earlier| key.check_repeats(earlier.digest))?;
         Ok(Some(Arc::clone(allocation)))
     }
@@ -66,19 +64,19 @@ impl Ledger {
     /// Places a workload and holds its room, or decides that it cannot be placed.
     pub fn allocate(
         &mut self,
-        order: AllocationRequest,
+        request: AllocationRequest,
         now: Timestamp,
     ) -> Result<Scheduled, Error> {
-        let plan = self.plan(Arc::clone(&order.workload), self.bounds_of(&order)?, false, now);
-        Ok(self.carry_out(plan, order.key, order.replaces))
+        let plan = self.plan(Arc::clone(&request.workload), self.bounds_of(&request)?, false, now);
+        Ok(self.carry_out(plan, request.key, request.replaces))
     }
 
     /// Decides as [`Self::allocate`] would, and explains every cluster.
-    pub fn dry_run(&self, order: AllocationRequest, now: Timestamp) -> Result<Decision, Error> {
-        let bounds = self.bounds_of(&order)?;
-        let Plan { mut decision, fit, .. } = self.plan(order.workload, bounds, true, now);
-        if let Some((fit, site)) = fit.zip(decision.cluster().and_then(|c| self.sites.get(c))) {
-            let overhead = decision.workload.overhead_on(&site.cluster);
+    pub fn dry_run(&self, request: AllocationRequest, now: Timestamp) -> Result<Decision, Error> {
+        let bounds = self.bounds_of(&request)?;
+        let Plan { mut decision, fit, .. } = self.plan(request.workload, bounds, true, now);
+        if let Some((fit, entry)) = fit.zip(decision.cluster().and_then(|c| self.clusters.get(c))) {
+            let overhead = decision.workload.overhead_on(&entry.cluster);
             let demand = decision.workload.demand.with_overhead(overhead);
             decision.laid = Some(demand.with_daemons_on(&fit.assignments).into_owned());
             decision.overhead = overhead.cloned();
@@ -102,59 +100,59 @@ impl Ledger {
             workload.failed_clusters.insert(old.cluster.clone());
         }
         // Where a replacement has ended, the next one replaces the same live allocation.
-        let live = self.book.live(Some(old.id)).or_else(|| self.partner_of(old));
-        let order = AllocationRequest { replaces: live.map(|live| live.id), ..workload.into() };
-        let bounds = self.bounds_of(&order);
+        let live = self.allocations.live(Some(old.id)).or_else(|| self.partner_of(old));
+        let request = AllocationRequest { replaces: live.map(|live| live.id), ..workload.into() };
+        let bounds = self.bounds_of(&request);
         let bounds = bounds.as_ref().map_or_else(
-            |error| Bounds { members: Members::Nobody(&error.message), leaving: None, vacated },
+            |error| Bounds { scope: Scope::Nobody(&error.message), leaving: None, vacated },
             |bounds| Bounds { vacated, ..*bounds },
         );
-        let mut plan = self.plan(order.workload, bounds, false, now);
+        let mut plan = self.plan(request.workload, bounds, false, now);
         plan.decision.fallback_reason = Some(why);
-        let placement = self.carry_out(plan, None, order.replaces.or(Some(old.id)));
-        self.hand_over(old.id, placement.decision.allocation);
-        placement
+        let scheduled = self.carry_out(plan, None, request.replaces.or(Some(old.id)));
+        self.hand_over(old.id, scheduled.decision.allocation);
+        scheduled
     }
 
     fn hand_over(&mut self, from: AllocationId, to: Option<AllocationId>) {
-        if let Some(old) = self.book.get(from).filter(|_| to.is_some()).cloned() {
-            self.amend(&old, |old| old.replaced_by = to);
+        if let Some(old) = self.allocations.get(from).filter(|_| to.is_some()).cloned() {
+            self.edit_allocation(&old, |old| old.replaced_by = to);
         }
     }
 
-    fn bounds_of(&self, order: &AllocationRequest) -> Result<Bounds<'_>, Error> {
-        self.check_active(&order.workload)?;
-        let members = self.pool_for(&order.workload)?.map_or(Members::Fleet, Members::Pool);
-        let old = order.replaces.map(|id| self.replaceable(id, &order.workload)).transpose()?;
-        self.check_name_is_free(&order.workload, order.replaces)?;
-        Ok(Bounds { members, leaving: old.map(|old| &**old), vacated: None })
+    fn bounds_of(&self, request: &AllocationRequest) -> Result<Bounds<'_>, Error> {
+        self.check_active(&request.workload)?;
+        let scope = self.pool_for(&request.workload)?.map_or(Scope::Fleet, Scope::Pool);
+        let old = request.replaces.map(|id| self.replaceable(id, &request.workload)).transpose()?;
+        self.check_name_is_free(&request.workload, request.replaces)?;
+        Ok(Bounds { scope, leaving: old.map(|old| &**old), vacated: None })
     }
 
     fn plan(
         &self,
         workload: Arc<Workload>,
-        Bounds { members, leaving, vacated }: Bounds<'_>,
+        Bounds { scope, leaving, vacated }: Bounds<'_>,
         is_dry_run: bool,
         now: Timestamp,
     ) -> Plan {
         static START: Rotation = Rotation::START;
-        let pool = members.pool().map(|pool| pool.name.clone());
-        let of_pool = members.pool().map(|pool| pool.settings.strategy);
+        let pool = scope.pool().map(|pool| pool.name.clone());
+        let of_pool = scope.pool().map(|pool| pool.settings.strategy);
         let strategy = workload.strategy.or(of_pool).unwrap_or_default();
-        let request = Request {
+        let query = Query {
             workload: &workload,
             total: workload.demand.with_overhead(workload.pod_overhead.as_ref()).total(),
             storage: workload.demand.storage(),
-            members,
+            scope,
             strategy,
             rotation: self.rotations.get(&pool).unwrap_or(&START),
-            thresholds: self.term.thresholds,
-            spread_over: self.book.spread_of(&workload),
+            thresholds: self.config.thresholds,
+            spread_over: self.allocations.spread_of(&workload),
             leaving: leaving.map(|old| &old.cluster),
             is_exhaustive: is_dry_run,
             now,
         };
-        let verdict = schedule::place(self.sites.summarised(), &request);
+        let verdict = schedule::place(self.clusters.summarised(), &query);
         let pool = pool.or_else(|| workload.pool.clone());
         let mut decision = Decision {
             strategy,
@@ -190,12 +188,13 @@ impl Ledger {
             .map(|pool| format!("the default pool {} is disabled, and was passed over", pool.name));
 
         let preferred = decision.workload.preferred_region.as_ref();
-        let of_region = (preferred.zip(decision.cluster().and_then(|name| self.sites.get(name))))
-            .filter(|_| decision.strategy == Strategy::RegionBased)
-            .filter(|(region, site)| site.cluster.settings.region.as_ref() != Some(region))
-            .map(|(region, site)| {
-                format!("{} is outside the preferred region {region}", site.cluster.name)
-            });
+        let of_region = (preferred
+            .zip(decision.cluster().and_then(|name| self.clusters.get(name))))
+        .filter(|_| decision.strategy == Strategy::RegionBased)
+        .filter(|(region, entry)| entry.cluster.settings.region.as_ref() != Some(region))
+        .map(|(region, entry)| {
+            format!("{} is outside the preferred region {region}", entry.cluster.name)
+        });
         of_pool.into_iter().chain(of_region).reduce(|first, second| format!("{first}; {second}"))
     }
 
@@ -209,7 +208,7 @@ impl Ledger {
                 <&str>::from(decision.strategy),
             ));
         }
-        let unknown = workload.exclude_clusters.iter().filter(|name| !self.sites.contains(name));
+        let unknown = workload.exclude_clusters.iter().filter(|name| !self.clusters.contains(name));
         let unknown = listed(unknown);
         if !unknown.is_empty() {
             warnings.push(format!("exclude_clusters names no cluster: {unknown}"));
@@ -220,7 +219,7 @@ impl Ledger {
     fn carry_out(
         &mut self,
         plan: Plan,
-        request: Option<RequestKey>,
+        query: Option<RequestKey>,
         replaces: Option<AllocationId>,
     ) -> Scheduled {
         let Plan { mut decision, fit, rotation } = plan;
@@ -231,15 +230,15 @@ impl Ledger {
         };
 
         let mut allocation =
-            Allocation { request, replaces, ..self.new_allocation(&mut decision, cluster) };
-        if let Some(site) = self.sites.get_mut(&allocation.cluster) {
-            hold_on(site, &mut allocation, fit, now);
+            Allocation { query, replaces, ..self.new_allocation(&mut decision, cluster) };
+        if let Some(entry) = self.clusters.get_mut(&allocation.cluster) {
+            hold_on(entry, &mut allocation, fit, now);
         }
         if let Some(rotation) = rotation {
             self.changes.rotations.insert(decision.pool.clone(), Some(rotation.clone()));
             self.rotations.insert(decision.pool.clone(), rotation);
         }
-        self.succeed_namesakes(&workload);
+        self.supersede_expired(&workload);
         let allocation = Arc::new(allocation);
         self.write(Arc::clone(&allocation));
         replaces.iter().for_each(|old| self.hand_over(*old, Some(allocation.id)));
@@ -279,25 +278,27 @@ impl Ledger {
     }
 }
 
-fn hold_on(site: &mut ClusterEntry, allocation: &mut Allocation, fit: Fit, now: Timestamp) {
-    let Some(sight) = &mut site.sight else { return };
+fn hold_on(entry: &mut ClusterEntry, allocation: &mut Allocation, fit: Fit, now: Timestamp) {
+    let Some(observed) = &mut entry.observed else { return };
     let workload = Arc::clone(&allocation.workload);
-    allocation.overhead = workload.overhead_on(&site.cluster).cloned();
+    allocation.overhead = workload.overhead_on(&entry.cluster).cloned();
     let demand = workload.demand.with_overhead(allocation.overhead.as_ref());
-    allocation.lay(&demand, &fit.assignments);
+    allocation.record_fit(&demand, &fit.assignments);
     let needed = capacity::needed(
-        &sight.room.node_set,
+        &observed.capacity.node_set,
         demand.components(),
         &fit.assignments,
-        Bequests::new(),
+        Reusable::new(),
     );
-    sight.room.hold(allocation.id, needed);
-    sight.has_unhoused |= !fit.scale_ups.is_empty();
+    observed.capacity.hold(allocation.id, needed);
+    observed.has_unassigned |= !fit.scale_ups.is_empty();
 
     let expire_time = now + workload.hold_ttl.get();
-    let prior_pods =
-        workload.pods.as_ref().and_then(|scope| sight.room.observation().newest_pod_in(scope));
-    sight.look_again_after(if prior_pods.is_some() { now } else { expire_time });
+    let prior_pods = workload
+        .pods
+        .as_ref()
+        .and_then(|scope| observed.capacity.observation().newest_pod_in(scope));
+    observed.resettle_after(if prior_pods.is_some() { now } else { expire_time });
     allocation.hold =
         Some(Hold { expire_time, assignments: fit.assignments, prior_pods, rollout: None });
 }

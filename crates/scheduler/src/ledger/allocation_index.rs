@@ -53,7 +53,10 @@ impl AllocationIndex {
     }
 
     /// The allocations that have, or may take back, the workload's name.
-    pub(super) fn namesakes(&self, workload: &Workload) -> impl Iterator<Item = &Arc<Allocation>> {
+    pub(super) fn with_same_name(
+        &self,
+        workload: &Workload,
+    ) -> impl Iterator<Item = &Arc<Allocation>> {
         let name = scoped(workload, workload.application.as_ref());
         let ids = name.and_then(|name| self.by_name.get(&name));
         ids.into_iter().flatten().filter_map(|id| self.get(*id))
@@ -134,8 +137,10 @@ impl AllocationIndex {
 impl Ledger {
     /// The tenant of each live allocation that names this namespace, on any cluster.
     pub fn tenants_in(&self, namespace: &Namespace) -> impl Iterator<Item = Option<&TenantName>> {
-        let entries = self.book.by_namespace.range((namespace.clone(), None)..);
+        let entries = self.allocations.by_namespace.range((namespace.clone(), None)..);
         let entries = entries.take_while(move |(other, _)| other == namespace);
-        entries.filter_map(|(_, id)| self.book.live(*id)).map(|live| live.workload.tenant.as_ref())
+        entries
+            .filter_map(|(_, id)| self.allocations.live(*id))
+            .map(|live| live.workload.tenant.as_ref())
     }
 }

@@ -16,7 +16,7 @@ impl Ledger {
         let mut faults = self.audit_tenants();
         let mut recount = AllocationIndex::default();
         let mut places = BTreeSet::new();
-        for allocation in self.book.iter() {
+        for allocation in self.allocations.iter() {
             let (id, state, workload) = (allocation.id, allocation.state, &allocation.workload);
             let mut require = |holds: bool, fault: &str| {
                 if !holds {
@@ -34,9 +34,10 @@ impl Ledger {
             );
             if state.is_live() {
                 let partner = self.partner_of(allocation).map(|partner| partner.id);
-                let mut namesakes = recount.namesakes(workload).filter(|a| a.state.is_live());
-                require(namesakes.all(|other| Some(other.id) == partner), "its name is taken");
-                require(self.sites.contains(&allocation.cluster), "its cluster is gone");
+                let mut with_same_name =
+                    recount.with_same_name(workload).filter(|a| a.state.is_live());
+                require(with_same_name.all(|other| Some(other.id) == partner), "its name is taken");
+                require(self.clusters.contains(&allocation.cluster), "its cluster is gone");
                 let place = workload
                     .spread_group
                     .as_ref()
@@ -45,7 +46,7 @@ impl Ledger {
             }
             recount.insert(Arc::clone(allocation));
         }
-        if recount != self.book {
+        if recount != self.allocations {
             faults.push("the indexes differ from a recount".into());
         }
 
@@ -55,31 +56,36 @@ impl Ledger {
         if defaults.len() != wanted || !defaults.iter().all(|cluster| cluster.is_active()) {
             faults.push("the default is not exactly one active cluster".into());
         }
-        for site in self.sites.iter() {
-            let fault = self.audit_site(site).err();
-            faults.extend(fault.map(|fault| format!("cluster {}: {fault}", site.cluster.name)));
+        for entry in self.clusters.iter() {
+            let fault = self.audit_cluster(entry).err();
+            faults.extend(fault.map(|fault| format!("cluster {}: {fault}", entry.cluster.name)));
         }
         faults
     }
 
-    fn audit_site(&self, site: &ClusterEntry) -> Result<(), &'static str> {
-        let own = || self.book.iter().filter(|allocation| allocation.cluster == site.cluster.name);
+    fn audit_cluster(&self, entry: &ClusterEntry) -> Result<(), &'static str> {
+        let own = || {
+            self.allocations.iter().filter(|allocation| allocation.cluster == entry.cluster.name)
+        };
         let counts =
             own().map(|a| footprint(a)).fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
-        if counts != (site.applications, site.claimed_storage) {
+        if counts != (entry.applications, entry.claimed_storage) {
             return Err("its applications or storage differ from a recount");
         }
-        let Some(room) = site.sight.as_ref().map(|sight| &sight.room) else { return Ok(()) };
+        let Some(capacity) = entry.observed.as_ref().map(|observed| &observed.capacity) else {
+            return Ok(());
+        };
         let holders: BTreeSet<AllocationId> =
             own().filter(|a| a.hold.is_some()).map(|a| a.id).collect();
-        if !holders.iter().eq(room.holds.keys()) {
+        if !holders.iter().eq(capacity.holds.keys()) {
             return Err("its holds are not those of its allocations");
         }
-        let mut recount = Capacity::new(Arc::clone(&room.node_set), room.unrequested.clone());
-        for (id, hold) in &room.holds {
+        let mut recount =
+            Capacity::new(Arc::clone(&capacity.node_set), capacity.unrequested.clone());
+        for (id, hold) in &capacity.holds {
             recount.hold(*id, hold.clone());
         }
-        if recount != *room {
+        if recount != *capacity {
             return Err("its free room differs from a recount");
         }
         Ok(())

@@ -12,17 +12,12 @@ use berth_model::{Bytes, ClusterId, ClusterName, Error, Resources, Timestamp, Ut
 /// How a cluster is, with nothing that takes long to copy.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CheckSummary {
-    /// Which cluster.
     pub cluster: ClusterName,
-    /// Whether a prober should watch it.
     pub is_probed: bool,
-    /// The verdict.
     pub status: HealthStatus,
     /// When the last probe that was reported started.
     pub probe_time: Option<Timestamp>,
-    /// Its checks and certificates.
     pub findings: Findings,
-    /// Whether it takes placements.
     pub state: ClusterState,
     /// Its live, unpaused allocations.
     pub applications: u32,
@@ -41,33 +36,34 @@ pub struct Load {
     pub requested: Resources,
     /// For pods that have not appeared.
     pub held: Resources,
-    /// What is left.
     pub free: Resources,
     /// What is taken, as shares.
     pub utilisation: Utilisation,
-    /// How many nodes there are, and how many are ready.
     pub nodes: NodeCount,
 }
 
 impl Ledger {
-    /// Every cluster's checkup, by name.
-    pub fn checkups(&self, now: Timestamp) -> impl Iterator<Item = CheckSummary> {
-        self.sites.iter().map(move |site| CheckSummary {
-            cluster: site.cluster.name.clone(),
-            is_probed: site.cluster.is_probed(),
-            status: site.health_status(now),
-            probe_time: site.word.as_ref().and_then(|word| word.health.probe_time),
-            findings: site.findings(),
-            state: site.cluster.settings.state,
-            applications: site.applications,
-            claimed_storage: site.claimed_storage(),
-            free_storage: site.free_storage(),
-            load: site.sight.as_ref().map(|ObservedState { room, .. }| Load {
-                requested: room.total_requested.clone(),
-                held: room.total_held(),
-                free: room.total_free.clone(),
-                utilisation: room.utilisation,
-                nodes: room.node_count,
+    /// In order of cluster name.
+    pub fn check_summaries(&self, now: Timestamp) -> impl Iterator<Item = CheckSummary> {
+        self.clusters.iter().map(move |entry| CheckSummary {
+            cluster: entry.cluster.name.clone(),
+            is_probed: entry.cluster.is_probed(),
+            status: entry.health_status(now),
+            probe_time: entry
+                .last_report
+                .as_ref()
+                .and_then(|last_report| last_report.health.probe_time),
+            findings: entry.findings(),
+            state: entry.cluster.settings.state,
+            applications: entry.applications,
+            claimed_storage: entry.claimed_storage(),
+            free_storage: entry.free_storage(),
+            load: entry.observed.as_ref().map(|ObservedState { capacity, .. }| Load {
+                requested: capacity.total_requested.clone(),
+                held: capacity.total_held(),
+                free: capacity.total_free.clone(),
+                utilisation: capacity.utilisation,
+                nodes: capacity.node_count,
             }),
         })
     }
@@ -86,9 +82,9 @@ impl Ledger {
 
     /// The clusters whose prober checks by a record that has changed since it was read.
     pub fn clusters_to_recheck(&self) -> Vec<ClusterId> {
-        let behind = self.sites.iter().filter(|site| {
-            site.results().is_some_and(|results| results.revision < site.cluster.checks_revision)
+        let behind = self.clusters.iter().filter(|entry| {
+            entry.results().is_some_and(|results| results.revision < entry.cluster.checks_revision)
         });
-        behind.map(|site| site.cluster.id).collect()
+        behind.map(|entry| entry.cluster.id).collect()
     }
 }

@@ -10,62 +10,69 @@ use berth_model::ClusterName;
 /// The only way to change a site drops its summary, so none is ever out of date.
 #[derive(Clone, Debug)]
 pub(super) struct ClusterIndex {
-    sites: Vec<ClusterEntry>,
+    entries: Vec<ClusterEntry>,
     /// Parallel to the sites, and made when first needed.
     summaries: Vec<OnceLock<Summary>>,
-    places: HashMap<ClusterName, usize>,
+    positions: HashMap<ClusterName, usize>,
 }
 
 impl ClusterIndex {
     pub(super) fn contains(&self, name: &ClusterName) -> bool {
-        self.places.contains_key(name)
+        self.positions.contains_key(name)
     }
 
     pub(super) fn get(&self, name: &ClusterName) -> Option<&ClusterEntry> {
-        Some(&self.sites[*self.places.get(name)?])
+        Some(&self.clusters[*self.positions.get(name)?])
     }
 
     pub(super) fn get_mut(&mut self, name: &ClusterName) -> Option<&mut ClusterEntry> {
-        let place = *self.places.get(name)?;
-        self.summaries[place].take();
-        Some(&mut self.sites[place])
+        let position = *self.positions.get(name)?;
+        self.summaries[position].take();
+        Some(&mut self.clusters[position])
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &ClusterEntry> {
-        self.sites.iter()
+        self.clusters.iter()
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &ClusterName> {
-        self.iter().map(|site| &site.cluster.name)
+        self.iter().map(|entry| &entry.cluster.name)
     }
 
     pub(super) fn summarised(&self) -> impl ExactSizeIterator<Item = (&ClusterEntry, &Summary)> {
-        let both = self.sites.iter().zip(&self.summaries);
-        both.map(|(site, summary)| (site, summary.get_or_init(|| Summary::of(site))))
+        let both = self.clusters.iter().zip(&self.summaries);
+        both.map(|(entry, summary)| (entry, summary.get_or_init(|| Summary::of(entry))))
     }
 
     /// No other site may have its name.
-    pub(super) fn insert(&mut self, site: ClusterEntry) {
-        let place = self.sites.partition_point(|other| other.cluster.name < site.cluster.name);
-        self.places.values_mut().filter(|later| **later >= place).for_each(|later| *later += 1);
-        self.places.insert(site.cluster.name.clone(), place);
-        self.sites.insert(place, site);
-        self.summaries.insert(place, OnceLock::new());
+    pub(super) fn insert(&mut self, entry: ClusterEntry) {
+        let position =
+            self.clusters.partition_point(|other| other.cluster.name < entry.cluster.name);
+        self.positions
+            .values_mut()
+            .filter(|later| **later >= position)
+            .for_each(|later| *later += 1);
+        self.positions.insert(entry.cluster.name.clone(), position);
+        self.clusters.insert(position, entry);
+        self.summaries.insert(position, OnceLock::new());
     }
 
     pub(super) fn remove(&mut self, name: &ClusterName) -> Option<ClusterEntry> {
-        let place = self.places.remove(name)?;
-        self.places.values_mut().filter(|later| **later > place).for_each(|later| *later -= 1);
-        self.summaries.remove(place);
-        Some(self.sites.remove(place))
+        let position = self.positions.remove(name)?;
+        self.positions
+            .values_mut()
+            .filter(|later| **later > position)
+            .for_each(|later| *later -= 1);
+        self.summaries.remove(position);
+        Some(self.clusters.remove(position))
     }
 }
 
 impl FromIterator<ClusterEntry> for ClusterIndex {
-    fn from_iter<I: IntoIterator<Item = ClusterEntry>>(sites: I) -> Self {
-        let mut sites: Vec<ClusterEntry> = sites.into_iter().collect();
-        sites.sort_by_cached_key(|site| site.cluster.name.clone());
-        let places = sites.iter().map(|site| site.cluster.name.clone()).zip(0..).collect();
-        Self { summaries: vec![OnceLock::new(); sites.len()], sites, places }
+    fn from_iter<I: IntoIterator<Item = ClusterEntry>>(entries: I) -> Self {
+        let mut entries: Vec<ClusterEntry> = entries.into_iter().collect();
+        entries.sort_by_cached_key(|entry| entry.cluster.name.clone());
+        let positions = entries.iter().map(|entry| entry.cluster.name.clone()).zip(0..).collect();
+        Self { summaries: vec![OnceLock::new(); entries.len()], entries, positions }
     }
 }

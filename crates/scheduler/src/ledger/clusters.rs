@@ -14,7 +14,6 @@ use berth_model::{ClusterId, ClusterName, Error, Reason, Timestamp};
 pub struct Connection {
     /// See [`Cluster::fingerprint`].
     pub fingerprint: String,
-    /// The API server's URL.
     pub server: String,
 }
 
@@ -27,14 +26,13 @@ fn check_default_is_active(settings: &ClusterSettings) -> Result<(), Error> {
 }
 
 impl Ledger {
-    /// The cluster called `name`.
     pub fn cluster(&self, name: &ClusterName) -> Result<&Cluster, Error> {
-        Ok(&self.site(name)?.cluster)
+        Ok(&self.entry(name)?.cluster)
     }
 
     /// Every cluster, by name.
     pub fn clusters(&self) -> impl Iterator<Item = &Cluster> {
-        self.sites.iter().map(|site| &site.cluster)
+        self.clusters.iter().map(|entry| &entry.cluster)
     }
 
     /// The default cluster. There is one whenever any cluster is active.
@@ -42,15 +40,13 @@ impl Ledger {
         self.clusters().find(|cluster| cluster.settings.is_default)
     }
 
-    /// Refuses a name that a cluster has.
     pub fn check_cluster_name_is_free(&self, name: &ClusterName) -> Result<(), Error> {
-        if self.sites.contains(name) {
+        if self.clusters.contains(name) {
             return Err(Error::new(Reason::NameTaken, format!("a cluster named {name} exists")));
         }
         Ok(())
     }
 
-    /// Adds a cluster.
     pub fn register_cluster(
         &mut self,
         name: ClusterName,
@@ -87,8 +83,8 @@ impl Ledger {
         let id = cluster.id;
         self.changes.clusters.insert(id, Some(cluster.clone()));
         self.names.insert(id, name.clone());
-        self.sites.insert(ClusterEntry::new(cluster));
-        self.owe_suspensions(&name);
+        self.clusters.insert(ClusterEntry::new(cluster));
+        self.require_suspensions(&name);
         self.elect_default(&name, now);
         Ok(id)
     }
@@ -121,12 +117,12 @@ impl Ledger {
         }
 
         if settings.weight != old.settings.weight {
-            self.restart_turns(name);
+            self.reset_rotations(name);
         }
         if settings.object_storage.is_some()
             && settings.object_storage != old.settings.object_storage
         {
-            self.owe_suspensions(name);
+            self.require_suspensions(name);
         }
         let has_other_nodes = settings.node_templates != old.settings.node_templates;
         self.revise_cluster(name, now, |cluster| {
@@ -136,8 +132,9 @@ impl Ledger {
                 cluster.credentials_revision = cluster.revision;
             }
         });
-        if let Some(site) = self.sites.get_mut(name).filter(|site| !site.cluster.is_probed()) {
-            (site.word, site.sight, site.needs_asking) = (None, None, true);
+        if let Some(entry) = self.clusters.get_mut(name).filter(|entry| !entry.cluster.is_probed())
+        {
+            (entry.last_report, entry.observed, entry.needs_observation) = (None, None, true);
         }
         if has_other_nodes {
             self.settle_again(name, now);
@@ -152,14 +149,14 @@ impl Ledger {
         name: &ClusterName,
         now: Timestamp,
     ) -> Option<ClusterEntry> {
-        let site = self.sites.remove(name)?;
-        self.names.remove(&site.cluster.id);
-        self.changes.clusters.insert(site.cluster.id, None);
+        let entry = self.clusters.remove(name)?;
+        self.names.remove(&entry.cluster.id);
+        self.changes.clusters.insert(entry.cluster.id, None);
         self.leave_pools(name, now);
         self.stop_waiting_for(name);
-        self.restart_turns(name);
+        self.reset_rotations(name);
         self.elect_default(name, now);
-        Some(site)
+        Some(entry)
     }
 
     /// Leaves exactly one default among the active clusters, after `changed` was changed: itself
@@ -177,7 +174,7 @@ impl Ledger {
         }
     }
 
-    fn restart_turns(&mut self, cluster: &ClusterName) {
+    fn reset_rotations(&mut self, cluster: &ClusterName) {
         for (pool, rotation) in &mut self.rotations {
             if rotation.forget(cluster) {
                 self.changes.rotations.insert(pool.clone(), Some(rotation.clone()));
@@ -200,13 +197,13 @@ impl Ledger {
     }
 
     pub(super) fn edit_cluster(&mut self, name: &ClusterName, change: impl FnOnce(&mut Cluster)) {
-        if let Some(site) = self.sites.get_mut(name) {
+        if let Some(entry) = self.clusters.get_mut(name) {
             let checked =
                 |cluster: &Cluster| (cluster.check_settings(), cluster.certificate_import.clone());
-            let before = checked(&site.cluster);
-            change(&mut site.cluster);
-            site.cluster.checks_revision += u64::from(checked(&site.cluster) != before);
-            self.changes.clusters.insert(site.cluster.id, Some(site.cluster.clone()));
+            let before = checked(&entry.cluster);
+            change(&mut entry.cluster);
+            entry.cluster.checks_revision += u64::from(checked(&entry.cluster) != before);
+            self.changes.clusters.insert(entry.cluster.id, Some(entry.cluster.clone()));
         }
     }
 }

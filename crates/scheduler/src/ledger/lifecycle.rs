@@ -11,7 +11,6 @@ use berth_model::{AllocationId, ApplicationName, Error, Reason, Timestamp, quote
 /// How long a hold outlasts the caller's word that its pods exist: time for a watch to show them.
 const PODS_CREATED_GRACE: Duration = Duration::from_secs(30);
 
-/// What a caller says when it confirms.
 #[derive(Clone, Debug, Default)]
 pub struct Confirmation {
     /// Names an application that has no name yet.
@@ -28,7 +27,7 @@ pub(super) fn forbidden(allocation: &Allocation, problem: &str) -> Error {
 impl Ledger {
     /// An allocation that is in memory.
     pub fn allocation(&self, id: AllocationId) -> Result<Arc<Allocation>, Error> {
-        self.book.get(id).cloned().ok_or_else(|| Error::no_allocation(id))
+        self.allocations.get(id).cloned().ok_or_else(|| Error::no_allocation(id))
     }
 
     /// Makes a reserved allocation active. Its hold goes on until its pods are seen.
@@ -50,17 +49,18 @@ impl Ledger {
             (None, application @ Some(_)) => {
                 workload = Arc::new(Workload { application, ..Workload::clone(&workload) });
                 self.check_name_is_free(&workload, self.partner_of(&old).map(|other| other.id))?;
-                self.succeed_namesakes(&workload);
+                self.supersede_expired(&workload);
             }
             _ => {}
         }
 
         let end_by = confirmation.pods_created.then(|| now + PODS_CREATED_GRACE);
-        let sight = self.sites.get_mut(&old.cluster).and_then(|site| site.sight.as_mut());
-        if let Some((sight, end_by)) = sight.zip(end_by) {
-            sight.look_again_after(end_by);
+        let observed =
+            self.clusters.get_mut(&old.cluster).and_then(|entry| entry.observed.as_mut());
+        if let Some((observed, end_by)) = observed.zip(end_by) {
+            observed.resettle_after(end_by);
         }
-        Ok(self.amend(&old, |allocation| {
+        Ok(self.edit_allocation(&old, |allocation| {
             allocation.state = Active;
             allocation.workload = workload;
             if let Some((hold, end_by)) = allocation.hold.as_mut().zip(end_by) {
@@ -83,7 +83,7 @@ impl Ledger {
             return Err(forbidden(&old, "its hold has ended"));
         }
         let until = now + ttl.unwrap_or(old.workload.hold_ttl).get();
-        Ok(self.amend(&old, |allocation| {
+        Ok(self.edit_allocation(&old, |allocation| {
             if let Some(hold) = &mut allocation.hold {
                 hold.expire_time = hold.expire_time.max(until);
             }
@@ -94,8 +94,8 @@ impl Ledger {
     pub fn release(&mut self, id: AllocationId, now: Timestamp) -> Result<Arc<Allocation>, Error> {
         let old = self.allocation(id)?;
         if !matches!(old.state, Released | Failed) {
-            self.amend(&old, |allocation| allocation.end(Released, String::new(), now));
-            self.house_unhoused(&old.cluster, now);
+            self.edit_allocation(&old, |allocation| allocation.end(Released, String::new(), now));
+            self.assign_freed_capacity(&old.cluster, now);
         }
         self.allocation(id)
     }
@@ -116,13 +116,14 @@ impl Ledger {
         }
         if old.state != Failed {
             // A replacement that came to nothing must not stand in the way of another.
-            let replaced_by = self.book.live(old.replaced_by).map(|replacement| replacement.id);
-            self.amend(&old, |allocation| {
+            let replaced_by =
+                self.allocations.live(old.replaced_by).map(|replacement| replacement.id);
+            self.edit_allocation(&old, |allocation| {
                 allocation.end(Failed, message, now);
                 allocation.replaced_by = replaced_by;
             });
             self.edit_cluster(&old.cluster, |cluster| cluster.failure_time = Some(now));
-            self.house_unhoused(&old.cluster, now);
+            self.assign_freed_capacity(&old.cluster, now);
         }
 
         let failed = self.allocation(id)?;
@@ -131,8 +132,8 @@ impl Ledger {
         }
         let why =
             format!("allocation {id} failed on {}: {}", failed.cluster, quote(&failed.message));
-        let placement =
+        let scheduled =
             self.place_again(&failed, old.state.is_live().then_some(&*old), None, why, now);
-        Ok((self.allocation(id)?, Some(placement)))
+        Ok((self.allocation(id)?, Some(scheduled)))
     }
 }

@@ -12,17 +12,17 @@ mod audit;
 mod checks;
 mod cluster_index;
 mod clusters;
-mod holding;
+mod hold_progress;
 mod lifecycle;
 mod moves;
 mod names;
 mod operations;
 mod ownership;
 mod pools;
-mod redeploy;
 mod reports;
+mod resize;
+mod rollout;
 mod settle;
-mod succession;
 mod suspension;
 mod tenants;
 mod views;
@@ -40,8 +40,8 @@ pub use self::clusters::Connection;
 pub use self::lifecycle::Confirmation;
 pub use self::moves::Reassignment;
 pub use self::operations::BootstrapOutcome;
-pub use self::redeploy::Resize;
-pub use self::suspension::{Resumed, Retaking};
+pub use self::resize::Resize;
+pub use self::suspension::{Reacquired, Resumed};
 pub use self::tenants::TenantStatus;
 pub use self::views::{ClusterStatus, ClusterUsage, Growth, NodeUsage, Usage};
 use crate::Thresholds;
@@ -53,7 +53,7 @@ use berth_model::records::{Changes, IDEMPOTENCY_WINDOW, Records};
 use berth_model::tenant::Tenant;
 use berth_model::{ClusterId, ClusterName, Error, PoolName, Reason, TenantName, Timestamp};
 
-/// What one term of leadership runs with.
+/// Fixed for as long as one process holds the leader's lease.
 #[derive(Clone, Copy, Debug)]
 pub struct LedgerConfig {
     /// The epoch of the leader's lease.
@@ -64,17 +64,17 @@ pub struct LedgerConfig {
     pub thresholds: Thresholds,
 }
 
-/// The fleet's accounts.
+/// What is promised on every cluster, and the free capacity that this leaves.
 #[derive(Clone, Debug)]
 pub struct Ledger {
-    term: LedgerConfig,
+    config: LedgerConfig,
     ids: IdSource,
-    asks: u64,
-    sites: ClusterIndex,
+    probes: u64,
+    clusters: ClusterIndex,
     names: HashMap<ClusterId, ClusterName>,
     pools: BTreeMap<PoolName, Pool>,
     rotations: BTreeMap<Option<PoolName>, Rotation>,
-    book: AllocationIndex,
+    allocations: AllocationIndex,
     tenants: BTreeMap<TenantName, Tenant>,
     accounts: Accounts,
     changes: Changes,
@@ -82,17 +82,17 @@ pub struct Ledger {
 
 impl Ledger {
     /// A ledger that knows what was promised, and has yet to see a cluster.
-    pub fn load(term: LedgerConfig, records: Records) -> Self {
+    pub fn load(config: LedgerConfig, records: Records) -> Self {
         let Records { clusters, pools, rotations, allocations, tenants } = records;
         let mut ledger = Self {
-            term,
-            ids: IdSource::new(term.seed),
-            asks: 0,
+            config,
+            ids: IdSource::new(config.seed),
+            probes: 0,
             names: clusters.iter().map(|cluster| (cluster.id, cluster.name.clone())).collect(),
-            sites: clusters.into_iter().map(ClusterEntry::new).collect(),
+            clusters: clusters.into_iter().map(ClusterEntry::new).collect(),
             pools: pools.into_iter().map(|pool| (pool.name.clone(), pool)).collect(),
             rotations: rotations.into_iter().collect(),
-            book: AllocationIndex::default(),
+            allocations: AllocationIndex::default(),
             tenants: tenants.into_iter().map(|tenant| (tenant.name.clone(), tenant)).collect(),
             accounts: Accounts::new(),
             changes: Changes::default(),
@@ -110,22 +110,26 @@ impl Ledger {
 
     /// Drops from memory the allocations that have been idle for longer than [`IDEMPOTENCY_WINDOW`].
     pub fn forget_idle(&mut self, now: Timestamp) {
-        while let Some(allocation) = self.book.pop_idle(now - IDEMPOTENCY_WINDOW) {
-            if let Some(site) = self.sites.get_mut(&allocation.cluster) {
-                site.allocations.remove(&allocation.id);
+        while let Some(allocation) = self.allocations.pop_idle(now - IDEMPOTENCY_WINDOW) {
+            if let Some(entry) = self.clusters.get_mut(&allocation.cluster) {
+                entry.allocations.remove(&allocation.id);
             }
         }
     }
 
     /// Takes back a stored allocation that had been dropped from memory, so that a call can name it.
     pub fn recall(&mut self, allocation: Allocation) {
-        if !allocation.state.is_live() && self.book.get(allocation.id).is_none() {
+        if !allocation.state.is_live() && self.allocations.get(allocation.id).is_none() {
             self.enter(Arc::new(allocation));
         }
     }
 
     /// Changes an allocation, and keeps every count that depends on it in step.
-    fn amend(&mut self, old: &Allocation, change: impl FnOnce(&mut Allocation)) -> Arc<Allocation> {
+    fn edit_allocation(
+        &mut self,
+        old: &Allocation,
+        change: impl FnOnce(&mut Allocation),
+    ) -> Arc<Allocation> {
         let mut new = old.clone();
         change(&mut new);
         let has_changed = new != *old;
@@ -144,28 +148,28 @@ impl Ledger {
     fn enter(&mut self, new: Arc<Allocation>) {
         let charged = self.charged_with(&new);
         self.credit(charged);
-        let old = self.book.insert(Arc::clone(&new));
+        let old = self.allocations.insert(Arc::clone(&new));
         self.debit(charged);
-        let Some(site) = self.sites.get_mut(&new.cluster) else { return };
+        let Some(entry) = self.clusters.get_mut(&new.cluster) else { return };
         // An ended allocation may be from an earlier cluster of the same name.
-        if new.state.is_live() || new.create_time >= site.cluster.create_time {
-            site.allocations.insert(new.id);
+        if new.state.is_live() || new.create_time >= entry.cluster.create_time {
+            entry.allocations.insert(new.id);
         }
         let (old_applications, old_storage) = old.as_deref().map(footprint).unwrap_or_default();
         let (new_applications, new_storage) = footprint(&new);
-        site.applications = site.applications + new_applications - old_applications;
-        site.claimed_storage += new_storage - old_storage;
-        if let (None, Some(sight)) = (&new.hold, &mut site.sight) {
-            sight.room.release(new.id);
+        entry.applications = entry.applications + new_applications - old_applications;
+        entry.claimed_storage += new_storage - old_storage;
+        if let (None, Some(observed)) = (&new.hold, &mut entry.observed) {
+            observed.capacity.release(new.id);
         }
     }
 
-    fn site(&self, name: &ClusterName) -> Result<&ClusterEntry, Error> {
-        self.sites.get(name).ok_or_else(|| Error::no_cluster(name))
+    fn entry(&self, name: &ClusterName) -> Result<&ClusterEntry, Error> {
+        self.clusters.get(name).ok_or_else(|| Error::no_cluster(name))
     }
 
-    fn allocations_on(&self, site: &ClusterEntry) -> Vec<Arc<Allocation>> {
-        site.allocations.iter().filter_map(|id| self.book.get(*id).cloned()).collect()
+    fn allocations_on(&self, entry: &ClusterEntry) -> Vec<Arc<Allocation>> {
+        entry.allocations.iter().filter_map(|id| self.allocations.get(*id).cloned()).collect()
     }
 }
 

@@ -33,7 +33,7 @@ impl Ledger {
                 ClusterPatch { state: Some(ClusterState::Maintenance), ..Default::default() };
             self.update_cluster(name, "", patch, None, now)?;
         }
-        let mut live = self.allocations_on(self.site(name)?);
+        let mut live = self.allocations_on(self.entry(name)?);
         live.retain(|allocation| allocation.state.is_live());
         let why = format!("cluster {name} is being drained");
         Ok(live.iter().map(|old| self.find_place(old, None, Some(hold_ttl), &why, now)).collect())
@@ -48,9 +48,9 @@ impl Ledger {
         reassign: bool,
         now: Timestamp,
     ) -> Result<Vec<Reassignment>, Error> {
-        let site = self.site(name)?;
-        check_etag(etag, &site.cluster.etag())?;
-        let live = self.allocations_on(site).iter().filter(|a| a.state.is_live()).count();
+        let entry = self.entry(name)?;
+        check_etag(etag, &entry.cluster.etag())?;
+        let live = self.allocations_on(entry).iter().filter(|a| a.state.is_live()).count();
         if live > 0 && !reassign {
             let problem = format!(
                 "cluster {name} has {live} live allocation(s): release them, or ask to reassign them"
@@ -58,7 +58,7 @@ impl Ledger {
             return Err(Error::new(Reason::ClusterInUse, problem));
         }
         if live > 0
-            && let Some(unknown) = self.might_spare_a_failure(name, now)
+            && let Some(unknown) = self.unobserved_alternative(name, now)
         {
             let problem = format!(
                 "cannot reassign yet: an allocation may fit only on {unknown}, which has not answered"
@@ -69,26 +69,26 @@ impl Ledger {
     }
 
     fn empty_and_remove(&mut self, name: &ClusterName, now: Timestamp) -> Vec<Reassignment> {
-        let Some(site) = self.remove_cluster(name, now) else { return Vec::new() };
+        let Some(entry) = self.remove_cluster(name, now) else { return Vec::new() };
         let (live, ended): (Vec<_>, Vec<_>) =
-            self.allocations_on(&site).into_iter().partition(|a| a.state.is_live());
+            self.allocations_on(&entry).into_iter().partition(|a| a.state.is_live());
         for allocation in ended {
-            self.amend(&allocation, |allocation| allocation.observed_replicas = 0);
+            self.edit_allocation(&allocation, |allocation| allocation.observed_replicas = 0);
         }
         live.iter().map(|old| self.reassign(old, now)).collect()
     }
 
     /// A cluster whose room is unknown for the moment, and which could take an allocation that
-    /// deleting `doomed` would fail. Failing is final, so it is worth a trial on a copy to find out.
-    fn might_spare_a_failure(&self, doomed: &ClusterName, now: Timestamp) -> Option<ClusterName> {
+    /// deleting `deleted` would fail. Failing is final, so it is worth a trial on a copy to find out.
+    fn unobserved_alternative(&self, deleted: &ClusterName, now: Timestamp) -> Option<ClusterName> {
         let is_unknown = |name: &ClusterName| {
-            name != doomed && self.sites.get(name).is_some_and(|site| site.is_in_doubt(now))
+            name != deleted && self.clusters.get(name).is_some_and(|entry| entry.is_in_doubt(now))
         };
-        if !self.sites.names().any(is_unknown) {
+        if !self.clusters.names().any(is_unknown) {
             return None;
         }
         let mut trial = self.clone();
-        let moved = trial.empty_and_remove(doomed, now);
+        let moved = trial.empty_and_remove(deleted, now);
         let failed = moved.into_iter().filter(|moved| moved.replacement.is_none());
         let explained = failed
             .filter_map(|moved| trial.dry_run(Arc::clone(&moved.old.workload).into(), now).ok());
@@ -103,15 +103,15 @@ impl Ledger {
 
     fn reassign(&mut self, live: &Allocation, now: Timestamp) -> Reassignment {
         let why = format!("cluster {} was deleted", live.cluster);
-        let old = self.amend(live, |old| {
+        let old = self.edit_allocation(live, |old| {
             old.end(AllocationState::Released, why.clone(), now);
             old.observed_replicas = 0;
         });
         let mut moved = self.find_place(&old, Some(live), None, &why, now);
         if let Some(refusal) = moved.decision.as_ref().and_then(Decision::refusal) {
             let message = format!("{why}, and {refusal}");
-            moved.old =
-                self.amend(&moved.old, |old| old.end(AllocationState::Failed, message, now));
+            moved.old = self
+                .edit_allocation(&moved.old, |old| old.end(AllocationState::Failed, message, now));
         }
         moved
     }
@@ -124,7 +124,7 @@ impl Ledger {
         why: &str,
         now: Timestamp,
     ) -> Reassignment {
-        if let Some(replacement) = self.book.live(old.replaced_by).cloned() {
+        if let Some(replacement) = self.allocations.live(old.replaced_by).cloned() {
             return Reassignment {
                 old: Arc::clone(old),
                 replacement: Some(replacement),
@@ -133,7 +133,7 @@ impl Ledger {
         }
         let Scheduled { decision, allocation } =
             self.place_again(old, vacated, hold_ttl, why.into(), now);
-        let old = Arc::clone(self.book.get(old.id).unwrap_or(old));
+        let old = Arc::clone(self.allocations.get(old.id).unwrap_or(old));
         Reassignment { old, replacement: allocation, decision: Some(decision) }
     }
 }

@@ -15,8 +15,9 @@ impl Ledger {
         workload: &Workload,
         partner: Option<AllocationId>,
     ) -> Result<(), Error> {
-        let mut namesakes = self.book.namesakes(workload);
-        let holder = namesakes.find(|other| other.state.is_live() && Some(other.id) != partner);
+        let mut with_same_name = self.allocations.with_same_name(workload);
+        let holder =
+            with_same_name.find(|other| other.state.is_live() && Some(other.id) != partner);
         holder.zip(workload.application.as_ref()).map_or(Ok(()), |(holder, name)| {
             let (name, Allocation { id, cluster, .. }) = (quote(name.as_str()), &**holder);
             let problem =
@@ -26,18 +27,19 @@ impl Ledger {
     }
 
     /// Stops expired allocations from coming back once another has their name.
-    pub(super) fn succeed_namesakes(&mut self, workload: &Workload) {
-        let expired = self.book.namesakes(workload).filter(|other| !other.state.is_live());
+    pub(super) fn supersede_expired(&mut self, workload: &Workload) {
+        let expired =
+            self.allocations.with_same_name(workload).filter(|other| !other.state.is_live());
         for expired in expired.cloned().collect::<Vec<_>>() {
-            self.amend(&expired, |expired| expired.is_superseded = true);
+            self.edit_allocation(&expired, |expired| expired.is_superseded = true);
         }
     }
 
     /// The live allocation that `allocation` replaces, or is replaced by.
     pub(super) fn partner_of(&self, allocation: &Allocation) -> Option<&Arc<Allocation>> {
-        let before = self.book.live(allocation.replaces);
+        let before = self.allocations.live(allocation.replaces);
         let before = before.filter(|before| before.replaced_by == Some(allocation.id));
-        before.or_else(|| self.book.live(allocation.replaced_by))
+        before.or_else(|| self.allocations.live(allocation.replaced_by))
     }
 
     /// The allocation `id`, if `workload` may replace it.
@@ -46,7 +48,8 @@ impl Ledger {
         id: AllocationId,
         workload: &Workload,
     ) -> Result<&Arc<Allocation>, Error> {
-        let old = self.book.get(id).ok_or_else(|| Error::no_allocation(id).at("replaces"))?;
+        let old =
+            self.allocations.get(id).ok_or_else(|| Error::no_allocation(id).at("replaces"))?;
         if !old.state.is_live() {
             return Err(forbidden(old, "cannot be replaced"));
         }
@@ -68,10 +71,10 @@ impl Ledger {
     /// Whether nothing has taken over from an expired allocation, or taken its name or its place
     /// in a spread group or in its tenant's quota.
     pub(super) fn may_return(&self, expired: &Allocation) -> bool {
-        let before = self.book.live(expired.replaces);
-        let spread = self.book.spread_of(&expired.workload);
+        let before = self.allocations.live(expired.replaces);
+        let spread = self.allocations.spread_of(&expired.workload);
         !expired.is_superseded
-            && self.book.live(expired.replaced_by).is_none()
+            && self.allocations.live(expired.replaced_by).is_none()
             && before.is_none_or(|before| before.replaced_by == Some(expired.id))
             && self.check_name_is_free(&expired.workload, expired.replaces).is_ok()
             && !spread.is_some_and(|clusters| clusters.contains(&expired.cluster))

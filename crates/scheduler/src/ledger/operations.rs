@@ -7,7 +7,6 @@ use berth_model::{ClusterName, Error, OperationId, Timestamp};
 
 const BOOTSTRAP_GATE: &str = "bootstrap";
 
-/// How a bootstrap or an unbootstrap ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum BootstrapOutcome {
     /// All of the profile is there.
@@ -41,7 +40,7 @@ impl Ledger {
                     Preparation { profile, operation: Some(id), message: String::new() };
                 match state {
                     Bootstrap::Removing => _ = cluster.closed_gates.remove(BOOTSTRAP_GATE),
-                    _ => reword_gate(cluster, "it has not finished"),
+                    _ => set_gate_reason(cluster, "it has not finished"),
                 }
             });
         }
@@ -76,7 +75,7 @@ impl Ledger {
             };
             if is_latest {
                 (cluster.bootstrap, cluster.preparation.message) = (state, message);
-                reword_gate(cluster, "it has failed");
+                set_gate_reason(cluster, "it has failed");
             }
         });
     }
@@ -98,7 +97,7 @@ impl Ledger {
     }
 }
 
-fn reword_gate(cluster: &mut Cluster, reason: &str) {
+fn set_gate_reason(cluster: &mut Cluster, reason: &str) {
     if let Some(said) = cluster.closed_gates.get_mut(BOOTSTRAP_GATE) {
         *said = reason.into();
     }

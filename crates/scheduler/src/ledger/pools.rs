@@ -9,7 +9,6 @@ use berth_model::pool::{Pool, PoolPatch, PoolSettings};
 use berth_model::{ClusterName, Error, PoolName, Reason, Timestamp, listed};
 
 impl Ledger {
-    /// The pool called `name`.
     pub fn pool(&self, name: &PoolName) -> Result<&Pool, Error> {
         let missing = || Error::new(Reason::PoolNotFound, format!("there is no pool named {name}"));
         self.pools.get(name).ok_or_else(missing)
@@ -20,7 +19,6 @@ impl Ledger {
         self.pools.values()
     }
 
-    /// Adds a pool.
     pub fn create_pool(
         &mut self,
         name: PoolName,
@@ -41,7 +39,6 @@ impl Ledger {
         Ok(())
     }
 
-    /// Changes a pool's settings.
     pub fn update_pool(
         &mut self,
         name: &PoolName,
@@ -88,8 +85,8 @@ impl Ledger {
     }
 
     pub(super) fn leave_pools(&mut self, cluster: &ClusterName, now: Timestamp) {
-        let homes = self.pools().filter(|pool| pool.settings.clusters.contains(cluster));
-        for pool in homes.cloned().collect::<Vec<_>>() {
+        let memberships = self.pools().filter(|pool| pool.settings.clusters.contains(cluster));
+        for pool in memberships.cloned().collect::<Vec<_>>() {
             self.revise_pool(pool, now, |settings| {
                 settings.clusters.retain(|name| name != cluster)
             });
@@ -100,7 +97,7 @@ impl Ledger {
         if clusters.is_empty() {
             return Err(Error::invalid("pool.clusters", "a pool needs at least one cluster"));
         }
-        let unknown = clusters.iter().filter(|name| !self.sites.contains(name));
+        let unknown = clusters.iter().filter(|name| !self.clusters.contains(name));
         let unknown = listed(unknown);
         if unknown.is_empty() {
             return Ok(());

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use super::holding::Holding;
+use super::hold_progress::HoldProgress;
 use super::ownership::{self, OwnedPod};
 use crate::capacity::{Capacity, Held};
 use crate::node_set::NodeSet;
@@ -18,7 +18,7 @@ use berth_model::{NodeName, Resources, Timestamp};
 
 /// What an observation shows of one allocation.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Finding {
+pub(super) struct AllocationStatus {
     pub(super) pods: u32,
     /// Whether any of them is not on its way out.
     pub(super) has_started: bool,
@@ -27,10 +27,10 @@ pub(super) struct Finding {
 }
 
 pub(super) struct Settlement {
-    pub(super) room: Capacity,
+    pub(super) capacity: Capacity,
     /// Parallel to the allocations.
-    pub(super) findings: Vec<Finding>,
-    pub(super) has_unhoused: bool,
+    pub(super) statuses: Vec<AllocationStatus>,
+    pub(super) has_unassigned: bool,
 }
 
 /// The roster's observation was true at `as_of`, and `allocations` are in order of id.
@@ -39,15 +39,15 @@ pub(super) fn settle(
     allocations: &[Arc<Allocation>],
     as_of: Timestamp,
 ) -> Settlement {
-    let mut findings = vec![Finding::default(); allocations.len()];
+    let mut statuses = vec![AllocationStatus::default(); allocations.len()];
     let mut unrequested: Vec<_> = node_set.iter().map(|node| node.allocatable.clone()).collect();
     let mut arrivals = BTreeMap::<usize, Vec<_>>::new();
     let mut unbound = Vec::new();
     for owned in ownership::attribute(&node_set.observation, allocations) {
         let OwnedPod { group, pod, owner } = owned;
-        if let Some(finding) = owner.map(|owner| &mut findings[owner]) {
-            finding.pods += 1;
-            finding.has_started |= !pod.terminating;
+        if let Some(status) = owner.map(|owner| &mut statuses[owner]) {
+            status.pods += 1;
+            status.has_started |= !pod.terminating;
         }
         match pod.node {
             Some(node) => {
@@ -62,35 +62,35 @@ pub(super) fn settle(
     }
 
     let mut nodes = Nodes { node_set, free: unrequested.clone(), unrequested };
-    let mut holdings = BTreeMap::new();
+    let mut holds = BTreeMap::new();
     for (index, allocation) in allocations.iter().enumerate() {
         if let Some(hold) = allocation.hold.as_ref().filter(|hold| as_of <= hold.expire_time) {
-            let mut holding = Holding::new(allocation.demand(), hold);
-            holding.replace_with_bound(arrivals.remove(&index).unwrap_or_default());
-            nodes.hold(&holding);
-            holdings.insert(index, holding);
+            let mut progress = HoldProgress::new(allocation.demand(), hold);
+            progress.replace_with_bound(arrivals.remove(&index).unwrap_or_default());
+            nodes.hold(&progress);
+            holds.insert(index, progress);
         }
     }
-    nodes.lay_unbound(unbound, &mut holdings);
+    nodes.assign_pending(unbound, &mut holds);
     // A node that has just arrived is for what was held in its place, before any other.
-    if !node_set.kinds.is_empty() {
-        for holding in holdings.values_mut() {
-            nodes.rehouse(holding, |name| node_set.find(name).is_none());
+    if !node_set.templates.is_empty() {
+        for progress in holds.values_mut() {
+            nodes.reassign(progress, |name| node_set.find(name).is_none());
         }
     }
     // The youngest promise gives way first.
-    let housed = holdings.values_mut().rev().map(|holding| nodes.rehouse(holding, |_| true));
-    let has_unhoused = housed.filter(|is_housed| !is_housed).count() > 0;
+    let assigned = holds.values_mut().rev().map(|progress| nodes.reassign(progress, |_| true));
+    let has_unassigned = assigned.filter(|is_assigned| !is_assigned).count() > 0;
 
-    let mut room = Capacity::new(Arc::clone(node_set), nodes.unrequested);
-    for (index, holding) in holdings {
-        let finding = &mut findings[index];
-        if !(holding.is_met() && finding.has_started) {
-            room.hold(allocations[index].id, holding.needed(node_set));
-            finding.hold = Some(holding.hold);
+    let mut capacity = Capacity::new(Arc::clone(node_set), nodes.unrequested);
+    for (index, progress) in holds {
+        let status = &mut statuses[index];
+        if !(progress.is_met() && status.has_started) {
+            capacity.hold(allocations[index].id, progress.needed(node_set));
+            status.hold = Some(progress.hold);
         }
     }
-    Settlement { room, findings, has_unhoused }
+    Settlement { capacity, statuses, has_unassigned }
 }
 
 /// The nodes' room while it is being worked out.
@@ -103,16 +103,16 @@ struct Nodes<'a> {
 }
 
 impl Nodes<'_> {
-    fn hold(&mut self, holding: &Holding<'_>) {
-        for Held { node, amount } in holding.needed(self.node_set) {
+    fn hold(&mut self, progress: &HoldProgress<'_>) {
+        for Held { node, amount } in progress.needed(self.node_set) {
             if let Some(node) = node {
                 self.free[node] -= &amount;
             }
         }
     }
 
-    fn let_go(&mut self, holding: &Holding<'_>) {
-        for Held { node, amount } in holding.needed(self.node_set) {
+    fn release(&mut self, progress: &HoldProgress<'_>) {
+        for Held { node, amount } in progress.needed(self.node_set) {
             if let Some(node) = node {
                 self.free[node] += &amount;
             }
@@ -125,10 +125,10 @@ impl Nodes<'_> {
 
     /// Gives each pod that waits for the scheduler the room that it will take, oldest first. One
     /// that no node could take takes nothing, and so replaces nothing.
-    fn lay_unbound(
+    fn assign_pending(
         &mut self,
         mut pods: Vec<OwnedPod<'_>>,
-        holdings: &mut BTreeMap<usize, Holding<'_>>,
+        holds: &mut BTreeMap<usize, HoldProgress<'_>>,
     ) {
         pods.sort_by_key(|owned| owned.pod.create_time);
         let mut unschedulable = HashSet::new();
@@ -142,8 +142,8 @@ impl Nodes<'_> {
                 continue;
             };
 
-            let holding = owner.and_then(|owner| holdings.get_mut(&owner));
-            let own = holding.and_then(|holding| self.replace_with_unbound(holding, group, pod));
+            let progress = owner.and_then(|owner| holds.get_mut(&owner));
+            let own = progress.and_then(|progress| self.replace_with_unbound(progress, group, pod));
             let fits = |node: &usize| {
                 group.rules.obstacle(&self.node_set[*node]).is_none()
                     && self.free[*node].covers(&group.requests)
@@ -158,29 +158,34 @@ impl Nodes<'_> {
     /// Frees the replica that a pod of `group` replaces, and returns the node that it lay on.
     fn replace_with_unbound(
         &mut self,
-        holding: &mut Holding<'_>,
+        progress: &mut HoldProgress<'_>,
         group: &PodGroup,
         pod: Pod,
     ) -> Option<usize> {
-        self.let_go(holding);
-        let name = holding.replace_with_unbound(group, pod);
-        self.hold(holding);
+        self.release(progress);
+        let name = progress.replace_with_unbound(group, pod);
+        self.hold(progress);
         self.node_set.find(&name?)
     }
 
     /// Moves each waiting replica whose node has gone, closed or been filled by pods, or is still
     /// to come while an existing one has room. Otherwise the node that it will really take would
     /// look free. Returns whether all on the nodes that it `visits` have an existing node.
-    fn rehouse(&mut self, holding: &mut Holding<'_>, visits: impl Fn(&NodeName) -> bool) -> bool {
-        let mut are_all_housed = true;
-        for (index, component) in holding.components().iter().enumerate() {
-            let is_unhoused = |name: &&NodeName| {
+    fn reassign(
+        &mut self,
+        progress: &mut HoldProgress<'_>,
+        visits: impl Fn(&NodeName) -> bool,
+    ) -> bool {
+        let mut are_all_assigned = true;
+        for (index, component) in progress.components().iter().enumerate() {
+            let is_unassigned = |name: &&NodeName| {
                 self.node_set.observation.node_index(name).is_none()
                     || self.is_lost(name, component)
             };
-            let unhoused = holding.waiting[index].keys().filter(|n| visits(n)).filter(is_unhoused);
-            for from in unhoused.cloned().collect::<Vec<_>>() {
-                while holding.waiting[index].contains_key(&from) {
+            let unassigned =
+                progress.waiting[index].keys().filter(|n| visits(n)).filter(is_unassigned);
+            for from in unassigned.cloned().collect::<Vec<_>>() {
+                while progress.waiting[index].contains_key(&from) {
                     let is_lost = self.is_lost(&from, component);
                     if !is_lost && self.node_set.observation.node_index(&from).is_some() {
                         break;
@@ -191,28 +196,33 @@ impl Nodes<'_> {
                         }
                         None
                     } else {
-                        let to = self.next_node(holding, index, &from);
-                        are_all_housed &= to.is_some_and(|to| self.node_set.exists(to));
+                        let to = self.next_node(progress, index, &from);
+                        are_all_assigned &= to.is_some_and(|to| self.node_set.exists(to));
                         match to.filter(|to| is_lost || self.node_set.exists(*to)) {
                             Some(to) => Some(&self.node_set[to].name),
                             None => break,
                         }
                     };
-                    self.let_go(holding);
-                    holding.relocate(index, &from, to);
-                    self.hold(holding);
+                    self.release(progress);
+                    progress.relocate(index, &from, to);
+                    self.hold(progress);
                 }
             }
         }
-        are_all_housed
+        are_all_assigned
     }
 
     /// Where a replica that leaves `from` would go.
-    fn next_node(&self, holding: &Holding<'_>, component: usize, from: &NodeName) -> Option<usize> {
-        let components = holding.components();
+    fn next_node(
+        &self,
+        progress: &HoldProgress<'_>,
+        component: usize,
+        from: &NodeName,
+    ) -> Option<usize> {
+        let components = progress.components();
         let mut layout = Layout::new(self.node_set, &self.free, components);
         if components.iter().any(|component| !component.peers.is_empty()) {
-            for (index, assignments) in holding.hold.assignments.iter().enumerate() {
+            for (index, assignments) in progress.hold.assignments.iter().enumerate() {
                 for (name, count) in assignments {
                     let leaving = u32::from(index == component && name == from);
                     if let Some(node) = self.node_set.find(name) {

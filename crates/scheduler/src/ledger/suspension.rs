@@ -20,14 +20,14 @@ pub enum Resumed {
     Namespace(Namespace),
 }
 
-/// How taking a suspension's room again came out.
+/// The outcome of [`Ledger::reacquire_capacity`].
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Retaking {
+pub struct Reacquired {
     /// To be recorded.
     pub decisions: Vec<Decision>,
-    /// What had no room, and was resumed by force.
+    /// The allocations that did not fit, and were resumed by force.
     pub warnings: Vec<String>,
-    /// What had no room. All the allocations are then still paused.
+    /// Names the allocation that did not fit. All of them are then still paused.
     pub refusal: Option<Error>,
 }
 
@@ -44,11 +44,11 @@ impl Ledger {
         self.begin_generation(&mut tenant);
         self.write_tenant(tenant);
         let live = self.accounts.get(name).into_iter().flat_map(|account| &account.live);
-        self.suspend_all(live.filter_map(|id| self.book.get(*id).cloned()).collect(), now);
+        self.suspend_all(live.filter_map(|id| self.allocations.get(*id).cloned()).collect(), now);
     }
 
     /// Serves the tenant again, and has every cluster follow. Its allocations stay paused until
-    /// [`Self::retake_room`], so that a cluster which cannot be reached holds up no other.
+    /// [`Self::reacquire_capacity`], so that a cluster which cannot be reached holds up no other.
     pub fn resume_tenant(&mut self, name: &TenantName, is_forced: bool) {
         let mut tenant = self.tenant(name).tenant;
         (tenant.is_suspended, tenant.is_forced, tenant.suspend_time) = (false, is_forced, None);
@@ -58,7 +58,7 @@ impl Ledger {
 
     pub(super) fn begin_generation(&self, tenant: &mut Tenant) {
         tenant.generation += 1;
-        tenant.lagging = self.sites.names().cloned().collect();
+        tenant.lagging = self.clusters.names().cloned().collect();
     }
 
     /// Pauses the allocations whose pods are in one namespace.
@@ -68,7 +68,7 @@ impl Ledger {
         namespace: &Namespace,
         now: Timestamp,
     ) -> Result<(), Error> {
-        let mut allocations = self.allocations_on(self.site(cluster)?);
+        let mut allocations = self.allocations_on(self.entry(cluster)?);
         allocations.retain(|a| a.state.is_live() && namespace_of(a) == Some(namespace));
         self.suspend_all(allocations, now);
         Ok(())
@@ -77,23 +77,23 @@ impl Ledger {
     fn suspend_all(&mut self, live: Vec<Arc<Allocation>>, now: Timestamp) {
         let mut clusters = BTreeSet::new();
         for old in live.iter().filter(|old| old.state != Paused) {
-            self.amend(old, |new| {
+            self.edit_allocation(old, |new| {
                 (new.state, new.hold, new.suspended_from) = (Paused, None, Some(old.state));
             });
             clusters.insert(&old.cluster);
         }
-        clusters.into_iter().for_each(|cluster| self.house_unhoused(cluster, now));
+        clusters.into_iter().for_each(|cluster| self.assign_freed_capacity(cluster, now));
     }
 
     /// Holds the room again for all that a suspension paused on one cluster, or for none of it.
     /// A tenant's forced resume goes ahead without the room.
-    pub fn retake_room(
+    pub fn reacquire_capacity(
         &mut self,
         cluster: &ClusterName,
         resumed: &Resumed,
         now: Timestamp,
-    ) -> Result<Retaking, Error> {
-        let mut waiting = self.allocations_on(self.site(cluster)?);
+    ) -> Result<Reacquired, Error> {
+        let mut waiting = self.allocations_on(self.entry(cluster)?);
         waiting.retain(|allocation| allocation.suspended_from.is_some());
         let mut is_forced = false;
         match resumed {
@@ -110,25 +110,25 @@ impl Ledger {
             }
         }
 
-        let mut retaking = Retaking::default();
+        let mut reacquired = Reacquired::default();
         for (index, old) in waiting.iter().enumerate() {
-            let Some(placement) = self.resume(old.id, None, now)? else { continue };
-            let refusal = placement.decision.refusal().map(|refusal| blame(old, refusal));
-            retaking.decisions.push(placement.decision);
+            let Some(scheduled) = self.resume(old.id, None, now)? else { continue };
+            let refusal = scheduled.decision.refusal().map(|refusal| blame(old, refusal));
+            reacquired.decisions.push(scheduled.decision);
             let Some(refusal) = refusal else { continue };
             if is_forced {
                 let old = self.allocation(old.id)?;
-                self.amend(&old, |new| (new.state, new.suspended_from) = (Active, None));
-                retaking.warnings.push(format!("resumed by force: {refusal}"));
+                self.edit_allocation(&old, |new| (new.state, new.suspended_from) = (Active, None));
+                reacquired.warnings.push(format!("resumed by force: {refusal}"));
                 continue;
             }
             waiting[..index].iter().for_each(|taken| self.write(Arc::clone(taken)));
             self.settle_again(cluster, now);
-            retaking.decisions.drain(..retaking.decisions.len() - 1);
-            retaking.refusal = Some(refusal);
+            reacquired.decisions.drain(..reacquired.decisions.len() - 1);
+            reacquired.refusal = Some(refusal);
             break;
         }
-        Ok(retaking)
+        Ok(reacquired)
     }
 
     /// Notes that a cluster has carried out a generation. A later one leaves it lagging.
@@ -143,7 +143,7 @@ impl Ledger {
     pub fn cluster_drifted(&mut self, name: &TenantName, cluster: &ClusterName) {
         let mut tenant = self.tenant(name).tenant;
         if tenant.is_suspended
-            && self.sites.contains(cluster)
+            && self.clusters.contains(cluster)
             && tenant.lagging.insert(cluster.clone())
         {
             self.write_tenant(tenant);
@@ -151,7 +151,7 @@ impl Ledger {
     }
 
     /// Has a cluster that is new, or has other object storage, carry out every suspension.
-    pub(super) fn owe_suspensions(&mut self, cluster: &ClusterName) {
+    pub(super) fn require_suspensions(&mut self, cluster: &ClusterName) {
         let suspended = self.tenants.values().filter(|tenant| tenant.is_suspended);
         for tenant in suspended.map(|tenant| tenant.name.clone()).collect::<Vec<_>>() {
             self.cluster_drifted(&tenant, cluster);
@@ -169,7 +169,7 @@ impl Ledger {
 
     /// Whether the cluster's latest probe was recent, and succeeded.
     pub fn is_answering(&self, cluster: &ClusterName, now: Timestamp) -> bool {
-        self.sites.get(cluster).is_some_and(|site| schedule::fresh_room(site, now).is_ok())
+        self.clusters.get(cluster).is_some_and(|entry| schedule::fresh_capacity(entry, now).is_ok())
     }
 
     /// The tenants that are suspended, or that a cluster has yet to resume.

@@ -11,14 +11,13 @@ use berth_model::{Error, Reason, TenantName};
 /// A tenant, with what it has now.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TenantStatus {
-    /// As stored.
     pub tenant: Tenant,
     /// By its live allocations.
     pub used: QuotaUse,
 }
 
 impl Ledger {
-    /// Any name is a tenant's.
+    /// A tenant that was never changed has the default settings.
     pub fn tenant(&self, name: &TenantName) -> TenantStatus {
         TenantStatus {
             tenant: self.tenants.get(name).cloned().unwrap_or_else(|| Tenant::new(name.clone())),
@@ -66,7 +65,6 @@ impl Ledger {
         self.tenants.insert(tenant.name.clone(), tenant);
     }
 
-    /// Refuses a tenant that is suspended.
     pub fn check_not_suspended(&self, tenant: &TenantName) -> Result<(), Error> {
         if self.tenants.get(tenant).is_some_and(|tenant| tenant.is_suspended) {
             return Err(Error::new(
@@ -95,7 +93,7 @@ impl Ledger {
         for allocation in covered {
             let part = share_of(allocation).beyond(&counted);
             // One that this very call has ended is still the tenant's to keep.
-            if self.book.live(Some(allocation.id)).is_none() {
+            if self.allocations.live(Some(allocation.id)).is_none() {
                 used += &part;
             }
             counted += &part;

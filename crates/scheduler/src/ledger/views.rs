@@ -14,13 +14,9 @@ use berth_model::{
 /// A cluster, with what is known of it now.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClusterStatus {
-    /// As registered.
     pub cluster: Cluster,
-    /// How it is.
     pub health: Health,
-    /// Its checks and certificates.
     pub findings: Findings,
-    /// The pools that it is in.
     pub pools: Vec<PoolName>,
     /// Its live, unpaused allocations.
     pub applications: u32,
@@ -39,7 +35,6 @@ pub struct Usage {
     pub requested: Resources,
     /// For pods that have not appeared.
     pub held: Resources,
-    /// What is left.
     pub free: Resources,
     /// Live, unpaused allocations.
     pub applications: u32,
@@ -48,7 +43,6 @@ pub struct Usage {
 /// One node's [`Usage`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeUsage {
-    /// The node.
     pub node: Node,
     /// Its kind, if it is still to come.
     pub template: Option<TemplateName>,
@@ -78,9 +72,7 @@ pub struct ClusterUsage {
 /// How far one kind of node can still grow.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Growth {
-    /// Which kind.
     pub template: TemplateName,
-    /// How many exist.
     pub existing: u32,
     /// How many can still be added.
     pub to_come: u32,
@@ -95,77 +87,78 @@ fn count(number: usize) -> u32 {
 }
 
 impl Ledger {
-    /// A cluster's settings, health and load.
     pub fn cluster_status(
         &self,
         name: &ClusterName,
         now: Timestamp,
     ) -> Result<ClusterStatus, Error> {
-        let site = self.site(name)?;
+        let entry = self.entry(name)?;
         let pools = self.pools().filter(|pool| pool.settings.clusters.contains(name));
         Ok(ClusterStatus {
-            cluster: site.cluster.clone(),
-            health: site.health(now),
-            findings: site.findings(),
+            cluster: entry.cluster.clone(),
+            health: entry.health(now),
+            findings: entry.findings(),
             pools: pools.map(|pool| pool.name.clone()).collect(),
-            applications: site.applications,
-            utilisation: site.sight.as_ref().map(|sight| sight.room.utilisation),
+            applications: entry.applications,
+            utilisation: entry.observed.as_ref().map(|observed| observed.capacity.utilisation),
         })
     }
 
-    /// A cluster's accounts, as of its latest observation.
+    /// As of the cluster's latest observation.
     pub fn cluster_usage(&self, name: &ClusterName, now: Timestamp) -> Result<ClusterUsage, Error> {
-        let site = self.site(name)?;
-        let sight = site.sight.as_ref().ok_or_else(|| site.unobserved(now))?;
-        let room = &sight.room;
+        let entry = self.entry(name)?;
+        let observed = entry.observed.as_ref().ok_or_else(|| entry.unobserved(now))?;
+        let capacity = &observed.capacity;
 
         let mut total = Usage {
-            allocatable: room.total_allocatable.clone(),
-            requested: room.total_requested.clone(),
-            held: room.total_held(),
-            free: room.total_free.clone(),
-            applications: site.applications,
+            allocatable: capacity.total_allocatable.clone(),
+            requested: capacity.total_requested.clone(),
+            held: capacity.total_held(),
+            free: capacity.total_free.clone(),
+            applications: entry.applications,
             ..Usage::default()
         };
-        let mut residents = vec![BTreeSet::new(); room.free.len()];
-        for (id, held) in room.holds.iter().flat_map(|(id, hold)| hold.iter().map(move |h| (id, h)))
+        let mut pods_by_node = vec![BTreeSet::new(); capacity.free.len()];
+        for (id, held) in
+            capacity.holds.iter().flat_map(|(id, hold)| hold.iter().map(move |h| (id, h)))
         {
             if let Some(node) = held.node {
-                residents[node].insert(*id);
+                pods_by_node[node].insert(*id);
             }
         }
-        let allocations = self.allocations_on(site);
-        for owned in ownership::attribute(room.observation(), &allocations) {
+        let allocations = self.allocations_on(entry);
+        for owned in ownership::attribute(capacity.observation(), &allocations) {
             let owner = owned.owner.map(|owner| &allocations[owner]).filter(|a| a.state.is_live());
             if let Some((node, owner)) = owned.pod.node.zip(owner) {
-                residents[node].insert(owner.id);
+                pods_by_node[node].insert(owner.id);
             }
         }
 
-        let is_needed = |node: &usize| room.free[*node] != room.node_set[*node].allocatable;
+        let is_needed = |node: &usize| capacity.free[*node] != capacity.node_set[*node].allocatable;
         let mut nodes = Vec::new();
-        for (index, node) in room.node_set.iter().enumerate() {
+        for (index, node) in capacity.node_set.iter().enumerate() {
             let usage = Usage {
                 capacity: node.capacity.clone(),
                 allocatable: node.allocatable.clone(),
-                requested: node.allocatable.less(&room.unrequested[index]),
-                held: room.unrequested[index].less(&room.free[index]),
+                requested: node.allocatable.less(&capacity.unrequested[index]),
+                held: capacity.unrequested[index].less(&capacity.free[index]),
                 free: if node.is_usable() {
-                    room.free[index].clone()
+                    capacity.free[index].clone()
                 } else {
                     Resources::default()
                 },
-                applications: count(residents[index].len()),
+                applications: count(pods_by_node[index].len()),
             };
             if node.is_usable() {
                 total.capacity += &usage.capacity;
             }
-            if room.node_set.exists(index) || is_needed(&index) {
-                let template = room.node_set.kind_of(index).map(|kind| kind.template.clone());
+            if capacity.node_set.exists(index) || is_needed(&index) {
+                let template =
+                    capacity.node_set.template_of(index).map(|kind| kind.template.clone());
                 nodes.push(NodeUsage { node: node.clone(), template, usage });
             }
         }
-        let growth = room.node_set.kinds.iter().map(|kind| Growth {
+        let growth = capacity.node_set.templates.iter().map(|kind| Growth {
             template: kind.template.clone(),
             existing: kind.existing,
             to_come: count(kind.to_come.len()),
@@ -174,12 +167,12 @@ impl Ledger {
         });
         Ok(ClusterUsage {
             total,
-            utilisation: room.utilisation,
+            utilisation: capacity.utilisation,
             nodes,
             growth: growth.collect(),
-            claimed_storage: site.claimed_storage(),
-            storage_capacity: site.cluster.settings.storage_capacity,
-            observe_time: sight.time,
+            claimed_storage: entry.claimed_storage(),
+            storage_capacity: entry.cluster.settings.storage_capacity,
+            observe_time: observed.time,
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::{Members, Request, Summary};
+use super::{Query, Scope, Summary};
 use crate::capacity::Capacity;
 use crate::cluster_entry::ClusterEntry;
 use berth_model::Resource;
@@ -16,16 +16,12 @@ use berth_model::{Bytes, PoolName, Requirement, SpreadGroup, Timestamp};
 /// How full a cluster may be and still take a new allocation.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Thresholds {
-    /// For cpu.
     pub cpu: Fraction,
-    /// For memory.
     pub memory: Fraction,
-    /// For pod slots.
     pub pods: Fraction,
 }
 
 impl Thresholds {
-    /// The same threshold for each resource.
     pub fn all(threshold: Fraction) -> Self {
         Self { cpu: threshold, memory: threshold, pods: threshold }
     }
@@ -57,28 +53,28 @@ pub(crate) enum FilterFailure<'a> {
 /// Passes a cluster that nothing but node fit can still rule out. For most requests, it reads the
 /// site only to word an objection.
 pub(super) fn admit<'a>(
-    site: &'a ClusterEntry,
+    entry: &'a ClusterEntry,
     summary: &Summary,
-    request: &'a Request<'_>,
+    query: &'a Query<'_>,
 ) -> Result<(), FilterFailure<'a>> {
-    check_wanted(site, request)?;
-    if !summary.is_surely_open(request.now) {
-        check_open(site, request.now)?;
+    check_wanted(entry, query)?;
+    if !summary.is_surely_open(query.now) {
+        check_open(entry, query.now)?;
     }
-    check_room(site, summary, request)
+    check_capacity(entry, summary, query)
 }
 
 fn check_wanted<'a>(
-    site: &'a ClusterEntry,
-    request: &'a Request<'_>,
+    entry: &'a ClusterEntry,
+    query: &'a Query<'_>,
 ) -> Result<(), FilterFailure<'a>> {
-    let (cluster, workload) = (&site.cluster, request.workload);
-    match request.members {
-        Members::Nobody(why) => return Err(FilterFailure::CannotPlaceAgain(why)),
-        Members::Pool(pool) if !pool.settings.clusters.contains(&cluster.name) => {
+    let (cluster, workload) = (&entry.cluster, query.workload);
+    match query.scope {
+        Scope::Nobody(why) => return Err(FilterFailure::CannotPlaceAgain(why)),
+        Scope::Pool(pool) if !pool.settings.clusters.contains(&cluster.name) => {
             return Err(FilterFailure::NotInPool(&pool.name));
         }
-        Members::Pool(_) | Members::Fleet => {}
+        Scope::Pool(_) | Scope::Fleet => {}
     }
     if workload.exclude_clusters.contains(&cluster.name) {
         return Err(FilterFailure::Excluded);
@@ -86,13 +82,13 @@ fn check_wanted<'a>(
     if workload.failed_clusters.contains(&cluster.name) {
         return Err(FilterFailure::FailedHere);
     }
-    if request.leaving == Some(&cluster.name) {
+    if query.leaving == Some(&cluster.name) {
         return Err(FilterFailure::Leaving);
     }
     if let Some(requirement) = workload.cluster_selector.unmet(|key| cluster.label(key)) {
         return Err(FilterFailure::Selector(requirement));
     }
-    match workload.spread_group.as_ref().zip(request.spread_over) {
+    match workload.spread_group.as_ref().zip(query.spread_over) {
         Some((group, taken)) if taken.contains(&cluster.name) => {
             Err(FilterFailure::SpreadGroup(group))
         }
@@ -100,45 +96,46 @@ fn check_wanted<'a>(
     }
 }
 
-pub(super) fn check_open(site: &ClusterEntry, now: Timestamp) -> Result<(), FilterFailure<'_>> {
-    if !site.cluster.is_active() {
-        return Err(FilterFailure::NotActive(site.cluster.settings.state));
+pub(super) fn check_open(entry: &ClusterEntry, now: Timestamp) -> Result<(), FilterFailure<'_>> {
+    if !entry.cluster.is_active() {
+        return Err(FilterFailure::NotActive(entry.cluster.settings.state));
     }
-    if let Some((gate, why)) = site.cluster.closed_gates.first_key_value() {
+    if let Some((gate, why)) = entry.cluster.closed_gates.first_key_value() {
         return Err(FilterFailure::GateClosed { gate, why });
     }
-    if let Some(word) = site.recent_word(now) {
-        if let Some(cause) = &word.failure {
+    if let Some(last_report) = entry.recent_report(now) {
+        if let Some(cause) = &last_report.failure {
             return Err(FilterFailure::ProbeFailed(cause));
         }
-        if let Some(why) = word.results.as_ref().and_then(|results| results.stop.as_deref()) {
+        if let Some(why) = last_report.results.as_ref().and_then(|results| results.stop.as_deref())
+        {
             return Err(FilterFailure::AddonDown(why));
         }
     }
-    fresh_room(site, now).map(drop)
+    fresh_capacity(entry, now).map(drop)
 }
 
-pub(crate) fn fresh_room(
-    site: &ClusterEntry,
+pub(crate) fn fresh_capacity(
+    entry: &ClusterEntry,
     now: Timestamp,
 ) -> Result<&Capacity, FilterFailure<'static>> {
-    let sight = site.sight.as_ref().ok_or(FilterFailure::NeverObserved)?;
-    if sight.is_stale(now) {
-        return Err(FilterFailure::Stale(now.since(sight.time)));
+    let observed = entry.observed.as_ref().ok_or(FilterFailure::NeverObserved)?;
+    if observed.is_stale(now) {
+        return Err(FilterFailure::Stale(now.since(observed.time)));
     }
-    Ok(&sight.room)
+    Ok(&observed.capacity)
 }
 
-fn check_room<'a>(
-    site: &ClusterEntry,
+fn check_capacity<'a>(
+    entry: &ClusterEntry,
     summary: &Summary,
-    request: &'a Request<'_>,
+    query: &'a Query<'_>,
 ) -> Result<(), FilterFailure<'a>> {
-    let pool = request.members.pool().map(|pool| &pool.settings);
+    let pool = query.scope.pool().map(|pool| &pool.settings);
     let wanted =
         pool.and_then(|pool| pool.min_ready_fraction).unwrap_or(Fraction::DEFAULT_MIN_READY);
     if summary.ready_share < wanted.get() {
-        let nodes = fresh_room(site, request.now)?.node_count;
+        let nodes = fresh_capacity(entry, query.now)?.node_count;
         return Err(FilterFailure::TooFewReady { nodes, wanted });
     }
     if !summary.has_usable_node {
@@ -146,7 +143,7 @@ fn check_room<'a>(
     }
 
     let limits =
-        pool.and_then(|pool| pool.admission_threshold).map_or(request.thresholds, Thresholds::all);
+        pool.and_then(|pool| pool.admission_threshold).map_or(query.thresholds, Thresholds::all);
     let used = summary.utilisation;
     for (resource, used, threshold) in [
         ("cpu", used.cpu, limits.cpu),
@@ -158,11 +155,11 @@ fn check_room<'a>(
         }
     }
 
-    if let Some(free) = summary.free_storage.filter(|free| *free < request.storage) {
-        return Err(FilterFailure::Storage { needed: request.storage, free });
+    if let Some(free) = summary.free_storage.filter(|free| *free < query.storage) {
+        return Err(FilterFailure::Storage { needed: query.storage, free });
     }
-    summary.free.lacks(&request.total).map_or(Ok(()), |resource| {
-        let (needed, free) = (request.total.get(resource), summary.free.get(resource).max(0));
+    summary.free.lacks(&query.total).map_or(Ok(()), |resource| {
+        let (needed, free) = (query.total.get(resource), summary.free.get(resource).max(0));
         Err(FilterFailure::Short { resource, needed, free })
     })
 }
@@ -188,8 +185,8 @@ impl FilterFailure<'_> {
         }
     }
 
-    pub(crate) fn against(&self, site: &ClusterEntry) -> Rejection {
-        let cluster = site.cluster.name.clone();
+    pub(crate) fn against(&self, entry: &ClusterEntry) -> Rejection {
+        let cluster = entry.cluster.name.clone();
         Rejection { cluster, reason: self.reason(), message: self.to_string() }
     }
 }

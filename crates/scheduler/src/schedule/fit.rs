@@ -16,7 +16,7 @@ pub(crate) struct Fit {
     /// By component.
     pub(crate) assignments: Vec<NodeAssignments>,
     /// The order in which the pods must be created, where the request's own would strand one.
-    pub(crate) order: Option<Vec<ComponentName>>,
+    pub(crate) sequence: Option<Vec<ComponentName>>,
     /// The nodes that it needs and that do not exist yet.
     pub(crate) scale_ups: Vec<ScaleUp>,
 }
@@ -34,7 +34,7 @@ pub(crate) struct Outgoing {
 
 /// The pods that an allocation has already. Their room is taken.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Incumbents {
+pub(crate) struct ExistingPods {
     /// The component and node of each that goes on as a replica.
     pub(crate) kept: Vec<(usize, usize)>,
     pub(crate) outgoing: Vec<Outgoing>,
@@ -43,37 +43,40 @@ pub(crate) struct Incumbents {
 /// Lays `components` in the order given or, failing that, with the hardest first. The error is a
 /// sentence about the first attempt.
 pub(crate) fn fit(
-    room: &Capacity,
+    capacity: &Capacity,
     components: &[Component],
-    incumbents: &Incumbents,
+    existing: &ExistingPods,
 ) -> Result<Fit, String> {
-    let mut order: Vec<usize> = (0..components.len()).collect();
-    let misfit = match attempt(room, components, incumbents, &order) {
+    let mut sequence: Vec<usize> = (0..components.len()).collect();
+    let misfit = match attempt(capacity, components, existing, &sequence) {
         Ok(fit) => return Ok(fit),
         Err(misfit) if components.len() == 1 => return Err(misfit),
         Err(misfit) => misfit,
     };
-    let layout = Layout::new(&room.node_set, &room.free, components);
-    order.sort_by_cached_key(|index| {
+    let layout = Layout::new(&capacity.node_set, &capacity.free, components);
+    sequence.sort_by_cached_key(|index| {
         let component @ Component { requests, is_daemon, .. } = &components[*index];
         (!is_daemon, layout.choices(component), Reverse((requests.cpu, requests.memory)))
     });
-    if order.is_sorted() {
+    if sequence.is_sorted() {
         return Err(misfit);
     }
-    let fit = attempt(room, components, incumbents, &order).map_err(|_| misfit)?;
-    let with_pods = order.iter().filter(|index| !fit.assignments[**index].is_empty());
-    Ok(Fit { order: Some(with_pods.map(|index| components[*index].name.clone()).collect()), ..fit })
+    let fit = attempt(capacity, components, existing, &sequence).map_err(|_| misfit)?;
+    let with_pods = sequence.iter().filter(|index| !fit.assignments[**index].is_empty());
+    Ok(Fit {
+        sequence: Some(with_pods.map(|index| components[*index].name.clone()).collect()),
+        ..fit
+    })
 }
 
 fn attempt(
-    room: &Capacity,
+    capacity: &Capacity,
     components: &[Component],
-    incumbents: &Incumbents,
-    order: &[usize],
+    existing: &ExistingPods,
+    sequence: &[usize],
 ) -> Result<Fit, String> {
-    let node_set = &*room.node_set;
-    let mut layout = Layout::new(node_set, &room.free, components);
+    let node_set = &*capacity.node_set;
+    let mut layout = Layout::new(node_set, &capacity.free, components);
     for (daemon, node) in daemons_to_come(node_set, components) {
         let (free, requests) = (layout.free_mut(node), &components[daemon].requests);
         if free.lacks(requests).is_some() {
@@ -81,13 +84,13 @@ fn attempt(
         }
         *free -= requests;
     }
-    if !(incumbents.kept.is_empty() && incumbents.outgoing.is_empty()) {
-        roll(&mut layout, components, incumbents, order)?;
+    if !(existing.kept.is_empty() && existing.outgoing.is_empty()) {
+        roll(&mut layout, components, existing, sequence)?;
     }
-    for &index in order {
+    for &index in sequence {
         match components[index] {
-            Component { is_daemon: true, .. } => layout.lay_everywhere(index)?,
-            Component { replicas, .. } => layout.lay_up_to(index, replicas)?,
+            Component { is_daemon: true, .. } => layout.assign_daemon(index)?,
+            Component { replicas, .. } => layout.assign_up_to(index, replicas)?,
         }
     }
     for (daemon, node) in daemons_to_come(node_set, components) {
@@ -96,11 +99,11 @@ fn attempt(
         }
     }
 
-    let scale_ups = node_set.kinds.iter().filter_map(|kind| {
+    let scale_ups = node_set.templates.iter().filter_map(|kind| {
         let nodes = layout.opened.range(kind.to_come.clone()).count().try_into().ok()?;
         (nodes > 0).then(|| ScaleUp { template: kind.template.clone(), nodes })
     });
-    Ok(Fit { scale_ups: scale_ups.collect(), assignments: layout.assignments, order: None })
+    Ok(Fit { scale_ups: scale_ups.collect(), assignments: layout.assignments, sequence: None })
 }
 
 /// Each daemon, with each node still to come that it would run on. It takes room there before any
@@ -121,8 +124,8 @@ fn daemons_to_come(
 fn roll(
     layout: &mut Layout<'_>,
     components: &[Component],
-    Incumbents { kept, outgoing }: &Incumbents,
-    order: &[usize],
+    ExistingPods { kept, outgoing }: &ExistingPods,
+    sequence: &[usize],
 ) -> Result<(), String> {
     let before = |index: usize| outgoing.iter().filter(move |pod| pod.successor == Some(index));
     for &(component, node) in kept {
@@ -131,9 +134,10 @@ fn roll(
     for (component, node) in outgoing.iter().filter_map(|pod| Some((pod.successor?, pod.node))) {
         layout.note(component, node, 1);
     }
-    for &index in order {
+    for &index in sequence {
         let surge = before(index).filter(|pod| pod.lingers).count().try_into().unwrap_or(0);
-        layout.lay_up_to(index, components[index].replicas.min(layout.laid(index) + surge))?;
+        layout
+            .assign_up_to(index, components[index].replicas.min(layout.assigned(index) + surge))?;
     }
     for pod in outgoing.iter().filter(|pod| !pod.lingers) {
         *layout.free_mut(pod.node) += &pod.size;
@@ -142,8 +146,8 @@ fn roll(
         }
     }
     // Where an old pod leaves its room to a new one, only the difference need be held.
-    for &index in order {
-        layout.lay_on(index, before(index).filter(|pod| !pod.lingers).map(|pod| pod.node));
+    for &index in sequence {
+        layout.assign_to(index, before(index).filter(|pod| !pod.lingers).map(|pod| pod.node));
     }
     Ok(())
 }
@@ -151,17 +155,18 @@ fn roll(
 impl Fit {
     /// Tells the caller what the fit depends on.
     pub(crate) fn explain(&self, decision: &mut Decision) {
-        if let Some(order) = &self.order {
+        if let Some(sequence) = &self.sequence {
             decision.warnings.push(format!(
                 "create the pods in this order, since in the order given one would not fit: {}",
-                listed(order),
+                listed(sequence),
             ));
         }
         if !self.scale_ups.is_empty() {
-            let kinds = self.scale_ups.iter().map(|up| format!("{} of {}", up.nodes, up.template));
+            let templates =
+                self.scale_ups.iter().map(|up| format!("{} of {}", up.nodes, up.template));
             decision.warnings.push(format!(
                 "a scale-up is expected, and some pods will be Pending until these nodes come: {}",
-                listed(kinds),
+                listed(templates),
             ));
             decision.scale_ups.clone_from(&self.scale_ups);
         }

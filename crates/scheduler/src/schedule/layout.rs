@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
-use super::peers::{Bar, Peers, Residents};
+use super::topology::{PodsByNode, Topology, Violation};
 use crate::node_set::NodeSet;
 use berth_model::Resource;
 use berth_model::Resources;
@@ -13,7 +13,7 @@ use berth_model::demand::{Component, NodeRules};
 
 /// A node that a replica fits on. The likeliest compares greatest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Bid {
+struct NodeScore {
     /// An autoscaler adds a node only for a pod that fits on none.
     exists: bool,
     /// The bits of a float that is not negative, which order as the float does.
@@ -29,7 +29,7 @@ pub(crate) struct Layout<'a> {
     /// Overrides `free` where something was laid or given back.
     left: BTreeMap<usize, Resources>,
     /// By component: the pods that peer rules count.
-    residents: Vec<Residents>,
+    pods_by_node: Vec<PodsByNode>,
     /// By component: where its replicas are.
     pub(super) assignments: Vec<NodeAssignments>,
     /// The nodes still to come that have a replica.
@@ -47,7 +47,7 @@ impl<'a> Layout<'a> {
             free,
             components,
             left: BTreeMap::new(),
-            residents: vec![Residents::new(); components.len()],
+            pods_by_node: vec![PodsByNode::new(); components.len()],
             assignments: vec![NodeAssignments::new(); components.len()],
             opened: BTreeSet::new(),
         }
@@ -64,7 +64,7 @@ impl<'a> Layout<'a> {
     /// The scheduler adds the mean of the free shares of cpu and memory to their balance,
     /// `1 - |difference| / 2`. That sum is 1 plus the smaller share, so this ranks by the latter.
     /// An autoscaler instead fills the nodes that it is adding anyway.
-    fn bid(&self, node: usize, requests: &Resources) -> Option<Bid> {
+    fn node_score(&self, node: usize, requests: &Resources) -> Option<NodeScore> {
         let (free, size) = (self.free(node), &self.node_set[node].allocatable);
         if free.lacks(requests).is_some() {
             return None;
@@ -79,51 +79,59 @@ impl<'a> Layout<'a> {
         } else {
             (self.free[node].pods < size.pods || self.opened.contains(&node)).into()
         };
-        Some(Bid { exists, score, node: Reverse(node) })
+        Some(NodeScore { exists, score, node: Reverse(node) })
     }
 
-    fn bids(&self, requests: &Resources, rules: &NodeRules) -> impl Iterator<Item = Bid> {
+    fn node_scores(
+        &self,
+        requests: &Resources,
+        rules: &NodeRules,
+    ) -> impl Iterator<Item = NodeScore> {
         let nodes = self.node_set.iter().enumerate();
         let allowed = nodes.filter(|(_, node)| rules.obstacle(node).is_none());
-        allowed.filter_map(|(node, _)| self.bid(node, requests))
+        allowed.filter_map(|(node, _)| self.node_score(node, requests))
     }
 
-    fn peers(&self, component: usize) -> Peers<'a> {
-        Peers::of(component, self.components, &self.residents, self.node_set)
+    fn peers(&self, component: usize) -> Topology<'a> {
+        Topology::of(component, self.components, &self.pods_by_node, self.node_set)
     }
 
     /// The node that a pod from outside the demand would get.
     pub(crate) fn best_node(&self, requests: &Resources, rules: &NodeRules) -> Option<usize> {
-        self.bids(requests, rules).max().map(|bid| bid.node.0)
+        self.node_scores(requests, rules).max().map(|node_score| node_score.node.0)
     }
 
     /// The node that a component's next replica would get.
     pub(crate) fn next_node(&self, component: usize) -> Option<usize> {
         let (Component { requests, rules, .. }, peers) =
             (&self.components[component], self.peers(component));
-        let allowed = self.bids(requests, rules).filter(|bid| peers.bar(bid.node.0).is_none());
-        allowed.max().map(|bid| bid.node.0)
+        let allowed = self
+            .node_scores(requests, rules)
+            .filter(|node_score| peers.violation(node_score.node.0).is_none());
+        allowed.max().map(|node_score| node_score.node.0)
     }
 
     /// On how many existing nodes a component's first replica would fit.
     pub(super) fn choices(&self, component: &Component) -> usize {
-        self.bids(&component.requests, &component.rules).filter(|bid| bid.exists).count()
+        self.node_scores(&component.requests, &component.rules)
+            .filter(|node_score| node_score.exists)
+            .count()
     }
 
-    pub(super) fn laid(&self, component: usize) -> u32 {
+    pub(super) fn assigned(&self, component: usize) -> u32 {
         self.assignments[component].values().sum()
     }
 
     /// Counts pods for the peer rules, and takes no room for them.
     pub(crate) fn note(&mut self, component: usize, node: usize, pods: u32) {
         if pods > 0 {
-            *self.residents[component].entry(node).or_default() += pods;
+            *self.pods_by_node[component].entry(node).or_default() += pods;
         }
     }
 
     /// Takes back one pod of [`Self::note`].
     pub(super) fn forget(&mut self, component: usize, node: usize) {
-        if let Some(count) = self.residents[component].get_mut(&node) {
+        if let Some(count) = self.pods_by_node[component].get_mut(&node) {
             *count = count.saturating_sub(1);
         }
     }
@@ -144,42 +152,42 @@ impl<'a> Layout<'a> {
     }
 
     /// Lays a replica on each of `nodes` that can take it, up to the component's number.
-    pub(super) fn lay_on(&mut self, component: usize, nodes: impl Iterator<Item = usize>) {
+    pub(super) fn assign_to(&mut self, component: usize, nodes: impl Iterator<Item = usize>) {
         let components = self.components;
         let Component { requests, rules, replicas, .. } = &components[component];
-        let (mut peers, mut laid) = (self.peers(component), self.laid(component));
+        let (mut peers, mut assigned) = (self.peers(component), self.assigned(component));
         for node in nodes {
             let is_allowed =
-                rules.obstacle(&self.node_set[node]).is_none() && peers.bar(node).is_none();
-            if laid < *replicas && is_allowed && self.bid(node, requests).is_some() {
+                rules.obstacle(&self.node_set[node]).is_none() && peers.violation(node).is_none();
+            if assigned < *replicas && is_allowed && self.node_score(node, requests).is_some() {
                 self.put(component, node);
                 peers.add(node);
-                laid += 1;
+                assigned += 1;
             }
         }
     }
 
     /// Lays replicas until the component has `wanted`. The error is a sentence.
-    pub(super) fn lay_up_to(&mut self, component: usize, wanted: u32) -> Result<(), String> {
+    pub(super) fn assign_up_to(&mut self, component: usize, wanted: u32) -> Result<(), String> {
         let components = self.components;
         let Component { requests, rules, .. } = &components[component];
-        let mut replica = self.laid(component);
+        let mut replica = self.assigned(component);
         if replica >= wanted {
             return Ok(());
         }
-        let mut bids: BinaryHeap<Bid> = self.bids(requests, rules).collect();
+        let mut node_scores: BinaryHeap<NodeScore> = self.node_scores(requests, rules).collect();
         let (mut peers, mut skewed) = (self.peers(component), Vec::new());
         while replica < wanted {
-            let bid = bids.pop().ok_or_else(|| self.explain(component, &peers))?;
-            let node = bid.node.0;
-            match peers.bar(node) {
-                Some(Bar::Avoidance) => {}
-                Some(Bar::Spread) => skewed.push(bid),
+            let node_score = node_scores.pop().ok_or_else(|| self.explain(component, &peers))?;
+            let node = node_score.node.0;
+            match peers.violation(node) {
+                Some(Violation::Avoidance) => {}
+                Some(Violation::Spread) => skewed.push(node_score),
                 None => {
                     self.put(component, node);
-                    bids.extend(self.bid(node, requests));
+                    node_scores.extend(self.node_score(node, requests));
                     if peers.add(node) {
-                        bids.extend(skewed.drain(..));
+                        node_scores.extend(skewed.drain(..));
                     }
                     replica += 1;
                 }
@@ -189,7 +197,7 @@ impl<'a> Layout<'a> {
     }
 
     /// Lays a daemon on each existing node that it selects, and that has none of its replicas yet.
-    pub(super) fn lay_everywhere(&mut self, component: usize) -> Result<(), String> {
+    pub(super) fn assign_daemon(&mut self, component: usize) -> Result<(), String> {
         let (components, node_set) = (self.components, self.node_set);
         let Component { name, requests, rules, .. } = &components[component];
         for (index, node) in node_set.observation.nodes.iter().enumerate() {
@@ -212,10 +220,10 @@ impl<'a> Layout<'a> {
     }
 
     /// Says what keeps a replica off each node, in the manner of the scheduler's own events.
-    fn explain(&self, index: usize, peers: &Peers<'_>) -> String {
+    fn explain(&self, index: usize, peers: &Topology<'_>) -> String {
         let Component { name, requests, rules, replicas, .. } = &self.components[index];
         let mut obstacles = BTreeMap::<Obstacle<'_>, u32>::new();
-        let mut bars = BTreeMap::<Bar, u32>::new();
+        let mut violations = BTreeMap::<Violation, u32>::new();
         let mut shortages = Vec::<(Resource<'_>, u32, i64)>::new();
         for (place, node) in self.node_set.iter().enumerate() {
             let free = self.free(place);
@@ -227,8 +235,8 @@ impl<'a> Layout<'a> {
                     Some((_, count, most)) => (*count, *most) = (*count + 1, has.max(*most)),
                     None => shortages.push((resource, 1, has)),
                 }
-            } else if let Some(bar) = peers.bar(place) {
-                *bars.entry(bar).or_default() += 1;
+            } else if let Some(violation) = peers.violation(place) {
+                *violations.entry(violation).or_default() += 1;
             }
         }
 
@@ -240,9 +248,9 @@ impl<'a> Layout<'a> {
                 resource.readable(most),
             ),
         });
-        let bars = bars.into_iter().map(|(bar, count)| match bar {
-            Bar::Avoidance => format!("{count} ruled out by its anti-affinity or host ports"),
-            Bar::Spread => format!("{count} ruled out by its topology spread"),
+        let violations = violations.into_iter().map(|(violation, count)| match violation {
+            Violation::Avoidance => format!("{count} ruled out by its anti-affinity or host ports"),
+            Violation::Spread => format!("{count} ruled out by its topology spread"),
         });
         // A cluster may give every node a taint of its own.
         let obstacles = obstacles.into_iter().take(6).map(|(obstacle, count)| match obstacle {
@@ -251,11 +259,12 @@ impl<'a> Layout<'a> {
             Obstacle::Selector => format!("{count} outside its node selector"),
             Obstacle::Taint(key) => format!("{count} tainted with {key}"),
         });
-        let mut causes = shortages.chain(bars).chain(obstacles).collect::<Vec<_>>().join(", ");
+        let mut causes =
+            shortages.chain(violations).chain(obstacles).collect::<Vec<_>>().join(", ");
         if !self.node_set.to_come().is_empty() {
             causes += &format!(", counting {} still to come", self.node_set.to_come().len());
         }
-        match (self.laid(index) + 1, replicas) {
+        match (self.assigned(index) + 1, replicas) {
             (_, 1) => format!("no node fits {name}: {causes}"),
             (next, all) => format!("no node fits replica {next} of {all} of {name}: {causes}"),
         }

@@ -3,15 +3,15 @@
 mod filter;
 mod fit;
 mod layout;
-mod peers;
 mod rank;
 mod summary;
+mod topology;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::filter::Thresholds;
-pub(crate) use self::filter::{FilterFailure, fresh_room};
-pub(crate) use self::fit::{Fit, Incumbents, Outgoing, fit};
+pub(crate) use self::filter::{FilterFailure, fresh_capacity};
+pub(crate) use self::fit::{ExistingPods, Fit, Outgoing, fit};
 pub(crate) use self::layout::Layout;
 use self::rank::{Contender, Ranking};
 pub(crate) use self::summary::Summary;
@@ -26,14 +26,14 @@ const LISTED: usize = 10;
 
 /// The clusters that a request may go to.
 #[derive(Clone, Copy)]
-pub(crate) enum Members<'a> {
+pub(crate) enum Scope<'a> {
     Fleet,
     Pool(&'a Pool),
     /// None, for this reason.
     Nobody(&'a str),
 }
 
-impl<'a> Members<'a> {
+impl<'a> Scope<'a> {
     pub(crate) fn pool(self) -> Option<&'a Pool> {
         match self {
             Self::Pool(pool) => Some(pool),
@@ -42,12 +42,12 @@ impl<'a> Members<'a> {
     }
 }
 
-pub(crate) struct Request<'a> {
+pub(crate) struct Query<'a> {
     pub(crate) workload: &'a Workload,
     /// The sums of the workload's demand.
     pub(crate) total: Resources,
     pub(crate) storage: Bytes,
-    pub(crate) members: Members<'a>,
+    pub(crate) scope: Scope<'a>,
     pub(crate) strategy: Strategy,
     pub(crate) rotation: &'a Rotation,
     pub(crate) thresholds: Thresholds,
@@ -71,26 +71,26 @@ pub(crate) struct Verdict {
     pub(crate) other_rejections: BTreeMap<RejectionReason, u32>,
 }
 
-/// `sites` come in order of name.
+/// `clusters` come in order of name.
 pub(crate) fn place<'a>(
-    sites: impl ExactSizeIterator<Item = (&'a ClusterEntry, &'a Summary)>,
-    request: &'a Request<'_>,
+    clusters: impl ExactSizeIterator<Item = (&'a ClusterEntry, &'a Summary)>,
+    query: &'a Query<'_>,
 ) -> Verdict {
-    let (mut admitted, mut objections) = (Vec::with_capacity(sites.len()), Vec::new());
-    for (site, summary) in sites {
-        match filter::admit(site, summary, request) {
-            Ok(()) => admitted.push((site, summary)),
-            Err(objection) => objections.push((site, objection)),
+    let (mut admitted, mut failures) = (Vec::with_capacity(clusters.len()), Vec::new());
+    for (entry, summary) in clusters {
+        match filter::admit(entry, summary, query) {
+            Ok(()) => admitted.push((entry, summary)),
+            Err(failure) => failures.push((entry, failure)),
         }
     }
 
-    let listed = if request.is_exhaustive { usize::MAX } else { LISTED };
-    let mut ranking = Ranking::new(rank::score(&admitted, request));
+    let listed = if query.is_exhaustive { usize::MAX } else { LISTED };
+    let mut ranking = Ranking::new(rank::score(&admitted, query));
     let (mut chosen, mut rotation, mut candidates) = (None, None, Vec::new());
     while let Some(mut contender) = ranking.pop().filter(|_| candidates.len() < listed) {
         let mut found = None;
-        if contender.scale_up.is_none() && (chosen.is_none() || request.is_exhaustive) {
-            match fit_on(contender.site, request) {
+        if contender.scale_up.is_none() && (chosen.is_none() || query.is_exhaustive) {
+            match fit_on(contender.entry, query) {
                 Ok(fit) if fit.scale_ups.is_empty() => found = Some(fit),
                 Ok(fit) => {
                     contender.scale_up = Some(Box::new(fit));
@@ -98,49 +98,49 @@ pub(crate) fn place<'a>(
                     continue;
                 }
                 Err(sentence) => {
-                    objections.push((contender.site, FilterFailure::Misfit(sentence)));
+                    failures.push((contender.entry, FilterFailure::Misfit(sentence)));
                     continue;
                 }
             }
         }
-        candidates.push(contender.candidate(request.now));
+        candidates.push(contender.candidate(query.now));
         if chosen.is_none() {
             // One that ranks behind earns no turns, or it would take them all at once later.
             let tier = |c: &Contender<'_>| (c.is_suspect, c.scale_up.is_some());
             let rivals = ranking.iter().filter(|rival| tier(rival) == tier(&contender));
-            let rivals = rivals.map(|rival| &rival.site.cluster);
-            rotation = request.rotation.after(request.strategy, &contender.site.cluster, rivals);
+            let rivals = rivals.map(|rival| &rival.entry.cluster);
+            rotation = query.rotation.after(query.strategy, &contender.entry.cluster, rivals);
             chosen = found.or(contender.scale_up.map(|fit| *fit));
         }
     }
 
-    objections.sort_by_key(|(_, objection)| objection.reason());
-    let (first, rest) = objections.split_at(listed.min(objections.len()));
+    failures.sort_by_key(|(_, failure)| failure.reason());
+    let (first, rest) = failures.split_at(listed.min(failures.len()));
     let mut other_rejections = BTreeMap::new();
-    for (_, objection) in rest {
-        *other_rejections.entry(objection.reason()).or_default() += 1;
+    for (_, failure) in rest {
+        *other_rejections.entry(failure.reason()).or_default() += 1;
     }
-    let reasons = objections.iter().map(|(_, objection)| objection.reason());
+    let reasons = failures.iter().map(|(_, failure)| failure.reason());
     Verdict {
         outcome: if chosen.is_some() { Outcome::Placed } else { refusal(reasons) },
         fit: chosen,
         rotation,
         candidates,
-        rejections: first.iter().map(|(site, objection)| objection.against(site)).collect(),
+        rejections: first.iter().map(|(entry, failure)| failure.against(entry)).collect(),
         other_rejections,
     }
 }
 
 /// The sums are checked again with the cluster's own overhead and daemons, since a hold that has
 /// lost its node shows only there.
-fn fit_on(site: &ClusterEntry, request: &Request<'_>) -> Result<Fit, String> {
-    let room = fresh_room(site, request.now).map_err(|objection| objection.to_string())?;
-    let workload = request.workload;
-    let demand = workload.demand.with_overhead(workload.overhead_on(&site.cluster));
-    let fit = fit(room, demand.components(), &Incumbents::default())?;
+fn fit_on(entry: &ClusterEntry, query: &Query<'_>) -> Result<Fit, String> {
+    let capacity = fresh_capacity(entry, query.now).map_err(|failure| failure.to_string())?;
+    let workload = query.workload;
+    let demand = workload.demand.with_overhead(workload.overhead_on(&entry.cluster));
+    let fit = fit(capacity, demand.components(), &ExistingPods::default())?;
     let total = demand.with_daemons_on(&fit.assignments).total();
-    room.total_free.lacks(&total).map_or(Ok(fit), |resource| {
-        let (needed, free) = (total.get(resource), room.total_free.get(resource).max(0));
+    capacity.total_free.lacks(&total).map_or(Ok(fit), |resource| {
+        let (needed, free) = (total.get(resource), capacity.total_free.get(resource).max(0));
         Err(FilterFailure::Short { resource, needed, free }.to_string())
     })
 }

@@ -3,7 +3,7 @@
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 
-use super::{Fit, LISTED, Request, Summary};
+use super::{Fit, LISTED, Query, Summary};
 use crate::cluster_entry::ClusterEntry;
 use berth_model::Timestamp;
 use berth_model::decision::Candidate;
@@ -11,7 +11,7 @@ use berth_model::pool::Strategy;
 
 /// A cluster in the running. The better one compares greater.
 pub(super) struct Contender<'a> {
-    pub(super) site: &'a ClusterEntry,
+    pub(super) entry: &'a ClusterEntry,
     /// Ranks behind all others, whatever its score.
     pub(super) is_suspect: bool,
     /// Set once it is found to need more nodes, which ranks it behind those that may have room now.
@@ -27,26 +27,26 @@ pub(super) struct Contender<'a> {
 /// `admitted` is in order of name.
 pub(super) fn score<'a>(
     admitted: &[(&'a ClusterEntry, &Summary)],
-    request: &Request<'_>,
+    query: &Query<'_>,
 ) -> impl ExactSizeIterator<Item = Contender<'a>> {
     let next_in_turn =
-        admitted.partition_point(|(site, _)| request.rotation.has_passed(&site.cluster));
-    let contender = move |(index, &(site, summary)): (usize, &(&'a ClusterEntry, &Summary))| {
+        admitted.partition_point(|(entry, _)| query.rotation.has_passed(&entry.cluster));
+    let contender = move |(index, &(entry, summary)): (usize, &(&'a ClusterEntry, &Summary))| {
         let (weight, apps) = (f64::from(summary.weight.get()), f64::from(summary.applications));
         let (load, crowd) = (summary.load, 0.75 * apps.min(100.0));
-        let roominess = roominess(summary, request);
+        let headroom = headroom(summary, query);
 
         let mut precedence = 0;
-        let score = match request.strategy {
-            Strategy::WeightedResource => 100.0 * weight + 100.0 * roominess - crowd,
-            Strategy::LeastLoaded => 1000.0 + 200.0 * roominess - 100.0 * load - crowd,
+        let score = match query.strategy {
+            Strategy::WeightedResource => 100.0 * weight + 100.0 * headroom - crowd,
+            Strategy::LeastLoaded => 1000.0 + 200.0 * headroom - 100.0 * load - crowd,
             Strategy::RegionBased => {
                 let (preferred, region) =
-                    (&request.workload.preferred_region, &site.cluster.settings.region);
+                    (&query.workload.preferred_region, &entry.cluster.settings.region);
                 let bonus = if preferred.is_some() && preferred == region { 250.0 } else { 0.0 };
-                bonus + 50.0 * weight + 150.0 * roominess - crowd
+                bonus + 50.0 * weight + 150.0 * headroom - crowd
             }
-            Strategy::LeastApps => roominess - apps,
+            Strategy::LeastApps => headroom - apps,
             Strategy::BinPack => load,
             Strategy::RoundRobin => {
                 let turns_to_wait = (index + admitted.len() - next_in_turn) % admitted.len();
@@ -56,27 +56,27 @@ pub(super) fn score<'a>(
                 // Were load to order clusters of unequal weight, the cycle would differ from one
                 // round to the next, and six calls in a row could miss 3:2:1.
                 precedence = summary.weight.get();
-                request.rotation.claim(&site.cluster)
+                query.rotation.claim(&entry.cluster)
             }
         };
-        let is_suspect = summary.is_suspect(request.now);
-        Contender { site, is_suspect, scale_up: None, score, precedence, load, index }
+        let is_suspect = summary.is_suspect(query.now);
+        Contender { entry, is_suspect, scale_up: None, score, precedence, load, index }
     };
     admitted.iter().enumerate().map(contender)
 }
 
 /// From 0 to 1: how many times over, up to ten, the request would fit.
-fn roominess(summary: &Summary, request: &Request<'_>) -> f64 {
+fn headroom(summary: &Summary, query: &Query<'_>) -> f64 {
     let ratio = |free: Option<i64>, needed: i64| match (free, needed) {
         (_, 0) => 1.0,
         (None, _) => 0.7,
         (Some(free), _) if free >= needed.saturating_mul(10) => 1.0,
         (Some(free), _) => free as f64 / needed as f64 / 10.0,
     };
-    let (free, needed) = (&summary.free, &request.total);
+    let (free, needed) = (&summary.free, &query.total);
     0.35 * ratio(Some(free.cpu.0), needed.cpu.0)
         + 0.35 * ratio(Some(free.memory.0), needed.memory.0)
-        + 0.1 * ratio(summary.free_storage.map(|free| free.0), request.storage.0)
+        + 0.1 * ratio(summary.free_storage.map(|free| free.0), query.storage.0)
         + 0.2 * ratio(Some(free.pods), needed.pods)
 }
 
@@ -118,7 +118,7 @@ impl<'a> Ranking<'a> {
 
 impl Contender<'_> {
     pub(super) fn candidate(&self, now: Timestamp) -> Candidate {
-        self.site.candidate(self.score, self.scale_up.is_some(), now)
+        self.entry.candidate(self.score, self.scale_up.is_some(), now)
     }
 }
 

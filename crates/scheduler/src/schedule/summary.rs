@@ -24,25 +24,26 @@ pub(crate) struct Summary {
 }
 
 impl Summary {
-    pub(crate) fn of(site: &ClusterEntry) -> Self {
-        let Some(sight) = &site.sight else { return Self::default() };
-        let (room, used) = (&sight.room, sight.room.utilisation);
+    pub(crate) fn of(entry: &ClusterEntry) -> Self {
+        let Some(observed) = &entry.observed else { return Self::default() };
+        let (capacity, used) = (&observed.capacity, observed.capacity.utilisation);
         // At the start of time nothing has aged, so that any objection shows.
-        let is_open = filter::check_open(site, Timestamp::default()).is_ok();
+        let is_open = filter::check_open(entry, Timestamp::default()).is_ok();
         Self {
-            open_until: is_open.then(|| sight.fresh_until()),
-            suspect_before: site.suspect_before(),
-            ready_share: f64::from(room.node_count.ready) / f64::from(room.node_count.total),
-            has_usable_node: room.has_usable_node,
+            open_until: is_open.then(|| observed.fresh_until()),
+            suspect_before: entry.suspect_before(),
+            ready_share: f64::from(capacity.node_count.ready)
+                / f64::from(capacity.node_count.total),
+            has_usable_node: capacity.has_usable_node,
             utilisation: used,
             load: 0.35 * used.cpu
                 + 0.35 * used.memory
                 + 0.2 * used.pods
-                + 0.1 * (f64::from(site.applications) / 100.0).min(1.0),
-            free: room.total_free.clone(),
-            free_storage: site.free_storage(),
-            weight: site.cluster.settings.weight,
-            applications: site.applications,
+                + 0.1 * (f64::from(entry.applications) / 100.0).min(1.0),
+            free: capacity.total_free.clone(),
+            free_storage: entry.free_storage(),
+            weight: entry.cluster.settings.weight,
+            applications: entry.applications,
         }
     }
 

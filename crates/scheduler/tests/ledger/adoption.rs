@@ -17,9 +17,9 @@ fn of(controller: &str, cores: i64, node: usize) -> PodGroup {
 }
 
 fn adopt(fleet: &mut Fleet, adoption: Adoption) -> Result<Arc<Allocation>, Reason> {
-    let placement = fleet.ledger.adopt(adoption, false, fleet.now).map_err(|error| error.reason)?;
+    let scheduled = fleet.ledger.adopt(adoption, false, fleet.now).map_err(|error| error.reason)?;
     assert_eq!(fleet.ledger.audit(), [""; 0]);
-    Ok(placement.allocation.unwrap())
+    Ok(scheduled.allocation.unwrap())
 }
 
 fn shapes(allocation: &Allocation) -> Vec<String> {

@@ -65,7 +65,7 @@ fn a_new_cluster_inherits_nothing_from_an_earlier_one_of_its_name() {
     let of_the_old = fleet.observation("a");
     fleet.ledger.delete_cluster(&name("a"), "", false, fleet.now).unwrap();
     fleet.register("a", &[8]);
-    fleet.deliver(Report { stamp: ReportVersion { epoch: 9, sequence: 0 }, ..of_the_old });
+    fleet.deliver(Report { version: ReportVersion { epoch: 9, sequence: 0 }, ..of_the_old });
     assert_eq!(fleet.cores("a"), [0, 0, 8]);
     fleet.restart();
     fleet.add_pod("a", pod(Some(id), 1, Some(0)));

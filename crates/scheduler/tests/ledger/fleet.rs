@@ -77,7 +77,7 @@ pub struct Fleet {
     pub now: Timestamp,
     /// What is in each cluster, observed or not.
     pub clusters: BTreeMap<String, Observation>,
-    term: LedgerConfig,
+    config: LedgerConfig,
     committed: Changes,
     sequence: u64,
     observed: BTreeMap<String, ReportVersion>,
@@ -86,16 +86,16 @@ pub struct Fleet {
 impl Fleet {
     /// Clusters `a`, `b`... with nodes of these cores, observed, under a threshold of 1.
     pub fn new(clusters: &[&[i64]]) -> Self {
-        let term = LedgerConfig {
+        let config = LedgerConfig {
             epoch: 1,
             seed: 1,
             thresholds: berth_scheduler::Thresholds::all(name("1")),
         };
         let mut fleet = Self {
-            ledger: Ledger::load(term, Records::default()),
+            ledger: Ledger::load(config, Records::default()),
             now: Timestamp(1_800_000_000_000),
             clusters: BTreeMap::new(),
-            term,
+            config,
             committed: Changes::default(),
             sequence: 0,
             observed: BTreeMap::new(),
@@ -138,8 +138,8 @@ impl Fleet {
         self.now = self.now + Duration::from_millis(1);
         Report {
             cluster: self.ledger.cluster(&name(cluster)).unwrap().id,
-            stamp: ReportVersion { epoch: 1, sequence: self.sequence },
-            answers: ProbeId { epoch: self.term.epoch, serial: 0 },
+            version: ReportVersion { epoch: 1, sequence: self.sequence },
+            answers: ProbeId { epoch: self.config.epoch, serial: 0 },
             made_at: self.now,
             health: Health { status: HealthStatus::Healthy, ..Health::default() },
             body,
@@ -158,7 +158,7 @@ impl Fleet {
 
     pub fn observe(&mut self, cluster: &str) {
         let report = self.observation(cluster);
-        self.observed.insert(cluster.into(), report.stamp);
+        self.observed.insert(cluster.into(), report.version);
         self.deliver(report);
     }
 
@@ -252,9 +252,9 @@ impl Fleet {
         ));
         let (clusters, pools, rotations, allocations, tenants) =
             serde_json::from_str(&stored.unwrap()).unwrap();
-        self.term =
-            LedgerConfig { epoch: self.term.epoch + 1, seed: self.term.seed + 1, ..self.term };
+        self.config =
+            LedgerConfig { epoch: self.config.epoch + 1, seed: self.config.seed + 1, ..self.config };
         self.ledger =
-            Ledger::load(self.term, Records { clusters, pools, rotations, allocations, tenants });
+            Ledger::load(self.config, Records { clusters, pools, rotations, allocations, tenants });
     }
 }

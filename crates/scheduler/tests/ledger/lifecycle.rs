@@ -167,8 +167,8 @@ fn a_failed_workload_never_returns_to_a_cluster_that_it_failed_on() {
     let fail = |fleet: &mut Fleet, id| {
         fleet.ledger.report_failure(id, "no image".into(), true, fleet.now).unwrap()
     };
-    let (failed, placement) = fail(&mut fleet, first);
-    let second = placement.unwrap().allocation.unwrap();
+    let (failed, scheduled) = fail(&mut fleet, first);
+    let second = scheduled.unwrap().allocation.unwrap();
     assert_eq!((failed.state, failed.replaced_by), (Failed, Some(second.id)));
     assert_eq!((second.cluster.as_str(), second.replaces), ("b", Some(first)));
     assert_eq!(fail(&mut fleet, first), (failed, None), "a repeat places nothing");
@@ -259,10 +259,10 @@ fn an_allocation_that_took_the_name_is_never_offered_as_a_replacement() {
     let old = expired(&mut fleet, named("shop"));
     let new = fleet.allocate(named("shop"));
     for _ in 0..2 {
-        let (failed, placement) =
+        let (failed, scheduled) =
             fleet.ledger.report_failure(old, String::new(), true, fleet.now).unwrap();
         assert_eq!((failed.state, failed.replaced_by), (Failed, None));
-        let message = &placement.unwrap().decision.rejections[0].message;
+        let message = &scheduled.unwrap().decision.rejections[0].message;
         assert!(message.contains(&format!("already has the live allocation {new}")), "{message}");
     }
 }

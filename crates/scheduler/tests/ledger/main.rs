@@ -9,7 +9,7 @@ mod holds;
 mod lifecycle;
 mod moves;
 mod pause;
-mod placement;
+mod scheduled;
 mod properties;
 mod reports;
 mod resize;

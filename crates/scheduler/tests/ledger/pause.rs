@@ -9,7 +9,7 @@ use crate::fleet::*;
 use crate::shorthand::*;
 
 fn resume(fleet: &mut Fleet, id: AllocationId) -> Option<Decision> {
-    fleet.ledger.resume(id, None, fleet.now).unwrap().map(|placement| placement.decision)
+    fleet.ledger.resume(id, None, fleet.now).unwrap().map(|scheduled| scheduled.decision)
 }
 
 #[test]

@@ -95,13 +95,13 @@ fn a_closed_gate_stops_placements() {
     let fleet = Fleet::new(&[&[4]]);
     let mut cluster = fleet.ledger.cluster(&name("a")).unwrap().clone();
     cluster.closed_gates.insert("bootstrap".into(), "it has not finished".into());
-    let term = berth_scheduler::LedgerConfig {
+    let config = berth_scheduler::LedgerConfig {
         epoch: 1,
         seed: 1,
         thresholds: berth_scheduler::Thresholds::all(name("1")),
     };
     let gated = berth_scheduler::Ledger::load(
-        term,
+        config,
         berth_model::records::Records { clusters: vec![cluster], ..Default::default() },
     );
     let decision = gated.dry_run(workload(1, 1).into(), fleet.now).unwrap();

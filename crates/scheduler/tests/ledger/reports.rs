@@ -14,11 +14,11 @@ fn a_late_or_repeated_report_is_dropped() {
     let empty = fleet.observation("a");
     fleet.add_pod("a", pod(None, 1, Some(0)));
     let from_earlier_prober =
-        Report { stamp: ReportVersion { epoch: 0, sequence: 999 }, ..empty.clone() };
+        Report { version: ReportVersion { epoch: 0, sequence: 999 }, ..empty.clone() };
     fleet.deliver(empty.clone());
     fleet.deliver(from_earlier_prober);
     assert_eq!(fleet.cores("a"), [1, 0, 3]);
-    fleet.deliver(Report { stamp: ReportVersion { epoch: 2, sequence: 0 }, ..empty });
+    fleet.deliver(Report { version: ReportVersion { epoch: 2, sequence: 0 }, ..empty });
     assert_eq!(fleet.cores("a"), [0, 0, 4]);
 }
 
@@ -29,10 +29,10 @@ fn a_new_leader_asks_until_it_has_an_observation_that_it_asked_for() {
     fleet.restart();
     fleet.deliver(for_old_leader.clone());
     fleet.heartbeat("a");
-    assert_eq!(fleet.ledger.clusters_to_ask(), [for_old_leader.cluster]);
+    assert_eq!(fleet.ledger.clusters_to_observe(), [for_old_leader.cluster]);
     assert_eq!(fleet.decide(workload(1, 1)).refusal().unwrap().reason, Reason::NoFreshObservation);
     fleet.observe("a");
-    assert!(fleet.ledger.clusters_to_ask().is_empty() && fleet.fits(workload(1, 1)));
+    assert!(fleet.ledger.clusters_to_observe().is_empty() && fleet.fits(workload(1, 1)));
 }
 
 #[test]
@@ -42,10 +42,10 @@ fn a_heartbeat_refreshes_only_the_observation_that_it_names() {
     fleet.heartbeat("a");
     fleet.wait(119);
     let lost = fleet.observation("a");
-    let heartbeat = fleet.report("a", ReportBody::Unchanged(lost.stamp));
+    let heartbeat = fleet.report("a", ReportBody::Unchanged(lost.version));
     fleet.deliver(heartbeat);
     assert!(fleet.fits(workload(1, 1)));
-    assert_eq!(fleet.ledger.clusters_to_ask(), [lost.cluster]);
+    assert_eq!(fleet.ledger.clusters_to_observe(), [lost.cluster]);
     fleet.wait(2);
     assert_eq!(fleet.dry_run(workload(1, 1)).outcome, Outcome::Unavailable);
 }
@@ -89,14 +89,14 @@ fn the_leader_asks_for_check_results_that_it_lacks_or_that_follow_old_settings()
         report
     };
     let found = |revision| Checked::Found { revision, checks: Default::default() };
-    let Report { cluster, stamp, .. } = observe(&mut fleet, found(0));
-    observe(&mut fleet, Checked::Unchanged(stamp));
+    let Report { cluster, version, .. } = observe(&mut fleet, found(0));
+    observe(&mut fleet, Checked::Unchanged(version));
     assert_eq!(
-        (fleet.ledger.clusters_to_ask(), fleet.ledger.clusters_to_recheck()),
+        (fleet.ledger.clusters_to_observe(), fleet.ledger.clusters_to_recheck()),
         (vec![], vec![])
     );
     observe(&mut fleet, Checked::Unchanged(ReportVersion::default()));
-    assert_eq!(fleet.ledger.clusters_to_ask(), [cluster]);
+    assert_eq!(fleet.ledger.clusters_to_observe(), [cluster]);
 
     let members = Some([(name("cp"), name("cp.example.com"))].into());
     let patch = ClusterPatch { members, ..Default::default() };

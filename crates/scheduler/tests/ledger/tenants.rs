@@ -9,7 +9,7 @@ use berth_model::decision::*;
 use berth_model::demand::*;
 use berth_model::tenant::*;
 use berth_model::*;
-use berth_scheduler::{Adoption, Resumed, Retaking};
+use berth_scheduler::{Adoption, Resumed, Reacquired};
 
 use crate::fleet::*;
 use crate::shorthand::*;
@@ -39,8 +39,8 @@ impl Fleet {
         self.ledger.tenant(&acme()).used.quantities().remove(resource).unwrap_or("0".into())
     }
 
-    pub fn retake(&mut self, cluster: &str) -> Result<Retaking, Error> {
-        self.ledger.retake_room(&name(cluster), &Resumed::Tenant(acme(), BTreeSet::new()), self.now)
+    pub fn retake(&mut self, cluster: &str) -> Result<Reacquired, Error> {
+        self.ledger.reacquire_capacity(&name(cluster), &Resumed::Tenant(acme(), BTreeSet::new()), self.now)
     }
 
     fn states<const N: usize>(&self, ids: [AllocationId; N]) -> [AllocationState; N] {
@@ -121,8 +121,8 @@ fn a_tenant_over_a_lowered_quota_can_move_and_shrink_but_not_grow() {
     let mut fleet = Fleet::new(&[&[8], &[8], &[8]]);
     let first = fleet.allocate(of_acme(workload(4, 1)));
     fleet.limit(&[("cpu", "2"), ("applications", "1")]);
-    let order = replacing(&fleet.get(first));
-    let second = fleet.ledger.allocate(order, fleet.now).unwrap().allocation.unwrap();
+    let request = replacing(&fleet.get(first));
+    let second = fleet.ledger.allocate(request, fleet.now).unwrap().allocation.unwrap();
     assert_eq!([fleet.used("cpu"), fleet.used("applications")], ["4", "1"]);
     assert_eq!(reason(&fleet.resize(second.id, 5, 1)), Some(Reason::QuotaExceeded));
     assert_eq!(reason(&fleet.resize(second.id, 3, 1)), None);
@@ -210,7 +210,7 @@ fn a_resume_takes_all_of_a_clusters_room_or_none_unless_it_is_forced() {
     assert_eq!((fleet.states(ids), fleet.cores("a")), ([Paused; 2], [0, 4, 4]));
 
     fleet.ledger.resume_tenant(&acme(), true);
-    let Retaking { refusal, warnings, .. } = fleet.retake("a").unwrap();
+    let Reacquired { refusal, warnings, .. } = fleet.retake("a").unwrap();
     assert_eq!((refusal, warnings.len()), (None, 1));
     assert_eq!((fleet.states(ids), fleet.cores("a")), ([Reserved, Active], [0, 7, 1]));
 }

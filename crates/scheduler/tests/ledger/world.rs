@@ -107,12 +107,12 @@ impl World {
         assert_eq!(self.fleet.ledger.audit(), [""; 0]);
     }
 
-    fn place(&mut self, order: AllocationRequest) -> Result<(), Error> {
+    fn place(&mut self, request: AllocationRequest) -> Result<(), Error> {
         let Fleet { ledger, now, .. } = &mut self.fleet;
-        let foretold = ledger.dry_run(order.clone(), *now)?;
-        let placement = ledger.allocate(order, *now)?;
-        assert_eq!(placement.decision.cluster(), foretold.cluster());
-        if let Some(new) = placement.allocation {
+        let foretold = ledger.dry_run(request.clone(), *now)?;
+        let scheduled = ledger.allocate(request, *now)?;
+        assert_eq!(scheduled.decision.cluster(), foretold.cluster());
+        if let Some(new) = scheduled.allocation {
             let usage = ledger.cluster_usage(&new.cluster, *now)?;
             let assignments = &new.hold.as_ref().unwrap().assignments[0];
             let mut used =
@@ -235,9 +235,9 @@ impl World {
             }
             Event::Release(which) => drop(fleet.ledger.release(*which.get(ids), now)?),
             Event::Fail(which) => {
-                let (_, placement) =
+                let (_, scheduled) =
                     fleet.ledger.report_failure(*which.get(ids), String::new(), true, now)?;
-                ids.extend(placement.and_then(|placement| placement.decision.allocation));
+                ids.extend(scheduled.and_then(|scheduled| scheduled.decision.allocation));
             }
             Event::Pause(which) => drop(fleet.ledger.pause(*which.get(ids), now)?),
             Event::Resume(which) => drop(fleet.ledger.resume(*which.get(ids), None, now)?),
@@ -246,8 +246,8 @@ impl World {
                 self.resize(id, replicas, cores)?;
             }
             Event::Move(which) => {
-                let order = replacing(&fleet.get(*which.get(ids)));
-                self.place(order)?;
+                let request = replacing(&fleet.get(*which.get(ids)));
+                self.place(request)?;
             }
             Event::StartPod(which, node) => {
                 let id = *which.get(ids);

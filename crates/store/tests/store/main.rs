@@ -126,9 +126,9 @@ fn new_ledger() -> (Ledger, ClusterId) {
     };
     let body =
         ReportBody::Observed(Arc::new(Observation { nodes: vec![node], pod_groups: Vec::new() }));
-    let (stamp, answers, health) = Default::default();
+    let (version, answers, health) = Default::default();
     ledger.receive(
-        Report { cluster, stamp, answers, made_at: NOW, health, body, checked: None },
+        Report { cluster, version, answers, made_at: NOW, health, body, checked: None },
         NOW,
     );
     (ledger, cluster)
@@ -142,15 +142,15 @@ fn allocate(ledger: &mut Ledger, application: &str, tenant: &str) -> (Allocation
         ..Workload::new(demand)
     };
     let key = RequestKey { id: name(application), digest: u64::MAX };
-    let placement = ledger
+    let scheduled = ledger
         .allocate(berth_scheduler::AllocationRequest { key: Some(key), ..workload.into() }, NOW)
         .unwrap();
     let record = DecisionRecord::new(
-        placement.decision.id.unwrap(),
-        &placement.decision,
+        scheduled.decision.id.unwrap(),
+        &scheduled.decision,
         application.into(),
     );
-    (Allocation::clone(&placement.allocation.unwrap()), record)
+    (Allocation::clone(&scheduled.allocation.unwrap()), record)
 }
 
 fn batch(ledger: &mut Ledger) -> Batch {

@@ -150,10 +150,16 @@ impl Desk {
     }
 
     fn ask(&mut self, clusters: Vec<ClusterId>, want: Want) -> ProbeId {
-        let ask = self.ledger.new_ask();
+        let ask = self.ledger.new_probe_id();
         let (takes_heartbeat, rechecks) = (want == Want::Heartbeat, want == Want::Everything);
         let trace_context = berth_telemetry::trace_context();
-        self.asks.push(ProbeRequest { clusters, ask, takes_heartbeat, rechecks, trace_context });
+        self.asks.push(ProbeRequest {
+            clusters,
+            id: ask,
+            takes_heartbeat,
+            rechecks,
+            trace_context,
+        });
         ask
     }
 
@@ -181,7 +187,7 @@ impl Desk {
         // A request may have been lost, so those that somebody waits on are repeated too.
         let awaited = self.listeners.iter().map(|listener| listener.cluster).collect();
         for (clusters, want) in [
-            (self.ledger.clusters_to_ask(), Want::Observation),
+            (self.ledger.clusters_to_observe(), Want::Observation),
             (self.ledger.clusters_to_recheck(), Want::Everything),
             (awaited, Want::Heartbeat),
         ] {

@@ -150,7 +150,8 @@ impl<'a> Term<'a> {
     fn check_readiness(&self) {
         let was_ready = *self.replica.is_ready.borrow();
         if !was_ready
-            && (self.start.elapsed() >= WARM_UP || self.desk.ledger.clusters_to_ask().is_empty())
+            && (self.start.elapsed() >= WARM_UP
+                || self.desk.ledger.clusters_to_observe().is_empty())
         {
             self.replica.is_ready.send_replace(true);
         }

@@ -31,7 +31,7 @@ pub(super) async fn list(
     let only: Option<ClusterName> = parse::optional(&query.cluster, "cluster")?;
     let read = move |desk: &mut Desk, now| {
         only.iter().try_for_each(|name| desk.ledger.cluster(name).map(drop))?;
-        let checkups = desk.ledger.checkups(now);
+        let checkups = desk.ledger.check_summaries(now);
         Ok(checkups
             .filter(|one| only.as_ref().is_none_or(|name| *name == one.cluster))
             .collect::<Vec<_>>())

@@ -72,7 +72,7 @@ pub(super) async fn run(leader: Leader) {
         let mut fleet = Arc::default();
         if leader.is_here() {
             let read = leader.call(|desk, now| {
-                Ok(desk.ledger.checkups(now).filter(|one| one.is_probed).collect())
+                Ok(desk.ledger.check_summaries(now).filter(|one| one.is_probed).collect())
             });
             // An overloaded leader's last copy is better than none.
             fleet = read.await.unwrap_or_else(|_| copy.borrow().clone());

@@ -4,7 +4,7 @@ use berth_model::operation::OperationSpec;
 use berth_model::{ClusterName, Error, Namespace, Reason};
 use berth_proto::internal;
 use berth_proto::internal::suspension_service_server::SuspensionService;
-use berth_scheduler::{Resumed, Retaking};
+use berth_scheduler::{Reacquired, Resumed};
 use berth_suspension::namespace_of;
 use tonic::Request;
 
@@ -60,8 +60,8 @@ impl SuspensionService for Api {
             let log = self.decisions.clone();
             let retake = move |desk: &mut Desk, now| {
                 let cluster = cluster(desk, &spec)?;
-                let Retaking { decisions, mut warnings, refusal } =
-                    desk.ledger.retake_room(cluster, &resumed, now)?;
+                let Reacquired { decisions, mut warnings, refusal } =
+                    desk.ledger.reacquire_capacity(cluster, &resumed, now)?;
                 for decision in &decisions {
                     warnings.append(&mut log.record(desk, decision, caller).warnings);
                 }

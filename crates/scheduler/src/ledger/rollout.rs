@@ -2,13 +2,13 @@
 
 use super::ownership::OwnedPod;
 use crate::node_set::NodeSet;
-use crate::schedule::{Incumbents, Outgoing};
+use crate::schedule::{ExistingPods, Outgoing};
 use berth_model::Resources;
 use berth_model::allocation::{Allocation, NodeAssignments, Rollout};
 use berth_model::demand::{Component, Demand, PeerRules};
 
 /// An allocation, and the demand that it is to have.
-pub(super) struct Succession<'a> {
+pub(super) struct DemandChange<'a> {
     old: &'a Allocation,
     /// As asked for, and with the overhead.
     asked: &'a Demand,
@@ -74,7 +74,7 @@ fn is_within(new: &Component, old: &Component) -> bool {
         && old.requests.covers(&new.requests)
 }
 
-impl<'a> Succession<'a> {
+impl<'a> DemandChange<'a> {
     pub(super) fn new(
         old: &'a Allocation,
         asked: &'a Demand,
@@ -107,9 +107,9 @@ impl<'a> Succession<'a> {
     }
 
     /// Sorts the allocation's `pods`, and says how later observations are to tell them apart.
-    pub(super) fn sort(&self, pods: &[OwnedPod<'_>], has_surge: bool) -> (Incumbents, Rollout) {
+    pub(super) fn sort(&self, pods: &[OwnedPod<'_>], has_surge: bool) -> (ExistingPods, Rollout) {
         let (before, after) = (self.old.workload.demand.components(), self.asked.components());
-        let (mut incumbents, mut rollout) = (Incumbents::default(), Rollout::default());
+        let (mut existing, mut rollout) = (ExistingPods::default(), Rollout::default());
         for (from, successor) in self.successors.iter().enumerate() {
             let is_resized = successor.is_none_or(|to| after[to].requests != before[from].requests);
             if is_resized && before[from].has_pods() {
@@ -129,17 +129,17 @@ impl<'a> Succession<'a> {
             };
             let from = nearest.iter().find(has_vacancy).or(nearest.first()).copied();
             let mut successor = from.and_then(|from| self.successors[from]);
-            match from.zip(successor).map(|(from, to)| (self.fate(owned, from, to), to)) {
-                Some((Fate::Stays, to)) => {
+            match from.zip(successor).map(|(from, to)| (self.pod_change(owned, from, to), to)) {
+                Some((PodChange::Stays, to)) => {
                     if !pod.terminating && (after[to].is_daemon || kept[to] < after[to].replicas) {
                         kept[to] += 1;
-                        incumbents.kept.push((to, node));
+                        existing.kept.push((to, node));
                         continue;
                     }
                     successor = None;
                 }
-                Some((Fate::Restarts, to)) => drop(rollout.restarted.insert(to)),
-                Some((Fate::Resizes, _)) | None => add_once(&mut rollout.seen_sizes, size),
+                Some((PodChange::Restarts, to)) => drop(rollout.restarted.insert(to)),
+                Some((PodChange::Resizes, _)) | None => add_once(&mut rollout.seen_sizes, size),
             }
             let lingers = successor.filter(|to| has_surge && lingering[*to] < after[*to].surge());
             if let Some(to) = lingers {
@@ -147,44 +147,53 @@ impl<'a> Succession<'a> {
                 rollout.lingering.push(size.clone());
             }
             let (size, lingers) = (size.clone(), lingers.is_some());
-            incumbents.outgoing.push(Outgoing { node, size, successor, lingers });
+            existing.outgoing.push(Outgoing { node, size, successor, lingers });
         }
         // An old pod must not pass for a new one of another component that has its size.
         let is_mistakable = |to: &usize| {
             kept[*to] == 0 && rollout.seen_sizes.contains(&self.new.components()[*to].requests)
         };
         rollout.restarted.extend((0..after.len()).filter(is_mistakable));
-        (incumbents, rollout)
+        (existing, rollout)
     }
 
-    fn fate(&self, &OwnedPod { group, pod, .. }: &OwnedPod<'_>, from: usize, to: usize) -> Fate {
+    fn pod_change(
+        &self,
+        &OwnedPod { group, pod, .. }: &OwnedPod<'_>,
+        from: usize,
+        to: usize,
+    ) -> PodChange {
         let (before, after) =
             (&self.old.workload.demand.components()[from], &self.asked.components()[to]);
         let size = &group.requests;
         if before.requests != after.requests {
             let is_new = *size == after.requests || *size == self.new.components()[to].requests;
-            return if is_new { Fate::Stays } else { Fate::Resizes };
+            return if is_new { PodChange::Stays } else { PodChange::Resizes };
         }
         // An earlier resize may never have been carried out, or still be under way.
         if !size.covers(&after.requests) {
-            return Fate::Resizes;
+            return PodChange::Resizes;
         }
         let rolling = self.old.hold.as_ref().filter(|hold| hold.rollout.is_some());
         let is_due = rolling.is_some_and(|h| h.matches(self.old.demand(), group, pod).is_empty());
         let is_same = (&before.rules, before.template) == (&after.rules, after.template);
-        if is_same && !is_due && !self.restarts_all { Fate::Stays } else { Fate::Restarts }
+        if is_same && !is_due && !self.restarts_all {
+            PodChange::Stays
+        } else {
+            PodChange::Restarts
+        }
     }
 
     /// Puts each replica where its predecessor has a pod or a held replica that is large enough.
     /// One that has neither gets no node: that room may be another's by now.
     pub(super) fn in_place(
         &self,
-        incumbents: &Incumbents,
+        existing: &ExistingPods,
         node_set: Option<&NodeSet>,
     ) -> Vec<NodeAssignments> {
         let assignments = |(to, component): (usize, &Component)| {
-            let kept = incumbents.kept.iter().filter(|(c, _)| *c == to).map(|(_, node)| *node);
-            let outgoing = (incumbents.outgoing.iter())
+            let kept = existing.kept.iter().filter(|(c, _)| *c == to).map(|(_, node)| *node);
+            let outgoing = (existing.outgoing.iter())
                 .filter(|pod| pod.successor == Some(to) && pod.size.covers(&component.requests));
             let of_pods = kept.chain(outgoing.map(|pod| pod.node));
             let mut nodes: Vec<_> =
@@ -209,7 +218,7 @@ impl<'a> Succession<'a> {
 }
 
 /// What a redeploy does with one pod.
-enum Fate {
+enum PodChange {
     Stays,
     /// It is replaced by one of the same size.
     Restarts,

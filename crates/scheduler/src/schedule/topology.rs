@@ -6,17 +6,17 @@ use crate::node_set::NodeSet;
 use berth_model::demand::{Component, Spread};
 
 /// How many of one component's pods lie on each node.
-pub(crate) type Residents = BTreeMap<usize, u32>;
+pub(crate) type PodsByNode = BTreeMap<usize, u32>;
 
 /// Which rule keeps a replica off a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Bar {
+pub(super) enum Violation {
     Avoidance,
     Spread,
 }
 
 /// Pods counted by the domains of one topology key.
-struct Tally {
+struct DomainCounts {
     /// Each node's domain, if it is in one.
     domains: Vec<Option<usize>>,
     /// `None` for a domain whose nodes are all still to come, and have no pod.
@@ -25,7 +25,7 @@ struct Tally {
     counts_own: bool,
 }
 
-impl Tally {
+impl DomainCounts {
     fn new(node_set: &NodeSet, key: Option<&str>, is_eligible: impl Fn(usize) -> bool) -> Self {
         let (mut numbers, mut counts) = (HashMap::new(), Vec::new());
         let mut domains = Vec::new();
@@ -41,8 +41,8 @@ impl Tally {
         Self { domains, counts, counts_own: false }
     }
 
-    fn counting(mut self, counted: &[usize], own: usize, residents: &[Residents]) -> Self {
-        for (node, count) in counted.iter().filter_map(|index| residents.get(*index)).flatten() {
+    fn counting(mut self, counted: &[usize], own: usize, pods_by_node: &[PodsByNode]) -> Self {
+        for (node, count) in counted.iter().filter_map(|index| pods_by_node.get(*index)).flatten() {
             self.add(*node, *count);
         }
         Self { counts_own: counted.contains(&own), ..self }
@@ -61,7 +61,7 @@ impl Tally {
 
 struct Skew<'a> {
     rule: &'a Spread,
-    tally: Tally,
+    tally: DomainCounts,
     fewest: u32,
 }
 
@@ -81,16 +81,16 @@ impl Skew<'_> {
 }
 
 /// One component's peer rules, ready to be asked about any node.
-pub(super) struct Peers<'a> {
-    avoided: Vec<Tally>,
+pub(super) struct Topology<'a> {
+    avoided: Vec<DomainCounts>,
     skews: Vec<Skew<'a>>,
 }
 
-impl<'a> Peers<'a> {
+impl<'a> Topology<'a> {
     pub(super) fn of(
         own: usize,
         components: &'a [Component],
-        residents: &[Residents],
+        pods_by_node: &[PodsByNode],
         node_set: &NodeSet,
     ) -> Self {
         let Component { peers, rules, .. } = &components[own];
@@ -106,7 +106,7 @@ impl<'a> Peers<'a> {
             }
         }
         let avoided = by_key.into_iter().map(|(key, counted)| {
-            Tally::new(node_set, key, |_| true).counting(&counted, own, residents)
+            DomainCounts::new(node_set, key, |_| true).counting(&counted, own, pods_by_node)
         });
 
         let skew = |rule: &'a Spread| {
@@ -114,25 +114,28 @@ impl<'a> Peers<'a> {
                 let node = &node_set[index];
                 peers.spread.iter().all(|any| node.labels.get(&any.topology_key).is_some())
                     && (!rule.honors_affinity || rules.selects(node))
-                    && (!rule.honors_taints || rules.repellent(node).is_none())
+                    && (!rule.honors_taints || rules.untolerated_taint(node).is_none())
             };
-            let tally = Tally::new(node_set, Some(&rule.topology_key), is_eligible);
-            let mut skew =
-                Skew { rule, tally: tally.counting(&rule.components, own, residents), fewest: 0 };
+            let tally = DomainCounts::new(node_set, Some(&rule.topology_key), is_eligible);
+            let mut skew = Skew {
+                rule,
+                tally: tally.counting(&rule.components, own, pods_by_node),
+                fewest: 0,
+            };
             skew.recount();
             skew
         };
         Self { avoided: avoided.collect(), skews: peers.spread.iter().map(skew).collect() }
     }
 
-    pub(super) fn bar(&self, node: usize) -> Option<Bar> {
+    pub(super) fn violation(&self, node: usize) -> Option<Violation> {
         if self.avoided.iter().any(|tally| tally.at(node).is_some_and(|count| count > 0)) {
-            return Some(Bar::Avoidance);
+            return Some(Violation::Avoidance);
         }
-        (!self.skews.iter().all(|skew| skew.admits(node))).then_some(Bar::Spread)
+        (!self.skews.iter().all(|skew| skew.admits(node))).then_some(Violation::Spread)
     }
 
-    /// Counts a replica on `node`. Returns whether that may have lifted a [`Bar::Spread`].
+    /// Counts a replica on `node`. Returns whether that may have lifted a [`Violation::Spread`].
     pub(super) fn add(&mut self, node: usize) -> bool {
         for tally in self.avoided.iter_mut().filter(|tally| tally.counts_own) {
             tally.add(node, 1);

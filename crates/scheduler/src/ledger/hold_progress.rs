@@ -1,6 +1,6 @@
 //! One hold while its pods arrive: which replicas they replace, and where the rest lie.
 
-use crate::capacity::{self, Bequests, Held};
+use crate::capacity::{self, Held, Reusable};
 use crate::node_set::NodeSet;
 use berth_model::NodeName;
 use berth_model::allocation::{Hold, NodeAssignments};
@@ -11,19 +11,19 @@ use berth_model::observation::{Pod, PodGroup};
 pub(super) type Bound<'a> = (&'a PodGroup, Pod, &'a NodeName);
 
 /// The vectors run parallel to the components.
-pub(super) struct Holding<'a> {
+pub(super) struct HoldProgress<'a> {
     demand: &'a Demand,
     /// Its stored form, which says where every replica lies, replaced or not.
     pub(super) hold: Hold,
     /// Where those lie that no pod has replaced.
     pub(super) waiting: Vec<NodeAssignments>,
-    bequests: Bequests,
+    reusable: Reusable,
     /// Whether a replica's pod may not last: it has no node yet, or is from before the allocation.
-    has_stand_in: bool,
+    has_provisional_pod: bool,
 }
 
 /// Takes one replica off `node`, if one is there.
-fn lift(assignments: &mut NodeAssignments, node: &NodeName) -> bool {
+fn unassign(assignments: &mut NodeAssignments, node: &NodeName) -> bool {
     match assignments.get_mut(node) {
         None => return false,
         Some(1) => drop(assignments.remove(node)),
@@ -33,15 +33,15 @@ fn lift(assignments: &mut NodeAssignments, node: &NodeName) -> bool {
 }
 
 fn shift(assignments: &mut NodeAssignments, from: &NodeName, to: Option<&NodeName>) {
-    if let (true, Some(to)) = (lift(assignments, from), to) {
+    if let (true, Some(to)) = (unassign(assignments, from), to) {
         *assignments.entry(to.clone()).or_default() += 1;
     }
 }
 
-impl<'a> Holding<'a> {
+impl<'a> HoldProgress<'a> {
     pub(super) fn new(demand: &'a Demand, hold: &Hold) -> Self {
         let (hold, waiting) = (hold.clone(), hold.assignments.clone());
-        Self { demand, hold, waiting, bequests: Bequests::new(), has_stand_in: false }
+        Self { demand, hold, waiting, reusable: Reusable::new(), has_provisional_pod: false }
     }
 
     pub(super) fn components(&self) -> &'a [Component] {
@@ -50,12 +50,12 @@ impl<'a> Holding<'a> {
 
     /// Whether every replica has a pod that can be relied on, so that the hold may be forgotten.
     pub(super) fn is_met(&self) -> bool {
-        !self.has_stand_in && self.waiting.iter().all(NodeAssignments::is_empty)
+        !self.has_provisional_pod && self.waiting.iter().all(NodeAssignments::is_empty)
     }
 
     /// The room that the waiting replicas need.
     pub(super) fn needed(&self, node_set: &NodeSet) -> Vec<Held> {
-        capacity::needed(node_set, self.components(), &self.waiting, self.bequests.clone())
+        capacity::needed(node_set, self.components(), &self.waiting, self.reusable.clone())
     }
 
     /// Lets each pod replace a waiting replica.
@@ -73,8 +73,9 @@ impl<'a> Holding<'a> {
             match open.min_by_key(|index| !self.waiting[**index].contains_key(node)) {
                 Some(&index) => {
                     unclaimed[index] -= 1;
-                    self.has_stand_in |= self.hold.is_prior(pod) && self.hold.rollout.is_none();
-                    if !lift(&mut self.waiting[index], node) {
+                    self.has_provisional_pod |=
+                        self.hold.is_prior(pod) && self.hold.rollout.is_none();
+                    if !unassign(&mut self.waiting[index], node) {
                         elsewhere.push((index, node));
                     }
                 }
@@ -85,16 +86,16 @@ impl<'a> Holding<'a> {
         self.inherit_from(outgoing);
         // Recording where such a pod landed makes the next observation match it the same way.
         for (index, node) in elsewhere {
-            if let Some(from) = self.dearest(index) {
-                lift(&mut self.waiting[index], &from);
+            if let Some(from) = self.node_to_vacate(index) {
+                unassign(&mut self.waiting[index], &from);
                 shift(&mut self.hold.assignments[index], &from, Some(node));
             }
         }
     }
 
     /// The node of a waiting replica: if possible, of one that inherits no old pod's room.
-    fn dearest(&self, component: usize) -> Option<NodeName> {
-        self.waiting[component].keys().min_by_key(|node| self.bequests.contains_key(node)).cloned()
+    fn node_to_vacate(&self, component: usize) -> Option<NodeName> {
+        self.waiting[component].keys().min_by_key(|node| self.reusable.contains_key(node)).cloned()
     }
 
     /// In a rollout the old pods make way, but for the surge. A controller keeps the oldest longest.
@@ -105,18 +106,18 @@ impl<'a> Holding<'a> {
         for (group, _, node) in outgoing {
             match lingering.iter().position(|size| *size == group.requests) {
                 Some(place) => drop(lingering.swap_remove(place)),
-                None => *self.bequests.entry(node.clone()).or_default() += &group.requests,
+                None => *self.reusable.entry(node.clone()).or_default() += &group.requests,
             }
         }
     }
 
     /// Lets a pod with no node replace a waiting replica, and returns the node that it lay on.
     pub(super) fn replace_with_unbound(&mut self, group: &PodGroup, pod: Pod) -> Option<NodeName> {
-        let first_waiting = |index: usize| Some((index, self.dearest(index)?));
+        let first_waiting = |index: usize| Some((index, self.node_to_vacate(index)?));
         let matches = self.hold.matches(self.demand, group, pod);
         let (index, node) = matches.into_iter().find_map(first_waiting)?;
-        lift(&mut self.waiting[index], &node);
-        self.has_stand_in = true;
+        unassign(&mut self.waiting[index], &node);
+        self.has_provisional_pod = true;
         Some(node)
     }
 
