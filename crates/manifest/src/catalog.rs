@@ -4,8 +4,10 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
+use berth_model::decision::Concern;
+
 use crate::Object;
-use crate::warnings::{Concern, Warnings};
+use crate::warnings::Warnings;
 
 /// The kinds whose pods are counted.
 #[derive(Clone, Copy, PartialEq, Eq)]

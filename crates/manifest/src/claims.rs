@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
 use berth_model::Bytes;
+use berth_model::decision::Concern;
 
 use crate::Object;
 use crate::catalog::{Kind, owners};
 use crate::field::{Field, Read};
-use crate::warnings::{Concern, Warnings};
+use crate::warnings::Warnings;
 use crate::workload::Workload;
 
 pub(crate) struct Storage<'a> {

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use berth_model::decision::Warning;
 use berth_model::demand::{Component, Demand};
 use berth_model::{Bytes, ComponentName, Resources};
 
@@ -18,7 +19,7 @@ const MAX_NAME_LENGTH: usize = 63;
 
 /// What the objects in `text` ask of a cluster: a component for each workload, in order, and then
 /// for the claims. Whatever affects scheduling and is not modelled adds to `warnings`.
-pub fn demand(text: &str, warnings: &mut Vec<String>) -> Result<Demand, ManifestError> {
+pub fn demand(text: &str, warnings: &mut Vec<Warning>) -> Result<Demand, ManifestError> {
     let objects = objects(text)?;
     let mut noted = Warnings::default();
     let catalog = Catalog::of(&objects, &mut noted);
@@ -57,9 +58,9 @@ pub fn demand(text: &str, warnings: &mut Vec<String>) -> Result<Demand, Manifest
 
     let demand = Demand::new(components).map_err(ManifestError::whole)?;
     if workloads.is_empty() {
-        warnings.push("the manifests hold no workload, so no room is held for pods".into());
+        warnings.push(Warning::NoWorkload);
     }
-    warnings.extend(noted.lines());
+    warnings.extend(noted.finish());
     Ok(demand)
 }
 

@@ -1,11 +1,12 @@
 //! Resolves anti-affinity, topology spread and host ports to the demand's own components.
 
+use berth_model::decision::Concern;
 use berth_model::demand::{Avoidance, PeerRules, Spread};
 use berth_model::{Operator, Requirement};
 
 use crate::field::{Field, Read};
 use crate::node_rules::{one_of, requirements};
-use crate::warnings::{Concern, Warnings};
+use crate::warnings::Warnings;
 use crate::workload::Workload;
 
 const ANTI_AFFINITY: &str =

@@ -1,11 +1,12 @@
 //! Reads one pod template: its size, its nodes, its ports, and what in it is not modelled.
 
+use berth_model::decision::Concern;
 use berth_model::demand::NodeRules;
 use berth_model::{Labels, Resources, check_count};
 
 use crate::field::{Field, Read};
 use crate::requests::{self, Container};
-use crate::warnings::{Concern, Warnings};
+use crate::warnings::Warnings;
 use crate::{Object, node_rules};
 
 const MAX_HOST_PORTS: usize = 1024;

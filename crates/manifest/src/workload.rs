@@ -1,11 +1,12 @@
 //! Reads what a controller does with its pod template: how many pods, and how it rolls them out.
 
 use berth_model::Labels;
+use berth_model::decision::Concern;
 
 use crate::catalog::Kind;
 use crate::field::{Field, Read};
 use crate::pod::Pod;
-use crate::warnings::{Concern, Warnings};
+use crate::warnings::Warnings;
 use crate::{Object, digest, node_rules};
 
 /// Labels that differ each time that a Job is created.

@@ -1,8 +1,11 @@
 //! The record of one placement or refusal.
 
+mod warning;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use self::warning::{Concern, Warning};
 use crate::allocation::Workload;
 use crate::cluster::Weight;
 use crate::demand::Demand;
@@ -146,7 +149,7 @@ pub struct Decision {
     pub rejections: Vec<Rejection>,
     /// How many more clusters were passed over, by reason.
     pub other_rejections: BTreeMap<RejectionReason, u32>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     /// What the chosen cluster's autoscaler must add.
     pub scale_ups: Vec<ScaleUp>,
 }

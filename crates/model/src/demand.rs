@@ -13,6 +13,7 @@ pub use self::node_rules::{NodeRules, NodeTerm, Obstacle, Taint, TaintEffect, To
 pub use self::peer_rules::{Avoidance, PeerRules, Spread};
 pub use self::pod_size::PodSize;
 use crate::allocation::{COMPONENT_LABEL, NodeAssignments};
+use crate::decision::Warning;
 use crate::observation::PodGroup;
 use crate::resources::Resource;
 use crate::{
@@ -144,7 +145,7 @@ impl Demand {
     /// adds to `warnings`.
     pub fn resolve(
         mut specs: Vec<ComponentSpec>,
-        warnings: &mut Vec<String>,
+        warnings: &mut Vec<Warning>,
     ) -> Result<Self, Error> {
         check_count(specs.len(), MAX_COMPONENTS).at("components")?;
         if specs.is_empty() {
@@ -276,7 +277,7 @@ fn name_components(specs: &mut [ComponentSpec]) -> Result<(), Error> {
 fn resolve(
     index: usize,
     spec: ComponentSpec,
-    warnings: &mut Vec<String>,
+    warnings: &mut Vec<Warning>,
 ) -> Result<Component, Error> {
     let field = |name: &str| format!("components[{index}].{name}");
     let name: ComponentName = spec.name.parse().at(field("name"))?;
@@ -302,11 +303,12 @@ fn resolve(
         let resource = Resource::named(resource);
         let (limit, request) = (limits.get(resource), requests.get(resource));
         if limit < request {
-            warnings.push(format!(
-                "component {name}: the {resource} limit of {} is below the request, and was raised to {}",
-                resource.readable(limit),
-                resource.readable(request),
-            ));
+            warnings.push(Warning::LimitRaised {
+                component: name.clone(),
+                resource: resource.to_string(),
+                limit: resource.readable(limit),
+                request: resource.readable(request),
+            });
             limits.put(resource, request);
         }
     }
@@ -331,7 +333,7 @@ fn resolve(
 fn quantities(
     given: &BTreeMap<String, String>,
     field: &str,
-    warnings: &mut Vec<String>,
+    warnings: &mut Vec<Warning>,
 ) -> Result<Vec<(ResourceName, Quantity)>, Error> {
     check_count(given.len(), MAX_ENTRIES).at(field)?;
     let parse = |(name, text): (&String, &String)| {
@@ -346,7 +348,7 @@ fn quantities(
             }
             _ if text.ends_with('m') && quantity.units() < 1 << 20 => {
                 warnings
-                    .push(format!("{field}: {text} counts thousandths of a byte; is Mi meant?"));
+                    .push(Warning::Millibytes { field: field.to_string(), quantity: text.clone() });
             }
             _ => {}
         }

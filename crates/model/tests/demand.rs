@@ -15,7 +15,10 @@ fn spec(requests: &[(&str, &str)], limits: &[(&str, &str)]) -> ComponentSpec {
 
 fn resolve(specs: Vec<ComponentSpec>) -> (Demand, Vec<String>) {
     let mut warnings = Vec::new();
-    (Demand::resolve(specs, &mut warnings).unwrap(), warnings)
+    (
+        Demand::resolve(specs, &mut warnings).unwrap(),
+        warnings.iter().map(ToString::to_string).collect(),
+    )
 }
 
 #[test]

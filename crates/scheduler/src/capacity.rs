@@ -113,14 +113,16 @@ impl Capacity {
         self.utilisation = Utilisation::of(&self.total_free, &self.total_allocatable);
     }
 
-    /// Gives back whatever is held for `id`.
-    pub(crate) fn release(&mut self, id: AllocationId) {
-        for Held { node, amount } in self.holds.remove(&id).unwrap_or_default() {
-            self.total_free += &amount;
-            if let Some(node) = node {
-                self.free[node] += &amount;
+    /// Frees whatever is held for `id`, and returns it.
+    pub(crate) fn release(&mut self, id: AllocationId) -> Option<Vec<Held>> {
+        let hold = self.holds.remove(&id)?;
+        for Held { node, amount } in &hold {
+            self.total_free += amount;
+            if let Some(node) = *node {
+                self.free[node] += amount;
             }
         }
         self.utilisation = Utilisation::of(&self.total_free, &self.total_allocatable);
+        Some(hold)
     }
 }

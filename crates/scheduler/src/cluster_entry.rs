@@ -18,7 +18,7 @@ const STALE_AFTER: Duration = Duration::from_mins(2);
 const SUSPECT_FOR: Duration = Duration::from_mins(2);
 
 /// The latest report that was accepted.
-#[derive(Clone, Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct LastReport {
     pub(crate) version: ReportVersion,
     pub(crate) answers: ProbeId,
@@ -30,7 +30,7 @@ pub(crate) struct LastReport {
 }
 
 /// What a cluster's checks found.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Results {
     pub(crate) version: ReportVersion,
     pub(crate) revision: u64,
@@ -39,16 +39,16 @@ pub(crate) struct Results {
     pub(crate) stop: Option<String>,
 }
 
-/// The latest observation, with the accounts drawn up from it.
-#[derive(Clone, Debug)]
+/// The latest observation, with the capacity worked out from it.
+#[derive(Debug, PartialEq)]
 pub(crate) struct ObservedState {
     pub(crate) version: ReportVersion,
     /// When the observation was last known to be true.
     pub(crate) time: Timestamp,
     pub(crate) capacity: Capacity,
-    /// A heartbeat made after this may change an allocation, so it must redo the accounts.
+    /// A heartbeat made after this may change an allocation, so it must settle the cluster again.
     pub(crate) due: Option<Timestamp>,
-    /// Whether some held replica has no existing node, and so has first claim on room that comes free.
+    /// Whether some held replica has no existing node, and so comes first when capacity is freed.
     pub(crate) has_unassigned: bool,
 }
 
@@ -66,7 +66,7 @@ impl ObservedState {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct ClusterEntry {
     pub(crate) cluster: Cluster,
     /// Those in the ledger's memory, ended ones too: their pods are still counted.

@@ -1,4 +1,5 @@
-//! The leader's group commit: all that it decided since the last one, in one fenced transaction.
+//! The leader's group commit: all that it decided since the last one, written atomically and only
+//! while it holds the lease. That is one statement where PostgreSQL allows, else a transaction.
 
 use std::collections::BTreeMap;
 
@@ -9,14 +10,16 @@ use berth_model::records::Changes;
 use berth_model::{ClusterId, DecisionId, PoolName, Timestamp};
 use sea_orm::sea_query::OnConflict;
 use sea_orm::{
-    ColumnTrait, DatabaseTransaction, DbBackend, DbErr, EntityTrait, IdenStatic, IntoActiveModel,
-    Iterable, PrimaryKeyToColumn, QueryFilter, Value,
+    ColumnTrait, DatabaseTransaction, DbBackend, DbErr, EntityTrait, IntoActiveModel, QueryFilter,
+    Value,
 };
 use secrecy::SecretString;
 use uuid::Uuid;
 
-use crate::entity::{allocation, assignment, cluster, decision, pool, receipt, rotation, secret};
-use crate::placements::Placements;
+use crate::entity::{
+    allocation, assignment, cluster, decision, key_and_rest, pool, receipt, rotation, secret,
+};
+use crate::single_statement::AllocationRows;
 use crate::write::execute;
 use crate::{Lease, NewOperation, Store, StoreError, Write, in_time};
 
@@ -94,7 +97,7 @@ struct Rows {
     clusters: Vec<cluster::Model>,
     secrets: Vec<secret::Model>,
     pools: Vec<pool::Model>,
-    placements: Placements,
+    of_allocations: AllocationRows,
     writes: Vec<Write>,
 }
 
@@ -104,9 +107,9 @@ impl Store {
     /// After any error but [`StoreError::Deposed`], which of the two happened is unknown.
     pub async fn commit(&self, lease: Lease, batch: Batch) -> Result<(), StoreError> {
         let rows = self.rows(batch)?;
-        if self.writer.get_database_backend() == DbBackend::Postgres && rows.are_only_placements() {
+        if self.writer.get_database_backend() == DbBackend::Postgres && rows.fit_one_statement() {
             let pool = self.writer.get_postgres_connection_pool();
-            return in_time(rows.placements.commit(&self.line, pool, lease)).await;
+            return in_time(rows.of_allocations.commit(&self.pinned, pool, lease)).await;
         }
         in_time(async {
             let transaction = self.begin().await?;
@@ -118,15 +121,7 @@ impl Store {
     }
 
     fn rows(&self, batch: Batch) -> Result<Rows, StoreError> {
-        let Batch {
-            changes,
-            first_version,
-            mut kubeconfigs,
-            decisions,
-            receipts,
-            operations,
-            writes,
-        } = batch;
+        let Batch { changes, mut kubeconfigs, decisions, .. } = batch;
         let mut rows = Rows::default();
         for (id, cluster) in changes.clusters {
             match cluster {
@@ -153,7 +148,7 @@ impl Store {
             let pool = pool.as_ref().map_or("", PoolName::as_str).to_owned();
             match rotation {
                 Some(turns) => rows
-                    .placements
+                    .of_allocations
                     .rotations
                     .push(rotation::Model { pool, record: serde_json::to_string(&turns)? }),
                 None => rows.deleted_rotations.push(pool),
@@ -163,25 +158,26 @@ impl Store {
         let is_new = |allocation: &Allocation| {
             decisions.binary_search_by_key(&allocation.decision.0, |record| record.0.id).is_ok()
         };
-        rows.placements.has_updates = !changes.allocations.values().all(|row| is_new(row));
-        for (allocation, version) in changes.allocations.values().zip(first_version..) {
-            rows.placements.allocations.push(allocation_row(allocation, version)?);
+        rows.of_allocations.has_updates = !changes.allocations.values().all(|row| is_new(row));
+        for (allocation, version) in changes.allocations.values().zip(batch.first_version..) {
+            rows.of_allocations.allocations.push(allocation_row(allocation, version)?);
         }
-        rows.placements.decisions = decisions.into_iter().map(|record| record.0).collect();
-        rows.placements.receipts = receipts.into_iter().map(receipt_row).collect();
+        rows.of_allocations.decisions = decisions.into_iter().map(|record| record.0).collect();
+        rows.of_allocations.receipts = batch.receipts.into_iter().map(receipt_row).collect();
         for tenant in changes.tenants.values() {
             rows.writes.push(self.put_tenant(tenant)?);
         }
-        for operation in operations {
+        for operation in batch.operations {
             rows.writes.extend(self.operation_writes(operation)?);
         }
-        rows.writes.extend(writes);
+        rows.writes.extend(batch.writes);
         Ok(rows)
     }
 }
 
 impl Rows {
-    fn are_only_placements(&self) -> bool {
+    /// Whether they are only allocations, decisions, receipts and rotations that are not deleted.
+    fn fit_one_statement(&self) -> bool {
         let Self {
             deleted_clusters,
             deleted_pools,
@@ -189,7 +185,7 @@ impl Rows {
             clusters,
             secrets,
             pools,
-            placements: _,
+            of_allocations: _,
             writes,
         } = self;
         let deleted = deleted_clusters.len() + deleted_pools.len() + deleted_rotations.len();
@@ -216,10 +212,10 @@ impl Rows {
         insert::<assignment::Entity>(transaction, assignments, Some(keep)).await?;
         upsert::<secret::Entity>(transaction, self.secrets).await?;
         upsert::<pool::Entity>(transaction, self.pools).await?;
-        upsert::<rotation::Entity>(transaction, self.placements.rotations).await?;
-        upsert::<allocation::Entity>(transaction, self.placements.allocations).await?;
-        insert::<decision::Entity>(transaction, self.placements.decisions, None).await?;
-        upsert::<receipt::Entity>(transaction, self.placements.receipts).await?;
+        upsert::<rotation::Entity>(transaction, self.of_allocations.rotations).await?;
+        upsert::<allocation::Entity>(transaction, self.of_allocations.allocations).await?;
+        insert::<decision::Entity>(transaction, self.of_allocations.decisions, None).await?;
+        upsert::<receipt::Entity>(transaction, self.of_allocations.receipts).await?;
         execute(transaction, self.writes).await
     }
 }
@@ -256,18 +252,9 @@ async fn upsert<E: EntityTrait<Model: IntoActiveModel<E::ActiveModel>>>(
     transaction: &DatabaseTransaction,
     rows: Vec<E::Model>,
 ) -> Result<(), DbErr> {
-    if rows.is_empty() {
-        return Ok(());
-    }
-    let key = || E::PrimaryKey::iter().map(PrimaryKeyToColumn::into_column);
-    let others =
-        E::Column::iter().filter(|column| key().all(|key| key.as_str() != column.as_str()));
-    insert::<E>(
-        transaction,
-        rows,
-        Some(OnConflict::columns(key()).update_columns(others).to_owned()),
-    )
-    .await
+    let (key, rest) = key_and_rest::<E>();
+    insert::<E>(transaction, rows, Some(OnConflict::columns(key).update_columns(rest).to_owned()))
+        .await
 }
 
 fn text(name: Option<&impl ToString>) -> Option<String> {

@@ -98,7 +98,7 @@ impl Store {
         let writer = pool(options.clone(), writers).await?;
         migration::migrate(&writer).await?;
         let reader = pool(options, READERS).await?;
-        let store = Self { writer, reader, line: Arc::default(), keys: Arc::new(keys) };
+        let store = Self { writer, reader, pinned: Arc::default(), keys: Arc::new(keys) };
         store.check_keys().await?;
         Ok(store)
     }
@@ -106,7 +106,7 @@ impl Store {
     /// Closes the connections, which lets SQLite fold its log into the file.
     pub async fn close(self) -> Result<(), StoreError> {
         crate::in_time(async {
-            self.line.close().await;
+            self.pinned.close().await;
             self.reader.close().await?;
             self.writer.close().await
         })

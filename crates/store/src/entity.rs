@@ -1,15 +1,41 @@
-//! The tables. A `record` is the JSON form of a core type; the columns beside it are copies of
+//! The tables. A `record` is the JSON form of a model type; the columns beside it are copies of
 //! the fields that queries filter on. Times are milliseconds since the Unix epoch.
 
+use sea_orm::sqlx::error::BoxDynError;
+use sea_orm::sqlx::postgres::PgArguments;
+use sea_orm::{EntityTrait, IdenStatic, Iterable, ModelTrait, PrimaryKeyToColumn};
+
+/// Rows that can travel to PostgreSQL as one array for each column.
+pub(crate) trait ColumnArrays: ModelTrait {
+    /// Adds the arrays in the order of the entity's columns.
+    fn bind(rows: &[Self], arguments: &mut PgArguments) -> Result<(), BoxDynError>;
+}
+
+/// A table's primary key, and the other columns, all of which an upsert overwrites.
+pub(crate) fn key_and_rest<E: EntityTrait>() -> (Vec<E::Column>, Vec<E::Column>) {
+    let key = || E::PrimaryKey::iter().map(PrimaryKeyToColumn::into_column);
+    E::Column::iter().partition(|column| key().any(|key| key.as_str() == column.as_str()))
+}
+
 macro_rules! tables {
-    ($($(#[$doc:meta])* $module:ident in $table:literal { $($fields:tt)* })*) => {$(
+    ($($(#[$doc:meta])* $module:ident in $table:literal {
+        $($(#[$($attribute:tt)*])* pub $field:ident: $type:ident $(<$inner:ident>)?,)*
+    })*) => {$(
         $(#[$doc])*
         pub(crate) mod $module {
             use sea_orm::entity::prelude::*;
+            use sea_orm::sqlx::{Arguments, error::BoxDynError, postgres::PgArguments};
 
             #[derive(Clone, Debug, PartialEq, Eq, DeriveEntityModel)]
             #[sea_orm(table_name = $table)]
-            pub struct Model { $($fields)* }
+            pub struct Model { $($(#[$($attribute)*])* pub $field: $type $(<$inner>)?,)* }
+
+            impl crate::entity::ColumnArrays for Model {
+                fn bind(rows: &[Self], arguments: &mut PgArguments) -> Result<(), BoxDynError> {
+                    $(arguments.add(Vec::from_iter(rows.iter().map(|row| &row.$field)))?;)*
+                    Ok(())
+                }
+            }
 
             #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
             pub enum Relation {}

@@ -14,14 +14,14 @@ mod error;
 mod health;
 mod keys;
 mod lease;
-mod line;
 pub mod machines;
 mod migration;
 mod operations;
-mod placements;
+mod pinned_connection;
 mod read;
 mod retention;
 mod secrets;
+mod single_statement;
 pub mod tenants;
 mod tokens;
 mod write;
@@ -54,7 +54,7 @@ pub struct Store {
     /// Kept apart from `reader`, so that slow lists cannot hold up a commit or a lease.
     writer: DatabaseConnection,
     reader: DatabaseConnection,
-    line: Arc<line::Line>,
+    pinned: Arc<pinned_connection::PinnedConnection>,
     keys: Arc<Keyring>,
 }
 

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use berth_kube::dynamic::Objects;
+use berth_model::decision::Warning;
 use berth_model::{AllocationId, AtField, ClusterName, Reason};
 use berth_operations::{Failure, Run};
 use berth_proto::v1::{self, AllocationState};
@@ -99,7 +100,8 @@ impl EnvironmentContext<'_> {
     async fn resize(&self, request: v1::ResizeAllocationRequest) -> Result<(), Failure> {
         let reply = self.run.berth().await?.allocator().resize_allocation(request).await?;
         // The others are about the manifests, and came with the request.
-        let about_room = reply.get_ref().warnings.iter().filter(|w| w.starts_with("no room"));
+        let about_room =
+            reply.get_ref().warnings.iter().filter(|w| Warning::is_capacity_not_held(w));
         about_room.for_each(|warning| self.run.warn(warning));
         Ok(())
     }

@@ -51,7 +51,8 @@ fn deployment(name: &str, pod: Value) -> Value {
 
 fn read_text(text: &str) -> (Vec<Component>, Vec<String>) {
     let mut warnings = Vec::new();
-    (berth_manifest::demand(text, &mut warnings).unwrap().components().to_vec(), warnings)
+    let demand = berth_manifest::demand(text, &mut warnings).unwrap();
+    (demand.components().to_vec(), warnings.iter().map(ToString::to_string).collect())
 }
 
 fn read(objects: &[Value]) -> (Vec<Component>, Vec<String>) {

@@ -1,6 +1,7 @@
 //! What each tenant's live allocations count for against its quota, kept as a running sum.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::Ledger;
 use berth_model::allocation::{Allocation, AllocationState, Workload};
@@ -9,7 +10,7 @@ use berth_model::tenant::QuotaUse;
 use berth_model::{AllocationId, TenantName};
 
 /// A tenant has one for as long as it has a live allocation.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct Account {
     pub(super) used: QuotaUse,
     pub(super) live: BTreeSet<AllocationId>,
@@ -35,7 +36,7 @@ pub(super) fn share_of(allocation: &Allocation) -> QuotaUse {
 }
 
 /// An allocation's entry in its tenant's account.
-pub(super) struct Charge(TenantName, AllocationId, QuotaUse);
+struct Charge(TenantName, AllocationId, QuotaUse);
 
 impl Ledger {
     /// A replacement is charged only what it needs beyond its predecessor.
@@ -48,33 +49,34 @@ impl Ledger {
         Some(Charge(tenant, id, share_of(allocation).beyond(&covered)))
     }
 
-    /// The allocations whose charges depend on `new`, which is about to be entered.
-    pub(super) fn charged_with(&self, new: &Allocation) -> [Option<AllocationId>; 3] {
-        if new.workload.tenant.is_none() {
-            return [None; 3];
+    /// Replaces an allocation in the index or, given `None`, removes it, and keeps its tenant's
+    /// account in step. Returns the version that was there.
+    pub(super) fn swap_allocation(
+        &mut self,
+        id: AllocationId,
+        new: Option<Arc<Allocation>>,
+    ) -> Option<Arc<Allocation>> {
+        // What its replacement is charged depends on it too.
+        let former = self.allocations.get(id).and_then(|old| old.replaced_by);
+        let next = new.as_ref().and_then(|new| new.replaced_by);
+        let charged = [Some(id), next, former.filter(|_| former != next)];
+        charged.into_iter().flatten().for_each(|id| self.credit(id));
+        let old = self.allocations.remove(id);
+        new.into_iter().for_each(|new| self.allocations.insert(new));
+        for id in charged.into_iter().flatten() {
+            self.charge(id).into_iter().for_each(|charge| debit(&mut self.accounts, charge));
         }
-        let former = self.allocations.get(new.id).and_then(|old| old.replaced_by);
-        [Some(new.id), new.replaced_by, former.filter(|id| Some(*id) != new.replaced_by)]
+        old
     }
 
-    pub(super) fn credit(&mut self, ids: [Option<AllocationId>; 3]) {
-        for id in ids.into_iter().flatten() {
-            if let Some(Charge(tenant, id, amount)) = self.charge(id)
-                && let Some(account) = self.accounts.get_mut(&tenant)
-            {
-                account.used -= &amount;
-                account.live.remove(&id);
-                if account.live.is_empty() {
-                    self.accounts.remove(&tenant);
-                }
-            }
-        }
-    }
-
-    pub(super) fn debit(&mut self, ids: [Option<AllocationId>; 3]) {
-        for id in ids.into_iter().flatten() {
-            if let Some(charge) = self.charge(id) {
-                post(&mut self.accounts, charge);
+    fn credit(&mut self, id: AllocationId) {
+        if let Some(Charge(tenant, id, amount)) = self.charge(id)
+            && let Some(account) = self.accounts.get_mut(&tenant)
+        {
+            account.used -= &amount;
+            account.live.remove(&id);
+            if account.live.is_empty() {
+                self.accounts.remove(&tenant);
             }
         }
     }
@@ -82,7 +84,7 @@ impl Ledger {
     pub(super) fn audit_tenants(&self) -> Vec<String> {
         let (mut recount, mut faults) = (Accounts::new(), Vec::new());
         for allocation @ Allocation { id, state, .. } in self.allocations.iter().map(|a| &**a) {
-            self.charge(*id).into_iter().for_each(|charge| post(&mut recount, charge));
+            self.charge(*id).into_iter().for_each(|charge| debit(&mut recount, charge));
             let is_paused = *state == AllocationState::Paused;
             if state.is_live() && !is_paused && self.check_active(&allocation.workload).is_err() {
                 faults.push(format!("allocation {id} is {state}, but its tenant is suspended"));
@@ -102,7 +104,7 @@ impl Ledger {
     }
 }
 
-fn post(accounts: &mut Accounts, Charge(tenant, id, amount): Charge) {
+fn debit(accounts: &mut Accounts, Charge(tenant, id, amount): Charge) {
     let account = accounts.entry(tenant).or_default();
     account.used += &amount;
     account.live.insert(id);

@@ -9,7 +9,7 @@ use super::{Ledger, Scheduled};
 use crate::capacity::Capacity;
 use crate::schedule;
 use berth_model::allocation::{Allocation, AllocationState, PodScope, Workload};
-use berth_model::decision::{Action, Decision, Outcome};
+use berth_model::decision::{Action, Decision, Outcome, Warning};
 use berth_model::demand::{Component, Demand, NodeRules};
 use berth_model::observation::PodGroup;
 use berth_model::{
@@ -97,8 +97,7 @@ impl Ledger {
         decision.outcome = Outcome::Placed;
         decision.candidates.push(self.entry(&cluster)?.candidate(0.0, false, now));
         if !taken.is_empty() {
-            let count = taken.len();
-            decision.warnings.push(format!("{count} pod(s) of other allocations are left out"));
+            decision.warnings.push(Warning::PodsLeftOut(taken.len()));
         }
         if is_dry_run {
             decision.laid = Some(demand);

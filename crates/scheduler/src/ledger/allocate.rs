@@ -1,16 +1,16 @@
-//! Turns a placement's verdict into a decision and an allocation.
+//! Allocating: plans where a workload goes, and applies the plan by holding that capacity.
 
 use std::sync::Arc;
 
 use super::Ledger;
 use super::accounts::share;
-use crate::capacity::{self, Reusable};
-use crate::cluster_entry::ClusterEntry;
+use crate::capacity::{Reusable, needed};
+use crate::cluster_entry::ObservedState;
 use crate::schedule::{self, Fit, Query, Scope};
 use berth_model::allocation::{Allocation, AllocationState, Hold, HoldTtl, RequestKey, Workload};
-use berth_model::decision::{Action, Decision};
+use berth_model::decision::{Action, Decision, Warning};
 use berth_model::pool::{Pool, Rotation, Strategy};
-use berth_model::{AllocationId, ClusterName, DecisionId, Error, Timestamp, listed};
+use berth_model::{AllocationId, ClusterName, DecisionId, Error, Timestamp};
 
 #[derive(Clone, Debug)]
 pub struct AllocationRequest {
@@ -36,7 +36,7 @@ pub struct Scheduled {
     pub allocation: Option<Arc<Allocation>>,
 }
 
-/// Where an order may go.
+/// Where a request may go.
 #[derive(Clone, Copy)]
 struct Bounds<'a> {
     scope: Scope<'a>,
@@ -46,11 +46,23 @@ struct Bounds<'a> {
     vacated: Option<&'a Allocation>,
 }
 
-/// A decision that has not been acted on.
-struct Plan {
+/// A decision that has not been acted on. It holds nothing until [`Ledger::apply`] takes it.
+#[derive(Debug)]
+#[must_use]
+pub struct Plan {
+    request: AllocationRequest,
     decision: Decision,
     fit: Option<Fit>,
     rotation: Option<Rotation>,
+    /// The [`Ledger::revision`] that it was made on.
+    revision: (u64, u64),
+}
+
+impl Plan {
+    /// Neither it nor its allocation has an id yet.
+    pub fn decision(&self) -> &Decision {
+        &self.decision
+    }
 }
 
 impl Ledger {
@@ -67,14 +79,33 @@ impl Ledger {
         request: AllocationRequest,
         now: Timestamp,
     ) -> Result<Scheduled, Error> {
-        let plan = self.plan(Arc::clone(&request.workload), self.bounds_of(&request)?, false, now);
-        Ok(self.carry_out(plan, request.key, request.replaces))
+        self.apply(self.plan(request, now)?)
+    }
+
+    /// Decides where a workload is to go, and changes nothing.
+    pub fn plan(&self, request: AllocationRequest, now: Timestamp) -> Result<Plan, Error> {
+        let bounds = self.bounds_of(&request)?;
+        Ok(self.decide(request, bounds, false, now))
+    }
+
+    /// Acts on a plan. If the ledger has changed since it was made, its capacity may be another's,
+    /// so the request is planned again, as of the plan's time, and may come out otherwise.
+    pub fn apply(&mut self, mut plan: Plan) -> Result<Scheduled, Error> {
+        if plan.revision != self.revision() {
+            plan = self.plan(plan.request, plan.decision.time)?;
+        }
+        Ok(self.carry_out(plan))
+    }
+
+    /// The seed tells this ledger's revisions from those of an earlier leader's.
+    fn revision(&self) -> (u64, u64) {
+        (self.config.seed, self.undo.revision)
     }
 
     /// Decides as [`Self::allocate`] would, and explains every cluster.
     pub fn dry_run(&self, request: AllocationRequest, now: Timestamp) -> Result<Decision, Error> {
         let bounds = self.bounds_of(&request)?;
-        let Plan { mut decision, fit, .. } = self.plan(request.workload, bounds, true, now);
+        let Plan { mut decision, fit, .. } = self.decide(request, bounds, true, now);
         if let Some((fit, entry)) = fit.zip(decision.cluster().and_then(|c| self.clusters.get(c))) {
             let overhead = decision.workload.overhead_on(&entry.cluster);
             let demand = decision.workload.demand.with_overhead(overhead);
@@ -107,9 +138,10 @@ impl Ledger {
             |error| Bounds { scope: Scope::Nobody(&error.message), leaving: None, vacated },
             |bounds| Bounds { vacated, ..*bounds },
         );
-        let mut plan = self.plan(request.workload, bounds, false, now);
+        let mut plan = self.decide(request, bounds, false, now);
+        plan.request.replaces.get_or_insert(old.id);
         plan.decision.fallback_reason = Some(why);
-        let scheduled = self.carry_out(plan, None, request.replaces.or(Some(old.id)));
+        let scheduled = self.carry_out(plan);
         self.hand_over(old.id, scheduled.decision.allocation);
         scheduled
     }
@@ -128,14 +160,15 @@ impl Ledger {
         Ok(Bounds { scope, leaving: old.map(|old| &**old), vacated: None })
     }
 
-    fn plan(
+    fn decide(
         &self,
-        workload: Arc<Workload>,
+        request: AllocationRequest,
         Bounds { scope, leaving, vacated }: Bounds<'_>,
         is_dry_run: bool,
         now: Timestamp,
     ) -> Plan {
         static START: Rotation = Rotation::START;
+        let (workload, revision) = (Arc::clone(&request.workload), self.revision());
         let pool = scope.pool().map(|pool| pool.name.clone());
         let of_pool = scope.pool().map(|pool| pool.settings.strategy);
         let strategy = workload.strategy.or(of_pool).unwrap_or_default();
@@ -171,13 +204,13 @@ impl Ledger {
                 self.over_quota(workload, wanted, leaving.into_iter().chain(vacated))
             {
                 decision.refuse_over_quota(cluster, excess);
-                return Plan { decision, fit: None, rotation: None };
+                return Plan { request, decision, fit: None, rotation: None, revision };
             }
         }
         decision.fallback_reason = self.fallback_reason(&decision);
         decision.warnings = self.warnings(&decision);
         verdict.fit.iter().for_each(|fit| fit.explain(&mut decision));
-        Plan { decision, fit: verdict.fit, rotation: verdict.rotation }
+        Plan { request, decision, fit: verdict.fit, rotation: verdict.rotation, revision }
     }
 
     /// How a decision departs from what its caller would assume.
@@ -198,45 +231,33 @@ impl Ledger {
         of_pool.into_iter().chain(of_region).reduce(|first, second| format!("{first}; {second}"))
     }
 
-    fn warnings(&self, decision: &Decision) -> Vec<String> {
-        let workload = &decision.workload;
-        let mut warnings: Vec<String> = decision.fallback_reason.iter().cloned().collect();
-        if workload.preferred_region.is_some() && decision.strategy != Strategy::RegionBased {
-            warnings.push(format!(
-                "preferred_region counts only under REGION_BASED, and the strategy is {}; to \
-                 require a region, use cluster_selector",
-                <&str>::from(decision.strategy),
-            ));
+    fn warnings(&self, decision: &Decision) -> Vec<Warning> {
+        let Decision { workload, strategy, fallback_reason, .. } = decision;
+        let mut warnings = Vec::from_iter(fallback_reason.clone().map(Warning::Fallback));
+        if workload.preferred_region.is_some() && *strategy != Strategy::RegionBased {
+            warnings.push(Warning::RegionIgnored(*strategy));
         }
         let unknown = workload.exclude_clusters.iter().filter(|name| !self.clusters.contains(name));
-        let unknown = listed(unknown);
+        let unknown: Vec<_> = unknown.cloned().collect();
         if !unknown.is_empty() {
-            warnings.push(format!("exclude_clusters names no cluster: {unknown}"));
+            warnings.push(Warning::UnknownClusters(unknown));
         }
         warnings
     }
 
-    fn carry_out(
-        &mut self,
-        plan: Plan,
-        query: Option<RequestKey>,
-        replaces: Option<AllocationId>,
-    ) -> Scheduled {
-        let Plan { mut decision, fit, rotation } = plan;
-        let (now, workload) = (decision.time, Arc::clone(&decision.workload));
+    fn carry_out(&mut self, plan: Plan) -> Scheduled {
+        let Plan { request, mut decision, fit, rotation, .. } = plan;
+        let AllocationRequest { workload, replaces, key } = request;
         let Some((fit, cluster)) = fit.zip(decision.cluster().cloned()) else {
             self.identify(&mut decision);
             return Scheduled { decision, allocation: None };
         };
 
         let mut allocation =
-            Allocation { query, replaces, ..self.new_allocation(&mut decision, cluster) };
-        if let Some(entry) = self.clusters.get_mut(&allocation.cluster) {
-            hold_on(entry, &mut allocation, fit, now);
-        }
-        if let Some(rotation) = rotation {
-            self.changes.rotations.insert(decision.pool.clone(), Some(rotation.clone()));
-            self.rotations.insert(decision.pool.clone(), rotation);
+            Allocation { request: key, replaces, ..self.new_allocation(&mut decision, cluster) };
+        self.hold(&mut allocation, fit);
+        if rotation.is_some() {
+            self.set_rotation(decision.pool.clone(), rotation);
         }
         self.supersede_expired(&workload);
         let allocation = Arc::new(allocation);
@@ -276,29 +297,25 @@ impl Ledger {
             end_time: None,
         }
     }
-}
 
-fn hold_on(entry: &mut ClusterEntry, allocation: &mut Allocation, fit: Fit, now: Timestamp) {
-    let Some(observed) = &mut entry.observed else { return };
-    let workload = Arc::clone(&allocation.workload);
-    allocation.overhead = workload.overhead_on(&entry.cluster).cloned();
-    let demand = workload.demand.with_overhead(allocation.overhead.as_ref());
-    allocation.record_fit(&demand, &fit.assignments);
-    let needed = capacity::needed(
-        &observed.capacity.node_set,
-        demand.components(),
-        &fit.assignments,
-        Reusable::new(),
-    );
-    observed.capacity.hold(allocation.id, needed);
-    observed.has_unassigned |= !fit.scale_ups.is_empty();
+    /// Gives a new allocation its hold, and takes that from its cluster's free capacity.
+    fn hold(&mut self, allocation: &mut Allocation, Fit { assignments, scale_ups, .. }: Fit) {
+        let Some(entry) = self.clusters.get(&allocation.cluster) else { return };
+        let Some(ObservedState { capacity, .. }) = &entry.observed else { return };
+        let (workload, now) = (Arc::clone(&allocation.workload), allocation.create_time);
+        allocation.overhead = workload.overhead_on(&entry.cluster).cloned();
+        let demand = workload.demand.with_overhead(allocation.overhead.as_ref());
+        allocation.record_fit(&demand, &assignments);
+        let needed = needed(&capacity.node_set, demand.components(), &assignments, Reusable::new());
+        let expire_time = now + workload.hold_ttl.get();
+        let prior_pods =
+            workload.pods.as_ref().and_then(|scope| capacity.observation().newest_pod_in(scope));
 
-    let expire_time = now + workload.hold_ttl.get();
-    let prior_pods = workload
-        .pods
-        .as_ref()
-        .and_then(|scope| observed.capacity.observation().newest_pod_in(scope));
-    observed.resettle_after(if prior_pods.is_some() { now } else { expire_time });
-    allocation.hold =
-        Some(Hold { expire_time, assignments: fit.assignments, prior_pods, rollout: None });
+        self.set_hold(&allocation.cluster, allocation.id, Some(needed));
+        self.edit_observed(&allocation.cluster, |observed| {
+            observed.has_unassigned |= !scale_ups.is_empty();
+            observed.resettle_after(if prior_pods.is_some() { now } else { expire_time });
+        });
+        allocation.hold = Some(Hold { expire_time, assignments, prior_pods, rollout: None });
+    }
 }

@@ -1,6 +1,7 @@
 //! The allocations in memory, and the indexes over them.
 
 use std::collections::{BTreeSet, HashMap};
+use std::hash::Hash;
 use std::sync::Arc;
 
 use super::Ledger;
@@ -22,10 +23,27 @@ fn occupant(allocation: &Allocation) -> Option<(Namespace, Option<AllocationId>)
     Some((scope.namespace.clone(), Some(allocation.id)))
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+/// Keeps each list sorted.
+fn add_id<K: Eq + Hash>(index: &mut HashMap<K, Vec<AllocationId>>, key: K, id: AllocationId) {
+    let ids = index.entry(key).or_insert_with(|| Vec::with_capacity(1));
+    ids.insert(ids.partition_point(|other| *other < id), id);
+}
+
+fn remove_id<K: Eq + Hash>(index: &mut HashMap<K, Vec<AllocationId>>, key: &K, id: AllocationId) {
+    if let Some(ids) = index.get_mut(key) {
+        ids.retain(|other| *other != id);
+        if ids.is_empty() {
+            index.remove(key);
+        }
+    }
+}
+
+/// The indexes depend only on which allocations are here, so removing one undoes inserting it.
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct AllocationIndex {
     all: HashMap<AllocationId, Arc<Allocation>>,
-    by_request: HashMap<RequestId, AllocationId>,
+    /// A request id that was forgotten and used again belongs to its latest use.
+    by_request: HashMap<RequestId, Vec<AllocationId>>,
     /// Each application's live allocations, and expired ones that may still come back, by id.
     by_name: HashMap<Scoped<ApplicationName>, Vec<AllocationId>>,
     /// Where each group's live allocations are.
@@ -45,7 +63,7 @@ impl AllocationIndex {
     }
 
     pub(super) fn made_by(&self, request: &RequestId) -> Option<&Arc<Allocation>> {
-        self.get(*self.by_request.get(request)?)
+        self.get(*self.by_request.get(request)?.last()?)
     }
 
     pub(super) fn live(&self, id: Option<AllocationId>) -> Option<&Arc<Allocation>> {
@@ -66,21 +84,17 @@ impl AllocationIndex {
         self.spread.get(&scoped(workload, workload.spread_group.as_ref())?)
     }
 
-    /// Returns the version that it replaces.
-    pub(super) fn insert(&mut self, allocation: Arc<Allocation>) -> Option<Arc<Allocation>> {
-        let old = self.remove(allocation.id);
+    /// No other version of it may be here.
+    pub(super) fn insert(&mut self, allocation: Arc<Allocation>) {
         let Allocation { id, state, ref workload, .. } = *allocation;
         if let Some(request) = &allocation.request {
-            // An id that was forgotten and used again belongs to its later use.
-            let latest = self.by_request.entry(request.id.clone()).or_insert(id);
-            *latest = id.max(*latest);
+            add_id(&mut self.by_request, request.id.clone(), id);
         }
         let may_return = state == AllocationState::Expired && !allocation.is_superseded;
         if let Some(name) = scoped(workload, workload.application.as_ref())
             && (state.is_live() || may_return)
         {
-            let ids = self.by_name.entry(name).or_insert_with(|| Vec::with_capacity(1));
-            ids.insert(ids.partition_point(|other| *other < id), id);
+            add_id(&mut self.by_name, name, id);
         }
         if let Some(group) =
             scoped(workload, workload.spread_group.as_ref()).filter(|_| state.is_live())
@@ -90,30 +104,22 @@ impl AllocationIndex {
         self.by_namespace.extend(occupant(&allocation));
         self.idle.extend(allocation.idle_since().map(|time| (time, id)));
         self.all.insert(id, allocation);
-        old
     }
 
-    /// Removes an allocation that has been idle since before `cutoff`, if there is one.
-    pub(super) fn pop_idle(&mut self, cutoff: Timestamp) -> Option<Arc<Allocation>> {
+    /// An allocation that has been idle since before `cutoff`, if there is one.
+    pub(super) fn first_idle(&self, cutoff: Timestamp) -> Option<Arc<Allocation>> {
         let &(_, id) = self.idle.first().filter(|(since, _)| *since < cutoff)?;
-        self.remove(id)
+        self.get(id).cloned()
     }
 
-    fn remove(&mut self, id: AllocationId) -> Option<Arc<Allocation>> {
+    pub(super) fn remove(&mut self, id: AllocationId) -> Option<Arc<Allocation>> {
         let allocation = self.all.remove(&id)?;
         let workload = &allocation.workload;
-        if let Some(request) = &allocation.request
-            && self.by_request.get(&request.id) == Some(&id)
-        {
-            self.by_request.remove(&request.id);
+        if let Some(request) = &allocation.request {
+            remove_id(&mut self.by_request, &request.id, id);
         }
-        if let Some(name) = scoped(workload, workload.application.as_ref())
-            && let Some(ids) = self.by_name.get_mut(&name)
-        {
-            ids.retain(|other| *other != id);
-            if ids.is_empty() {
-                self.by_name.remove(&name);
-            }
+        if let Some(name) = scoped(workload, workload.application.as_ref()) {
+            remove_id(&mut self.by_name, &name, id);
         }
         if allocation.state.is_live()
             && let Some(group) = scoped(workload, workload.spread_group.as_ref())

@@ -1,19 +1,20 @@
-//! Every cluster's site, in order of name, with its summary for placement.
+//! Every cluster's entry, sorted by name, with the summary that filtering and scoring read.
 
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use crate::cluster_entry::ClusterEntry;
 use crate::schedule::Summary;
-use berth_model::ClusterName;
+use berth_model::{ClusterId, ClusterName};
 
-/// The only way to change a site drops its summary, so none is ever out of date.
-#[derive(Clone, Debug)]
+/// The only way to change an entry drops its summary, so none is ever out of date.
+#[derive(Debug, Default)]
 pub(super) struct ClusterIndex {
     entries: Vec<ClusterEntry>,
-    /// Parallel to the sites, and made when first needed.
+    /// Parallel to the entries, and made when first needed.
     summaries: Vec<OnceLock<Summary>>,
     positions: HashMap<ClusterName, usize>,
+    names: HashMap<ClusterId, ClusterName>,
 }
 
 impl ClusterIndex {
@@ -22,17 +23,25 @@ impl ClusterIndex {
     }
 
     pub(super) fn get(&self, name: &ClusterName) -> Option<&ClusterEntry> {
-        Some(&self.clusters[*self.positions.get(name)?])
+        Some(&self.entries[self.position(name)?])
     }
 
-    pub(super) fn get_mut(&mut self, name: &ClusterName) -> Option<&mut ClusterEntry> {
-        let position = *self.positions.get(name)?;
+    pub(super) fn by_id(&self, id: ClusterId) -> Option<&ClusterEntry> {
+        self.get(self.names.get(&id)?)
+    }
+
+    /// Valid until a cluster is inserted or removed, and again once that has been undone.
+    pub(super) fn position(&self, name: &ClusterName) -> Option<usize> {
+        self.positions.get(name).copied()
+    }
+
+    pub(super) fn at_mut(&mut self, position: usize) -> &mut ClusterEntry {
         self.summaries[position].take();
-        Some(&mut self.clusters[position])
+        &mut self.entries[position]
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &ClusterEntry> {
-        self.clusters.iter()
+        self.entries.iter()
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &ClusterName> {
@@ -40,39 +49,31 @@ impl ClusterIndex {
     }
 
     pub(super) fn summarised(&self) -> impl ExactSizeIterator<Item = (&ClusterEntry, &Summary)> {
-        let both = self.clusters.iter().zip(&self.summaries);
+        let both = self.entries.iter().zip(&self.summaries);
         both.map(|(entry, summary)| (entry, summary.get_or_init(|| Summary::of(entry))))
     }
 
-    /// No other site may have its name.
+    /// No other entry may have its name. It takes time for each entry that sorts after it.
     pub(super) fn insert(&mut self, entry: ClusterEntry) {
         let position =
-            self.clusters.partition_point(|other| other.cluster.name < entry.cluster.name);
-        self.positions
-            .values_mut()
-            .filter(|later| **later >= position)
-            .for_each(|later| *later += 1);
-        self.positions.insert(entry.cluster.name.clone(), position);
-        self.clusters.insert(position, entry);
+            self.entries.partition_point(|other| other.cluster.name < entry.cluster.name);
+        self.names.insert(entry.cluster.id, entry.cluster.name.clone());
+        self.entries.insert(position, entry);
         self.summaries.insert(position, OnceLock::new());
+        self.renumber_from(position);
     }
 
     pub(super) fn remove(&mut self, name: &ClusterName) -> Option<ClusterEntry> {
         let position = self.positions.remove(name)?;
-        self.positions
-            .values_mut()
-            .filter(|later| **later > position)
-            .for_each(|later| *later -= 1);
+        let entry = self.entries.remove(position);
+        self.names.remove(&entry.cluster.id);
         self.summaries.remove(position);
-        Some(self.clusters.remove(position))
+        self.renumber_from(position);
+        Some(entry)
     }
-}
 
-impl FromIterator<ClusterEntry> for ClusterIndex {
-    fn from_iter<I: IntoIterator<Item = ClusterEntry>>(entries: I) -> Self {
-        let mut entries: Vec<ClusterEntry> = entries.into_iter().collect();
-        entries.sort_by_cached_key(|entry| entry.cluster.name.clone());
-        let positions = entries.iter().map(|entry| entry.cluster.name.clone()).zip(0..).collect();
-        Self { summaries: vec![OnceLock::new(); entries.len()], entries, positions }
+    fn renumber_from(&mut self, first: usize) {
+        let names = self.entries[first..].iter().map(|entry| entry.cluster.name.clone());
+        self.positions.extend(names.zip(first..));
     }
 }

@@ -81,9 +81,10 @@ impl Ledger {
             update_time: now,
         };
         let id = cluster.id;
-        self.changes.clusters.insert(id, Some(cluster.clone()));
-        self.names.insert(id, name.clone());
+        self.set(|ledger| &mut ledger.changes.clusters, id, Some(Some(cluster.clone())));
         self.clusters.insert(ClusterEntry::new(cluster));
+        let added = name.clone();
+        self.undo.record(move |ledger| drop(ledger.clusters.remove(&added)));
         self.require_suspensions(&name);
         self.elect_default(&name, now);
         Ok(id)
@@ -132,9 +133,10 @@ impl Ledger {
                 cluster.credentials_revision = cluster.revision;
             }
         });
-        if let Some(entry) = self.clusters.get_mut(name).filter(|entry| !entry.cluster.is_probed())
-        {
-            (entry.last_report, entry.observed, entry.needs_observation) = (None, None, true);
+        if !self.cluster(name)?.is_probed() {
+            self.set_field(name, |entry| &mut entry.last_report, None);
+            self.set_field(name, |entry| &mut entry.observed, None);
+            self.set_field(name, |entry| &mut entry.needs_observation, true);
         }
         if has_other_nodes {
             self.settle_again(name, now);
@@ -144,19 +146,14 @@ impl Ledger {
     }
 
     /// Takes a cluster out of the fleet and its pools, and leaves its allocations to the caller.
-    pub(super) fn remove_cluster(
-        &mut self,
-        name: &ClusterName,
-        now: Timestamp,
-    ) -> Option<ClusterEntry> {
-        let entry = self.clusters.remove(name)?;
-        self.names.remove(&entry.cluster.id);
-        self.changes.clusters.insert(entry.cluster.id, None);
+    pub(super) fn remove_cluster(&mut self, name: &ClusterName, now: Timestamp) {
+        let Some(entry) = self.clusters.remove(name) else { return };
+        self.set(|ledger| &mut ledger.changes.clusters, entry.cluster.id, Some(None));
+        self.undo.record(|ledger| ledger.clusters.insert(entry));
         self.leave_pools(name, now);
         self.stop_waiting_for(name);
         self.reset_rotations(name);
         self.elect_default(name, now);
-        Some(entry)
     }
 
     /// Leaves exactly one default among the active clusters, after `changed` was changed: itself
@@ -175,9 +172,9 @@ impl Ledger {
     }
 
     fn reset_rotations(&mut self, cluster: &ClusterName) {
-        for (pool, rotation) in &mut self.rotations {
+        for (pool, mut rotation) in self.rotations.clone() {
             if rotation.forget(cluster) {
-                self.changes.rotations.insert(pool.clone(), Some(rotation.clone()));
+                self.set_rotation(pool, Some(rotation));
             }
         }
     }
@@ -197,13 +194,13 @@ impl Ledger {
     }
 
     pub(super) fn edit_cluster(&mut self, name: &ClusterName, change: impl FnOnce(&mut Cluster)) {
-        if let Some(entry) = self.clusters.get_mut(name) {
-            let checked =
-                |cluster: &Cluster| (cluster.check_settings(), cluster.certificate_import.clone());
-            let before = checked(&entry.cluster);
-            change(&mut entry.cluster);
-            entry.cluster.checks_revision += u64::from(checked(&entry.cluster) != before);
-            self.changes.clusters.insert(entry.cluster.id, Some(entry.cluster.clone()));
-        }
+        let Ok(old) = self.cluster(name) else { return };
+        let mut new = old.clone();
+        change(&mut new);
+        let checked =
+            |cluster: &Cluster| (cluster.check_settings(), cluster.certificate_import.clone());
+        new.checks_revision += u64::from(checked(&new) != checked(old));
+        self.set(|ledger| &mut ledger.changes.clusters, new.id, Some(Some(new.clone())));
+        self.set_field(name, |entry| &mut entry.cluster, new);
     }
 }

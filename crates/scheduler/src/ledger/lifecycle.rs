@@ -55,10 +55,8 @@ impl Ledger {
         }
 
         let end_by = confirmation.pods_created.then(|| now + PODS_CREATED_GRACE);
-        let observed =
-            self.clusters.get_mut(&old.cluster).and_then(|entry| entry.observed.as_mut());
-        if let Some((observed, end_by)) = observed.zip(end_by) {
-            observed.resettle_after(end_by);
+        if let Some(end_by) = end_by {
+            self.edit_observed(&old.cluster, |observed| observed.resettle_after(end_by));
         }
         Ok(self.edit_allocation(&old, |allocation| {
             allocation.state = Active;

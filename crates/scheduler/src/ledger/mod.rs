@@ -1,8 +1,8 @@
-//! The fleet's accounts, in memory: clusters, pools, allocations and the room they leave.
+//! The fleet in memory: clusters, pools, allocations and the free capacity that they leave.
 //!
 //! One leader owns a [`Ledger`] and calls it one request at a time. A call that returns an error
-//! has changed nothing. After any other, [`Ledger::take_changes`] gives what must be committed
-//! before the caller hears the answer.
+//! has changed nothing, and a [`Savepoint`] gives the same to a series of calls. After any other,
+//! [`Ledger::take_changes`] gives what must be committed before the caller hears the answer.
 
 mod accounts;
 mod adopt;
@@ -22,17 +22,18 @@ mod pools;
 mod reports;
 mod resize;
 mod rollout;
+mod savepoint;
 mod settle;
 mod suspension;
 mod tenants;
 mod views;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use self::accounts::Accounts;
 pub use self::adopt::{Adoption, NamespaceUsage};
-pub use self::allocate::{AllocationRequest, Scheduled};
+pub use self::allocate::{AllocationRequest, Plan, Scheduled};
 use self::allocation_index::AllocationIndex;
 pub use self::checks::{CheckSummary, Load};
 use self::cluster_index::ClusterIndex;
@@ -41,6 +42,8 @@ pub use self::lifecycle::Confirmation;
 pub use self::moves::Reassignment;
 pub use self::operations::BootstrapOutcome;
 pub use self::resize::Resize;
+pub use self::savepoint::Savepoint;
+use self::savepoint::UndoLog;
 pub use self::suspension::{Reacquired, Resumed};
 pub use self::tenants::TenantStatus;
 pub use self::views::{ClusterStatus, ClusterUsage, Growth, NodeUsage, Usage};
@@ -51,7 +54,7 @@ use berth_model::allocation::{Allocation, AllocationState};
 use berth_model::pool::{Pool, Rotation};
 use berth_model::records::{Changes, IDEMPOTENCY_WINDOW, Records};
 use berth_model::tenant::Tenant;
-use berth_model::{ClusterId, ClusterName, Error, PoolName, Reason, TenantName, Timestamp};
+use berth_model::{AllocationId, ClusterName, Error, PoolName, Reason, TenantName, Timestamp};
 
 /// Fixed for as long as one process holds the leader's lease.
 #[derive(Clone, Copy, Debug)]
@@ -65,13 +68,14 @@ pub struct LedgerConfig {
 }
 
 /// What is promised on every cluster, and the free capacity that this leaves.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Ledger {
     config: LedgerConfig,
     ids: IdSource,
     probes: u64,
+    undo: UndoLog,
+    // Whatever changes one of the fields below must record its inverse in `undo`.
     clusters: ClusterIndex,
-    names: HashMap<ClusterId, ClusterName>,
     pools: BTreeMap<PoolName, Pool>,
     rotations: BTreeMap<Option<PoolName>, Rotation>,
     allocations: AllocationIndex,
@@ -80,16 +84,26 @@ pub struct Ledger {
     changes: Changes,
 }
 
+/// Compares all that a rollback restores, and so not the ids that are to be given out next.
+impl PartialEq for Ledger {
+    fn eq(&self, other: &Self) -> bool {
+        self.clusters.iter().eq(other.clusters.iter())
+            && (&self.pools, &self.rotations) == (&other.pools, &other.rotations)
+            && (&self.tenants, &self.accounts) == (&other.tenants, &other.accounts)
+            && (&self.allocations, &self.changes) == (&other.allocations, &other.changes)
+    }
+}
+
 impl Ledger {
     /// A ledger that knows what was promised, and has yet to see a cluster.
     pub fn load(config: LedgerConfig, records: Records) -> Self {
-        let Records { clusters, pools, rotations, allocations, tenants } = records;
+        let Records { mut clusters, pools, rotations, allocations, tenants } = records;
         let mut ledger = Self {
             config,
             ids: IdSource::new(config.seed),
             probes: 0,
-            names: clusters.iter().map(|cluster| (cluster.id, cluster.name.clone())).collect(),
-            clusters: clusters.into_iter().map(ClusterEntry::new).collect(),
+            undo: UndoLog::default(),
+            clusters: ClusterIndex::default(),
             pools: pools.into_iter().map(|pool| (pool.name.clone(), pool)).collect(),
             rotations: rotations.into_iter().collect(),
             allocations: AllocationIndex::default(),
@@ -97,23 +111,23 @@ impl Ledger {
             accounts: Accounts::new(),
             changes: Changes::default(),
         };
-        for allocation in allocations {
-            ledger.enter(Arc::new(allocation));
-        }
+        clusters.sort_by_cached_key(|cluster| cluster.name.clone());
+        clusters.into_iter().for_each(|cluster| ledger.clusters.insert(ClusterEntry::new(cluster)));
+        allocations.into_iter().for_each(|allocation| ledger.enter(Arc::new(allocation)));
         ledger
     }
 
-    /// Everything that changed since the last call.
+    /// Everything that changed since the last call. No savepoint may be open, since a rollback
+    /// cannot take back what has gone to the database.
     pub fn take_changes(&mut self) -> Changes {
+        debug_assert_eq!(self.undo.depth, 0, "changes were taken under a savepoint");
         std::mem::take(&mut self.changes)
     }
 
     /// Drops from memory the allocations that have been idle for longer than [`IDEMPOTENCY_WINDOW`].
     pub fn forget_idle(&mut self, now: Timestamp) {
-        while let Some(allocation) = self.allocations.pop_idle(now - IDEMPOTENCY_WINDOW) {
-            if let Some(entry) = self.clusters.get_mut(&allocation.cluster) {
-                entry.allocations.remove(&allocation.id);
-            }
+        while let Some(idle) = self.allocations.first_idle(now - IDEMPOTENCY_WINDOW) {
+            self.set_allocation(&idle.cluster, idle.id, None);
         }
     }
 
@@ -140,28 +154,49 @@ impl Ledger {
         new
     }
 
-    fn write(&mut self, allocation: Arc<Allocation>) {
-        self.changes.allocations.insert(allocation.id, Arc::clone(&allocation));
-        self.enter(allocation);
+    fn write(&mut self, new: Arc<Allocation>) {
+        self.set(|ledger| &mut ledger.changes.allocations, new.id, Some(Arc::clone(&new)));
+        self.enter(new);
     }
 
     fn enter(&mut self, new: Arc<Allocation>) {
-        let charged = self.charged_with(&new);
-        self.credit(charged);
-        let old = self.allocations.insert(Arc::clone(&new));
-        self.debit(charged);
-        let Some(entry) = self.clusters.get_mut(&new.cluster) else { return };
-        // An ended allocation may be from an earlier cluster of the same name.
-        if new.state.is_live() || new.create_time >= entry.cluster.create_time {
-            entry.allocations.insert(new.id);
+        if new.hold.is_none() {
+            self.set_hold(&new.cluster, new.id, None);
         }
+        self.set_allocation(&new.cluster, new.id, Some(Arc::clone(&new)));
+    }
+
+    /// Replaces an allocation in memory or, given `None`, drops it, and keeps its cluster's counts
+    /// in step.
+    fn set_allocation(
+        &mut self,
+        cluster: &ClusterName,
+        id: AllocationId,
+        new: Option<Arc<Allocation>>,
+    ) {
+        let old = self.swap_allocation(id, new.clone());
         let (old_applications, old_storage) = old.as_deref().map(footprint).unwrap_or_default();
-        let (new_applications, new_storage) = footprint(&new);
-        entry.applications = entry.applications + new_applications - old_applications;
-        entry.claimed_storage += new_storage - old_storage;
-        if let (None, Some(observed)) = (&new.hold, &mut entry.observed) {
-            observed.capacity.release(new.id);
-        }
+        let (new_applications, new_storage) = new.as_deref().map(footprint).unwrap_or_default();
+        self.undo.record(move |ledger| drop(ledger.swap_allocation(id, old)));
+
+        let put = move |entry: &mut ClusterEntry, (is_listed, applications, storage)| {
+            let ids = &mut entry.allocations;
+            let was_listed = if is_listed { !ids.insert(id) } else { ids.remove(&id) };
+            let old = (was_listed, entry.applications, entry.claimed_storage);
+            (entry.applications, entry.claimed_storage) = (applications, storage);
+            old
+        };
+        let change = |entry: &mut ClusterEntry| {
+            // An ended allocation may be from an earlier cluster of the same name.
+            let is_listed = new.is_some_and(|new| {
+                new.state.is_live()
+                    || new.create_time >= entry.cluster.create_time
+                    || entry.allocations.contains(&id)
+            });
+            let applications = entry.applications + new_applications - old_applications;
+            put(entry, (is_listed, applications, entry.claimed_storage + new_storage - old_storage))
+        };
+        self.edit_entry(cluster, change, move |entry, old| _ = put(entry, old));
     }
 
     fn entry(&self, name: &ClusterName) -> Result<&ClusterEntry, Error> {

@@ -1,11 +1,13 @@
 //! Finds a cluster's allocations a place elsewhere, when it is drained or deleted.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Ledger, Scheduled, check_etag};
 use berth_model::allocation::{Allocation, AllocationState, HoldTtl};
 use berth_model::cluster::{ClusterPatch, ClusterState};
-use berth_model::decision::{Decision, RejectionReason};
+use berth_model::decision::Decision;
+use berth_model::decision::RejectionReason::{ObservationStale, ProbeFailed};
 use berth_model::{ClusterName, Error, Reason, Timestamp};
 
 /// An allocation of a drained or deleted cluster, and where its workload is to go.
@@ -69,36 +71,43 @@ impl Ledger {
     }
 
     fn empty_and_remove(&mut self, name: &ClusterName, now: Timestamp) -> Vec<Reassignment> {
-        let Some(entry) = self.remove_cluster(name, now) else { return Vec::new() };
+        let Ok(entry) = self.entry(name) else { return Vec::new() };
         let (live, ended): (Vec<_>, Vec<_>) =
-            self.allocations_on(&entry).into_iter().partition(|a| a.state.is_live());
+            self.allocations_on(entry).into_iter().partition(|a| a.state.is_live());
+        self.remove_cluster(name, now);
         for allocation in ended {
             self.edit_allocation(&allocation, |allocation| allocation.observed_replicas = 0);
         }
         live.iter().map(|old| self.reassign(old, now)).collect()
     }
 
-    /// A cluster whose room is unknown for the moment, and which could take an allocation that
-    /// deleting `deleted` would fail. Failing is final, so it is worth a trial on a copy to find out.
-    fn unobserved_alternative(&self, deleted: &ClusterName, now: Timestamp) -> Option<ClusterName> {
-        let is_unknown = |name: &ClusterName| {
-            name != deleted && self.clusters.get(name).is_some_and(|entry| entry.is_in_doubt(now))
-        };
-        if !self.clusters.names().any(is_unknown) {
+    /// A cluster whose capacity is unknown for the moment, and which might take an allocation that
+    /// deleting `deleted` would fail. Failing is final, so the deletion is tried first to find out.
+    fn unobserved_alternative(
+        &mut self,
+        deleted: &ClusterName,
+        now: Timestamp,
+    ) -> Option<ClusterName> {
+        let in_doubt = self.clusters.iter().filter(|entry| entry.is_in_doubt(now));
+        let unknown: BTreeSet<_> = in_doubt
+            .map(|entry| entry.cluster.name.clone())
+            .filter(|name| name != deleted)
+            .collect();
+        if unknown.is_empty() {
             return None;
         }
-        let mut trial = self.clone();
-        let moved = trial.empty_and_remove(deleted, now);
-        let failed = moved.into_iter().filter(|moved| moved.replacement.is_none());
-        let explained = failed
-            .filter_map(|moved| trial.dry_run(Arc::clone(&moved.old.workload).into(), now).ok());
-        let mut unheard = explained.flat_map(|decision| decision.rejections).filter(|rejection| {
-            matches!(
-                rejection.reason,
-                RejectionReason::ObservationStale | RejectionReason::ProbeFailed
-            )
-        });
-        unheard.find(|rejection| is_unknown(&rejection.cluster)).map(|rejection| rejection.cluster)
+        self.trial(|ledger| {
+            let moved = ledger.empty_and_remove(deleted, now);
+            let failed = moved.into_iter().filter(|moved| moved.replacement.is_none());
+            failed
+                .filter_map(|moved| {
+                    ledger.dry_run(Arc::clone(&moved.old.workload).into(), now).ok()
+                })
+                .flat_map(|decision| decision.rejections)
+                .filter(|rejection| matches!(rejection.reason, ObservationStale | ProbeFailed))
+                .map(|rejection| rejection.cluster)
+                .find(|cluster| unknown.contains(cluster))
+        })
     }
 
     fn reassign(&mut self, live: &Allocation, now: Timestamp) -> Reassignment {

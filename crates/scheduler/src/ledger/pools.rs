@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Ledger, check_etag};
 use berth_model::allocation::Workload;
-use berth_model::pool::{Pool, PoolPatch, PoolSettings};
+use berth_model::pool::{Pool, PoolPatch, PoolSettings, Rotation};
 use berth_model::{ClusterName, Error, PoolName, Reason, Timestamp, listed};
 
 impl Ledger {
@@ -62,8 +62,7 @@ impl Ledger {
     /// Removes a pool. Allocations that were placed through it stay where they are.
     pub fn delete_pool(&mut self, name: &PoolName, etag: &str) -> Result<(), Error> {
         check_etag(etag, &self.pool(name)?.etag())?;
-        self.pools.remove(name);
-        self.changes.pools.insert(name.clone(), None);
+        self.set_pool(name.clone(), None);
         self.drop_rotation(name);
         Ok(())
     }
@@ -108,9 +107,19 @@ impl Ledger {
 
     fn drop_rotation(&mut self, pool: &PoolName) {
         let key = Some(pool.clone());
-        if self.rotations.remove(&key).is_some() {
-            self.changes.rotations.insert(key, None);
+        if self.rotations.contains_key(&key) {
+            self.set_rotation(key, None);
         }
+    }
+
+    pub(super) fn set_rotation(&mut self, pool: Option<PoolName>, rotation: Option<Rotation>) {
+        self.set(|ledger| &mut ledger.changes.rotations, pool.clone(), Some(rotation.clone()));
+        self.set(|ledger| &mut ledger.rotations, pool, rotation);
+    }
+
+    fn set_pool(&mut self, name: PoolName, pool: Option<Pool>) {
+        self.set(|ledger| &mut ledger.changes.pools, name.clone(), Some(pool.clone()));
+        self.set(|ledger| &mut ledger.pools, name, pool);
     }
 
     fn revise_pool(
@@ -132,7 +141,6 @@ impl Ledger {
         {
             self.revise_pool(ousted, now, |settings| settings.is_default = false);
         }
-        self.changes.pools.insert(pool.name.clone(), Some(pool.clone()));
-        self.pools.insert(pool.name.clone(), pool);
+        self.set_pool(pool.name.clone(), Some(pool));
     }
 }

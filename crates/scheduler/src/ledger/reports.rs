@@ -28,61 +28,53 @@ impl Ledger {
 
     /// Whether waiting longer for the cluster's answer to `probe` is of no use.
     pub fn has_answered(&self, cluster: ClusterId, probe: ProbeId) -> bool {
-        let entry = self.names.get(&cluster).and_then(|name| self.clusters.get(name));
-        entry.filter(|entry| entry.cluster.is_probed()).is_none_or(|entry| {
-            entry.last_report.as_ref().is_some_and(|last_report| last_report.answers >= probe)
+        let entry = self.clusters.by_id(cluster).filter(|entry| entry.cluster.is_probed());
+        entry.is_none_or(|entry| {
+            entry.last_report.as_ref().is_some_and(|last| last.answers >= probe)
         })
     }
 
     /// Takes a report, unless it is late, repeated, or older than this leader.
     pub fn receive(&mut self, report: Report, now: Timestamp) {
         let Report { cluster, version, answers, made_at, health, body, checked } = report;
-        let Some(name) = self.names.get(&cluster).cloned() else { return };
-        let Some(entry) = self.clusters.get_mut(&name).filter(|entry| entry.cluster.is_probed())
-        else {
-            return;
-        };
-        if entry.last_report.as_ref().is_some_and(|last_report| version <= last_report.version) {
+        let Some(entry) = self.clusters.by_id(cluster) else { return };
+        let (name, last) = (entry.cluster.name.clone(), entry.last_report.as_ref());
+        if !entry.cluster.is_probed() || last.is_some_and(|last| version <= last.version) {
             return;
         }
         // An earlier leader may have ended a hold on seeing pods that this report lacks.
         if entry.observed.is_none() && answers.epoch != self.config.epoch {
-            entry.needs_observation = true;
-            return;
+            return self.set_field(&name, |entry| &mut entry.needs_observation, true);
         }
 
-        let time = made_at.min(now);
-        let failure = match &body {
-            ReportBody::Failed(cause) => Some(cause.clone()),
-            ReportBody::Observed(_) | ReportBody::Unchanged(_) => None,
-        };
-        let mut results = entry.last_report.take().and_then(|last_report| last_report.results);
-        entry.needs_observation = false;
-        match checked {
+        let (time, mut needs_observation, mut failure) = (made_at.min(now), false, None);
+        let results = match checked {
             Some(Checked::Found { revision, checks }) => {
-                results =
-                    Some(Results { version, revision, stop: checks.placement_stop(), checks });
+                Some(Results { version, revision, stop: checks.placement_stop(), checks })
             }
             Some(Checked::Unchanged(named)) => {
-                entry.needs_observation =
-                    results.as_ref().is_none_or(|results| results.version != named);
+                needs_observation = entry.results().is_none_or(|results| results.version != named);
+                entry.results().cloned()
             }
-            None => results = None,
-        }
-        entry.last_report = Some(LastReport { version, answers, time, health, failure, results });
-        match (body, &mut entry.observed) {
-            (ReportBody::Failed(_), _) => {}
+            None => None,
+        };
+        match (body, &entry.observed) {
+            (ReportBody::Failed(cause), _) => failure = Some(cause),
             (ReportBody::Observed(observation), _) => {
                 self.apply_observation(&name, observation, version, time, now)
             }
             (ReportBody::Unchanged(named), Some(observed)) if observed.version == named => {
-                observed.time = time;
-                if observed.due.is_some_and(|due| time > due) {
+                let is_due = observed.due.is_some_and(|due| time > due);
+                self.edit_observed(&name, |observed| observed.time = time);
+                if is_due {
                     self.settle_again(&name, now);
                 }
             }
-            (ReportBody::Unchanged(_), _) => entry.needs_observation = true,
+            (ReportBody::Unchanged(_), _) => needs_observation = true,
         }
+        let report = LastReport { version, answers, time, health, failure, results };
+        self.set_field(&name, |entry| &mut entry.last_report, Some(report));
+        self.set_field(&name, |entry| &mut entry.needs_observation, needs_observation);
     }
 
     /// Offers room that has just come free to the held replicas that lost theirs.
@@ -123,9 +115,7 @@ impl Ledger {
             }
             self.follow(allocation, status, now);
         }
-        if let Some(entry) = self.clusters.get_mut(name) {
-            entry.observed = Some(observed);
-        }
+        self.set_field(name, |entry| &mut entry.observed, Some(observed));
     }
 
     fn follow(&mut self, old: &Allocation, status: AllocationStatus, now: Timestamp) {

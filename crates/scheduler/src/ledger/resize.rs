@@ -14,7 +14,7 @@ use crate::schedule::{self, FilterFailure, Fit};
 use berth_model::allocation::{
     Allocation, AllocationState, Hold, HoldTtl, NodeAssignments, Rollout, Workload,
 };
-use berth_model::decision::{Action, Decision, Outcome};
+use berth_model::decision::{Action, Decision, Outcome, Warning};
 use berth_model::demand::Demand;
 use berth_model::{AllocationId, Bytes, Error, Resources, Timestamp};
 
@@ -218,7 +218,7 @@ impl<'a> ResizeFit<'a> {
     fn fit_or_shrink(
         &self,
         workload: &Workload,
-        warnings: &mut Vec<String>,
+        warnings: &mut Vec<Warning>,
     ) -> Result<(Fit, Rollout), FilterFailure<'a>> {
         let failure = match self.fit(true) {
             Ok(found) => return Ok(found),
@@ -241,15 +241,13 @@ impl<'a> ResizeFit<'a> {
                 if let (unheld @ 1.., Some(_)) =
                     (self.demand.replicas().saturating_sub(held), node_set)
                 {
-                    warnings.push(format!("no room is held for {unheld} of its replicas"));
+                    warnings.push(Warning::ReplicasNotHeld(unheld));
                 }
                 (Fit { assignments, ..Fit::default() }, rollout)
             }
             Err(_) => return Err(failure),
         };
-        warnings.push(format!(
-            "no room is held for the rollout's surge, so old pods must go first: {failure}"
-        ));
+        warnings.push(Warning::SurgeNotHeld { cause: failure.to_string() });
         Ok(found)
     }
 }

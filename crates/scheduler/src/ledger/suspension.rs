@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::Ledger;
+use super::{Ledger, Scheduled};
 use crate::schedule;
 use berth_model::allocation::Allocation;
 use berth_model::allocation::AllocationState::{Active, Paused};
-use berth_model::decision::Decision;
+use berth_model::decision::{Decision, Warning};
 use berth_model::tenant::Tenant;
 use berth_model::{ClusterName, Error, Namespace, TenantName, Timestamp, quote};
 
@@ -26,7 +26,7 @@ pub struct Reacquired {
     /// To be recorded.
     pub decisions: Vec<Decision>,
     /// The allocations that did not fit, and were resumed by force.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     /// Names the allocation that did not fit. All of them are then still paused.
     pub refusal: Option<Error>,
 }
@@ -110,23 +110,37 @@ impl Ledger {
             }
         }
 
+        let savepoint = self.savepoint();
+        let outcome = self.resume_all(&waiting, is_forced, now);
+        match outcome {
+            Ok(Reacquired { refusal: None, .. }) => self.keep(savepoint),
+            _ => self.roll_back_to(savepoint),
+        }
+        outcome
+    }
+
+    /// Stops at the first refusal, and then gives only its decision.
+    fn resume_all(
+        &mut self,
+        paused: &[Arc<Allocation>],
+        is_forced: bool,
+        now: Timestamp,
+    ) -> Result<Reacquired, Error> {
         let mut reacquired = Reacquired::default();
-        for (index, old) in waiting.iter().enumerate() {
-            let Some(scheduled) = self.resume(old.id, None, now)? else { continue };
-            let refusal = scheduled.decision.refusal().map(|refusal| blame(old, refusal));
-            reacquired.decisions.push(scheduled.decision);
-            let Some(refusal) = refusal else { continue };
-            if is_forced {
+        for old in paused {
+            let Some(Scheduled { decision, .. }) = self.resume(old.id, None, now)? else {
+                continue;
+            };
+            if let Some(refusal) = decision.refusal().map(|refusal| blame(old, refusal)) {
+                if !is_forced {
+                    let (decisions, refusal) = (vec![decision], Some(refusal));
+                    return Ok(Reacquired { decisions, warnings: Vec::new(), refusal });
+                }
                 let old = self.allocation(old.id)?;
                 self.edit_allocation(&old, |new| (new.state, new.suspended_from) = (Active, None));
-                reacquired.warnings.push(format!("resumed by force: {refusal}"));
-                continue;
+                reacquired.warnings.push(Warning::ResumedByForce(refusal));
             }
-            waiting[..index].iter().for_each(|taken| self.write(Arc::clone(taken)));
-            self.settle_again(cluster, now);
-            reacquired.decisions.drain(..reacquired.decisions.len() - 1);
-            reacquired.refusal = Some(refusal);
-            break;
+            reacquired.decisions.push(decision);
         }
         Ok(reacquired)
     }

@@ -61,8 +61,8 @@ impl Ledger {
     }
 
     pub(super) fn write_tenant(&mut self, tenant: Tenant) {
-        self.changes.tenants.insert(tenant.name.clone(), tenant.clone());
-        self.tenants.insert(tenant.name.clone(), tenant);
+        self.set(|ledger| &mut ledger.changes.tenants, tenant.name.clone(), Some(tenant.clone()));
+        self.set(|ledger| &mut ledger.tenants, tenant.name.clone(), Some(tenant));
     }
 
     pub fn check_not_suspended(&self, tenant: &TenantName) -> Result<(), Error> {

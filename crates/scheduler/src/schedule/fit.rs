@@ -6,9 +6,9 @@ use super::layout::Layout;
 use crate::capacity::Capacity;
 use crate::node_set::NodeSet;
 use berth_model::allocation::NodeAssignments;
-use berth_model::decision::{Decision, ScaleUp};
+use berth_model::decision::{Decision, ScaleUp, Warning};
 use berth_model::demand::Component;
-use berth_model::{ComponentName, Resources, listed};
+use berth_model::{ComponentName, Resources};
 
 /// Where every replica of a demand goes.
 #[derive(Debug, Default)]
@@ -155,19 +155,9 @@ fn roll(
 impl Fit {
     /// Tells the caller what the fit depends on.
     pub(crate) fn explain(&self, decision: &mut Decision) {
-        if let Some(sequence) = &self.sequence {
-            decision.warnings.push(format!(
-                "create the pods in this order, since in the order given one would not fit: {}",
-                listed(sequence),
-            ));
-        }
+        decision.warnings.extend(self.sequence.clone().map(Warning::CreationOrder));
         if !self.scale_ups.is_empty() {
-            let templates =
-                self.scale_ups.iter().map(|up| format!("{} of {}", up.nodes, up.template));
-            decision.warnings.push(format!(
-                "a scale-up is expected, and some pods will be Pending until these nodes come: {}",
-                listed(templates),
-            ));
+            decision.warnings.push(Warning::ScaleUp(self.scale_ups.clone()));
             decision.scale_ups.clone_from(&self.scale_ups);
         }
     }

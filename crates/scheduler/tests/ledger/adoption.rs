@@ -61,7 +61,7 @@ fn only_pods_of_no_live_allocation_are_adopted() {
     assert_eq!(usage.map(|u| (u.requested.cpu.0, u.unallocated.cpu.0)), Some((6000, 3000)));
     let rest = fleet.ledger.adopt(adoption("a", ""), false, fleet.now).unwrap();
     assert_eq!(shapes(&rest.allocation.unwrap()), ["db 1x3"]);
-    assert_eq!(rest.decision.warnings, ["2 pod(s) of other allocations are left out"]);
+    assert_eq!(texts(&rest.decision.warnings), ["2 pod(s) of other allocations are left out"]);
     assert_eq!(adopt(&mut fleet, adoption("a", "")), Err(Reason::PodsTaken));
 }
 

@@ -19,6 +19,10 @@ pub fn name<T: std::str::FromStr<Err = Invalid>>(text: &str) -> T {
     text.parse().unwrap()
 }
 
+pub fn texts(warnings: &[Warning]) -> Vec<String> {
+    warnings.iter().map(Warning::to_string).collect()
+}
+
 pub fn labels(entries: &[(&str, &str)]) -> Labels {
     Labels::trusted(
         entries.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect(),
@@ -71,7 +75,6 @@ pub fn pod(owner: Option<AllocationId>, cores: i64, node: Option<usize>) -> PodG
     }
 }
 
-#[derive(Clone)]
 pub struct Fleet {
     pub ledger: Ledger,
     pub now: Timestamp,
@@ -252,8 +255,11 @@ impl Fleet {
         ));
         let (clusters, pools, rotations, allocations, tenants) =
             serde_json::from_str(&stored.unwrap()).unwrap();
-        self.config =
-            LedgerConfig { epoch: self.config.epoch + 1, seed: self.config.seed + 1, ..self.config };
+        self.config = LedgerConfig {
+            epoch: self.config.epoch + 1,
+            seed: self.config.seed + 1,
+            ..self.config
+        };
         self.ledger =
             Ledger::load(self.config, Records { clusters, pools, rotations, allocations, tenants });
     }

@@ -35,7 +35,7 @@ fn a_kind_at_zero_nodes_takes_the_pods_that_tolerate_it_and_no_others() {
     training.rules.node_selector = labels(&[("kind", "gpu")]);
     let decision = fleet.decide(workload_of(vec![training]));
     assert_eq!((scale_ups(&decision), growth(&fleet)), (vec![("gpu", 2)], [0, 2, 2]));
-    assert!(decision.warnings[0].starts_with("a scale-up is expected"));
+    assert!(decision.warnings[0].to_string().starts_with("a scale-up is expected"));
 }
 
 #[test]

@@ -174,7 +174,7 @@ fn components_that_fit_only_in_another_order_are_placed_with_a_warning() {
     let mut fleet = Fleet::new(&[&[4, 1]]);
     let decision = fleet.decide(workload_of(vec![spec(1, 1), spec(1, 4)]));
     assert_eq!(fleet.free_by_node("a"), [0, 0]);
-    assert!(decision.warnings[0].ends_with("app-2, app"), "{:?}", decision.warnings);
+    assert!(decision.warnings[0].to_string().ends_with("app-2, app"), "{:?}", decision.warnings);
 }
 
 #[test]
@@ -278,7 +278,7 @@ fn a_request_without_a_pool_takes_the_default_then_the_lowest_priority_then_the_
     fleet.ledger.update_pool(&name("usual"), "", disable, fleet.now).unwrap();
     assert_eq!(pool(&fleet).unwrap(), "older");
     assert_eq!(
-        fleet.dry_run(workload(1, 1)).warnings,
+        texts(&fleet.dry_run(workload(1, 1)).warnings),
         ["the default pool usual is disabled, and was passed over"]
     );
 }
@@ -289,6 +289,7 @@ fn parts_of_a_request_that_had_no_effect_are_warned_of() {
     let in_europe = |strategy| Workload { preferred_region: Some(name("eu")), ..by(strategy) };
     assert!(
         fleet.dry_run(in_europe(Strategy::BinPack)).warnings[0]
+            .to_string()
             .starts_with("preferred_region counts only under")
     );
     assert_eq!(
@@ -296,5 +297,8 @@ fn parts_of_a_request_that_had_no_effect_are_warned_of() {
         "a is outside the preferred region eu"
     );
     let with_typo = Workload { exclude_clusters: [name("aa")].into(), ..workload(1, 1) };
-    assert_eq!(fleet.dry_run(with_typo).warnings, ["exclude_clusters names no cluster: aa"]);
+    assert_eq!(
+        texts(&fleet.dry_run(with_typo).warnings),
+        ["exclude_clusters names no cluster: aa"]
+    );
 }

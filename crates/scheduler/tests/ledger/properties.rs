@@ -59,7 +59,7 @@ fn any_event() -> impl Strategy<Value = Event> {
     ]
 }
 
-fn tenant_event() -> impl Strategy<Value = Event> {
+pub fn tenant_event() -> impl Strategy<Value = Event> {
     prop_oneof![
         30 => any_event(),
         1 => (0_i64..30).prop_map(Event::Limit),
@@ -120,9 +120,10 @@ proptest! {
 
     #[test]
     fn a_leader_loaded_from_the_records_has_the_same_accounts(events in prop::collection::vec(any_event(), 1..80)) {
-        let mut world = World::new();
+        let [mut world, mut twin] = [World::new(), World::new()];
         events.iter().for_each(|event| world.step(event));
-        let (mut sitting, mut loaded) = (world.fleet.clone(), world.fleet);
+        events.iter().for_each(|event| twin.step(event));
+        let (mut sitting, mut loaded) = (twin.fleet, world.fleet);
         loaded.restart();
         sitting.observe_all();
         loaded.observe_all();

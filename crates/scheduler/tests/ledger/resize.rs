@@ -168,7 +168,9 @@ fn shrinking_on_a_full_cluster_goes_without_its_surge() {
     let mut fleet = Fleet::new(&[&[4, 4]]);
     let id = fleet.run(4, &[0, 1]);
     let decision = fleet.resize(id, 2, 3);
-    assert!(decision.warnings[0].starts_with("no room is held for the rollout's surge"));
+    assert!(
+        decision.warnings[0].to_string().starts_with("no room is held for the rollout's surge")
+    );
     assert_eq!(fleet.cores("a"), [8, 0, 0]);
     fleet.remove_pod("a", 1);
     assert_eq!(fleet.free_by_node("a"), [0, 1]);
@@ -198,7 +200,10 @@ fn shrinking_takes_back_no_room_that_has_gone_to_another() {
     fleet.heartbeat("a");
     assert_eq!((fleet.cores("a"), fleet.get(id).state), ([1, 0, 7], Active));
     fleet.allocate(workload(1, 7));
-    assert_eq!(fleet.resize(id, 1, 3).warnings[0], "no room is held for 1 of its replicas");
+    assert_eq!(
+        fleet.resize(id, 1, 3).warnings[0].to_string(),
+        "no room is held for 1 of its replicas"
+    );
     assert_eq!(fleet.cores("a"), [1, 7, 0]);
 }
 

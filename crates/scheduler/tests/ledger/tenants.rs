@@ -9,7 +9,7 @@ use berth_model::decision::*;
 use berth_model::demand::*;
 use berth_model::tenant::*;
 use berth_model::*;
-use berth_scheduler::{Adoption, Resumed, Reacquired};
+use berth_scheduler::{Adoption, Reacquired, Resumed};
 
 use crate::fleet::*;
 use crate::shorthand::*;
@@ -40,7 +40,11 @@ impl Fleet {
     }
 
     pub fn retake(&mut self, cluster: &str) -> Result<Reacquired, Error> {
-        self.ledger.reacquire_capacity(&name(cluster), &Resumed::Tenant(acme(), BTreeSet::new()), self.now)
+        self.ledger.reacquire_capacity(
+            &name(cluster),
+            &Resumed::Tenant(acme(), BTreeSet::new()),
+            self.now,
+        )
     }
 
     fn states<const N: usize>(&self, ids: [AllocationId; N]) -> [AllocationState; N] {

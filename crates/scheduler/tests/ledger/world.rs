@@ -58,7 +58,7 @@ pub enum Event {
 pub struct World {
     pub fleet: Fleet,
     pub ids: Vec<AllocationId>,
-    tenant: Option<TenantName>,
+    pub tenant: Option<TenantName>,
 }
 
 fn is_of(group: &PodGroup, id: AllocationId) -> bool {
@@ -162,7 +162,7 @@ impl World {
         }
     }
 
-    fn apply(&mut self, event: &Event) -> Result<(), Error> {
+    pub fn apply(&mut self, event: &Event) -> Result<(), Error> {
         let Self { fleet, ids, tenant } = self;
         let (now, hold_ttl) = (fleet.now, ttl(60));
         match *event {
@@ -212,12 +212,16 @@ impl World {
                 fleet.set_state(cluster, ClusterState::Active);
             }
             Event::Adopt(cluster) => {
-                let mut twin = fleet.clone();
+                let report = fleet.observation(cluster);
+                fleet.now = now;
+                let free = fleet.ledger.trial(|ledger| {
+                    ledger.receive(report, now);
+                    ledger.cluster_usage(&name(cluster), now).map(|usage| usage.total.free)
+                });
                 ids.extend(
                     fleet.ledger.adopt(adoption(cluster, ""), false, now)?.decision.allocation,
                 );
-                twin.observe(cluster);
-                assert_eq!(fleet.total(cluster).free, twin.total(cluster).free);
+                assert_eq!(fleet.total(cluster).free, free?);
             }
             Event::Limit(cores) => {
                 *tenant = Some(acme());

@@ -7,13 +7,8 @@ use sea_orm_migration::schema::{
 
 use super::tables::{of_cluster, table};
 
+#[derive(DeriveMigrationName)]
 pub(super) struct Migration;
-
-impl MigrationName for Migration {
-    fn name(&self) -> &'static str {
-        "m001_ledger"
-    }
-}
 
 #[async_trait::async_trait]
 impl MigrationTrait for Migration {

@@ -5,13 +5,8 @@
 use sea_orm::DbBackend;
 use sea_orm_migration::prelude::*;
 
+#[derive(DeriveMigrationName)]
 pub(super) struct Migration;
-
-impl MigrationName for Migration {
-    fn name(&self) -> &'static str {
-        "m002_indexes"
-    }
-}
 
 /// These are only ever compared for equality, and by the locale's rules each step down an index
 /// takes longer. SQLite compares bytes anyway.

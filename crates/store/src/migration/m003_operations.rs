@@ -7,13 +7,8 @@ use sea_orm_migration::schema::{
 
 use super::tables::table;
 
+#[derive(DeriveMigrationName)]
 pub(super) struct Migration;
-
-impl MigrationName for Migration {
-    fn name(&self) -> &'static str {
-        "m003_operations"
-    }
-}
 
 const INDEXES: [&str; 5] = [
     "CREATE INDEX operations_live ON operations (lane, position) WHERE end_time IS NULL",

@@ -2,13 +2,8 @@
 
 use sea_orm_migration::prelude::*;
 
+#[derive(DeriveMigrationName)]
 pub(super) struct Migration;
-
-impl MigrationName for Migration {
-    fn name(&self) -> &'static str {
-        "m004_checks"
-    }
-}
 
 #[async_trait::async_trait]
 impl MigrationTrait for Migration {

@@ -5,13 +5,8 @@ use sea_orm_migration::schema::{big_integer, boolean, text, uuid};
 
 use super::tables::table;
 
+#[derive(DeriveMigrationName)]
 pub(super) struct Migration;
-
-impl MigrationName for Migration {
-    fn name(&self) -> &'static str {
-        "m005_environments"
-    }
-}
 
 const INDEXES: [&str; 2] = [
     "CREATE INDEX environments_cluster ON environments (cluster, tenant, name)",

@@ -5,13 +5,8 @@ use sea_orm_migration::schema::{boolean, text};
 
 use super::tables::table;
 
+#[derive(DeriveMigrationName)]
 pub(super) struct Migration;
-
-impl MigrationName for Migration {
-    fn name(&self) -> &'static str {
-        "m006_tenants"
-    }
-}
 
 #[async_trait::async_trait]
 impl MigrationTrait for Migration {

@@ -5,13 +5,8 @@ use sea_orm_migration::schema::{big_integer, text, uuid};
 
 use super::tables::{of_cluster, table};
 
+#[derive(DeriveMigrationName)]
 pub(super) struct Migration;
-
-impl MigrationName for Migration {
-    fn name(&self) -> &'static str {
-        "m007_machines"
-    }
-}
 
 #[async_trait::async_trait]
 impl MigrationTrait for Migration {

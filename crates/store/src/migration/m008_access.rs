@@ -5,13 +5,8 @@ use sea_orm_migration::schema::{big_integer, big_integer_null, blob, text, text_
 
 use super::tables::table;
 
+#[derive(DeriveMigrationName)]
 pub(super) struct Migration;
-
-impl MigrationName for Migration {
-    fn name(&self) -> &'static str {
-        "m008_access"
-    }
-}
 
 const INDEXES: [&str; 7] = [
     "CREATE UNIQUE INDEX tokens_name ON tokens (name) WHERE revoke_time IS NULL",

@@ -1,7 +1,7 @@
 //! Brings a database's schema up to date.
 //!
 //! A released migration never changes, and a new one only adds, so that an older binary can run
-//! beside a newer one during an upgrade.
+//! beside a newer one during an upgrade. The database knows a migration by its file's name.
 
 mod m001_ledger;
 mod m002_indexes;

@@ -96,6 +96,54 @@ async fn versions_rise_across_commits_and_terms(database: Database) {
     assert_eq!(changed(Some("one"), 0, latest, 9).await, "zx");
 }
 
+#[tokio::test]
+async fn one_statement_and_a_transaction_write_the_same_rows() {
+    let mut outcomes = Vec::new();
+    for is_one_statement in [true, false] {
+        let database = Database::Postgres(Postgres::start().await.unwrap());
+        let Database::Postgres(server) = &database else { unreachable!() };
+        let (store, lease) = database.lead().await;
+        let (mut ledger, mut tables) = (stored_ledger(&store, lease).await, Vec::new());
+
+        let [(first, one), (_, two)] = ["x", "y"].map(|name| allocate(&mut ledger, name, "t"));
+        let inserts =
+            Batch { decisions: vec![one, two], receipts: vec![receipt("r")], ..batch(&mut ledger) };
+
+        // It changes every column, even those that the ledger never does.
+        let (_, three) = allocate(&mut ledger, "z", "t");
+        let mut changed = Allocation::clone(&ledger.release(first.id, NOW).unwrap());
+        let workload = Arc::make_mut(&mut changed.workload);
+        (workload.tenant, workload.application) = (Some(name("other")), None);
+        (changed.cluster, changed.pool) = (name("b"), None);
+        let key = RequestKey { id: name("r"), digest: 1 };
+        let again = Receipt { key, reply: vec![1], time: Timestamp(1), ..receipt("r") };
+        let mut updates = Batch {
+            first_version: 10,
+            decisions: vec![three],
+            receipts: vec![again, receipt("s")],
+            ..batch(&mut ledger)
+        };
+        updates.changes.allocations.insert(changed.id, Arc::new(changed));
+        let rotation = updates.changes.rotations.values_mut().next().unwrap();
+        *rotation = Some(Rotation::START);
+
+        for mut batch in [inserts, updates] {
+            // Any other write calls for a transaction, even one that finds no row.
+            batch.writes.extend((!is_one_statement).then(|| store.delete_grant(first.id)));
+            store.commit(lease, batch).await.unwrap();
+            for table in ["allocations", "decisions", "receipts", "rotations"] {
+                let rows = server.query(&format!("SELECT t::text FROM {table} t ORDER BY 1"));
+                tables.push(rows.unwrap());
+            }
+        }
+        let used = "pg_stat_activity WHERE application_name = 'berth' AND query LIKE 'WITH fence%'";
+        assert_eq!(database.count(used).await, i64::from(is_one_statement));
+        assert_eq!(database.count("allocations WHERE cluster = 'b' AND tenant = 'other'").await, 1);
+        outcomes.push(tables);
+    }
+    assert_eq!(outcomes[0], outcomes[1]);
+}
+
 async fn waiting_for_locks(database: &Database, sessions: i64) {
     let are_waiting = async || {
         let waiting = database.count("pg_stat_activity WHERE wait_event_type = 'Lock'").await;

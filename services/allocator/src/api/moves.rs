@@ -24,7 +24,7 @@ fn reassignment(moved: &Reassignment) -> v1::Reassignment {
     }
 }
 
-/// What was made on a copy of the ledger is shown without its ids.
+/// What was made in a trial is shown without its ids.
 fn foreseen(mut moved: Reassignment) -> v1::Reassignment {
     let Some(decision) = &mut moved.decision else { return reassignment(&moved) };
     decision.id = None;
@@ -57,8 +57,9 @@ impl Api {
         let ttl = parse::hold_ttl(request.hold_ttl)?.unwrap_or_default();
         let environments = self.environments_on(name.clone()).await?;
         if request.dry_run {
-            let plan =
-                move |desk: &mut Desk, now| desk.ledger.clone().drain_cluster(&name, ttl, now);
+            let plan = move |desk: &mut Desk, now| {
+                desk.ledger.trial(|ledger| ledger.drain_cluster(&name, ttl, now))
+            };
             let reassignments = self.leader.place(plan).await?.into_iter().map(foreseen).collect();
             return Ok(v1::DrainClusterResponse { reassignments, environments });
         }

@@ -126,7 +126,7 @@ pub(super) fn decision(decision: &Decision, caller: Caller) -> v1::Decision {
         pool: text(decision.pool.as_ref()),
         components: components(&decision.workload, decision.laid.as_ref()),
         fallback_reason: text(decision.fallback_reason.as_ref()),
-        warnings: decision.warnings.clone(),
+        warnings: decision.warnings.iter().map(ToString::to_string).collect(),
         create_time: Some(timestamp(decision.time)),
         action: v1::Action::from(decision.action).into(),
         scale_ups: decision.scale_ups.iter().map(scale_up).collect(),

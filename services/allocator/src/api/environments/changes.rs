@@ -200,8 +200,9 @@ impl Environments {
             selector: request.cluster_selector,
         };
         // Only the text as it was written has the lines that an error should name.
-        let demand =
-            parse::demand(Vec::new(), request.manifests.clone(), &mut order.warnings).await?;
+        let mut noted = Vec::new();
+        let demand = parse::demand(Vec::new(), request.manifests.clone(), &mut noted).await?;
+        order.warnings.extend(noted.iter().map(ToString::to_string));
         demand.ok_or_else(|| Error::invalid("manifests", "are required"))?;
         let (EnvironmentKey { tenant, name }, text) =
             (order.key.clone(), request.manifests.clone());

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use berth_model::decision::Warning;
 use berth_model::demand::{ComponentSpec, Demand, NodeRules, Toleration};
 use berth_model::{AtField, Error, Labels, Resources};
 use berth_proto::v1;
@@ -22,7 +23,7 @@ static READERS: Semaphore = Semaphore::const_new(4);
 pub(in crate::api) async fn demand(
     components: Vec<v1::Component>,
     manifests: String,
-    warnings: &mut Vec<String>,
+    warnings: &mut Vec<Warning>,
 ) -> Result<Option<Demand>, Error> {
     match (components.is_empty(), manifests.is_empty()) {
         (true, true) => Ok(None),
@@ -58,7 +59,7 @@ pub(in crate::api) fn overhead(
     (!given.is_empty()).then(|| Resources::parse(given).at(field)).transpose()
 }
 
-fn of_manifests(text: &str) -> Result<(Demand, Vec<String>), Error> {
+fn of_manifests(text: &str) -> Result<(Demand, Vec<Warning>), Error> {
     let mut warnings = Vec::new();
     let demand = berth_manifest::demand(text, &mut warnings).at("manifests")?;
     if serde_json::to_vec(&demand).at("manifests")?.len() > MAX_STORED_BYTES {
@@ -71,7 +72,7 @@ fn of_manifests(text: &str) -> Result<(Demand, Vec<String>), Error> {
     Ok((demand, warnings))
 }
 
-fn of_components(given: Vec<v1::Component>, warnings: &mut Vec<String>) -> Result<Demand, Error> {
+fn of_components(given: Vec<v1::Component>, warnings: &mut Vec<Warning>) -> Result<Demand, Error> {
     if given.iter().map(Message::encoded_len).sum::<usize>() > MAX_COMPONENT_BYTES {
         let limit = MAX_COMPONENT_BYTES >> 10;
         return Err(Error::invalid("components", format_args!("take over {limit} KiB")));

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use berth_model::allocation::{PodScope, RequestKey, Workload};
+use berth_model::decision::Warning;
 use berth_model::demand::Demand;
 use berth_model::{AllocationId, AtField, Error, Namespace, Selector};
 use berth_proto::v1;
@@ -22,7 +23,7 @@ pub(in crate::api) struct Draft {
     has_demand: bool,
     has_hold_ttl: bool,
     /// About what was corrected.
-    warnings: Vec<String>,
+    warnings: Vec<Warning>,
 }
 
 pub(in crate::api) fn pod_scope(
@@ -49,11 +50,7 @@ impl Draft {
         let demand = demand(request.components, request.manifests, &mut warnings).await?;
         let (has_demand, hold_ttl) = (demand.is_some(), hold_ttl(request.hold_ttl)?);
         if replaces.is_some() && !has_demand && !request.inherit {
-            warnings.push(
-                "no demand is given, so one default component is placed; set inherit to move the \
-                 allocation's own"
-                    .into(),
-            );
+            warnings.push(Warning::DefaultDemand);
         }
         let workload = Workload {
             demand: demand.map_or_else(|| Demand::resolve(Vec::new(), &mut warnings), Ok)?,
@@ -76,7 +73,7 @@ impl Draft {
     }
 
     /// The order, and the warnings.
-    pub(in crate::api) fn finish(mut self, ledger: &Ledger) -> (AllocationRequest, Vec<String>) {
+    pub(in crate::api) fn finish(mut self, ledger: &Ledger) -> (AllocationRequest, Vec<Warning>) {
         if let Some(old) = self.replaces.and_then(|id| ledger.allocation(id).ok()) {
             self.take_from(Workload::clone(&old.workload));
         }

@@ -60,8 +60,9 @@ impl SuspensionService for Api {
             let log = self.decisions.clone();
             let retake = move |desk: &mut Desk, now| {
                 let cluster = cluster(desk, &spec)?;
-                let Reacquired { decisions, mut warnings, refusal } =
+                let Reacquired { decisions, warnings, refusal } =
                     desk.ledger.reacquire_capacity(cluster, &resumed, now)?;
+                let mut warnings: Vec<_> = warnings.iter().map(ToString::to_string).collect();
                 for decision in &decisions {
                     warnings.append(&mut log.record(desk, decision, caller).warnings);
                 }

@@ -1,4 +1,4 @@
-//! A PostgreSQL connection that is kept from one commit of placements to the next.
+//! A PostgreSQL connection that is kept from one single-statement commit to the next.
 //!
 //! A pool pings each connection that comes back to it and meanwhile lends another, so each commit
 //! would cost a second round trip and find a server process with cold caches.
@@ -12,9 +12,9 @@ use crate::connect::{PING_AFTER, answers};
 
 /// The connection, with when it was last known to work.
 #[derive(Default)]
-pub(crate) struct Line(Mutex<Option<(PgConnection, Instant)>>);
+pub(crate) struct PinnedConnection(Mutex<Option<(PgConnection, Instant)>>);
 
-impl Line {
+impl PinnedConnection {
     /// The kept connection if it still answers, or else one that leaves `pool` for good.
     pub(crate) async fn take(&self, pool: &PgPool) -> sqlx::Result<PgConnection> {
         if let Some((mut connection, used)) = self.replace(None)

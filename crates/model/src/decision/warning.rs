@@ -1,0 +1,185 @@
+//! What a caller should know about a request that was carried out all the same.
+
+use std::fmt;
+
+use super::ScaleUp;
+use crate::pool::Strategy;
+use crate::{ClusterName, ComponentName, Error, listed};
+
+/// How the text of [`Warning::ReplicasNotHeld`] and [`Warning::SurgeNotHeld`] starts.
+const NOT_HELD: &str = "no room is held for";
+
+/// The API carries only its text, which callers match on, so the wording is fixed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Warning {
+    /// A request that replaces an allocation gives no demand, and does not inherit one.
+    DefaultDemand,
+    /// `limit` and `request` are written as they are shown.
+    LimitRaised {
+        component: ComponentName,
+        resource: String,
+        limit: String,
+        request: String,
+    },
+    /// A quantity of bytes that ends in `m`.
+    Millibytes {
+        field: String,
+        quantity: String,
+    },
+    NoWorkload,
+    /// `objects` are the first few that raise it, as `Kind/name`, and there are `more` besides.
+    Manifest {
+        concern: Concern,
+        objects: Vec<String>,
+        more: usize,
+    },
+    /// Repeats [`super::Decision::fallback_reason`].
+    Fallback(String),
+    /// A region is preferred, but the strategy is this one.
+    RegionIgnored(Strategy),
+    /// Excluded clusters that are not registered.
+    UnknownClusters(Vec<ClusterName>),
+    CreationOrder(Vec<ComponentName>),
+    ScaleUp(Vec<ScaleUp>),
+    /// How many pods in an adoption's scope belong to other allocations.
+    PodsLeftOut(usize),
+    ReplicasNotHeld(u32),
+    SurgeNotHeld {
+        cause: String,
+    },
+    /// With the refusal that the resume would have had.
+    ResumedByForce(Error),
+}
+
+impl Warning {
+    /// Whether `text`, from a reply, is a [`Self::ReplicasNotHeld`] or a [`Self::SurgeNotHeld`].
+    pub fn is_capacity_not_held(text: &str) -> bool {
+        text.starts_with(NOT_HELD)
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::DefaultDemand => f.write_str(
+                "no demand is given, so one default component is placed; set inherit to move the \
+                 allocation's own",
+            ),
+            Self::LimitRaised { component, resource, limit, request } => write!(
+                f,
+                "component {component}: the {resource} limit of {limit} is below the request, and \
+                 was raised to {request}"
+            ),
+            Self::Millibytes { field, quantity } => {
+                write!(f, "{field}: {quantity} counts thousandths of a byte; is Mi meant?")
+            }
+            Self::NoWorkload => {
+                f.write_str("the manifests hold no workload, so no room is held for pods")
+            }
+            Self::Manifest { concern, objects, more: 0 } => {
+                write!(f, "{}: {concern}", objects.join(", "))
+            }
+            Self::Manifest { concern, objects, more } => {
+                write!(f, "{} and {more} more: {concern}", objects.join(", "))
+            }
+            Self::Fallback(reason) => f.write_str(reason),
+            Self::RegionIgnored(strategy) => write!(
+                f,
+                "preferred_region counts only under REGION_BASED, and the strategy is {}; to \
+                 require a region, use cluster_selector",
+                <&str>::from(strategy),
+            ),
+            Self::UnknownClusters(names) => {
+                write!(f, "exclude_clusters names no cluster: {}", listed(names))
+            }
+            Self::CreationOrder(names) => write!(
+                f,
+                "create the pods in this order, since in the order given one would not fit: {}",
+                listed(names),
+            ),
+            Self::ScaleUp(needed) => write!(
+                f,
+                "a scale-up is expected, and some pods will be Pending until these nodes come: {}",
+                listed(needed.iter().map(|up| format!("{} of {}", up.nodes, up.template))),
+            ),
+            Self::PodsLeftOut(pods) => write!(f, "{pods} pod(s) of other allocations are left out"),
+            Self::ReplicasNotHeld(count) => write!(f, "{NOT_HELD} {count} of its replicas"),
+            Self::SurgeNotHeld { cause } => {
+                write!(f, "{NOT_HELD} the rollout's surge, so old pods must go first: {cause}")
+            }
+            Self::ResumedByForce(refusal) => write!(f, "resumed by force: {refusal}"),
+        }
+    }
+}
+
+/// Something in a manifest that affects scheduling and is not modelled. They are reported in the
+/// order of the variants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+pub enum Concern {
+    #[strum(to_string = "may run pods, which are not counted: the kind is unknown")]
+    UnknownWorkload,
+    #[strum(to_string = "a container with no cpu or memory request counts as none")]
+    NoRequests,
+    #[strum(to_string = "suspended, so counted as no pods")]
+    Suspended,
+    #[strum(to_string = "not counted: a Helm hook that no install or upgrade runs")]
+    HelmHook,
+    #[strum(to_string = "given more than once; the last one counts")]
+    Repeated,
+    #[strum(to_string = "autoscaling is not modelled; workloads count as written")]
+    Autoscaler,
+    #[strum(to_string = "its defaults and limits are not applied")]
+    NamespacePolicy,
+    #[strum(to_string = "nodeName is set, so only a node of that name fits")]
+    NodeName,
+    #[strum(to_string = "required pod affinity is not checked")]
+    PodAffinity,
+    #[strum(to_string = "anti-affinity against pods outside this request is not checked")]
+    OutsideAntiAffinity,
+    #[strum(to_string = "topology spread does not count pods outside this request")]
+    OutsideSpread,
+    #[strum(to_string = "host ports are not checked against pods outside this request")]
+    HostPorts,
+    #[strum(to_string = "runtimeClassName's overhead and node rules are not applied")]
+    RuntimeClass,
+    #[strum(to_string = "has another schedulerName, but is judged by kube-scheduler's rules")]
+    Scheduler,
+    #[strum(to_string = "priorityClassName is ignored: no room is made by preemption")]
+    Priority,
+    #[strum(to_string = "resourceClaims are not checked")]
+    ResourceClaims,
+    #[strum(to_string = "schedulingGates are ignored: the pods count at once")]
+    SchedulingGates,
+    #[strum(
+        to_string = "mounts a claim from outside this request, whose size and zone are not checked"
+    )]
+    OutsideClaim,
+    #[strum(to_string = "several pods mount a claim for one node, which is not checked")]
+    SharedClaim,
+    #[strum(to_string = "its ephemeral volumes count once, not once for each node")]
+    DaemonStorage,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_warnings_about_capacity_that_is_not_held_are_recognised_from_their_text() {
+        let objects = vec!["Deployment/web".into()];
+        for (warning, is_recognised) in [
+            (Warning::ReplicasNotHeld(2), true),
+            (Warning::SurgeNotHeld { cause: "no node fits web".into() }, true),
+            (Warning::NoWorkload, false),
+            (Warning::Manifest { concern: Concern::Priority, objects, more: 0 }, false),
+            (Warning::CreationOrder(Vec::new()), false),
+            (Warning::ScaleUp(Vec::new()), false),
+        ] {
+            assert_eq!(
+                Warning::is_capacity_not_held(&warning.to_string()),
+                is_recognised,
+                "{warning}"
+            );
+        }
+    }
+}
