@@ -3,9 +3,9 @@ FROM rust:1.95-slim-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \
-    cargo build --locked --release -p berth -p berth-allocator -p berth-bootstrapper -p berth-prober \
+    cargo build --locked --profile dist -p berth -p berth-allocator -p berth-bootstrapper -p berth-prober \
     && mkdir /programs /data \
-    && cd target/release \
+    && cd target/dist \
     && cp berth berth-allocator berth-bootstrapper berth-prober /programs
 
 # glibc and root certificates, and no shell.

@@ -17,12 +17,10 @@ const PREFIX: &str = "berth_";
 const SECRET_BYTES: usize = 32;
 const MAX_CERTIFICATE_NAME: usize = 512;
 
-/// A token's name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TokenName(String);
 
 impl TokenName {
-    /// The name's text.
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -9,7 +9,7 @@ use crate::grant::{Axis, Grant, Role, Scope};
 
 /// How to tell which tenant, or which cluster, a call is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Find {
+pub(crate) enum Locate {
     /// It is not about one, so a caller that is limited to some may not make it.
     Never,
     /// It shows and changes nothing of anybody's, or its handler leaves out what is not the caller's.
@@ -26,20 +26,15 @@ pub(crate) enum Find {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Record {
-    /// An allocation.
     Allocation,
-    /// A decision.
     Decision,
-    /// An operation.
     Operation,
 }
 
 /// Whose a stored record is.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Owner {
-    /// Its tenant.
     pub tenant: Option<TenantName>,
-    /// Its cluster.
     pub cluster: Option<ClusterName>,
     /// What it does, if it is an operation.
     pub kind: Option<OperationKind>,
@@ -47,7 +42,7 @@ pub struct Owner {
 
 /// A way in which a call could reach beyond the tenant or cluster that it names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Catch {
+pub(crate) enum ExtraCheck {
     /// It claims the pods in `namespace`.
     ClaimsPods,
     /// `cluster.is_default` takes that place from another cluster.
@@ -62,12 +57,13 @@ pub(crate) enum Catch {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Rule {
     pub(crate) role: Role,
-    pub(crate) tenant: Find,
-    pub(crate) cluster: Find,
+    pub(crate) tenant: Locate,
+    pub(crate) cluster: Locate,
     /// With the field that holds its id.
     pub(crate) record: Option<(Record, &'static str)>,
-    pub(crate) catch: Option<Catch>,
+    pub(crate) extra_check: Option<ExtraCheck>,
     pub(crate) is_audited: bool,
+    pub(crate) needs_leader: bool,
 }
 
 /// An RPC that has a rule.
@@ -91,7 +87,6 @@ impl Rpc {
         self.method.name()
     }
 
-    /// The type of its request.
     pub fn input(&self) -> MessageDescriptor {
         self.method.input()
     }
@@ -106,12 +101,16 @@ impl Rpc {
         self.method.is_server_streaming()
     }
 
-    /// Whether its calls go to the audit log.
     pub fn is_audited(&self) -> bool {
         self.rule.is_audited
     }
 
-    fn find(&self, axis: Axis) -> Find {
+    /// Whether a replica that does not lead must forward its calls.
+    pub fn needs_leader(&self) -> bool {
+        self.rule.needs_leader
+    }
+
+    fn find(&self, axis: Axis) -> Locate {
         match axis {
             Axis::Tenant => self.rule.tenant,
             Axis::Cluster => self.rule.cluster,
@@ -122,7 +121,7 @@ impl Rpc {
     pub fn admit(&self, grant: &Grant) -> Result<(), Error> {
         self.require(self.rule.role, grant)?;
         match &grant.scope {
-            Some(scope) if self.find(scope.axis) == Find::Never => {
+            Some(scope) if self.find(scope.axis) == Locate::Never => {
                 Err(outside(format_args!("{} is not about one {}", self.name(), scope.axis), scope))
             }
             _ => Ok(()),
@@ -139,8 +138,8 @@ impl Rpc {
 
     /// Whether [`Self::admit`] is not enough, and the request must pass [`Self::check`].
     pub fn depends_on_request(&self, grant: &Grant) -> bool {
-        let is_steering = self.rule.catch == Some(Catch::SteersOperation);
-        grant.scope.as_ref().is_some_and(|scope| self.find(scope.axis) != Find::Always)
+        let is_steering = self.rule.extra_check == Some(ExtraCheck::SteersOperation);
+        grant.scope.as_ref().is_some_and(|scope| self.find(scope.axis) != Locate::Always)
             || (is_steering && grant.role < Role::Admin)
     }
 
@@ -153,7 +152,7 @@ impl Rpc {
     /// The tenant and the cluster that a request is about. `stored` is its reference's owner.
     pub fn subject(&self, request: &DynamicMessage, stored: Option<&Owner>) -> Owner {
         let named = |axis| match self.find(axis) {
-            Find::Named(field) | Find::Implied(field) => text(request, field),
+            Locate::Named(field) | Locate::Implied(field) => text(request, field),
             _ => String::new(),
         };
         stored.cloned().unwrap_or_else(|| Owner {
@@ -175,12 +174,12 @@ impl Rpc {
         if let Some(scope) = &grant.scope {
             self.check_scope(scope, request, stored)?;
         }
-        match (self.rule.catch, &grant.scope) {
-            (Some(Catch::SteersOperation), _) => self.check_steering(grant, stored),
-            (Some(Catch::TakesDefault), Some(scope)) if sets_default(request) => {
+        match (self.rule.extra_check, &grant.scope) {
+            (Some(ExtraCheck::SteersOperation), _) => self.check_steering(grant, stored),
+            (Some(ExtraCheck::TakesDefault), Some(scope)) if sets_default(request) => {
                 Err(outside("is_default changes the fleet's default", scope))
             }
-            (Some(Catch::PointsElsewhere), Some(scope)) if sets_cluster_api(request) => {
+            (Some(ExtraCheck::PointsElsewhere), Some(scope)) if sets_cluster_api(request) => {
                 Err(outside("clusterApi reaches into a management cluster", scope))
             }
             _ => Ok(()),
@@ -204,9 +203,9 @@ impl Rpc {
             }
         }
         let (field, is_implied) = match (self.find(axis), self.rule.record) {
-            (Find::Named(field), _) => (field, false),
-            (Find::Implied(field), _) => (field, true),
-            (Find::Stored, Some((_, field))) if reference.is_none() => {
+            (Locate::Named(field), _) => (field, false),
+            (Locate::Implied(field), _) => (field, true),
+            (Locate::Stored, Some((_, field))) if reference.is_none() => {
                 return Err(Error::invalid(field, "is required"));
             }
             _ => return Ok(()),
@@ -251,7 +250,7 @@ impl Rpc {
     /// The namespace whose pods the request claims, where the grant must cover every tenant that
     /// has an allocation there.
     pub fn claimed_namespace(&self, request: &DynamicMessage) -> Option<Namespace> {
-        let claims = self.rule.catch == Some(Catch::ClaimsPods);
+        let claims = self.rule.extra_check == Some(ExtraCheck::ClaimsPods);
         claims.then(|| text(request, "namespace").parse().ok()).flatten()
     }
 }

@@ -1,5 +1,6 @@
-//! Gives each RPC its role, and says where its tenant and its cluster are found. One that has no
-//! line here is denied to every token.
+//! The policy of each RPC: the role that it needs, where its tenant and its cluster are found, whether
+//! it is audited, and whether a replica that does not lead serves it. One that has no line here is
+//! denied to every token.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -7,9 +8,9 @@ use std::sync::LazyLock;
 use prost_reflect::DescriptorPool;
 
 use crate::Record::{Allocation, Decision, Operation};
-use crate::rule::Catch::{ClaimsPods, PointsElsewhere, SteersOperation, TakesDefault};
-use crate::rule::Find::{Always, Implied, Named, Never, Stored};
-use crate::rule::{Catch, Find, Rule};
+use crate::rule::ExtraCheck::{ClaimsPods, PointsElsewhere, SteersOperation, TakesDefault};
+use crate::rule::Locate::{Always, Implied, Named, Never, Stored};
+use crate::rule::{ExtraCheck, Locate, Rule};
 use crate::{Record, Role, Rpc};
 
 const VIEW: Rule = Rule {
@@ -17,19 +18,20 @@ const VIEW: Rule = Rule {
     tenant: Never,
     cluster: Never,
     record: None,
-    catch: None,
+    extra_check: None,
     is_audited: false,
+    needs_leader: true,
 };
 const ALLOCATE: Rule = Rule { role: Role::Allocator, ..VIEW };
 const ADMIN_READ: Rule = Rule { role: Role::Admin, ..VIEW };
 const ADMIN: Rule = ADMIN_READ.audited();
 
 impl Rule {
-    const fn tenant(self, tenant: Find) -> Self {
+    const fn tenant(self, tenant: Locate) -> Self {
         Self { tenant, ..self }
     }
 
-    const fn cluster(self, cluster: Find) -> Self {
+    const fn cluster(self, cluster: Locate) -> Self {
         Self { cluster, ..self }
     }
 
@@ -38,12 +40,17 @@ impl Rule {
         Self { tenant: Stored, cluster: Stored, record: Some((record, field)), ..self }
     }
 
-    const fn minding(self, catch: Catch) -> Self {
-        Self { catch: Some(catch), ..self }
+    const fn checking(self, extra_check: ExtraCheck) -> Self {
+        Self { extra_check: Some(extra_check), ..self }
     }
 
     const fn audited(self) -> Self {
         Self { is_audited: true, ..self }
+    }
+
+    /// Any replica serves it, from the database or by dialling a cluster.
+    const fn anywhere(self) -> Self {
+        Self { needs_leader: false, ..self }
     }
 }
 
@@ -56,7 +63,7 @@ pub(crate) const TABLE: &[(&str, &str, Rule)] = &[
             .of(Allocation, "replaces")
             .tenant(Implied("tenant"))
             .cluster(Never)
-            .minding(ClaimsPods),
+            .checking(ClaimsPods),
     ),
     // Pods that have no allocation may be any tenant's.
     ("Allocator", "AdoptAllocation", ALLOCATE.cluster(Named("cluster"))),
@@ -66,18 +73,18 @@ pub(crate) const TABLE: &[(&str, &str, Rule)] = &[
          ReportFailure ReleaseAllocation",
         ALLOCATE.of(Allocation, "id"),
     ),
-    ("Allocator", "GetAllocation", VIEW.of(Allocation, "id")),
-    ("Allocator", "GetDecision", VIEW.of(Decision, "id")),
+    ("Allocator", "GetAllocation", VIEW.of(Allocation, "id").anywhere()),
+    ("Allocator", "GetDecision", VIEW.of(Decision, "id").anywhere()),
     ("Allocator", "ListAllocations WatchAllocations ListDecisions", LIST),
     ("Cluster", "ListClusters WatchClusters ListProfiles", VIEW.cluster(Always)),
     ("Cluster", "GetDefaultCluster", VIEW),
     ("Cluster", "GetCluster GetClusterResources", VIEW.cluster(Named("name"))),
     ("Cluster", "ListNamespaces ListHealthHistory", VIEW_CLUSTER),
-    ("Cluster", "TestConnection", ADMIN.cluster(Always)),
+    ("Cluster", "TestConnection", ADMIN.cluster(Always).anywhere()),
     (
         "Cluster",
         "RegisterCluster UpdateCluster",
-        ADMIN.cluster(Named("cluster.name")).minding(TakesDefault),
+        ADMIN.cluster(Named("cluster.name")).checking(TakesDefault),
     ),
     (
         "Cluster",
@@ -87,12 +94,12 @@ pub(crate) const TABLE: &[(&str, &str, Rule)] = &[
     ),
     ("Pool", "GetPool ListPools", VIEW),
     ("Pool", "CreatePool UpdatePool DeletePool", ADMIN),
-    ("Operation", "GetOperation WatchOperation", VIEW.of(Operation, "id")),
+    ("Operation", "GetOperation WatchOperation", VIEW.of(Operation, "id").anywhere()),
     ("Operation", "ListOperations", LIST),
     (
         "Operation",
         "CancelOperation RetryOperation",
-        ALLOCATE.of(Operation, "id").minding(SteersOperation).audited(),
+        ALLOCATE.of(Operation, "id").checking(SteersOperation).audited(),
     ),
     ("Maintenance", "CheckUpgrade ListNodes ListCrashLoops", VIEW_CLUSTER),
     ("Maintenance", "ListCertificates", VIEW.cluster(Implied("cluster"))),
@@ -102,7 +109,7 @@ pub(crate) const TABLE: &[(&str, &str, Rule)] = &[
         "DeployEnvironment RestoreEnvironment PauseEnvironment ResumeEnvironment DeleteEnvironment",
         ALLOCATE.tenant(Named("tenant")),
     ),
-    ("Environment", "GetEnvironment ListRevisions", VIEW.tenant(Named("tenant"))),
+    ("Environment", "GetEnvironment ListRevisions", VIEW.tenant(Named("tenant")).anywhere()),
     ("Environment", "ListEnvironments", LIST),
     ("Environment", "IssueCredentials", ALLOCATE.of(Allocation, "allocation_id").audited()),
     ("Tenant", "GetTenant", VIEW.tenant(Named("name"))),
@@ -116,18 +123,18 @@ pub(crate) const TABLE: &[(&str, &str, Rule)] = &[
         VIEW_CLUSTER,
     ),
     ("NodeGroup", "CreateNodeGroup PatchNodeGroup DeleteNodeGroup", ADMIN_CLUSTER),
-    ("NodeGroup", "PatchMachineSettings", ADMIN_CLUSTER.minding(PointsElsewhere)),
+    ("NodeGroup", "PatchMachineSettings", ADMIN_CLUSTER.checking(PointsElsewhere)),
     (
         "Lifecycle",
         "WaitForWorkers UpgradeCluster PauseCluster ResumeCluster TearDownCluster",
         ADMIN_CLUSTER,
     ),
-    ("Access", "CreateToken RevokeToken", ADMIN),
-    ("Access", "ListTokens", ADMIN_READ),
-    ("Access", "ListAuditEvents", ADMIN_READ.cluster(Implied("cluster"))),
+    ("Access", "CreateToken RevokeToken", ADMIN.anywhere()),
+    ("Access", "ListTokens", ADMIN_READ.anywhere()),
+    ("Access", "ListAuditEvents", ADMIN_READ.cluster(Implied("cluster")).anywhere()),
 ];
 
-const LIST: Rule = VIEW.tenant(Implied("tenant")).cluster(Implied("cluster"));
+const LIST: Rule = VIEW.tenant(Implied("tenant")).cluster(Implied("cluster")).anywhere();
 const VIEW_CLUSTER: Rule = VIEW.cluster(Named("cluster"));
 const ADMIN_CLUSTER: Rule = ADMIN.cluster(Named("cluster"));
 

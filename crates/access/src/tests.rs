@@ -7,7 +7,7 @@ use prost_reflect::{DynamicMessage, Value};
 use serde_json::json;
 
 use crate::fields::{text, value};
-use crate::rule::Find;
+use crate::rule::Locate;
 use crate::table::{API, TABLE};
 use crate::*;
 
@@ -66,13 +66,13 @@ fn a_rule_names_only_text_fields_that_its_request_has() {
         let mut fields = Vec::from_iter(rule.record.map(|(_, field)| field));
         for find in [rule.tenant, rule.cluster] {
             match find {
-                Find::Named(field) => fields.push(field),
-                Find::Implied(field) => {
+                Locate::Named(field) => fields.push(field),
+                Locate::Implied(field) => {
                     assert!(!field.contains('.'), "{field} cannot be filled in");
                     fields.push(field);
                 }
-                Find::Stored => assert!(rule.record.is_some(), "{}", rpc.name()),
-                Find::Never | Find::Always => {}
+                Locate::Stored => assert!(rule.record.is_some(), "{}", rpc.name()),
+                Locate::Never | Locate::Always => {}
             }
         }
         for field in fields {
@@ -211,4 +211,17 @@ fn a_header_is_read_as_a_bearer_token_and_cannot_pose_as_a_certificate() {
     for name in ["anonymous", "a@b", "", &secret] {
         assert!(!name.parse::<TokenName>().unwrap_err().0.contains("0f0f"), "{name}");
     }
+}
+
+#[test]
+fn a_standby_serves_only_the_calls_that_need_no_ledger() {
+    let mut served: Vec<_> =
+        rpcs().filter(|rpc| !rpc.needs_leader()).map(|rpc| rpc.name()).collect();
+    served.sort_unstable();
+    assert_eq!(
+        served.join(" "),
+        "CreateToken GetAllocation GetDecision GetEnvironment GetOperation ListAllocations \
+         ListAuditEvents ListDecisions ListEnvironments ListOperations ListRevisions ListTokens \
+         RevokeToken TestConnection WatchAllocations WatchOperation"
+    );
 }

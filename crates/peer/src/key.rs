@@ -31,7 +31,6 @@ pub struct PeerKey {
 }
 
 impl PeerKey {
-    /// A new one.
     pub fn generate() -> Result<Self, Error> {
         let mut seed = [0; 32];
         getrandom::fill(&mut seed).map_err(|_| Error::FailedToGetRandomBytes)?;

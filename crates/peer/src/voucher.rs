@@ -7,7 +7,6 @@ use berth_model::Timestamp;
 use berth_store::Store;
 use serde::{Deserialize, Serialize};
 
-/// The header's name.
 pub const HEADER: &str = "berth-forwarded";
 /// Either way, since the two machines' clocks differ.
 const LIFETIME: Duration = Duration::from_mins(1);
@@ -17,16 +16,12 @@ const LIFETIME: Duration = Duration::from_mins(1);
 pub enum Errand {
     /// A replica passes a call on. The leader judges it by the first caller's token.
     Forward {
-        /// The first caller.
         caller: String,
         /// The id of its token, if it needed one.
         token: Option<String>,
     },
     /// A worker does what was allowed when its operation was started.
-    Work {
-        /// Who started it.
-        caller: String,
-    },
+    Work { caller: String },
 }
 
 /// Why a header counts for nothing.

@@ -5,7 +5,6 @@
 //! whatever is in its namespace.
 
 mod annotation;
-mod backoff;
 mod barrier;
 mod cluster;
 mod faults;
@@ -32,7 +31,6 @@ use berth_proto::internal::ResizeBackRequest;
 use berth_proto::internal::suspension_service_client::SuspensionServiceClient;
 use berth_proto::{Channel, v1};
 
-pub use self::backoff::Backoff;
 pub use self::barrier::NAME as BARRIER;
 use self::namespaces::Target;
 pub use self::requests::{requested, reset_unknown};

@@ -1,12 +1,12 @@
-//! The allocator: Berth's gRPC API, and the leader that owns the ledger.
+//! The allocator: Berth's gRPC API, in front of the control crate's use cases.
 
 mod api;
-mod leader;
 mod settings;
 mod transport;
 
 use anyhow::{Context, Result};
 use berth_bootstrap::Profiles;
+use berth_control::{Control, Replica};
 use berth_runtime::Process;
 
 pub use self::api::create_first_token;
@@ -21,8 +21,19 @@ pub async fn start(process: &mut Process, settings: &AllocatorSettings) -> Resul
     let mut holder = process.new_holder(settings.advertised(address, process.is_embedded())?)?;
     listener.introduce(&mut holder);
 
-    let leader = leader::start(process, holder, settings).await;
-    api::start(process, listener, leader, profiles, settings)?;
+    let observations = process.bus.observations.clone();
+    let replica = Replica {
+        holder,
+        store: process.store.clone(),
+        bus: process.bus.clone(),
+        dialer: process.dialer.clone(),
+        reports: process.subscribe("reader of observations", observations, 64).await,
+        is_ready: process.readiness("allocator"),
+        shutdown: process.shutdown.clone(),
+    };
+    let (control, lead) = Control::new(replica, settings.for_control(profiles));
+    process.spawn("leader", lead);
+    api::start(process, listener, control, settings.max_calls.get().into())?;
     tracing::info!(%address, "serving gRPC");
     Ok(())
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use berth_bootstrap::Profiles;
 use berth_environments::PodSecurity;
 use berth_model::pool::Fraction;
 use berth_model::records::IDEMPOTENCY_WINDOW;
@@ -40,13 +41,13 @@ pub struct AllocatorSettings {
 
     /// How often clusters are checked against tenants' suspensions, from 100ms to 1h
     #[arg(long, env = "BERTH_TENANT_SWEEP_INTERVAL", default_value = "30s", value_parser = sweep_interval, value_name = "DURATION")]
-    pub(crate) tenant_sweep_interval: Duration,
+    tenant_sweep_interval: Duration,
     /// Calls in progress beyond this many are refused at once, as UNAVAILABLE
     #[arg(long, env = "BERTH_MAX_CALLS", default_value = "2048", value_name = "COUNT")]
     pub(crate) max_calls: NonZeroU16,
     /// What the namespaces that Berth makes for tenants allow: privileged, baseline or restricted
     #[arg(long, env = "BERTH_POD_SECURITY", default_value = "baseline", value_name = "LEVEL")]
-    pub(crate) pod_security: PodSecurity,
+    pod_security: PodSecurity,
     /// How long decisions are kept; at least 24h
     #[arg(long, env = "BERTH_DECISION_RETENTION", default_value = "30d", value_parser = at_least_a_day, value_name = "DURATION")]
     decision_retention: Duration,
@@ -84,19 +85,20 @@ fn reachable(text: &str) -> Result<String, &'static str> {
 }
 
 impl AllocatorSettings {
-    pub(crate) fn thresholds(&self) -> Thresholds {
-        Thresholds {
-            cpu: self.cpu_threshold,
-            memory: self.memory_threshold,
-            pods: self.pod_threshold,
-        }
-    }
-
-    pub(crate) fn retention(&self) -> Retention {
-        Retention {
-            decisions: self.decision_retention,
-            allocations: self.allocation_retention,
-            health: self.health_retention,
+    pub(crate) fn for_control(&self, profiles: Profiles) -> berth_control::Settings {
+        let (cpu, memory, pods) = (self.cpu_threshold, self.memory_threshold, self.pod_threshold);
+        berth_control::Settings {
+            thresholds: Thresholds { cpu, memory, pods },
+            retention: Retention {
+                decisions: self.decision_retention,
+                allocations: self.allocation_retention,
+                health: self.health_retention,
+            },
+            audit_retention: self.access.audit_retention,
+            tenant_sweep_interval: self.tenant_sweep_interval,
+            pod_security: self.pod_security,
+            profiles,
+            clock: berth_runtime::now,
         }
     }
 

@@ -14,10 +14,20 @@ const MAX_SIZE: usize = 1000;
 /// Clients refuse a message over 4 MiB unless they are told otherwise.
 const MAX_BYTES: usize = 3 << 20;
 
+/// The page that a list's request asks for. It takes the size and the token out of the request, and
+/// ties the token to all that is left.
+macro_rules! page {
+    ($request:ident) => {{
+        let size = std::mem::take(&mut $request.page_size);
+        $crate::api::paging::Page::parse(size, &std::mem::take(&mut $request.page_token), &$request)
+    }};
+}
+pub(crate) use page;
+
 /// Where a page starts, and how long it may be.
-pub(super) struct Page<K> {
+pub(crate) struct Page<K> {
     /// The key of the last item of the page before.
-    pub(super) after: Option<K>,
+    pub(crate) after: Option<K>,
     size: usize,
     /// Ties a token to the filters that it was made for.
     query: u64,
@@ -25,7 +35,7 @@ pub(super) struct Page<K> {
 
 impl<K: FromStr> Page<K> {
     /// `query` is the request, less its size and token.
-    pub(super) fn parse(size: i32, token: &str, query: &impl Message) -> Result<Self, Error> {
+    pub(crate) fn parse(size: i32, token: &str, query: &impl Message) -> Result<Self, Error> {
         let size = match usize::try_from(size) {
             Ok(0) => DEFAULT_SIZE,
             Ok(size @ ..=MAX_SIZE) => size,
@@ -47,12 +57,17 @@ impl<K: FromStr> Page<K> {
     }
 
     /// How many items to fetch: one more than fits, which shows whether there is a next page.
-    pub(super) fn limit(&self) -> u64 {
+    pub(crate) fn limit(&self) -> u64 {
         self.size as u64 + 1
     }
 
+    /// The same, for a list that is in memory.
+    pub(crate) fn count(&self) -> usize {
+        self.size + 1
+    }
+
     /// The page's items, and the token for the next page. `key` must parse as a `K`.
-    pub(super) fn fill<T: Message>(
+    pub(crate) fn fill<T: Message>(
         &self,
         items: impl IntoIterator<Item = T>,
         key: impl Fn(&T) -> String,
@@ -68,5 +83,19 @@ impl<K: FromStr> Page<K> {
             page.push(item);
         }
         (page, String::new())
+    }
+}
+
+impl Page<String> {
+    /// Like [`Self::fill`], for a list that was read whole and in any order.
+    pub(crate) fn cut<T: Message>(
+        &self,
+        all: impl IntoIterator<Item = T>,
+        key: impl Fn(&T) -> String,
+    ) -> (Vec<T>, String) {
+        let mut rest: Vec<T> =
+            all.into_iter().filter(|it| Some(&key(it)) > self.after.as_ref()).collect();
+        rest.sort_by_cached_key(&key);
+        self.fill(rest, key)
     }
 }

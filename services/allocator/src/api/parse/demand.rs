@@ -20,7 +20,7 @@ const MAX_STORED_BYTES: usize = 1 << 20;
 static READERS: Semaphore = Semaphore::const_new(4);
 
 /// `None` if neither was given. Each correction adds to `warnings`.
-pub(in crate::api) async fn demand(
+pub(crate) async fn demand(
     components: Vec<v1::Component>,
     manifests: String,
     warnings: &mut Vec<Warning>,
@@ -40,7 +40,7 @@ pub(in crate::api) async fn demand(
 }
 
 /// Runs `read` where it holds up no other call, and beside only a few others.
-pub(in crate::api) async fn read_manifests<T: Send + 'static>(
+pub(crate) async fn read_manifests<T: Send + 'static>(
     read: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
     let permit = READERS.acquire().await;
@@ -52,7 +52,7 @@ pub(in crate::api) async fn read_manifests<T: Send + 'static>(
 }
 
 /// `None` if it is empty.
-pub(in crate::api) fn overhead(
+pub(crate) fn overhead(
     given: &BTreeMap<String, String>,
     field: &str,
 ) -> Result<Option<Resources>, Error> {

@@ -7,13 +7,13 @@ use berth_model::{AtField, Error, Labels, Quantity, check_count, free_text, quot
 use berth_proto::v1;
 use prost_types::FieldMask;
 
+use super::checks::{read_addons, read_members};
 use super::{cluster_names, optional, overhead, variant};
-use crate::api::checks::settings::{read_addons, read_members};
 
 const MAX_TAINTS: usize = 64;
 
 /// Which fields of a message count.
-pub(in crate::api) enum Mask {
+pub(crate) enum Mask {
     All,
     /// Those that are set in it.
     Populated,
@@ -64,7 +64,7 @@ impl Fields {
     }
 }
 
-pub(in crate::api) fn cluster_patch(given: v1::Cluster, mask: Mask) -> Result<ClusterPatch, Error> {
+pub(crate) fn cluster_patch(given: v1::Cluster, mask: Mask) -> Result<ClusterPatch, Error> {
     let mut fields = Fields { resource: "cluster", mask, known: Vec::new() };
     let patch = ClusterPatch {
         description: fields
@@ -130,7 +130,7 @@ fn node_templates(given: Vec<v1::NodeTemplate>, field: &str) -> Result<Vec<NodeT
     NodeTemplate::check_all(&templates).at(field).map(|()| templates)
 }
 
-pub(in crate::api) fn tenant_patch(given: v1::Tenant, mask: Mask) -> Result<TenantPatch, Error> {
+pub(crate) fn tenant_patch(given: v1::Tenant, mask: Mask) -> Result<TenantPatch, Error> {
     let mut fields = Fields { resource: "tenant", mask, known: Vec::new() };
     let patch = TenantPatch {
         quota: fields.read("quota", given.quota, |limits, at| Quota::parse(&limits).at(at))?,
@@ -143,7 +143,7 @@ pub(in crate::api) fn tenant_patch(given: v1::Tenant, mask: Mask) -> Result<Tena
     fields.finish().map(|()| patch)
 }
 
-pub(in crate::api) fn pool_patch(given: v1::Pool, mask: Mask) -> Result<PoolPatch, Error> {
+pub(crate) fn pool_patch(given: v1::Pool, mask: Mask) -> Result<PoolPatch, Error> {
     let fraction = |share: Option<f64>, at: &str| share.map(Fraction::try_from).transpose().at(at);
     let mut fields = Fields { resource: "pool", mask, known: Vec::new() };
     let patch = PoolPatch {

@@ -1,0 +1,115 @@
+//! Choosing a cluster for a workload, and holding capacity there.
+
+use std::sync::Arc;
+
+use berth_model::AllocationId;
+use berth_model::allocation::{Allocation, RequestKey, Workload};
+use berth_model::decision::{Decision, Warning};
+use berth_scheduler::{AllocationRequest, Ledger};
+
+use crate::leader::LeaderState;
+use crate::messages::RecordedDecision;
+use crate::{Caller, Control, Result};
+
+#[derive(Clone)]
+pub struct Allocate {
+    pub workload: Workload,
+    /// The live allocation that this one is to succeed, on another cluster.
+    pub replaces: Option<AllocationId>,
+    /// If set, what `workload` leaves open is taken from the allocation that it replaces.
+    pub inherit: Option<Inherit>,
+    /// The allocation itself keeps this key, so a retry needs no stored reply.
+    pub key: Option<RequestKey>,
+    /// What was corrected in the request.
+    pub warnings: Vec<Warning>,
+}
+
+/// Which of the fields that have a default were left open.
+#[derive(Clone, Copy)]
+pub struct Inherit {
+    pub demand: bool,
+    pub hold_ttl: bool,
+}
+
+/// An allocation, and the decision that gave it its capacity.
+#[derive(Debug)]
+pub struct Placed {
+    pub allocation: Arc<Allocation>,
+    pub decision: Box<RecordedDecision>,
+}
+
+enum Allocated {
+    Now(Placed),
+    Earlier(Arc<Allocation>),
+}
+
+impl Allocate {
+    fn resolve(self, ledger: &Ledger) -> (AllocationRequest, Vec<Warning>) {
+        let Self { mut workload, replaces, inherit, key, warnings } = self;
+        if let Some(old) = replaces.and_then(|id| ledger.allocation(id).ok()) {
+            fill_in(&mut workload, Workload::clone(&old.workload), inherit);
+        }
+        (AllocationRequest { workload: workload.into(), replaces, key }, warnings)
+    }
+
+    pub(crate) fn run(self, state: &mut LeaderState, caller: Caller) -> Result<Placed> {
+        let (request, corrections) = self.resolve(&state.ledger);
+        let mut scheduled = state.ledger.allocate(request, state.now)?;
+        scheduled.decision.warnings.splice(..0, corrections);
+        state.conclude(scheduled, caller)
+    }
+}
+
+fn fill_in(new: &mut Workload, old: Workload, inherit: Option<Inherit>) {
+    new.tenant = new.tenant.take().or(old.tenant);
+    new.application = new.application.take().or(old.application);
+    let Some(inherit) = inherit else { return };
+    if inherit.demand {
+        (new.demand, new.is_observed) = (old.demand, old.is_observed);
+    }
+    if inherit.hold_ttl {
+        new.hold_ttl = old.hold_ttl;
+    }
+    if new.cluster_selector.is_empty() {
+        new.cluster_selector = old.cluster_selector;
+    }
+    if new.exclude_clusters.is_empty() {
+        new.exclude_clusters = old.exclude_clusters;
+    }
+    new.failed_clusters = old.failed_clusters;
+    new.pool = new.pool.take().or(old.pool);
+    new.strategy = new.strategy.or(old.strategy);
+    new.preferred_region = new.preferred_region.take().or(old.preferred_region);
+    new.spread_group = new.spread_group.take().or(old.spread_group);
+    new.pods = new.pods.take().or(old.pods);
+    new.pod_overhead = new.pod_overhead.take().or(old.pod_overhead);
+}
+
+impl Control {
+    /// The command is boxed, since the futures and closures that carry it are moved often.
+    pub async fn allocate(&self, command: Box<Allocate>, caller: Caller) -> Result<Placed> {
+        let replaces = command.replaces;
+        let step = move |state: &mut LeaderState| {
+            let earlier = command.key.as_ref().map_or(Ok(None), |key| state.ledger.repeated(key));
+            match earlier? {
+                Some(allocation) => Ok(Allocated::Earlier(allocation)),
+                None => command.run(state, caller).map(Allocated::Now),
+            }
+        };
+        match self.with_allocation(replaces, step).await? {
+            Allocated::Now(placed) => Ok(placed),
+            Allocated::Earlier(allocation) => Box::pin(self.with_decision(allocation)).await,
+        }
+    }
+
+    /// Decides as [`Self::allocate`] would, explains every cluster, and changes nothing.
+    pub async fn dry_run(&self, command: Box<Allocate>) -> Result<Box<Decision>> {
+        self.with_allocation(command.replaces, move |state| {
+            let (request, corrections) = command.resolve(&state.ledger);
+            let mut decision = state.ledger.dry_run(request, state.now)?;
+            decision.warnings.splice(..0, corrections);
+            Ok(Box::new(decision))
+        })
+        .await
+    }
+}

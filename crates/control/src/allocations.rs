@@ -1,0 +1,198 @@
+//! The rest of an allocation's life: adopt, confirm, resize, pause, resume, fail and release.
+
+use std::sync::Arc;
+
+use berth_model::allocation::{Allocation, HoldTtl};
+use berth_model::decision::Warning;
+use berth_model::{AllocationId, Error, Reason};
+use berth_scheduler::{Adoption, Confirmation, Resize, Scheduled};
+
+use crate::leader::LeaderState;
+use crate::messages::RecordedDecision;
+use crate::{Caller, Control, Once, Reply, Result};
+
+#[derive(Clone)]
+pub struct ResizeAllocation {
+    pub id: AllocationId,
+    pub resize: Resize,
+    pub mode: ResizeMode,
+    /// What was corrected in the request.
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ResizeMode {
+    Normal,
+    DryRun,
+    /// A worker undoes a resize, which its tenant's suspension must not prevent.
+    Undo,
+}
+
+/// An allocation as a call left it, and the decision if the call made one.
+#[derive(Debug)]
+pub struct Decided {
+    /// `None` where it was refused.
+    pub allocation: Option<Arc<Allocation>>,
+    pub decision: Option<RecordedDecision>,
+}
+
+#[derive(Debug)]
+pub struct FailureReport {
+    pub failed: Arc<Allocation>,
+    /// Empty if none was asked for, or if an earlier call made one.
+    pub replacement: Decided,
+}
+
+impl LeaderState {
+    fn decided(&mut self, scheduled: Option<Scheduled>, caller: Caller) -> Decided {
+        let decision = scheduled.as_ref().map(|it| self.record(&it.decision, caller));
+        Decided { allocation: scheduled.and_then(|it| it.allocation), decision }
+    }
+}
+
+impl Control {
+    pub async fn allocation(&self, id: AllocationId) -> Result<Allocation> {
+        self.store.allocation(id).await?.ok_or_else(|| Error::no_allocation(id))
+    }
+
+    /// Runs `step`, fetching the allocation first if it ended so long ago that the leader has
+    /// dropped it.
+    pub(crate) async fn with_allocation<T: Send + 'static>(
+        &self,
+        id: Option<AllocationId>,
+        step: impl FnOnce(&mut LeaderState) -> Result<T> + Clone + Send + 'static,
+    ) -> Result<T> {
+        let leader = self.leader.warmed_up().await;
+        let Some(id) = id else { return leader.call(step).await };
+        match leader.call(step.clone()).await {
+            Err(error) if error.reason == Reason::AllocationNotFound => {}
+            result => return result,
+        }
+        // Boxed, so that every Allocate does not carry the room for this rare path.
+        let stored = Box::new(Box::pin(self.allocation(id)).await?);
+        let recall_first = move |state: &mut LeaderState| {
+            state.ledger.recall(*stored);
+            step(state)
+        };
+        leader.call(recall_first).await
+    }
+
+    async fn change_allocation<T: Send + 'static>(
+        &self,
+        id: AllocationId,
+        once: Once<T>,
+        step: impl FnOnce(&mut LeaderState) -> Result<T> + Clone + Send + 'static,
+    ) -> Result<Reply<T>> {
+        self.with_allocation(Some(id), move |state| state.once(once, step)).await
+    }
+
+    pub async fn adopt(
+        &self,
+        adoption: Adoption,
+        is_dry_run: bool,
+        caller: Caller,
+        once: Once<Scheduled>,
+    ) -> Result<Reply<Scheduled>> {
+        // If the cluster is gone, a retry still gets its answer, and a first call the error.
+        self.refresh(&adoption.cluster).await.ok();
+        self.once(once, move |state| {
+            let scheduled = state.ledger.adopt(adoption, is_dry_run, state.now)?;
+            state.record(&scheduled.decision, caller);
+            Ok(scheduled)
+        })
+        .await
+    }
+
+    pub async fn confirm(
+        &self,
+        id: AllocationId,
+        confirmation: Confirmation,
+        once: Once<Arc<Allocation>>,
+    ) -> Result<Reply<Arc<Allocation>>> {
+        let step = move |state: &mut LeaderState| state.ledger.confirm(id, confirmation, state.now);
+        self.change_allocation(id, once, step).await
+    }
+
+    pub async fn extend_hold(
+        &self,
+        id: AllocationId,
+        ttl: Option<HoldTtl>,
+        once: Once<Arc<Allocation>>,
+    ) -> Result<Reply<Arc<Allocation>>> {
+        let step = move |state: &mut LeaderState| state.ledger.extend_hold(id, ttl, state.now);
+        self.change_allocation(id, once, step).await
+    }
+
+    /// A refusal is an error, except in a dry run.
+    pub async fn resize(
+        &self,
+        ResizeAllocation { id, resize, mode, warnings }: ResizeAllocation,
+        caller: Caller,
+        once: Once<Decided>,
+    ) -> Result<Reply<Decided>> {
+        self.change_allocation(id, once, move |state| {
+            let mut scheduled = match mode {
+                ResizeMode::Undo => state.ledger.resize_back(id, resize, state.now)?,
+                _ => state.ledger.resize(id, resize, mode == ResizeMode::DryRun, state.now)?,
+            };
+            scheduled.decision.warnings.splice(..0, warnings);
+            let refusal = scheduled.decision.refusal().filter(|_| mode != ResizeMode::DryRun);
+            let decided = state.decided(Some(scheduled), caller);
+            refusal.map_or(Ok(decided), Err)
+        })
+        .await
+    }
+
+    pub async fn pause(
+        &self,
+        id: AllocationId,
+        once: Once<Arc<Allocation>>,
+    ) -> Result<Reply<Arc<Allocation>>> {
+        self.change_allocation(id, once, move |state| state.ledger.pause(id, state.now)).await
+    }
+
+    /// There is no decision if it was not paused.
+    pub async fn resume(
+        &self,
+        id: AllocationId,
+        ttl: Option<HoldTtl>,
+        caller: Caller,
+        once: Once<Decided>,
+    ) -> Result<Reply<Decided>> {
+        self.change_allocation(id, once, move |state| {
+            let scheduled = state.ledger.resume(id, ttl, state.now)?;
+            let placed = scheduled.map(|it| state.conclude(it, caller)).transpose()?;
+            let allocation = Some(state.ledger.allocation(id)?);
+            Ok(Decided { allocation, decision: placed.map(|placed| *placed.decision) })
+        })
+        .await
+    }
+
+    /// The report stands even if no other cluster fits.
+    pub async fn report_failure(
+        &self,
+        id: AllocationId,
+        message: String,
+        reallocate: bool,
+        caller: Caller,
+        once: Once<FailureReport>,
+    ) -> Result<Reply<FailureReport>> {
+        self.change_allocation(id, once, move |state| {
+            let (failed, again) =
+                state.ledger.report_failure(id, message, reallocate, state.now)?;
+            Ok(FailureReport { failed, replacement: state.decided(again, caller) })
+        })
+        .await
+    }
+
+    pub async fn release(
+        &self,
+        id: AllocationId,
+        once: Once<Arc<Allocation>>,
+    ) -> Result<Reply<Arc<Allocation>>> {
+        let step = move |state: &mut LeaderState| state.ledger.release(id, state.now);
+        let reply = self.change_allocation(id, once, step).await?;
+        self.revoke_credentials(id).await;
+        Ok(reply)
+    }
+}

@@ -1,0 +1,96 @@
+//! The decision log: concluding a decision, counting it, and reading it back.
+
+use std::sync::Arc;
+
+use berth_model::allocation::Allocation;
+use berth_model::decision::{Action, Decision, Outcome, RejectionReason};
+use berth_model::pool::Strategy;
+use berth_model::{ClusterName, DecisionId, Error, Reason};
+use berth_scheduler::Scheduled;
+use opentelemetry::KeyValue;
+use opentelemetry::metrics::Counter;
+
+use crate::allocate::Placed;
+use crate::leader::LeaderState;
+use crate::messages::{self, RecordedDecision};
+use crate::{Caller, Control, Result};
+
+/// What the metrics need of a decision, once its step has ended.
+pub(crate) struct Tally {
+    outcome: Outcome,
+    strategy: Strategy,
+    closest: Option<RejectionReason>,
+    placed_on: Option<ClusterName>,
+}
+
+impl Tally {
+    pub(crate) fn of(decision: &Decision) -> Self {
+        Self {
+            outcome: decision.outcome,
+            strategy: decision.strategy,
+            closest: decision.rejections.first().map(|rejection| rejection.reason),
+            placed_on: decision.cluster().filter(|_| decision.action == Action::Place).cloned(),
+        }
+    }
+
+    pub(crate) fn is_refusal(&self) -> bool {
+        self.outcome != Outcome::Placed
+    }
+}
+
+pub(crate) struct DecisionMetrics {
+    decisions: Counter<u64>,
+    refusals: Counter<u64>,
+    placements: Counter<u64>,
+}
+
+impl DecisionMetrics {
+    pub(crate) fn new() -> Self {
+        let meter = opentelemetry::global::meter("berth");
+        let counter = |name, text| meter.u64_counter(name).with_description(text).build();
+        let decisions =
+            counter("berth.decisions", "Placements and refusals, by outcome and strategy");
+        let refusals = counter("berth.refusals", "Refusals, by the closest cluster's reason");
+        let placements = counter("berth.cluster.placements", "Allocations placed on a cluster");
+        // A series that begins at one would hide the first refusal of its kind from a rate.
+        for reason in messages::rejection_reasons() {
+            refusals.add(0, &[KeyValue::new("reason", messages::reason_name(reason))]);
+        }
+        Self { decisions, refusals, placements }
+    }
+
+    pub(crate) fn count(&self, tally: Tally) {
+        let outcome = KeyValue::new("outcome", <&str>::from(tally.outcome));
+        self.decisions.add(1, &[outcome, KeyValue::new("strategy", <&str>::from(tally.strategy))]);
+        if tally.is_refusal() {
+            self.refusals.add(1, &[KeyValue::new("reason", messages::reason_name(tally.closest))]);
+        } else if let Some(cluster) = tally.placed_on {
+            self.placements.add(1, &[KeyValue::new("cluster", cluster.as_str().to_owned())]);
+        }
+    }
+}
+
+impl LeaderState {
+    /// Records a decision, and fails if it is a refusal.
+    pub(crate) fn conclude(&mut self, scheduled: Scheduled, caller: Caller) -> Result<Placed> {
+        let Scheduled { decision, allocation } = scheduled;
+        let recorded = Box::new(self.record(&decision, caller));
+        let refusal = || decision.refusal().unwrap_or(Error::new(Reason::Internal, "no outcome"));
+        Ok(Placed { allocation: allocation.ok_or_else(refusal)?, decision: recorded })
+    }
+}
+
+impl Control {
+    pub async fn decision(&self, id: DecisionId) -> Result<RecordedDecision> {
+        let missing = || Error::new(Reason::DecisionNotFound, format!("there is no decision {id}"));
+        messages::decode(&self.store.decision(id).await?.ok_or_else(missing)?, "decision")
+    }
+
+    /// A live allocation can outlast the decision that placed it, of which only the id is then left.
+    pub async fn with_decision(&self, allocation: Arc<Allocation>) -> Result<Placed> {
+        let stored = self.store.decision(allocation.decision).await?.unwrap_or_default();
+        let id = allocation.decision.to_string();
+        let decision = Box::new(RecordedDecision { id, ..messages::decode(&stored, "decision")? });
+        Ok(Placed { allocation, decision })
+    }
+}

@@ -1,0 +1,170 @@
+//! Starting the operations that deploy, restore, pause, resume and delete an environment.
+
+use berth_environments::{EnvironmentInput, KINDS};
+use berth_model::environment::{Environment, EnvironmentKey, Preference};
+use berth_model::operation::{Operation, OperationKind};
+use berth_model::{ClusterName, Error, Reason};
+use berth_store::OperationFilter;
+use secrecy::SecretString;
+
+use crate::allocate::{Allocate, Placed};
+use crate::leader::LeaderState;
+use crate::{Caller, Control, Once, Reply, Result};
+
+#[derive(Clone)]
+pub struct Deploy {
+    pub input: EnvironmentInput,
+    pub manifests: SecretString,
+    /// For a first deploy. A later one resizes the allocation that the environment has.
+    pub allocate: Allocate,
+}
+
+#[derive(Debug)]
+pub struct Deploying {
+    pub operation: Operation,
+    pub warnings: Vec<String>,
+}
+
+/// An environment, and the cluster whose lane its next operation is to join.
+struct Existing {
+    environment: Environment,
+    /// That of its latest operation, even if a fallback is about to take that elsewhere.
+    lane: ClusterName,
+}
+
+impl Existing {
+    /// Only a deletion can do without the cluster, or goes ahead for a suspended tenant.
+    fn start(
+        &self,
+        state: &mut LeaderState,
+        kind: OperationKind,
+        input: &EnvironmentInput,
+        caller: Caller,
+        manifests: Option<SecretString>,
+    ) -> Result<Operation> {
+        let Environment { key, cluster, .. } = &self.environment;
+        let is_registered = |name: &&ClusterName| state.ledger.cluster(name).is_ok();
+        if kind != OperationKind::DeleteEnvironment {
+            state.ledger.check_not_suspended(&key.tenant)?;
+            if !is_registered(&cluster) {
+                let problem = format!(
+                    "{key} is on {cluster}, which is no longer registered: delete the environment"
+                );
+                return Err(Error::new(Reason::ForbiddenTransition, problem));
+            }
+        }
+        let lane = [&self.lane, cluster].into_iter().find(is_registered).cloned();
+        state.start_operation(input.task(kind, lane), caller.origin(), manifests)
+    }
+}
+
+impl Deploy {
+    fn run(
+        self,
+        state: &mut LeaderState,
+        existing: Option<Existing>,
+        caller: Caller,
+    ) -> Result<Deploying> {
+        let (Self { mut input, manifests, allocate }, kind) =
+            (self, OperationKind::DeployEnvironment);
+        let operation = if let Some(existing) = existing {
+            let Environment { preference, cluster, .. } = &existing.environment;
+            if ![preference, &Preference::default()].contains(&&input.preference) {
+                input
+                    .warnings
+                    .push(format!("it stays on {cluster}: only a first deploy is placed"));
+            }
+            existing.start(state, kind, &input, caller, Some(manifests))?
+        } else {
+            let Placed { allocation, decision } = allocate.run(state, caller)?;
+            input.warnings.extend(decision.warnings);
+            input.allocation = Some(allocation.id);
+            let task = input.task(kind, Some(allocation.cluster.clone()));
+            let operation = state.start_operation(task, caller.origin(), Some(manifests))?;
+            let (id, cluster) = (allocation.id, allocation.cluster.clone());
+            let environment = input.environment(id, cluster, operation.spec.id, state.now);
+            state.write(state.store.put_environment(&environment)?);
+            operation
+        };
+        Ok(Deploying { operation, warnings: input.warnings })
+    }
+}
+
+impl Control {
+    pub async fn environment(&self, key: &EnvironmentKey) -> Result<Environment> {
+        self.store.environment(key).await?.ok_or_else(|| key.not_found())
+    }
+
+    /// The newest of an environment's operations that has yet to end.
+    pub(crate) async fn live_operation(&self, key: &EnvironmentKey) -> Result<Option<Operation>> {
+        let (tenant, subject) = (Some(key.tenant.clone()), Some(key.name.to_string()));
+        let filter = OperationFilter { tenant, subject, kinds: KINDS.into(), ..Default::default() };
+        Ok(self.unfinished(filter, 1).await?.pop())
+    }
+
+    async fn existing(&self, key: &EnvironmentKey) -> Result<Option<Existing>> {
+        let Some(environment) = self.store.environment(key).await? else { return Ok(None) };
+        let busy = self.live_operation(key).await?.and_then(|live| live.spec.task.cluster);
+        Ok(Some(Existing {
+            lane: busy.unwrap_or_else(|| environment.cluster.clone()),
+            environment,
+        }))
+    }
+
+    pub async fn deploy_environment(
+        &self,
+        deploy: Deploy,
+        caller: Caller,
+        once: Once<Deploying>,
+    ) -> Result<Reply<Deploying>> {
+        let submit = |existing| {
+            let deploy = deploy.clone();
+            self.start(once.clone(), move |state| deploy.run(state, existing, caller))
+        };
+        match submit(self.existing(&deploy.input.key).await?).await {
+            // Another first deploy has come between the read and the decision.
+            Err(taken) if taken.reason == Reason::ApplicationTaken => {
+                submit(Some(self.existing(&deploy.input.key).await?.ok_or(taken)?)).await
+            }
+            reply => reply,
+        }
+    }
+
+    /// Pauses, resumes or deletes. A retry gets its answer even if the environment is gone by then.
+    pub async fn change_environment(
+        &self,
+        kind: OperationKind,
+        input: EnvironmentInput,
+        caller: Caller,
+        once: Once<Operation>,
+    ) -> Result<Reply<Operation>> {
+        let existing = self.existing(&input.key).await?.ok_or_else(|| input.key.not_found());
+        self.start(once, move |state| existing?.start(state, kind, &input, caller, None)).await
+    }
+
+    /// Deploys the revision that `input` restores, or else the good one before the current.
+    pub async fn restore_environment(
+        &self,
+        mut input: EnvironmentInput,
+        caller: Caller,
+        once: Once<Operation>,
+    ) -> Result<Reply<Operation>> {
+        let (existing, mut manifests) = (self.existing(&input.key).await?, None);
+        if let Some(Existing { environment, .. }) = &existing {
+            input.preference = environment.preference.clone();
+            input.restores = input.restores.or(environment.good_revisions().nth(1));
+            manifests = self.store.manifests(environment, input.restores.unwrap_or(0)).await?;
+        }
+        self.start(once, move |state| {
+            let existing = existing.ok_or_else(|| input.key.not_found())?;
+            if manifests.is_none() {
+                let which = input.restores.map(|number| format!("revision {number}"));
+                let which = which.as_deref().unwrap_or("earlier good revision");
+                let problem = format!("{} has no {which}", input.key);
+                return Err(Error::new(Reason::EnvironmentNotFound, problem));
+            }
+            existing.start(state, OperationKind::DeployEnvironment, &input, caller, manifests)
+        })
+        .await
+    }
+}

@@ -1,0 +1,138 @@
+//! Replies that are kept for a day, so that a retry gets the same answer and repeats nothing.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use berth_model::allocation::RequestKey;
+use berth_model::records::IDEMPOTENCY_WINDOW;
+use berth_model::{RequestId, Timestamp};
+use berth_store::Receipt;
+
+use crate::leader::LeaderState;
+use crate::{Control, Result};
+
+/// A request that has an id. Each method has ids of its own.
+#[derive(Clone, Debug)]
+pub struct IdempotencyKey {
+    pub method: &'static str,
+    pub request: RequestKey,
+}
+
+type Encoder<T> = Arc<dyn Fn(&T) -> Vec<u8> + Send + Sync>;
+
+/// Asks that a use case whose result is a `T` happen only once for its key, if it has one.
+///
+/// The reply is stored in the same commit as the change, and in the API's own form, which every
+/// release can replay. So the API says how to encode it, and decodes it again.
+pub struct Once<T>(Option<(IdempotencyKey, Encoder<T>)>);
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Reply<T> {
+    New(T),
+    /// What an earlier call with the same key was told, as it was encoded then.
+    Replayed(Vec<u8>),
+}
+
+impl<T> Once<T> {
+    pub fn new(
+        key: Option<IdempotencyKey>,
+        encode: impl Fn(&T) -> Vec<u8> + Send + Sync + 'static,
+    ) -> Self {
+        Self(key.map(|key| (key, Arc::new(encode) as Encoder<T>)))
+    }
+
+    pub(crate) fn key(&self) -> Option<&IdempotencyKey> {
+        self.0.as_ref().map(|(key, _)| key)
+    }
+}
+
+impl<T> Clone for Once<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl LeaderState {
+    /// Does `work`, unless an earlier call with the same key has.
+    pub(crate) fn once<T>(
+        &mut self,
+        once: Once<T>,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<Reply<T>> {
+        if let Some(reply) = self.receipts.reply_to(once.key())? {
+            return Ok(Reply::Replayed(reply));
+        }
+        let result = work(self)?;
+        if let Some((IdempotencyKey { method, request: key }, encode)) = once.0 {
+            let (method, reply) = (method.into(), encode(&result));
+            self.store_receipt(Receipt { method, key, reply, time: self.now });
+        }
+        Ok(Reply::New(result))
+    }
+}
+
+impl Control {
+    /// Runs `step` in the decision loop, unless an earlier call with the same key has.
+    pub(crate) async fn once<T: Send + 'static>(
+        &self,
+        once: Once<T>,
+        step: impl FnOnce(&mut LeaderState) -> Result<T> + Send + 'static,
+    ) -> Result<Reply<T>> {
+        self.leader.call(|state| state.once(once, step)).await
+    }
+
+    /// For a use case to ask before it calls a cluster, which may have gone down since the first
+    /// call, or been changed by it.
+    pub(crate) async fn replay<T>(&self, once: &Once<T>) -> Result<Option<Reply<T>>> {
+        let Some(key) = once.key().cloned() else { return Ok(None) };
+        let reply = self.leader.call(move |state| state.receipts.reply_to(Some(&key))).await?;
+        Ok(reply.map(Reply::Replayed))
+    }
+
+    /// Like [`Self::once`], for `work` that changes a cluster and not the ledger.
+    pub(crate) async fn once_in_cluster<T: Send + 'static>(
+        &self,
+        once: Once<T>,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<Reply<T>> {
+        match self.replay(&once).await? {
+            Some(reply) => Ok(reply),
+            None if once.key().is_none() => work.await.map(Reply::New),
+            None => {
+                let result = work.await?;
+                self.once(once, |_| Ok(result)).await
+            }
+        }
+    }
+}
+
+type Slot = (String, RequestId);
+
+#[derive(Default)]
+pub(crate) struct Receipts {
+    by_slot: HashMap<Slot, Receipt>,
+    oldest_first: VecDeque<(Timestamp, Slot)>,
+}
+
+impl Receipts {
+    fn reply_to(&self, key: Option<&IdempotencyKey>) -> Result<Option<Vec<u8>>> {
+        let Some(IdempotencyKey { method, request }) = key else { return Ok(None) };
+        let receipt = self.by_slot.get(&((*method).into(), request.id.clone()));
+        receipt.iter().try_for_each(|receipt| request.check_repeats(receipt.key.digest))?;
+        Ok(receipt.map(|receipt| receipt.reply.clone()))
+    }
+
+    pub(crate) fn insert(&mut self, receipt: Receipt) {
+        let slot = (receipt.method.clone(), receipt.key.id.clone());
+        self.oldest_first.push_back((receipt.time, slot.clone()));
+        self.by_slot.insert(slot, receipt);
+    }
+
+    pub(crate) fn forget_old(&mut self, now: Timestamp) {
+        while let Some((_, slot)) =
+            self.oldest_first.pop_front_if(|(time, _)| now.since(*time) > IDEMPOTENCY_WINDOW)
+        {
+            self.by_slot.remove(&slot);
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! The one writer. Use cases send it steps. It runs them one at a time on the ledger, and releases
+//! their results once all that they saw and did is committed.
+
+mod committer;
+mod decision_loop;
+mod election;
+mod leadership;
+mod probes;
+mod state;
+
+use std::time::Duration;
+
+use berth_model::{Error, Reason};
+use tokio::sync::mpsc::error::TrySendError;
+use tokio::sync::{oneshot, watch};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tracing::Span;
+
+pub(crate) use self::election::Candidate;
+use self::leadership::Leadership;
+pub use self::leadership::Peer;
+pub(crate) use self::probes::Depth;
+pub(crate) use self::state::LeaderState;
+use crate::Result;
+
+/// A call that finds no leader, or one that is still gathering observations, waits this long.
+const MAX_WAIT: Duration = Duration::from_secs(2);
+
+/// Sends a job's result. Dropping it tells the caller that the outcome is unknown.
+type Responder = Box<dyn FnOnce() + Send>;
+type Job = Box<dyn FnOnce(&mut LeaderState) -> Responder + Send>;
+
+/// A handle on the leader, whether or not that is this replica.
+#[derive(Clone)]
+pub struct Leader {
+    leadership: watch::Receiver<Leadership>,
+    is_ready: watch::Receiver<bool>,
+    stopped: CancellationToken,
+}
+
+fn no_leader() -> Error {
+    Error::new(Reason::NoLeader, "no replica that this one can reach holds the ledger's lease")
+}
+
+impl Leader {
+    /// Whether this replica knows another that leads, or itself leads and has heard from its
+    /// clusters or given up waiting for them.
+    pub fn readiness(&self) -> watch::Receiver<bool> {
+        self.is_ready.clone()
+    }
+
+    /// Cancelled at shutdown, once the lease has been handed over.
+    pub fn stopped(&self) -> CancellationToken {
+        self.stopped.clone()
+    }
+
+    pub fn is_here(&self) -> bool {
+        matches!(*self.leadership.borrow(), Leadership::Here(_))
+    }
+
+    /// The replica that leads, unless that is this one.
+    pub async fn elsewhere(&self) -> Result<Option<Peer>> {
+        match self.elected().await {
+            Leadership::Vacant => Err(no_leader()),
+            Leadership::Here(_) => Ok(None),
+            Leadership::Elsewhere(peer) => Ok(Some(peer)),
+        }
+    }
+
+    /// Waits until another replica than `peer` leads.
+    pub async fn succeeded(&self, peer: &Peer) {
+        let is_successor = |leadership: &Leadership| match leadership {
+            Leadership::Vacant => false,
+            Leadership::Here(_) => true,
+            Leadership::Elsewhere(other) => other.holder != peer.holder,
+        };
+        if self.leadership.clone().wait_for(is_successor).await.is_err() {
+            std::future::pending().await
+        }
+    }
+
+    /// For a step that depends on observations. A new leader gives the probers a moment, so that
+    /// the first cluster to report does not get everything.
+    pub(crate) async fn warmed_up(&self) -> &Self {
+        if !*self.is_ready.borrow() {
+            timeout(MAX_WAIT, self.readiness().wait_for(|is_ready| *is_ready)).await.ok();
+        }
+        self
+    }
+
+    /// Runs `step` in the decision loop, as one [transaction](LeaderState::transact). An error waits
+    /// for the commit too, since "that name is taken" may rest on a change that is then lost.
+    pub(crate) async fn call<T: Send + 'static>(
+        &self,
+        step: impl FnOnce(&mut LeaderState) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (sender, result) = oneshot::channel();
+        let span = berth_telemetry::is_tracing().then(Span::current);
+        self.submit(Box::new(move |state| {
+            let _in_trace = span.map(Span::entered);
+            // Nobody would learn of what was done for a caller that has given up.
+            let result = (!sender.is_closed()).then(|| state.transact(step));
+            Box::new(move || _ = result.map(|result| sender.send(result)))
+        }))
+        .await?;
+        result.await.unwrap_or_else(|_| {
+            let problem = "the leader lost the database or its lease, and the call may or may not \
+                           have taken effect: retry with the same request_id";
+            Err(Error::new(Reason::NoLeader, problem))
+        })
+    }
+
+    async fn submit(&self, job: Job) -> Result<()> {
+        let Leadership::Here(queue) = self.elected().await else { return Err(no_leader()) };
+        queue.try_send(job).map_err(|error| match error {
+            TrySendError::Closed(_) => no_leader(),
+            TrySendError::Full(_) => Error::new(Reason::Overloaded, "too many calls are waiting"),
+        })
+    }
+
+    async fn elected(&self) -> Leadership {
+        let is_held = |leadership: &Leadership| !matches!(leadership, Leadership::Vacant);
+        if !is_held(&self.leadership.borrow()) {
+            timeout(MAX_WAIT, self.leadership.clone().wait_for(is_held)).await.ok();
+        }
+        self.leadership.borrow().clone()
+    }
+}

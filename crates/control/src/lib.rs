@@ -1,0 +1,102 @@
+//! The application behind the API: the leader, a module for each use case, and the controllers.
+//!
+//! A use case is a method of [`Control`] that takes and returns domain types. Whatever is slow, such
+//! as reading the database or calling a cluster, it does in the caller's task. Whatever touches the
+//! ledger it sends to the leader's decision loop, as one step that happens whole or not at all.
+
+pub mod allocate;
+pub mod allocations;
+pub mod bootstrap;
+mod caller;
+mod clusters;
+pub mod connection;
+mod controllers;
+pub mod credentials;
+mod decisions;
+pub mod drain;
+pub mod environments;
+mod idempotency;
+mod leader;
+mod lifecycle;
+pub mod maintenance;
+pub mod messages;
+mod node_groups;
+mod operations;
+pub mod pools;
+pub mod registration;
+pub mod tenants;
+#[cfg(test)]
+mod tests;
+pub mod tokens;
+mod workers;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_bootstrap::Profiles;
+use berth_bus::Bus;
+use berth_environments::PodSecurity;
+use berth_kube::Dialer;
+use berth_model::Timestamp;
+use berth_model::observation::Report;
+use berth_scheduler::Thresholds;
+use berth_store::{Holder, Retention, Store};
+use tokio::sync::{Notify, mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+pub use self::caller::Caller;
+pub use self::idempotency::{IdempotencyKey, Once, Reply};
+use self::leader::Candidate;
+pub use self::leader::{Leader, Peer};
+
+pub type Result<T, E = berth_model::Error> = std::result::Result<T, E>;
+
+pub struct Settings {
+    pub thresholds: Thresholds,
+    pub retention: Retention,
+    pub audit_retention: Duration,
+    pub tenant_sweep_interval: Duration,
+    pub pod_security: PodSecurity,
+    pub profiles: Profiles,
+    /// The time of day. Timers run on tokio's clock.
+    pub clock: fn() -> Timestamp,
+}
+
+/// What a replica takes from the process that it runs in.
+pub struct Replica {
+    pub holder: Holder,
+    pub store: Store,
+    pub bus: Bus,
+    pub dialer: Dialer,
+    pub reports: mpsc::Receiver<Report>,
+    pub is_ready: watch::Sender<bool>,
+    pub shutdown: CancellationToken,
+}
+
+pub struct Control {
+    pub leader: Leader,
+    pub store: Store,
+    pub settings: Settings,
+    dialer: Dialer,
+    grants: credentials::Grants,
+    /// Wakes the controller that follows the clusters' settings.
+    clusters_changed: Notify,
+}
+
+impl Control {
+    /// The future competes for the lease, and leads while it has it. It ends after `shutdown`.
+    pub fn new(
+        replica: Replica,
+        settings: Settings,
+    ) -> (Arc<Self>, impl Future<Output = anyhow::Result<()>>) {
+        let (store, dialer) = (replica.store.clone(), replica.dialer.clone());
+        let (leader, candidate) = Candidate::new(replica);
+        let (grants, clusters_changed) = Default::default();
+        let control = Arc::new(Self { leader, store, settings, dialer, grants, clusters_changed });
+        (Arc::clone(&control), candidate.run(control))
+    }
+
+    pub fn now(&self) -> Timestamp {
+        (self.settings.clock)()
+    }
+}

@@ -1,0 +1,159 @@
+//! Decisions and allocations as the API's messages. This is the crate's only protobuf: the decision
+//! log stores that form, and an environment's quota is worked out from it.
+
+use std::collections::BTreeMap;
+
+use berth_model::allocation::{ALLOCATION_LABEL, Allocation, Workload};
+use berth_model::decision::{Candidate, Decision, Rejection, RejectionReason, ScaleUp};
+use berth_model::demand::{Component, Demand, Toleration};
+use berth_model::{Error, Reason, Resources, Utilisation};
+use berth_proto::{timestamp, v1};
+use prost::Message;
+
+use crate::{Caller, Result};
+
+/// A decision as the log keeps it. Use cases pass it on, and decide nothing by it.
+pub type RecordedDecision = v1::Decision;
+
+/// Empty for `None`, as proto3 has it.
+pub fn text(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+pub fn texts(values: impl IntoIterator<Item: ToString>) -> Vec<String> {
+    values.into_iter().map(|value| value.to_string()).collect()
+}
+
+pub fn decode<M: Message + Default>(stored: &[u8], what: &str) -> Result<M> {
+    let corrupt = |error| format!("a stored {what} cannot be read: {error}");
+    M::decode(stored).map_err(|error| Error::new(Reason::Internal, corrupt(error)))
+}
+
+pub fn quantities(resources: Option<&Resources>) -> BTreeMap<String, String> {
+    resources.map(Resources::quantities).unwrap_or_default()
+}
+
+/// `laid` has the count of each daemon's replicas.
+fn components(workload: &Workload, laid: Option<&Demand>) -> Vec<v1::Component> {
+    let toleration = |toleration: &Toleration| v1::Toleration {
+        key: text(toleration.key.as_ref()),
+        operator: if toleration.value.is_some() { "Equal" } else { "Exists" }.into(),
+        value: text(toleration.value.as_ref()),
+        effect: text(toleration.effect.map(<&str>::from)),
+    };
+    let component = |(component, laid): (&Component, &Component)| v1::Component {
+        name: component.name.to_string(),
+        kind: v1::ComponentKind::from(component.kind).into(),
+        replicas: laid.replicas.try_into().ok(),
+        requests: component.requests.quantities(),
+        limits: quantities(component.limits.as_ref()),
+        storage: component.storage.to_string(),
+        node_selector: component.rules.node_selector.to_map(),
+        tolerations: component.rules.tolerations.iter().map(toleration).collect(),
+        max_surge: component.surge.and_then(|surge| surge.try_into().ok()),
+        per_node: component.is_daemon,
+    };
+    let laid = laid.unwrap_or(&workload.demand).components();
+    workload.demand.components().iter().zip(laid).map(component).collect()
+}
+
+/// The part of an allocation that its request settles.
+fn requested(workload: &Workload, laid: Option<&Demand>) -> v1::Allocation {
+    v1::Allocation {
+        application: text(workload.application.as_ref()),
+        tenant: text(workload.tenant.as_ref()),
+        namespace: text(workload.pods.as_ref().map(|scope| &scope.namespace)),
+        pod_selector: text(workload.pods.as_ref().map(|scope| &scope.selector)),
+        spread_group: text(workload.spread_group.as_ref()),
+        components: components(workload, laid),
+        ..v1::Allocation::default()
+    }
+}
+
+pub fn allocation(allocation: &Allocation) -> v1::Allocation {
+    v1::Allocation {
+        id: allocation.id.to_string(),
+        cluster: allocation.cluster.to_string(),
+        pool: text(allocation.pool.as_ref()),
+        state: v1::AllocationState::from(allocation.state).into(),
+        pod_labels: BTreeMap::from([(ALLOCATION_LABEL.into(), allocation.id.to_string())]),
+        hold_expire_time: allocation.hold.as_ref().map(|hold| timestamp(hold.expire_time)),
+        observed_replicas: allocation.observed_replicas.try_into().unwrap_or(i32::MAX),
+        decision_id: allocation.decision.to_string(),
+        replaces: text(allocation.replaces),
+        replaced_by: text(allocation.replaced_by),
+        message: allocation.message.clone(),
+        create_time: Some(timestamp(allocation.create_time)),
+        end_time: allocation.end_time.map(timestamp),
+        pod_overhead: quantities(allocation.overhead.as_ref()),
+        ..requested(&allocation.workload, allocation.laid.as_ref())
+    }
+}
+
+/// The allocation that a dry run would have made.
+pub fn prospect(decision: &Decision) -> Option<v1::Allocation> {
+    Some(v1::Allocation {
+        cluster: decision.cluster()?.to_string(),
+        pool: text(decision.pool.as_ref()),
+        pod_overhead: quantities(decision.overhead.as_ref()),
+        ..requested(&decision.workload, decision.laid.as_ref())
+    })
+}
+
+pub fn decision(decision: &Decision, caller: Caller) -> RecordedDecision {
+    let candidate = |candidate: &Candidate| v1::Candidate {
+        cluster: candidate.cluster.to_string(),
+        score: candidate.score,
+        weight: candidate.weight.get(),
+        applications: candidate.applications,
+        health: v1::HealthStatus::from(candidate.health).into(),
+        utilisation: Some(utilisation(candidate.utilisation)),
+        needs_scale_up: candidate.needs_scale_up,
+    };
+    let rejection = |rejection: &Rejection| v1::Rejection {
+        cluster: rejection.cluster.to_string(),
+        message: rejection.message.clone(),
+        reason: v1::RejectionReason::from(rejection.reason).into(),
+    };
+    let scale_up =
+        |up: &ScaleUp| v1::ScaleUp { node_template: up.template.to_string(), nodes: up.nodes };
+    let others = decision.other_rejections.iter().map(|(&reason, &clusters)| v1::RejectionCount {
+        reason: v1::RejectionReason::from(reason).into(),
+        clusters,
+    });
+    v1::Decision {
+        id: text(decision.id),
+        strategy: v1::Strategy::from(decision.strategy).into(),
+        candidates: decision.candidates.iter().map(candidate).collect(),
+        rejections: decision.rejections.iter().map(rejection).collect(),
+        other_rejections: others.collect(),
+        outcome: v1::Outcome::from(decision.outcome).into(),
+        cluster: text(decision.cluster()),
+        allocation_id: text(decision.allocation),
+        caller: caller.to_string(),
+        tenant: text(decision.workload.tenant.as_ref()),
+        application: text(decision.workload.application.as_ref()),
+        pool: text(decision.pool.as_ref()),
+        components: components(&decision.workload, decision.laid.as_ref()),
+        fallback_reason: text(decision.fallback_reason.as_ref()),
+        warnings: texts(&decision.warnings),
+        create_time: Some(timestamp(decision.time)),
+        action: v1::Action::from(decision.action).into(),
+        scale_ups: decision.scale_ups.iter().map(scale_up).collect(),
+    }
+}
+
+pub fn utilisation(Utilisation { cpu, memory, pods }: Utilisation) -> v1::Utilisation {
+    v1::Utilisation { cpu: cpu as f32, memory: memory as f32, pods: pods as f32 }
+}
+
+/// The API's name for each reason, which metrics use too. `None` is that no cluster is registered.
+pub(crate) fn reason_name(reason: Option<RejectionReason>) -> &'static str {
+    let name = reason.map(|reason| v1::RejectionReason::from(reason).as_str_name());
+    name.map_or("NO_CLUSTER", |name| name.trim_start_matches("REJECTION_REASON_"))
+}
+
+pub(crate) fn rejection_reasons() -> impl Iterator<Item = Option<RejectionReason>> {
+    let all = (0..=u8::MAX.into()).filter_map(|number: i32| number.try_into().ok());
+    all.map(v1::RejectionReason::known)
+}

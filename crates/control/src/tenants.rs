@@ -1,0 +1,98 @@
+//! Tenants: their quotas, and suspending and resuming them.
+
+use berth_environments::KINDS;
+use berth_model::operation::{Operation, OperationKind, Task};
+use berth_model::tenant::TenantPatch;
+use berth_model::{Namespace, TenantName};
+use berth_scheduler::TenantStatus;
+use berth_store::OperationFilter;
+use berth_suspension::Direction;
+
+use crate::leader::LeaderState;
+use crate::{Caller, Control, Once, Reply, Result};
+
+pub struct SetSuspension {
+    pub tenant: TenantName,
+    pub direction: Direction,
+    /// Whether a resume goes ahead where the tenant's allocations no longer fit.
+    pub force: bool,
+}
+
+impl Control {
+    pub async fn tenant(&self, name: TenantName) -> Result<TenantStatus> {
+        self.leader.call(move |state| Ok(state.ledger.tenant(&name))).await
+    }
+
+    /// `is_suspended` keeps only the tenants that are so, or only those that are not.
+    pub async fn tenants(
+        &self,
+        is_suspended: Option<bool>,
+        after: Option<TenantName>,
+        limit: usize,
+    ) -> Result<Vec<TenantStatus>> {
+        let is_wanted = move |it: &TenantStatus| {
+            is_suspended.is_none_or(|wanted| it.tenant.is_suspended == wanted)
+        };
+        let list = move |state: &mut LeaderState| {
+            Ok(state.ledger.tenants(after).filter(is_wanted).take(limit).collect())
+        };
+        self.leader.call(list).await
+    }
+
+    /// Whether `is_allowed` takes the tenant of every live allocation in a namespace of this name.
+    pub async fn all_tenants_in(
+        &self,
+        namespace: Namespace,
+        is_allowed: impl Fn(Option<&TenantName>) -> bool + Send + 'static,
+    ) -> Result<bool> {
+        self.leader.call(move |state| Ok(state.ledger.tenants_in(&namespace).all(is_allowed))).await
+    }
+
+    pub async fn update_tenant(
+        &self,
+        name: TenantName,
+        etag: String,
+        patch: TenantPatch,
+        once: Once<TenantStatus>,
+    ) -> Result<Reply<TenantStatus>> {
+        self.once(once, move |state| {
+            state.ledger.update_tenant(&name, &etag, patch)?;
+            Ok(state.ledger.tenant(&name))
+        })
+        .await
+    }
+
+    /// The new state, the cancelling of what goes against it, and its operation are one commit.
+    pub async fn set_suspension(
+        &self,
+        SetSuspension { tenant, direction, force }: SetSuspension,
+        caller: Caller,
+        once: Once<(Operation, TenantStatus)>,
+    ) -> Result<Reply<(Operation, TenantStatus)>> {
+        self.once(once, move |state| {
+            let task = Task::for_tenant(direction.in_fleet(), tenant.clone(), None);
+            let operation = state.start_operation(task, caller.origin(), None)?;
+            let mut cancel = |kinds: &[OperationKind], subject| {
+                state.write(state.store.cancel_operations(&OperationFilter {
+                    tenant: Some(tenant.clone()),
+                    kinds: kinds.into(),
+                    subject,
+                    // A later request may be in the same commit.
+                    before: Some(operation.spec.id),
+                    ..OperationFilter::default()
+                }));
+            };
+            let opposite = direction.opposite();
+            cancel(&[opposite.in_fleet(), opposite.in_namespaces()], Some(String::new()));
+            match direction {
+                Direction::Suspend => {
+                    cancel(&KINDS, None);
+                    state.ledger.suspend_tenant(&tenant, state.now);
+                }
+                Direction::Resume => state.ledger.resume_tenant(&tenant, force),
+            }
+            Ok((operation, state.ledger.tenant(&tenant)))
+        })
+        .await
+    }
+}

@@ -1,0 +1,105 @@
+//! Transactions, stored replies and terms.
+
+use std::time::Duration;
+
+use berth_model::operation::{OperationKind, Task};
+use berth_model::pool::PoolSettings;
+use berth_model::{Error, Reason};
+use futures::FutureExt;
+use futures::future::join_all;
+use tokio::time::advance;
+
+use super::rig::*;
+use crate::leader::LeaderState;
+use crate::{Reply, Result};
+
+fn only_a() -> PoolSettings {
+    PoolSettings { clusters: [name("a")].into(), ..Default::default() }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_that_fails_halfway_changes_nothing_and_spares_its_neighbours() {
+    let rig = Rig::start(&[4]).await;
+    let doomed = |state: &mut LeaderState| -> Result<()> {
+        state.once(key("first", 1), |state| command(2).run(state, caller()))?;
+        state.ledger.create_pool(name("blue"), only_a(), state.now)?;
+        let task = Task::on_cluster(OperationKind::Bootstrap, name("a"));
+        state.start_operation(task, caller().origin(), None)?;
+        Err(Error::new(Reason::Internal, "halfway"))
+    };
+    let before = rig.control.cluster(name("a")).await.unwrap().cluster;
+    let (_, failed, _) =
+        tokio::join!(rig.allocate(1), rig.control.leader.call(doomed), rig.allocate(1));
+
+    assert_eq!(failed.unwrap_err().message, "halfway");
+    assert_eq!((rig.free_cores("a").await, rig.rows().await), (2, [2, 2, 0]));
+    assert_eq!(rig.control.pool(name("blue")).await.unwrap_err().reason, Reason::PoolNotFound);
+    assert_eq!(rig.control.cluster(name("a")).await.unwrap().cluster, before);
+    assert_eq!(rig.control.replay(&key::<()>("first", 1)).await, Ok(None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn callers_that_come_at_once_never_get_the_same_capacity() {
+    let rig = Rig::start(&[4, 3]).await;
+    let answers = join_all((0..20).map(|_| rig.control.allocate(command(1), caller()))).await;
+    assert_eq!(answers.iter().filter(|answer| answer.is_ok()).count(), 7);
+    assert_eq!(rig.rows().await, [7, 20, 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_gets_the_stored_reply_from_a_new_leader_for_a_day() {
+    let rig = Rig::start(&[4]).await;
+    let create = async |rig: &Rig, digest| {
+        rig.control.create_pool(name("blue"), only_a(), key("id", digest)).await
+    };
+    let first = format!("{:?}", new(create(&rig, 1).await));
+
+    let rig = rig.restart().await;
+    assert!(matches!(create(&rig, 1).await, Ok(Reply::Replayed(text)) if text == first.as_bytes()));
+    assert_eq!(create(&rig, 2).await.unwrap_err().reason, Reason::RequestIdReused);
+
+    pass(DAY + Duration::from_secs(1));
+    let rig = rig.restart().await;
+    assert_eq!(create(&rig, 1).await.unwrap_err().reason, Reason::NameTaken);
+}
+
+#[tokio::test(start_paused = true)]
+async fn work_in_a_cluster_is_repeated_only_until_it_has_succeeded() {
+    let rig = Rig::start(&[]).await;
+    let call = async |outcome| rig.control.once_in_cluster(key("id", 1), async { outcome }).await;
+    let down = Error::new(Reason::ClusterUnavailable, "down");
+    assert_eq!(call(Err(down.clone())).await, Err(down));
+    assert_eq!(call(Ok(1)).await, Ok(Reply::New(1)));
+    assert_eq!(call(Ok(2)).await, Ok(Reply::Replayed("1".into())));
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_done_for_a_caller_that_has_given_up() {
+    let rig = Rig::start(&[4]).await;
+    assert!(rig.control.allocate(command(1), caller()).now_or_never().is_none());
+    assert_eq!((rig.free_cores("a").await, rig.rows().await), (4, [0, 0, 0]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deposed_leader_answers_nothing_that_it_could_not_commit() {
+    let rig = Rig::start(&[4]).await;
+    let (store, address) = (&rig.control.store, "127.0.0.1:2".into());
+    store.break_leases().await.unwrap();
+    store.take_lease(&berth_store::Holder { id: "two".into(), address }).await.unwrap().unwrap();
+
+    let refusal = rig.control.allocate(command(1), caller()).await.unwrap_err();
+    assert_eq!((refusal.reason, rig.rows().await), (Reason::NoLeader, [0, 0, 0]));
+    advance(Duration::from_millis(100)).await;
+    assert_eq!(rig.control.leader.elsewhere().await.unwrap().unwrap().address, "127.0.0.1:2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_hears_of_an_operation_once_it_can_read_it() {
+    let rig = Rig::start(&[4]).await;
+    let mut wake_ups = rig.bus.operations.consumer("worker").unwrap();
+    let task = Task::on_cluster(OperationKind::WaitForWorkers, name("a"));
+    let start = rig.control.start_operation(task, caller().origin(), None, no_key());
+    let (started, read) =
+        tokio::join!(start, async { rig.control.operation(wake_ups.next().await).await });
+    assert_eq!(read.unwrap(), new(started));
+}

@@ -1,0 +1,11 @@
+//! The use cases and controllers on a real leader and an embedded database, with no cluster. Time
+//! stands still unless a test moves it.
+
+mod allocations;
+mod clusters;
+mod controllers;
+mod environments;
+mod leader;
+mod operations;
+mod rig;
+mod tokens;

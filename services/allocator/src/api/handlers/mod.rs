@@ -1,0 +1,133 @@
+//! A module for each gRPC service. A handler parses its request, calls one use case, and renders.
+
+mod access;
+mod allocations;
+mod clusters;
+mod environments;
+mod lifecycle;
+mod maintenance;
+mod node_groups;
+mod operations;
+mod pools;
+mod suspension;
+mod tenants;
+mod workers;
+
+use std::sync::Arc;
+
+use berth_control::messages::decode;
+use berth_control::{Caller, Control, IdempotencyKey, Once, Reply, Result};
+use prost::Message;
+use tonic::service::Routes;
+
+pub use self::access::create_first_token;
+use super::access::Identity;
+use super::{Api, parse};
+
+pub(super) fn routes(api: &Arc<Api>) -> Routes {
+    Routes::new(access::server(api))
+        .add_service(allocations::server(api))
+        .add_service(clusters::server(api))
+        .add_service(environments::server(api))
+        .add_service(lifecycle::server(api))
+        .add_service(maintenance::server(api))
+        .add_service(node_groups::server(api))
+        .add_service(operations::server(api))
+        .add_service(pools::server(api))
+        .add_service(suspension::server(api))
+        .add_service(tenants::server(api))
+        .add_service(workers::server(api))
+}
+
+/// Implements a generated service with the module's functions, and defines its `server`. The RPC
+/// `GetPool` is served by `async fn get_pool(Call, GetPoolRequest) -> Result<GetPoolResponse>`, and
+/// one that `streams` returns a `Watch` of its response.
+macro_rules! service {
+    ($package:ident::$service:ident { $($rpc:ident),* $(,)? } $(streams { $($watch:ident),* })?) => {
+        pastey::paste! {
+            use $package::[<$service:snake _server>]::{$service, [<$service Server>]};
+            use $crate::api::{Api, MAX_REQUEST_BYTES};
+
+            pub(super) fn server(api: &std::sync::Arc<Api>) -> [<$service Server>]<Api> {
+                [<$service Server>]::from_arc(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES)
+            }
+
+            #[tonic::async_trait]
+            impl $service for Api {
+                $(async fn [<$rpc:snake>](
+                    &self,
+                    request: tonic::Request<$package::[<$rpc Request>]>,
+                ) -> Result<tonic::Response<$package::[<$rpc Response>]>, tonic::Status> {
+                    let (call, request) = Call::new(self, stringify!($rpc), request);
+                    let reply = [<$rpc:snake>](call, request).await;
+                    reply.map(tonic::Response::new).map_err($crate::api::status::status)
+                })*
+
+                $($(type [<$watch Stream>] = Watch<$package::[<$watch Response>]>;
+
+                async fn [<$watch:snake>](
+                    &self,
+                    request: tonic::Request<$package::[<$watch Request>]>,
+                ) -> Result<tonic::Response<Self::[<$watch Stream>]>, tonic::Status> {
+                    let (call, request) = Call::new(self, stringify!($watch), request);
+                    let stream = [<$watch:snake>](call, request).await;
+                    stream.map(tonic::Response::new).map_err($crate::api::status::status)
+                })*)?
+            }
+        }
+    };
+}
+use service;
+
+/// What a handler has besides its request.
+struct Call<'a> {
+    api: &'a Api,
+    control: &'a Arc<Control>,
+    method: &'static str,
+    caller: Caller,
+    identity: Option<Identity>,
+}
+
+impl<'a> Call<'a> {
+    fn new<T>(api: &'a Api, method: &'static str, request: tonic::Request<T>) -> (Self, T) {
+        let (_, extensions, request) = request.into_parts();
+        let (caller, identity) =
+            (extensions.get().copied().unwrap_or_default(), extensions.get().cloned());
+        (Self { api, control: &api.control, method, caller, identity }, request)
+    }
+
+    fn key(&self, request_id: &str, request: &impl Message) -> Result<Key> {
+        let key = parse::request_key(request_id, request)?;
+        Ok(Key(key.map(|request| IdempotencyKey { method: self.method, request })))
+    }
+
+    /// Whether the caller may see the cluster of a given name.
+    fn sees_cluster(&self) -> impl Fn(&str) -> bool + Send + Sync + use<> {
+        let identity = self.identity.clone();
+        move |name| identity.as_ref().is_some_and(|known| known.grant().covers_cluster(name))
+    }
+}
+
+/// A request's idempotency key, if it has an id.
+struct Key(Option<IdempotencyKey>);
+
+impl Key {
+    /// A dry run is neither remembered nor replayed.
+    fn unless(self, is_dry_run: bool) -> Self {
+        Self(self.0.filter(|_| !is_dry_run))
+    }
+
+    /// Runs a use case and renders its result, or gives the reply that this key got before. What
+    /// `render` returns is stored, so an RPC must keep to one type for it in every release.
+    async fn once<T, R: Message + Default, F: Future<Output = Result<Reply<T>>>>(
+        self,
+        run: impl FnOnce(Once<T>) -> F,
+        render: impl Fn(&T) -> R + Clone + Send + Sync + 'static,
+    ) -> Result<R> {
+        let stored = render.clone();
+        match run(Once::new(self.0, move |result| stored(result).encode_to_vec())).await? {
+            Reply::New(result) => Ok(render(&result)),
+            Reply::Replayed(reply) => decode(&reply, "reply"),
+        }
+    }
+}

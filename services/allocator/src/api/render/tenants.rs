@@ -1,0 +1,65 @@
+//! Tenants, and their environments.
+
+use berth_model::environment::{Environment, EnvironmentState, Revision};
+use berth_proto::{timestamp, v1};
+use berth_scheduler::TenantStatus;
+
+use super::{text, texts};
+
+pub(crate) fn tenant(TenantStatus { tenant, used }: &TenantStatus) -> v1::Tenant {
+    let state =
+        if tenant.is_suspended { v1::TenantState::Suspended } else { v1::TenantState::Active };
+    v1::Tenant {
+        name: tenant.name.to_string(),
+        quota: tenant.quota.quantities(),
+        used: used.quantities(),
+        object_storage_user: text(tenant.storage_user.as_ref()),
+        state: state.into(),
+        generation: tenant.generation,
+        lagging_clusters: texts(&tenant.lagging),
+        suspend_time: tenant.suspend_time.map(timestamp),
+        etag: tenant.etag(),
+    }
+}
+
+pub(crate) fn environment(environment: &Environment) -> v1::Environment {
+    let state = match environment.state {
+        EnvironmentState::Pending => v1::EnvironmentState::Pending,
+        EnvironmentState::Deploying => v1::EnvironmentState::Deploying,
+        EnvironmentState::Running => v1::EnvironmentState::Running,
+        EnvironmentState::Pausing => v1::EnvironmentState::Pausing,
+        EnvironmentState::Paused => v1::EnvironmentState::Paused,
+        EnvironmentState::Resuming => v1::EnvironmentState::Resuming,
+        EnvironmentState::Deleting => v1::EnvironmentState::Deleting,
+        EnvironmentState::Failed => v1::EnvironmentState::Failed,
+    };
+    v1::Environment {
+        tenant: environment.key.tenant.to_string(),
+        name: environment.key.name.to_string(),
+        state: state.into(),
+        message: environment.message.clone(),
+        cluster: environment.cluster.to_string(),
+        namespace: environment.namespace.to_string(),
+        allocation_id: environment.allocation.to_string(),
+        revision: environment.current().unwrap_or(0),
+        operation_id: environment.operation.to_string(),
+        create_time: Some(timestamp(environment.create_time)),
+    }
+}
+
+pub(crate) fn revision(revision: &Revision, current: Option<u32>) -> v1::Revision {
+    let (state, message) = match &revision.outcome {
+        None => (v1::RevisionState::Deploying, ""),
+        Some(Ok(())) if current == Some(revision.number) => (v1::RevisionState::Current, ""),
+        Some(Ok(())) => (v1::RevisionState::Superseded, ""),
+        Some(Err(why)) => (v1::RevisionState::Failed, why.as_str()),
+    };
+    v1::Revision {
+        number: revision.number,
+        state: state.into(),
+        message: message.into(),
+        operation_id: revision.operation.to_string(),
+        restores: revision.restores.unwrap_or(0),
+        create_time: Some(timestamp(revision.create_time)),
+    }
+}
