@@ -8,6 +8,7 @@ use berth_model::observation::{
 };
 use berth_model::{Labels, Namespace, NodeName, Requirement, Timestamp};
 use berth_proto::bus as wire;
+use berth_proto::bus::report::{Checked as WireChecked, Sighting as Body};
 use prost::Message;
 
 use crate::ProbeRequest;
@@ -46,16 +47,12 @@ impl Entry for ProbeRequest {
 impl Entry for Report {
     fn encode(&self) -> Vec<u8> {
         let body = match &self.body {
-            ReportBody::Observed(observation) => {
-                wire::report::Sighting::Observed(wire::Observation {
-                    nodes: observation.nodes.iter().map(write_node).collect(),
-                    pod_groups: observation.pod_groups.iter().map(write_group).collect(),
-                })
-            }
-            ReportBody::Unchanged(version) => {
-                wire::report::Sighting::Unchanged(write_version(*version))
-            }
-            ReportBody::Failed(cause) => wire::report::Sighting::Failed(cause.clone()),
+            ReportBody::Observed(observation) => Body::Observed(wire::Observation {
+                nodes: observation.nodes.iter().map(write_node).collect(),
+                pod_groups: observation.pod_groups.iter().map(write_group).collect(),
+            }),
+            ReportBody::Unchanged(version) => Body::Unchanged(write_version(*version)),
+            ReportBody::Failed(cause) => Body::Failed(cause.clone()),
         };
         let report = wire::Report {
             cluster_id: self.cluster.to_string(),
@@ -72,13 +69,9 @@ impl Entry for Report {
     fn decode(bytes: &[u8]) -> Option<Self> {
         let report = wire::Report::decode(bytes).ok()?;
         let body = match report.sighting? {
-            wire::report::Sighting::Observed(seen) => {
-                ReportBody::Observed(Arc::new(read_observation(seen)?))
-            }
-            wire::report::Sighting::Unchanged(version) => {
-                ReportBody::Unchanged(read_version(version))
-            }
-            wire::report::Sighting::Failed(cause) => ReportBody::Failed(cause),
+            Body::Observed(seen) => ReportBody::Observed(Arc::new(read_observation(seen)?)),
+            Body::Unchanged(version) => ReportBody::Unchanged(read_version(version)),
+            Body::Failed(cause) => ReportBody::Failed(cause),
         };
         Some(Self {
             cluster: report.cluster_id.parse().ok()?,
@@ -112,26 +105,22 @@ fn read_version(wire::Stamp { epoch, sequence }: wire::Stamp) -> ReportVersion {
     ReportVersion { epoch, sequence }
 }
 
-fn write_checked(checked: &Checked) -> Option<wire::report::Checked> {
+fn write_checked(checked: &Checked) -> Option<WireChecked> {
     Some(match checked {
         Checked::Found { revision, checks } => {
             let json = serde_json::to_vec(checks).ok()?;
-            wire::report::Checked::Checks(wire::CheckResults { revision: *revision, json })
+            WireChecked::Checks(wire::CheckResults { revision: *revision, json })
         }
-        Checked::Unchanged(version) => {
-            wire::report::Checked::ChecksUnchanged(write_version(*version))
-        }
+        Checked::Unchanged(version) => WireChecked::ChecksUnchanged(write_version(*version)),
     })
 }
 
-fn read_checked(checked: wire::report::Checked) -> Option<Checked> {
+fn read_checked(checked: WireChecked) -> Option<Checked> {
     Some(match checked {
-        wire::report::Checked::Checks(wire::CheckResults { revision, json }) => {
+        WireChecked::Checks(wire::CheckResults { revision, json }) => {
             Checked::Found { revision, checks: serde_json::from_slice(&json).ok()? }
         }
-        wire::report::Checked::ChecksUnchanged(version) => {
-            Checked::Unchanged(read_version(version))
-        }
+        WireChecked::ChecksUnchanged(version) => Checked::Unchanged(read_version(version)),
     })
 }
 

@@ -71,18 +71,18 @@ impl RedisStream {
             key,
             client,
             lag: Lag::of(key),
-            place: None,
+            cursor: None,
             unread: VecDeque::new(),
             is_failing: false,
         };
         // If Redis is away, the first read tries again, and reports it.
-        reader.place = reader.find_end().await.ok();
+        reader.cursor = reader.find_end().await.ok();
         reader
     }
 }
 
 /// A blocking read stalls everything else on its connection, so each reader has its own.
-struct Place {
+struct Cursor {
     connection: ConnectionManager,
     last_id: String,
 }
@@ -91,7 +91,7 @@ pub(crate) struct RedisReader {
     key: &'static str,
     client: Client,
     lag: Lag,
-    place: Option<Place>,
+    cursor: Option<Cursor>,
     unread: VecDeque<Vec<u8>>,
     is_failing: bool,
 }
@@ -113,36 +113,36 @@ impl RedisReader {
             self.is_failing = result.is_err();
             if self.is_failing {
                 // The next server may be another one, whose ids start lower.
-                self.place = None;
+                self.cursor = None;
                 tokio::time::sleep(RETRY_AFTER).await;
             }
         }
     }
 
-    async fn find_end(&self) -> Result<Place, RedisError> {
+    async fn find_end(&self) -> Result<Cursor, RedisError> {
         let mut connection = connection(&self.client)?;
         let mut command = redis::cmd("XREVRANGE");
         let mut last: StreamRangeReply =
             command.arg((self.key, "+", "-", "COUNT", 1)).query_async(&mut connection).await?;
-        Ok(Place {
+        Ok(Cursor {
             connection,
             last_id: last.ids.pop().map_or_else(|| "0".into(), |entry| entry.id),
         })
     }
 
     async fn read(&mut self) -> Result<(), RedisError> {
-        let Some(place) = &mut self.place else {
-            self.place = Some(self.find_end().await?);
+        let Some(cursor) = &mut self.cursor else {
+            self.cursor = Some(self.find_end().await?);
             return Ok(());
         };
         let reply: Option<StreamReadReply> = redis::cmd("XREAD")
-            .arg(("COUNT", BATCH, "BLOCK", BLOCK_MILLIS, "STREAMS", self.key, &place.last_id))
-            .query_async(&mut place.connection)
+            .arg(("COUNT", BATCH, "BLOCK", BLOCK_MILLIS, "STREAMS", self.key, &cursor.last_id))
+            .query_async(&mut cursor.connection)
             .await?;
         for entry in reply.into_iter().flat_map(|reply| reply.keys).flat_map(|stream| stream.ids) {
             self.unread.extend(entry.get::<Vec<u8>>(FIELD));
             self.lag.record_entry(&entry.id);
-            place.last_id = entry.id;
+            cursor.last_id = entry.id;
         }
         Ok(())
     }

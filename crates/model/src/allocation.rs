@@ -95,7 +95,7 @@ impl PodScope {
 }
 
 /// Everything that a caller asked for: enough to place the same thing again.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Workload {
     pub demand: Demand,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -135,22 +135,7 @@ pub struct Workload {
 impl Workload {
     /// A workload that may go anywhere.
     pub fn new(demand: Demand) -> Self {
-        Self {
-            demand,
-            tenant: None,
-            application: None,
-            pool: None,
-            strategy: None,
-            preferred_region: None,
-            cluster_selector: Selector::default(),
-            exclude_clusters: BTreeSet::new(),
-            failed_clusters: BTreeSet::new(),
-            spread_group: None,
-            pods: None,
-            hold_ttl: HoldTtl::default(),
-            pod_overhead: None,
-            is_observed: false,
-        }
+        Self { demand, ..Self::default() }
     }
 
     /// What is added to each of its pods on `cluster`.
@@ -166,7 +151,7 @@ pub type NodeAssignments = BTreeMap<NodeName, u32>;
 /// Room set aside until an allocation's pods appear.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hold {
-    /// The hold ends with the first sighting of the cluster made after this.
+    /// The hold ends with the first observation of the cluster made after this.
     pub expire_time: Timestamp,
     /// Every replica's node, by component. Those that a pod has replaced stay listed, because the
     /// pod may go again before the rest come.
@@ -238,7 +223,7 @@ impl Allocation {
         self.laid.as_ref().unwrap_or(&self.workload.demand)
     }
 
-    /// Records that `demand`, which has the overhead, lies on `assignments`.
+    /// Sets [`Self::laid`] from `demand`, which has the overhead, and the nodes that it was given.
     pub fn record_fit(&mut self, demand: &Demand, assignments: &[NodeAssignments]) {
         let laid = demand.with_daemons_on(assignments);
         self.laid = (*laid != self.workload.demand).then(|| laid.into_owned());

@@ -91,7 +91,7 @@ pub struct Component {
     #[serde(default, skip_serializing_if = "PeerRules::is_empty")]
     pub peers: PeerRules,
     /// Whether it has a replica on each node that it may run on. Its `replicas` are then zero until
-    /// it is laid on a cluster.
+    /// it is fitted to a cluster.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_daemon: bool,
     /// How many pods more than `replicas` a rollout may have; `None` is its kind's share.
@@ -137,7 +137,7 @@ impl Component {
 }
 
 /// All the components of one application, in the order given.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Demand(Box<[Component]>);
 
 impl Demand {

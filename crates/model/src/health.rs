@@ -21,7 +21,7 @@ pub mod checks {
     pub use super::addon::{
         Addon, AddonCategory, AddonName, AddonTarget, ServicePath, WorkloadKind, WorkloadRef,
     };
-    pub use super::certificate::{Certificate, CertificateImport, EXPIRY_WARNING, Expiry};
+    pub use super::certificate::{Certificate, CertificateImport, Expiry};
     pub use super::findings::{CertificateSource, Findings};
     pub use super::results::{
         AddonCheck, CertificatesCheck, CheckStatus, Checks, Finding, MemberCheck, MembersCheck,

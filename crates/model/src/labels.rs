@@ -64,7 +64,7 @@ impl Labels {
     }
 
     /// Whether `other` has every one of these.
-    pub fn are_among(&self, other: &Self) -> bool {
+    pub(crate) fn are_among(&self, other: &Self) -> bool {
         self.is_empty() || self.iter().all(|(key, value)| other.get(key) == Some(value))
     }
 

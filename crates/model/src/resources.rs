@@ -78,11 +78,13 @@ impl fmt::Display for Bytes {
 }
 
 /// One dimension of [`Resources`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Resource<'a> {
     Cpu,
     Memory,
     Pods,
+    #[strum(transparent)]
     Extended(&'a ResourceName),
 }
 
@@ -96,7 +98,7 @@ impl<'a> Resource<'a> {
         }
     }
 
-    pub fn is_bytes(self) -> bool {
+    pub(crate) fn is_bytes(self) -> bool {
         match self {
             Self::Cpu | Self::Pods => false,
             Self::Memory => true,
@@ -115,17 +117,6 @@ impl<'a> Resource<'a> {
             _ if self.is_bytes() => Bytes(amount).to_string(),
             _ => amount.to_string(),
         }
-    }
-}
-
-impl fmt::Display for Resource<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Cpu => "cpu",
-            Self::Memory => "memory",
-            Self::Pods => "pods",
-            Self::Extended(name) => name.as_str(),
-        })
     }
 }
 

@@ -1,4 +1,4 @@
-//! One cluster's accounts: `free = allocatable - observed pods - holds`, node by node.
+//! One cluster's capacity: `free = allocatable - observed pods - holds`, node by node.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,10 +18,10 @@ pub(crate) struct Held {
     pub(crate) amount: Resources,
 }
 
-/// What an allocation's outgoing pods will leave to its new ones, by node.
+/// The requests of an allocation's outgoing pods, by node, which its new pods can reuse.
 pub(crate) type Reusable = BTreeMap<NodeName, Resources>;
 
-/// The vectors run parallel to the roster.
+/// The vectors run parallel to the node set.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Capacity {
     pub(crate) node_set: Arc<NodeSet>,
@@ -44,7 +44,7 @@ pub(crate) struct Capacity {
     pub(crate) utilisation: Utilisation,
 }
 
-/// The room that the replicas in `assignments` need, beyond what is left to them.
+/// The room that the replicas in `assignments` need, beyond what they can reuse.
 pub(crate) fn needed(
     node_set: &NodeSet,
     components: &[Component],
@@ -66,7 +66,7 @@ pub(crate) fn needed(
 }
 
 impl Capacity {
-    /// Accounts with no holds.
+    /// With no holds.
     pub(crate) fn new(node_set: Arc<NodeSet>, unrequested: Vec<Resources>) -> Self {
         let (mut total_allocatable, mut total_free) = (Resources::default(), Resources::default());
         let mut total_requested = Resources::default();

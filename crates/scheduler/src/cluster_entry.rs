@@ -116,7 +116,7 @@ impl ClusterEntry {
 
     /// The latest report, unless it is too old to mean anything.
     pub(crate) fn recent_report(&self, now: Timestamp) -> Option<&LastReport> {
-        self.last_report.as_ref().filter(|last_report| now.since(last_report.time) <= STALE_AFTER)
+        self.last_report.as_ref().filter(|last| now.since(last.time) <= STALE_AFTER)
     }
 
     pub(crate) fn results(&self) -> Option<&Results> {
@@ -132,18 +132,14 @@ impl ClusterEntry {
     pub(crate) fn is_in_doubt(&self, now: Timestamp) -> bool {
         let is_fresh = self.observed.as_ref().is_some_and(|observed| !observed.is_stale(now));
         self.cluster.is_active()
-            && match self.recent_report(now).filter(|last_report| last_report.failure.is_some()) {
+            && match self.recent_report(now).filter(|last| last.failure.is_some()) {
                 Some(failed) => failed.health.status != HealthStatus::Unhealthy,
                 None => !is_fresh,
             }
     }
 
     pub(crate) fn health_status(&self, now: Timestamp) -> HealthStatus {
-        match self
-            .recent_report(now)
-            .map(|last_report| last_report.health.status)
-            .unwrap_or_default()
-        {
+        match self.recent_report(now).map(|last| last.health.status).unwrap_or_default() {
             HealthStatus::Healthy if self.is_suspect(now) => HealthStatus::Degraded,
             status => status,
         }
@@ -176,19 +172,16 @@ impl ClusterEntry {
 
     /// The prober's verdict, corrected by what only the ledger knows.
     pub(crate) fn health(&self, now: Timestamp) -> Health {
-        let mut health = self
-            .last_report
-            .as_ref()
-            .map(|last_report| last_report.health.clone())
-            .unwrap_or_default();
+        let mut health =
+            self.last_report.as_ref().map(|last| last.health.clone()).unwrap_or_default();
         health.status = self.health_status(now);
         match &self.last_report {
             None if self.cluster.is_probed() => {
                 health.message = "no prober has reported yet".into()
             }
             None => health.message = "not probed while INACTIVE".into(),
-            Some(last_report) if self.recent_report(now).is_none() => {
-                let silence = now.since(last_report.time).as_secs();
+            Some(last) if self.recent_report(now).is_none() => {
+                let silence = now.since(last.time).as_secs();
                 health.message = format!("no prober has reported for {silence} s");
             }
             Some(_) if self.is_suspect(now) => {

@@ -16,13 +16,13 @@ const MARK: char = '+';
 pub(crate) struct TemplateNodes {
     pub(crate) template: TemplateName,
     pub(crate) existing: u32,
-    /// Where those still to come are in the roster.
+    /// Where those still to come are in the node set.
     pub(crate) to_come: Range<usize>,
     /// Of a new node, less its DaemonSets.
     pub(crate) allocatable: Resources,
 }
 
-/// A node that is still to come is numbered on from the existing ones of its kind. So when a real
+/// A node that is still to come is numbered on from the existing ones of its template. So when a real
 /// one arrives the lowest number goes, and what was held there moves.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct NodeSet {

@@ -13,9 +13,7 @@ use crate::{Store, StoreError, in_time};
 
 tables! {
     /// The `body` is the API's `AuditEvent`.
-    event in "audit_events" {
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub id: Uuid,
+    event in "audit_events" by (id: Uuid) {
         pub caller: String,
         pub method: String,
         pub cluster: Option<String>,

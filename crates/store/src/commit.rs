@@ -17,7 +17,7 @@ use secrecy::SecretString;
 use uuid::Uuid;
 
 use crate::entity::{
-    allocation, assignment, cluster, decision, key_and_rest, pool, receipt, rotation, secret,
+    allocation, assignment, cluster, decision, or_keep, or_replace, pool, receipt, rotation, secret,
 };
 use crate::single_statement::AllocationRows;
 use crate::write::execute;
@@ -208,7 +208,7 @@ impl Rows {
         };
         let assignments: Vec<_> = self.clusters.iter().map(unassigned).collect();
         upsert::<cluster::Entity>(transaction, self.clusters).await?;
-        let keep = OnConflict::column(assignment::Column::ClusterId).do_nothing().to_owned();
+        let keep = or_keep::<assignment::Entity>();
         insert::<assignment::Entity>(transaction, assignments, Some(keep)).await?;
         upsert::<secret::Entity>(transaction, self.secrets).await?;
         upsert::<pool::Entity>(transaction, self.pools).await?;
@@ -252,9 +252,7 @@ async fn upsert<E: EntityTrait<Model: IntoActiveModel<E::ActiveModel>>>(
     transaction: &DatabaseTransaction,
     rows: Vec<E::Model>,
 ) -> Result<(), DbErr> {
-    let (key, rest) = key_and_rest::<E>();
-    insert::<E>(transaction, rows, Some(OnConflict::columns(key).update_columns(rest).to_owned()))
-        .await
+    insert::<E>(transaction, rows, Some(or_replace::<E>())).await
 }
 
 fn text(name: Option<&impl ToString>) -> Option<String> {

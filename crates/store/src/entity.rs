@@ -1,6 +1,7 @@
 //! The tables. A `record` is the JSON form of a model type; the columns beside it are copies of
 //! the fields that queries filter on. Times are milliseconds since the Unix epoch.
 
+use sea_orm::sea_query::OnConflict;
 use sea_orm::sqlx::error::BoxDynError;
 use sea_orm::sqlx::postgres::PgArguments;
 use sea_orm::{EntityTrait, IdenStatic, Iterable, ModelTrait, PrimaryKeyToColumn};
@@ -17,8 +18,18 @@ pub(crate) fn key_and_rest<E: EntityTrait>() -> (Vec<E::Column>, Vec<E::Column>)
     E::Column::iter().partition(|column| key().any(|key| key.as_str() == column.as_str()))
 }
 
+pub(crate) fn or_replace<E: EntityTrait>() -> OnConflict {
+    let (key, rest) = key_and_rest::<E>();
+    OnConflict::columns(key).update_columns(rest).to_owned()
+}
+
+pub(crate) fn or_keep<E: EntityTrait>() -> OnConflict {
+    OnConflict::columns(key_and_rest::<E>().0).do_nothing().to_owned()
+}
+
+/// Declares each table as `module in "table" by (primary key) { other columns }`.
 macro_rules! tables {
-    ($($(#[$doc:meta])* $module:ident in $table:literal {
+    ($($(#[$doc:meta])* $module:ident in $table:literal by ($($key:ident: $key_type:ident),*) {
         $($(#[$($attribute:tt)*])* pub $field:ident: $type:ident $(<$inner:ident>)?,)*
     })*) => {$(
         $(#[$doc])*
@@ -28,10 +39,14 @@ macro_rules! tables {
 
             #[derive(Clone, Debug, PartialEq, Eq, DeriveEntityModel)]
             #[sea_orm(table_name = $table)]
-            pub struct Model { $($(#[$($attribute)*])* pub $field: $type $(<$inner>)?,)* }
+            pub struct Model {
+                $(#[sea_orm(primary_key, auto_increment = false)] pub $key: $key_type,)*
+                $($(#[$($attribute)*])* pub $field: $type $(<$inner>)?,)*
+            }
 
             impl crate::entity::ColumnArrays for Model {
                 fn bind(rows: &[Self], arguments: &mut PgArguments) -> Result<(), BoxDynError> {
+                    $(arguments.add(Vec::from_iter(rows.iter().map(|row| &row.$key)))?;)*
                     $(arguments.add(Vec::from_iter(rows.iter().map(|row| &row.$field)))?;)*
                     Ok(())
                 }
@@ -47,18 +62,14 @@ macro_rules! tables {
 
 tables! {
     /// The ledger's lease, and one for each running prober.
-    lease in "leases" {
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub name: String,
+    lease in "leases" by (name: String) {
         pub holder: String,
         pub address: String,
         pub epoch: i64,
         pub expire_time: i64,
     }
 
-    cluster in "clusters" {
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub id: Uuid,
+    cluster in "clusters" by (id: Uuid) {
         pub name: String,
         pub is_probed: bool,
         pub credentials_revision: i64,
@@ -66,38 +77,26 @@ tables! {
     }
 
     /// Which prober has a cluster, for as long as that prober's own lease runs.
-    assignment in "assignments" {
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub cluster_id: Uuid,
+    assignment in "assignments" by (cluster_id: Uuid) {
         pub prober: String,
         pub epoch: i64,
     }
 
-    secret in "secrets" {
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub owner: Uuid,
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub purpose: String,
+    secret in "secrets" by (owner: Uuid, purpose: String) {
         pub key_id: String,
         pub sealed: Vec<u8>,
     }
 
-    pool in "pools" {
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub name: String,
+    pool in "pools" by (name: String) {
         pub record: String,
     }
 
     /// An empty `pool` is the whole fleet.
-    rotation in "rotations" {
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub pool: String,
+    rotation in "rotations" by (pool: String) {
         pub record: String,
     }
 
-    allocation in "allocations" {
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub id: Uuid,
+    allocation in "allocations" by (id: Uuid) {
         pub cluster: String,
         pub pool: Option<String>,
         pub tenant: Option<String>,
@@ -110,9 +109,7 @@ tables! {
     }
 
     /// The `body` is the API's `Decision` message: a decision is only ever read to be sent.
-    decision in "decisions" {
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub id: Uuid,
+    decision in "decisions" by (id: Uuid) {
         pub cluster: Option<String>,
         pub pool: Option<String>,
         pub tenant: Option<String>,
@@ -122,20 +119,14 @@ tables! {
     }
 
     /// Replies to requests that had an id. An allocation carries its own request's.
-    receipt in "receipts" {
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub method: String,
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub request_id: String,
+    receipt in "receipts" by (method: String, request_id: String) {
         pub digest: i64,
         pub reply: Vec<u8>,
         pub create_time: i64,
     }
 
     /// `claims` counts the workers that have had it, and `lease_end` is the latest one's.
-    operation in "operations" {
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub id: Uuid,
+    operation in "operations" by (id: Uuid) {
         pub position: i64,
         pub lane: String,
         pub kind: String,
@@ -153,11 +144,7 @@ tables! {
         pub progress: String,
     }
 
-    health_record in "health_records" {
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub cluster_id: Uuid,
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub record_time: i64,
+    health_record in "health_records" by (cluster_id: Uuid, record_time: i64) {
         pub status: String,
         pub message: String,
         pub ready_nodes: i64,

@@ -13,20 +13,14 @@ use crate::entity::secret;
 use crate::{Store, StoreError, Write, in_time};
 
 tables! {
-    environment in "environments" {
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub tenant: String,
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub name: String,
+    environment in "environments" by (tenant: String, name: String) {
         pub id: Uuid,
         pub cluster: String,
         pub is_pending: bool,
         pub record: String,
     }
 
-    grant in "grants" {
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub allocation: Uuid,
+    grant in "grants" by (allocation: Uuid) {
         pub cluster: String,
         pub namespace: String,
         pub is_abandoned: bool,
@@ -108,9 +102,7 @@ impl Store {
             is_pending: environment.state == EnvironmentState::Pending,
             record: serde_json::to_string(environment)?,
         };
-        let mut replace = OnConflict::columns([Column::Tenant, Column::Name]);
-        replace.update_columns([Column::Id, Column::Cluster, Column::IsPending, Column::Record]);
-        Ok(self.write_of(Entity::insert(row.into_active_model()).on_conflict(replace)))
+        Ok(self.put::<Entity>(row))
     }
 
     /// Deletes an environment and its manifests, but not a later one of the same name.
@@ -165,9 +157,7 @@ impl Store {
     }
 
     pub fn delete_grant(&self, allocation: AllocationId) -> Write {
-        self.write_of(
-            grant::Entity::delete_many().filter(grant::Column::Allocation.eq(allocation.0)),
-        )
+        self.write_of(grant::Entity::delete_by_id(allocation.0))
     }
 
     /// Up to `limit` grants whose allocations have ended, and whose time has come.

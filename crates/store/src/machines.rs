@@ -1,20 +1,17 @@
 //! What Berth keeps about each cluster's machines: its settings, and what a pause remembers.
 
 use berth_model::ClusterId;
-use sea_orm::sea_query::OnConflict;
+
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, IntoActiveModel, QueryTrait};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use self::machine_record::{Column, Entity, Model};
+use crate::entity::or_replace;
 use crate::{Store, StoreError, Write, in_time};
 
 tables! {
-    machine_record in "machine_records" {
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub cluster_id: Uuid,
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub kind: String,
+    machine_record in "machine_records" by (cluster_id: Uuid, kind: String) {
         pub revision: i64,
         pub record: String,
     }
@@ -42,11 +39,6 @@ impl MachineRecord {
     }
 }
 
-fn replace() -> OnConflict {
-    let mut same_key = OnConflict::columns([Column::ClusterId, Column::Kind]);
-    same_key.update_columns([Column::Revision, Column::Record]).to_owned()
-}
-
 impl Store {
     /// A record and its revision, which is never 0.
     pub async fn machine_record<T: DeserializeOwned>(
@@ -67,7 +59,8 @@ impl Store {
         settings: &impl Serialize,
     ) -> Result<bool, StoreError> {
         let row = MachineRecord::Settings.row(cluster, revision + 1, settings)?;
-        let if_same = replace().action_and_where(Column::Revision.eq(revision)).to_owned();
+        let if_same =
+            or_replace::<Entity>().action_and_where(Column::Revision.eq(revision)).to_owned();
         let insert = Entity::insert(row.into_active_model()).on_conflict(if_same);
         let statement = insert.build(self.writer.get_database_backend());
         Ok(in_time(self.writer.execute_raw(statement)).await?.rows_affected() > 0)
@@ -79,8 +72,7 @@ impl Store {
         cluster: ClusterId,
         paused: &impl Serialize,
     ) -> Result<Write, StoreError> {
-        let row = MachineRecord::Pause.row(cluster, 1, paused)?;
-        Ok(self.write_of(Entity::insert(row.into_active_model()).on_conflict(replace())))
+        Ok(self.put::<Entity>(MachineRecord::Pause.row(cluster, 1, paused)?))
     }
 
     /// Undoes [`Self::remember_pause`].

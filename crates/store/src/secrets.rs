@@ -1,11 +1,12 @@
 //! Secrets at rest, each sealed for one owner and one purpose.
 
 use berth_model::ClusterId;
-use sea_orm::sea_query::OnConflict;
+
 use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QuerySelect};
 use secrecy::{ExposeSecret, SecretString};
 use uuid::Uuid;
 
+use crate::entity::or_keep;
 use crate::entity::secret::{Column, Entity, Model};
 use crate::keys::Sealed;
 use crate::{KeyError, Store, StoreError, Write, in_time};
@@ -15,10 +16,6 @@ const RESEAL_PAGE: u64 = 100;
 
 fn binding(owner: Uuid, purpose: &str) -> String {
     format!("berth/{purpose}/{owner}")
-}
-
-fn same_key() -> OnConflict {
-    OnConflict::columns([Column::Owner, Column::Purpose])
 }
 
 impl Store {
@@ -45,8 +42,7 @@ impl Store {
         purpose: &str,
         text: &SecretString,
     ) -> Result<Write, StoreError> {
-        let replace = same_key().update_columns([Column::KeyId, Column::Sealed]).to_owned();
-        self.insert_secret(self.seal_row(owner, purpose, text)?, replace)
+        Ok(self.put::<Entity>(self.seal_row(owner, purpose, text)?))
     }
 
     /// Stores a secret, unless there is one already.
@@ -56,19 +52,12 @@ impl Store {
         purpose: &str,
         text: &SecretString,
     ) -> Result<Write, StoreError> {
-        self.insert_secret(self.seal_row(owner, purpose, text)?, same_key().do_nothing().to_owned())
-    }
-
-    fn insert_secret(&self, row: Model, on_conflict: OnConflict) -> Result<Write, StoreError> {
-        Ok(self.write_of(Entity::insert(row.into_active_model()).on_conflict(on_conflict)))
+        let row = self.seal_row(owner, purpose, text)?;
+        Ok(self.write_of(Entity::insert(row.into_active_model()).on_conflict(or_keep::<Entity>())))
     }
 
     pub fn delete_secret(&self, owner: Uuid, purpose: &str) -> Write {
-        self.write_of(
-            Entity::delete_many()
-                .filter(Column::Owner.eq(owner))
-                .filter(Column::Purpose.eq(purpose)),
-        )
+        self.write_of(Entity::delete_by_id((owner, purpose.to_owned())))
     }
 
     /// Seals `text` as one word, by which another of Berth's processes knows that it is from one

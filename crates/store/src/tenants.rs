@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use berth_model::cluster::Cluster;
 use berth_model::tenant::Tenant;
 use berth_model::{ClusterName, Namespace, StorageUser, TenantName};
-use sea_orm::sea_query::{Expr, OnConflict};
+use sea_orm::sea_query::Expr;
 use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
@@ -13,25 +13,17 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use self::restraint::Column;
-use crate::entity::{cluster, secret};
+use crate::entity::{cluster, or_keep, secret};
 use crate::{Store, StoreError, Write, in_time};
 
 tables! {
-    tenant in "tenants" {
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub name: String,
+    tenant in "tenants" by (name: String) {
         pub record: String,
     }
 
     /// `cluster` is a fingerprint, so that what is stopped there can still be started after the
     /// cluster has been deleted and registered again.
-    restraint in "restraints" {
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub cluster: String,
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub subject: String,
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub cause: String,
+    restraint in "restraints" by (cluster: String, subject: String, cause: String) {
         pub is_complete: bool,
     }
 }
@@ -90,11 +82,8 @@ impl Store {
     }
 
     pub(crate) fn put_tenant(&self, tenant: &Tenant) -> Result<Write, StoreError> {
-        use tenant::Column::{Name, Record};
-        let row =
-            tenant::Model { name: tenant.name.to_string(), record: serde_json::to_string(tenant)? };
-        let replace = OnConflict::column(Name).update_column(Record).to_owned();
-        Ok(self.write_of(tenant::Entity::insert(row.into_active_model()).on_conflict(replace)))
+        let record = serde_json::to_string(tenant)?;
+        Ok(self.put::<tenant::Entity>(tenant::Model { name: tenant.name.to_string(), record }))
     }
 
     /// Every cluster's name, in order.
@@ -142,9 +131,9 @@ impl Restraints<'_> {
     pub fn add(self, subject: &Subject, cause: &Cause) -> Write {
         let (cluster, subject, cause) = (self.cluster.into(), key(subject), key(cause));
         let row = restraint::Model { cluster, subject, cause, is_complete: false };
-        let mut keep = OnConflict::columns([Column::Cluster, Column::Subject, Column::Cause]);
+
         let insert = restraint::Entity::insert(row.into_active_model());
-        self.store.write_of(insert.on_conflict(keep.do_nothing().to_owned()))
+        self.store.write_of(insert.on_conflict(or_keep::<restraint::Entity>()))
     }
 
     /// Says whether all that a cause asks for has been carried out.

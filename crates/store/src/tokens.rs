@@ -13,9 +13,7 @@ use crate::{Store, StoreError, in_time};
 
 tables! {
     /// Rows are never deleted, so the sum of their `writes` rises with every change.
-    token in "tokens" {
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub id: Uuid,
+    token in "tokens" by (id: Uuid) {
         pub name: String,
         pub credential: String,
         pub request_id: Option<String>,

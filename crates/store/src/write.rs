@@ -1,10 +1,11 @@
 //! Changes that are made first and committed later, together with others.
 
 use sea_orm::{
-    ConnectionTrait, DatabaseTransaction, DbErr, QueryTrait, SqliteTransactionMode, Statement,
-    TransactionOptions, TransactionTrait,
+    ConnectionTrait, DatabaseTransaction, DbErr, EntityTrait, IntoActiveModel, QueryTrait,
+    SqliteTransactionMode, Statement, TransactionOptions, TransactionTrait,
 };
 
+use crate::entity::or_replace;
 use crate::{Claim, Store, StoreError, in_time};
 
 /// One change. It does nothing until it is in a [`crate::Batch`], or given to [`Store::apply`].
@@ -39,6 +40,14 @@ impl Store {
 
     pub(crate) fn write_of(&self, query: impl QueryTrait) -> Write {
         Write(query.build(self.writer.get_database_backend()))
+    }
+
+    /// Inserts a row, in place of any that has its primary key.
+    pub(crate) fn put<E: EntityTrait<Model: IntoActiveModel<E::ActiveModel>>>(
+        &self,
+        row: E::Model,
+    ) -> Write {
+        self.write_of(E::insert(row.into_active_model()).on_conflict(or_replace::<E>()))
     }
 
     /// Makes all of the changes or none. Not for what placement depends on, which is the leader's.

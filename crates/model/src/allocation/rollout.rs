@@ -1,4 +1,4 @@
-//! What a hold remembers of a redeploy, to tell the allocation's old pods from its new ones.
+//! What a hold remembers of a resize, to tell the allocation's old pods from its new ones.
 
 use std::collections::BTreeSet;
 
@@ -22,7 +22,7 @@ pub struct Rollout {
 
 impl Rollout {
     /// Whether a pod that is `distance` from its nearest component has one of the old sizes.
-    pub fn is_old_size(&self, size: &Resources, distance: u64) -> bool {
+    pub(crate) fn is_old_size(&self, size: &Resources, distance: u64) -> bool {
         distance > 0
             && (self.seen_sizes.contains(size)
                 || self.declared_sizes.iter().any(|old| old.distance(size) < distance))

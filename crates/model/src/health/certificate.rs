@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 use crate::Timestamp;
 
 /// How long before a certificate or a token expires that warnings begin.
-pub const EXPIRY_WARNING: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+const EXPIRY_WARNING: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Expiry {
-    /// It expires later than [`EXPIRY_WARNING`] from now.
+    /// It expires later than 30 days from now.
     Valid,
-    /// It expires within [`EXPIRY_WARNING`].
+    /// It expires within 30 days.
     Expiring,
     Expired,
 }

@@ -119,7 +119,7 @@ impl CheckSettings {
     /// With the add-ons that bootstrap installed. One that is listed too, by its name or by its
     /// check, stays as it is listed, but takes the installed one's check if it has none.
     #[must_use]
-    pub fn with_installed(mut self, installed: impl IntoIterator<Item = Addon>) -> Self {
+    pub(crate) fn with_installed(mut self, installed: impl IntoIterator<Item = Addon>) -> Self {
         for addon in installed {
             let is_same =
                 |listed: &&mut Addon| listed.name == addon.name || listed.target == addon.target;

@@ -59,7 +59,7 @@ pub enum Checked {
 #[derive(Clone, Debug, PartialEq)]
 pub enum ReportBody {
     Observed(Arc<Observation>),
-    /// A heartbeat: the observation sent with this stamp is still true.
+    /// A heartbeat: the observation sent in the report of this version is still true.
     Unchanged(ReportVersion),
     /// The last probe or a watch failed, for this reason.
     Failed(String),

@@ -1,7 +1,6 @@
 //! What a tenant may have across the fleet, and what it has.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::ops::{AddAssign, SubAssign};
 
 use serde::{Deserialize, Serialize};
@@ -12,13 +11,15 @@ use crate::{Bytes, Invalid, Millicores, Quantity, ResourceName, Resources, check
 const MAX_LIMITS: usize = 64;
 
 /// Something that a quota can limit.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 #[serde(into = "String", from = "String")]
 enum Measure {
     Applications,
     Cpu,
     Memory,
     Storage,
+    #[strum(transparent)]
     Extended(ResourceName),
 }
 
@@ -37,18 +38,6 @@ impl From<String> for Measure {
 impl From<Measure> for String {
     fn from(measure: Measure) -> Self {
         measure.to_string()
-    }
-}
-
-impl fmt::Display for Measure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Applications => "applications",
-            Self::Cpu => "cpu",
-            Self::Memory => "memory",
-            Self::Storage => "storage",
-            Self::Extended(name) => name.as_str(),
-        })
     }
 }
 

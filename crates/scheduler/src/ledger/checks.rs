@@ -49,10 +49,7 @@ impl Ledger {
             cluster: entry.cluster.name.clone(),
             is_probed: entry.cluster.is_probed(),
             status: entry.health_status(now),
-            probe_time: entry
-                .last_report
-                .as_ref()
-                .and_then(|last_report| last_report.health.probe_time),
+            probe_time: entry.last_report.as_ref().and_then(|last| last.health.probe_time),
             findings: entry.findings(),
             state: entry.cluster.settings.state,
             applications: entry.applications,

@@ -1,4 +1,4 @@
-//! One hold while its pods arrive: which replicas they replace, and where the rest lie.
+//! One hold while its pods arrive: which replicas they replace, and where the rest are held.
 
 use crate::capacity::{self, Held, Reusable};
 use crate::node_set::NodeSet;
@@ -13,9 +13,9 @@ pub(super) type Bound<'a> = (&'a PodGroup, Pod, &'a NodeName);
 /// The vectors run parallel to the components.
 pub(super) struct HoldProgress<'a> {
     demand: &'a Demand,
-    /// Its stored form, which says where every replica lies, replaced or not.
+    /// Its stored form, which says where every replica is held, replaced or not.
     pub(super) hold: Hold,
-    /// Where those lie that no pod has replaced.
+    /// The nodes of the replicas that no pod has replaced.
     pub(super) waiting: Vec<NodeAssignments>,
     reusable: Reusable,
     /// Whether a replica's pod may not last: it has no node yet, or is from before the allocation.
@@ -65,7 +65,7 @@ impl<'a> HoldProgress<'a> {
             (self.hold.is_prior(*pod), !self.demand.recognises(group), *pod)
         });
         let mut unclaimed: Vec<u32> =
-            self.waiting.iter().map(|assignments| assignments.values().sum()).collect();
+            self.waiting.iter().map(|nodes| nodes.values().sum()).collect();
         let (mut elsewhere, mut outgoing) = (Vec::new(), Vec::new());
         for bound @ (group, pod, node) in pods {
             let matches = self.hold.matches(self.demand, group, pod);
@@ -111,7 +111,7 @@ impl<'a> HoldProgress<'a> {
         }
     }
 
-    /// Lets a pod with no node replace a waiting replica, and returns the node that it lay on.
+    /// Lets a pod with no node replace a waiting replica, and returns the node that it was held on.
     pub(super) fn replace_with_unbound(&mut self, group: &PodGroup, pod: Pod) -> Option<NodeName> {
         let first_waiting = |index: usize| Some((index, self.node_to_vacate(index)?));
         let matches = self.hold.matches(self.demand, group, pod);

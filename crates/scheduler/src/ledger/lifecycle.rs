@@ -8,7 +8,7 @@ use berth_model::allocation::AllocationState::{Active, Failed, Released, Reserve
 use berth_model::allocation::{Allocation, HoldTtl, Workload};
 use berth_model::{AllocationId, ApplicationName, Error, Reason, Timestamp, quote};
 
-/// How long a hold outlasts the caller's word that its pods exist: time for a watch to show them.
+/// How long a hold outlasts the caller's report that its pods exist: time for a watch to show them.
 const PODS_CREATED_GRACE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, Default)]

@@ -61,7 +61,7 @@ use berth_model::{AllocationId, ClusterName, Error, PoolName, Reason, TenantName
 pub struct LedgerConfig {
     /// The epoch of the leader's lease.
     pub epoch: i64,
-    /// Random; it keeps this term's ids apart from those of any other.
+    /// Random; it keeps this leader's ids apart from those of any other.
     pub seed: u64,
     /// For pools that set none.
     pub thresholds: Thresholds,

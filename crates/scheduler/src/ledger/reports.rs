@@ -77,7 +77,7 @@ impl Ledger {
         self.set_field(&name, |entry| &mut entry.needs_observation, needs_observation);
     }
 
-    /// Offers room that has just come free to the held replicas that lost theirs.
+    /// Offers capacity that has just been freed to held replicas that have no node.
     pub(super) fn assign_freed_capacity(&mut self, name: &ClusterName, now: Timestamp) {
         if self.observed(name).is_some_and(|observed| observed.has_unassigned) {
             self.settle_again(name, now);
@@ -94,7 +94,7 @@ impl Ledger {
         }
     }
 
-    /// Replaces a cluster's accounts with those of `observation`, which was true at `time`.
+    /// Replaces a cluster's capacity with that of `observation`, which was true at `time`.
     fn apply_observation(
         &mut self,
         name: &ClusterName,

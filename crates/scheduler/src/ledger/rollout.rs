@@ -47,7 +47,7 @@ fn pair(old: &[Component], new: &[Component]) -> Vec<Option<usize>> {
 }
 
 /// `new`, in which a component that is not from manifests keeps what only they can say of its
-/// namesake in `old`. Otherwise scaling by number would forget an anti-affinity.
+/// predecessor of that name in `old`. Otherwise scaling by number would forget an anti-affinity.
 pub(super) fn with_rules_of(old: &Demand, new: &Demand) -> Demand {
     let (before, after) = (old.components(), new.components());
     let place = |from: &usize| after.iter().position(|c| c.name == before[*from].name);
@@ -217,7 +217,7 @@ impl<'a> DemandChange<'a> {
     }
 }
 
-/// What a redeploy does with one pod.
+/// What a resize does with one pod.
 enum PodChange {
     Stays,
     /// It is replaced by one of the same size.

@@ -1,4 +1,4 @@
-//! Draws up a cluster's accounts from an observation and its allocations. It changes nothing.
+//! Works out a cluster's free capacity from an observation and its allocations. It changes nothing.
 //!
 //! Pods are counted and the replicas that they replace are let go in the one pass, so room is
 //! counted neither twice nor zero times.
@@ -33,7 +33,7 @@ pub(super) struct Settlement {
     pub(super) has_unassigned: bool,
 }
 
-/// The roster's observation was true at `as_of`, and `allocations` are in order of id.
+/// The node set's observation was true at `as_of`, and `allocations` are in order of id.
 pub(super) fn settle(
     node_set: &Arc<NodeSet>,
     allocations: &[Arc<Allocation>],
@@ -78,7 +78,7 @@ pub(super) fn settle(
             nodes.reassign(progress, |name| node_set.find(name).is_none());
         }
     }
-    // The youngest promise gives way first.
+    // The newest hold is moved first.
     let assigned = holds.values_mut().rev().map(|progress| nodes.reassign(progress, |_| true));
     let has_unassigned = assigned.filter(|is_assigned| !is_assigned).count() > 0;
 
@@ -155,7 +155,7 @@ impl Nodes<'_> {
         }
     }
 
-    /// Frees the replica that a pod of `group` replaces, and returns the node that it lay on.
+    /// Frees the replica that a pod of `group` replaces, and returns the node that it was held on.
     fn replace_with_unbound(
         &mut self,
         progress: &mut HoldProgress<'_>,

@@ -44,7 +44,7 @@ pub struct Usage {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeUsage {
     pub node: Node,
-    /// Its kind, if it is still to come.
+    /// Its template, if it is still to come.
     pub template: Option<TemplateName>,
     /// Its applications are those with a pod or a held replica on it.
     pub usage: Usage,

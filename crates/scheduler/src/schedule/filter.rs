@@ -51,7 +51,7 @@ pub(crate) enum FilterFailure<'a> {
 }
 
 /// Passes a cluster that nothing but node fit can still rule out. For most requests, it reads the
-/// site only to word an objection.
+/// entry only to explain a failure.
 pub(super) fn admit<'a>(
     entry: &'a ClusterEntry,
     summary: &Summary,
@@ -103,12 +103,11 @@ pub(super) fn check_open(entry: &ClusterEntry, now: Timestamp) -> Result<(), Fil
     if let Some((gate, why)) = entry.cluster.closed_gates.first_key_value() {
         return Err(FilterFailure::GateClosed { gate, why });
     }
-    if let Some(last_report) = entry.recent_report(now) {
-        if let Some(cause) = &last_report.failure {
+    if let Some(last) = entry.recent_report(now) {
+        if let Some(cause) = &last.failure {
             return Err(FilterFailure::ProbeFailed(cause));
         }
-        if let Some(why) = last_report.results.as_ref().and_then(|results| results.stop.as_deref())
-        {
+        if let Some(why) = last.results.as_ref().and_then(|results| results.stop.as_deref()) {
             return Err(FilterFailure::AddonDown(why));
         }
     }

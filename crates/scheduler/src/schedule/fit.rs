@@ -21,7 +21,7 @@ pub(crate) struct Fit {
     pub(crate) scale_ups: Vec<ScaleUp>,
 }
 
-/// One of an allocation's pods that a redeploy removes.
+/// One of an allocation's pods that a resize removes.
 #[derive(Clone, Debug)]
 pub(crate) struct Outgoing {
     pub(crate) node: usize,
@@ -40,7 +40,7 @@ pub(crate) struct ExistingPods {
     pub(crate) outgoing: Vec<Outgoing>,
 }
 
-/// Lays `components` in the order given or, failing that, with the hardest first. The error is a
+/// Assigns `components` to nodes in the order given or, failing that, with the hardest first. The error is a
 /// sentence about the first attempt.
 pub(crate) fn fit(
     capacity: &Capacity,

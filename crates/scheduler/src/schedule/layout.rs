@@ -1,4 +1,4 @@
-//! Lays replicas on nodes for trial, each where kube-scheduler would put it.
+//! Assigns replicas to nodes tentatively, each where kube-scheduler would put it.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
@@ -21,12 +21,12 @@ struct NodeScore {
     node: Reverse<usize>,
 }
 
-/// Nodes, with one demand's replicas laid on them.
+/// Nodes, with one demand's replicas assigned to them.
 pub(crate) struct Layout<'a> {
     node_set: &'a NodeSet,
     free: &'a [Resources],
     components: &'a [Component],
-    /// Overrides `free` where something was laid or given back.
+    /// Overrides `free` where something was assigned or given back.
     left: BTreeMap<usize, Resources>,
     /// By component: the pods that peer rules count.
     pods_by_node: Vec<PodsByNode>,
@@ -151,7 +151,7 @@ impl<'a> Layout<'a> {
         self.record(component, node);
     }
 
-    /// Lays a replica on each of `nodes` that can take it, up to the component's number.
+    /// Assigns a replica to each of `nodes` that can take it, up to the component's number.
     pub(super) fn assign_to(&mut self, component: usize, nodes: impl Iterator<Item = usize>) {
         let components = self.components;
         let Component { requests, rules, replicas, .. } = &components[component];
@@ -167,7 +167,7 @@ impl<'a> Layout<'a> {
         }
     }
 
-    /// Lays replicas until the component has `wanted`. The error is a sentence.
+    /// Assigns replicas until the component has `wanted`. The error is a sentence.
     pub(super) fn assign_up_to(&mut self, component: usize, wanted: u32) -> Result<(), String> {
         let components = self.components;
         let Component { requests, rules, .. } = &components[component];
@@ -196,7 +196,7 @@ impl<'a> Layout<'a> {
         Ok(())
     }
 
-    /// Lays a daemon on each existing node that it selects, and that has none of its replicas yet.
+    /// Assigns a daemon to each existing node that it selects, and that has none of its replicas yet.
     pub(super) fn assign_daemon(&mut self, component: usize) -> Result<(), String> {
         let (components, node_set) = (self.components, self.node_set);
         let Component { name, requests, rules, .. } = &components[component];

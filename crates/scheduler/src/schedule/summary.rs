@@ -7,10 +7,10 @@ use crate::cluster_entry::ClusterEntry;
 use berth_model::cluster::Weight;
 use berth_model::{Bytes, Resources, Timestamp, Utilisation};
 
-/// It holds for as long as its site does not change, whatever the time and the request.
+/// It holds for as long as its entry does not change, whatever the time and the request.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Summary {
-    /// Up to then the cluster is open to placements. Otherwise the site itself must be asked.
+    /// Up to then the cluster is open to placements. Otherwise the entry itself must be asked.
     open_until: Option<Timestamp>,
     suspect_before: Option<Timestamp>,
     pub(super) ready_share: f64,
@@ -27,7 +27,7 @@ impl Summary {
     pub(crate) fn of(entry: &ClusterEntry) -> Self {
         let Some(observed) = &entry.observed else { return Self::default() };
         let (capacity, used) = (&observed.capacity, observed.capacity.utilisation);
-        // At the start of time nothing has aged, so that any objection shows.
+        // At the start of time nothing has aged, so that any failure shows.
         let is_open = filter::check_open(entry, Timestamp::default()).is_ok();
         Self {
             open_until: is_open.then(|| observed.fresh_until()),

@@ -1,11 +1,11 @@
-//! Where a component's next replica may go, given where its demand's other pods lie.
+//! Where a component's next replica may go, given where its demand's other pods are.
 
 use std::collections::{BTreeMap, HashMap};
 
 use crate::node_set::NodeSet;
 use berth_model::demand::{Component, Spread};
 
-/// How many of one component's pods lie on each node.
+/// How many of one component's pods are on each node.
 pub(crate) type PodsByNode = BTreeMap<usize, u32>;
 
 /// Which rule keeps a replica off a node.

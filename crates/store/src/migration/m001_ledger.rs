@@ -1,9 +1,7 @@
 //! The ledger's tables, leases, secrets and health history.
 
 use sea_orm_migration::prelude::*;
-use sea_orm_migration::schema::{
-    big_integer, big_integer_null, blob, boolean, text, text_null, text_uniq, uuid,
-};
+use sea_orm_migration::schema::*;
 
 use super::tables::{of_cluster, table};
 

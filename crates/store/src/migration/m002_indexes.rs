@@ -5,6 +5,8 @@
 use sea_orm::DbBackend;
 use sea_orm_migration::prelude::*;
 
+use super::tables::execute;
+
 #[derive(DeriveMigrationName)]
 pub(super) struct Migration;
 
@@ -42,9 +44,6 @@ impl MigrationTrait for Migration {
                 manager.get_connection().execute_unprepared(&statement).await?;
             }
         }
-        for statement in STATEMENTS {
-            manager.get_connection().execute_unprepared(statement).await?;
-        }
-        Ok(())
+        execute(manager, &STATEMENTS).await
     }
 }

@@ -1,11 +1,9 @@
 //! Operations.
 
 use sea_orm_migration::prelude::*;
-use sea_orm_migration::schema::{
-    big_integer, big_integer_null, boolean, text, text_null, uuid, uuid_null,
-};
+use sea_orm_migration::schema::*;
 
-use super::tables::table;
+use super::tables::{execute, table};
 
 #[derive(DeriveMigrationName)]
 pub(super) struct Migration;
@@ -39,9 +37,6 @@ impl MigrationTrait for Migration {
             text("progress"),
         ];
         manager.create_table(table("operations", &["id"], columns)).await?;
-        for index in INDEXES {
-            manager.get_connection().execute_unprepared(index).await?;
-        }
-        Ok(())
+        execute(manager, &INDEXES).await
     }
 }

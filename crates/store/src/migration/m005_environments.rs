@@ -1,9 +1,9 @@
 //! Environments, and the namespaces that were granted to allocations.
 
 use sea_orm_migration::prelude::*;
-use sea_orm_migration::schema::{big_integer, boolean, text, uuid};
+use sea_orm_migration::schema::*;
 
-use super::tables::table;
+use super::tables::{execute, table};
 
 #[derive(DeriveMigrationName)]
 pub(super) struct Migration;
@@ -33,9 +33,6 @@ impl MigrationTrait for Migration {
             big_integer("retry_time"),
         ];
         manager.create_table(table("grants", &["allocation"], columns)).await?;
-        for index in INDEXES {
-            manager.get_connection().execute_unprepared(index).await?;
-        }
-        Ok(())
+        execute(manager, &INDEXES).await
     }
 }

@@ -1,7 +1,7 @@
 //! Tenants, and what their suspensions hold stopped.
 
 use sea_orm_migration::prelude::*;
-use sea_orm_migration::schema::{boolean, text};
+use sea_orm_migration::schema::*;
 
 use super::tables::table;
 

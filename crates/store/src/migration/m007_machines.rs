@@ -1,7 +1,7 @@
 //! Clusters' machine settings.
 
 use sea_orm_migration::prelude::*;
-use sea_orm_migration::schema::{big_integer, text, uuid};
+use sea_orm_migration::schema::*;
 
 use super::tables::{of_cluster, table};
 

@@ -1,9 +1,9 @@
 //! Tokens and the audit log.
 
 use sea_orm_migration::prelude::*;
-use sea_orm_migration::schema::{big_integer, big_integer_null, blob, text, text_null, uuid};
+use sea_orm_migration::schema::*;
 
-use super::tables::table;
+use super::tables::{execute, table};
 
 #[derive(DeriveMigrationName)]
 pub(super) struct Migration;
@@ -42,9 +42,6 @@ impl MigrationTrait for Migration {
             blob("body"),
         ];
         manager.create_table(table("audit_events", &["id"], events)).await?;
-        for index in INDEXES {
-            manager.get_connection().execute_unprepared(index).await?;
-        }
-        Ok(())
+        execute(manager, &INDEXES).await
     }
 }

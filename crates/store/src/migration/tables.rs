@@ -23,3 +23,10 @@ pub(super) fn of_cluster(mut table: TableCreateStatement) -> TableCreateStatemen
     key.from_col("cluster_id").to("clusters", "id").on_delete(ForeignKeyAction::Cascade);
     table.foreign_key(&mut key).take()
 }
+
+pub(super) async fn execute(manager: &SchemaManager<'_>, statements: &[&str]) -> Result<(), DbErr> {
+    for statement in statements {
+        manager.get_connection().execute_unprepared(statement).await?;
+    }
+    Ok(())
+}
