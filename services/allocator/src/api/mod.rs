@@ -10,12 +10,14 @@ mod render;
 mod status;
 mod watches;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use berth_control::Control;
 use berth_runtime::Process;
+use futures::FutureExt;
 use tokio::sync::watch;
 use tonic::transport::Server;
 use tonic_health::ServingStatus;
@@ -23,7 +25,7 @@ use tonic_health::server::HealthReporter;
 
 use self::access::TokenCache;
 pub use self::handlers::create_first_token;
-use self::middleware::{AdmitLayer, Authenticator, AuthorizeLayer, ForwardLayer};
+use self::middleware::Middleware;
 use self::watches::Watches;
 use crate::transport::{Listener, Policy};
 
@@ -64,13 +66,13 @@ pub(crate) fn start(
         .add_service(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?);
-    let serve = Server::builder()
-        .timeout(CALL_LIMIT)
-        .layer(AdmitLayer::new(Authenticator(Arc::clone(&api)), max_calls))
-        .layer(ForwardLayer { leader: leader.clone(), store: process.store.clone() })
-        .layer(AuthorizeLayer(api))
-        .add_routes(routes)
-        .serve_with_incoming_shutdown(listener.connections(), leader.stopped().cancelled_owned());
+    let middleware = Arc::new(Middleware::new(api, routes, max_calls));
+    let service = tower::service_fn(move |request| {
+        Arc::clone(&middleware).serve(request).map(Ok::<_, Infallible>)
+    });
+    let (server, stopped) =
+        (Server::builder().timeout(CALL_LIMIT), leader.stopped().cancelled_owned());
+    let serve = server.serve_with_incoming_shutdown(service, listener.connections(), stopped);
     process.spawn("gRPC server", async move {
         tokio::select! {
             // The health service starts out saying SERVING, so it is corrected before any call.

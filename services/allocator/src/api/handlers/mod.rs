@@ -18,6 +18,7 @@ use std::sync::Arc;
 use berth_control::messages::decode;
 use berth_control::{Caller, Control, IdempotencyKey, Once, Reply, Result};
 use prost::Message;
+use tonic::Status;
 use tonic::service::Routes;
 
 pub use self::access::create_first_token;
@@ -58,7 +59,7 @@ macro_rules! service {
                     &self,
                     request: tonic::Request<$package::[<$rpc Request>]>,
                 ) -> Result<tonic::Response<$package::[<$rpc Response>]>, tonic::Status> {
-                    let (call, request) = Call::new(self, stringify!($rpc), request);
+                    let (call, request) = Call::new(self, stringify!($rpc), request)?;
                     let reply = [<$rpc:snake>](call, request).await;
                     reply.map(tonic::Response::new).map_err($crate::api::status::status)
                 })*
@@ -69,7 +70,7 @@ macro_rules! service {
                     &self,
                     request: tonic::Request<$package::[<$watch Request>]>,
                 ) -> Result<tonic::Response<Self::[<$watch Stream>]>, tonic::Status> {
-                    let (call, request) = Call::new(self, stringify!($watch), request);
+                    let (call, request) = Call::new(self, stringify!($watch), request)?;
                     let stream = [<$watch:snake>](call, request).await;
                     stream.map(tonic::Response::new).map_err($crate::api::status::status)
                 })*)?
@@ -85,15 +86,19 @@ struct Call<'a> {
     control: &'a Arc<Control>,
     method: &'static str,
     caller: Caller,
-    identity: Option<Identity>,
+    identity: Identity,
 }
 
 impl<'a> Call<'a> {
-    fn new<T>(api: &'a Api, method: &'static str, request: tonic::Request<T>) -> (Self, T) {
-        let (_, extensions, request) = request.into_parts();
-        let (caller, identity) =
-            (extensions.get().copied().unwrap_or_default(), extensions.get().cloned());
-        (Self { api, control: &api.control, method, caller, identity }, request)
+    fn new<T>(
+        api: &'a Api,
+        method: &'static str,
+        request: tonic::Request<T>,
+    ) -> Result<(Self, T), Status> {
+        let (_, mut extensions, request) = request.into_parts();
+        let unknown = || Status::internal("the caller has not been identified");
+        let (caller, identity) = extensions.remove().ok_or_else(unknown)?;
+        Ok((Self { api, control: &api.control, method, caller, identity }, request))
     }
 
     fn key(&self, request_id: &str, request: &impl Message) -> Result<Key> {
@@ -104,7 +109,7 @@ impl<'a> Call<'a> {
     /// Whether the caller may see the cluster of a given name.
     fn sees_cluster(&self) -> impl Fn(&str) -> bool + Send + Sync + use<> {
         let identity = self.identity.clone();
-        move |name| identity.as_ref().is_some_and(|known| known.grant().covers_cluster(name))
+        move |name| identity.grant().covers_cluster(name)
     }
 }
 

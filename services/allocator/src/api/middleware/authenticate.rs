@@ -9,15 +9,11 @@ use berth_control::Caller;
 use berth_model::{Error, Reason, listed, quote};
 use berth_peer::{Errand, Unusable};
 use http::header::AUTHORIZATION;
-use tonic::body::Body;
 
+use super::Request;
 use crate::api::Api;
 use crate::api::access::{Identity, TokenLookup};
 use crate::transport::{ClientCertificate, Connection};
-
-type Request = http::Request<Body>;
-
-pub(crate) struct Authenticator(pub(crate) Arc<Api>);
 
 /// What a call shows, before any token is looked up.
 enum Presented {
@@ -32,7 +28,7 @@ fn unknown(problem: impl Into<String>) -> Error {
     Error::new(Reason::Unauthenticated, problem)
 }
 
-impl Authenticator {
+impl Api {
     /// Returns the caller, as far as it is known, and whether it may come in. The request keeps no
     /// secret.
     pub(crate) async fn identify(
@@ -55,7 +51,7 @@ impl Authenticator {
         }
         let sealed = headers.get(berth_peer::HEADER).map(|header| {
             let header = header.to_str().unwrap_or_default();
-            Errand::open(&self.0.control.store, path, header, berth_runtime::now())
+            Errand::open(&self.control.store, path, header, berth_runtime::now())
         });
         match sealed {
             Some(Ok(Errand::Work { caller })) => {
@@ -81,13 +77,13 @@ impl Authenticator {
             Some(shown) if shown.end < SystemTime::now() => {
                 return Err(unknown("the client certificate has expired"));
             }
-            None if self.0.policy.needs_certificate => {
+            None if self.policy.needs_certificate => {
                 return Err(unknown("a client certificate is required"));
             }
             _ => {}
         }
         match (headers.get(AUTHORIZATION), certificate) {
-            _ if !self.0.policy.needs_token => Ok(Presented::Nothing),
+            _ if !self.policy.needs_token => Ok(Presented::Nothing),
             (Some(header), _) => {
                 let credential = header.to_str().ok().and_then(Credential::of_header);
                 let problem = "the authorization header is not `Bearer` and one of Berth's tokens";
@@ -109,21 +105,21 @@ impl Authenticator {
         let token = match presented {
             Presented::Nothing => return Ok((Caller::new(ANONYMOUS, address), Identity::Anybody)),
             Presented::Work(caller) => return Ok((caller, Identity::Worker)),
-            Presented::Forwarded(caller, None) if !self.0.policy.needs_token => {
+            Presented::Forwarded(caller, None) if !self.policy.needs_token => {
                 return Ok((caller, Identity::Anybody));
             }
             Presented::Forwarded(caller, id) => {
                 let id = id.and_then(|id| id.parse().ok());
                 let id = id.ok_or_else(|| unknown("the replica that leads requires a token"))?;
-                return Ok((caller, Identity::Token(self.0.tokens.find_again(id).await?)));
+                return Ok((caller, Identity::Token(self.tokens.find_again(id).await?)));
             }
             Presented::Bearer(credential) => {
-                let found = self.0.tokens.find(&TokenLookup::Any([credential].into())).await?;
+                let found = self.tokens.find(&TokenLookup::Any([credential].into())).await?;
                 found.ok_or_else(|| unknown("the token is unknown, or has been revoked"))?
             }
             Presented::Certificate(shown) => {
                 let found =
-                    self.0.tokens.find(&TokenLookup::Any(Arc::clone(&shown.credentials))).await?;
+                    self.tokens.find(&TokenLookup::Any(Arc::clone(&shown.credentials))).await?;
                 found.ok_or_else(|| {
                     let names = listed(shown.names.iter().map(|name| quote(name)));
                     unknown(format!("no token gives a role to the client certificate {names}"))

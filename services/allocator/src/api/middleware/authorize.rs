@@ -1,13 +1,10 @@
-//! The layer that holds a call to its RPC's rule, audits it, and ends a watch with its token.
+//! Holds a call to its RPC's rule, audits it, and ends a watch with its token.
 
-use std::future::ready;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
 use berth_access::{Grant, Owner, Record, Rpc};
 use berth_control::Caller;
 use berth_model::{Error, Reason, TenantName};
-use futures::future::{BoxFuture, Either};
 use futures::{StreamExt, stream};
 use http_body::Frame;
 use http_body_util::{BodyExt, BodyStream, Full, StreamBody};
@@ -16,137 +13,90 @@ use prost::bytes::Bytes;
 use prost_reflect::DynamicMessage;
 use tonic::Status;
 use tonic::body::Body;
-use tower::{Layer, Service, ServiceExt};
 
+use super::{Middleware, Request, Response};
 use crate::api::access::{AuditEntry, Identity};
 use crate::api::status::{status, trailers};
 use crate::api::{Api, MAX_REQUEST_BYTES, parse};
 
-type Request = http::Request<Body>;
-type Response = http::Response<Body>;
-
 /// Before a gRPC message: whether it is compressed, and its length.
 const PREFIX: usize = 5;
 
-#[derive(Clone)]
-pub(crate) struct AuthorizeLayer(pub(crate) Arc<Api>);
-
-impl<S> Layer<S> for AuthorizeLayer {
-    type Service = Authorize<S>;
-
-    fn layer(&self, inner: S) -> Authorize<S> {
-        Authorize { inner, api: Arc::clone(&self.0) }
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct Authorize<S> {
-    inner: S,
-    api: Arc<Api>,
-}
-
-impl<S> Service<Request> for Authorize<S>
-where
-    S: Service<Request, Response = Response, Future: Send, Error: Send> + Clone + Send + 'static,
-{
-    type Response = Response;
-    type Error = S::Error;
-    type Future = Either<S::Future, BoxFuture<'static, Result<Response, S::Error>>>;
-
-    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.inner.poll_ready(context)
-    }
-
-    fn call(&mut self, request: Request) -> Self::Future {
-        let refuse = |status: Status| -> Self::Future {
-            Either::Right(Box::pin(ready(Ok(status.into_http()))))
-        };
-        let Some(identity) = request.extensions().get::<Identity>().cloned() else {
-            return refuse(Status::internal("the caller has not been identified"));
-        };
-        let (path, has_token) = (request.uri().path(), matches!(identity, Identity::Token(_)));
-        let Some(rpc) = berth_access::rpc(path) else {
-            return match has_token && !path.starts_with("/grpc.reflection.") {
-                true => refuse(without_rule(path)),
-                false => Either::Left(self.inner.call(request)),
-            };
-        };
-        if !rpc.is_audited() {
-            if let Err(error) = rpc.admit(identity.grant()) {
-                return refuse(status(error));
-            }
-            if !(rpc.depends_on_request(identity.grant()) || has_token && rpc.is_watch()) {
-                return Either::Left(self.inner.call(request));
-            }
+/// Judges a call as far as that needs no look at its request. Returns its RPC if it does need one.
+pub(super) fn by_method(
+    rpc: Option<&'static Rpc>,
+    path: &str,
+    identity: &Identity,
+) -> Result<Option<&'static Rpc>, Status> {
+    let has_token = matches!(identity, Identity::Token(_));
+    match rpc {
+        // Its refusals are audited too.
+        Some(rpc) if rpc.is_audited() => Ok(Some(rpc)),
+        Some(rpc) => {
+            rpc.admit(identity.grant()).map_err(status)?;
+            let needs_more =
+                rpc.depends_on_request(identity.grant()) || has_token && rpc.is_watch();
+            Ok(needs_more.then_some(rpc))
         }
-        let (inner, api) = (self.inner.clone(), Arc::clone(&self.api));
-        Either::Right(Box::pin(async move {
-            let (request, entry) = match api.examine(rpc, &identity, request).await {
-                Ok(allowed) => allowed,
-                Err(status) => return Ok(status.into_http()),
-            };
-            let response = inner.oneshot(request).await?;
-            if let Some(entry) = entry {
-                let refusal = Status::from_header_map(response.headers());
-                entry.close(&api.control.store, refusal.as_ref()).await;
-            }
-            Ok(match identity {
-                Identity::Token(token) if rpc.is_watch() => response
-                    .map(|body| until(body, async move { api.tokens.end_of(token.id).await })),
-                _ => response,
-            })
-        }))
+        None if !has_token || path.starts_with("/grpc.reflection.") => Ok(None),
+        None if berth_proto::is_method(path.trim_start_matches('/')) => {
+            Err(status(Error::new(Reason::PermissionDenied, "no role may call this RPC")))
+        }
+        None => Err(Status::unimplemented("there is no such RPC")),
     }
 }
 
-fn without_rule(path: &str) -> Status {
-    if !berth_proto::is_method(path.trim_start_matches('/')) {
-        return Status::unimplemented("there is no such RPC");
+impl Middleware {
+    pub(super) async fn examine_and_handle(
+        &self,
+        rpc: &Rpc,
+        request: Request,
+        caller: Caller,
+        identity: Identity,
+    ) -> Result<Response, Status> {
+        let (api, grant, (parts, body)) = (&self.api, identity.grant(), request.into_parts());
+        let mut message = read(rpc, body).await?;
+        let stored = match rpc.reference(&message) {
+            Some((record, id)) => api.owner(record, &id).await.map(Some),
+            None => Ok(None),
+        };
+        let entry = rpc.is_audited().then(|| {
+            let subject = rpc.subject(&message, stored.as_ref().ok().and_then(Option::as_ref));
+            AuditEntry::new(
+                rpc.name(),
+                caller,
+                &identity,
+                subject,
+                berth_access::summarise(&message),
+            )
+        });
+        let (entry, store) = (entry.transpose().map_err(status)?, &api.control.store);
+
+        let response = match api.judge(rpc, grant, &mut message, stored).await {
+            Ok(()) => {
+                if let Some(entry) = &entry {
+                    // What cannot be recorded is not done.
+                    entry.save(store).await.map_err(status)?;
+                }
+                // Encoded afresh, so that the handler gets exactly what was judged.
+                self.handle(Request::from_parts(parts, framed(&message))).await
+            }
+            Err(refusal) => status(refusal).into_http(),
+        };
+        if let Some(entry) = entry {
+            entry.close(store, Status::from_header_map(response.headers()).as_ref()).await;
+        }
+        let tokens = Arc::clone(&api.tokens);
+        Ok(match identity {
+            Identity::Token(token) if rpc.is_watch() => {
+                response.map(|body| until(body, async move { tokens.end_of(token.id).await }))
+            }
+            _ => response,
+        })
     }
-    status(Error::new(Reason::PermissionDenied, "no role may call this RPC"))
 }
 
 impl Api {
-    /// Returns the request to serve, and its entry in the audit log if it has one.
-    async fn examine(
-        &self,
-        rpc: &Rpc,
-        identity: &Identity,
-        request: Request,
-    ) -> Result<(Request, Option<AuditEntry>), Status> {
-        let (grant, (parts, body)) = (identity.grant(), request.into_parts());
-        let mut message = read(rpc, body).await?;
-        let stored = match rpc.reference(&message) {
-            Some((record, id)) => self.owner(record, &id).await.map(Some),
-            None => Ok(None),
-        };
-        let owner = stored.as_ref().ok().and_then(Option::as_ref);
-        let entry = rpc.is_audited().then(|| {
-            let caller = parts.extensions.get::<Caller>().copied().unwrap_or_default();
-            let (subject, fields) =
-                (rpc.subject(&message, owner), berth_access::summarise(&message));
-            AuditEntry::new(rpc.name(), caller, identity, subject, fields)
-        });
-        let entry = entry.transpose().map_err(status)?;
-
-        let verdict = self.judge(rpc, grant, &mut message, stored).await.map_err(status);
-        match (verdict, entry) {
-            (Err(status), Some(entry)) => {
-                entry.close(&self.control.store, Some(&status)).await;
-                Err(status)
-            }
-            (Err(status), None) => Err(status),
-            (Ok(()), entry) => {
-                if let Some(entry) = &entry {
-                    // What cannot be recorded is not done.
-                    entry.save(&self.control.store).await.map_err(status)?;
-                }
-                // Encoded afresh, so that the handler gets exactly what was judged.
-                Ok((Request::from_parts(parts, framed(&message)), entry))
-            }
-        }
-    }
-
     async fn judge(
         &self,
         rpc: &Rpc,

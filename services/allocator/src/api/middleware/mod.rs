@@ -9,101 +9,86 @@ mod forward;
 mod measure;
 
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
+use berth_control::Caller;
 use berth_model::Error;
-use futures::future::BoxFuture;
 use tonic::body::Body;
+use tonic::service::Routes;
 use tonic::{Code, Status};
-use tower::{Layer, Service, ServiceExt};
+use tower::ServiceExt;
 use tracing::Instrument;
 
 use self::admission::Admission;
-pub(crate) use self::authenticate::Authenticator;
-pub(crate) use self::authorize::AuthorizeLayer;
-pub(crate) use self::forward::ForwardLayer;
 use self::measure::Meter;
 pub(crate) use self::measure::name_of;
-use super::MAX_REQUEST_BYTES;
+use super::access::Identity;
 use super::status::status;
+use super::{Api, MAX_REQUEST_BYTES};
 
-#[derive(Clone)]
-pub(crate) struct AdmitLayer(Arc<Shared>);
+type Request = http::Request<Body>;
+type Response = http::Response<Body>;
 
-struct Shared {
+pub(super) struct Middleware {
+    api: Arc<Api>,
+    routes: Routes,
     meter: Meter,
     admission: Admission,
-    authenticator: Authenticator,
 }
 
-impl AdmitLayer {
-    pub(crate) fn new(authenticator: Authenticator, max_calls: usize) -> Self {
-        Self(Arc::new(Shared {
-            meter: Meter::new(),
-            admission: Admission::new(max_calls),
-            authenticator,
-        }))
-    }
-}
-
-impl<S> Layer<S> for AdmitLayer {
-    type Service = Admit<S>;
-
-    fn layer(&self, inner: S) -> Admit<S> {
-        Admit { inner, shared: Arc::clone(&self.0) }
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct Admit<S> {
-    inner: S,
-    shared: Arc<Shared>,
-}
-
-impl<S> Service<http::Request<Body>> for Admit<S>
-where
-    S: Service<http::Request<Body>, Response = http::Response<Body>, Future: Send>
-        + Clone
-        + Send
-        + 'static,
-{
-    type Response = S::Response;
-    type Error = S::Error;
-    type Future = BoxFuture<'static, Result<S::Response, S::Error>>;
-
-    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.inner.poll_ready(context)
+impl Middleware {
+    pub(super) fn new(api: Arc<Api>, routes: Routes, max_calls: usize) -> Self {
+        let (meter, admission) = (Meter::new(), Admission::new(max_calls));
+        Self { api, routes: routes.prepare(), meter, admission }
     }
 
-    fn call(&mut self, mut request: http::Request<Body>) -> Self::Future {
-        let (inner, shared) = (self.inner.clone(), Arc::clone(&self.shared));
-        Box::pin(async move {
-            let (caller, identity) = shared.authenticator.identify(&mut request).await;
-            let (span, mut measure) = shared.meter.begin(&mut request, &caller);
-            let permit = identity.map_err(status).and_then(|identity| {
-                request.extensions_mut().insert(caller);
-                request.extensions_mut().insert(identity);
-                // A busy replica must still pass its health checks.
-                let is_own = request.uri().path().starts_with("/berth.");
-                is_own.then(|| shared.admission.admit(&mut request)).transpose()
-            });
-            let measured = async move {
-                let mut response = match permit {
-                    Ok(_pass) => inner.oneshot(request).await?,
-                    Err(refusal) => refusal.into_http(),
-                };
-                // A failed unary call has its status in the headers; a good one, in the trailers.
-                let status = response.headers().get(Status::GRPC_STATUS);
-                let mut code =
-                    status.map_or(Code::Ok, |status| Code::from_bytes(status.as_bytes()));
-                if let Some(status) = malformed(code, response.headers()) {
-                    (code, response) = (status.code(), status.into_http());
-                }
-                measure.answered(code);
-                Ok(response)
-            };
-            measured.instrument(span).await
-        })
+    pub(super) async fn serve(self: Arc<Self>, mut request: Request) -> Response {
+        let (caller, identity) = self.api.identify(&mut request).await;
+        let (span, mut measure) = self.meter.begin(&mut request, &caller);
+        let measured = async move {
+            let response = self.dispatch(request, caller, identity).await;
+            let mut response = response.unwrap_or_else(Status::into_http);
+            // A failed unary call has its status in the headers; a good one, in the trailers.
+            let status = response.headers().get(Status::GRPC_STATUS);
+            let mut code = status.map_or(Code::Ok, |status| Code::from_bytes(status.as_bytes()));
+            if let Some(status) = malformed(code, response.headers()) {
+                (code, response) = (status.code(), status.into_http());
+            }
+            measure.answered(code);
+            response
+        };
+        measured.instrument(span).await
+    }
+
+    async fn dispatch(
+        &self,
+        mut request: Request,
+        caller: Caller,
+        identity: Result<Identity, Error>,
+    ) -> Result<Response, Status> {
+        let (identity, rpc) = (identity.map_err(status)?, berth_access::rpc(request.uri().path()));
+        // A busy replica must still pass its health checks.
+        let is_own = request.uri().path().starts_with("/berth.");
+        let _permit = is_own.then(|| self.admission.admit(&mut request)).transpose()?;
+        // The rare paths are boxed, so that every call does not carry the room for them.
+        if let Some(rpc) = rpc.filter(|rpc| rpc.needs_leader())
+            && !self.api.control.leader.is_here()
+            && !request.headers().contains_key(berth_peer::HEADER)
+            && let Some(peer) =
+                Box::pin(self.api.control.leader.elsewhere()).await.map_err(status)?
+        {
+            let forwarded = Box::pin(self.api.forward(rpc, request, caller, &identity, &peer));
+            return forwarded.await.map_err(status);
+        }
+        request.extensions_mut().insert((caller, identity.clone()));
+        match authorize::by_method(rpc, request.uri().path(), &identity)? {
+            Some(rpc) => Box::pin(self.examine_and_handle(rpc, request, caller, identity)).await,
+            None => Ok(self.handle(request).await),
+        }
+    }
+
+    async fn handle(&self, request: Request) -> Response {
+        let Ok(response) = self.routes.clone().oneshot(request).await;
+        response
     }
 }
 
