@@ -44,11 +44,11 @@ impl Journal {
         change(&mut self.progress.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// Returns once the record is durable. Where it cannot be, [`Self::expiry`] ends the job.
+    /// Returns once the record is durable. If it cannot be written, [`Self::expiry`] ends the job.
     pub(crate) async fn save(&self) {
         let mut saved = self.saved.lock().await;
         loop {
-            let (asked_at, progress) = (Instant::now(), self.edit(|progress| progress.clone()));
+            let (sent_at, progress) = (Instant::now(), self.edit(|progress| progress.clone()));
             match self
                 .store
                 .renew_claim(self.claim, (progress != *saved).then_some(&progress))
@@ -56,13 +56,13 @@ impl Journal {
             {
                 Ok(is_cancelled) => {
                     *saved = progress;
-                    self.lease_end.send_replace(asked_at + LEASE_DURATION);
+                    self.lease_end.send_replace(sent_at + LEASE_DURATION);
                     if is_cancelled {
                         self.cancelled.cancel();
                     }
                     return;
                 }
-                Err(StoreError::Deposed) => _ = self.lease_end.send_replace(asked_at),
+                Err(StoreError::Deposed) => _ = self.lease_end.send_replace(sent_at),
                 Err(error) => tracing::debug!(%error, "cannot record the operation"),
             }
             sleep(RETRY_AFTER).await;
@@ -87,7 +87,7 @@ impl Journal {
         }
     }
 
-    /// Whether the end was recorded. If not, another worker comes to the same end.
+    /// Whether the end was recorded. If not, another worker replays the steps and records it.
     pub(crate) async fn finish(&self, state: OperationState) -> bool {
         let progress = self.edit(|progress| progress.clone());
         self.store.finish_operation(self.claim, state, &progress).await.is_ok()

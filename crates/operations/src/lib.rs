@@ -1,8 +1,8 @@
 //! Durable operations: steps that are recorded, retried, and resumed by another worker.
 //!
 //! A job is a plain function of a [`Run`]. After a crash it is called again from its start, and
-//! each [`Run::step`] that has ended gives back what it gave then. So all that a job does to the
-//! world belongs inside a step, and a step must be safe to repeat and to drop at any await.
+//! each [`Run::step`] that has ended returns its recorded result. So every side effect of a job
+//! belongs inside a step, and a step must be safe to repeat and to drop at any await.
 
 mod failure;
 mod journal;

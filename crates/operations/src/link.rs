@@ -12,7 +12,7 @@ use berth_telemetry::TRACEPARENT;
 
 use crate::Failure;
 
-/// The way to whichever replica leads.
+/// Connects to the replica that leads, which it finds by its lease.
 #[derive(Clone)]
 pub struct LeaderLink {
     store: Store,
@@ -21,7 +21,6 @@ pub struct LeaderLink {
 }
 
 impl LeaderLink {
-    /// It finds the leader by its lease.
     pub fn new(store: Store) -> Self {
         Self { store, last: Arc::default() }
     }

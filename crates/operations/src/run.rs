@@ -26,36 +26,32 @@ use crate::{Failure, Retry};
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(15);
 const POLL_CHILD: Duration = Duration::from_millis(500);
-/// These keep an operation well inside a reply.
+/// These keep an operation well below gRPC's limit on a message.
 const MAX_WARNINGS: usize = 100;
 const MAX_MESSAGE_BYTES: usize = 4096;
 
-/// One worker's turn with an operation.
+/// An operation, for as long as this worker has the claim on it.
 pub struct Run {
-    /// What was asked for.
     pub spec: OperationSpec,
     pub(crate) journal: Journal,
     pub(crate) worker: Arc<Worker>,
-    /// Its place among those that the worker runs at once.
-    pub(crate) place: Mutex<Option<OwnedSemaphorePermit>>,
+    /// Counts it against the worker's limit.
+    pub(crate) permit: Mutex<Option<OwnedSemaphorePermit>>,
 }
 
-pub(crate) fn shortened(text: &str) -> String {
+pub(crate) fn truncated(text: &str) -> String {
     text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)].into()
 }
 
 impl Run {
-    /// The database.
     pub fn store(&self) -> &Store {
         &self.worker.store
     }
 
-    /// Makes clients for clusters.
     pub fn dialer(&self) -> &Dialer {
         &self.worker.dialer
     }
 
-    /// The task's input.
     pub fn input<T: DeserializeOwned>(&self) -> Result<T, Failure> {
         Ok(serde_json::from_str(&self.spec.task.input)?)
     }
@@ -67,7 +63,7 @@ impl Run {
             .ok_or_else(|| Error::new(Reason::Internal, "the operation's input is missing"))?)
     }
 
-    /// Shows the steps that are to come. Any that the job does not get to end as skipped.
+    /// Lists steps as pending. Any that the job never runs are marked as skipped at its end.
     pub fn plan(&self, names: impl IntoIterator<Item = impl ToString>) {
         self.journal.edit(|progress| {
             for name in names.into_iter().map(|name| name.to_string()) {
@@ -100,7 +96,7 @@ impl Run {
     async fn record<T, F>(
         &self,
         name: &str,
-        heeds_cancel: bool,
+        is_cancellable: bool,
         work: impl Fn() -> F,
     ) -> Result<T, Failure>
     where
@@ -117,7 +113,7 @@ impl Run {
         let attempts =
             self.attempt(name, work).instrument(tracing::info_span!("step", step = name));
         let (cancel, attempts) = (&self.journal.cancelled, Box::pin(attempts));
-        let outcome = match heeds_cancel {
+        let outcome = match is_cancellable {
             true => cancel
                 .run_until_cancelled(attempts)
                 .await
@@ -127,7 +123,7 @@ impl Run {
         let (state, result, message) = match &outcome {
             Ok(value) => (StepState::Succeeded, serde_json::to_string(value)?, String::new()),
             Err(failure) => {
-                (StepState::Failed, failure.reason.clone(), shortened(&failure.message))
+                (StepState::Failed, failure.reason.clone(), truncated(&failure.message))
             }
         };
         let end_time = Some(berth_runtime::now());
@@ -165,26 +161,26 @@ impl Run {
                 return Err(failure);
             }
             tracing::info!(reason = failure.reason, "trying the step again: {failure}");
-            let message = shortened(&format!("trying again: {failure}"));
+            let message = truncated(&format!("trying again: {failure}"));
             self.journal.edit(|progress| progress.step(name).message = message);
             sleep(delays.next().unwrap_or(LONGEST_RETRY)).await;
         }
     }
 
-    /// Says what the running step is at. Watchers see it within a second or so.
+    /// Sets the running step's message. Watchers see it within a second or so.
     pub fn waiting(&self, message: &str) {
         self.journal.edit(|progress| {
             if let Some(step) =
                 progress.steps.iter_mut().rfind(|step| step.state == StepState::Running)
             {
-                step.message = shortened(message);
+                step.message = truncated(message);
             }
         });
     }
 
     /// Adds a warning, unless the operation has it.
     pub fn warn(&self, warning: &str) {
-        let warning = shortened(warning);
+        let warning = truncated(warning);
         self.journal.edit(|progress| {
             if progress.warnings.len() < MAX_WARNINGS && !progress.warnings.contains(&warning) {
                 progress.warnings.push(warning);
@@ -197,20 +193,19 @@ impl Run {
         Ok(self.store().apply_under(self.journal.claim, writes).await?)
     }
 
-    /// A cluster's record. The task's own must be the registration that it was started on.
+    /// A cluster's record. The task's own cluster is not found if it has since been registered anew.
     pub async fn cluster(&self, name: &ClusterName) -> Result<Cluster, Failure> {
         let OperationSpec { task, cluster_id, .. } = &self.spec;
-        let is_meant =
+        let is_same =
             |found: &Cluster| task.cluster.as_ref() != Some(name) || *cluster_id == Some(found.id);
         Ok(self
             .store()
             .cluster(name)
             .await?
-            .filter(is_meant)
+            .filter(is_same)
             .ok_or_else(|| Error::no_cluster(name))?)
     }
 
-    /// The name of the task's cluster.
     pub fn cluster_name(&self) -> Result<&ClusterName, Failure> {
         let none = || Error::new(Reason::Internal, "the operation names no cluster").into();
         self.spec.task.cluster.as_ref().ok_or_else(none)
@@ -294,8 +289,8 @@ impl Run {
 
     /// Waits until another operation has ended.
     pub async fn outcome_of(&self, id: OperationId) -> Result<Operation, Failure> {
-        // Operations that wait could otherwise take every place from those that they wait for.
-        self.place.lock().unwrap_or_else(PoisonError::into_inner).take();
+        // Operations that wait could otherwise take every permit from those that they wait for.
+        self.permit.lock().unwrap_or_else(PoisonError::into_inner).take();
         let gone = || Error::new(Reason::OperationNotFound, format!("there is no operation {id}"));
         loop {
             let operation = self.store().operation(id).await?.ok_or_else(gone)?;

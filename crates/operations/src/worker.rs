@@ -1,6 +1,8 @@
-//! Takes the operations whose turn it is, and sees each to its end in a task of its own.
+//! Claims the operations that are first in their lanes, and runs each in a task of its own.
 
 mod metrics;
+#[cfg(test)]
+mod tests;
 
 use std::num::{NonZeroU16, NonZeroU32};
 use std::panic::AssertUnwindSafe;
@@ -8,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use berth_bus::Queue;
+use berth_bus::{Consumer, Queue};
 use berth_kube::Dialer;
 use berth_model::operation::{Operation, OperationError, OperationState, StepState};
 use berth_model::{OperationId, Reason};
@@ -25,14 +27,14 @@ use tracing::field::Empty;
 
 use self::metrics::Metrics;
 use crate::journal::Journal;
-use crate::run::shortened;
+use crate::run::truncated;
 use crate::{Failure, LeaderLink, Retry, Run};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(2);
 const SWEEP_LIMIT: u64 = 256;
 const DELETE_EVERY: Duration = Duration::from_mins(10);
 
-/// Does an operation of any kind.
+/// Runs an operation, whatever its kind.
 pub type Job = fn(&Run) -> BoxFuture<'_, Result<(), Failure>>;
 
 /// A worker's own settings.
@@ -57,7 +59,7 @@ pub(crate) struct Worker {
     pub(crate) attempts: u32,
     job: Job,
     queue: Queue,
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     tasks: TaskTracker,
     shutdown: CancellationToken,
     metrics: Metrics,
@@ -65,26 +67,10 @@ pub(crate) struct Worker {
 
 /// Starts a worker's tasks on `process`.
 pub fn start(process: &mut Process, settings: &WorkerSettings, job: Job) -> Result<()> {
-    let worker = Arc::new(Worker {
-        store: process.store.clone(),
-        dialer: process.dialer.clone(),
-        link: LeaderLink::new(process.store.clone()),
-        attempts: settings.step_attempts.get(),
-        job,
-        queue: process.bus.operations.clone(),
-        places: Arc::new(Semaphore::new(settings.max_operations.get().into())),
-        tasks: TaskTracker::new(),
-        shutdown: process.shutdown.clone(),
-        metrics: Metrics::new(),
-    });
-    let mut consumer = worker.queue.consumer(&process.new_holder(String::new())?.id)?;
-    let reader = Arc::clone(&worker);
-    process.spawn_until_shutdown("reader of operations", async move {
-        // A full worker leaves the stream to the others.
-        while reader.places.acquire().await.map(drop).is_ok() {
-            reader.take(consumer.next().await).await;
-        }
-    });
+    let Process { store, dialer, bus, shutdown, .. } = &*process;
+    let worker = Worker::new(store, dialer, &bus.operations, shutdown, settings, job);
+    let consumer = worker.queue.consumer(&process.new_holder(String::new())?.id)?;
+    process.spawn_until_shutdown("reader of operations", Arc::clone(&worker).consume(consumer));
     let is_ready = process.readiness("bootstrapper");
     process.spawn_until_shutdown("sweep of operations", Arc::clone(&worker).sweep(is_ready));
     let (store, kept) = (process.store.clone(), settings.operation_retention);
@@ -106,7 +92,36 @@ pub fn start(process: &mut Process, settings: &WorkerSettings, job: Job) -> Resu
 }
 
 impl Worker {
-    /// Finds the operations whose entry was lost, or whose worker died.
+    fn new(
+        store: &Store,
+        dialer: &Dialer,
+        queue: &Queue,
+        shutdown: &CancellationToken,
+        settings: &WorkerSettings,
+        job: Job,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            store: store.clone(),
+            dialer: dialer.clone(),
+            link: LeaderLink::new(store.clone()),
+            attempts: settings.step_attempts.get(),
+            job,
+            queue: queue.clone(),
+            permits: Arc::new(Semaphore::new(settings.max_operations.get().into())),
+            tasks: TaskTracker::new(),
+            shutdown: shutdown.clone(),
+            metrics: Metrics::new(),
+        })
+    }
+
+    async fn consume(self: Arc<Self>, mut consumer: Consumer) {
+        // A worker at its limit leaves the queue to the others.
+        while self.permits.acquire().await.map(drop).is_ok() {
+            self.take(consumer.next().await).await;
+        }
+    }
+
+    /// Finds the operations whose queue entry was lost, or whose worker died.
     async fn sweep(self: Arc<Self>, is_ready: watch::Sender<bool>) {
         loop {
             let found = self.store.claimable_operations(None, SWEEP_LIMIT).await;
@@ -124,10 +139,10 @@ impl Worker {
         }
     }
 
-    /// Where this does nothing, a sweep comes back to the operation if there is need.
+    /// If the operation cannot be claimed now, a later sweep finds it again.
     async fn take(self: &Arc<Self>, id: OperationId) {
-        let Ok(place) = Arc::clone(&self.places).try_acquire_owned() else { return };
-        let asked_at = Instant::now();
+        let Ok(permit) = Arc::clone(&self.permits).try_acquire_owned() else { return };
+        let sent_at = Instant::now();
         match self.store.claim_operation(id).await {
             Ok(Some((claim, operation))) => {
                 let task = &operation.spec.task;
@@ -135,8 +150,8 @@ impl Worker {
                 let span = tracing::info_span!("operation", %id, kind = %task.kind, cluster, otel.kind = Empty, otel.name = Empty);
                 berth_telemetry::name_span(&span, "consumer", task.kind);
                 berth_telemetry::continue_trace(&span, &operation.spec.origin.trace_context);
-                let turn = Arc::clone(self).run(claim, asked_at, operation, place);
-                self.tasks.spawn(turn.instrument(span));
+                let work = Arc::clone(self).run(claim, sent_at, operation, permit);
+                self.tasks.spawn(work.instrument(span));
             }
             Ok(None) => {}
             Err(error) => tracing::warn!(%error, operation = %id, "cannot take the operation"),
@@ -148,7 +163,7 @@ impl Worker {
         claim: Claim,
         claimed_at: Instant,
         operation: Operation,
-        place: OwnedSemaphorePermit,
+        permit: OwnedSemaphorePermit,
     ) {
         let Operation { spec, mut progress, is_cancel_requested, .. } = operation;
         let (now, kind) = (berth_runtime::now(), spec.task.kind);
@@ -161,7 +176,7 @@ impl Worker {
         if is_cancel_requested {
             journal.cancelled.cancel();
         }
-        let run = Run { spec, journal, worker: Arc::clone(&self), place: Some(place).into() };
+        let run = Run { spec, journal, worker: Arc::clone(&self), permit: Some(permit).into() };
         let outcome = tokio::select! {
             biased;
             () = run.journal.expiry() => return tracing::warn!("stopped, since its lease has run out"),
@@ -214,7 +229,7 @@ fn conclude(run: &Run, outcome: Result<(), Failure>) -> OperationState {
     run.journal.edit(|progress| {
         let error = outcome.err().map(OperationError::from);
         progress.error =
-            error.map(|error| OperationError { message: shortened(&error.message), ..error });
+            error.map(|error| OperationError { message: truncated(&error.message), ..error });
         for step in &mut progress.steps {
             if matches!(step.state, StepState::Pending | StepState::Running) {
                 step.state = StepState::Skipped;

@@ -12,9 +12,7 @@ pub struct Authority(TempDir);
 
 /// The files of a certificate and its key.
 pub struct Issued {
-    /// The certificate.
     pub certificate: PathBuf,
-    /// Its private key.
     pub key: PathBuf,
 }
 
@@ -26,7 +24,6 @@ impl Authority {
         Ok(authority)
     }
 
-    /// Its own certificate.
     pub fn certificate(&self) -> PathBuf {
         self.0.path().join("ca.crt")
     }

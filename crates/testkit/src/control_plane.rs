@@ -198,7 +198,6 @@ impl ControlPlane {
         Ok(serde_json::from_str(&send(&self.kubeconfig(User::Admin)?, method, path, &body).await?)?)
     }
 
-    /// Creates nodes.
     pub async fn add_nodes(&self, nodes: impl IntoIterator<Item = NodeSpec>) -> Result<()> {
         for node in nodes {
             self.request(Method::POST, "/api/v1/nodes", node.0).await?;
@@ -206,7 +205,6 @@ impl ControlPlane {
         Ok(())
     }
 
-    /// Creates a pod.
     pub async fn add_pod(&self, pod: PodSpec) -> Result<()> {
         let namespace =
             pod.0["metadata"]["namespace"].as_str().context("the pod has no namespace")?;

@@ -7,7 +7,6 @@ use anyhow::Result;
 use crate::{ControlPlane, Server, User, tool};
 
 impl ControlPlane {
-    /// Starts a scheduler.
     pub fn start_scheduler(&self) -> Result<Server> {
         self.start_component("kube-scheduler", &[])
     }

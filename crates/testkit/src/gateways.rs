@@ -29,7 +29,6 @@ pub type Login = (&'static str, &'static str);
 
 /// A running proxy. It ends with its handle.
 pub struct Gateway {
-    /// Where it listens.
     pub port: Port,
     task: JoinHandle<()>,
 }

@@ -22,7 +22,7 @@ const VOLUME_PREFIX: &str = "stand-in-";
 pub enum Fault {
     /// The image cannot be pulled.
     ImagePull,
-    /// They keep ending.
+    /// The containers keep exiting.
     CrashLoop,
     /// They run, but their readiness probe fails.
     NeverReady,

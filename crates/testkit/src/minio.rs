@@ -22,12 +22,10 @@ fn client(folder: &TempDir, port: &Port, user: &str) -> Result<Command> {
 }
 
 impl Minio {
-    /// The administrator's name.
     pub const ADMIN: &str = "minio-admin";
     /// The administrator's password, and every user's.
     pub const PASSWORD: &str = "minio-password-5d1c";
 
-    /// Starts a server.
     pub async fn start() -> Result<Self> {
         let (folder, port, console) =
             (TempDir::with_prefix("minio-")?, Port::free()?, Port::free()?);
@@ -52,7 +50,6 @@ impl Minio {
         Ok(Self { _server: server, port, folder })
     }
 
-    /// Where it listens.
     pub fn url(&self) -> String {
         format!("http://{}", self.port)
     }

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-/// A Node to create.
 #[derive(Clone, Debug)]
 pub struct NodeSpec(pub(crate) Value);
 
@@ -21,7 +20,6 @@ impl NodeSpec {
         (1..=count).map(|number| Self::new(&format!("node-{number}"), cpu, memory)).collect()
     }
 
-    /// With a label.
     #[must_use]
     pub fn label(mut self, key: &str, value: &str) -> Self {
         self.0["metadata"]["labels"][key] = value.into();
@@ -36,7 +34,6 @@ impl NodeSpec {
         self.label("topology.kubernetes.io/region", region)
     }
 
-    /// With an amount of a resource.
     #[must_use]
     pub fn resource(mut self, name: &str, amount: &str) -> Self {
         for list in ["capacity", "allocatable"] {
@@ -67,7 +64,6 @@ impl NodeSpec {
     }
 }
 
-/// A Pod to create.
 #[derive(Clone, Debug)]
 pub struct PodSpec(pub(crate) Value);
 
@@ -94,7 +90,6 @@ impl PodSpec {
         self
     }
 
-    /// With labels.
     #[must_use]
     pub fn labels(
         mut self,
@@ -106,7 +101,6 @@ impl PodSpec {
         self
     }
 
-    /// With a field of its spec.
     #[must_use]
     pub fn with(mut self, field: &str, value: Value) -> Self {
         self.0["spec"][field] = value;

@@ -48,36 +48,28 @@ type Add<M> = fn(&mut Received, M);
 pub struct Span {
     /// The `service.name` of its process.
     pub service: String,
-    /// Its name.
     pub name: String,
     /// Such as `SPAN_KIND_SERVER`.
     pub kind: &'static str,
-    /// Its trace.
     pub trace: String,
-    /// Its id.
     pub id: String,
     /// Empty for a root.
     pub parent: String,
-    /// Its attributes.
     pub attributes: Attributes,
     /// Whether its status is an error.
     pub has_failed: bool,
 }
 
-/// A log record.
 #[derive(Clone, Debug)]
 pub struct Log {
     /// The `service.name` of its process.
     pub service: String,
-    /// Its message.
     pub body: String,
     /// In hex, and empty outside a trace.
     pub trace: String,
-    /// Its attributes.
     pub attributes: Attributes,
 }
 
-/// All that has come.
 #[derive(Default)]
 pub struct Received {
     /// In the order of arrival.
@@ -94,7 +86,6 @@ pub struct Received {
     pub bytes: Vec<u8>,
 }
 
-/// A running receiver.
 pub struct Receiver {
     inbox: Inbox,
     port: Port,
@@ -123,7 +114,6 @@ impl Receiver {
         Ok(Self { inbox, port, _server: server })
     }
 
-    /// Where it listens.
     pub fn port(&self) -> &Port {
         &self.port
     }

@@ -18,7 +18,6 @@ pub struct Port {
 }
 
 impl Port {
-    /// Finds a free port.
     pub fn free() -> Result<Self> {
         for _ in 0..1000 {
             let address = SocketAddr::from((
@@ -34,7 +33,6 @@ impl Port {
         bail!("found no free port")
     }
 
-    /// Its number.
     pub fn number(&self) -> u16 {
         self.address.port()
     }

@@ -23,7 +23,6 @@ impl Postgres {
     /// The password in [`Self::url`], for tests that look for it where it must not be.
     pub const PASSWORD: &str = "database-password-1f6c";
 
-    /// Starts a server.
     pub async fn start() -> Result<Self> {
         let (folder, port) = (TempDir::with_prefix("postgres-")?, Port::free()?);
         if is_root() {
@@ -93,7 +92,6 @@ impl Postgres {
         self.server.iter().map(Server::log).collect()
     }
 
-    /// Where to connect.
     pub fn url(&self) -> String {
         url(&self.port)
     }

@@ -17,7 +17,6 @@ impl Redis {
     /// The password in [`Self::url`].
     pub const PASSWORD: &str = "redis-password-83ab";
 
-    /// Starts a server.
     pub async fn start() -> Result<Self> {
         let mut redis = Self {
             server: None,
@@ -29,7 +28,6 @@ impl Redis {
         Ok(redis)
     }
 
-    /// Kills the server.
     pub fn stop(&mut self) {
         self.server = None;
     }
@@ -72,7 +70,6 @@ impl Redis {
         Ok(format!("rediss://default:{}@{}", Self::PASSWORD, self.tls_port.insert(port)))
     }
 
-    /// Where to connect.
     pub fn url(&self) -> String {
         format!("redis://default:{}@{}", Self::PASSWORD, self.port)
     }

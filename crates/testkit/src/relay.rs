@@ -14,7 +14,7 @@ use crate::{Postgres, postgres};
 
 const DEADLINE: Duration = Duration::from_secs(90);
 
-/// What befalls a request.
+/// What happens to a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mishap {
     /// The connection is cut before the server has it.
@@ -68,7 +68,6 @@ impl Relay {
         Ok(Self { gateway: Gateway::serve(serve).await?, shared })
     }
 
-    /// Where to connect.
     pub fn url(&self) -> String {
         postgres::url(&self.gateway.port)
     }

@@ -28,7 +28,6 @@ use self::objects::{Kind, RESOURCE_VERSION, VERSION};
 /// How large a fleet is. A node has 64 cores, 256Gi and 250 pod slots.
 #[derive(Clone, Copy, Debug)]
 pub struct FleetSize {
-    /// How many clusters.
     pub clusters: usize,
     /// In each cluster.
     pub nodes: usize,
