@@ -16,13 +16,14 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::Shared;
-use crate::watcher::{Asked, Watcher};
+use crate::requests::Requests;
+use crate::watcher::Watcher;
 
 const RENEW_EVERY: Duration = Duration::from_secs(1);
 
 struct Watched {
     assignment: Assignment,
-    asks: watch::Sender<Asked>,
+    requests: watch::Sender<Requests>,
     task: AbortHandle,
 }
 
@@ -41,18 +42,16 @@ impl Fleet {
 
     pub(crate) async fn run(
         mut self,
-        mut requests: mpsc::Receiver<ProbeRequest>,
+        mut incoming: mpsc::Receiver<ProbeRequest>,
         shutdown: CancellationToken,
     ) -> Result<()> {
         let mut waiting = Vec::<ProbeRequest>::new();
         loop {
             // A request may follow a change to its cluster, so the database is read first.
-            self.reread().await;
+            self.renew().await;
             for request in waiting.drain(..) {
-                for watched in
-                    request.clusters.iter().filter_map(|cluster| self.watched.get(cluster))
-                {
-                    watched.asks.send_modify(|asked| asked.add(&request));
+                for watched in request.clusters.iter().filter_map(|id| self.watched.get(id)) {
+                    watched.requests.send_modify(|all| all.add(&request));
                 }
             }
             while let Some(Err(ended)) = self.tasks.try_join_next() {
@@ -61,7 +60,7 @@ impl Fleet {
                 }
             }
             tokio::select! {
-                1.. = requests.recv_many(&mut waiting, usize::MAX) => {}
+                1.. = incoming.recv_many(&mut waiting, usize::MAX) => {}
                 () = tokio::time::sleep(RENEW_EVERY) => {}
                 () = shutdown.cancelled() => break,
             }
@@ -70,14 +69,14 @@ impl Fleet {
         Ok(self.shared.store.release_leases(&self.holder).await?)
     }
 
-    async fn reread(&mut self) {
-        let asked_at = Instant::now();
+    async fn renew(&mut self) {
+        let renewed_at = Instant::now();
         let claimed = self.shared.store.claim_clusters(&self.holder).await;
         self.is_ready.send_replace(claimed.is_ok());
         match claimed {
             Ok(assignments) => {
                 self.follow(assignments);
-                self.shared.lease_end.send_replace(asked_at + LEASE_DURATION);
+                self.shared.lease_end.send_replace(renewed_at + LEASE_DURATION);
             }
             Err(error) => tracing::warn!(%error, "cannot renew the lease on the clusters"),
         }
@@ -90,7 +89,7 @@ impl Fleet {
                 Some(old) if old.assignment == assignment => old,
                 Some(old) => {
                     old.task.abort();
-                    self.watch(assignment, old.asks)
+                    self.watch(assignment, old.requests)
                 }
                 None => self.watch(assignment, watch::Sender::default()),
             };
@@ -102,9 +101,10 @@ impl Fleet {
         }
     }
 
-    fn watch(&mut self, assignment: Assignment, asks: watch::Sender<Asked>) -> Watched {
-        let watcher = Watcher::new(Arc::clone(&self.shared), assignment.clone(), asks.subscribe());
+    fn watch(&mut self, assignment: Assignment, requests: watch::Sender<Requests>) -> Watched {
+        let watcher =
+            Watcher::new(Arc::clone(&self.shared), assignment.clone(), requests.subscribe());
         let span = tracing::info_span!(target: berth_telemetry::UNTRACED, "watch", cluster = %assignment.name);
-        Watched { task: self.tasks.spawn(watcher.run().instrument(span)), assignment, asks }
+        Watched { task: self.tasks.spawn(watcher.run().instrument(span)), assignment, requests }
     }
 }

@@ -3,6 +3,9 @@
 mod checker;
 mod fleet;
 mod reporter;
+mod requests;
+#[cfg(test)]
+mod tests;
 mod watcher;
 
 use std::sync::Arc;
@@ -15,6 +18,7 @@ use berth_kube::Dialer;
 use berth_model::observation::Report;
 use berth_runtime::Process;
 use berth_store::Store;
+use opentelemetry::KeyValue;
 use opentelemetry::metrics::Histogram;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -50,23 +54,39 @@ struct Shared {
     probe_duration: Histogram<f64>,
 }
 
+impl Shared {
+    fn new(
+        store: Store,
+        observations: Stream<Report>,
+        dialer: Dialer,
+        interval: Duration,
+    ) -> Arc<Self> {
+        let probe_duration = berth_telemetry::duration_histogram(
+            "berth.probe.duration",
+            "How long probes take, by outcome",
+            &[0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 5.0, 10.0],
+        );
+        let (lease_end, sequence) = (watch::Sender::new(Instant::now()), AtomicU64::new(0));
+        Arc::new(Self {
+            store,
+            observations,
+            dialer,
+            interval,
+            lease_end,
+            sequence,
+            probe_duration,
+        })
+    }
+
+    fn record_probe(&self, latency: Duration, outcome: &'static str) {
+        self.probe_duration.record(latency.as_secs_f64(), &[KeyValue::new("outcome", outcome)]);
+    }
+}
+
 /// Starts the prober's tasks on `process`.
 pub async fn start(process: &mut Process, settings: &ProberSettings) -> Result<()> {
-    let probe_duration = berth_telemetry::duration_histogram(
-        "berth.probe.duration",
-        "How long probes take, by outcome",
-        &[0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 5.0, 10.0],
-    );
-    let shared = Arc::new(Shared {
-        store: process.store.clone(),
-        observations: process.bus.observations.clone(),
-        dialer: process.dialer.clone(),
-        interval: settings.probe_interval,
-        lease_end: watch::Sender::new(Instant::now()),
-        sequence: AtomicU64::new(0),
-        probe_duration,
-    });
-
+    let (store, reports) = (process.store.clone(), process.bus.observations.clone());
+    let shared = Shared::new(store, reports, process.dialer.clone(), settings.probe_interval);
     let requests =
         process.subscribe("reader of probe requests", process.bus.probes.clone(), 256).await;
     let fleet = Fleet::new(shared, process.new_holder(String::new())?, process.readiness("prober"));

@@ -19,7 +19,7 @@ const SAMPLE_EVERY: Duration = Duration::from_mins(5);
 
 pub(crate) struct Reporter {
     shared: Arc<Shared>,
-    assignment: Assignment,
+    pub(crate) assignment: Assignment,
     recorded: Option<HealthRecord>,
     recorded_checks: Option<Arc<Checks>>,
     is_bus_down: bool,
@@ -30,7 +30,7 @@ impl Reporter {
         Self { shared, assignment, recorded: None, recorded_checks: None, is_bus_down: false }
     }
 
-    /// Returns the report's stamp if it was sent. `body` must have been made just now.
+    /// Returns the report's version if it was sent. `body` must have been made just now.
     pub(crate) async fn send(
         &mut self,
         answers: ProbeId,
@@ -38,7 +38,7 @@ impl Reporter {
         body: ReportBody,
         checker: &mut Checker,
     ) -> Option<ReportVersion> {
-        let (made_at, (health, checks)) = (berth_runtime::now(), checker.judge(probes));
+        let (made_at, (health, checks)) = (berth_runtime::now(), checker.evaluate(probes));
         // Another prober may have the cluster by now, and a later view of it.
         if Instant::now() >= *self.shared.lease_end.borrow() {
             return None;
@@ -46,29 +46,29 @@ impl Reporter {
         self.record(&health, checks, made_at).await;
 
         let sequence = self.shared.sequence.fetch_add(1, Ordering::Relaxed);
-        let stamp = ReportVersion { epoch: self.assignment.epoch, sequence };
+        let version = ReportVersion { epoch: self.assignment.epoch, sequence };
         let cluster = self.assignment.cluster;
-        // Or a leader could place on an observation without knowing that an add-on is down.
+        // An observation carries all results, or a leader could place on it unaware that an add-on is down.
         if matches!(body, ReportBody::Observed(_)) {
             checker.sent = None;
         }
-        let checked = Some(checker.news());
-        let report = Report { cluster, stamp, answers, made_at, health, body, checked };
+        let checked = Some(checker.to_report());
+        let report = Report { cluster, stamp: version, answers, made_at, health, body, checked };
         let sent = self.shared.observations.publish(report).await;
         if let (Err(error), false) = (&sent, self.is_bus_down) {
             tracing::warn!(%error, "cannot report");
         }
         self.is_bus_down = sent.is_err();
-        let stamp = sent.ok().map(|()| stamp);
-        checker.sent = checker.sent.or(stamp);
-        stamp
+        sent.ok()?;
+        checker.sent.get_or_insert(version);
+        Some(version)
     }
 
     async fn record(&mut self, health: &Health, checks: Arc<Checks>, now: Timestamp) {
-        let is_news = |checks: &Arc<Checks>| {
+        let has_changed = |checks: &Arc<Checks>| {
             self.recorded_checks.as_ref() != Some(checks) && checks.is_complete()
         };
-        let checks = Some(checks).filter(is_news);
+        let checks = Some(checks).filter(has_changed);
         let last = self.recorded.as_ref();
         let is_same = |last: &&HealthRecord| {
             let last = &last.health;

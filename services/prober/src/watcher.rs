@@ -1,21 +1,20 @@
 //! Watches, probes and checks one cluster. Each has a task, so a hung one delays no other.
 //!
-//! Its short steps are boxed, or each of a thousand tasks would keep the room for the largest.
+//! [`Watcher::follow`] decides when to probe and what to report, and knows nothing of Kubernetes.
+//! Short steps are boxed, or each of a thousand tasks would keep the memory for the largest.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use berth_bus::ProbeRequest;
 use berth_health::Monitor;
 use berth_kube::{ClusterClient, ClusterError, Kubeconfig, Mirror};
 use berth_model::health::HealthTracker;
-use berth_model::observation::{ProbeId, ReportBody, ReportVersion};
-use berth_model::{ClusterId, ClusterName, Timestamp};
+use berth_model::observation::{Observation, ProbeId, ReportBody, ReportVersion};
+use berth_model::{ClusterName, Timestamp};
 use berth_store::Assignment;
 use futures::future::OptionFuture;
-use opentelemetry::KeyValue;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
@@ -24,36 +23,16 @@ use tracing::field::Empty;
 use crate::Shared;
 use crate::checker::Checker;
 use crate::reporter::Reporter;
+use crate::requests::Requests;
 
 /// The least time between two observations of a cluster.
 const OBSERVATION_GAP: Duration = Duration::from_secs(1);
 
-/// What leaders have asked of a cluster's watcher.
-#[derive(Clone, Default)]
-pub(crate) struct Asked {
-    latest: ProbeId,
-    /// The latest for which a heartbeat will not do.
-    whole: ProbeId,
-    /// The latest for which every check must run.
-    recheck: ProbeId,
-    /// The latest that came from a traced call, and its `traceparent`.
-    traced: (ProbeId, String),
-}
-
-impl Asked {
-    pub(crate) fn add(&mut self, request: &ProbeRequest) {
-        let ProbeRequest { ask, takes_heartbeat, rechecks, .. } = *request;
-        self.latest = self.latest.max(ask);
-        if !takes_heartbeat {
-            self.whole = self.whole.max(ask);
-        }
-        if rechecks {
-            self.recheck = self.recheck.max(ask);
-        }
-        if !request.trace_context.is_empty() {
-            self.traced = (ask, request.trace_context.clone());
-        }
-    }
+/// A cluster's nodes and pods as its watches have them, and how to take an observation from them.
+/// There is none until both lists are complete.
+pub(crate) struct Source<C> {
+    pub(crate) cache: watch::Receiver<C>,
+    pub(crate) observe: fn(&C) -> Option<Observation>,
 }
 
 /// A probe that is under way, or the last one.
@@ -71,12 +50,10 @@ impl Attempt {
 
 pub(crate) struct Watcher {
     shared: Arc<Shared>,
-    cluster: ClusterId,
-    name: ClusterName,
     reporter: Reporter,
     checker: Checker,
-    asks: watch::Receiver<Asked>,
-    /// The latest request from before the last probe began.
+    requests: watch::Receiver<Requests>,
+    /// The latest request that came before the last probe began. Reports say that they answer it.
     answers: ProbeId,
     /// The trace that the next probe belongs to, if a traced call asked for it.
     trace_context: Option<String>,
@@ -93,15 +70,13 @@ impl Watcher {
     pub(crate) fn new(
         shared: Arc<Shared>,
         assignment: Assignment,
-        asks: watch::Receiver<Asked>,
+        requests: watch::Receiver<Requests>,
     ) -> Self {
         Self {
-            cluster: assignment.cluster,
-            name: assignment.name.clone(),
             reporter: Reporter::new(Arc::clone(&shared), assignment),
             checker: Checker::default(),
             shared,
-            asks,
+            requests,
             answers: ProbeId::default(),
             trace_context: None,
             attempt: Attempt::now(),
@@ -126,24 +101,28 @@ impl Watcher {
             let Err(cause) = self.connect_and_follow().await;
             self.attempt = Attempt::now();
             self.fail(format!("{cause:#}")).await;
-            self.report_until_probe_is_due(None).await;
+            self.report_until_probe_is_due::<()>(None).await;
         }
     }
 
     async fn connect_and_follow(&mut self) -> Result<Infallible> {
         self.begin_probe().await?;
         let client = Box::pin(self.connect()).await?;
-        let (sender, mirror) = watch::channel(Mirror::default());
+        let (sender, cache) = watch::channel(Mirror::default());
+        let source = Source { cache, observe: Mirror::observation };
         self.sent = None;
         tokio::select! {
             error = client.keep_current(&sender) => Err(error.into()),
-            never = self.follow(&client, mirror) => Ok(never),
+            never = self.follow(|| client.probe(), source) => Ok(never),
         }
     }
 
     async fn connect(&self) -> Result<ClusterClient> {
         let Shared { store, dialer, .. } = &*self.shared;
-        let text = store.kubeconfig(self.cluster).await?.context("it has no kubeconfig")?;
+        let text = store
+            .kubeconfig(self.reporter.assignment.cluster)
+            .await?
+            .context("it has no kubeconfig")?;
         let kubeconfig = Kubeconfig::parse(&text, "")?;
         let client = dialer.connect(&kubeconfig).await?;
         self.checker.remote.connect(client.clone(), &kubeconfig, dialer)?;
@@ -151,24 +130,23 @@ impl Watcher {
     }
 
     /// Probes at each interval and on request, and reports changes in between.
-    async fn follow(
+    pub(crate) async fn follow<C, F: Future<Output = Result<String, ClusterError>>>(
         &mut self,
-        client: &ClusterClient,
-        mut mirror: watch::Receiver<Mirror>,
+        probe: impl Fn() -> F,
+        mut source: Source<C>,
     ) -> Infallible {
         loop {
             if let Err(error) = self.begin_probe().await {
                 tracing::warn!(%error, "cannot reread what is to be checked");
             }
-            let probed = Box::pin(self.probe(client)).await;
+            let name = &self.reporter.assignment.name;
+            let probed = Box::pin(traced(probe(), name, self.trace_context.take())).await;
             let (time, latency) = (self.attempt.time, self.attempt.start.elapsed());
             match probed {
                 Ok(version) => {
-                    self.shared
-                        .probe_duration
-                        .record(latency.as_secs_f64(), &[KeyValue::new("outcome", "ok")]);
-                    self.checker.settle().await;
-                    let body = self.body(&mut mirror).await;
+                    self.shared.record_probe(latency, "ok");
+                    self.checker.wait_for_checks().await;
+                    let body = self.body(&mut source).await;
                     self.tracker.succeeded(time, latency, version, self.tracker.health().nodes);
                     self.failure = None;
                     self.report(body).await;
@@ -176,39 +154,24 @@ impl Watcher {
                 Err(cause) => self.fail(cause.to_string()).await,
             }
             let is_up = self.failure.is_none();
-            self.report_until_probe_is_due(is_up.then_some(&mut mirror)).await;
+            self.report_until_probe_is_due(is_up.then_some(&mut source)).await;
         }
     }
 
-    async fn probe(&mut self, client: &ClusterClient) -> Result<String, ClusterError> {
-        let Some(context) = self.trace_context.take() else { return client.probe().await };
-        let span = tracing::info_span!("probe", cluster = %self.name, otel.kind = Empty, otel.name = Empty);
-        berth_telemetry::name_span(&span, "consumer", "probe");
-        berth_telemetry::continue_trace(&span, &context);
-        let probe = async {
-            let probed = client.probe().await;
-            berth_telemetry::end_span(&[], probed.is_err().then_some("PROBE_FAILED"));
-            probed
-        };
-        probe.instrument(span).await
-    }
-
-    /// Reports each change in the checks and, after a good probe, in the mirror.
-    async fn report_until_probe_is_due(
-        &mut self,
-        mut mirror: Option<&mut watch::Receiver<Mirror>>,
-    ) {
+    /// Reports each change in the checks and, after a good probe, in the nodes and pods.
+    async fn report_until_probe_is_due<C>(&mut self, mut source: Option<&mut Source<C>>) {
         loop {
-            let is_moved = OptionFuture::from(mirror.as_mut().map(|mirror| mirror.changed()));
+            let cache_changed =
+                OptionFuture::from(source.as_mut().map(|source| source.cache.changed()));
             tokio::select! {
                 biased;
                 () = sleep_until(self.attempt.start + self.shared.interval) => return,
-                Ok(()) = self.asks.changed() => return,
-                Some(Ok(())) = is_moved => self.sent = None,
+                Ok(()) = self.requests.changed() => return,
+                Some(Ok(())) = cache_changed => self.sent = None,
                 () = self.checker.changed() => {}
             }
-            let body = match &mut mirror {
-                Some(mirror) => self.body(mirror).await,
+            let body = match &mut source {
+                Some(source) => self.body(source).await,
                 None => ReportBody::Failed(self.failure.clone().unwrap_or_default()),
             };
             self.report(body).await;
@@ -217,31 +180,37 @@ impl Watcher {
 
     /// It fails if the cluster's record had to be reread, and could not be. The next call retries.
     async fn begin_probe(&mut self) -> Result<()> {
-        let Asked { latest, whole, recheck, traced } = self.asks.borrow_and_update().clone();
+        let Requests { latest, observation, recheck, traced } =
+            self.requests.borrow_and_update().clone();
         if traced.0 > self.answers {
             self.trace_context = Some(traced.1);
         }
-        if whole > self.answers {
+        if observation > self.answers {
             (self.sent, self.checker.sent) = (None, None);
         }
         if recheck > self.answers {
-            self.checker.recheck();
+            self.checker.is_fresh = false;
         }
         self.answers = latest;
-        let caught_up = Box::pin(self.checker.catch_up(&self.shared.store, &self.name)).await;
+        let name = &self.reporter.assignment.name;
+        let refreshed = Box::pin(self.checker.refresh(&self.shared.store, name)).await;
         self.attempt = Attempt::now();
-        caught_up
+        refreshed
     }
 
-    /// A heartbeat if the leader has the mirror as it is. Else an observation, even at the cost of
-    /// waiting for one: a heartbeat could end a hold whose pods the leader has not been shown.
-    async fn body(&mut self, mirror: &mut watch::Receiver<Mirror>) -> ReportBody {
-        if let (Some(stamp), Ok(false)) = (self.sent, mirror.has_changed()) {
-            return ReportBody::Unchanged(stamp);
+    /// A heartbeat if the leader has the cache's present state. Else an observation, even if that means
+    /// waiting: a heartbeat could end a hold whose pods the leader has not been shown.
+    async fn body<C>(&mut self, source: &mut Source<C>) -> ReportBody {
+        if let (Some(version), Ok(false)) = (self.sent, source.cache.has_changed()) {
+            return ReportBody::Unchanged(version);
         }
         sleep_until(self.next_observation).await;
-        let current =
-            mirror.wait_for(Mirror::is_current).await.ok().and_then(|mirror| mirror.observation());
+        let mut current = None;
+        let is_complete = |cache: &C| {
+            current = (source.observe)(cache);
+            current.is_some()
+        };
+        source.cache.wait_for(is_complete).await.ok();
         let Some(observation) = current else {
             return ReportBody::Failed("the watches have stopped".into());
         };
@@ -252,21 +221,34 @@ impl Watcher {
 
     async fn fail(&mut self, cause: String) {
         let latency = self.attempt.start.elapsed();
-        self.shared
-            .probe_duration
-            .record(latency.as_secs_f64(), &[KeyValue::new("outcome", "failed")]);
+        self.shared.record_probe(latency, "failed");
         self.tracker.failed(self.attempt.time, latency, &cause);
         self.failure = Some(cause.clone());
-        self.checker.settle().await;
+        self.checker.wait_for_checks().await;
         self.report(ReportBody::Failed(cause)).await;
     }
 
     async fn report(&mut self, body: ReportBody) {
         let is_observation = matches!(body, ReportBody::Observed(_));
         let (answers, health) = (self.answers, self.tracker.health());
-        let stamp = Box::pin(self.reporter.send(answers, health, body, &mut self.checker)).await;
+        let version = Box::pin(self.reporter.send(answers, health, body, &mut self.checker)).await;
         if is_observation {
-            self.sent = stamp;
+            self.sent = version;
         }
     }
+}
+
+/// Only a probe that a traced call asked for gets a span.
+async fn traced(
+    probe: impl Future<Output = Result<String, ClusterError>>,
+    cluster: &ClusterName,
+    context: Option<String>,
+) -> Result<String, ClusterError> {
+    let Some(context) = context else { return probe.await };
+    let span = tracing::info_span!("probe", %cluster, otel.kind = Empty, otel.name = Empty);
+    berth_telemetry::name_span(&span, "consumer", "probe");
+    berth_telemetry::continue_trace(&span, &context);
+    let probed = probe.instrument(span.clone()).await;
+    span.in_scope(|| berth_telemetry::end_span(&[], probed.is_err().then_some("PROBE_FAILED")));
+    probed
 }
