@@ -157,7 +157,7 @@ impl Adopt {
                 sentence(format!("{verb} {applications} on {cluster}{failures}.")),
             ]
         })?;
-        Ok(if failed > 0 { Exit::Partly } else { Exit::Done })
+        Ok(if failed > 0 { Exit::PartialFailure } else { Exit::Done })
     }
 
     fn table(&self, entries: &[Entry], out: Output) -> String {

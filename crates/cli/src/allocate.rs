@@ -7,7 +7,7 @@ use crate::allocation::{self, held};
 use crate::decision;
 use crate::demand::Demand;
 use crate::exit::Exit;
-use crate::flags::{Hold, word};
+use crate::flags::{Hold, api_enum};
 use crate::manifests::Manifests;
 use crate::output::{Output, warn};
 use crate::session::{Session, new_request_id, rpc};
@@ -39,16 +39,16 @@ pub struct Allocate {
     #[arg(long, value_name = "ALLOCATION")]
     replaces: Option<String>,
     #[command(flatten)]
-    terms: Terms,
+    hold_flags: HoldFlags,
     #[command(flatten)]
     demand: Demand,
     #[command(flatten)]
-    placement: Placement,
+    placement: PlacementFlags,
 }
 
 /// How room is to be taken.
 #[derive(clap::Args, Debug)]
-pub(crate) struct Terms {
+pub(crate) struct HoldFlags {
     #[command(flatten)]
     pub(crate) hold: Hold,
     /// Show what would happen and why, and hold nothing
@@ -59,7 +59,7 @@ pub(crate) struct Terms {
     request_id: Option<String>,
 }
 
-impl Terms {
+impl HoldFlags {
     pub(crate) fn request_id(&self) -> Result<String> {
         self.request_id.clone().map_or_else(new_request_id, Ok)
     }
@@ -68,7 +68,7 @@ impl Terms {
 /// Where an application may go.
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Placement")]
-pub(crate) struct Placement {
+pub(crate) struct PlacementFlags {
     /// The pool to place it in [default: the default pool, else the whole fleet]
     #[arg(long)]
     pool: Option<String>,
@@ -82,19 +82,19 @@ pub(crate) struct Placement {
     #[arg(long, value_name = "GROUP")]
     spread_group: Option<String>,
     /// How to choose [default: the pool's]
-    #[arg(long, value_parser = word::<v1::Strategy>())]
+    #[arg(long, value_parser = api_enum::<v1::Strategy>())]
     strategy: Option<v1::Strategy>,
     /// The region that region-based prefers
     #[arg(long, value_name = "REGION")]
     prefer_region: Option<String>,
 }
 
-impl Placement {
-    pub(crate) fn request(self, terms: &Terms) -> Result<v1::AllocateRequest> {
+impl PlacementFlags {
+    pub(crate) fn request(self, hold_flags: &HoldFlags) -> Result<v1::AllocateRequest> {
         Ok(v1::AllocateRequest {
-            request_id: terms.request_id()?,
-            hold_ttl: terms.hold.ttl(),
-            dry_run: terms.dry_run,
+            request_id: hold_flags.request_id()?,
+            hold_ttl: hold_flags.hold.ttl(),
+            dry_run: hold_flags.dry_run,
             pool: self.pool.unwrap_or_default(),
             cluster_selector: self.selector.unwrap_or_default(),
             exclude_clusters: self.exclude,
@@ -124,7 +124,7 @@ impl Allocate {
             replaces,
             components: files.is_empty().then_some(component).into_iter().collect(),
             pod_overhead: pod_overhead.into_iter().collect(),
-            ..self.placement.request(&self.terms)?
+            ..self.placement.request(&self.hold_flags)?
         };
         place(berth, out, request, &manifests).await
     }
@@ -138,15 +138,11 @@ pub(crate) async fn place(
 ) -> Result<Exit> {
     request.manifests = manifests.text();
     let dry_run = request.dry_run;
-    let reply = match berth.attempt(request, rpc!(allocator.allocate)).await {
-        Ok(reply) => reply,
-        Err(status) => {
-            let decision = decision::behind(berth, &status).await;
-            let decision = decision.map_err(|error| manifests.locate(error))?;
-            let warnings = decision.warnings.clone();
-            v1::AllocateResponse { allocation: None, decision: Some(decision), warnings }
-        }
-    };
+    let reply = berth.attempt(request, rpc!(allocator.allocate)).await;
+    let refused =
+        |decision, warnings| v1::AllocateResponse { allocation: None, decision, warnings };
+    let reply =
+        decision::or_refusal(berth, reply, refused).await.map_err(|e| manifests.locate(e))?;
     warn(&reply.warnings);
     let decision = reply.decision.clone().unwrap_or_default();
     let placed = reply.allocation.as_ref().filter(|_| !dry_run);

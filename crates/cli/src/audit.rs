@@ -5,11 +5,10 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use berth_model::Timestamp;
-use berth_proto::v1::access_service_client::AccessServiceClient;
 use berth_proto::{timestamp, v1};
 
 use crate::exit::Exit;
-use crate::output::{Output, Table, age, pairs, time};
+use crate::output::{Output, age, pairs, time};
 use crate::session::{Session, rpc};
 
 pub(crate) const EXAMPLES: &str = "\
@@ -71,22 +70,22 @@ impl Audit {
             start_time: self.since.map(ago),
             ..Default::default()
         };
-        let list = rpc!(AccessServiceClient::list_audit_events);
+        let list = rpc!(access.list_audit_events);
         let reply = berth.list(request, Some(self.limit), list).await?;
-        out.show(&reply, reply.events.iter().map(|event| &event.id), || {
-            let table = Table::of(&reply.events, out)
-                .wide("TIME", |event| time(event.create_time))
-                .column("CALLER", |event| &event.caller)
-                .column("METHOD", |event| &event.method)
-                .folded("TARGET", target)
-                .column("OUTCOME", outcome)
-                .wide("REQUEST", |event| pairs(&event.request))
-                .column("AGE", |event| age(event.create_time));
-            vec![table.render()]
-        })?;
-        out.remark_on_list(reply.events.len(), &reply.next_page_token, "No events found.");
-        Ok(Exit::Done)
+        out.show_list(
+            &reply,
+            "No events found.",
+            |event| &event.id,
+            |table| {
+                table
+                    .wide("TIME", |event| time(event.create_time))
+                    .column("CALLER", |event| &event.caller)
+                    .column("METHOD", |event| &event.method)
+                    .folded("TARGET", target)
+                    .column("OUTCOME", outcome)
+                    .wide("REQUEST", |event| pairs(&event.request))
+                    .column("AGE", |event| age(event.create_time))
+            },
+        )
     }
 }
-
-crate::session::paged! { ListAuditEventsRequest => ListAuditEventsResponse.events, }

@@ -9,8 +9,8 @@ use tonic_types::StatusExt;
 
 use crate::demand;
 use crate::exit::Exit;
-use crate::flags::{Scope, word};
-use crate::output::{Facts, Output, Table, Word, age, bar, counted, sentence, time};
+use crate::flags::{Scope, api_enum};
+use crate::output::{ApiEnum, Details, Output, Table, age, bar, counted, sentence, time};
 use crate::session::{Session, rpc};
 
 pub(crate) const EXAMPLES: &str = "\
@@ -44,7 +44,7 @@ pub struct List {
     #[command(flatten)]
     scope: Scope,
     /// Only those that came out so
-    #[arg(long, value_parser = word::<v1::Outcome>())]
+    #[arg(long, value_parser = api_enum::<v1::Outcome>())]
     outcome: Option<v1::Outcome>,
     /// At most this many
     #[arg(long, default_value = "50", value_name = "COUNT")]
@@ -78,30 +78,39 @@ impl List {
             ..Default::default()
         };
         let reply = berth.list(request, Some(self.limit), rpc!(allocator.list_decisions)).await?;
-        out.show(&reply, reply.decisions.iter().map(|d| &d.id), || {
-            let table = Table::of(&reply.decisions, out)
-                .column("ID", |d| &d.id)
-                .column("APPLICATION", |d| &d.application)
-                .column("OUTCOME", outcome_of)
-                .spare("CLUSTER", |d| &d.cluster)
-                .spare("AGE", |d| age(d.create_time))
-                .wide("TENANT", |d| &d.tenant)
-                .wide("POOL", |d| &d.pool)
-                .wide("STRATEGY", strategy_of)
-                .wide("CALLER", |d| &d.caller);
-            vec![table.render()]
-        })?;
-        out.remark_on_list(reply.decisions.len(), &reply.next_page_token, "No decisions found.");
-        Ok(Exit::Done)
+        out.show_list(
+            &reply,
+            "No decisions found.",
+            |d| &d.id,
+            |table| {
+                table
+                    .column("ID", |d| &d.id)
+                    .column("APPLICATION", |d| &d.application)
+                    .column("OUTCOME", outcome_of)
+                    .spare("CLUSTER", |d| &d.cluster)
+                    .spare("AGE", |d| age(d.create_time))
+                    .wide("TENANT", |d| &d.tenant)
+                    .wide("POOL", |d| &d.pool)
+                    .wide("STRATEGY", strategy_of)
+                    .wide("CALLER", |d| &d.caller)
+            },
+        )
     }
 }
 
-/// The decision behind "nothing fits". Any other status is an error.
-pub(crate) async fn behind(berth: &Session, status: &Status) -> Result<v1::Decision> {
+/// Turns "nothing fits" into a reply, which `refused` makes from the decision and its warnings.
+pub(crate) async fn or_refusal<T>(
+    berth: &Session,
+    reply: Result<T, Status>,
+    refused: impl FnOnce(Option<v1::Decision>, Vec<String>) -> T,
+) -> Result<T> {
+    let Err(status) = &reply else { return Ok(reply?) };
     let info = status.get_details_error_info().filter(|_| status.code() == Code::ResourceExhausted);
     let id = info.and_then(|mut info| info.metadata.remove("decision_id"));
     let request = v1::GetDecisionRequest { id: id.ok_or_else(|| berth.explain(status))? };
-    Ok(berth.call(request, rpc!(allocator.get_decision)).await?.decision.unwrap_or_default())
+    let decision =
+        berth.call(request, rpc!(allocator.get_decision)).await?.decision.unwrap_or_default();
+    Ok(refused(Some(decision.clone()), decision.warnings))
 }
 
 pub(crate) fn subject(application: &str) -> &str {
@@ -119,28 +128,28 @@ fn outcome_of(decision: &v1::Decision) -> String {
         (v1::Outcome::Placed, v1::Action::Adopt) => "adopted".into(),
         (v1::Outcome::Placed, v1::Action::Resize) => "resized".into(),
         (v1::Outcome::Placed, v1::Action::Resume) => "resumed".into(),
-        (outcome, _) => outcome.word(),
+        (outcome, _) => outcome.text(),
     }
 }
 
 /// Only a choice among clusters has a strategy and a ranking.
-fn is_a_choice(decision: &v1::Decision) -> bool {
+fn chooses_cluster(decision: &v1::Decision) -> bool {
     !matches!(decision.action(), v1::Action::Adopt | v1::Action::Resize | v1::Action::Resume)
 }
 
 fn strategy_of(decision: &v1::Decision) -> String {
-    if is_a_choice(decision) { decision.strategy().word() } else { String::new() }
+    if chooses_cluster(decision) { decision.strategy().text() } else { String::new() }
 }
 
 /// A refusal, or what a dry run would do.
 pub(crate) fn explained(decision: &v1::Decision, with_demand: bool, out: Output) -> Vec<String> {
     let (subject, cluster) = (subject(&decision.application), &decision.cluster);
-    let stays = !is_a_choice(decision);
-    let verb = decision.action().word();
+    let stays = !chooses_cluster(decision);
+    let verb = decision.action().text();
     let mut headline = match decision.outcome() {
         v1::Outcome::Placed if stays => format!("Would {verb} {subject} on {cluster}."),
         v1::Outcome::Placed => {
-            format!("Would place {subject} on {cluster}, by {}.", decision.strategy().word())
+            format!("Would place {subject} on {cluster}, by {}.", decision.strategy().text())
         }
         _ if decision.rejections.is_empty() => {
             "No cluster is registered. Add one with `berth cluster add NAME`.".into()
@@ -156,12 +165,12 @@ pub(crate) fn explained(decision: &v1::Decision, with_demand: bool, out: Output)
         headline += &format!(" Its autoscaler must first add {}.", scale_up(decision));
     }
     let demand = if with_demand { &decision.components[..] } else { &[] };
-    let (ranking, losers) = (ranking(decision, out), losers(decision, out));
-    vec![sentence(headline), demand::table(demand, out), ranking, losers]
+    let (ranking, rejections) = (ranking(decision, out), rejections(decision, out));
+    vec![sentence(headline), demand::table(demand, out), ranking, rejections]
 }
 
 fn described(decision: &v1::Decision, out: Output) -> Vec<String> {
-    let facts = Facts::default()
+    let facts = Details::default()
         .with("Decision", &decision.id)
         .with("Made", time(decision.create_time))
         .with("Caller", &decision.caller)
@@ -176,17 +185,17 @@ fn described(decision: &v1::Decision, out: Output) -> Vec<String> {
         .with("Fallback", &decision.fallback_reason)
         .with_each("Warnings", &decision.warnings);
     let demand = demand::table(&decision.components, out);
-    vec![facts.render(), demand, ranking(decision, out), losers(decision, out)]
+    vec![facts.render(), demand, ranking(decision, out), rejections(decision, out)]
 }
 
 fn ranking(decision: &v1::Decision, out: Output) -> String {
-    if !is_a_choice(decision) {
+    if !chooses_cluster(decision) {
         return String::new();
     }
     let mut table = Table::of(&decision.candidates, out)
         .column("CLUSTER", |c| &c.cluster)
         .column("SCORE", |c| format!("{:.2}", c.score))
-        .spare("HEALTH", |c| c.health().word())
+        .spare("HEALTH", |c| c.health().text())
         .spare("CPU", |c| bar(c.utilisation.map(|used| used.cpu)))
         .spare("MEMORY", |c| bar(c.utilisation.map(|used| used.memory)))
         .wide("PODS", |c| bar(c.utilisation.map(|used| used.pods)))
@@ -198,10 +207,10 @@ fn ranking(decision: &v1::Decision, out: Output) -> String {
     table.render()
 }
 
-fn losers(decision: &v1::Decision, out: Output) -> String {
+fn rejections(decision: &v1::Decision, out: Output) -> String {
     let listed = decision.rejections.iter().map(|r| (r.cluster.clone(), r.message.clone()));
     let others = decision.other_rejections.iter();
-    let counted = others.map(|count| (format!("{} more", count.clusters), count.reason().word()));
+    let counted = others.map(|count| (format!("{} more", count.clusters), count.reason().text()));
     let rows: Vec<_> = listed.chain(counted).collect();
     Table::of(&rows, out).column("CLUSTER", |row| &row.0).folded("WHY NOT", |row| &row.1).render()
 }

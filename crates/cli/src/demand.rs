@@ -4,18 +4,18 @@ use std::path::PathBuf;
 
 use berth_proto::v1;
 
-use crate::flags::{Pair, pair, word};
-use crate::output::{Output, Table, Word, pairs};
+use crate::flags::{Pair, api_enum, pair};
+use crate::output::{ApiEnum, Output, Table, pairs};
 
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Demand")]
 pub(crate) struct Demand {
     /// Manifests: a file, a folder of .yaml, .yml and .json files, or - for standard input; may be
     /// repeated
-    #[arg(long = "filename", short, value_name = "FILE", conflicts_with = "Shape")]
+    #[arg(long = "filename", short, value_name = "FILE", conflicts_with = "ComponentFlags")]
     pub(crate) files: Vec<PathBuf>,
     #[command(flatten)]
-    pub(crate) shape: Shape,
+    pub(crate) shape: ComponentFlags,
     /// Added to every pod, for injected sidecars, as in cpu=100m,memory=128Mi [default: the
     /// cluster's]
     #[arg(long, value_parser = pair, value_delimiter = ',', value_name = "NAME=QUANTITY")]
@@ -24,7 +24,7 @@ pub(crate) struct Demand {
 
 /// One component, in flags.
 #[derive(clap::Args, Debug, Default, PartialEq)]
-pub(crate) struct Shape {
+pub(crate) struct ComponentFlags {
     /// Cpu for each replica
     #[arg(long, value_name = "QUANTITY")]
     cpu: Option<String>,
@@ -50,7 +50,7 @@ pub(crate) struct Shape {
     #[arg(long, value_name = "QUANTITY")]
     storage: Option<String>,
     /// Whose defaults to use
-    #[arg(long, value_parser = word::<v1::ComponentKind>())]
+    #[arg(long, value_parser = api_enum::<v1::ComponentKind>())]
     kind: Option<v1::ComponentKind>,
     /// A label that its nodes must have; may be repeated
     #[arg(long, value_parser = pair, value_name = "KEY=VALUE")]
@@ -60,7 +60,7 @@ pub(crate) struct Shape {
     tolerate: Vec<String>,
 }
 
-impl Shape {
+impl ComponentFlags {
     /// Changes what the flags name, and leaves the rest.
     pub(crate) fn apply(self, component: &mut v1::Component) {
         let standard = [("cpu", self.cpu), ("memory", self.memory)];
@@ -103,7 +103,7 @@ pub(crate) fn table(components: &[v1::Component], out: Output) -> String {
         .column("CPU", |c| request(c, "cpu"))
         .column("MEMORY", |c| request(c, "memory"))
         .spare("STORAGE", |c| &c.storage)
-        .wide("KIND", |c| c.kind().word())
+        .wide("KIND", |c| c.kind().text())
         .wide("LIMITS", |c| pairs(&c.limits))
         .wide("NODE SELECTOR", |c| pairs(&c.node_selector));
     let has_other = components.iter().any(|component| !other(component).is_empty());

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use berth_proto::v1;
 
-/// How a command that has said its piece ends. clap takes 2, for bad usage.
+/// How a command ends after printing its result. clap takes 2, for bad usage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Exit {
     Done = 0,
@@ -12,9 +12,9 @@ pub(crate) enum Exit {
     Failed = 1,
     NothingFits = 3,
     /// A cluster failed its connection test or its probe, or may not be upgraded.
-    ClusterUnwell = 4,
+    ClusterUnhealthy = 4,
     /// Some items failed, and the rest were done.
-    Partly = 5,
+    PartialFailure = 5,
 }
 
 impl From<v1::Outcome> for Exit {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use prost_types::FieldMask;
 
-use crate::output::Word;
+use crate::output::ApiEnum;
 
 pub(crate) type Pair = (String, String);
 
@@ -15,9 +15,9 @@ pub(crate) fn pair(text: &str) -> Result<Pair, &'static str> {
 }
 
 /// Parses a value of one of the API's enums, spelled as tables show it or as the API does.
-pub(crate) fn word<T: Word>() -> impl TypedValueParser<Value = T> {
-    Spelling(PossibleValuesParser::new(T::all().map(|value| &*value.word().leak())))
-        .try_map(|word| T::all().find(|value| value.word() == word).ok_or("is unknown"))
+pub(crate) fn api_enum<T: ApiEnum>() -> impl TypedValueParser<Value = T> {
+    Spelling(PossibleValuesParser::new(T::all().map(|value| &*value.text().leak())))
+        .try_map(|word| T::all().find(|value| value.text() == word).ok_or("is unknown"))
 }
 
 /// Takes `LEAST_LOADED` for `least-loaded`.
@@ -76,9 +76,9 @@ pub(crate) struct Scope {
 
 /// The fields that an update's flags have set.
 #[derive(Default)]
-pub(crate) struct Changed(Vec<String>);
+pub(crate) struct UpdateMask(Vec<String>);
 
-impl Changed {
+impl UpdateMask {
     pub(crate) fn set<T>(&mut self, path: &str, field: &mut T, value: Option<T>) {
         if let Some(value) = value {
             *field = value;
@@ -86,8 +86,31 @@ impl Changed {
         }
     }
 
+    /// Sets an optional field to `value`. With no value, it is cleared if `clear`, and else left.
+    pub(crate) fn set_or_clear<T>(
+        &mut self,
+        path: &str,
+        field: &mut Option<T>,
+        value: Option<T>,
+        clear: bool,
+    ) {
+        self.set(path, field, (value.is_some() || clear).then_some(value));
+    }
+
     /// `None` if nothing was set.
     pub(crate) fn mask(self) -> Option<FieldMask> {
         (!self.0.is_empty()).then_some(FieldMask { paths: self.0 })
     }
+}
+
+/// `old` without those that are `removed` or replaced, and then `added`. `None` if both are empty.
+pub(crate) fn merge_by_name<T: Clone>(
+    old: &[T],
+    added: Vec<T>,
+    removed: &[String],
+    name: fn(&T) -> &String,
+) -> Option<Vec<T>> {
+    let gone: Vec<_> = removed.iter().chain(added.iter().map(name)).cloned().collect();
+    let kept = old.iter().filter(|item| !gone.contains(name(item))).cloned();
+    (!gone.is_empty()).then(|| kept.chain(added).collect())
 }

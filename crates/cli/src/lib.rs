@@ -145,7 +145,7 @@ impl Command {
     }
 }
 
-/// Prints text as the commands do: folded to the terminal's width, and unable to steer it.
+/// Prints text as the commands do: wrapped to the terminal's width, with control characters escaped.
 pub fn print_paragraph(text: &str) {
     writeln!(std::io::stdout(), "{}", output::sentence(text)).ok();
 }

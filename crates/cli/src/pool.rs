@@ -6,8 +6,8 @@ use prost_types::FieldMask;
 
 use crate::cluster;
 use crate::exit::Exit;
-use crate::flags::{Changed, word};
-use crate::output::{Facts, Output, Table, Word, counted, sentence, time};
+use crate::flags::{UpdateMask, api_enum};
+use crate::output::{ApiEnum, Details, Output, counted, sentence, time};
 use crate::session::{Session, new_request_id, rpc};
 
 pub(crate) const EXAMPLES: &str = "\
@@ -56,7 +56,7 @@ pub struct Settings {
     #[arg(long = "cluster", value_delimiter = ',', value_name = "CLUSTER")]
     clusters: Option<Vec<String>>,
     /// How to choose among them
-    #[arg(long, value_parser = word::<v1::Strategy>())]
+    #[arg(long, value_parser = api_enum::<v1::Strategy>())]
     strategy: Option<v1::Strategy>,
     /// Without a default pool, the lowest takes requests that name none
     #[arg(long, allow_negative_numbers = true, value_name = "NUMBER")]
@@ -134,22 +134,29 @@ impl Command {
 
 impl Settings {
     fn pool(self, unset: &[Optional]) -> (v1::Pool, Option<FieldMask>) {
-        fn or_unset<T>(value: Option<T>, is_unset: bool) -> Option<Option<T>> {
-            (value.is_some() || is_unset).then_some(value)
-        }
         let mut pool = v1::Pool { name: self.name, ..Default::default() };
-        let mut changed = Changed::default();
+        let mut changed = UpdateMask::default();
         changed.set("clusters", &mut pool.clusters, self.clusters);
         changed.set("strategy", &mut pool.strategy, self.strategy.map(Into::into));
         changed.set("is_default", &mut pool.is_default, self.default);
         changed.set("disabled", &mut pool.disabled, self.disabled);
         changed.set("description", &mut pool.description, self.description);
-        let priority = or_unset(self.priority, unset.contains(&Optional::Priority));
-        changed.set("priority", &mut pool.priority, priority);
-        let threshold = or_unset(self.threshold, unset.contains(&Optional::Threshold));
-        changed.set("admission_threshold", &mut pool.admission_threshold, threshold);
-        let min_ready = or_unset(self.min_ready, unset.contains(&Optional::MinReady));
-        changed.set("min_ready_fraction", &mut pool.min_ready_fraction, min_ready);
+        let clear = unset.contains(&Optional::Priority);
+        changed.set_or_clear("priority", &mut pool.priority, self.priority, clear);
+        let clear = unset.contains(&Optional::Threshold);
+        changed.set_or_clear(
+            "admission_threshold",
+            &mut pool.admission_threshold,
+            self.threshold,
+            clear,
+        );
+        let clear = unset.contains(&Optional::MinReady);
+        changed.set_or_clear(
+            "min_ready_fraction",
+            &mut pool.min_ready_fraction,
+            self.min_ready,
+            clear,
+        );
         (pool, changed.mask())
     }
 }
@@ -179,18 +186,21 @@ impl Update {
 
 async fn list(berth: &Session, out: Output) -> Result<Exit> {
     let reply = berth.list(v1::ListPoolsRequest::default(), None, rpc!(pools.list_pools)).await?;
-    out.remark_on_list(reply.pools.len(), "", "No pools found. Requests go to the whole fleet.");
-    out.show(&reply, reply.pools.iter().map(|pool| &pool.name), || {
-        let table = Table::of(&reply.pools, out)
-            .column("NAME", |pool| &pool.name)
-            .column("STATE", state)
-            .spare("STRATEGY", |pool| pool.strategy().word())
-            .spare("PRIORITY", |pool| shown(pool.priority))
-            .folded("CLUSTERS", |pool| pool.clusters.join(", "))
-            .wide("THRESHOLD", |pool| shown(pool.admission_threshold))
-            .wide("MIN READY", |pool| shown(pool.min_ready_fraction));
-        vec![table.render()]
-    })
+    out.show_list(
+        &reply,
+        "No pools found. Requests go to the whole fleet.",
+        |pool| &pool.name,
+        |table| {
+            table
+                .column("NAME", |pool| &pool.name)
+                .column("STATE", state)
+                .spare("STRATEGY", |pool| pool.strategy().text())
+                .spare("PRIORITY", |pool| shown(pool.priority))
+                .folded("CLUSTERS", |pool| pool.clusters.join(", "))
+                .wide("THRESHOLD", |pool| shown(pool.admission_threshold))
+                .wide("MIN READY", |pool| shown(pool.min_ready_fraction))
+        },
+    )
 }
 
 fn shown(number: Option<impl ToString>) -> String {
@@ -206,16 +216,16 @@ fn state(pool: &v1::Pool) -> &'static str {
 }
 
 fn summary(verb: &str, pool: &v1::Pool) -> Vec<String> {
-    let (clusters, strategy) = (counted(pool.clusters.len(), "cluster"), pool.strategy().word());
+    let (clusters, strategy) = (counted(pool.clusters.len(), "cluster"), pool.strategy().text());
     vec![sentence(format!("{verb} the pool {}: {clusters}, by {strategy}.", pool.name))]
 }
 
 fn described(pool: &v1::Pool, out: Output) -> Vec<String> {
-    let facts = Facts::default()
+    let facts = Details::default()
         .with("Pool", &pool.name)
         .with("Description", &pool.description)
         .with("State", state(pool))
-        .with("Strategy", pool.strategy().word())
+        .with("Strategy", pool.strategy().text())
         .with("Priority", shown(pool.priority))
         .with("Threshold", shown(pool.admission_threshold))
         .with("Min ready", shown(pool.min_ready_fraction))

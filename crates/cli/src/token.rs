@@ -4,11 +4,10 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use berth_proto::v1;
-use berth_proto::v1::access_service_client::AccessServiceClient;
 
 use crate::exit::Exit;
-use crate::flags::word;
-use crate::output::{Output, Table, Word, age, note, sentence, time, warn};
+use crate::flags::api_enum;
+use crate::output::{ApiEnum, Output, age, note, sentence, time, warn};
 use crate::session::{Session, new_request_id, rpc};
 use crate::{Single, finish};
 
@@ -52,7 +51,7 @@ pub struct Create {
     /// What decisions and the audit log will call it
     name: String,
     /// What it may do
-    #[arg(long, value_parser = word::<v1::Role>())]
+    #[arg(long, value_parser = api_enum::<v1::Role>())]
     role: v1::Role,
     /// Limit a viewer or an allocator to this tenant; may be repeated
     #[arg(long = "tenant", value_delimiter = ',', value_name = "TENANT")]
@@ -113,9 +112,9 @@ impl Create {
             ttl: self.ttl.map(berth_proto::duration),
             request_id: new_request_id()?,
         };
-        let reply = berth.call(request, rpc!(AccessServiceClient::create_token)).await?;
+        let reply = berth.call(request, rpc!(access.create_token)).await?;
         warn(&reply.warnings);
-        let made = format!("Made {} ({}: {})", token.name, self.role.word(), scope(&token));
+        let made = format!("Made {} ({}: {})", token.name, self.role.text(), scope(&token));
         // With `-o name` too it is the secret, which could not be had later.
         let word = if reply.secret.is_empty() { &token.name } else { &reply.secret };
         out.show(&reply, [word], || {
@@ -134,22 +133,24 @@ impl Create {
 impl List {
     async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
         let request = v1::ListTokensRequest { show_revoked: self.all, ..Default::default() };
-        let reply = berth.list(request, None, rpc!(AccessServiceClient::list_tokens)).await?;
-        out.show(&reply, reply.tokens.iter().map(|token| &token.name), || {
-            let table = Table::of(&reply.tokens, out)
-                .column("NAME", |token| &token.name)
-                .column("ROLE", |token| token.role().word())
-                .folded("FOR", scope)
-                .column("STATE", state)
-                .spare("EXPIRES", |token| time(token.expire_time))
-                .spare("CERTIFICATE", |token| &token.certificate)
-                .wide("CREATOR", |token| &token.creator)
-                .wide("ID", |token| &token.id)
-                .spare("AGE", |token| age(token.create_time));
-            vec![table.render()]
-        })?;
-        out.remark_on_list(reply.tokens.len(), "", "There are no tokens.");
-        Ok(Exit::Done)
+        let reply = berth.list(request, None, rpc!(access.list_tokens)).await?;
+        out.show_list(
+            &reply,
+            "There are no tokens.",
+            |token| &token.name,
+            |table| {
+                table
+                    .column("NAME", |token| &token.name)
+                    .column("ROLE", |token| token.role().text())
+                    .folded("FOR", scope)
+                    .column("STATE", state)
+                    .spare("EXPIRES", |token| time(token.expire_time))
+                    .spare("CERTIFICATE", |token| &token.certificate)
+                    .wide("CREATOR", |token| &token.creator)
+                    .wide("ID", |token| &token.id)
+                    .spare("AGE", |token| age(token.create_time))
+            },
+        )
     }
 }
 
@@ -157,10 +158,7 @@ impl Revoke {
     async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
         let request =
             v1::RevokeTokenRequest { name: self.name.clone(), request_id: new_request_id()? };
-        let reply = berth.call(request, rpc!(AccessServiceClient::revoke_token)).await?;
+        let reply = berth.call(request, rpc!(access.revoke_token)).await?;
         out.show(&reply, [&self.name], || vec![sentence(format!("Revoked {}.", self.name))])
     }
 }
-
-crate::session::paged! { ListTokensRequest => ListTokensResponse.tokens, }
-crate::output::words! { Role: "ROLE_", }

@@ -11,10 +11,7 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{self, Endpoint, Error};
 use tonic::{GrpcMethod, Request, Status};
 
-use crate::v1::allocator_service_client::AllocatorServiceClient;
-use crate::v1::cluster_service_client::ClusterServiceClient;
-use crate::v1::operation_service_client::OperationServiceClient;
-use crate::v1::pool_service_client::PoolServiceClient;
+use crate::v1;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Longer than the slowest call, which tests a cluster and then waits for its first observation.
@@ -24,11 +21,11 @@ const CALL_TIMEOUT: Duration = Duration::from_mins(1);
 pub type Channel = InterceptedService<transport::Channel, Headers>;
 
 /// Makes a header's value from the path of the RPC that is being called.
-type ReportVersion = Arc<dyn Fn(&str) -> Option<AsciiMetadataValue> + Send + Sync>;
+type MakeHeader = Arc<dyn Fn(&str) -> Option<AsciiMetadataValue> + Send + Sync>;
 
 /// Headers that go with every call.
 #[derive(Clone, Default)]
-pub struct Headers(Vec<(&'static str, ReportVersion)>);
+pub struct Headers(Vec<(&'static str, MakeHeader)>);
 
 impl fmt::Debug for Headers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -98,28 +95,35 @@ impl Client {
         self
     }
 
-    /// The connection itself.
     pub fn channel(&self) -> Channel {
         InterceptedService::new(self.connection.clone(), self.headers.clone())
     }
+}
 
-    /// For allocations and decisions.
-    pub fn allocator(&self) -> AllocatorServiceClient<Channel> {
-        AllocatorServiceClient::new(self.channel())
-    }
+/// tonic's own limit on the size of a reply.
+const DEFAULT_LIMIT: usize = 4 << 20;
+/// Some replies are not paged: deleting a cluster lists every allocation that it moved.
+const NO_LIMIT: usize = usize::MAX;
 
-    /// For clusters. A deletion's reply lists every allocation that it moved, so it may be large.
-    pub fn clusters(&self) -> ClusterServiceClient<Channel> {
-        ClusterServiceClient::new(self.channel()).max_decoding_message_size(usize::MAX)
-    }
+macro_rules! service_clients {
+    ($($name:ident: $module:ident::$client:ident, $limit:ident;)*) => {
+        impl Client {$(
+            pub fn $name(&self) -> v1::$module::$client<Channel> {
+                v1::$module::$client::new(self.channel()).max_decoding_message_size($limit)
+            }
+        )*}
+    };
+}
 
-    /// For operations.
-    pub fn operations(&self) -> OperationServiceClient<Channel> {
-        OperationServiceClient::new(self.channel())
-    }
-
-    /// For pools.
-    pub fn pools(&self) -> PoolServiceClient<Channel> {
-        PoolServiceClient::new(self.channel())
-    }
+service_clients! {
+    access: access_service_client::AccessServiceClient, NO_LIMIT;
+    allocator: allocator_service_client::AllocatorServiceClient, DEFAULT_LIMIT;
+    clusters: cluster_service_client::ClusterServiceClient, NO_LIMIT;
+    environments: environment_service_client::EnvironmentServiceClient, NO_LIMIT;
+    lifecycle: lifecycle_service_client::LifecycleServiceClient, NO_LIMIT;
+    maintenance: maintenance_service_client::MaintenanceServiceClient, NO_LIMIT;
+    node_groups: node_group_service_client::NodeGroupServiceClient, NO_LIMIT;
+    operations: operation_service_client::OperationServiceClient, DEFAULT_LIMIT;
+    pools: pool_service_client::PoolServiceClient, DEFAULT_LIMIT;
+    tenants: tenant_service_client::TenantServiceClient, NO_LIMIT;
 }

@@ -13,12 +13,10 @@ mod model {
     pub(super) use berth_model::{operation::*, pool::*, *};
 }
 
-/// An instant, as a message.
 pub fn timestamp(time: model::Timestamp) -> prost_types::Timestamp {
     SystemTime::from(time).into()
 }
 
-/// A duration, as a message.
 pub fn duration(duration: Duration) -> prost_types::Duration {
     duration.try_into().unwrap_or(prost_types::Duration { seconds: i64::MAX, nanos: 0 })
 }

@@ -51,9 +51,8 @@ pub fn services() -> BTreeSet<String> {
     METHODS.iter().filter_map(|method| Some(method.split_once('/')?.0.into())).collect()
 }
 
-#[allow(missing_docs, clippy::all, reason = "generated code")]
+#[allow(clippy::all, reason = "generated code")]
 mod generated {
-    /// The gRPC API.
     pub mod v1 {
         tonic::include_proto!("berth.v1");
     }

@@ -31,7 +31,6 @@ fn to_json(value: prost_types::Value) -> Result<Value, Invalid> {
     })
 }
 
-/// A JSON object, as a message.
 pub fn json_to_struct(fields: Map<String, Value>) -> Struct {
     Struct { fields: fields.into_iter().map(|(name, value)| (name, from_json(value))).collect() }
 }

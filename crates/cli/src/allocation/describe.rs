@@ -5,7 +5,7 @@ use berth_proto::v1;
 
 use super::Target;
 use crate::exit::Exit;
-use crate::output::{Facts, Output, Word, pairs, sentence, time};
+use crate::output::{ApiEnum, Details, Output, pairs, sentence, time};
 use crate::session::{Session, rpc};
 use crate::{decision, demand};
 
@@ -14,11 +14,11 @@ impl Target {
         let request = v1::GetAllocationRequest { id: self.id(berth).await? };
         let reply = berth.call(request, rpc!(allocator.get_allocation)).await?;
         let allocation = reply.allocation.clone().unwrap_or_default();
-        let facts = Facts::default()
+        let facts = Details::default()
             .with("Allocation", &allocation.id)
             .with("Tenant", &allocation.tenant)
             .with("Application", &allocation.application)
-            .with("State", allocation.state().word())
+            .with("State", allocation.state().text())
             .with("Message", &allocation.message)
             .with("Cluster", &allocation.cluster)
             .with("Pool", &allocation.pool)
@@ -39,7 +39,7 @@ impl Target {
     }
 }
 
-/// Those that are seen, out of those that it asked for.
+/// Observed pods out of requested replicas.
 pub(super) fn pods(allocation: &v1::Allocation) -> String {
     let wanted: i32 = allocation.components.iter().map(|c| c.replicas.unwrap_or(1)).sum();
     format!("{}/{wanted}", allocation.observed_replicas)
@@ -50,10 +50,10 @@ fn pod_label(allocation: &v1::Allocation) -> String {
     if allocation.namespace.is_empty() { pairs(&allocation.pod_labels) } else { String::new() }
 }
 
-/// What a deployer needs to know of room that has just been taken.
+/// What a deploy tool needs to know about a new hold.
 pub(crate) fn held(verb: &str, allocation: &v1::Allocation, decision: &v1::Decision) -> String {
     let subject = decision::subject(&allocation.application);
-    Facts::default()
+    Details::default()
         .with("allocation", &allocation.id)
         .with("replaces", &allocation.replaces)
         .with("held until", time(allocation.hold_expire_time))

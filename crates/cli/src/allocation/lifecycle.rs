@@ -4,10 +4,10 @@ use anyhow::Result;
 use berth_proto::v1;
 use prost::Message;
 
-use super::{Holding, Target, held};
+use super::{Target, TargetAndHold, held};
 use crate::decision;
 use crate::exit::Exit;
-use crate::output::{Output, Word, sentence, time, warn};
+use crate::output::{ApiEnum, Output, sentence, time, warn};
 use crate::session::{Session, new_request_id, rpc};
 
 #[derive(clap::Args, Debug)]
@@ -34,10 +34,10 @@ pub struct Fail {
     reallocate: bool,
 }
 
-fn standing(allocation: &v1::Allocation) -> String {
+fn status_line(allocation: &v1::Allocation) -> String {
     let v1::Allocation { id, cluster, .. } = allocation;
     let verb = if allocation.state() == v1::AllocationState::Failed { "has" } else { "is" };
-    sentence(format!("Allocation {id} on {cluster} {verb} {}.", allocation.state().word()))
+    sentence(format!("Allocation {id} on {cluster} {verb} {}.", allocation.state().text()))
 }
 
 fn show_state(
@@ -45,7 +45,7 @@ fn show_state(
     reply: &impl Message,
     allocation: Option<&v1::Allocation>,
 ) -> Result<Exit> {
-    out.show(reply, allocation.map(|a| &a.id), || allocation.map(standing).into_iter().collect())
+    out.show(reply, allocation.map(|a| &a.id), || allocation.map(status_line).into_iter().collect())
 }
 
 impl Target {
@@ -64,7 +64,7 @@ impl Target {
     }
 }
 
-impl Holding {
+impl TargetAndHold {
     pub(super) async fn extend(self, berth: &Session, out: Output) -> Result<Exit> {
         let (id, request_id) = (self.target.id(berth).await?, new_request_id()?);
         let request =
@@ -80,20 +80,14 @@ impl Holding {
     pub(super) async fn resume(self, berth: &Session, out: Output) -> Result<Exit> {
         let (id, request_id) = (self.target.id(berth).await?, new_request_id()?);
         let request = v1::ResumeAllocationRequest { id, hold_ttl: self.hold.ttl(), request_id };
-        let reply = match berth.attempt(request, rpc!(allocator.resume_allocation)).await {
-            Ok(reply) => reply,
-            Err(status) => v1::ResumeAllocationResponse {
-                decision: Some(decision::behind(berth, &status).await?),
-                ..Default::default()
-            },
-        };
+        let reply = berth.attempt(request, rpc!(allocator.resume_allocation)).await;
+        let refused = |decision, _| v1::ResumeAllocationResponse { decision, ..Default::default() };
+        let reply = decision::or_refusal(berth, reply, refused).await?;
         warn(&reply.warnings);
         let allocation = reply.allocation.as_ref();
         let Some(decision) = &reply.decision else { return show_state(out, &reply, allocation) };
         out.show(&reply, allocation.map(|a| &a.id), || match allocation {
-            Some(a) => {
-                vec![held("Resumed", a, decision)]
-            }
+            Some(a) => vec![held("Resumed", a, decision)],
             None => decision::explained(decision, false, out),
         })?;
         Ok(decision.outcome().into())
@@ -127,12 +121,10 @@ impl Fail {
         let replacement = reply.replacement.as_ref();
         out.show(&reply, replacement.map(|a| &a.id), || {
             let sequel = match replacement {
-                Some(a) => {
-                    vec![held("Placed", a, decision)]
-                }
+                Some(a) => vec![held("Placed", a, decision)],
                 None => decision::explained(decision, false, out),
             };
-            failed.map(standing).into_iter().chain(sequel).collect()
+            failed.map(status_line).into_iter().chain(sequel).collect()
         })?;
         Ok(decision.outcome().into())
     }

@@ -8,8 +8,8 @@ use berth_proto::v1;
 use super::LIVE;
 use super::describe::pods;
 use crate::exit::Exit;
-use crate::flags::{Scope, word};
-use crate::output::{Feed, Output, Table, Word, age, time};
+use crate::flags::{Scope, api_enum};
+use crate::output::{ApiEnum, Output, WatchTable, age, time};
 use crate::session::{Session, rpc};
 
 #[derive(clap::Args, Debug)]
@@ -17,7 +17,7 @@ pub struct List {
     #[command(flatten)]
     scope: Scope,
     /// Only those in this state; may be repeated
-    #[arg(long = "state", value_parser = word::<v1::AllocationState>())]
+    #[arg(long = "state", value_parser = api_enum::<v1::AllocationState>())]
     #[arg(value_delimiter = ',', value_name = "STATE")]
     states: Vec<v1::AllocationState>,
     /// Those that have ended too
@@ -55,26 +55,24 @@ impl List {
             return self.follow(berth, out).await;
         }
         let reply = self.fetch(berth).await?;
-        out.show(&reply, reply.allocations.iter().map(|a| &a.id), || {
-            let table = Table::of(&reply.allocations, out)
-                .column("ID", |a| &a.id)
-                .column("APPLICATION", |a| &a.application)
-                .column("CLUSTER", |a| &a.cluster)
-                .spare("STATE", |a| a.state().word())
-                .spare("PODS", pods)
-                .spare("AGE", |a| age(a.create_time))
-                .wide("TENANT", |a| &a.tenant)
-                .wide("NAMESPACE", |a| &a.namespace)
-                .wide("POOL", |a| &a.pool)
-                .wide("HELD UNTIL", |a| time(a.hold_expire_time));
-            vec![table.render()]
-        })?;
-        out.remark_on_list(
-            reply.allocations.len(),
-            &reply.next_page_token,
+        out.show_list(
+            &reply,
             "No allocations found.",
-        );
-        Ok(Exit::Done)
+            |a| &a.id,
+            |table| {
+                table
+                    .column("ID", |a| &a.id)
+                    .column("APPLICATION", |a| &a.application)
+                    .column("CLUSTER", |a| &a.cluster)
+                    .spare("STATE", |a| a.state().text())
+                    .spare("PODS", pods)
+                    .spare("AGE", |a| age(a.create_time))
+                    .wide("TENANT", |a| &a.tenant)
+                    .wide("NAMESPACE", |a| &a.namespace)
+                    .wide("POOL", |a| &a.pool)
+                    .wide("HELD UNTIL", |a| time(a.hold_expire_time))
+            },
+        )
     }
 
     async fn follow(self, berth: &Session, out: Output) -> Result<Exit> {
@@ -85,7 +83,7 @@ impl List {
             application: self.scope.application.clone(),
             resume_token: String::new(),
         };
-        let mut feed = Feed::new([
+        let mut table = WatchTable::new([
             ("ID", 36),
             ("APPLICATION", 12),
             ("CLUSTER", 10),
@@ -104,7 +102,7 @@ impl List {
             allocations.extend(message.allocation.filter(is_wanted));
             allocations.iter().try_for_each(|a| {
                 out.show_event(a, &a.id, || {
-                    feed.row([&a.id, &a.application, &a.cluster, &a.state().word(), &pods(a)])
+                    table.row([&a.id, &a.application, &a.cluster, &a.state().text(), &pods(a)])
                 })
             })
         };

@@ -48,7 +48,7 @@ pub enum Command {
     Confirm(lifecycle::Confirm),
     /// Keep its room held for longer, counted from now
     #[command(after_help = "Examples:\n  berth allocation extend shop --hold 1h")]
-    Extend(Holding),
+    Extend(TargetAndHold),
     /// Change what it needs, on the cluster that it has
     #[command(after_help = "\
         Manifests give the whole new demand. Flags change one component and keep all else. \
@@ -62,7 +62,7 @@ pub enum Command {
     /// Hold a paused allocation's room again
     #[command(after_help = "Exits with 3 if its cluster has no room.\n\nExamples:\n  \
         berth allocation resume shop")]
-    Resume(Holding),
+    Resume(TargetAndHold),
     /// Hold room for it on another cluster
     #[command(after_help = "\
         What the flags leave unset is as the allocation has it. It stays live until it is \
@@ -88,7 +88,7 @@ pub struct Target {
 }
 
 #[derive(clap::Args, Debug)]
-pub struct Holding {
+pub struct TargetAndHold {
     #[command(flatten)]
     target: Target,
     #[command(flatten)]

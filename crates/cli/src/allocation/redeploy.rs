@@ -5,9 +5,9 @@ use berth_model::listed;
 use berth_proto::v1;
 
 use super::{Target, held};
-use crate::allocate::{Placement, Terms, place};
+use crate::allocate::{HoldFlags, PlacementFlags, place};
 use crate::decision;
-use crate::demand::{self, Demand, Shape};
+use crate::demand::{self, ComponentFlags, Demand};
 use crate::exit::Exit;
 use crate::manifests::Manifests;
 use crate::output::{Output, warn};
@@ -24,7 +24,7 @@ pub struct Resize {
     #[arg(long)]
     rollout: bool,
     #[command(flatten)]
-    terms: Terms,
+    hold_flags: HoldFlags,
     #[command(flatten)]
     demand: Demand,
 }
@@ -34,15 +34,15 @@ pub struct Move {
     #[command(flatten)]
     target: Target,
     #[command(flatten)]
-    terms: Terms,
+    hold_flags: HoldFlags,
     #[command(flatten)]
-    placement: Placement,
+    placement: PlacementFlags,
 }
 
 impl Resize {
     pub(super) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
         let Demand { files, shape, pod_overhead } = self.demand;
-        let is_reshaped = shape != Shape::default();
+        let is_reshaped = shape != ComponentFlags::default();
         ensure!(
             is_reshaped || self.rollout || !files.is_empty() || !pod_overhead.is_empty(),
             "nothing to change: give -f, or flags such as --cpu and --replicas"
@@ -62,27 +62,22 @@ impl Resize {
             components,
             manifests: manifests.text(),
             pod_overhead: pod_overhead.into_iter().collect(),
-            hold_ttl: self.terms.hold.ttl(),
+            hold_ttl: self.hold_flags.hold.ttl(),
             rollout: self.rollout,
-            dry_run: self.terms.dry_run,
-            request_id: self.terms.request_id()?,
+            dry_run: self.hold_flags.dry_run,
+            request_id: self.hold_flags.request_id()?,
         };
-        let reply = match berth.attempt(request, rpc!(allocator.resize_allocation)).await {
-            Ok(reply) => reply,
-            Err(status) => {
-                let decision = decision::behind(berth, &status).await;
-                let decision = decision.map_err(|error| manifests.locate(error))?;
-                let warnings = decision.warnings.clone();
-                v1::ResizeAllocationResponse {
-                    allocation: None,
-                    decision: Some(decision),
-                    warnings,
-                }
-            }
+        let reply = berth.attempt(request, rpc!(allocator.resize_allocation)).await;
+        let refused = |decision, warnings| v1::ResizeAllocationResponse {
+            allocation: None,
+            decision,
+            warnings,
         };
+        let reply =
+            decision::or_refusal(berth, reply, refused).await.map_err(|e| manifests.locate(e))?;
         warn(&reply.warnings);
         let decision = reply.decision.clone().unwrap_or_default();
-        let resized = reply.allocation.as_ref().filter(|_| !self.terms.dry_run);
+        let resized = reply.allocation.as_ref().filter(|_| !self.hold_flags.dry_run);
         out.show(&reply, resized.map(|a| &a.id), || match resized {
             Some(a) => vec![held("Resized", a, &decision), demand::table(&a.components, out)],
             None => decision::explained(&decision, true, out),
@@ -105,7 +100,7 @@ impl Move {
         let request = v1::AllocateRequest {
             replaces: self.target.id(berth).await?,
             inherit: true,
-            ..self.placement.request(&self.terms)?
+            ..self.placement.request(&self.hold_flags)?
         };
         place(berth, out, request, &Manifests::default()).await
     }

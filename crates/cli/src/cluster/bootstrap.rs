@@ -7,7 +7,7 @@ use berth_proto::v1::{self, ObjectChange};
 
 use crate::exit::Exit;
 use crate::operation::Follow;
-use crate::output::{Output, Table, Word, counted, note, sentence};
+use crate::output::{ApiEnum, Output, Table, counted, note, sentence};
 use crate::session::{Session, new_request_id, rpc};
 
 #[derive(clap::Subcommand, Debug)]
@@ -19,7 +19,7 @@ pub enum Command {
         /// The cluster's name
         name: String,
         #[command(flatten)]
-        choices: Choices,
+        choices: BootstrapFlags,
         /// Show what would change, and change nothing
         #[arg(long)]
         dry_run: bool,
@@ -43,7 +43,7 @@ pub enum Command {
 }
 
 #[derive(clap::Args, Debug)]
-pub struct Choices {
+pub struct BootstrapFlags {
     /// What to install [default: what it has, else "default"]
     #[arg(long)]
     pub(super) profile: Option<String>,
@@ -52,7 +52,7 @@ pub struct Choices {
     registry_password_file: Option<PathBuf>,
 }
 
-impl Choices {
+impl BootstrapFlags {
     /// Without what an editor adds around it.
     pub(super) fn password(&self) -> Result<String> {
         let Some(file) = &self.registry_password_file else { return Ok(String::new()) };
@@ -119,35 +119,25 @@ fn path(object: &v1::PlannedObject) -> String {
 
 fn show_plan(reply: &v1::BootstrapClusterResponse, out: Output) -> Result<Exit> {
     let count = |change| reply.objects.iter().filter(|object| object.change() == change).count();
-    out.show(
-        reply,
-        reply.objects.iter().map(|object| format!("{}/{}", object.kind, path(object))),
-        || {
-            let table = Table::of(&reply.objects, out)
-                .column("CHANGE", |object| object.change().word())
-                .column("KIND", |object| &object.kind)
-                .column("NAME", path)
-                .spare("STEP", |object| &object.step);
-            let fields =
-                reply.objects.iter().filter(|object| !object.fields.is_empty()).map(|object| {
-                    let changes = object.fields.iter().map(|field| {
-                        sentence(format!("  {}: {} -> {}", field.path, field.before, field.after))
-                    });
-                    let heading = sentence(format!("{} {}", object.kind, path(object)));
-                    [heading].into_iter().chain(changes).collect::<Vec<_>>().join("\n")
-                });
-            let (new, changed, gone) = (
-                count(ObjectChange::Create),
-                count(ObjectChange::Update),
-                count(ObjectChange::Delete),
-            );
-            let total = format!(
-                "A bootstrap would create {}, change {changed} and delete {gone}.",
-                counted(new, "object")
-            );
-            [table.render()].into_iter().chain(fields).chain([sentence(total)]).collect()
-        },
-    )?;
+    let table = Table::of(&reply.objects, out)
+        .column("CHANGE", |object| object.change().text())
+        .column("KIND", |object| &object.kind)
+        .column("NAME", path)
+        .spare("STEP", |object| &object.step);
+    let mut parts = vec![table.render()];
+    for object in reply.objects.iter().filter(|object| !object.fields.is_empty()) {
+        let mut lines = vec![sentence(format!("{} {}", object.kind, path(object)))];
+        for field in &object.fields {
+            lines.push(sentence(format!("  {}: {} -> {}", field.path, field.before, field.after)));
+        }
+        parts.push(lines.join("\n"));
+    }
+    let new = counted(count(ObjectChange::Create), "object");
+    let (changed, gone) = (count(ObjectChange::Update), count(ObjectChange::Delete));
+    let total = format!("A bootstrap would create {new}, change {changed} and delete {gone}.");
+    parts.push(sentence(total));
+    let names = reply.objects.iter().map(|object| format!("{}/{}", object.kind, path(object)));
+    out.show(reply, names, || parts)?;
     if count(ObjectChange::NotOwned) > 0 {
         note("It would fail: Berth takes over no object that it does not own.");
         return Ok(Exit::Failed);
@@ -156,9 +146,9 @@ fn show_plan(reply: &v1::BootstrapClusterResponse, out: Output) -> Result<Exit> 
 }
 
 /// Where a cluster's bootstrap stands, in a line.
-pub(super) fn standing(cluster: &v1::Cluster) -> String {
+pub(super) fn status_line(cluster: &v1::Cluster) -> String {
     let v1::Preparation { profile, message, .. } = cluster.preparation.clone().unwrap_or_default();
-    let profile = super::aside([&profile, "", ""]);
+    let profile = super::in_brackets(&[&profile]);
     let cause = if message.is_empty() { message } else { format!(": {message}") };
-    format!("{}{profile}{cause}", cluster.bootstrap().word())
+    format!("{}{profile}{cause}", cluster.bootstrap().text())
 }

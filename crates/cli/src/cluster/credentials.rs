@@ -9,7 +9,7 @@ use berth_proto::v1;
 use secrecy::ExposeSecret;
 use tonic::{Code, Status};
 
-use super::aside;
+use super::in_brackets;
 use crate::exit::Exit;
 use crate::output::{Output, sentence};
 use crate::session::{Session, rpc};
@@ -62,12 +62,12 @@ impl Source {
         let reply = berth.attempt(request, rpc!(clusters.test_connection)).await;
         let reply = reply.map_err(|status| refused(berth, &status, Some(&kubeconfig)))?;
         let text = if reply.connected {
-            format!("Connected{}.", aside([&reply.provider, &reply.region, &reply.version]))
+            format!("Connected{}.", in_brackets(&[&reply.provider, &reply.region, &reply.version]))
         } else {
             format!("Not connected. {}", reply.error)
         };
         out.show(&reply, None::<&str>, || vec![sentence(text)])?;
-        Ok(if reply.connected { Exit::Done } else { Exit::ClusterUnwell })
+        Ok(if reply.connected { Exit::Done } else { Exit::ClusterUnhealthy })
     }
 }
 
@@ -88,10 +88,7 @@ pub(super) fn refused(
 }
 
 pub(super) async fn export(berth: &Session, out: Output, name: String) -> Result<Exit> {
-    let request = v1::ExportKubeconfigRequest { name: name.clone() };
+    let request = v1::ExportKubeconfigRequest { name };
     let reply = berth.call(request, rpc!(clusters.export_kubeconfig)).await?;
-    // The kubeconfig itself is the data, so that kubectl reads any form of the output.
-    let out = if out == Output::Yaml { out } else { Output::Json };
-    let value = || serde_json::from_str(&reply.kubeconfig).context("the kubeconfig is not JSON");
-    out.show_value(value, [name], Vec::new)
+    out.show_kubeconfig(&reply.kubeconfig)
 }

@@ -6,7 +6,7 @@ use berth_proto::v1;
 use super::checks::results;
 use super::{bootstrap, health, node_template, resources};
 use crate::exit::Exit;
-use crate::output::{Facts, Output, Word, pairs, sentence, time};
+use crate::output::{ApiEnum, Details, Output, pairs, sentence, time};
 use crate::session::{Session, rpc};
 
 pub(super) async fn run(berth: &Session, out: Output, name: String) -> Result<Exit> {
@@ -19,8 +19,8 @@ pub(super) async fn run(berth: &Session, out: Output, name: String) -> Result<Ex
     if cluster.utilisation.is_some() {
         let request = v1::GetClusterResourcesRequest { name: name.clone() };
         match berth.attempt(request, rpc!(clusters.get_cluster_resources)).await {
-            Ok(room) => {
-                parts.extend([resources::totals(&room, out), resources::growth(&room, out)])
+            Ok(capacity) => {
+                parts.extend([resources::totals(&capacity, out), resources::growth(&capacity, out)])
             }
             Err(status) => {
                 parts.push(sentence(format!("Its room is unknown: {}", status.message())))
@@ -30,14 +30,15 @@ pub(super) async fn run(berth: &Session, out: Output, name: String) -> Result<Ex
     out.show(&reply, [name], || parts)
 }
 
-fn facts(cluster: &v1::Cluster) -> Facts {
+fn facts(cluster: &v1::Cluster) -> Details {
     let health = cluster.health.clone().unwrap_or_default();
+    let storage = cluster.object_storage.iter().flat_map(|s| [&s.endpoint, &s.admin_secret]);
     let gates = cluster.closed_gates.iter().map(|(gate, reason)| format!("{gate}: {reason}"));
-    Facts::default()
+    Details::default()
         .with("Cluster", &cluster.name)
         .with("Description", &cluster.description)
         .with("Default", if cluster.is_default { "yes" } else { "" })
-        .with("State", cluster.state().word())
+        .with("State", cluster.state().text())
         .with("Health", health::verdict(&health))
         .with_each("Closed gates", gates)
         .with("Probed", time(health.probe_time))
@@ -51,17 +52,11 @@ fn facts(cluster: &v1::Cluster) -> Facts {
         .with("Applications", cluster.applications)
         .with("Storage", &cluster.storage_capacity)
         .with("Pod overhead", pairs(&cluster.pod_overhead))
-        .with_each("Node templates", cluster.node_templates.iter().map(node_template::spelled))
-        .with("Bootstrap", bootstrap::standing(cluster))
+        .with_each("Node templates", cluster.node_templates.iter().map(node_template::formatted))
+        .with("Bootstrap", bootstrap::status_line(cluster))
         .with_each("Registry", cluster.registry.iter().flat_map(|r| [&r.address, &r.note]))
         .with_each("Pull secret", cluster.registry.iter().map(|registry| &registry.pull_secret))
-        .with_each(
-            "Object storage",
-            cluster.object_storage.iter().flat_map(|s| [&s.endpoint, &s.admin_secret]),
-        )
-        .with_each(
-            "Status annotation",
-            cluster.status_annotation.iter().map(|annotation| &annotation.key),
-        )
+        .with_each("Object storage", storage)
+        .with_each("Status annotation", cluster.status_annotation.iter().map(|it| &it.key))
         .with("Registered", time(cluster.create_time))
 }

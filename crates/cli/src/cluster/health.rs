@@ -6,7 +6,7 @@ use anyhow::Result;
 use berth_proto::v1;
 
 use crate::exit::Exit;
-use crate::output::{Output, Table, Word, sentence, time};
+use crate::output::{ApiEnum, Output, sentence, time};
 use crate::session::{Session, rpc};
 
 #[derive(clap::Args, Debug)]
@@ -19,7 +19,7 @@ pub struct History {
 }
 
 pub(super) fn verdict(health: &v1::Health) -> String {
-    format!("{}: {}", health.status().word(), health.message)
+    format!("{}: {}", health.status().text(), health.message)
 }
 
 pub(super) async fn probe(berth: &Session, out: Output, name: String) -> Result<Exit> {
@@ -34,7 +34,7 @@ pub(super) async fn probe(berth: &Session, out: Output, name: String) -> Result<
     };
     out.show(&reply, [&name], || vec![sentence(text)])?;
     let is_well = !has_failed && health.status() == v1::HealthStatus::Healthy;
-    Ok(if is_well { Exit::Done } else { Exit::ClusterUnwell })
+    Ok(if is_well { Exit::Done } else { Exit::ClusterUnhealthy })
 }
 
 impl History {
@@ -42,20 +42,16 @@ impl History {
         let request = v1::ListHealthHistoryRequest { cluster: self.name, ..Default::default() };
         let reply =
             berth.list(request, Some(self.limit), rpc!(clusters.list_health_history)).await?;
-        let rows: Vec<_> = (reply.records.iter())
-            .map(|record| (time(record.record_time), record.health.clone().unwrap_or_default()))
-            .collect();
-        out.show(&reply, rows.iter().map(|(time, _)| time), || {
-            let table = Table::of(&rows, out)
-                .column("TIME", |(time, _)| time)
-                .column("HEALTH", |(_, health)| health.status().word())
-                .spare("NODES", |(_, h)| format!("{}/{}", h.ready_nodes, h.total_nodes))
-                .wide("VERSION", |(_, health)| &health.version)
-                .wide("LATENCY", |(_, health)| health.latency.unwrap_or_default())
-                .folded("MESSAGE", |(_, health)| &health.message);
-            vec![table.render()]
-        })?;
-        out.remark_on_list(rows.len(), &reply.next_page_token, "It has not been probed yet.");
-        Ok(Exit::Done)
+        let recorded = |record: &v1::HealthRecord| time(record.record_time);
+        let health = |record: &v1::HealthRecord| record.health.clone().unwrap_or_default();
+        out.show_list(&reply, "It has not been probed yet.", recorded, |table| {
+            table
+                .column("TIME", recorded)
+                .column("HEALTH", |r| health(r).status().text())
+                .spare("NODES", |r| format!("{}/{}", health(r).ready_nodes, health(r).total_nodes))
+                .wide("VERSION", |r| health(r).version)
+                .wide("LATENCY", |r| health(r).latency.unwrap_or_default())
+                .folded("MESSAGE", |r| health(r).message)
+        })
     }
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use berth_proto::v1;
 
 use crate::exit::Exit;
-use crate::output::{Feed, Output, Table, Word, bar, pairs};
+use crate::output::{ApiEnum, Output, Table, WatchTable, bar, pairs};
 use crate::session::{Session, rpc};
 
 #[derive(clap::Args, Debug)]
@@ -52,15 +52,15 @@ pub(super) async fn default(berth: &Session, out: Output) -> Result<Exit> {
 }
 
 async fn follow(berth: &Session, out: Output) -> Result<Exit> {
-    let mut feed =
-        Feed::new([("NAME", 16), ("STATE", 11), ("HEALTH", 9), ("NODES", 7), ("MESSAGE", 7)]);
+    let mut table =
+        WatchTable::new([("NAME", 16), ("STATE", 11), ("HEALTH", 9), ("NODES", 7), ("MESSAGE", 7)]);
     let each = async |message: v1::WatchClustersResponse| {
         let Some(cluster) = &message.cluster else { return Ok(()) };
         let is_deleted = message.event() == v1::ClusterEvent::Deleted;
-        let state = if is_deleted { "deleted".into() } else { cluster.state().word() };
+        let state = if is_deleted { "deleted".into() } else { cluster.state().text() };
         let said = cluster.health.as_ref().map_or("", |health| &health.message);
         out.show_event(&message, &cluster.name, || {
-            feed.row([&cluster.name, &state, &health(cluster), &nodes(cluster), &said])
+            table.row([&cluster.name, &state, &health(cluster), &nodes(cluster), &said])
         })
     };
     berth.watch(v1::WatchClustersRequest::default(), rpc!(clusters.watch_clusters), each).await
@@ -71,7 +71,7 @@ fn names(clusters: &[v1::Cluster]) -> impl Iterator<Item = &String> {
 }
 
 fn health(cluster: &v1::Cluster) -> String {
-    cluster.health.iter().map(|health| health.status().word()).collect()
+    cluster.health.iter().map(|health| health.status().text()).collect()
 }
 
 fn nodes(cluster: &v1::Cluster) -> String {
@@ -81,7 +81,7 @@ fn nodes(cluster: &v1::Cluster) -> String {
 fn table(clusters: &[v1::Cluster], out: Output) -> String {
     Table::of(clusters, out)
         .column("NAME", |c| &c.name)
-        .column("STATE", |c| c.state().word())
+        .column("STATE", |c| c.state().text())
         .column("HEALTH", health)
         .spare("CPU", |c| bar(c.utilisation.map(|used| used.cpu)))
         .spare("MEMORY", |c| bar(c.utilisation.map(|used| used.memory)))
@@ -101,7 +101,7 @@ fn table(clusters: &[v1::Cluster], out: Output) -> String {
 pub(crate) fn brief_table(clusters: &[v1::Cluster], out: Output) -> String {
     Table::of(clusters, out)
         .column("CLUSTER", |c| &c.name)
-        .column("STATE", |c| c.state().word())
+        .column("STATE", |c| c.state().text())
         .column("HEALTH", health)
         .spare("REGION", |c| &c.region)
         .spare("PROVIDER", |c| &c.provider)

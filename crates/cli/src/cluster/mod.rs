@@ -139,7 +139,7 @@ async fn get(berth: &Session, name: &str) -> Result<v1::GetClusterResponse> {
 }
 
 /// Those of `facts` that are known, in brackets after a space.
-fn aside(facts: [&str; 3]) -> String {
-    let known: Vec<_> = facts.into_iter().filter(|fact| !fact.is_empty()).collect();
+fn in_brackets(facts: &[&str]) -> String {
+    let known: Vec<_> = facts.iter().copied().filter(|fact| !fact.is_empty()).collect();
     if known.is_empty() { String::new() } else { format!(" ({})", known.join(", ")) }
 }

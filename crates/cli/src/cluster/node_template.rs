@@ -34,7 +34,7 @@ pub(super) fn parse(text: &str) -> Result<v1::NodeTemplate, String> {
     Ok(v1::NodeTemplate { max_nodes, selector: selector.join(","), ..template })
 }
 
-pub(super) fn spelled(template: &v1::NodeTemplate) -> String {
+pub(super) fn formatted(template: &v1::NodeTemplate) -> String {
     let mut all = vec![format!("name={}", template.name), format!("max={}", template.max_nodes)];
     all.extend(template.allocatable.iter().map(|(name, amount)| format!("{name}={amount}")));
     all.extend(template.labels.iter().map(|(key, value)| format!("label={key}={value}")));
@@ -55,7 +55,7 @@ mod tests {
         let template = parse(text).unwrap();
         assert_eq!(template.selector, "zone in (a,b),!spot");
         assert_eq!(template.taints, ["gpu=yes:NoSchedule"]);
-        assert_eq!(spelled(&template), text);
+        assert_eq!(formatted(&template), text);
     }
 
     #[test]

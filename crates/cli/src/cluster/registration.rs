@@ -1,6 +1,6 @@
 //! `berth cluster add`, and changes to what it stored.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use berth_kube::Kubeconfig;
@@ -12,13 +12,13 @@ use secrecy::ExposeSecret;
 use strum::VariantNames;
 use tonic::Code;
 
-use super::bootstrap::Choices;
+use super::bootstrap::BootstrapFlags;
 use super::checks::settings::{CheckFlags, CheckRemovals};
 use super::credentials::{Source, refused};
 use super::suspension::Suspension;
-use super::{aside, node_template};
+use super::{in_brackets, node_template};
 use crate::exit::Exit;
-use crate::flags::{Changed, Pair, pair, word};
+use crate::flags::{Pair, UpdateMask, api_enum, merge_by_name, pair};
 use crate::operation::Follow;
 use crate::output::{Output, sentence};
 use crate::service_account;
@@ -41,7 +41,7 @@ pub struct Registration {
     #[arg(long, conflicts_with_all = ["profile", "registry_password_file"])]
     skip_bootstrap: bool,
     #[command(flatten)]
-    choices: Choices,
+    choices: BootstrapFlags,
     #[command(flatten)]
     follow: Follow,
     #[command(flatten)]
@@ -74,7 +74,7 @@ struct Settings {
     #[arg(long = "node-template", value_parser = node_template::parse, value_name = "FIELDS")]
     node_templates: Vec<v1::NodeTemplate>,
     /// Whether it takes new work, and is probed
-    #[arg(long, value_parser = word::<v1::ClusterState>())]
+    #[arg(long, value_parser = api_enum::<v1::ClusterState>())]
     state: Option<v1::ClusterState>,
     /// Free text
     #[arg(long, value_name = "TEXT")]
@@ -120,13 +120,9 @@ impl Settings {
             labels.retain(|key, _| !removals.remove_label.contains(key));
             labels.into_iter().chain(self.labels).collect()
         });
-        let mut gone = removals.remove_node_template.clone();
-        gone.extend(self.node_templates.iter().map(|template| template.name.clone()));
-        let templates = (!gone.is_empty()).then(|| {
-            let kept = cluster.node_templates.iter().filter(|old| !gone.contains(&old.name));
-            kept.cloned().chain(self.node_templates).collect()
-        });
-        let mut changed = Changed::default();
+        let (old, removed) = (&cluster.node_templates, &removals.remove_node_template);
+        let templates = merge_by_name(old, self.node_templates, removed, |template| &template.name);
+        let mut changed = UpdateMask::default();
         let has_checks = self.checks.apply(&removals.checks, cluster, &mut changed);
         if labels.is_none() && templates.is_none() && !has_checks {
             cluster.etag.clear();
@@ -138,11 +134,7 @@ impl Settings {
         changed.set("weight", &mut cluster.weight, self.weight.map(Some));
         changed.set("labels", &mut cluster.labels, labels);
         changed.set("storage_capacity", &mut cluster.storage_capacity, self.storage_capacity);
-        changed.set(
-            "pod_overhead",
-            &mut cluster.pod_overhead,
-            overhead.map(FromIterator::from_iter),
-        );
+        changed.set("pod_overhead", &mut cluster.pod_overhead, overhead.map(BTreeMap::from_iter));
         changed.set("node_templates", &mut cluster.node_templates, templates);
         changed.set("state", &mut cluster.state, self.state.map(Into::into));
         changed.set("description", &mut cluster.description, self.description);
@@ -164,7 +156,7 @@ async fn follow(
     cluster: &mut Option<v1::Cluster>,
 ) -> Result<Exit> {
     let Some(started) = operation.take() else { return Ok(Exit::Done) };
-    let (ended, exit) = follow.aside(berth, out, started).await?;
+    let (ended, exit) = follow.on_stderr(berth, out, started).await?;
     *cluster = super::get(berth, &ended.cluster).await?.cluster;
     *operation = Some(ended);
     Ok(exit)
@@ -212,7 +204,7 @@ impl Registration {
             follow(self.follow, berth, out, &mut reply.operation, &mut reply.cluster).await?;
         let cluster = reply.cluster.clone().unwrap_or_default();
         let health = cluster.health.unwrap_or_default();
-        let facts = aside([&cluster.provider, &cluster.region, &health.version]);
+        let facts = in_brackets(&[&cluster.provider, &cluster.region, &health.version]);
         let text = format!("Registered {}{facts}: {}.", cluster.name, health.message);
         let registry = cluster
             .registry

@@ -94,7 +94,7 @@ fn report(
         let mut parts = vec![sentence(headline), moves.render(), refusals.render()];
         if !environments.is_empty() {
             parts.push(sentence("Berth moves no data, so these are for their owners to move:"));
-            parts.push(crate::env::table(environments, out));
+            parts.push(crate::env::columns(Table::of(environments, out)).render());
         }
         parts
     })?;

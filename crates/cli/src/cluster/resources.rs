@@ -17,7 +17,7 @@ pub struct Resources {
 }
 
 /// One resource of a node or a cluster.
-struct Account {
+struct ResourceRow {
     name: String,
     allocatable: i64,
     requested: i64,
@@ -34,7 +34,7 @@ fn amount(resources: Option<&v1::Resources>, name: &str) -> i64 {
     })
 }
 
-fn spelled(amount: i64, name: &str) -> String {
+fn formatted(amount: i64, name: &str) -> String {
     match name {
         "cpu" => cores(amount),
         "memory" | "storage" | "ephemeral-storage" => bytes(amount),
@@ -44,10 +44,10 @@ fn spelled(amount: i64, name: &str) -> String {
 }
 
 fn shown(resources: Option<&v1::Resources>, name: &str) -> String {
-    spelled(amount(resources, name), name)
+    formatted(amount(resources, name), name)
 }
 
-impl Account {
+impl ResourceRow {
     fn of(usage: Option<&v1::Usage>, name: &str) -> Self {
         let part = |of: fn(&v1::Usage) -> Option<&v1::Resources>| amount(usage.and_then(of), name);
         Self {
@@ -65,7 +65,7 @@ impl Account {
     }
 
     fn free(&self) -> String {
-        spelled(self.free, &self.name)
+        formatted(self.free, &self.name)
     }
 }
 
@@ -82,31 +82,31 @@ impl Resources {
     }
 }
 
-pub(super) fn totals(room: &v1::GetClusterResourcesResponse, out: Output) -> String {
-    let total = room.total.as_ref();
+pub(super) fn totals(reply: &v1::GetClusterResourcesResponse, out: Output) -> String {
+    let total = reply.total.as_ref();
     let offered = total.iter().flat_map(|total| &total.allocatable).flat_map(|all| &all.extended);
     let extended = offered.filter(|(_, amount)| **amount > 0).map(|(name, _)| name.as_str());
     let names = ["cpu", "memory", "pods"].into_iter().chain(extended);
-    let mut accounts: Vec<_> = names.map(|name| Account::of(total, name)).collect();
-    accounts.extend(room.storage_capacity_bytes.map(|capacity| Account {
+    let mut accounts: Vec<_> = names.map(|name| ResourceRow::of(total, name)).collect();
+    accounts.extend(reply.storage_capacity_bytes.map(|capacity| ResourceRow {
         name: "storage".into(),
         allocatable: capacity,
-        requested: room.claimed_storage_bytes,
+        requested: reply.claimed_storage_bytes,
         held: 0,
-        free: capacity.saturating_sub(room.claimed_storage_bytes),
+        free: capacity.saturating_sub(reply.claimed_storage_bytes),
     }));
     Table::of(&accounts, out)
         .column("RESOURCE", |a| &a.name)
-        .column("TAKEN", Account::bar)
-        .column("FREE", Account::free)
-        .spare("REQUESTED", |a| spelled(a.requested, &a.name))
-        .spare("HELD", |a| spelled(a.held, &a.name))
-        .spare("ALLOCATABLE", |a| spelled(a.allocatable, &a.name))
+        .column("TAKEN", ResourceRow::bar)
+        .column("FREE", ResourceRow::free)
+        .spare("REQUESTED", |a| formatted(a.requested, &a.name))
+        .spare("HELD", |a| formatted(a.held, &a.name))
+        .spare("ALLOCATABLE", |a| formatted(a.allocatable, &a.name))
         .render()
 }
 
 fn nodes(nodes: &[v1::NodeResources], out: Output) -> String {
-    let account = |node: &v1::NodeResources, name| Account::of(node.usage.as_ref(), name);
+    let account = |node: &v1::NodeResources, name| ResourceRow::of(node.usage.as_ref(), name);
     let status = |node: &v1::NodeResources| match node {
         _ if !node.node_template.is_empty() => "to-come",
         v1::NodeResources { ready: false, .. } => "not-ready",
@@ -128,8 +128,8 @@ fn nodes(nodes: &[v1::NodeResources], out: Output) -> String {
         .render()
 }
 
-pub(super) fn growth(room: &v1::GetClusterResourcesResponse, out: Output) -> String {
-    Table::of(&room.growth, out)
+pub(super) fn growth(reply: &v1::GetClusterResourcesResponse, out: Output) -> String {
+    Table::of(&reply.growth, out)
         .column("NODE TEMPLATE", |kind| &kind.node_template)
         .column("EXISTING", |kind| kind.existing_nodes)
         .column("TO COME", |kind| kind.nodes_to_come)
@@ -142,14 +142,17 @@ pub(super) fn growth(room: &v1::GetClusterResourcesResponse, out: Output) -> Str
 async fn namespaces(berth: &Session, out: Output, cluster: String) -> Result<Exit> {
     let request = v1::ListNamespacesRequest { cluster, ..Default::default() };
     let reply = berth.list(request, None, rpc!(clusters.list_namespaces)).await?;
-    out.remark_on_list(reply.namespaces.len(), "", "It has no pods.");
-    out.show(&reply, reply.namespaces.iter().map(|usage| &usage.name), || {
-        let table = Table::of(&reply.namespaces, out)
-            .column("NAMESPACE", |usage| &usage.name)
-            .column("PODS", |usage| shown(usage.requested.as_ref(), "pods"))
-            .spare("CPU", |usage| shown(usage.requested.as_ref(), "cpu"))
-            .spare("MEMORY", |usage| shown(usage.requested.as_ref(), "memory"))
-            .spare("UNALLOCATED PODS", |usage| shown(usage.unallocated.as_ref(), "pods"));
-        vec![table.render()]
-    })
+    out.show_list(
+        &reply,
+        "It has no pods.",
+        |usage| &usage.name,
+        |table| {
+            table
+                .column("NAMESPACE", |usage| &usage.name)
+                .column("PODS", |usage| shown(usage.requested.as_ref(), "pods"))
+                .spare("CPU", |usage| shown(usage.requested.as_ref(), "cpu"))
+                .spare("MEMORY", |usage| shown(usage.requested.as_ref(), "memory"))
+                .spare("UNALLOCATED PODS", |usage| shown(usage.unallocated.as_ref(), "pods"))
+        },
+    )
 }

@@ -2,7 +2,7 @@
 
 use berth_proto::v1;
 
-use crate::flags::Changed;
+use crate::flags::UpdateMask;
 
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Suspension")]
@@ -26,19 +26,19 @@ pub(super) struct Suspension {
 }
 
 impl Suspension {
-    pub(super) fn apply(self, changed: &mut Changed, cluster: &mut v1::Cluster) {
+    pub(super) fn apply(self, changed: &mut UpdateMask, cluster: &mut v1::Cluster) {
         let storage = self.object_storage.zip(self.object_storage_secret);
         let storage =
             storage.map(|(endpoint, admin_secret)| v1::ObjectStorage { endpoint, admin_secret });
-        let is_given = storage.is_some() || self.no_object_storage;
-        changed.set("object_storage", &mut cluster.object_storage, is_given.then_some(storage));
-
+        let clear = self.no_object_storage;
+        changed.set_or_clear("object_storage", &mut cluster.object_storage, storage, clear);
         let annotation = self.status_annotation.map(|key| v1::StatusAnnotation { key });
-        let is_given = annotation.is_some() || self.no_status_annotation;
-        changed.set(
+        let clear = self.no_status_annotation;
+        changed.set_or_clear(
             "status_annotation",
             &mut cluster.status_annotation,
-            is_given.then_some(annotation),
+            annotation,
+            clear,
         );
     }
 }

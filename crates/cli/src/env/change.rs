@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use berth_proto::v1;
-use berth_proto::v1::environment_service_client::EnvironmentServiceClient;
 use tonic::Code;
 
 use super::Target;
@@ -75,10 +74,7 @@ impl Deploy {
             cluster_selector: self.selector.unwrap_or_default(),
             request_id: new_request_id()?,
         };
-        let reply = match berth
-            .attempt(request, rpc!(EnvironmentServiceClient::deploy_environment))
-            .await
-        {
+        let reply = match berth.attempt(request, rpc!(environments.deploy_environment)).await {
             Err(status) if status.code() == Code::ResourceExhausted => {
                 note(&format!("{tenant}/{name} was not placed: {}", status.message()));
                 return Ok(Exit::NothingFits);
@@ -93,7 +89,7 @@ impl Deploy {
         if exit == Exit::Done && matches!(out, Output::Text | Output::Wide) {
             let request = v1::GetEnvironmentRequest { tenant, name };
             // The deploy has succeeded, whatever has become of the environment since.
-            let now = berth.attempt(request, rpc!(EnvironmentServiceClient::get_environment)).await;
+            let now = berth.attempt(request, rpc!(environments.get_environment)).await;
             if let Some(found) = now.ok().and_then(|reply| reply.environment) {
                 let v1::Environment { revision, cluster, namespace, .. } = found;
                 note(&format!(
@@ -111,8 +107,7 @@ impl Restore {
         let ((tenant, name), revision) =
             (self.change.target.names()?, self.revision.map_or(0, Into::into));
         let request = v1::RestoreEnvironmentRequest { tenant, name, revision, timeout, request_id };
-        let reply =
-            berth.call(request, rpc!(EnvironmentServiceClient::restore_environment)).await?;
+        let reply = berth.call(request, rpc!(environments.restore_environment)).await?;
         self.change.follow.run(berth, out, reply.operation).await
     }
 }

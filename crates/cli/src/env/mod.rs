@@ -6,9 +6,8 @@ mod show;
 use anyhow::{Context, Result, bail};
 use berth_model::quote;
 use berth_proto::v1;
-use berth_proto::v1::environment_service_client::EnvironmentServiceClient;
 
-pub(crate) use self::show::table;
+pub(crate) use self::show::columns;
 use crate::exit::Exit;
 use crate::output::Output;
 use crate::session::{Session, rpc};
@@ -75,7 +74,7 @@ pub struct Target {
 }
 
 impl Target {
-    /// Its tenant and its name.
+    /// Returns the tenant and the name.
     fn names(self) -> Result<(String, String)> {
         match (self.environment.split_once('/'), self.tenant) {
             (Some((tenant, _)), Some(other)) if tenant != other => {
@@ -90,34 +89,27 @@ impl Target {
     }
 }
 
-/// Starts an operation whose request only names the environment, and follows it.
-macro_rules! change {
-    ($given:ident, $berth:ident, $out:ident, $method:ident($request:ident)) => {{
-        let (timeout, request_id) = ($given.timeout(), crate::session::new_request_id()?);
-        let (tenant, name) = $given.target.names()?;
-        let request = v1::$request { tenant, name, timeout, request_id };
-        let reply = $berth.call(request, rpc!(EnvironmentServiceClient::$method)).await?;
-        $given.follow.run($berth, $out, reply.operation).await
-    }};
-}
-
 impl Command {
     pub(crate) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
+        // Starts an operation whose request only names the environment, and follows it.
+        macro_rules! change {
+            ($given:ident, $method:ident, $request:ident) => {{
+                let (timeout, request_id) = ($given.timeout(), crate::session::new_request_id()?);
+                let (tenant, name) = $given.target.names()?;
+                let request = v1::$request { tenant, name, timeout, request_id };
+                let reply = berth.call(request, rpc!(environments.$method)).await?;
+                $given.follow.run(berth, out, reply.operation).await
+            }};
+        }
         match self {
             Self::Deploy(deploy) => deploy.run(berth, out).await,
             Self::List(list) => list.run(berth, out).await,
             Self::Get(target) => target.describe(berth, out).await,
             Self::Revisions(target) => target.revisions(berth, out).await,
             Self::Restore(restore) => restore.run(berth, out).await,
-            Self::Pause(given) => {
-                change!(given, berth, out, pause_environment(PauseEnvironmentRequest))
-            }
-            Self::Resume(given) => {
-                change!(given, berth, out, resume_environment(ResumeEnvironmentRequest))
-            }
-            Self::Delete(given) => {
-                change!(given, berth, out, delete_environment(DeleteEnvironmentRequest))
-            }
+            Self::Pause(given) => change!(given, pause_environment, PauseEnvironmentRequest),
+            Self::Resume(given) => change!(given, resume_environment, ResumeEnvironmentRequest),
+            Self::Delete(given) => change!(given, delete_environment, DeleteEnvironmentRequest),
             Self::Credentials(credentials) => credentials.run(berth, out).await,
         }
     }

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use berth_proto::v1;
-use berth_proto::v1::environment_service_client::EnvironmentServiceClient;
 
 use super::Target;
 use crate::allocation::id_of;
 use crate::exit::Exit;
-use crate::output::{Facts, Output, Table, Word, age, note, time};
+use crate::output::{ApiEnum, Details, Output, Table, age, note, time};
 use crate::session::{Session, new_request_id, rpc};
 
 #[derive(clap::Args, Debug)]
@@ -42,28 +41,23 @@ fn number(revision: u32) -> String {
     if revision == 0 { String::new() } else { revision.to_string() }
 }
 
-pub(crate) fn table(environments: &[v1::Environment], out: Output) -> String {
-    Table::of(environments, out)
+pub(crate) fn columns(table: Table<'_, v1::Environment>) -> Table<'_, v1::Environment> {
+    table
         .column("ENVIRONMENT", full_name)
-        .column("STATE", |e| e.state().word())
+        .column("STATE", |e| e.state().text())
         .column("CLUSTER", |e| &e.cluster)
         .spare("REVISION", |e| number(e.revision))
         .spare("NAMESPACE", |e| &e.namespace)
         .spare("AGE", |e| age(e.create_time))
         .wide("ALLOCATION", |e| &e.allocation_id)
-        .render()
 }
 
 impl List {
     pub(super) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
         let (tenant, cluster) = (self.tenant.unwrap_or_default(), self.cluster.unwrap_or_default());
         let request = v1::ListEnvironmentsRequest { tenant, cluster, ..Default::default() };
-        let reply =
-            berth.list(request, None, rpc!(EnvironmentServiceClient::list_environments)).await?;
-        let all = &reply.environments;
-        out.show(&reply, all.iter().map(full_name), || vec![table(all, out)])?;
-        out.remark_on_list(all.len(), "", "No environments found.");
-        Ok(Exit::Done)
+        let reply = berth.list(request, None, rpc!(environments.list_environments)).await?;
+        out.show_list(&reply, "No environments found.", full_name, columns)
     }
 }
 
@@ -71,11 +65,11 @@ impl Target {
     pub(super) async fn describe(self, berth: &Session, out: Output) -> Result<Exit> {
         let (tenant, name) = self.names()?;
         let request = v1::GetEnvironmentRequest { tenant, name };
-        let reply = berth.call(request, rpc!(EnvironmentServiceClient::get_environment)).await?;
+        let reply = berth.call(request, rpc!(environments.get_environment)).await?;
         let environment = reply.environment.clone().unwrap_or_default();
-        let facts = Facts::default()
+        let facts = Details::default()
             .with("Environment", full_name(&environment))
-            .with("State", environment.state().word())
+            .with("State", environment.state().text())
             .with("Revision", number(environment.revision))
             .with("Cluster", &environment.cluster)
             .with("Namespace", &environment.namespace)
@@ -89,8 +83,7 @@ impl Target {
     pub(super) async fn revisions(self, berth: &Session, out: Output) -> Result<Exit> {
         let (tenant, name) = self.names()?;
         let request = v1::ListRevisionsRequest { tenant, name, ..Default::default() };
-        let reply =
-            berth.list(request, None, rpc!(EnvironmentServiceClient::list_revisions)).await?;
+        let reply = berth.list(request, None, rpc!(environments.list_revisions)).await?;
         let remark = |revision: &v1::Revision| match revision.restores {
             from if from > 0 && revision.message.is_empty() => format!("restores {from}"),
             _ => revision.message.clone(),
@@ -98,7 +91,7 @@ impl Target {
         out.show(&reply, reply.revisions.iter().map(|r| r.number.to_string()), || {
             let table = Table::of(&reply.revisions, out)
                 .column("REVISION", |r| r.number)
-                .column("STATE", |r| r.state().word())
+                .column("STATE", |r| r.state().text())
                 .column("AGE", |r| age(r.create_time))
                 .wide("OPERATION", |r| &r.operation_id)
                 .folded("NOTE", remark);
@@ -114,18 +107,8 @@ impl Credentials {
             lifetime: self.lifetime.map(berth_proto::duration),
             request_id: new_request_id()?,
         };
-        let reply = berth.call(request, rpc!(EnvironmentServiceClient::issue_credentials)).await?;
+        let reply = berth.call(request, rpc!(environments.issue_credentials)).await?;
         note(&format!("For the namespace {}, until {}.", reply.namespace, time(reply.expire_time)));
-        // Whichever form is asked for is of the kubeconfig, so that kubectl reads it.
-        let form = if out == Output::Yaml { out } else { Output::Json };
-        let kubeconfig =
-            || serde_json::from_str(&reply.kubeconfig).context("the kubeconfig is not JSON");
-        form.show_value(kubeconfig, [&reply.namespace], Vec::new)
+        out.show_kubeconfig(&reply.kubeconfig)
     }
 }
-
-crate::session::paged! {
-    ListEnvironmentsRequest => ListEnvironmentsResponse.environments,
-    ListRevisionsRequest => ListRevisionsResponse.revisions,
-}
-crate::output::words! { EnvironmentState: "ENVIRONMENT_STATE_", RevisionState: "REVISION_STATE_", }

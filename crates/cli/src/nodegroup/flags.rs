@@ -10,9 +10,9 @@ use crate::manifests::Manifests;
 
 /// A merge patch in the making. It may hold credentials.
 #[derive(Default)]
-pub(super) struct Draft(pub(super) Map<String, Value>);
+pub(super) struct MergePatch(pub(super) Map<String, Value>);
 
-impl Draft {
+impl MergePatch {
     /// `None` sets nothing, and null removes the field.
     pub(super) fn set<'a>(
         &mut self,
@@ -52,11 +52,11 @@ pub struct Document {
 
 impl Document {
     /// `wrapper` is the field of the reply that `-o yaml` prints it in.
-    pub(super) fn draft(self, wrapper: &str) -> Result<Draft> {
+    pub(super) fn draft(self, wrapper: &str) -> Result<MergePatch> {
         let (source, text) = match (self.file, self.patch) {
             (Some(file), _) => (file.display().to_string(), text_of(&file)?),
             (None, Some(text)) => ("--patch".into(), text),
-            (None, None) => return Ok(Draft::default()),
+            (None, None) => return Ok(MergePatch::default()),
         };
         // The parser's own words quote the text, which may hold credentials.
         let read = serde_saphyr::from_str(&text).map_err(|error| {
@@ -67,8 +67,8 @@ impl Document {
             bail!("{source} must be a map of fields, such as {{\"replicas\": 3}}")
         };
         match fields.get_mut(wrapper).map(Value::take) {
-            Some(Value::Object(inner)) => Ok(Draft(inner)),
-            _ => Ok(Draft(fields)),
+            Some(Value::Object(inner)) => Ok(MergePatch(inner)),
+            _ => Ok(MergePatch(fields)),
         }
     }
 }
@@ -118,7 +118,7 @@ pub struct MachineFlags {
 
 impl MachineFlags {
     /// Sets its fields below those of `root`.
-    pub(super) fn add_to(self, draft: &mut Draft, root: &[&'static str]) -> Result<()> {
+    pub(super) fn add_to(self, draft: &mut MergePatch, root: &[&'static str]) -> Result<()> {
         let mut set = |path: &str, value: Option<Value>| {
             draft.set(root.iter().copied().chain(path.split('.')), value);
         };
@@ -195,7 +195,7 @@ pub struct GroupFlags {
 }
 
 impl GroupFlags {
-    pub(super) fn draft(self) -> Result<Draft> {
+    pub(super) fn draft(self) -> Result<MergePatch> {
         let mut draft = self.document.draft("nodeGroup")?;
         draft.set(["replicas"], self.replicas);
         for (field, bound) in [("minReplicas", self.min), ("maxReplicas", self.max)] {

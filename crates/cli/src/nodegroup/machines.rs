@@ -2,18 +2,11 @@
 
 use anyhow::Result;
 use berth_proto::v1;
-use berth_proto::v1::node_group_service_client::NodeGroupServiceClient;
 
 use super::Named;
 use crate::exit::Exit;
 use crate::output::{Output, Table, age, bar, bytes, cores};
-use crate::session::{Session, paged, rpc};
-
-paged! {
-    ListNodeGroupEventsRequest => ListNodeGroupEventsResponse.events,
-    ListNodeGroupMetricsRequest => ListNodeGroupMetricsResponse.metrics,
-    ListNodeGroupNodesRequest => ListNodeGroupNodesResponse.nodes,
-}
+use crate::session::{Session, rpc};
 
 fn state(machine: &v1::NodeGroupNode) -> &'static str {
     match &machine.node {
@@ -39,6 +32,11 @@ fn address(machine: &v1::NodeGroupNode) -> &str {
     best.map_or("", |best| &best.address)
 }
 
+/// Empty for a machine with no node.
+fn amount(machine: &v1::NodeGroupNode, of: fn(&v1::Resources) -> String) -> String {
+    machine.node.iter().flat_map(|node| &node.allocatable).map(of).collect()
+}
+
 impl Named {
     pub(super) async fn nodes(
         self,
@@ -53,12 +51,9 @@ impl Named {
             hide_new_problems,
             ..Default::default()
         };
-        let reply =
-            berth.list(request, None, rpc!(NodeGroupServiceClient::list_node_group_nodes)).await?;
+        let reply = berth.list(request, None, rpc!(node_groups.list_node_group_nodes)).await?;
         out.remark_on_list(reply.nodes.len(), "", "The group has no machines.");
         out.show(&reply, reply.nodes.iter().map(|it| &it.machine), || {
-            let room =
-                |it: &v1::NodeGroupNode| it.node.as_ref().and_then(|node| node.allocatable.clone());
             let machines = Table::of(&reply.nodes, out)
                 .column("MACHINE", |it| &it.machine)
                 .column("STATE", state)
@@ -66,12 +61,8 @@ impl Named {
                 .spare("NODE", |it| it.node.as_ref().map_or("", |node| &node.name))
                 .spare("ADDRESS", address)
                 .wide("SSH USER", |it| &it.ssh_user)
-                .wide("CPU", |it| {
-                    room(it).map(|room| cores(room.cpu_millicores)).unwrap_or_default()
-                })
-                .wide("MEMORY", |it| {
-                    room(it).map(|room| bytes(room.memory_bytes)).unwrap_or_default()
-                })
+                .wide("CPU", |it| amount(it, |all| cores(all.cpu_millicores)))
+                .wide("MEMORY", |it| amount(it, |all| bytes(all.memory_bytes)))
                 .spare("AGE", |it| age(it.create_time));
             let errors: Vec<_> = reply
                 .nodes
@@ -88,45 +79,52 @@ impl Named {
     pub(super) async fn metrics(self, berth: &Session, out: Output) -> Result<Exit> {
         let Self { cluster, name } = self;
         let request = v1::ListNodeGroupMetricsRequest { cluster, name, ..Default::default() };
-        let reply = berth
-            .list(request, None, rpc!(NodeGroupServiceClient::list_node_group_metrics))
-            .await?;
-        out.remark_on_list(reply.metrics.len(), "", "The group has no nodes.");
-        out.show(&reply, reply.metrics.iter().map(|it| &it.node), || {
-            let both = |it: &v1::NodeGroupMetric| it.r#use.zip(it.allocatable.clone());
-            let cpu = |(used, room): (v1::LiveUse, v1::Resources)| {
-                format!("{} of {}", cores(used.cpu_millicores), cores(room.cpu_millicores))
-            };
-            let memory = |(used, room): (v1::LiveUse, v1::Resources)| {
-                format!("{} of {}", bytes(used.memory_bytes), bytes(room.memory_bytes))
-            };
-            let table = Table::of(&reply.metrics, out)
-                .column("NODE", |it| &it.node)
-                .column("CPU", |it| bar(it.r#use.and_then(|used| used.cpu_share)))
-                .spare("CORES", |it| both(it).map(cpu).unwrap_or_default())
-                .column("MEMORY", |it| bar(it.r#use.and_then(|used| used.memory_share)))
-                .spare("BYTES", |it| both(it).map(memory).unwrap_or_default());
-            vec![table.render()]
-        })
+        let reply = berth.list(request, None, rpc!(node_groups.list_node_group_metrics)).await?;
+        out.show_list(
+            &reply,
+            "The group has no nodes.",
+            |it| &it.node,
+            |table| {
+                let both = |it: &v1::NodeGroupMetric| it.r#use.zip(it.allocatable.clone());
+                let cpu = |(used, allocatable): (v1::LiveUse, v1::Resources)| {
+                    format!(
+                        "{} of {}",
+                        cores(used.cpu_millicores),
+                        cores(allocatable.cpu_millicores)
+                    )
+                };
+                let memory = |(used, allocatable): (v1::LiveUse, v1::Resources)| {
+                    format!("{} of {}", bytes(used.memory_bytes), bytes(allocatable.memory_bytes))
+                };
+                table
+                    .column("NODE", |it| &it.node)
+                    .column("CPU", |it| bar(it.r#use.and_then(|used| used.cpu_share)))
+                    .spare("CORES", |it| both(it).map(cpu).unwrap_or_default())
+                    .column("MEMORY", |it| bar(it.r#use.and_then(|used| used.memory_share)))
+                    .spare("BYTES", |it| both(it).map(memory).unwrap_or_default())
+            },
+        )
     }
 
     pub(super) async fn events(self, berth: &Session, out: Output, r#type: String) -> Result<Exit> {
         let Self { cluster, name } = self;
         let request =
             v1::ListNodeGroupEventsRequest { cluster, name, r#type, ..Default::default() };
-        let reply =
-            berth.list(request, None, rpc!(NodeGroupServiceClient::list_node_group_events)).await?;
-        out.remark_on_list(reply.events.len(), "", "No events found.");
-        out.show(&reply, reply.events.iter().map(|event| &event.name), || {
-            let table = Table::of(&reply.events, out)
-                .column("AGE", |event| age(event.last_time))
-                .column("TYPE", |event| event.r#type.to_lowercase())
-                .wide("KIND", |event| &event.object_kind)
-                .column("OBJECT", |event| &event.object_name)
-                .spare("REASON", |event| &event.reason)
-                .wide("COUNT", |event| event.count)
-                .folded("MESSAGE", |event| &event.message);
-            vec![table.render()]
-        })
+        let reply = berth.list(request, None, rpc!(node_groups.list_node_group_events)).await?;
+        out.show_list(
+            &reply,
+            "No events found.",
+            |event| &event.name,
+            |table| {
+                table
+                    .column("AGE", |event| age(event.last_time))
+                    .column("TYPE", |event| event.r#type.to_lowercase())
+                    .wide("KIND", |event| &event.object_kind)
+                    .column("OBJECT", |event| &event.object_name)
+                    .spare("REASON", |event| &event.reason)
+                    .wide("COUNT", |event| event.count)
+                    .folded("MESSAGE", |event| &event.message)
+            },
+        )
     }
 }

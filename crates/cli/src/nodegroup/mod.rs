@@ -6,22 +6,17 @@ mod settings;
 mod show;
 
 use anyhow::{Result, ensure};
-use berth_proto::v1::node_group_service_client::NodeGroupServiceClient;
 use berth_proto::{json_to_struct, v1};
 
-use self::flags::{Draft, GroupFlags};
+use self::flags::{GroupFlags, MergePatch};
 use crate::exit::Exit;
 use crate::output::{Output, from_canonical, sentence, warn};
-use crate::session::{Session, new_request_id, paged, rpc};
+use crate::session::{Session, new_request_id, rpc};
 
 pub(crate) const EXAMPLES: &str = "\
 Examples:
   berth nodegroup list eu-1
   berth nodegroup scale eu-1 workers 5";
-
-paged! {
-    ListNodeGroupsRequest => ListNodeGroupsResponse.node_groups,
-}
 
 #[derive(clap::Subcommand, Debug)]
 pub enum Command {
@@ -120,19 +115,12 @@ impl Command {
         match self {
             Self::List { cluster } => {
                 let request = v1::ListNodeGroupsRequest { cluster, ..Default::default() };
-                let reply = berth
-                    .list(request, None, rpc!(NodeGroupServiceClient::list_node_groups))
-                    .await?;
-                let groups = &reply.node_groups;
-                out.remark_on_list(groups.len(), "", "No node groups found.");
-                out.show(&reply, groups.iter().map(|it| &it.name), || {
-                    vec![show::table(groups, out)]
-                })
+                let reply = berth.list(request, None, rpc!(node_groups.list_node_groups)).await?;
+                out.show_list(&reply, "No node groups found.", |group| &group.name, show::columns)
             }
             Self::Get(Named { cluster, name }) => {
                 let request = v1::GetNodeGroupRequest { cluster, name };
-                let reply =
-                    berth.call(request, rpc!(NodeGroupServiceClient::get_node_group)).await?;
+                let reply = berth.call(request, rpc!(node_groups.get_node_group)).await?;
                 let group = reply.node_group.clone().unwrap_or_default();
                 out.show(&reply, [&group.name], || vec![show::described(&group)])
             }
@@ -143,7 +131,7 @@ impl Command {
                 named.patch(berth, out, draft, apply_defaults).await
             }
             Self::Scale { named, replicas } => {
-                let mut draft = Draft::default();
+                let mut draft = MergePatch::default();
                 draft.set(["replicas"], Some(replicas));
                 named.patch(berth, out, draft, false).await
             }
@@ -153,8 +141,7 @@ impl Command {
                     name: name.clone(),
                     request_id: new_request_id()?,
                 };
-                let reply =
-                    berth.call(request, rpc!(NodeGroupServiceClient::delete_node_group)).await?;
+                let reply = berth.call(request, rpc!(node_groups.delete_node_group)).await?;
                 warn(&reply.warnings);
                 let said =
                     format!("Deleted the node group {name}. Its machines are being removed.");
@@ -173,14 +160,14 @@ impl Command {
 }
 
 impl Named {
-    async fn create(self, berth: &Session, out: Output, draft: Draft) -> Result<Exit> {
+    async fn create(self, berth: &Session, out: Output, draft: MergePatch) -> Result<Exit> {
         let group = v1::NodeGroup { name: self.name, ..from_canonical(draft.0.into())? };
         let request = v1::CreateNodeGroupRequest {
             cluster: self.cluster,
             node_group: Some(group),
             request_id: new_request_id()?,
         };
-        let reply = berth.call(request, rpc!(NodeGroupServiceClient::create_node_group)).await?;
+        let reply = berth.call(request, rpc!(node_groups.create_node_group)).await?;
         let group = reply.node_group.clone().unwrap_or_default();
         warn(&reply.warnings);
         out.show(&reply, [&group.name], || vec![show::summary("Created", &group)])
@@ -190,7 +177,7 @@ impl Named {
         self,
         berth: &Session,
         out: Output,
-        draft: Draft,
+        draft: MergePatch,
         apply_defaults: bool,
     ) -> Result<Exit> {
         let request = v1::PatchNodeGroupRequest {
@@ -200,7 +187,7 @@ impl Named {
             apply_defaults,
             request_id: new_request_id()?,
         };
-        let reply = berth.call(request, rpc!(NodeGroupServiceClient::patch_node_group)).await?;
+        let reply = berth.call(request, rpc!(node_groups.patch_node_group)).await?;
         let group = reply.node_group.clone().unwrap_or_default();
         warn(&reply.warnings);
         out.show(&reply, [&group.name], || vec![show::summary("Updated", &group)])

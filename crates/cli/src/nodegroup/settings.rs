@@ -1,7 +1,6 @@
 //! `berth nodegroup settings`.
 
 use anyhow::Result;
-use berth_proto::v1::node_group_service_client::NodeGroupServiceClient;
 use berth_proto::{json_to_struct, v1};
 use prost::Message;
 use serde_json::Value;
@@ -9,7 +8,7 @@ use serde_json::Value;
 use super::flags::{Document, MachineFlags};
 use super::show::{bounds, with_machine};
 use crate::exit::Exit;
-use crate::output::{Facts, Output, Table};
+use crate::output::{Details, Output, Table};
 use crate::session::{Session, new_request_id, rpc};
 
 #[derive(clap::Args, Debug)]
@@ -44,14 +43,12 @@ impl Settings {
         self.machine.add_to(&mut draft, &["defaults"])?;
         if draft.0.is_empty() {
             let request = v1::GetMachineSettingsRequest { cluster };
-            let reply =
-                berth.call(request, rpc!(NodeGroupServiceClient::get_machine_settings)).await?;
+            let reply = berth.call(request, rpc!(node_groups.get_machine_settings)).await?;
             return show(out, &reply, reply.settings.clone().unwrap_or_default());
         }
         let (patch, request_id) = (Some(json_to_struct(draft.0)), new_request_id()?);
         let request = v1::PatchMachineSettingsRequest { cluster, patch, request_id };
-        let reply =
-            berth.call(request, rpc!(NodeGroupServiceClient::patch_machine_settings)).await?;
+        let reply = berth.call(request, rpc!(node_groups.patch_machine_settings)).await?;
         show(out, &reply, reply.settings.clone().unwrap_or_default())
     }
 }
@@ -61,7 +58,7 @@ fn show(out: Output, reply: &impl Message, settings: v1::MachineSettings) -> Res
     out.show(reply, [&cluster], || {
         let place = cluster_api
             .map(|it| format!("{}/{} on {}", it.namespace, it.cluster_name, it.management_cluster));
-        let facts = Facts::default()
+        let facts = Details::default()
             .with("Cluster", &cluster)
             .with("Paused", if paused { "yes" } else { "" })
             .with("Cluster API", place.unwrap_or_default());

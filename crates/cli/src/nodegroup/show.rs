@@ -4,11 +4,7 @@ use berth_proto::{struct_to_json, v1};
 use prost_types::Struct;
 use serde_json::Value;
 
-use crate::output::{Facts, Output, Table, Word, age, counted, pairs, sentence, time, words};
-
-words! {
-    NodeGroupPhase: "NODE_GROUP_PHASE_",
-}
+use crate::output::{ApiEnum, Details, Table, age, counted, pairs, sentence, time};
 
 /// The autoscaler's, if it has any.
 pub(super) fn bounds(min: Option<i32>, max: Option<i32>) -> String {
@@ -25,11 +21,11 @@ fn machine_type(group: &v1::NodeGroup) -> String {
     cloud.infrastructure_template.map_or(cloud.instance_type, |template| template.name)
 }
 
-pub(super) fn table(groups: &[v1::NodeGroup], out: Output) -> String {
+pub(super) fn columns(table: Table<'_, v1::NodeGroup>) -> Table<'_, v1::NodeGroup> {
     let status = |group: &v1::NodeGroup| group.status.unwrap_or_default();
-    Table::of(groups, out)
+    table
         .column("NAME", |group| &group.name)
-        .column("PHASE", |group| status(group).phase().word())
+        .column("PHASE", |group| status(group).phase().text())
         .column("READY", |group| format!("{}/{}", status(group).ready_replicas, group.replicas()))
         .column("VERSION", |group| &group.kubelet_version)
         .spare("AUTOSCALING", |group| bounds(group.min_replicas, group.max_replicas))
@@ -37,7 +33,6 @@ pub(super) fn table(groups: &[v1::NodeGroup], out: Output) -> String {
         .wide("UPDATED", |group| status(group).updated_replicas)
         .wide("OS", |group| &group.operating_system)
         .spare("AGE", |group| age(group.create_time))
-        .render()
 }
 
 pub(super) fn summary(verb: &str, group: &v1::NodeGroup) -> String {
@@ -64,7 +59,7 @@ fn key_label(key: &str) -> String {
 }
 
 /// Adds what a group's machines are made of.
-pub(super) fn with_machine(facts: Facts, machine: v1::NodeGroupDefaults) -> Facts {
+pub(super) fn with_machine(facts: Details, machine: v1::NodeGroupDefaults) -> Details {
     let cloud = machine.cloud.unwrap_or_default();
     let template = |template: Option<v1::TemplateReference>| {
         template.map(|it| format!("{}/{}", it.kind, it.name)).unwrap_or_default()
@@ -90,9 +85,9 @@ pub(super) fn described(group: &v1::NodeGroup) -> String {
         "{} wanted, {replicas} made, {updated_replicas} up to date, {ready_replicas} ready",
         group.replicas()
     );
-    let facts = Facts::default()
+    let facts = Details::default()
         .with("Node group", &group.name)
-        .with("Phase", status.phase().word())
+        .with("Phase", status.phase().text())
         .with("Machines", machines)
         .with("Autoscaling", bounds(group.min_replicas, group.max_replicas))
         .with("Kubelet", &group.kubelet_version)

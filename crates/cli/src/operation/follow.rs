@@ -2,12 +2,11 @@
 
 use anyhow::{Context, Result};
 use berth_proto::v1;
-use tokio::time::timeout;
 
 use super::progress::Display;
 use crate::exit::Exit;
-use crate::output::{Output, Word, note, sentence, warn};
-use crate::session::{SILENCE, Session, is_outage, rpc};
+use crate::output::{ApiEnum, Output, note, sentence, warn};
+use crate::session::{Session, rpc};
 
 /// The flag of every command that starts an operation.
 #[derive(clap::Args, Clone, Copy, Debug, Default)]
@@ -38,7 +37,7 @@ impl Follow {
 
     /// Like [`Self::run`], for a command that prints a result of its own: all goes to standard
     /// error, and the operation is returned as it was last seen.
-    pub(crate) async fn aside(
+    pub(crate) async fn on_stderr(
         self,
         berth: &Session,
         out: Output,
@@ -61,23 +60,16 @@ impl Follow {
 pub(super) async fn to_end(berth: &Session, out: Output, id: String) -> Result<v1::Operation> {
     let request = v1::WatchOperationRequest { id };
     let mut display = matches!(out, Output::Text | Output::Wide).then(Display::new);
-    let mut stream = berth.call(request.clone(), rpc!(operations.watch_operation)).await?;
+    let watch = rpc!(operations.watch_operation);
+    let mut stream = berth.call(request.clone(), watch).await?;
     loop {
-        match timeout(SILENCE, stream.message()).await {
-            Ok(Ok(Some(event))) => {
-                let operation = event.operation.unwrap_or_default();
-                display.iter_mut().for_each(|display| display.show(&operation));
-                if operation.end_time.is_some() {
-                    return Ok(operation);
-                }
-                continue;
-            }
-            Ok(Err(status)) if !is_outage(&status) => return Err(berth.explain(&status)),
-            _ => display.iter_mut().for_each(|display| {
-                display.interrupt("The connection to Berth broke. Reconnecting...")
-            }),
+        let tell = |remark: &str| display.iter_mut().for_each(|display| display.interrupt(remark));
+        let event = berth.next_message(&mut stream, &request, watch, tell).await?;
+        let operation = event.operation.unwrap_or_default();
+        display.iter_mut().for_each(|display| display.show(&operation));
+        if operation.end_time.is_some() {
+            return Ok(operation);
         }
-        stream = berth.after_outage(&request, rpc!(operations.watch_operation)).await?;
     }
 }
 
@@ -103,7 +95,7 @@ fn verdict(operation: &v1::Operation) -> String {
             format!("The {kind} failed{place}: {cause}. To try again: berth operation retry {id}")
         }
         (v1::OperationState::Cancelled, _) => format!("The {kind} was cancelled."),
-        (state, _) => format!("The {kind} {}.", state.word()),
+        (state, _) => format!("The {kind} {}.", state.text()),
     }
 }
 

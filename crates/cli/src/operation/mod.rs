@@ -10,8 +10,8 @@ use berth_proto::v1;
 
 pub(crate) use self::follow::Follow;
 use crate::exit::Exit;
-use crate::flags::word;
-use crate::output::{Facts, Output, Table, Word, age, sentence, time};
+use crate::flags::api_enum;
+use crate::output::{ApiEnum, Details, Output, Table, age, sentence, time};
 use crate::session::{Session, new_request_id, rpc};
 
 pub(crate) const EXAMPLES: &str = "\
@@ -33,15 +33,15 @@ pub enum Command {
         visible_alias = "describe",
         after_help = "Examples:\n  berth operation get ID -o yaml"
     )]
-    Get(Identified),
+    Get(OperationId),
     /// Follow an operation to its end
     #[command(
         after_help = "Exits with 1 unless it succeeds.\n\nExamples:\n  berth operation watch ID"
     )]
-    Watch(Identified),
+    Watch(OperationId),
     /// Stop an operation
     #[command(after_help = "Examples:\n  berth operation cancel ID")]
-    Cancel(Identified),
+    Cancel(OperationId),
     /// Do a failed or cancelled operation again, as a new one
     #[command(after_help = "Examples:\n  berth operation retry ID --no-wait")]
     Retry {
@@ -53,7 +53,7 @@ pub enum Command {
 }
 
 #[derive(clap::Args, Debug)]
-pub struct Identified {
+pub struct OperationId {
     /// The operation's id
     id: String,
 }
@@ -73,7 +73,7 @@ pub struct List {
     #[arg(long, value_name = "ID")]
     parent: Option<String>,
     /// Only those in this state; may be repeated
-    #[arg(long = "state", value_parser = word::<v1::OperationState>())]
+    #[arg(long = "state", value_parser = api_enum::<v1::OperationState>())]
     #[arg(value_delimiter = ',', value_name = "STATE")]
     states: Vec<v1::OperationState>,
     /// At most this many
@@ -85,18 +85,18 @@ impl Command {
     pub(crate) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
         match self {
             Self::List(list) => list.run(berth, out).await,
-            Self::Get(Identified { id }) => {
+            Self::Get(OperationId { id }) => {
                 let request = v1::GetOperationRequest { id: id.clone() };
                 let reply = berth.call(request, rpc!(operations.get_operation)).await?;
                 out.show(&reply, [id], || {
                     describe(&reply.operation.clone().unwrap_or_default(), out)
                 })
             }
-            Self::Watch(Identified { id }) => {
+            Self::Watch(OperationId { id }) => {
                 let operation = follow::to_end(berth, out, id).await?;
                 follow::conclude(out, &operation)
             }
-            Self::Cancel(Identified { id }) => cancel(berth, out, id).await,
+            Self::Cancel(OperationId { id }) => cancel(berth, out, id).await,
             Self::Retry { id, follow } => {
                 let request = v1::RetryOperationRequest { id, request_id: new_request_id()? };
                 let reply = berth.call(request, rpc!(operations.retry_operation)).await?;
@@ -112,7 +112,7 @@ async fn cancel(berth: &Session, out: Output, id: String) -> Result<Exit> {
     let text = match reply.operation.as_ref().map(v1::Operation::state).unwrap_or_default() {
         v1::OperationState::Cancelled => "It is cancelled.".into(),
         v1::OperationState::Running => "Its worker will stop, and tidy up.".into(),
-        ended => format!("It has already {}.", ended.word()),
+        ended => format!("It has already {}.", ended.text()),
     };
     out.show(&reply, [id], || vec![sentence(text)])
 }
@@ -137,32 +137,34 @@ impl List {
             ..Default::default()
         };
         let reply = berth.list(request, Some(self.limit), rpc!(operations.list_operations)).await?;
-        out.show(&reply, reply.operations.iter().map(|o| &o.id), || {
-            let table = Table::of(&reply.operations, out)
-                .column("ID", |o| &o.id)
-                .column("KIND", |o| &o.kind)
-                .column("STATE", |o| o.state().word())
-                .spare("TARGET", target)
-                .spare("AGE", |o| age(o.create_time))
-                .wide("SUBJECT", |o| &o.subject)
-                .wide("REASON", |o| o.error.as_ref().map_or("", |error| &error.reason))
-                .wide("CALLER", |o| &o.caller);
-            vec![table.render()]
-        })?;
-        out.remark_on_list(reply.operations.len(), &reply.next_page_token, "No operations found.");
-        Ok(Exit::Done)
+        out.show_list(
+            &reply,
+            "No operations found.",
+            |o| &o.id,
+            |table| {
+                table
+                    .column("ID", |o| &o.id)
+                    .column("KIND", |o| &o.kind)
+                    .column("STATE", |o| o.state().text())
+                    .spare("TARGET", target)
+                    .spare("AGE", |o| age(o.create_time))
+                    .wide("SUBJECT", |o| &o.subject)
+                    .wide("REASON", |o| o.error.as_ref().map_or("", |error| &error.reason))
+                    .wide("CALLER", |o| &o.caller)
+            },
+        )
     }
 }
 
 fn describe(operation: &v1::Operation, out: Output) -> Vec<String> {
     let error = operation.error.iter().map(|error| format!("{}: {}", error.reason, error.message));
-    let facts = Facts::default()
+    let facts = Details::default()
         .with("Operation", &operation.id)
         .with("Kind", &operation.kind)
         .with("Cluster", &operation.cluster)
         .with("Tenant", &operation.tenant)
         .with("Subject", &operation.subject)
-        .with("State", operation.state().word())
+        .with("State", operation.state().text())
         .with_each("Error", error)
         .with_each("Warnings", &operation.warnings)
         .with("Caller", &operation.caller)
@@ -172,12 +174,9 @@ fn describe(operation: &v1::Operation, out: Output) -> Vec<String> {
         .with("Ended", time(operation.end_time));
     let steps = Table::of(&operation.steps, out)
         .column("STEP", |step| &step.name)
-        .column("STATE", |step| step.state().word())
+        .column("STATE", |step| step.state().text())
         .wide("TRIES", |step| step.attempts)
         .wide("BEGUN", |step| time(step.start_time))
         .folded("MESSAGE", |step| &step.message);
     vec![facts.render(), steps.render()]
 }
-
-crate::session::paged! { ListOperationsRequest => ListOperationsResponse.operations, }
-crate::output::words! { OperationState: "OPERATION_STATE_", StepState: "STEP_STATE_", }

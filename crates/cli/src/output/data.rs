@@ -7,7 +7,7 @@ use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor};
 use serde_json::Value;
 
-use super::terminal::steers_terminal;
+use super::terminal::is_unprintable;
 
 static API: LazyLock<DescriptorPool> =
     LazyLock::new(|| DescriptorPool::decode(berth_proto::API_DESCRIPTORS).unwrap_or_default());
@@ -34,7 +34,7 @@ pub(crate) fn canonical<M: Message>(message: &M) -> Result<Value> {
 }
 
 fn must_escape(c: char) -> bool {
-    c != '\n' && steers_terminal(c)
+    c != '\n' && is_unprintable(c)
 }
 
 /// JSON itself lets some control characters through. They can only be in strings.

@@ -3,18 +3,19 @@
 mod data;
 mod table;
 mod terminal;
-mod words;
+mod values;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use prost::Message;
 use serde_json::Value;
 
 pub(crate) use self::data::{canonical, from_canonical};
-pub(crate) use self::table::{Facts, Feed, Table};
-use self::terminal::say;
+pub(crate) use self::table::{Details, Table, WatchTable};
+use self::terminal::print_lines;
 pub(crate) use self::terminal::{ReaderGone, note, one_line, printable, sentence, warn, width};
-pub(crate) use self::words::{Word, age, bar, bytes, cores, counted, pairs, time, words};
+pub(crate) use self::values::{ApiEnum, age, bar, bytes, cores, counted, pairs, time};
 use crate::exit::Exit;
+use crate::session::Page;
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Output {
@@ -36,6 +37,29 @@ impl Output {
         text: impl FnOnce() -> Vec<String>,
     ) -> Result<Exit> {
         self.show_value(|| canonical(reply), names, text)
+    }
+
+    /// Like [`Self::show`], for a list whose text is one table.
+    pub(crate) fn show_list<'a, P: Page, N: AsRef<str>>(
+        self,
+        reply: &'a P,
+        if_empty: &str,
+        name: impl Fn(&'a P::Item) -> N,
+        columns: impl FnOnce(Table<'a, P::Item>) -> Table<'a, P::Item>,
+    ) -> Result<Exit> {
+        let items = reply.items();
+        self.show(reply, items.iter().map(name), || {
+            vec![columns(Table::of(items, self)).render()]
+        })?;
+        self.remark_on_list(items.len(), reply.next_page_token(), if_empty);
+        Ok(Exit::Done)
+    }
+
+    /// Prints YAML if that was asked for and JSON otherwise, so that kubectl can read any form.
+    pub(crate) fn show_kubeconfig(self, json: &str) -> Result<Exit> {
+        let form = if self == Self::Yaml { self } else { Self::Json };
+        let value = || serde_json::from_str(json).context("the kubeconfig is not JSON");
+        form.show_value(value, None::<&str>, Vec::new)
     }
 
     /// Like [`Self::show`], for the results of several calls.
@@ -60,7 +84,7 @@ impl Output {
         line: impl FnOnce() -> String,
     ) -> Result<()> {
         if self == Self::Yaml {
-            say("---")?;
+            print_lines("---")?;
         }
         self.print(|| canonical(message), [name], || vec![line()])
     }
@@ -78,7 +102,7 @@ impl Output {
             Self::Name => (names.into_iter().map(|name| name.as_ref().into()).collect(), "\n"),
         };
         parts.retain(|part| !part.is_empty());
-        if parts.is_empty() { Ok(()) } else { say(&parts.join(between)) }
+        if parts.is_empty() { Ok(()) } else { print_lines(&parts.join(between)) }
     }
 
     /// Tells a person that a list is empty, or goes on past its limit.

@@ -12,7 +12,7 @@ const GAP: u16 = 2;
 /// A folded column is given this much before a spare one is kept.
 const NARROWEST_FOLD: usize = 24;
 
-/// What a column does when room is short.
+/// What a column does when the terminal is too narrow.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Fit {
     Whole,
@@ -101,15 +101,21 @@ impl<'a, T> Table<'a, T> {
         }
         let folds = self.columns.iter().map(|c| c.fit == Fit::Folded && !self.is_wide);
         // Past the terminal's width, long lines read better than a column of single letters.
-        let room = u16::try_from(needed(&self.columns)).unwrap_or(u16::MAX).max(width());
-        lay_out(table, folds, room)
+        let max_width = u16::try_from(needed(&self.columns)).unwrap_or(u16::MAX).max(width());
+        lay_out(table, folds, max_width)
     }
 }
 
-fn lay_out(mut table: comfy_table::Table, folds: impl Iterator<Item = bool>, room: u16) -> String {
+fn lay_out(
+    mut table: comfy_table::Table,
+    folds: impl Iterator<Item = bool>,
+    max_width: u16,
+) -> String {
     table.load_style(presets::NOTHING);
     // The last column's gap is trimmed away.
-    table.set_content_arrangement(ContentArrangement::Dynamic).set_width(room.saturating_add(GAP));
+    table
+        .set_content_arrangement(ContentArrangement::Dynamic)
+        .set_width(max_width.saturating_add(GAP));
     for (column, folds) in table.column_iter_mut().zip(folds) {
         column.set_padding((0, GAP));
         if !folds {
@@ -119,11 +125,11 @@ fn lay_out(mut table: comfy_table::Table, folds: impl Iterator<Item = bool>, roo
     table.trim_fmt()
 }
 
-/// What there is to say of one thing, a fact to a line.
+/// Labelled values, one to a line, as `kubectl describe` prints them.
 #[derive(Default)]
-pub(crate) struct Facts(Vec<[String; 2]>);
+pub(crate) struct Details(Vec<[String; 2]>);
 
-impl Facts {
+impl Details {
     /// An empty fact is left out.
     pub(crate) fn with(mut self, label: &str, value: impl Display) -> Self {
         let value = one_line(&value.to_string());
@@ -147,20 +153,20 @@ impl Facts {
         format!("{headline}\n{}", textwrap::indent(&facts, "  ")).trim_end().into()
     }
 
-    fn render_within(self, room: u16) -> String {
+    fn render_within(self, max_width: u16) -> String {
         let mut table = comfy_table::Table::new();
         table.add_rows(self.0);
-        lay_out(table, [false, true].into_iter(), room)
+        lay_out(table, [false, true].into_iter(), max_width)
     }
 }
 
 /// A table whose rows come one at a time. A column starts at its given width, and only grows.
-pub(crate) struct Feed<const N: usize> {
+pub(crate) struct WatchTable<const N: usize> {
     header: Option<[&'static str; N]>,
     widths: [usize; N],
 }
 
-impl<const N: usize> Feed<N> {
+impl<const N: usize> WatchTable<N> {
     pub(crate) fn new(columns: [(&'static str, usize); N]) -> Self {
         Self {
             header: Some(columns.map(|(name, _)| name)),

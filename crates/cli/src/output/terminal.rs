@@ -1,21 +1,16 @@
-//! Writes to the terminal, so that nobody's text can steer it.
+//! Writes to the terminal, escaping control characters in text that came from elsewhere.
 
+use std::env;
 use std::io::{self, ErrorKind, Write};
-use std::{env, fmt};
 
 use anyhow::Result;
 
 const USUAL_WIDTH: u16 = 80;
 
 /// The reader of standard output has gone away, as `head` does. It ends a watch quietly.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("standard output is closed")]
 pub(crate) struct ReaderGone;
-
-impl fmt::Display for ReaderGone {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("standard output is closed")
-    }
-}
 
 pub(crate) fn width() -> u16 {
     let measured = || terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0);
@@ -24,7 +19,7 @@ pub(crate) fn width() -> u16 {
 }
 
 /// Control characters, and those that break a line or reorder it.
-pub(super) fn steers_terminal(c: char) -> bool {
+pub(super) fn is_unprintable(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
@@ -32,7 +27,7 @@ pub(super) fn steers_terminal(c: char) -> bool {
 pub(crate) fn one_line(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for c in text.chars() {
-        if steers_terminal(c) {
+        if is_unprintable(c) {
             line.extend(c.escape_default());
         } else {
             line.push(c);
@@ -55,9 +50,9 @@ pub(crate) fn sentence(text: impl AsRef<str>) -> String {
 }
 
 /// Prints lines on standard output.
-pub(super) fn say(text: &str) -> Result<()> {
+pub(super) fn print_lines(text: &str) -> Result<()> {
     match writeln!(io::stdout(), "{}", printable(text)) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(anyhow::Error::msg(ReaderGone)),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(ReaderGone.into()),
         written => Ok(written?),
     }
 }

@@ -10,38 +10,32 @@ use prost_types::Timestamp;
 const BAR_CELLS: u8 = 5;
 
 /// One of the API's enums.
-pub(crate) trait Word: TryFrom<i32> + Copy + Send + Sync + 'static {
+pub(crate) trait ApiEnum: TryFrom<i32> + Copy + Send + Sync + 'static {
     /// Its name without the type's prefix, in lower case. UNSPECIFIED is empty.
-    fn word(self) -> String;
+    fn text(self) -> String;
 
     fn all() -> impl Iterator<Item = Self> {
         (1..).map_while(|number| Self::try_from(number).ok())
     }
 }
 
-macro_rules! words {
-    ($($name:ident: $prefix:literal,)*) => {$(
-        impl $crate::output::Word for berth_proto::v1::$name {
-            fn word(self) -> String {
-                let name = self.as_str_name().trim_start_matches($prefix);
+macro_rules! api_enums {
+    ($($name:ident),* $(,)?) => {$(
+        impl ApiEnum for berth_proto::v1::$name {
+            fn text(self) -> String {
+                let prefix = Self::Unspecified.as_str_name().trim_end_matches("UNSPECIFIED");
+                let name = self.as_str_name().trim_start_matches(prefix);
                 name.trim_end_matches("UNSPECIFIED").to_lowercase().replace('_', "-")
             }
         }
     )*};
 }
-pub(crate) use words;
 
-words! {
-    Action: "ACTION_",
-    AllocationState: "ALLOCATION_STATE_",
-    BootstrapState: "BOOTSTRAP_STATE_",
-    ClusterState: "CLUSTER_STATE_",
-    ComponentKind: "COMPONENT_KIND_",
-    HealthStatus: "HEALTH_STATUS_",
-    ObjectChange: "OBJECT_CHANGE_",
-    Outcome: "OUTCOME_",
-    RejectionReason: "REJECTION_REASON_",
-    Strategy: "STRATEGY_",
+api_enums! {
+    Action, AllocationState, BootstrapState, CheckStatus, ClusterState, ComponentKind,
+    EnvironmentState, Expiry, HealthStatus, NodeGroupPhase, ObjectChange, OperationState, Outcome,
+    PodDeletionOutcome, RejectionReason, RevisionState, Role, StepState, Strategy, TenantState,
+    UpgradeStep,
 }
 
 /// A share from 0 to 1, drawn and in figures.

@@ -20,43 +20,23 @@ pub(crate) struct Connection {
     #[arg(long, global = true, env = "BERTH_TOKEN", hide_env_values = true)]
     token: Option<SecretString>,
     /// File that holds your token
-    #[arg(
-        long,
-        global = true,
-        env = "BERTH_TOKEN_FILE",
-        hide_env_values = true,
-        value_name = "FILE"
-    )]
+    #[arg(long, global = true, env = "BERTH_TOKEN_FILE", hide_env_values = true)]
+    #[arg(value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// Use TLS, and trust only these authorities
     #[arg(long, global = true, env = "BERTH_CA_FILE", hide_env_values = true, value_name = "FILE")]
     ca_file: Option<PathBuf>,
     /// Your client certificate
-    #[arg(
-        long,
-        global = true,
-        env = "BERTH_CLIENT_CERT_FILE",
-        hide_env_values = true,
-        value_name = "FILE"
-    )]
+    #[arg(long, global = true, env = "BERTH_CLIENT_CERT_FILE", hide_env_values = true)]
+    #[arg(value_name = "FILE")]
     client_cert_file: Option<PathBuf>,
     /// Its private key
-    #[arg(
-        long,
-        global = true,
-        env = "BERTH_CLIENT_KEY_FILE",
-        hide_env_values = true,
-        value_name = "FILE"
-    )]
+    #[arg(long, global = true, env = "BERTH_CLIENT_KEY_FILE", hide_env_values = true)]
+    #[arg(value_name = "FILE")]
     client_key_file: Option<PathBuf>,
     /// The name to expect in the server's certificate
-    #[arg(
-        long,
-        global = true,
-        env = "BERTH_TLS_SERVER_NAME",
-        hide_env_values = true,
-        value_name = "NAME"
-    )]
+    #[arg(long, global = true, env = "BERTH_TLS_SERVER_NAME", hide_env_values = true)]
+    #[arg(value_name = "NAME")]
     tls_server_name: Option<String>,
 }
 
@@ -121,12 +101,9 @@ impl Connection {
     fn tls(&self, host: &str) -> Result<ClientTlsConfig> {
         let tls =
             ClientTlsConfig::new().domain_name(self.tls_server_name.as_deref().unwrap_or(host));
-        let tls = match &self.ca_file {
-            Some(file) => tls.ca_certificate(Certificate::from_pem(pem(
-                "BERTH_CA_FILE",
-                file,
-                "certificate",
-            )?)),
+        let authority = self.ca_file.as_ref().map(|file| pem("BERTH_CA_FILE", file, "certificate"));
+        let tls = match authority.transpose()? {
+            Some(authority) => tls.ca_certificate(Certificate::from_pem(authority)),
             None => tls.with_native_roots(),
         };
         match (&self.client_cert_file, &self.client_key_file) {

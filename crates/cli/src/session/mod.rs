@@ -14,23 +14,13 @@ use tonic::{Code, Response, Status};
 
 pub(crate) use self::connection::Connection;
 use self::connection::Target;
-pub(crate) use self::paging::{Paged, paged};
-pub(crate) use self::watching::SILENCE;
+pub(crate) use self::paging::Page;
 
 /// Longer than an allocator's restart, which waits out its own lease.
 const RETRY_FOR: Duration = Duration::from_secs(6);
 
-/// Names an RPC for a [`Session`]: `rpc!(clusters.get_cluster)`, or by its generated client,
-/// `rpc!(PoolServiceClient::get_pool)`.
+/// Names an RPC for a [`Session`], as in `rpc!(clusters.get_cluster)`.
 macro_rules! rpc {
-    ($client:ident::$method:ident) => {
-        async |berth: &berth_proto::Client, request| {
-            $client::new(berth.channel())
-                .max_decoding_message_size(usize::MAX)
-                .$method(request)
-                .await
-        }
-    };
     ($service:ident.$method:ident) => {
         async |berth: &berth_proto::Client, request| berth.$service().$method(request).await
     };
@@ -47,13 +37,13 @@ pub(crate) fn new_request_id() -> Result<String> {
     Ok(format!("cli-{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?))
 }
 
-/// Only a status that was made on this side, from a broken connection, has a cause.
+/// Only a status that the client made itself, from a broken connection, has a source.
 fn broken_connection(status: &Status) -> Option<&(dyn Error + 'static)> {
     std::iter::successors(status.source(), |&error| error.source()).last()
 }
 
 /// Whether one side refused the other's certificate, which waiting does not mend.
-fn is_distrust(status: &Status) -> bool {
+fn is_tls_rejection(status: &Status) -> bool {
     let cause = broken_connection(status).map(ToString::to_string).unwrap_or_default();
     cause.starts_with("invalid peer certificate") || cause.starts_with("received fatal alert")
 }
@@ -69,11 +59,6 @@ impl Session {
         Ok(Self { client: target.client(), target })
     }
 
-    /// With a new connection, since the old one may be dead without knowing it.
-    pub(crate) fn reopened(&self) -> Result<Self> {
-        Ok(Self { client: self.target.client(), target: self.target.clone() })
-    }
-
     /// For a caller that treats some statuses specially, and gives the rest to [`Self::explain`].
     pub(crate) async fn attempt<R: Clone, T>(
         &self,
@@ -87,7 +72,7 @@ impl Session {
             .with_total_delay(Some(RETRY_FOR));
         let call = || rpc(&self.client, request.clone());
         call.retry(backoff)
-            .when(|status| status.code() == Code::Unavailable && !is_distrust(status))
+            .when(|status| status.code() == Code::Unavailable && !is_tls_rejection(status))
             .await
             .map(Response::into_inner)
     }

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
-use berth_proto::Client;
+use berth_proto::{Client, v1};
 use tonic::{Response, Status};
 
 use super::Session;
@@ -11,58 +11,89 @@ use super::Session;
 const LARGEST_PAGE: usize = 1000;
 
 /// A request for a page of a list.
-pub(crate) trait Paged: Clone {
-    type Reply: Default;
+pub(crate) trait PageRequest: Clone {
+    type Reply: Page;
 
-    /// Asks for what follows `so_far`.
-    fn turn(&mut self, so_far: &Self::Reply, size: i32);
+    fn set_page(&mut self, token: &str, size: i32);
+}
 
-    /// Returns how many items there now are, unless that was the last page.
-    fn append(so_far: &mut Self::Reply, page: Self::Reply) -> Option<usize>;
+pub(crate) trait Page: prost::Message + Default {
+    type Item;
+
+    fn items(&self) -> &[Self::Item];
+    fn items_mut(&mut self) -> &mut Vec<Self::Item>;
+    fn next_page_token(&self) -> &str;
 }
 
 macro_rules! paged {
-    ($($request:ident => $reply:ident.$items:ident,)*) => {$(
-        impl $crate::session::Paged for berth_proto::v1::$request {
-            type Reply = berth_proto::v1::$reply;
+    ($($request:ident => $reply:ident.$items:ident: $item:ident,)*) => {$(
+        impl PageRequest for v1::$request {
+            type Reply = v1::$reply;
 
-            fn turn(&mut self, so_far: &Self::Reply, size: i32) {
-                (self.page_token, self.page_size) = (so_far.next_page_token.clone(), size);
+            fn set_page(&mut self, token: &str, size: i32) {
+                (self.page_token, self.page_size) = (token.into(), size);
+            }
+        }
+
+        impl Page for v1::$reply {
+            type Item = v1::$item;
+
+            fn items(&self) -> &[Self::Item] {
+                &self.$items
             }
 
-            fn append(so_far: &mut Self::Reply, page: Self::Reply) -> Option<usize> {
-                so_far.$items.extend(page.$items);
-                so_far.next_page_token = page.next_page_token;
-                (!so_far.next_page_token.is_empty()).then_some(so_far.$items.len())
+            fn items_mut(&mut self) -> &mut Vec<Self::Item> {
+                &mut self.$items
+            }
+
+            fn next_page_token(&self) -> &str {
+                &self.next_page_token
             }
         }
     )*};
 }
-pub(crate) use paged;
 
 paged! {
-    ListAllocationsRequest => ListAllocationsResponse.allocations,
-    ListClustersRequest => ListClustersResponse.clusters,
-    ListDecisionsRequest => ListDecisionsResponse.decisions,
-    ListHealthHistoryRequest => ListHealthHistoryResponse.records,
-    ListNamespacesRequest => ListNamespacesResponse.namespaces,
-    ListPoolsRequest => ListPoolsResponse.pools,
+    ListAllocationsRequest => ListAllocationsResponse.allocations: Allocation,
+    ListAuditEventsRequest => ListAuditEventsResponse.events: AuditEvent,
+    ListCertificatesRequest => ListCertificatesResponse.certificates: ClusterCertificate,
+    ListClustersRequest => ListClustersResponse.clusters: Cluster,
+    ListCrashLoopsRequest => ListCrashLoopsResponse.pods: CrashLoop,
+    ListDecisionsRequest => ListDecisionsResponse.decisions: Decision,
+    ListEnvironmentsRequest => ListEnvironmentsResponse.environments: Environment,
+    ListHealthHistoryRequest => ListHealthHistoryResponse.records: HealthRecord,
+    ListNamespacesRequest => ListNamespacesResponse.namespaces: NamespaceUsage,
+    ListNodeGroupEventsRequest => ListNodeGroupEventsResponse.events: NodeGroupEvent,
+    ListNodeGroupMetricsRequest => ListNodeGroupMetricsResponse.metrics: NodeGroupMetric,
+    ListNodeGroupNodesRequest => ListNodeGroupNodesResponse.nodes: NodeGroupNode,
+    ListNodeGroupsRequest => ListNodeGroupsResponse.node_groups: NodeGroup,
+    ListNodesRequest => ListNodesResponse.nodes: Node,
+    ListOperationsRequest => ListOperationsResponse.operations: Operation,
+    ListPoolsRequest => ListPoolsResponse.pools: Pool,
+    ListRevisionsRequest => ListRevisionsResponse.revisions: Revision,
+    ListTenantsRequest => ListTenantsResponse.tenants: Tenant,
+    ListTokensRequest => ListTokensResponse.tokens: Token,
 }
 
 impl Session {
     /// The whole list or, where `limit` cuts it short, its start with a `next_page_token`.
-    pub(crate) async fn list<R: Paged>(
+    pub(crate) async fn list<R: PageRequest>(
         &self,
         mut request: R,
         limit: Option<NonZeroUsize>,
         rpc: impl AsyncFn(&Client, R) -> Result<Response<R::Reply>, Status>,
     ) -> Result<R::Reply> {
         let limit = limit.map_or(usize::MAX, NonZeroUsize::get);
-        let (mut reply, mut count) = (R::Reply::default(), Some(0));
-        while let Some(wanted) = count.filter(|count| *count < limit).map(|count| limit - count) {
-            request.turn(&reply, wanted.min(LARGEST_PAGE).try_into()?);
-            count = R::append(&mut reply, self.call(request.clone(), &rpc).await?);
+        let (mut reply, mut items) = (R::Reply::default(), Vec::new());
+        loop {
+            let size = (limit - items.len()).min(LARGEST_PAGE);
+            request.set_page(reply.next_page_token(), size.try_into()?);
+            reply = self.call(request.clone(), &rpc).await?;
+            items.append(reply.items_mut());
+            if reply.next_page_token().is_empty() || items.len() >= limit {
+                *reply.items_mut() = items;
+                return Ok(reply);
+            }
         }
-        Ok(reply)
     }
 }

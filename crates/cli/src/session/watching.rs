@@ -10,8 +10,8 @@ use tonic::{Response, Status, Streaming};
 use super::{Session, is_outage};
 use crate::output::note;
 
-/// The server speaks at least every 10 s.
-pub(crate) const SILENCE: Duration = Duration::from_secs(35);
+/// The server sends a message at least every 10 s.
+const SILENCE: Duration = Duration::from_secs(35);
 const PAUSE: Duration = Duration::from_millis(500);
 
 /// A request for a stream whose messages mark their place.
@@ -51,32 +51,36 @@ impl Session {
     ) -> Result<Never> {
         let mut stream = self.call(request.clone(), &rpc).await?;
         loop {
-            match timeout(SILENCE, stream.message()).await {
-                Ok(Ok(Some(message))) => {
-                    request.resume_after(&message);
-                    each(message).await?;
-                    continue;
-                }
-                Ok(Err(status)) if !is_outage(&status) => return Err(self.explain(&status)),
-                _ => note("The connection to Berth broke. Reconnecting..."),
-            }
-            stream = self.after_outage(&request, &rpc).await?;
+            let message = self.next_message(&mut stream, &request, &rpc, note).await?;
+            request.resume_after(&message);
+            each(message).await?;
         }
     }
 
-    /// Calls over new connections until the server answers, however long that takes.
-    pub(crate) async fn after_outage<R: Clone, T>(
+    /// If the stream breaks, this tells the person and repeats `request` over new connections
+    /// until the server answers, however long that takes.
+    pub(crate) async fn next_message<R: Clone, T>(
         &self,
+        stream: &mut Streaming<T>,
         request: &R,
-        rpc: impl AsyncFn(&Client, R) -> Result<Response<T>, Status>,
+        rpc: impl AsyncFn(&Client, R) -> Result<Response<Streaming<T>>, Status>,
+        mut tell: impl FnMut(&str),
     ) -> Result<T> {
         loop {
-            sleep(PAUSE).await;
-            match rpc(&self.reopened()?.client, request.clone()).await {
-                Ok(reply) => return Ok(reply.into_inner()),
-                Err(status) if is_outage(&status) => {}
-                Err(status) => return Err(self.explain(&status)),
+            match timeout(SILENCE, stream.message()).await {
+                Ok(Ok(Some(message))) => return Ok(message),
+                Ok(Err(status)) if !is_outage(&status) => return Err(self.explain(&status)),
+                _ => tell("The connection to Berth broke. Reconnecting..."),
             }
+            *stream = loop {
+                sleep(PAUSE).await;
+                // A new connection, since the old one may be dead without knowing it.
+                match rpc(&self.target.client(), request.clone()).await {
+                    Ok(reply) => break reply.into_inner(),
+                    Err(status) if is_outage(&status) => {}
+                    Err(status) => return Err(self.explain(&status)),
+                }
+            };
         }
     }
 }

@@ -5,22 +5,18 @@ mod view;
 
 use anyhow::Result;
 use berth_proto::v1;
-use berth_proto::v1::tenant_service_client::TenantServiceClient;
 
 use crate::exit::Exit;
-use crate::flags::word;
+use crate::flags::api_enum;
 use crate::operation::Follow;
-use crate::output::{Output, words};
-use crate::session::{Session, new_request_id, paged, rpc};
+use crate::output::Output;
+use crate::session::{Session, new_request_id, rpc};
 
 pub(crate) const EXAMPLES: &str = "\
 Examples:
   berth tenant update acme --quota cpu=16,memory=64Gi,applications=10
   berth tenant suspend acme
   berth tenant resume acme";
-
-words! { TenantState: "TENANT_STATE_", }
-paged! { ListTenantsRequest => ListTenantsResponse.tenants, }
 
 #[derive(clap::Subcommand, Debug)]
 pub enum Command {
@@ -31,7 +27,7 @@ pub enum Command {
     )]
     List {
         /// Only those in this state
-        #[arg(long, value_parser = word::<v1::TenantState>())]
+        #[arg(long, value_parser = api_enum::<v1::TenantState>())]
         state: Option<v1::TenantState>,
     },
     /// Show a tenant, and its use against its quota
@@ -72,15 +68,10 @@ impl Command {
     pub(crate) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
         match self {
             Self::List { state } => {
-                let request = v1::ListTenantsRequest {
-                    state: state.unwrap_or_default().into(),
-                    ..Default::default()
-                };
-                let reply =
-                    berth.list(request, None, rpc!(TenantServiceClient::list_tenants)).await?;
-                out.remark_on_list(reply.tenants.len(), "", "No tenants found.");
-                let names = reply.tenants.iter().map(|tenant| &tenant.name);
-                out.show(&reply, names, || vec![view::table(&reply.tenants, out)])
+                let state = state.unwrap_or_default().into();
+                let request = v1::ListTenantsRequest { state, ..Default::default() };
+                let reply = berth.list(request, None, rpc!(tenants.list_tenants)).await?;
+                out.show_list(&reply, "No tenants found.", |tenant| &tenant.name, view::columns)
             }
             Self::Get { name } => {
                 let reply = get(berth, name).await?;
@@ -92,13 +83,13 @@ impl Command {
             Self::Update(update) => update.run(berth, out).await,
             Self::Suspend { name, follow } => {
                 let request = v1::SuspendTenantRequest { name, request_id: new_request_id()? };
-                let reply = berth.call(request, rpc!(TenantServiceClient::suspend_tenant)).await?;
+                let reply = berth.call(request, rpc!(tenants.suspend_tenant)).await?;
                 follow.run(berth, out, reply.operation).await
             }
             Self::Resume { name, force, follow } => {
                 let request =
                     v1::ResumeTenantRequest { name, force, request_id: new_request_id()? };
-                let reply = berth.call(request, rpc!(TenantServiceClient::resume_tenant)).await?;
+                let reply = berth.call(request, rpc!(tenants.resume_tenant)).await?;
                 follow.run(berth, out, reply.operation).await
             }
         }
@@ -106,5 +97,5 @@ impl Command {
 }
 
 async fn get(berth: &Session, name: String) -> Result<v1::GetTenantResponse> {
-    berth.call(v1::GetTenantRequest { name }, rpc!(TenantServiceClient::get_tenant)).await
+    berth.call(v1::GetTenantRequest { name }, rpc!(tenants.get_tenant)).await
 }

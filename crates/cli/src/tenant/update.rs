@@ -2,11 +2,10 @@
 
 use anyhow::{Context, Result};
 use berth_proto::v1;
-use berth_proto::v1::tenant_service_client::TenantServiceClient;
 
 use super::view;
 use crate::exit::Exit;
-use crate::flags::{Changed, Pair, pair};
+use crate::flags::{Pair, UpdateMask, pair};
 use crate::output::{Output, sentence, warn};
 use crate::session::{Session, new_request_id, rpc};
 
@@ -40,7 +39,7 @@ impl Update {
             now.quota.extend(self.quota);
             (quota, tenant.etag) = (Some(now.quota), now.etag);
         }
-        let mut changed = Changed::default();
+        let mut changed = UpdateMask::default();
         changed.set("quota", &mut tenant.quota, quota);
         changed.set(
             "object_storage_user",
@@ -52,7 +51,7 @@ impl Update {
             update_mask: Some(changed.mask().context("nothing to change: see --help")?),
             request_id: new_request_id()?,
         };
-        let reply = berth.call(request, rpc!(TenantServiceClient::update_tenant)).await?;
+        let reply = berth.call(request, rpc!(tenants.update_tenant)).await?;
         let tenant = reply.tenant.clone().unwrap_or_default();
         warn(&warnings);
         let text = || {

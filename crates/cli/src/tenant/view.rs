@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use berth_model::Quantity;
 use berth_proto::v1::{Tenant, TenantState};
 
-use crate::output::{Facts, Output, Table, Word, bar, bytes, time};
+use crate::output::{ApiEnum, Details, Output, Table, bar, bytes, time};
 
 fn state(tenant: &Tenant) -> String {
     match tenant.state() {
-        state if tenant.lagging_clusters.is_empty() => state.word(),
+        state if tenant.lagging_clusters.is_empty() => state.text(),
         TenantState::Suspended => "suspending".into(),
         _ => "resuming".into(),
     }
@@ -39,7 +39,7 @@ fn share(tenant: &Tenant, resource: &str) -> Option<f32> {
     Some(amount(used(tenant, resource))? / limit)
 }
 
-pub(super) fn table(tenants: &[Tenant], out: Output) -> String {
+pub(super) fn columns(table: Table<'_, Tenant>) -> Table<'_, Tenant> {
     let of = |resource: &'static str| {
         move |tenant: &Tenant| {
             let limit =
@@ -47,7 +47,7 @@ pub(super) fn table(tenants: &[Tenant], out: Output) -> String {
             readable(resource, used(tenant, resource)) + &limit
         }
     };
-    Table::of(tenants, out)
+    table
         .column("NAME", |tenant| &tenant.name)
         .column("STATE", state)
         .spare("APPS", of("applications"))
@@ -55,11 +55,10 @@ pub(super) fn table(tenants: &[Tenant], out: Output) -> String {
         .spare("MEMORY", of("memory"))
         .spare("STORAGE", of("storage"))
         .wide("LAGGING", |tenant| tenant.lagging_clusters.join(", "))
-        .render()
 }
 
 pub(super) fn facts(tenant: &Tenant) -> String {
-    Facts::default()
+    Details::default()
         .with("Tenant", &tenant.name)
         .with("State", state(tenant))
         .with("Suspended", time(tenant.suspend_time))

@@ -4,11 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use berth_proto::v1;
-use berth_proto::v1::maintenance_service_client::MaintenanceServiceClient;
 
 use crate::exit::Exit;
 use crate::manifests::read_text;
-use crate::output::{Output, Table, Word, age, counted, sentence, time};
+use crate::output::{ApiEnum, Output, Table, age, counted, sentence, time};
 use crate::session::{Session, new_request_id, rpc};
 
 #[derive(clap::Args, Debug)]
@@ -55,9 +54,8 @@ impl Certs {
                     cluster: name.clone(),
                     request_id: new_request_id()?,
                 };
-                let reply = berth
-                    .call(request, rpc!(MaintenanceServiceClient::delete_certificate_import))
-                    .await?;
+                let reply =
+                    berth.call(request, rpc!(maintenance.delete_certificate_import)).await?;
                 out.show(&reply, [&name], || {
                     vec![sentence(format!("{name} has no imported certificates now."))]
                 })
@@ -68,8 +66,7 @@ impl Certs {
 
 async fn list(berth: &Session, out: Output, cluster: String, only_expiring: bool) -> Result<Exit> {
     let request = v1::ListCertificatesRequest { cluster, only_expiring, ..Default::default() };
-    let reply =
-        berth.list(request, None, rpc!(MaintenanceServiceClient::list_certificates)).await?;
+    let reply = berth.list(request, None, rpc!(maintenance.list_certificates)).await?;
     let rows: Vec<_> = (reply.certificates.iter())
         .filter_map(|one| Some((&one.cluster, one.certificate.as_ref()?)))
         .collect();
@@ -87,7 +84,7 @@ async fn list(berth: &Session, out: Output, cluster: String, only_expiring: bool
                 "EXPIRES",
                 |(_, one)| if out == Output::Wide { time(one.expire_time) } else { day(one) },
             )
-            .column("STATUS", |(_, one)| one.expiry().word())
+            .column("STATUS", |(_, one)| one.expiry().text())
             .column("IMPORTED", |(_, one)| import_age(one))
             .spare("AUTHORITY", |(_, one)| &one.authority);
         vec![table.render()]
@@ -100,7 +97,7 @@ async fn import(berth: &Session, out: Output, name: String, output: String) -> R
         output,
         request_id: new_request_id()?,
     };
-    let reply = berth.call(request, rpc!(MaintenanceServiceClient::import_certificates)).await?;
+    let reply = berth.call(request, rpc!(maintenance.import_certificates)).await?;
     let mut text =
         format!("Imported {} for {name}.", counted(reply.certificates.len(), "certificate"));
     if let Some(first) = reply.certificates.first() {

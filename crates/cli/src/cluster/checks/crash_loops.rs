@@ -3,11 +3,10 @@
 use std::cmp::Reverse;
 
 use anyhow::Result;
-use berth_proto::v1::maintenance_service_client::MaintenanceServiceClient;
 use berth_proto::v1::{self, PodDeletionOutcome};
 
 use crate::exit::Exit;
-use crate::output::{Output, Table, Word, counted, note, warn};
+use crate::output::{ApiEnum, Output, Table, counted, note, warn};
 use crate::session::{Session, new_request_id, rpc};
 
 const NONE_FOUND: &str = "No such pod is crash-looping.";
@@ -43,34 +42,25 @@ impl CrashLoops {
         let (namespace, selector) = (namespace.unwrap_or_default(), selector.unwrap_or_default());
         let filter = Some(v1::CrashLoopFilter { namespace, selector, min_restarts });
         if delete {
-            let request = v1::DeleteCrashLoopsRequest {
-                cluster,
-                filter,
-                dry_run,
-                request_id: new_request_id()?,
-            };
-            return deleted(
-                &berth.call(request, rpc!(MaintenanceServiceClient::delete_crash_loops)).await?,
-                out,
-            );
+            let request_id = new_request_id()?;
+            let request = v1::DeleteCrashLoopsRequest { cluster, filter, dry_run, request_id };
+            let reply = berth.call(request, rpc!(maintenance.delete_crash_loops)).await?;
+            return deleted(&reply, out);
         }
         let request = v1::ListCrashLoopsRequest { cluster, filter, ..Default::default() };
-        let mut reply =
-            berth.list(request, None, rpc!(MaintenanceServiceClient::list_crash_loops)).await?;
+        let mut reply = berth.list(request, None, rpc!(maintenance.list_crash_loops)).await?;
         reply.pods.sort_by_key(|pod| Reverse(pod.restarts));
-        out.remark_on_list(reply.pods.len(), "", NONE_FOUND);
         let exit = |pod: &v1::CrashLoop| {
             pod.exit_code.map(|code| format!("{code} {}", pod.exit_reason)).unwrap_or_default()
         };
-        out.show(&reply, reply.pods.iter().map(label), || {
-            let table = Table::of(&reply.pods, out)
+        out.show_list(&reply, NONE_FOUND, label, |table| {
+            table
                 .column("POD", label)
                 .column("RESTARTS", |pod| pod.restarts)
                 .spare("LAST EXIT", exit)
                 .spare("CONTAINER", |pod| &pod.container)
                 .spare("OWNER", |pod| &pod.owner)
-                .wide("NODE", |pod| &pod.node);
-            vec![table.render()]
+                .wide("NODE", |pod| &pod.node)
         })
     }
 }
@@ -84,7 +74,7 @@ fn deleted(reply: &v1::DeleteCrashLoopsResponse, out: Output) -> Result<Exit> {
     out.show(reply, done.iter().map(|(pod, _)| label(pod)), || {
         let table = Table::of(&rows, out)
             .column("POD", |(pod, _)| label(pod))
-            .column("OUTCOME", |(_, one)| one.outcome().word())
+            .column("OUTCOME", |(_, one)| one.outcome().text())
             .spare("OWNER", |(pod, _)| &pod.owner)
             .spare("RESTARTS", |(pod, _)| pod.restarts);
         vec![table.render()]
@@ -97,6 +87,6 @@ fn deleted(reply: &v1::DeleteCrashLoopsResponse, out: Output) -> Result<Exit> {
     Ok(match (failed.len(), done.len(), reply.remaining) {
         (0, _, 0) => Exit::Done,
         (_, 0, _) => Exit::Failed,
-        _ => Exit::Partly,
+        _ => Exit::PartialFailure,
     })
 }

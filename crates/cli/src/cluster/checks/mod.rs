@@ -10,20 +10,8 @@ mod upgrade;
 use anyhow::Result;
 
 use crate::exit::Exit;
-use crate::output::{Output, words};
-use crate::session::{Session, paged};
-
-words! {
-    CheckStatus: "CHECK_STATUS_",
-    Expiry: "EXPIRY_",
-    PodDeletionOutcome: "POD_DELETION_OUTCOME_",
-    UpgradeStep: "UPGRADE_STEP_",
-}
-
-paged! {
-    ListCertificatesRequest => ListCertificatesResponse.certificates,
-    ListCrashLoopsRequest => ListCrashLoopsResponse.pods,
-}
+use crate::output::Output;
+use crate::session::Session;
 
 #[derive(clap::Subcommand, Debug)]
 pub enum Command {

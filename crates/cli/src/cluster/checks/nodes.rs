@@ -2,11 +2,10 @@
 
 use anyhow::Result;
 use berth_proto::v1;
-use berth_proto::v1::maintenance_service_client::MaintenanceServiceClient;
 
 use crate::exit::Exit;
 use crate::output::{Output, Table, age, bar, bytes, cores, note};
-use crate::session::{Paged, Session, rpc};
+use crate::session::{Session, rpc};
 
 #[derive(clap::Args, Debug)]
 pub struct Nodes {
@@ -23,21 +22,6 @@ pub struct Nodes {
     hide_new: bool,
 }
 
-impl Paged for v1::ListNodesRequest {
-    type Reply = v1::ListNodesResponse;
-
-    fn turn(&mut self, so_far: &Self::Reply, size: i32) {
-        (self.page_token, self.page_size) = (so_far.next_page_token.clone(), size);
-    }
-
-    /// Unlike other lists, it has more to keep than its items.
-    fn append(so_far: &mut Self::Reply, mut page: Self::Reply) -> Option<usize> {
-        page.nodes.splice(..0, std::mem::take(&mut so_far.nodes));
-        *so_far = page;
-        (!so_far.next_page_token.is_empty()).then_some(so_far.nodes.len())
-    }
-}
-
 impl Nodes {
     pub(super) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
         let request = v1::ListNodesRequest {
@@ -48,16 +32,13 @@ impl Nodes {
             with_use: out != Output::Name,
             ..Default::default()
         };
-        let reply = berth.list(request, None, rpc!(MaintenanceServiceClient::list_nodes)).await?;
+        let reply = berth.list(request, None, rpc!(maintenance.list_nodes)).await?;
         let nodes = &reply.nodes;
         out.show(&reply, nodes.iter().map(|node| &node.name), || {
             vec![table(nodes, out), problems(nodes, out)]
         })?;
-        out.remark_on_list(
-            nodes.len(),
-            "",
-            if self.problems { "No node has a problem." } else { "No nodes found." },
-        );
+        let if_empty = if self.problems { "No node has a problem." } else { "No nodes found." };
+        out.remark_on_list(nodes.len(), "", if_empty);
         if !reply.use_error.is_empty() && !nodes.is_empty() {
             note(&format!("Live use is unknown: {}.", reply.use_error));
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use berth_proto::v1;
 
-use crate::flags::{Changed, Pair, pair};
+use crate::flags::{Pair, UpdateMask, merge_by_name, pair};
 
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Checks")]
@@ -65,12 +65,10 @@ impl CheckFlags {
         self,
         removals: &CheckRemovals,
         cluster: &mut v1::Cluster,
-        changed: &mut Changed,
+        changed: &mut UpdateMask,
     ) -> bool {
-        let mut gone = removals.remove_addon.clone();
-        gone.extend(self.addons.iter().map(|addon| addon.name.clone()));
-        let kept = cluster.addons.iter().filter(|old| !gone.contains(&old.name));
-        let addons = (!gone.is_empty()).then(|| kept.cloned().chain(self.addons).collect());
+        let addons =
+            merge_by_name(&cluster.addons, self.addons, &removals.remove_addon, |it| &it.name);
         let members = merged(&cluster.members, self.members, &removals.remove_member);
         let overrides =
             merged(&cluster.member_overrides, self.member_overrides, &removals.remove_member);

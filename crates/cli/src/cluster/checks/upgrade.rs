@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 use berth_proto::v1;
-use berth_proto::v1::maintenance_service_client::MaintenanceServiceClient;
 
 use crate::exit::Exit;
-use crate::output::{Facts, Output, Word, sentence};
+use crate::output::{ApiEnum, Details, Output, sentence};
 use crate::session::{Session, rpc};
 
 #[derive(clap::Args, Debug)]
@@ -21,7 +20,7 @@ impl CheckUpgrade {
         let Self { name, version } = self;
         let request =
             v1::CheckUpgradeRequest { cluster: name.clone(), target_version: version.clone() };
-        let reply = berth.call(request, rpc!(MaintenanceServiceClient::check_upgrade)).await?;
+        let reply = berth.call(request, rpc!(maintenance.check_upgrade)).await?;
         let is_blocked = !reply.blockers.is_empty();
         let headline = match reply.next_step() {
             _ if is_blocked => format!("{name} may not be upgraded to {version} now."),
@@ -32,14 +31,14 @@ impl CheckUpgrade {
             (_, 0) => "none".into(),
             (behind, all) => format!("{behind} of {all} behind"),
         };
-        let facts = Facts::default()
-            .with("next", reply.next_step().word().replace('-', " "))
+        let facts = Details::default()
+            .with("next", reply.next_step().text().replace('-', " "))
             .with("control plane", &reply.control_plane_version)
             .with("oldest worker", &reply.oldest_worker_version)
             .with("workers", workers)
             .with_each("blockers", reply.blockers.iter().map(|blocker| &blocker.message))
             .with_each("warnings", &reply.warnings);
         out.show(&reply, [&name], || vec![facts.under(sentence(headline))])?;
-        Ok(if is_blocked { Exit::ClusterUnwell } else { Exit::Done })
+        Ok(if is_blocked { Exit::ClusterUnhealthy } else { Exit::Done })
     }
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use berth_proto::v1;
-use berth_proto::v1::lifecycle_service_client::LifecycleServiceClient;
 
 use crate::exit::Exit;
 use crate::operation::Follow;
@@ -22,7 +21,7 @@ pub enum Command {
         berth cluster upgrade eu-1 1.35.1 --dry-run\n  berth cluster upgrade eu-1 1.35.1 --timeout 1h")]
     Upgrade {
         #[command(flatten)]
-        on: On,
+        on: ClusterFlags,
         /// The version to reach
         version: String,
         /// Show the plan, and change nothing
@@ -33,20 +32,20 @@ pub enum Command {
     #[command(after_help = "Examples:\n  berth cluster pause lab")]
     Pause {
         #[command(flatten)]
-        on: On,
+        on: ClusterFlags,
         /// Go ahead though it has live allocations, whose pods lose their nodes
         #[arg(long)]
         force: bool,
     },
     /// Restore a paused cluster's node groups, and wait for them
     #[command(after_help = "Examples:\n  berth cluster resume lab")]
-    Resume(On),
+    Resume(ClusterFlags),
     /// Wait until a cluster's workers are ready
     #[command(after_help = "Examples:\n  berth cluster wait eu-1 --timeout 10m\n  \
         berth cluster wait eu-1 --node-group workers --version 1.35")]
     Wait {
         #[command(flatten)]
-        on: On,
+        on: ClusterFlags,
         /// Also wait until they run this version, or a later one
         #[arg(long)]
         version: Option<String>,
@@ -62,7 +61,7 @@ pub enum Command {
         berth cluster teardown eu-1 --confirm eu-1")]
     Teardown {
         #[command(flatten)]
-        on: On,
+        on: ClusterFlags,
         /// The cluster's name again, since this cannot be undone
         #[arg(long, value_name = "NAME", required_unless_present = "dry_run")]
         confirm: Option<String>,
@@ -73,7 +72,7 @@ pub enum Command {
 }
 
 #[derive(clap::Args, Debug)]
-pub struct On {
+pub struct ClusterFlags {
     /// The cluster's name
     name: String,
     /// How long any one wait may take [default: 30m]
@@ -96,9 +95,7 @@ impl Command {
             Self::Upgrade { version, dry_run, .. } => {
                 let request =
                     v1::UpgradeClusterRequest { cluster, version, dry_run, timeout, request_id };
-                let reply = berth
-                    .call(request.clone(), rpc!(LifecycleServiceClient::upgrade_cluster))
-                    .await?;
+                let reply = berth.call(request.clone(), rpc!(lifecycle.upgrade_cluster)).await?;
                 if dry_run {
                     return plans::upgrade(out, &request, &reply);
                 }
@@ -106,11 +103,11 @@ impl Command {
             }
             Self::Pause { force, .. } => {
                 let request = v1::PauseClusterRequest { cluster, force, timeout, request_id };
-                berth.call(request, rpc!(LifecycleServiceClient::pause_cluster)).await?.operation
+                berth.call(request, rpc!(lifecycle.pause_cluster)).await?.operation
             }
             Self::Resume(_) => {
                 let request = v1::ResumeClusterRequest { cluster, timeout, request_id };
-                berth.call(request, rpc!(LifecycleServiceClient::resume_cluster)).await?.operation
+                berth.call(request, rpc!(lifecycle.resume_cluster)).await?.operation
             }
             Self::Wait { version, node_group, min_workers, .. } => {
                 let request = v1::WaitForWorkersRequest {
@@ -121,7 +118,7 @@ impl Command {
                     timeout,
                     request_id,
                 };
-                berth.call(request, rpc!(LifecycleServiceClient::wait_for_workers)).await?.operation
+                berth.call(request, rpc!(lifecycle.wait_for_workers)).await?.operation
             }
             Self::Teardown { confirm, dry_run, .. } => {
                 let (confirm, addons) = (confirm.unwrap_or_default(), Vec::new());
@@ -133,8 +130,7 @@ impl Command {
                     timeout,
                     request_id,
                 };
-                let reply =
-                    berth.call(request, rpc!(LifecycleServiceClient::tear_down_cluster)).await?;
+                let reply = berth.call(request, rpc!(lifecycle.tear_down_cluster)).await?;
                 if dry_run {
                     return plans::teardown(out, &reply);
                 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use berth_proto::v1::{self, ControlPlaneUpgrade};
 
 use crate::exit::Exit;
-use crate::output::{Facts, Output, Table, counted, sentence, warn};
+use crate::output::{Details, Output, Table, counted, sentence, warn};
 
 pub(super) fn upgrade(
     out: Output,
@@ -35,10 +35,10 @@ pub(super) fn upgrade(
             .column("STEP", |[step, _, _]| step)
             .column("FROM", |[_, from, _]| from)
             .folded("HOW", |[_, _, how]| how);
-        let blockers = Facts::default().with_each("Blockers", &plan.blockers);
+        let blockers = Details::default().with_each("Blockers", &plan.blockers);
         vec![sentence(headline), blockers.render(), table.render()]
     })?;
-    Ok(if plan.blockers.is_empty() { Exit::Done } else { Exit::ClusterUnwell })
+    Ok(if plan.blockers.is_empty() { Exit::Done } else { Exit::ClusterUnhealthy })
 }
 
 pub(super) fn teardown(out: Output, reply: &v1::TearDownClusterResponse) -> Result<Exit> {
