@@ -12,11 +12,12 @@ use secrecy::{ExposeSecret, SecretString};
 use crate::StorageSettings;
 
 const STICKY: u32 = 0o1000;
+const DATABASE_FILE: &str = "berth.db";
 const KEYS_FILE: &str = "keys";
 
 /// The folder, which no other process can open while this lives.
 pub(crate) struct DataDir {
-    path: PathBuf,
+    pub(crate) path: PathBuf,
     _lock: File,
 }
 
@@ -24,12 +25,18 @@ fn create_private(path: &Path) -> std::io::Result<File> {
     OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)
 }
 
+async fn open_sqlite(folder: &Path, keys: Keyring) -> Result<Store> {
+    let file = folder.join(DATABASE_FILE);
+    let store = Store::open_sqlite(&file, keys).await;
+    store.with_context(|| format!("cannot open {}", file.display()))
+}
+
 impl StorageSettings {
     /// The data folder, which must have a database already.
     pub(crate) fn used_data_dir(&self) -> Result<PathBuf> {
         let path = self.data_dir()?;
         ensure!(
-            DataDir::database_in(&path).exists(),
+            path.join(DATABASE_FILE).exists(),
             "there is no database in {}: set BERTH_DATA_DIR or BERTH_DATABASE_URL",
             path.display(),
         );
@@ -39,8 +46,7 @@ impl StorageSettings {
     /// Opens the database beside a server that may be running, and leaves its lock and leases alone.
     pub async fn visit(&self) -> Result<Store> {
         if let Some(url) = self.database_url()? {
-            let store = Store::connect_postgres(&url, self.required_keys()?).await;
-            return store.context("cannot open the database at BERTH_DATABASE_URL");
+            return self.connect_postgres(&url).await;
         }
         let path = self.used_data_dir().context("`berth serve` has not run with these settings")?;
         let keys = match self.keys()? {
@@ -52,10 +58,7 @@ impl StorageSettings {
                 Keyring::parse(&keys.into())?
             }
         };
-        let file = DataDir::database_in(&path);
-        Store::open_sqlite(&file, keys)
-            .await
-            .with_context(|| format!("cannot open {}", file.display()))
+        open_sqlite(&path, keys).await
     }
 }
 
@@ -76,24 +79,14 @@ impl DataDir {
             prepare().with_context(|| format!("cannot use the data folder {}", path.display()))?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { path, _lock: lock }),
-            Err(TryLockError::WouldBlock) => {
-                bail!(
-                    "another berth process is using {}: stop it first, or set BERTH_DATA_DIR",
-                    path.display()
-                )
-            }
+            Err(TryLockError::WouldBlock) => bail!(
+                "another berth process is using {}: stop it first, or set BERTH_DATA_DIR",
+                path.display()
+            ),
             Err(TryLockError::Error(error)) => {
                 Err(error).context(format!("cannot lock {}", path.display()))
             }
         }
-    }
-
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub(crate) fn database_in(folder: &Path) -> PathBuf {
-        folder.join("berth.db")
     }
 
     /// Opens the database with the keys `given`, or else with the folder's own.
@@ -103,11 +96,8 @@ impl DataDir {
             None => Keyring::parse(&self.keys()?)
                 .with_context(|| self.keys_file().display().to_string())?,
         };
-        let file = Self::database_in(&self.path);
-        let store = Store::open_sqlite(&file, keys)
-            .await
-            .with_context(|| format!("cannot open {}", file.display()))?;
-        // The lock shows that their holder is gone, so there is no need to wait for them to run out.
+        let store = open_sqlite(&self.path, keys).await?;
+        // The lock shows that the leases' holder is gone, so there is no need to wait for them to expire.
         store.break_leases().await?;
         Ok(store)
     }
@@ -124,12 +114,10 @@ impl DataDir {
             Err(error) if error.kind() != ErrorKind::NotFound => {
                 Err(error).context(format!("cannot read {}", file.display()))
             }
-            Err(_) if Self::database_in(&self.path).exists() => {
-                bail!(
-                    "the database's key is missing: restore {}, or set BERTH_KEYS",
-                    file.display()
-                )
-            }
+            Err(_) if self.path.join(DATABASE_FILE).exists() => bail!(
+                "the database's key is missing: restore {}, or set BERTH_KEYS",
+                file.display()
+            ),
             Err(_) => {
                 let key = Keyring::generate_key()?;
                 self.save_keys(&key)?;

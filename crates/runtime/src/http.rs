@@ -3,9 +3,8 @@
 use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::routing::get;
-use tokio::sync::watch;
-
 use berth_telemetry::Scrape;
+use tokio::sync::watch;
 
 /// The process is ready when each of `parts` is.
 pub(crate) fn routes(scrape: Scrape, parts: Vec<(&'static str, watch::Receiver<bool>)>) -> Router {

@@ -15,7 +15,6 @@ pub use self::process::{Process, Role};
 pub use self::rotation::{Rotated, rotate_keys};
 pub use self::settings::{Settings, StorageSettings};
 
-/// This machine's time.
 pub fn now() -> Timestamp {
     SystemTime::now().into()
 }

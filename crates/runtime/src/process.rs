@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use berth_bus::{Bus, Entry, Stream};
 use berth_kube::Dialer;
 use berth_store::{Holder, Store};
+use berth_telemetry::Telemetry;
 use opentelemetry::KeyValue;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -16,7 +17,6 @@ use tokio_util::sync::CancellationToken;
 
 use crate::data_dir::DataDir;
 use crate::{Settings, http};
-use berth_telemetry::Telemetry;
 
 /// How long tasks get to finish after a signal. An open stream would otherwise hold up the exit.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(10);
@@ -24,13 +24,10 @@ const SHUTDOWN_LIMIT: Duration = Duration::from_secs(10);
 /// Which services a process runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// All of them, which alone allows the embedded database.
+    /// All services. Only this role may use the embedded database.
     Everything,
-    /// The API and the ledger.
     Allocator,
-    /// The prober.
     Prober,
-    /// The worker of operations.
     Bootstrapper,
 }
 
@@ -56,11 +53,8 @@ impl Role {
 
 /// What services start their tasks on.
 pub struct Process {
-    /// The database.
     pub store: Store,
-    /// The streams.
     pub bus: Bus,
-    /// Makes clients for clusters.
     pub dialer: Dialer,
     /// Cancelled when the process is to end.
     pub shutdown: CancellationToken,
@@ -76,13 +70,12 @@ async fn open_storage(role: Role, settings: &Settings) -> Result<(Store, Bus, Op
     match settings.urls()? {
         Some((database, redis)) => {
             let bus = Bus::redis(&redis).context("BERTH_REDIS_URL")?;
-            let store = Store::connect_postgres(&database, settings.storage.required_keys()?).await;
-            Ok((store.context("cannot open the database at BERTH_DATABASE_URL")?, bus, None))
+            Ok((settings.storage.connect_postgres(&database).await?, bus, None))
         }
         None if role == Role::Everything => {
             let keys = settings.storage.keys()?;
             let folder = DataDir::lock(settings.storage.data_dir()?)?;
-            tracing::info!(folder = %folder.path().display(), "using the embedded database");
+            tracing::info!(folder = %folder.path.display(), "using the embedded database");
             Ok((folder.open_store(keys).await?, Bus::in_process(), Some(folder)))
         }
         None => bail!(

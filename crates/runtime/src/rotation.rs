@@ -7,7 +7,6 @@ use secrecy::ExposeSecret;
 use crate::StorageSettings;
 use crate::data_dir::DataDir;
 
-/// What a rotation did.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rotated {
     /// How many secrets were sealed again.

@@ -6,13 +6,12 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use berth_bus::Bus;
 use berth_kube::Dialer;
-use berth_store::Keyring;
+use berth_store::{Keyring, Store};
+use berth_telemetry::LogFormat;
 use clap::Args;
 use clap::builder::BoolishValueParser;
 use secrecy::{ExposeSecret, SecretString};
 use tracing::Level;
-
-use berth_telemetry::LogFormat;
 
 /// Where Berth's data is, and the keys to its secrets.
 #[derive(Args, Clone, Debug)]
@@ -95,12 +94,9 @@ fn secret(
     match (value.filter(|value| !value.expose_secret().is_empty()), file) {
         (Some(_), Some(_)) => bail!("set {name} or {name}_FILE, not both"),
         (value, None) => Ok(value.map(|value| clean(value.expose_secret()))),
-        (None, Some(file)) => {
-            let text = std::fs::read_to_string(file);
-            Ok(Some(clean(
-                &text.with_context(|| format!("{name}_FILE: cannot read {}", file.display()))?,
-            )))
-        }
+        (None, Some(file)) => std::fs::read_to_string(file)
+            .map(|text| Some(clean(&text)))
+            .with_context(|| format!("{name}_FILE: cannot read {}", file.display())),
     }
 }
 
@@ -121,6 +117,11 @@ impl StorageSettings {
         )
     }
 
+    pub(crate) async fn connect_postgres(&self, url: &SecretString) -> Result<Store> {
+        let store = Store::connect_postgres(url, self.required_keys()?).await;
+        store.context("cannot open the database at BERTH_DATABASE_URL")
+    }
+
     pub(crate) fn data_dir(&self) -> Result<PathBuf> {
         let default = || dirs::data_dir().map(|folder| folder.join("berth"));
         self.data_dir
@@ -135,14 +136,14 @@ impl Settings {
         secret("BERTH_REDIS_URL", self.redis_url.as_ref(), self.redis_url_file.as_ref())
     }
 
-    /// Checks that Redis answers. `false` where there is none, as the embedded database has it.
+    /// Checks that Redis answers. Returns `false` for an embedded deployment, which has none.
     pub async fn check_redis(&self) -> Result<bool> {
         let Some((_, url)) = self.urls()? else { return Ok(false) };
         Bus::redis(&url).context("BERTH_REDIS_URL")?.operations.check().await?;
         Ok(true)
     }
 
-    /// The database's and Redis's, which go together.
+    /// The database's URL and Redis's. Both are set, or neither.
     pub(crate) fn urls(&self) -> Result<Option<(SecretString, SecretString)>> {
         match (self.storage.database_url()?, self.redis_url()?) {
             (Some(_), None) => bail!("BERTH_DATABASE_URL is set, so BERTH_REDIS_URL is needed too"),
@@ -151,7 +152,6 @@ impl Settings {
         }
     }
 
-    /// Makes clients for clusters.
     pub fn dialer(&self) -> Dialer {
         let commands =
             self.allow_exec.iter().map(|command| command.trim()).filter(|c| !c.is_empty());

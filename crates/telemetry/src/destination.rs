@@ -1,4 +1,14 @@
-//! Reads from the standard `OTEL_` variables whether each signal is exported, and where to.
+//! Reads those of the standard `OTEL_` variables that the SDK cannot be left to read.
+//!
+//! The SDK reads the headers, the resource's attributes, the sampler, the export interval and the
+//! batch settings. As of 0.33:
+//!
+//! - It does not read `OTEL_SDK_DISABLED`, the choice of exporter, or any certificate.
+//! - It picks the protocol only for an exporter that is given no TLS settings and no HTTP client.
+//! - It applies the timeout neither to a gRPC connection attempt nor to an HTTP client that it is
+//!   given. So Berth makes the gRPC channel, and the SDK then ignores the endpoint and `INSECURE`.
+//! - Over HTTP it accepts endpoints that cannot work, such as `collector:4318`, refuses one that
+//!   ends in a newline, and quotes a refused one, password included.
 
 use std::time::Duration;
 

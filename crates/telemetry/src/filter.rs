@@ -1,4 +1,4 @@
-//! Decides which spans and events exist at all, so that no output can show what another may not.
+//! Decides which spans and events exist at all, so that the same rules apply to every output.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
@@ -18,16 +18,16 @@ pub const AUDIT: &str = "audit";
 pub(super) const SDK: &str = "opentelemetry";
 
 /// The SDK would complain of a dead collector at every batch.
-const COMPLAIN_EVERY: Duration = Duration::from_mins(1);
+const REPEAT_AFTER: Duration = Duration::from_mins(1);
 
-pub(super) struct Gate {
+pub(super) struct Filter {
     events: Targets,
     /// Spans say what a warning is about, and make up traces, so a quiet log keeps them.
     spans: Targets,
-    complaints: Mutex<HashMap<&'static str, Instant>>,
+    last_logged: Mutex<HashMap<&'static str, Instant>>,
 }
 
-impl Gate {
+impl Filter {
     pub(super) fn new(level: Level) -> Self {
         // At finer levels dependencies log headers, bodies and statements; kube does so at any level.
         let events = Targets::new()
@@ -36,10 +36,10 @@ impl Gate {
             .with_target("berth", level)
             .with_target(AUDIT, Level::INFO);
         let spans = Targets::new().with_target("berth", level.max(Level::INFO));
-        Self { events, spans, complaints: Mutex::default() }
+        Self { events, spans, last_logged: Mutex::default() }
     }
 
-    fn admits(&self, metadata: &Metadata<'_>) -> bool {
+    fn allows(&self, metadata: &Metadata<'_>) -> bool {
         let targets = if metadata.is_span() { &self.spans } else { &self.events };
         targets.would_enable(metadata.target(), metadata.level())
     }
@@ -50,13 +50,13 @@ pub(super) fn is_from_sdk(event: &Event<'_>) -> bool {
     event.metadata().target().starts_with(SDK)
 }
 
-impl<S: Subscriber> Layer<S> for Gate {
+impl<S: Subscriber> Layer<S> for Filter {
     fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
-        if self.admits(metadata) { Interest::always() } else { Interest::never() }
+        if self.allows(metadata) { Interest::always() } else { Interest::never() }
     }
 
     fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
-        self.admits(metadata)
+        self.allows(metadata)
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {
@@ -68,10 +68,10 @@ impl<S: Subscriber> Layer<S> for Gate {
             return true;
         }
         let (name, now) = (event.metadata().name(), Instant::now());
-        let mut complaints = self.complaints.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_due = complaints.get(name).is_none_or(|last| now - *last >= COMPLAIN_EVERY);
+        let mut last_logged = self.last_logged.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_due = last_logged.get(name).is_none_or(|last| now - *last >= REPEAT_AFTER);
         if is_due {
-            complaints.insert(name, now);
+            last_logged.insert(name, now);
         }
         is_due
     }

@@ -3,7 +3,7 @@
 //! Exports go through bounded queues and threads of their own, so nothing waits for a collector.
 
 mod destination;
-mod gate;
+mod filter;
 mod lines;
 mod records;
 mod trace;
@@ -35,8 +35,8 @@ use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use self::destination::{Protocol, Signal, Variables};
-pub use self::gate::AUDIT;
-use self::gate::Gate;
+pub use self::filter::AUDIT;
+use self::filter::Filter;
 use self::records::Records;
 use self::trace::IS_TRACING;
 pub use self::trace::{
@@ -88,7 +88,7 @@ pub struct Scrape {
 impl Scrape {
     pub fn text(&self) -> Result<String> {
         if self.is_exported_too {
-            // The SDK keeps for this reader what the other last saw of a gauge, such as an old status.
+            // Discards the stale gauge series that the OTLP reader's last collection left for this one.
             self.registry.gather();
         }
         Ok(TextEncoder::new().encode_to_string(&self.registry.gather())?)
@@ -103,7 +103,7 @@ pub struct Telemetry {
 }
 
 impl Telemetry {
-    /// Makes it the process's own. It must run within the runtime.
+    /// Sets the global subscriber and providers. It must be called within a tokio runtime.
     pub fn install(service: &'static str, level: Level, format: LogFormat) -> Result<Self> {
         let mut variables = Variables::new(|name: &str| std::env::var(name).ok());
         let resource = resource(service)?;
@@ -123,7 +123,7 @@ impl Telemetry {
             .with((!writes_json).then(lines::layer))
             .with(traces.as_ref().map(spans))
             .with(records)
-            .with(Gate::new(level))
+            .with(Filter::new(level))
             .try_init()?;
         if let Some(traces) = &traces {
             global::set_tracer_provider(traces.clone());
@@ -161,7 +161,7 @@ impl Telemetry {
     }
 }
 
-/// Later attributes replace earlier ones.
+/// Later attributes replace earlier ones. The SDK's reader of `OTEL_SERVICE_NAME` takes no default.
 fn resource(service: &'static str) -> Result<Resource> {
     let named = std::env::var("OTEL_SERVICE_NAME").ok().filter(|name| !name.is_empty());
     Ok(Resource::builder_empty()

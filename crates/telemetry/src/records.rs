@@ -16,7 +16,7 @@ use tracing_subscriber::Layer;
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::LookupSpan;
 
-use super::gate::is_from_sdk;
+use super::filter::is_from_sdk;
 use crate::trace::is_for_traces;
 
 pub(super) struct Records {

@@ -12,7 +12,6 @@ use tracing::Span;
 use tracing::field::Field;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-/// The header's name.
 pub const TRACEPARENT: &str = "traceparent";
 
 /// The target for a span that only labels events, and lasts too long to be part of a trace.
@@ -25,7 +24,7 @@ pub fn is_tracing() -> bool {
     IS_TRACING.load(Ordering::Relaxed)
 }
 
-/// That of the current span. It is empty where nothing is traced.
+/// The current span's `traceparent`, or empty if it is not traced.
 pub fn trace_context() -> String {
     if !is_tracing() {
         return String::new();

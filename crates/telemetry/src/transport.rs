@@ -18,7 +18,7 @@ use tokio::runtime::Handle;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity};
 
 use super::destination::Destination;
-use super::gate::SDK;
+use super::filter::SDK;
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 
