@@ -48,7 +48,7 @@ async fn one_clusters_operations_take_turns_and_a_cluster_that_is_down_delays_no
     // The second worker takes over from a frozen one, which stops when it thaws.
     berth.servers[2].signal(Signal::STOP)?;
     eventually(async || {
-        ensure!(read(&berth, &first).await?.steps[2].attempts >= 2);
+        ensure!(berth.operation(&first).await?.steps[2].attempts >= 2);
         Ok(())
     })
     .await?;
@@ -58,7 +58,7 @@ async fn one_clusters_operations_take_turns_and_a_cluster_that_is_down_delays_no
         Ok(())
     })
     .await?;
-    assert_eq!(read(&berth, &queued[0]).await?.state(), OperationState::Pending);
+    assert_eq!(berth.operation(&queued[0]).await?.state(), OperationState::Pending);
 
     assert!(cancel(&berth, &first).await?.cancel_requested);
     let cancelled = ends(&berth, &first, OperationState::Cancelled).await?;
@@ -86,7 +86,7 @@ async fn one_clusters_operations_take_turns_and_a_cluster_that_is_down_delays_no
     let done = RetryOperationRequest { id: again.id, ..Default::default() };
     assert_eq!(refusal(operations.retry_operation(done).await).0, Code::FailedPrecondition);
 
-    assert_ne!(read(&berth, &stuck).await?.steps[0].state(), StepState::Succeeded);
+    assert_ne!(berth.operation(&stuck).await?.steps[0].state(), StepState::Succeeded);
     down.signal(Signal::KILL)?;
     let failed = ends(&berth, &stuck, OperationState::Failed).await?;
     assert_eq!(failed.error.unwrap().reason, "CLUSTER_UNAVAILABLE");

@@ -74,33 +74,16 @@ async fn begin(berth: &Berth, name: &str) -> Result<String, Status> {
         .id)
 }
 
-async fn read(berth: &Berth, id: &str) -> Result<Operation, Status> {
-    let request = GetOperationRequest { id: id.into() };
-    Ok(berth.client.operations().get_operation(request).await?.into_inner().operation.unwrap())
-}
-
 /// Waits for the operation's end, which must be `state`.
 async fn ends(berth: &Berth, id: &str, state: OperationState) -> Result<Operation> {
-    let ended = eventually(async || {
-        let operation = read(berth, id).await?;
-        ensure!(operation.end_time.is_some(), "{operation:#?}\n{}", berth.logs());
-        Ok(operation)
-    });
-    let operation = ended.await?;
+    let operation = berth.operation_ended(id).await?;
     ensure!(operation.state() == state, "{operation:#?}");
     Ok(operation)
 }
 
 /// Waits until a step says something that starts with `words`.
 async fn says(berth: &Berth, id: &str, words: &str) -> Result<Operation> {
-    eventually(async || {
-        let operation = read(berth, id).await?;
-        ensure!(
-            operation.steps.iter().any(|step| step.message.starts_with(words)),
-            "{operation:#?}\n{}",
-            berth.logs()
-        );
-        Ok(operation)
-    })
-    .await
+    berth
+        .operation_when(id, |now| now.steps.iter().any(|step| step.message.starts_with(words)))
+        .await
 }

@@ -193,22 +193,7 @@ impl Acme<'_> {
         operation: &Operation,
         holds: impl Fn(&Operation) -> bool,
     ) -> Result<Operation> {
-        eventually(async || {
-            let request = GetOperationRequest { id: operation.id.clone() };
-            let now = self
-                .0
-                .client
-                .operations()
-                .get_operation(request)
-                .await?
-                .into_inner()
-                .operation
-                .unwrap();
-            ensure!(holds(&now), "{now:#?}");
-            Ok(now)
-        })
-        .await
-        .with_context(|| self.0.logs())
+        self.0.operation_when(&operation.id, holds).await
     }
 
     pub async fn until_waiting(&self, operation: &Operation, words: &str) -> Result<Operation> {
@@ -216,7 +201,7 @@ impl Acme<'_> {
     }
 
     pub async fn end_of(&self, operation: &Operation) -> Result<Operation> {
-        self.until(operation, |now| now.end_time.is_some()).await
+        self.0.operation_ended(&operation.id).await
     }
 
     pub async fn success_of(&self, operation: &Operation) -> Result<Operation> {

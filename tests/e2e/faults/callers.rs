@@ -28,7 +28,6 @@ const DEADLINE: Duration = Duration::from_secs(90);
 /// What the callers have been told.
 #[derive(Default)]
 pub struct Books {
-    /// By id.
     pub granted: BTreeMap<String, Allocation>,
     pub released: BTreeSet<String>,
     /// Those that nobody has set out to release, oldest first.
@@ -41,7 +40,7 @@ pub struct Books {
     failure: Option<String>,
 }
 
-/// Clones share their books.
+/// Clones share their records.
 #[derive(Clone)]
 pub struct Callers {
     /// The one in use comes first.

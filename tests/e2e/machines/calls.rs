@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use berth_proto::v1::lifecycle_service_client::LifecycleServiceClient;
 use berth_proto::v1::node_group_service_client::NodeGroupServiceClient;
 use berth_proto::v1::*;
@@ -152,25 +152,11 @@ impl Rig {
         started: &Operation,
         is_there: impl Fn(&Operation) -> bool,
     ) -> Result<Operation> {
-        eventually(async || {
-            let request = GetOperationRequest { id: started.id.clone() };
-            let now = self
-                .berth
-                .client
-                .operations()
-                .get_operation(request)
-                .await?
-                .into_inner()
-                .operation
-                .unwrap();
-            let last_error = self.controller.as_ref().map(|it| it.last_error());
-            ensure!(
-                now.end_time.is_some() || is_there(&now),
-                "{now:?}; the stand-in: {last_error:?}"
-            );
-            Ok(now)
+        let stops = |now: &Operation| now.end_time.is_some() || is_there(now);
+        let found = self.berth.operation_when(&started.id, stops).await;
+        found.with_context(|| {
+            format!("the stand-in: {:?}", self.controller.as_ref().map(|it| it.last_error()))
         })
-        .await
     }
 
     pub async fn ends(&self, started: &Operation, state: OperationState) -> Result<Operation> {

@@ -8,7 +8,6 @@ mod reference;
 
 use std::path::PathBuf;
 
-/// The repository.
 pub fn root() -> PathBuf {
     // Read when the test runs, since a built test may be moved.
     PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").unwrap()).parent().unwrap().into()

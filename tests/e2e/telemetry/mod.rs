@@ -34,12 +34,5 @@ fn shipped(path: &str) -> Result<String> {
 }
 
 async fn outcome(berth: &Berth, operation: Option<Operation>) -> Result<OperationState> {
-    let request = GetOperationRequest { id: operation.context("no operation began")?.id };
-    eventually(async || {
-        let reply = berth.client.operations().get_operation(request.clone()).await?;
-        let operation = reply.into_inner().operation.unwrap_or_default();
-        ensure!(operation.end_time.is_some(), "{operation:#?}");
-        Ok(operation.state())
-    })
-    .await
+    Ok(berth.operation_ended(&operation.context("no operation began")?.id).await?.state())
 }

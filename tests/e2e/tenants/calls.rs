@@ -40,20 +40,9 @@ pub async fn operations(berth: &Berth) -> Result<Vec<Operation>> {
     Ok(berth.client.operations().list_operations(request).await?.into_inner().operations)
 }
 
-pub async fn ended(berth: &Berth, id: &str) -> Result<Operation> {
-    eventually(async || {
-        let reply =
-            berth.client.operations().get_operation(GetOperationRequest { id: id.into() }).await?;
-        let operation = reply.into_inner().operation.context("no operation")?;
-        ensure!(operation.end_time.is_some(), "{:?}\n{}", operations(berth).await?, berth.logs());
-        Ok(operation)
-    })
-    .await
-}
-
 /// Returns its warnings.
 pub async fn succeeds(berth: &Berth, id: &str) -> Result<Vec<String>> {
-    let operation = ended(berth, id).await?;
+    let operation = berth.operation_ended(id).await?;
     ensure!(
         operation.state() == OperationState::Succeeded,
         "{:?}\n{}",
@@ -64,7 +53,7 @@ pub async fn succeeds(berth: &Berth, id: &str) -> Result<Vec<String>> {
 }
 
 pub async fn fails(berth: &Berth, id: &str) -> Result<OperationError> {
-    ended(berth, id).await?.error.context("it succeeded")
+    berth.operation_ended(id).await?.error.context("it succeeded")
 }
 
 /// Waits until no cluster lags, and no operation of acme's is left.

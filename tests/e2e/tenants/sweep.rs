@@ -65,7 +65,7 @@ async fn every_cluster_comes_to_the_state_that_was_asked_for_last() -> Result<()
     suspend(&berth, "acme").await?;
     front.pass("/api/v1/namespaces");
     let last = resume(&berth, "acme").await?;
-    assert_eq!(ended(&berth, &overtaken).await?.state(), OperationState::Cancelled);
+    assert_eq!(berth.operation_ended(&overtaken).await?.state(), OperationState::Cancelled);
     succeeds(&berth, &last).await?;
     for (namespace, apps) in [("shop", "tool web web"), ("blog", "tool web web"), ("late", "tool")]
     {
