@@ -3,23 +3,22 @@
 use std::collections::BTreeSet;
 
 use berth_kube::ClusterClient;
-use berth_kube::dynamic::{ObjectRef, Rollout, Write};
+use berth_kube::objects::{DynamicObject, ObjectExt, ObjectRef, Write};
+use berth_kube::workloads::Rollout;
+use berth_model::FailureReason;
 use secrecy::SecretString;
 use serde_json::Value;
 
+use crate::context::StepContext;
 use crate::inventory::{self, Stage, is_owned, owner};
 use crate::render::{Mode, references};
-use crate::session::Session;
-use crate::{Data, Facts, OnWait, Profile, Reason, Step, StepError, render, steps};
+use crate::{Data, Facts, OnWait, Profile, Step, StepError, render, steps};
 
 /// A profile, and the cluster to install it in.
 #[derive(Clone, Copy)]
 pub struct Bootstrap<'a> {
-    /// The cluster.
     pub client: &'a ClusterClient,
-    /// What to install.
     pub profile: &'a Profile,
-    /// The registry's password.
     pub password: &'a SecretString,
 }
 
@@ -28,30 +27,30 @@ impl Bootstrap<'_> {
     pub async fn run(&self, step: &Step, on_wait: OnWait<'_>) -> Result<(), StepError> {
         if !steps(self.profile).contains(step) {
             let message = format!("the profile {} has no step {step}", self.profile.name());
-            return Err(StepError::new(Reason::PrerequisiteMissing, message));
+            return Err(StepError::new(FailureReason::PrerequisiteMissing, message));
         }
-        let session = Session::new(self.client, self.profile.timeout(), on_wait);
+        let context = StepContext::new(self.client, self.profile.timeout(), on_wait);
         match step {
-            Step::Check => self.check(&session).await,
+            Step::Check => self.check(&context).await,
             Step::Obsolete => {
-                session.delete(inventory::obsolete(&session.objects, self.profile).await?).await
+                context.delete(inventory::obsolete(&context.objects, self.profile).await?).await
             }
-            Step::Prune => self.prune(&session).await,
-            _ => self.install(&session, step).await,
+            Step::Prune => self.prune(&context).await,
+            _ => self.install(&context, step).await,
         }
     }
 
-    async fn check(&self, session: &Session<'_>) -> Result<(), StepError> {
-        Facts::discover(&session.objects, self.profile).await?;
+    async fn check(&self, context: &StepContext<'_>) -> Result<(), StepError> {
+        Facts::discover(&context.objects, self.profile).await?;
         let mut foreign = Vec::new();
         for object in references(self.profile) {
-            foreign.extend(session.objects.get(&object).await?.filter(|live| !is_owned(live)));
+            foreign.extend(context.objects.get(&object).await?.filter(|live| !is_owned(live)));
         }
         if foreign.is_empty() { Ok(()) } else { Err(not_owned(&foreign)) }
     }
 
-    async fn install(&self, session: &Session<'_>, step: &Step) -> Result<(), StepError> {
-        let facts = Facts::discover(&session.objects, self.profile).await?;
+    async fn install(&self, context: &StepContext<'_>, step: &Step) -> Result<(), StepError> {
+        let facts = Facts::discover(&context.objects, self.profile).await?;
         let lacks_address = match step {
             Step::Mirror => facts.registry_ip.is_none(),
             Step::NodeDns => facts.node_dns_ip.is_none(),
@@ -59,68 +58,68 @@ impl Bootstrap<'_> {
         };
         if lacks_address {
             let message = "the Service that nodes are to use is gone: bootstrap the cluster again";
-            return Err(StepError::new(Reason::PrerequisiteMissing, message));
+            return Err(StepError::new(FailureReason::PrerequisiteMissing, message));
         }
         let objects = render(self.profile, step, self.password, &facts)?;
         if matches!(step, Step::Addon(_)) {
-            session.require_listing(&objects).await?;
+            context.require_listing(&objects).await?;
         }
-        session
-            .delete(inventory::predecessors(&session.objects, self.profile, step).await?)
+        context
+            .delete(inventory::predecessors(&context.objects, self.profile, step).await?)
             .await?;
         for stage in objects.chunk_by(|one, next| Stage::of(one) == Stage::of(next)) {
             for object in stage {
-                session.apply(object).await?;
+                context.apply(object).await?;
             }
             for object in stage {
-                session.until_usable(object).await?;
+                context.until_usable(object).await?;
             }
         }
         Ok(())
     }
 
-    async fn prune(&self, session: &Session<'_>) -> Result<(), StepError> {
-        let stale = inventory::unwanted(inventory::all(&session.objects).await?, self.profile);
+    async fn prune(&self, context: &StepContext<'_>) -> Result<(), StepError> {
+        let stale = inventory::unwanted(inventory::all(&context.objects).await?, self.profile);
         let current = steps(self.profile);
         for live in &stale {
             // A DaemonSet that was only renamed has left its files to its successor.
             if !current.iter().any(|step| step.label() == owner(live)) {
-                session.restore_nodes(live).await?;
+                context.restore_nodes(live).await?;
             }
         }
-        session.delete(inventory::deletable(&session.objects, stale, Data::Keep).await?).await
+        context.delete(inventory::deletable(&context.objects, stale, Data::Keep).await?).await
     }
 }
 
-fn not_owned(foreign: &[Value]) -> StepError {
-    let names: Vec<_> =
-        foreign.iter().flat_map(ObjectRef::of).map(|object| object.to_string()).collect();
+fn not_owned(foreign: &[DynamicObject]) -> StepError {
+    let names: Vec<_> = foreign.iter().map(|live| ObjectRef::of_live(live).to_string()).collect();
     let message = format!(
         "not Berth's, and left alone: {}. Remove what is there, or use other names in the profile",
         names.join(", ")
     );
-    StepError::new(Reason::NotOwned, message)
+    StepError::new(FailureReason::NotOwned, message)
 }
 
-impl Session<'_> {
+impl StepContext<'_> {
     async fn apply(&self, object: &Value) -> Result<(), StepError> {
         let reference = ObjectRef::of(object)?;
         let mut object = object.clone();
         let live = match self.objects.get(&reference).await? {
             Some(live) if !is_owned(&live) => return Err(not_owned(&[live])),
-            Some(live) if live["metadata"]["deletionTimestamp"].is_string() => {
-                self.until_gone(&live).await?;
+            Some(live) if live.is_terminating() => {
+                self.wait.until_gone(&self.objects, &live).await?;
                 None
             }
             live => live,
         };
         if let Some(live) = &live {
             // So that the object that was found to be Berth's is the one that is changed.
-            object["metadata"]["uid"] = live["metadata"]["uid"].clone();
+            object["metadata"]["uid"] = live.uid_str().into();
         }
         // A new DaemonSet starts on every node at once, and only an update goes node by node. So it
         // is first rolled out doing nothing.
-        let is_new = live.as_ref().and_then(Mode::of).is_none_or(|mode| mode == Mode::Idle);
+        let is_new =
+            live.and_then(|live| Mode::of(&live.data)).is_none_or(|mode| mode == Mode::Idle);
         if Mode::of(&object).is_some() && is_new {
             let mut idle = object.clone();
             Mode::Idle.set(&mut idle);

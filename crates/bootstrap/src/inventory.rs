@@ -1,6 +1,11 @@
 //! Finds the objects that Berth has made in a cluster, and which of them may go.
 
-use berth_kube::dynamic::{FIELD_MANAGER, ObjectError, ObjectRef, Objects, items, text};
+use berth_kube::objects::{
+    ApiKind, DynamicObject, FIELD_MANAGER, ObjectError, ObjectExt, ObjectRef, Objects, ResourceExt,
+    group_of, text,
+};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinitionNames;
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::render::references;
@@ -19,8 +24,16 @@ pub(crate) enum Stage {
 
 impl Stage {
     pub(crate) fn of(object: &Value) -> Self {
-        let group = text(&object["apiVersion"]).split_once('/').map_or("", |(group, _)| group);
-        match (group, text(&object["kind"])) {
+        Self::of_kind(text(&object["apiVersion"]), text(&object["kind"]))
+    }
+
+    pub(crate) fn of_live(live: &DynamicObject) -> Self {
+        let ObjectRef { api_version, kind, .. } = ObjectRef::of_live(live);
+        Self::of_kind(&api_version, &kind)
+    }
+
+    fn of_kind(api_version: &str, kind: &str) -> Self {
+        match (group_of(api_version), kind) {
             ("", "Namespace") => Self::Namespace,
             ("apiextensions.k8s.io", _) => Self::Definition,
             ("apps" | "batch", _) | ("", "Pod") => Self::Workload,
@@ -40,24 +53,24 @@ impl Stage {
 }
 
 /// The step that made an object, or nothing.
-pub(crate) fn owner(live: &Value) -> &str {
-    text(&live["metadata"]["labels"][OWNER_LABEL])
+pub(crate) fn owner(live: &impl ObjectExt) -> &str {
+    live.label(OWNER_LABEL).unwrap_or_default()
 }
 
-pub(crate) fn is_owned(live: &Value) -> bool {
+pub(crate) fn is_owned(live: &impl ObjectExt) -> bool {
     !owner(live).is_empty()
 }
 
-fn is_data(live: &Value) -> bool {
-    live["apiVersion"] == "v1"
-        && matches!(text(&live["kind"]), "PersistentVolumeClaim" | "PersistentVolume")
+fn is_data(live: &DynamicObject) -> bool {
+    let ObjectRef { api_version, kind, .. } = ObjectRef::of_live(live);
+    api_version == "v1" && matches!(&*kind, "PersistentVolumeClaim" | "PersistentVolume")
 }
 
 /// Controllers copy labels, to a Service's Endpoints for one, so the label alone is not proof. The
 /// claims of an add-on's StatefulSet do get it that way.
-fn was_made_by_berth(live: &Value) -> bool {
-    let mut managers = items(&live["metadata"]["managedFields"]);
-    is_data(live) || managers.any(|entry| entry["manager"] == FIELD_MANAGER)
+fn was_made_by_berth(live: &DynamicObject) -> bool {
+    let mut managers = live.managed_fields().iter();
+    is_data(live) || managers.any(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER))
 }
 
 /// Whether `wanted` means the object `live`, at whichever version.
@@ -71,7 +84,7 @@ pub(crate) async fn of_kind(
     objects: &Objects,
     api_version: &str,
     kind: &str,
-) -> Result<Vec<Value>, ObjectError> {
+) -> Result<Vec<DynamicObject>, ObjectError> {
     let mut found = objects.list(api_version, kind, None, OWNER_LABEL).await?;
     found.retain(was_made_by_berth);
     Ok(found)
@@ -91,10 +104,10 @@ const BUILT_IN: [&str; 8] = [
 
 /// Berth's objects of every kind. One that the user may not list is passed over, unless every
 /// profile may have it: no add-on is applied without that permission.
-pub(crate) async fn all(objects: &Objects) -> Result<Vec<Value>, StepError> {
+pub(crate) async fn all(objects: &Objects) -> Result<Vec<DynamicObject>, StepError> {
     let mut found = Vec::new();
-    for kind in objects.kinds().await? {
-        let can = |verb: &str| kind.verbs.iter().any(|known| known == verb);
+    for ApiKind { resource: kind, verbs, .. } in objects.kinds().await? {
+        let can = |verb: &str| verbs.iter().any(|known| known == verb);
         if !can("list") || !can("patch") || kind.plural == "events" {
             continue;
         }
@@ -109,11 +122,9 @@ pub(crate) async fn all(objects: &Objects) -> Result<Vec<Value>, StepError> {
 }
 
 /// Those of `found` that the profile does not have.
-pub(crate) fn unwanted(mut found: Vec<Value>, profile: &Profile) -> Vec<Value> {
+pub(crate) fn unwanted(mut found: Vec<DynamicObject>, profile: &Profile) -> Vec<DynamicObject> {
     let wanted = references(profile);
-    found.retain(|live| {
-        ObjectRef::of(live).is_ok_and(|live| !wanted.iter().any(|wanted| means(wanted, &live)))
-    });
+    found.retain(|live| !wanted.iter().any(|wanted| means(wanted, &ObjectRef::of_live(live))));
     found
 }
 
@@ -123,7 +134,7 @@ pub(crate) async fn predecessors(
     objects: &Objects,
     profile: &Profile,
     step: &Step,
-) -> Result<Vec<Value>, StepError> {
+) -> Result<Vec<DynamicObject>, StepError> {
     let mut found = match step {
         Step::Registry => of_kind(objects, "apps/v1", "Deployment").await?,
         Step::NodePort => of_kind(objects, "v1", "Service").await?,
@@ -136,9 +147,9 @@ pub(crate) async fn predecessors(
 /// Those of `found` whose deletion would take no data with it that is to be kept.
 pub(crate) async fn deletable(
     objects: &Objects,
-    found: Vec<Value>,
+    found: Vec<DynamicObject>,
     data: Data,
-) -> Result<Vec<Value>, StepError> {
+) -> Result<Vec<DynamicObject>, StepError> {
     let mut deletable = Vec::new();
     for live in found {
         if data == Data::Delete || !holds_data(objects, &live).await? {
@@ -148,20 +159,18 @@ pub(crate) async fn deletable(
     Ok(deletable)
 }
 
-async fn holds_data(objects: &Objects, live: &Value) -> Result<bool, ObjectError> {
-    let spec = &live["spec"];
-    let contents = match Stage::of(live) {
+async fn holds_data(objects: &Objects, live: &DynamicObject) -> Result<bool, ObjectError> {
+    let contents = match Stage::of_live(live) {
         Stage::Namespace => {
-            let namespace = live["metadata"]["name"].as_str();
+            let namespace = live.metadata.name.as_deref();
             objects.list("v1", "PersistentVolumeClaim", namespace, "").await?
         }
         // Deleting a definition deletes everyone's objects of its kind.
         Stage::Definition => {
-            let served = items(&spec["versions"]).find(|version| version["served"] == true);
-            let Some(version) = served else { return Ok(true) };
-            let api_version = format!("{}/{}", text(&spec["group"]), text(&version["name"]));
-            let (kind, others) = (text(&spec["names"]["kind"]), format!("!{OWNER_LABEL}"));
-            match objects.list(&api_version, kind, None, &others).await {
+            let Some((api_version, kind)) = served_kinds(&live.data).into_iter().next() else {
+                return Ok(true);
+            };
+            match objects.list(&api_version, &kind, None, &format!("!{OWNER_LABEL}")).await {
                 Err(ObjectError::Forbidden { .. }) => return Ok(true),
                 listed => listed?,
             }
@@ -171,11 +180,33 @@ async fn holds_data(objects: &Objects, live: &Value) -> Result<bool, ObjectError
     Ok(!contents.is_empty())
 }
 
+/// Each API version and kind that a CustomResourceDefinition serves.
+pub(crate) fn served_kinds(definition: &Value) -> Vec<(String, String)> {
+    // k8s-openapi's type would decode the whole schema.
+    #[derive(Deserialize)]
+    struct Spec {
+        group: String,
+        names: CustomResourceDefinitionNames,
+        versions: Vec<Version>,
+    }
+    #[derive(Deserialize)]
+    struct Version {
+        name: String,
+        #[serde(default)]
+        served: bool,
+    }
+    let Ok(Spec { group, names, versions }) = Spec::deserialize(&definition["spec"]) else {
+        return Vec::new();
+    };
+    let served = versions.into_iter().filter(|version| version.served);
+    served.map(|version| (format!("{group}/{}", version.name), names.kind.clone())).collect()
+}
+
 /// The profile's obsolete objects that exist, but for any that it also installs.
 pub(crate) async fn obsolete(
     objects: &Objects,
     profile: &Profile,
-) -> Result<Vec<Value>, StepError> {
+) -> Result<Vec<DynamicObject>, StepError> {
     let mut found = Vec::new();
     for object in &profile.obsolete {
         found.extend(objects.get(object).await?);

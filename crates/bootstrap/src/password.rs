@@ -2,11 +2,12 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use berth_model::FailureReason;
 use berth_model::Invalid;
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 
-use crate::{Reason, StepError};
+use crate::StepError;
 
 /// What a cluster's password is stored under.
 pub const PASSWORD_PURPOSE: &str = "registry password";
@@ -22,7 +23,6 @@ pub fn generate_password() -> Result<SecretString, getrandom::Error> {
     Ok(hex::encode(bytes).into())
 }
 
-/// Checks a password that an operator chose.
 pub fn check_password(password: &SecretString) -> Result<(), Invalid> {
     match password.expose_secret().len() {
         1..=MAX_BYTES => Ok(()),
@@ -40,7 +40,8 @@ pub(crate) struct Login {
 impl Login {
     /// The salt comes from the cluster's identity, so that every run makes the same hash.
     pub(crate) fn new(password: &SecretString, cluster_uid: &str) -> Result<Self, StepError> {
-        let invalid = |why| StepError::new(Reason::InvalidPassword, format!("the password {why}"));
+        let invalid =
+            |why| StepError::new(FailureReason::InvalidPassword, format!("the password {why}"));
         check_password(password).map_err(|error| invalid(error.0))?;
         let digest = Sha256::digest(format!("berth registry salt {cluster_uid}"));
         let salt = std::array::from_fn(|index| digest[index]);

@@ -1,7 +1,7 @@
 //! A dry run: what a bootstrap would do to each object.
 
-use berth_kube::dynamic::{ObjectError, ObjectRef, Objects, Write};
-use serde_json::Value;
+use berth_kube::objects::{DynamicObject, ObjectError, ObjectRef, Objects, Write};
+use serde_json::{Value, json};
 
 use crate::diff::{changes, masked};
 use crate::inventory::{self, is_owned};
@@ -10,11 +10,8 @@ use crate::{Bootstrap, Data, Facts, FieldChange, Step, StepError, render, steps}
 /// What would happen to an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
-    /// It would be made.
     Create,
-    /// These fields would change.
     Update(Vec<FieldChange>),
-    /// It is as the profile has it.
     Unchanged,
     /// It is obsolete, or no longer in the profile.
     Delete,
@@ -25,11 +22,8 @@ pub enum Change {
 /// One object of a dry run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Planned {
-    /// The step that deals with it.
     pub step: Step,
-    /// Which it is.
     pub object: ObjectRef,
-    /// What would happen to it.
     pub change: Change,
     /// As the profile has it, with a Secret's values masked. One to delete has none.
     pub manifest: Option<Value>,
@@ -43,7 +37,7 @@ impl Bootstrap<'_> {
         let mut plan = Vec::<Planned>::new();
         for step in steps(self.profile) {
             for live in self.deleted_by(&objects, &step).await? {
-                let object = ObjectRef::of(&live)?;
+                let object = ObjectRef::of_live(&live);
                 if plan.iter().all(|planned| planned.object != object) {
                     let (step, change) = (step.clone(), Change::Delete);
                     plan.push(Planned { step, object, change, manifest: None });
@@ -61,7 +55,11 @@ impl Bootstrap<'_> {
         Ok(plan)
     }
 
-    async fn deleted_by(&self, objects: &Objects, step: &Step) -> Result<Vec<Value>, StepError> {
+    async fn deleted_by(
+        &self,
+        objects: &Objects,
+        step: &Step,
+    ) -> Result<Vec<DynamicObject>, StepError> {
         match step {
             Step::Obsolete => inventory::obsolete(objects, self.profile).await,
             Step::Prune => {
@@ -94,7 +92,7 @@ async fn change(
         .is_some_and(|last| last.step == Step::NodePort && last.change == Change::Delete);
     match (objects.apply(manifest, Write::DryRun).await, live) {
         (Ok(applied), Some(live)) => {
-            let fields = changes(&live, &applied);
+            let fields = changes(&json!(live), &json!(applied));
             Ok(if fields.is_empty() { Change::Unchanged } else { Change::Update(fields) })
         }
         (Ok(_), None) => Ok(Change::Create),

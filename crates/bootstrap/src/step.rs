@@ -3,10 +3,14 @@
 use std::fmt;
 use std::str::FromStr;
 
+use berth_model::Invalid;
+use strum::IntoEnumIterator;
+
 use crate::Profile;
 
 /// One step of a bootstrap. It displays as its name, and parses from it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, strum::EnumIter, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Step {
     /// Changes nothing, and fails if any object's name is taken by one that is not Berth's.
     Check,
@@ -34,11 +38,6 @@ pub enum Step {
     Prune,
 }
 
-/// A name that is not a step's.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("there is no step named {0}")]
-pub struct UnknownStep(pub String);
-
 /// A profile's steps, in the order to run them.
 pub fn steps(profile: &Profile) -> Vec<Step> {
     let (registry, nodes) = (&profile.settings.registry, &profile.settings.nodes);
@@ -61,20 +60,7 @@ pub fn steps(profile: &Profile) -> Vec<Step> {
 impl Step {
     /// The value of the owner label on its objects.
     pub(crate) fn label(&self) -> &'static str {
-        match self {
-            Self::Check => "check",
-            Self::Build => "build",
-            Self::Registry => "registry",
-            Self::Credentials => "credentials",
-            Self::NodePort => "node-port",
-            Self::NodeNamespace => "node-namespace",
-            Self::Mirror => "mirror",
-            Self::DnsService => "dns-service",
-            Self::NodeDns => "node-dns",
-            Self::Addon(_) => "addon",
-            Self::Obsolete => "obsolete",
-            Self::Prune => "prune",
-        }
+        self.into()
     }
 }
 
@@ -88,31 +74,16 @@ impl fmt::Display for Step {
 }
 
 impl FromStr for Step {
-    type Err = UnknownStep;
+    type Err = Invalid;
 
-    fn from_str(name: &str) -> Result<Self, UnknownStep> {
-        let fixed = [
-            Self::Check,
-            Self::Build,
-            Self::Registry,
-            Self::Credentials,
-            Self::NodePort,
-            Self::NodeNamespace,
-            Self::Mirror,
-            Self::DnsService,
-            Self::NodeDns,
-            Self::Obsolete,
-            Self::Prune,
-        ];
-        match name.strip_prefix("addon:") {
-            Some(addon) => Some(Self::Addon(addon.into())),
-            None => fixed.into_iter().find(|step| step.label() == name),
-        }
-        .ok_or_else(|| UnknownStep(name.into()))
+    fn from_str(name: &str) -> Result<Self, Invalid> {
+        let addon = name.strip_prefix("addon:").map(|addon| Self::Addon(addon.into()));
+        let step = addon.or_else(|| Self::iter().find(|step| step.to_string() == name));
+        step.ok_or_else(|| Invalid(format!("there is no step named {name}")))
     }
 }
 
-/// One step of an unbootstrap. It displays as its name, and parses from it.
+/// One step of an unbootstrap. It displays as its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 pub enum UnbootstrapStep {
@@ -125,13 +96,4 @@ pub enum UnbootstrapStep {
 /// The steps of an unbootstrap, in the order to run them.
 pub fn unbootstrap_steps() -> Vec<UnbootstrapStep> {
     vec![UnbootstrapStep::RestoreNodes, UnbootstrapStep::DeleteObjects]
-}
-
-impl FromStr for UnbootstrapStep {
-    type Err = UnknownStep;
-
-    fn from_str(name: &str) -> Result<Self, UnknownStep> {
-        let found = unbootstrap_steps().into_iter().find(|step| step.to_string() == name);
-        found.ok_or_else(|| UnknownStep(name.into()))
-    }
 }

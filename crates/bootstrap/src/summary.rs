@@ -1,6 +1,7 @@
 //! What a cluster's status says about its bootstrap.
 
-use berth_kube::dynamic::{ObjectRef, Rollout};
+use berth_kube::objects::ObjectRef;
+use berth_kube::workloads::Rollout;
 use serde::{Deserialize, Serialize};
 
 use crate::Profile;
@@ -15,13 +16,12 @@ pub struct Summary {
     pub pull_secret: ObjectRef,
     /// Whether pods can run images from the registry.
     pub nodes_can_pull: bool,
-    /// The same, as a sentence.
+    /// `nodes_can_pull`, explained in a sentence.
     pub pull_note: String,
     /// The installed Deployments, StatefulSets and DaemonSets.
     pub workloads: Vec<ObjectRef>,
 }
 
-/// Summarises what a profile installs.
 pub fn summary(profile: &Profile) -> Summary {
     let settings = &profile.settings;
     let nodes = &settings.nodes;

@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use berth_kube::ClusterClient;
-use berth_kube::dynamic::{ObjectRef, text};
-use serde_json::{Value, json};
+use berth_kube::objects::{DynamicObject, ObjectExt, ObjectRef};
+use serde_json::json;
 
+use crate::context::StepContext;
 use crate::inventory::{self, Stage};
 use crate::render::Mode;
-use crate::session::Session;
 use crate::{OnWait, StepError, UnbootstrapStep};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
@@ -21,64 +21,61 @@ const TIMEOUT: Duration = Duration::from_secs(600);
 pub enum Data {
     /// They stay, and a later bootstrap uses them again.
     Keep,
-    /// They go too.
+    /// They are deleted too.
     Delete,
 }
 
 /// A cluster to remove Berth's objects from.
 #[derive(Clone, Copy)]
 pub struct Unbootstrap<'a> {
-    /// The cluster.
     pub client: &'a ClusterClient,
-    /// What becomes of the data.
     pub data: Data,
 }
 
 impl Unbootstrap<'_> {
     /// Runs one step, whose predecessors have succeeded at some time.
     pub async fn run(&self, step: UnbootstrapStep, on_wait: OnWait<'_>) -> Result<(), StepError> {
-        let session = Session::new(self.client, TIMEOUT, on_wait);
-        let objects = &session.objects;
+        let context = StepContext::new(self.client, TIMEOUT, on_wait);
+        let objects = &context.objects;
         match step {
             UnbootstrapStep::RestoreNodes => {
                 for live in inventory::of_kind(objects, "apps/v1", "DaemonSet").await? {
-                    session.restore_nodes(&live).await?;
+                    context.restore_nodes(&live).await?;
                 }
                 Ok(())
             }
             UnbootstrapStep::DeleteObjects => {
                 let found = inventory::all(objects).await?;
-                session.delete(inventory::deletable(objects, found, self.data).await?).await
+                context.delete(inventory::deletable(objects, found, self.data).await?).await
             }
         }
     }
 }
 
-impl Session<'_> {
+impl StepContext<'_> {
     /// If `live` is a DaemonSet that has changed nodes, rolls it out once more to change them back.
-    pub(crate) async fn restore_nodes(&self, live: &Value) -> Result<(), StepError> {
-        if Mode::of(live).is_none_or(|mode| mode == Mode::Idle) {
+    pub(crate) async fn restore_nodes(&self, live: &DynamicObject) -> Result<(), StepError> {
+        if Mode::of(&live.data).is_none_or(|mode| mode == Mode::Idle) {
             return Ok(());
         }
-        let daemon_set = ObjectRef::of(live)?;
-        let mut patch = json!({"metadata": {"uid": live["metadata"]["uid"]}});
+        let daemon_set = ObjectRef::of_live(live);
+        let mut patch = json!({"metadata": {"uid": live.uid_str()}});
         Mode::Remove.set(&mut patch);
         self.objects.merge_patch(&daemon_set, &patch).await?;
         self.until_rolled_out(&daemon_set).await
     }
 
     /// Each stage is gone before the next is touched, since a finalizer may need its controller.
-    pub(crate) async fn delete(&self, mut found: Vec<Value>) -> Result<(), StepError> {
-        found.sort_by_key(|live| Reverse(Stage::of(live)));
-        for stage in found.chunk_by(|one, next| Stage::of(one) == Stage::of(next)) {
+    pub(crate) async fn delete(&self, mut found: Vec<DynamicObject>) -> Result<(), StepError> {
+        found.sort_by_key(|live| Reverse(Stage::of_live(live)));
+        for stage in found.chunk_by(|one, next| Stage::of_live(one) == Stage::of_live(next)) {
             for live in stage {
-                let metadata = &live["metadata"];
-                if metadata["deletionTimestamp"].is_null() {
-                    self.objects.delete(&ObjectRef::of(live)?, text(&metadata["uid"])).await?;
+                if !live.is_terminating() {
+                    self.objects.delete_live(live).await?;
                 }
             }
             for live in stage {
-                self.until_gone(live).await?;
+                self.wait.until_gone(&self.objects, live).await?;
             }
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! `berth adopt`: records what already runs on a cluster, an application to a namespace.
 
 use anyhow::{Result, ensure};
+use berth_kube::system_namespaces::is_infrastructure;
 use berth_proto::v1;
 use serde_json::{Value, json};
 use tonic::Code;
@@ -19,8 +20,6 @@ Examples:
   berth adopt eu-2 --prefix eu-2-
   berth adopt eu-1 -n shop -n blog --tenant acme
   berth adopt eu-1 -n shared --pod-selector app=wiki --application wiki";
-
-const SYSTEM_PREFIXES: [&str; 4] = ["kube-", "openshift-", "gke-", "cattle-"];
 
 #[derive(clap::Args, Debug)]
 pub struct Adopt {
@@ -65,11 +64,6 @@ struct Entry {
     outcome: Outcome,
 }
 
-fn is_system(namespace: &str) -> bool {
-    namespace.ends_with("-system")
-        || SYSTEM_PREFIXES.iter().any(|start| namespace.starts_with(start))
-}
-
 impl Adopt {
     pub(crate) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
         let is_for_one =
@@ -105,7 +99,10 @@ impl Adopt {
         let (namespace, taken) = (usage.name, usage.unallocated.unwrap_or_default());
         let outcome = if taken.pods == 0 {
             Outcome::Skipped("its pods have an allocation")
-        } else if self.namespaces.is_empty() && !self.include_system && is_system(&namespace) {
+        } else if self.namespaces.is_empty()
+            && !self.include_system
+            && is_infrastructure(&namespace)
+        {
             Outcome::Skipped("a system namespace")
         } else {
             let named = || self.prefix.clone().unwrap_or_default() + &namespace;

@@ -2,7 +2,7 @@
 //!
 //! The deployer's role is what enforces this. Refusing here is sooner, and says why.
 
-use berth_kube::dynamic::text;
+use berth_kube::objects::text;
 use berth_manifest::Object;
 use berth_model::{Namespace, quote};
 
@@ -26,7 +26,7 @@ pub(super) const CLUSTER_SCOPED: &str =
     "is cluster-scoped, and an environment has only its namespace";
 
 /// What is wrong with an object, in words that follow its name.
-pub(super) fn objection(object: &Object, home: &Namespace) -> Option<String> {
+pub(super) fn violation(object: &Object, namespace: &Namespace) -> Option<String> {
     let is_deployer = |name: &serde_json::Value| text(name) == DEPLOYER;
     let as_deployer = || format!("uses the ServiceAccount {DEPLOYER}, which is Berth's");
     let annotations = &object.value["metadata"]["annotations"];
@@ -49,12 +49,14 @@ pub(super) fn objection(object: &Object, home: &Namespace) -> Option<String> {
         {
             Some(as_deployer())
         }
-        _ => object.namespace.as_deref().filter(|other| *other != home.as_str()).map(|other| {
-            format!(
-                "is in the namespace {}, and the environment's is {home}: leave \
+        _ => {
+            object.namespace.as_deref().filter(|other| *other != namespace.as_str()).map(|other| {
+                format!(
+                    "is in the namespace {}, and the environment's is {namespace}: leave \
                  metadata.namespace out",
-                quote(other)
-            )
-        }),
+                    quote(other)
+                )
+            })
+        }
     }
 }

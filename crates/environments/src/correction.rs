@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use berth_kube::dynamic::text;
+use berth_kube::objects::text;
 use berth_model::Quantity;
 use serde_json::{Map, Value};
 

@@ -2,21 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use berth_kube::dynamic::{ObjectError, ObjectRef, Objects, Wait, Write, condition, items, text};
-use berth_operations::Failure;
+use berth_kube::objects::{
+    DynamicObject, ObjectError, ObjectExt, ObjectRef, Objects, Wait, Write, items,
+};
+use berth_kube::workloads::{Typed, Workload};
+use berth_model::Reason;
+use berth_operations::{Failure, FailureReason};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::confinement::CLUSTER_SCOPED;
 use super::managed_namespace::{DEPLOYER, ENVIRONMENT_LABEL, ManagedNamespace};
-use super::manifests::{Manifests, controller, is_claim};
+use super::manifests::Manifests;
 use super::stage::{Wave, kind_of, pod_spec};
-use super::switch;
-use super::workloads::{is_leaving, uid};
 
 /// On a Job or a Pod, which cannot be changed, tells whether the manifests have changed it.
 const DIGEST: &str = "berth.dev/digest";
-const REFUSED: &str = "OBJECT_REFUSED";
 
 /// What becomes of a Job that is not there as the manifests have it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,23 +30,23 @@ pub(super) enum Jobs {
 /// A namespace's objects, as its deployer sees them.
 pub(super) struct Deployer<'a> {
     pub(super) objects: Objects,
-    pub(super) home: &'a ManagedNamespace,
+    pub(super) managed: &'a ManagedNamespace,
 }
 
 /// A denial here is the manifests' fault, not a gap in Berth's own permissions.
 fn refusal(object: &ObjectRef, error: ObjectError) -> Failure {
     match error {
         ObjectError::Forbidden { resource, .. } => Failure::new(
-            REFUSED,
+            FailureReason::ObjectRefused,
             format!(
                 "{object} was refused: an environment may not have {resource}, unless the \
                  ClusterRole {DEPLOYER} allows them"
             ),
         ),
         ObjectError::UnknownKind { .. } => {
-            Failure::new(REFUSED, format!("{object} was refused: {error}"))
+            Failure::new(FailureReason::ObjectRefused, format!("{object} was refused: {error}"))
         }
-        error if is_over_quota(&error) => Failure::new("QUOTA_EXCEEDED", error.to_string()),
+        error if is_over_quota(&error) => Failure::new(Reason::QuotaExceeded, error.to_string()),
         error => error.into(),
     }
 }
@@ -59,10 +60,10 @@ fn is_replaced_whole(object: &Value) -> bool {
 }
 
 /// An apply cannot remove the default settings of a rolling update, which `Recreate` forbids.
-fn turns_to_recreate(object: &Value, live: &Value) -> bool {
-    kind_of(object) == ("apps", "Deployment")
-        && object["spec"]["strategy"]["type"] == "Recreate"
-        && live["spec"]["strategy"]["rollingUpdate"].is_object()
+fn turns_to_recreate(object: &Value, live: &Workload) -> bool {
+    let Typed::Deployment(spec, _) = live.typed() else { return false };
+    object["spec"]["strategy"]["type"] == "Recreate"
+        && spec.strategy.as_ref().is_some_and(|strategy| strategy.rolling_update.is_some())
 }
 
 /// A pod that Pod Security judges as it would the workload's, and that needs nothing else to exist.
@@ -87,7 +88,10 @@ impl Deployer<'_> {
             let kind = self.objects.kind(&reference.api_version, &reference.kind).await?;
             if kind.is_some_and(|kind| !kind.namespaced) {
                 let reference = ObjectRef { namespace: None, ..reference };
-                return Err(Failure::new(REFUSED, format!("{reference} {CLUSTER_SCOPED}")));
+                return Err(Failure::new(
+                    FailureReason::ObjectRefused,
+                    format!("{reference} {CLUSTER_SCOPED}"),
+                ));
             }
             self.try_out(object, &reference).await.map_err(|error| refusal(&reference, error))?;
         }
@@ -107,9 +111,9 @@ impl Deployer<'_> {
             });
         }
         // A pod needs its ServiceAccount, which may be still to come.
-        let live = self.objects.get(reference).await?;
+        let live = self.objects.get(reference).await?.and_then(Workload::of);
         let cannot_tell =
-            |live: &Value| is_replaced_whole(object) || turns_to_recreate(object, live);
+            |live: &Workload| is_replaced_whole(object) || turns_to_recreate(object, live);
         if kind_of(object) == ("", "Pod") || live.as_ref().is_some_and(cannot_tell) {
             return Ok(());
         }
@@ -135,19 +139,20 @@ impl Deployer<'_> {
             object["metadata"]["annotations"][DIGEST] = digest.into();
         }
         let is_dropped = jobs == Jobs::Drop && kind_of(&object) == ("batch", "Job");
-        match self.objects.get(&reference).await.map_err(refused)? {
-            Some(live) if is_leaving(&live) || is_outdated(&live, &object) => {
-                self.objects.delete(&reference, uid(&live)).await.map_err(refused)?;
+        let live = self.objects.get(&reference).await.map_err(refused)?;
+        let workload = live.clone().and_then(Workload::of);
+        let is_outdated = workload.as_ref().is_some_and(|live| is_outdated(live, &object));
+        match (live, workload) {
+            (Some(live), _) if live.is_terminating() || is_outdated => {
+                self.objects.delete_live(&live).await.map_err(refused)?;
                 if is_dropped {
                     return Ok(());
                 }
                 wait.until_gone(&self.objects, &live).await?;
             }
-            Some(live) => {
-                if pod_spec(&live).is_some() {
-                    switch::start(&self.objects, &live).await.map_err(refused)?;
-                }
-                if is_replaced_whole(&live) {
+            (_, Some(live)) => {
+                self.objects.unpause(&live).await.map_err(refused)?;
+                if is_replaced_whole(&object) {
                     return Ok(());
                 }
                 if turns_to_recreate(&object, &live) {
@@ -156,8 +161,8 @@ impl Deployer<'_> {
                     self.objects.merge_patch(&reference, &patch).await.map_err(refused)?;
                 }
             }
-            None if is_dropped => return Ok(()),
-            None => {}
+            (None, _) if is_dropped => return Ok(()),
+            _ => {}
         }
         self.objects.apply(&object, Write::Commit).await.map(drop).map_err(refused)
     }
@@ -167,22 +172,23 @@ impl Deployer<'_> {
         &self,
         kinds: &BTreeSet<(String, String)>,
         manifests: &Manifests,
-    ) -> Result<Vec<Value>, ObjectError> {
-        let (namespace, mut found) = (Some(self.home.namespace.as_str()), Vec::new());
+    ) -> Result<Vec<DynamicObject>, ObjectError> {
+        let (namespace, mut found) = (Some(self.managed.namespace.as_str()), Vec::new());
         for (api_version, kind) in kinds {
             found.extend(self.objects.list(api_version, kind, namespace, ENVIRONMENT_LABEL).await?);
         }
-        found.retain(|live| !is_claim(live) && controller(live).is_none() && !manifests.has(live));
-        found.sort_by_key(|live| std::cmp::Reverse(Wave::of(live)));
+        found.retain(|live| {
+            let object = ObjectRef::of_live(live);
+            let is_claim = (object.group(), &*object.kind) == ("", "PersistentVolumeClaim");
+            !is_claim && live.controller().is_none() && !manifests.has(&object)
+        });
+        found.sort_by_cached_key(|live| std::cmp::Reverse(Wave::of_live(live)));
         Ok(found)
     }
 }
 
 /// Deploying again is also the way to run a failed one again.
-fn is_outdated(live: &Value, wanted: &Value) -> bool {
-    let [had, has] = [live, wanted].map(|object| text(&object["metadata"]["annotations"][DIGEST]));
-    is_replaced_whole(wanted)
-        && (had != has
-            || live["status"]["phase"] == "Failed"
-            || condition(live, "Failed", "True").is_some())
+fn is_outdated(live: &Workload, wanted: &Value) -> bool {
+    let is_changed = live.annotation(DIGEST) != wanted["metadata"]["annotations"][DIGEST].as_str();
+    is_replaced_whole(wanted) && (is_changed || live.failure().is_some())
 }

@@ -25,11 +25,9 @@ const LEAST_INHERITED_TIMEOUT: Duration = Duration::from_mins(1);
 /// An operation's input. A deploy's manifests are its sealed payload.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EnvironmentInput {
-    /// Which environment.
     pub key: EnvironmentKey,
     /// For each stage.
     pub timeout: Option<Duration>,
-    /// The server's setting.
     pub pod_security: PodSecurity,
     /// Where a first deploy may go.
     pub preference: Preference,
@@ -37,7 +35,7 @@ pub struct EnvironmentInput {
     pub restores: Option<u32>,
     /// The allocation that the request made for these very manifests.
     pub allocation: Option<AllocationId>,
-    /// What the request found.
+    /// Found when the request was checked.
     pub warnings: Vec<String>,
 }
 

@@ -15,12 +15,14 @@ mod permissions;
 mod quota;
 mod ready;
 mod stage;
-mod switch;
+
 mod workloads;
+
+pub use berth_kube::system_namespaces::is_reserved;
 
 pub use self::input::{EnvironmentInput, KINDS};
 pub use self::jobs::perform;
 pub use self::managed_namespace::{ManagedNamespace, PodSecurity, Token};
 pub use self::manifests::Manifests;
-pub use self::naming::{is_reserved, namespace_for, namespace_of};
+pub use self::naming::{namespace_for, namespace_of};
 pub use self::quota::Quota;

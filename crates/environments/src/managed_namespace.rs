@@ -2,17 +2,20 @@
 
 use std::time::Duration;
 
-use berth_kube::dynamic::{ObjectError, ObjectRef, Objects, Pending, Wait, Write, items, text};
+use berth_kube::objects::{
+    DynamicObject, ObjectError, ObjectExt, ObjectRef, Objects, Pending, ResourceExt, Wait, Write,
+};
+use berth_kube::workloads::SUSPENSION_QUOTA;
 use berth_model::tenant::TENANT_LABEL;
 use berth_model::{AllocationId, EnvironmentName, Namespace, Reason, TenantName};
 use berth_operations::Failure;
+use k8s_openapi::api::core::v1::{self as core, ResourceQuota};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::permissions::DEPLOYER_RULES;
 use super::quota::Quota;
-use super::workloads::{is_leaving, uid};
 
 /// On a namespace and on what was applied in it, the environment's name.
 pub(super) const ENVIRONMENT_LABEL: &str = "berth.dev/environment";
@@ -30,9 +33,9 @@ const RBAC: &str = "rbac.authorization.k8s.io/v1";
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum PodSecurity {
-    /// Anything goes, so a pod can take over its node.
+    /// Unrestricted, so a pod can take over its node.
     Privileged,
-    /// No known way to more privilege.
+    /// Prevents known privilege escalations.
     #[default]
     Baseline,
     /// Pods must also give up root and their capabilities.
@@ -42,11 +45,9 @@ pub enum PodSecurity {
 /// A namespace, and whose it is meant to be.
 #[derive(Clone, Debug)]
 pub struct ManagedNamespace {
-    /// Its name.
     pub namespace: Namespace,
     /// The allocation that it is made for.
     pub owner: AllocationId,
-    /// Whose that is.
     pub tenant: Option<TenantName>,
     /// `None` where its owner deploys by itself.
     pub environment: Option<EnvironmentName>,
@@ -54,14 +55,9 @@ pub struct ManagedNamespace {
 
 /// A token of a namespace's deployer.
 pub struct Token {
-    /// The token.
     pub secret: SecretString,
     /// When it stops working, in RFC 3339.
     pub expiry: String,
-}
-
-fn label<'a>(live: &'a Value, key: &str) -> Option<&'a str> {
-    live["metadata"]["labels"][key].as_str()
 }
 
 impl ManagedNamespace {
@@ -78,12 +74,15 @@ impl ManagedNamespace {
         ObjectRef::new("v1", "Namespace", None, self.namespace.as_str())
     }
 
-    fn is(&self, live: &Value) -> bool {
-        label(live, OWNER_LABEL) == Some(&self.owner.to_string())
+    fn is(&self, live: &DynamicObject) -> bool {
+        live.label(OWNER_LABEL) == Some(&self.owner.to_string())
     }
 
     /// The namespace, unless there is none or it is someone else's.
-    pub(super) async fn find(&self, objects: &Objects) -> Result<Option<Value>, ObjectError> {
+    pub(super) async fn find(
+        &self,
+        objects: &Objects,
+    ) -> Result<Option<DynamicObject>, ObjectError> {
         Ok(objects.get(&self.itself()).await?.filter(|live| self.is(live)))
     }
 
@@ -94,13 +93,13 @@ impl ManagedNamespace {
         objects: &Objects,
     ) -> Result<Option<AllocationId>, ObjectError> {
         let tenant = self.tenant.as_ref().map(TenantName::as_str);
-        let is_kin = |live: &Value| {
+        let is_same_tenants = |live: &DynamicObject| {
             !self.is(live)
-                && label(live, TENANT_LABEL) == tenant
-                && label(live, ENVIRONMENT_LABEL).is_none()
+                && live.label(TENANT_LABEL) == tenant
+                && live.label(ENVIRONMENT_LABEL).is_none()
         };
-        let live = objects.get(&self.itself()).await?.filter(is_kin);
-        Ok(live.and_then(|live| label(&live, OWNER_LABEL)?.parse().ok()))
+        let live = objects.get(&self.itself()).await?.filter(is_same_tenants);
+        Ok(live.and_then(|live| live.label(OWNER_LABEL)?.parse().ok()))
     }
 
     /// Makes the namespace. One that exists must be this one's already, or `predecessor`'s.
@@ -119,7 +118,7 @@ impl ManagedNamespace {
         });
         labels.as_object_mut().into_iter().for_each(|all| all.retain(|_, value| !value.is_null()));
         match objects.get(&self.itself()).await? {
-            Some(live) if is_leaving(&live) => wait.until_gone(objects, &live).await?,
+            Some(live) if live.is_terminating() => wait.until_gone(objects, &live).await?,
             Some(live) => {
                 if !self.is(&live) {
                     let earlier = predecessor.map(|owner| Self { owner, ..self.clone() });
@@ -129,7 +128,7 @@ impl ManagedNamespace {
                         .revoke(objects)
                         .await?;
                 }
-                let version = &live["metadata"]["resourceVersion"];
+                let version = live.resource_version();
                 let patch = json!({"metadata": {"resourceVersion": version, "labels": labels}});
                 return Ok(objects.merge_patch(&self.itself(), &patch).await.map(drop)?);
             }
@@ -165,7 +164,7 @@ impl ManagedNamespace {
         objects.apply(&object, Write::Commit).await?;
         let look = || async {
             let live = self.quota(objects).await?;
-            let is_behind = live["status"]["hard"] != live["spec"]["hard"];
+            let is_behind = live.status.and_then(|it| it.hard) != live.spec.and_then(|it| it.hard);
             Ok(is_behind.then(|| Pending::new("the cluster's quota controller")))
         };
         Ok(wait.until(look).await?)
@@ -174,17 +173,17 @@ impl ManagedNamespace {
     /// Refuses a namespace that is suspended by its annotation, or that a resume has yet to reach.
     /// Its workloads are at zero, and their counts are not this environment's to remember.
     pub(super) async fn require_open(&self, objects: &Objects) -> Result<(), Failure> {
-        let barrier = self.reference("v1", "ResourceQuota", berth_suspension::BARRIER);
+        let zero_quota = self.reference("v1", "ResourceQuota", SUSPENSION_QUOTA);
         let problem = format!("the namespace {} is suspended", self.namespace);
-        match objects.get(&barrier).await? {
+        match objects.get(&zero_quota).await? {
             Some(_) => Err(berth_model::Error::new(Reason::TenantSuspended, problem).into()),
             None => Ok(()),
         }
     }
 
-    /// Null if there is none.
-    pub(super) async fn quota(&self, objects: &Objects) -> Result<Value, ObjectError> {
-        Ok(objects.get(&self.reference("v1", "ResourceQuota", LIMITS)).await?.unwrap_or_default())
+    /// Empty if there is none.
+    pub(super) async fn quota(&self, objects: &Objects) -> Result<ResourceQuota, ObjectError> {
+        Ok(objects.get_as(Some(self.namespace.as_str()), LIMITS).await?.unwrap_or_default())
     }
 
     /// Makes the deployer, and gives it its rights.
@@ -212,8 +211,7 @@ impl ManagedNamespace {
     pub async fn token(&self, objects: &Objects, lifetime: Duration) -> Result<Token, ObjectError> {
         let account = self.reference("v1", "ServiceAccount", DEPLOYER);
         let issued = objects.request_token(&account, lifetime).await?;
-        let expiry = text(&issued["expirationTimestamp"]).into();
-        Ok(Token { secret: text(&issued["token"]).into(), expiry })
+        Ok(Token { secret: issued.token.into(), expiry: issued.expiration_timestamp.0.to_string() })
     }
 
     /// Waits until the API server's authorizer has heard of the deployer's role.
@@ -242,7 +240,7 @@ impl ManagedNamespace {
         for object in bindings.into_iter().chain([self.reference("v1", "ServiceAccount", DEPLOYER)])
         {
             if let Some(live) = objects.get(&object).await? {
-                objects.delete(&object, uid(&live)).await?;
+                objects.delete_live(&live).await?;
             }
         }
         Ok(())
@@ -250,8 +248,8 @@ impl ManagedNamespace {
 
     /// Starts to delete the namespace, with all that is in it.
     pub async fn remove(&self, objects: &Objects) -> Result<(), ObjectError> {
-        if let Some(live) = self.find(objects).await?.filter(|live| !is_leaving(live)) {
-            objects.delete(&self.itself(), uid(&live)).await?;
+        if let Some(live) = self.find(objects).await?.filter(|live| !live.is_terminating()) {
+            objects.delete_live(&live).await?;
         }
         Ok(())
     }
@@ -263,9 +261,11 @@ impl ManagedNamespace {
     ) -> Result<(), Failure> {
         let look = || async {
             Ok(self.find(objects).await?.map(|live| {
-                let troubles =
-                    items(&live["status"]["conditions"]).filter(|c| c["status"] == "True");
-                let why: String = troubles.map(|c| format!("; {}", text(&c["message"]))).collect();
+                let status = live.try_parse().ok().and_then(|live: core::Namespace| live.status);
+                let conditions = status.and_then(|status| status.conditions).unwrap_or_default();
+                let troubles = conditions.into_iter().filter(|it| it.status == "True");
+                let why: String =
+                    troubles.map(|it| format!("; {}", it.message.unwrap_or_default())).collect();
                 Pending::new(format!("{} to be deleted{why}", self.itself()))
             }))
         };

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_kube::dynamic::{items, text};
+use berth_kube::objects::{ObjectExt, ObjectRef, ResourceExt, items, text};
 use berth_manifest::{ManifestError, Object};
-use berth_model::{Bytes, EnvironmentName, Namespace, quote};
+use berth_model::{Bytes, EnvironmentName, Namespace, Quantity, quote};
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde_json::{Value, json};
 
-use super::confinement::objection;
+use super::confinement::violation;
 use super::correction::{correct, map_in, quantity};
 use super::managed_namespace::ENVIRONMENT_LABEL;
 use super::stage::{STAGE_ANNOTATION, Wave, kind_of, pod_spec_path};
@@ -26,18 +27,17 @@ pub struct Manifests {
 }
 
 /// What tells an object from the others in its namespace, at whichever version.
-pub(super) fn identity(object: &Value) -> (&str, &str, &str) {
+fn identity(object: &Value) -> (&str, &str, &str) {
     let (group, kind) = kind_of(object);
     (group, kind, text(&object["metadata"]["name"]))
 }
 
-pub(super) fn is_claim(object: &Value) -> bool {
+fn is_claim(object: &Value) -> bool {
     kind_of(object) == CLAIM
 }
 
-/// The reference to the object that made this one, and keeps it.
-pub(super) fn controller(object: &Value) -> Option<&Value> {
-    items(&object["metadata"]["ownerReferences"]).find(|owner| owner["controller"] == true)
+fn has_controller(object: &Value) -> bool {
+    items(&object["metadata"]["ownerReferences"]).any(|owner| owner["controller"] == true)
 }
 
 fn title(object: &Object) -> String {
@@ -49,7 +49,7 @@ fn prepare(
     name: &EnvironmentName,
     namespace: &Namespace,
 ) -> Result<(Value, Vec<String>), String> {
-    if let Some(problem) = objection(object, namespace) {
+    if let Some(problem) = violation(object, namespace) {
         return Err(problem);
     }
     if object.name.is_empty() {
@@ -85,7 +85,7 @@ impl Manifests {
                 field: None,
                 problem: format!("{} {problem}", title(object)),
             };
-            if object.is_idle_hook() || controller(&object.value).is_some() {
+            if object.is_idle_hook() || has_controller(&object.value) {
                 let why = if object.is_idle_hook() {
                     "no install runs this hook"
                 } else {
@@ -115,16 +115,15 @@ impl Manifests {
     }
 
     /// Allows for the claims that exist: none goes, and none shrinks. Returns warnings.
-    pub(super) fn keep_claims(&mut self, claims: Vec<Value>) -> Vec<String> {
+    pub(super) fn keep_claims(&mut self, claims: Vec<PersistentVolumeClaim>) -> Vec<String> {
         let size = |claim: &Value| claim.pointer(CLAIM_SIZE).and_then(quantity).map(|q| q.bytes());
         let mut warnings = Vec::new();
         self.other_claims.clear();
-        for live in
-            claims.into_iter().filter(|claim| claim["metadata"]["deletionTimestamp"].is_null())
-        {
-            let name = text(&live["metadata"]["name"]);
-            let kept = size(&live).unwrap_or(Bytes(0));
-            match self.objects.iter_mut().find(|object| identity(object) == identity(&live)) {
+        for live in claims.into_iter().filter(|claim| !claim.is_terminating()) {
+            let (name, spec) = (live.name_any(), live.spec.clone().unwrap_or_default());
+            let request = spec.resources.and_then(|it| it.requests?.get("storage")?.0.parse().ok());
+            let kept = request.map_or(Bytes(0), Quantity::bytes);
+            match self.objects.iter_mut().find(|it| identity(it) == (CLAIM.0, CLAIM.1, &name)) {
                 Some(given) if size(given).is_some_and(|given| given < kept) => {
                     given
                         .pointer_mut(CLAIM_SIZE)
@@ -135,13 +134,13 @@ impl Manifests {
                 }
                 Some(_) => {}
                 // An ephemeral volume goes with its pod.
-                None if controller(&live).is_some_and(|owner| owner["kind"] == "Pod") => {}
+                None if live.controller().is_some_and(|owner| owner.kind == "Pod") => {}
                 None => self.other_claims.push(json!({
                     "apiVersion": "v1",
                     "kind": CLAIM.1,
-                    "metadata": {"name": name, "namespace": live["metadata"]["namespace"]},
+                    "metadata": {"name": name, "namespace": live.namespace()},
                     "spec": {
-                        "accessModes": live["spec"]["accessModes"],
+                        "accessModes": spec.access_modes,
                         "resources": {"requests": {"storage": kept.to_string()}},
                     },
                 })),
@@ -171,8 +170,8 @@ impl Manifests {
         self.objects.iter().filter(|object| Wave::of(object) == wave).collect()
     }
 
-    pub(super) fn has(&self, live: &Value) -> bool {
-        self.objects.iter().any(|object| identity(object) == identity(live))
+    pub(super) fn has(&self, live: &ObjectRef) -> bool {
+        self.objects.iter().any(|object| identity(object) == (live.group(), &live.kind, &live.name))
     }
 
     /// Each API version and kind.

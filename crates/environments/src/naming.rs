@@ -1,16 +1,9 @@
 //! The names of the namespaces that Berth makes.
 
+use berth_kube::system_namespaces::is_reserved;
 use berth_model::allocation::Allocation;
 use berth_model::{EnvironmentName, Namespace, TenantName};
 use sha2::{Digest, Sha256};
-
-/// Namespaces of the cluster's own, or of Berth's, start so. Most are exempt from suspension.
-const RESERVED: [&str; 3] = ["kube-", "openshift-", "berth-"];
-
-/// Whether no tenant may be given a namespace of this name.
-pub fn is_reserved(namespace: &str) -> bool {
-    namespace == "default" || RESERVED.iter().any(|start| namespace.starts_with(start))
-}
 
 /// The same on every cluster, and for every life of the environment.
 pub fn namespace_of(tenant: &TenantName, name: &EnvironmentName) -> Namespace {

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use berth_model::{Bytes, Quantity, ResourceName, Resources};
 use berth_proto::v1;
-use serde_json::Value;
-
-use super::correction::quantity;
+use k8s_openapi::api::core::v1::ResourceQuota;
 
 const STORAGE: &str = "requests.storage";
 
@@ -42,10 +40,10 @@ impl Quota {
 
     /// With room for the pods that a live ResourceQuota counts as well. A rollout to smaller pods
     /// would otherwise never start, since the old ones alone are over the new quota.
-    pub(super) fn beside_use(mut self, live: &Value) -> Self {
+    pub(super) fn beside_use(mut self, live: ResourceQuota) -> Self {
         let mut used = Resources::default();
-        for (key, amount) in live["status"]["used"].as_object().into_iter().flatten() {
-            let amount = quantity(amount).unwrap_or_default();
+        for (key, amount) in live.status.and_then(|status| status.used).unwrap_or_default() {
+            let amount = amount.0.parse().unwrap_or_default();
             if key == STORAGE {
                 self.add_storage(amount);
             } else {
@@ -101,7 +99,8 @@ mod tests {
         };
         assert_eq!(json!(quota.hard()), hard("9", "790m", "2Gi"));
         let used = json!({"pods": "1", "requests.cpu": "4", "requests.storage": "1Gi"});
-        let widened = quota.beside_use(&json!({"status": {"used": used}}));
+        let widened =
+            quota.beside_use(serde_json::from_value(json!({"status": {"used": used}})).unwrap());
         assert_eq!(json!(widened.hard()), hard("10", "4790m", "3Gi"));
     }
 }

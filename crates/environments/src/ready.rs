@@ -3,23 +3,24 @@
 use std::collections::HashSet;
 use std::sync::{Mutex, PoisonError};
 
-use berth_kube::dynamic::{
-    Cause, ObjectError, ObjectRef, Objects, Pending, Rollout, Wait, WaitError, condition, text,
+use berth_kube::objects::{
+    ObjectError, ObjectExt, ObjectRef, Objects, Pending, ResourceExt, Wait, WaitError,
 };
+use berth_kube::workloads::{Kind, Rollout, Typed};
+use berth_model::FailureReason;
 use serde_json::Value;
 
-use super::manifests::controller;
-use super::stage::pod_spec_path;
-use super::workloads::{is_leaving, uid};
+pub(super) fn references<'a>(manifests: impl IntoIterator<Item = &'a Value>) -> Vec<ObjectRef> {
+    manifests.into_iter().flat_map(ObjectRef::of).collect()
+}
 
-/// Waits for all the workloads among `wanted` together.
+/// Waits for all of them together. An object that is not a workload is ready at once.
 pub(super) async fn until_ready(
     objects: &Objects,
-    wanted: &[&Value],
+    mut workloads: Vec<ObjectRef>,
     wait: Wait<'_>,
 ) -> Result<(), WaitError> {
-    let workloads = wanted.iter().filter(|object| pod_spec_path(object).is_some());
-    let workloads: Vec<_> = workloads.map(|w| ObjectRef::of(w)).collect::<Result<_, _>>()?;
+    workloads.retain(|object| Kind::of(&object.api_version, &object.kind).is_some());
     let evicted = Evicted::default();
     wait.until(|| async {
         let mut all = Vec::new();
@@ -47,31 +48,29 @@ async fn pending(objects: &Objects, workload: &ObjectRef) -> Result<Option<Pendi
     if Rollout::applies_to(workload) {
         return objects.pending_rollout(workload).await;
     }
-    let live = match objects.get(workload).await? {
+    let live = match objects.workload(workload).await? {
         Some(live) => live,
         // It may be set to be deleted as soon as it has finished.
         None if workload.kind == "Job" => return Ok(None),
         None => return Err(ObjectError::NotFound(workload.to_string()).into()),
     };
-    let (spec, status) = (&live["spec"], &live["status"]);
-    let count = |field: &str| status[field].as_u64().unwrap_or(0);
-    let failure = match workload.kind.as_str() {
-        "Pod" => Some(status).filter(|status| status["phase"] == "Failed"),
-        _ => condition(&live, "Failed", "True"),
-    };
-    if let Some(failure) = failure {
-        let why = format!("{} {}", text(&failure["reason"]), text(&failure["message"]));
+    if let Some(why) = live.failure() {
         let message = format!("{workload} has failed: {}", why.trim());
         let message = message.trim_end_matches([':', ' ']).into();
-        return Err(WaitError::Stuck { cause: Some(Cause::CrashLoop), message });
+        return Err(WaitError::Stuck { reason: FailureReason::CrashLoop, message });
     }
-    let (wanted, ready) = match workload.kind.as_str() {
-        "CronJob" => return Ok(None),
-        "Job" if spec["suspend"] == true || spec["parallelism"] == 0 => return Ok(None),
-        "Job" => (1, count("ready") + count("succeeded")),
-        "Pod" if status["phase"] == "Succeeded" => return Ok(None),
-        "Pod" => (1, condition(&live, "Ready", "True").is_some().into()),
-        _ => (spec["replicas"].as_u64().unwrap_or(1), count("readyReplicas")),
+    let (wanted, ready) = match live.typed() {
+        Typed::Job(spec, status) if spec.suspend != Some(true) && spec.parallelism != Some(0) => {
+            (1, status.ready.unwrap_or(0) + status.succeeded.unwrap_or(0))
+        }
+        Typed::Pod(..) if !live.is_finished() => (1, live.is("Ready").into()),
+        Typed::ReplicaSet(spec, status) => {
+            (spec.replicas.unwrap_or(1), status.ready_replicas.unwrap_or(0))
+        }
+        Typed::ReplicationController(spec, status) => {
+            (spec.replicas.unwrap_or(1), status.ready_replicas.unwrap_or(0))
+        }
+        _ => return Ok(None),
     };
     if ready >= wanted {
         return Ok(None);
@@ -93,29 +92,24 @@ impl Evicted {
         if workload.kind != "StatefulSet" {
             return Ok(());
         }
-        let Some(set) = objects.get(workload).await? else { return Ok(()) };
-        let strategy = &set["spec"]["updateStrategy"];
-        if set["status"]["observedGeneration"] != set["metadata"]["generation"]
-            || strategy["type"] == "OnDelete"
-            || strategy["rollingUpdate"]["partition"].as_u64().is_some_and(|first| first > 0)
-        {
+        let Some(set) = objects.workload(workload).await? else { return Ok(()) };
+        let Typed::StatefulSet(_, status) = set.typed() else { return Ok(()) };
+        if status.observed_generation != set.metadata.generation || set.exempt_from_rollout() > 0 {
             return Ok(());
         }
-        let latest = text(&set["status"]["updateRevision"]);
+        let latest = status.update_revision.as_deref().unwrap_or_default();
         let outdated = format!("controller-revision-hash,controller-revision-hash!={latest}");
-        for pod in objects.list("v1", "Pod", workload.namespace.as_deref(), &outdated).await? {
-            let reference = ObjectRef::of(&pod)?;
-            let is_stuck = controller(&pod).is_some_and(|owner| owner["uid"] == uid(&set))
-                && condition(&pod, "Ready", "True").is_none()
-                && !is_leaving(&pod);
-            if is_stuck && self.is_first(&reference.name) {
-                objects.delete(&reference, uid(&pod)).await?;
+        for pod in objects.workloads(Kind::Pod, workload.namespace.as_deref(), &outdated).await? {
+            let is_own = pod.controller().is_some_and(|owner| owner.uid == set.uid_str());
+            if is_own && !pod.is("Ready") && !pod.is_terminating() && self.is_first(pod.name_any())
+            {
+                objects.delete_live(&pod).await?;
             }
         }
         Ok(())
     }
 
-    fn is_first(&self, pod: &str) -> bool {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(pod.into())
+    fn is_first(&self, pod: String) -> bool {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(pod)
     }
 }

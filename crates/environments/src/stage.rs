@@ -1,22 +1,11 @@
 //! The order in which an environment's objects start, and the reverse of which they stop in.
 
-use berth_kube::dynamic::{items, text};
-use serde_json::Value;
+use berth_kube::objects::{DynamicObject, group_of, items, text};
+use berth_kube::workloads::Kind;
+use serde_json::{Value, json};
 
 /// On an object, overrides the stage that its kind and its pods suggest.
 pub(super) const STAGE_ANNOTATION: &str = "berth.dev/stage";
-
-/// The kinds that make pods, and pods themselves.
-pub(super) const WORKLOAD_KINDS: [(&str, &str); 8] = [
-    ("apps/v1", "Deployment"),
-    ("apps/v1", "StatefulSet"),
-    ("apps/v1", "DaemonSet"),
-    ("apps/v1", "ReplicaSet"),
-    ("v1", "ReplicationController"),
-    ("batch/v1", "CronJob"),
-    ("batch/v1", "Job"),
-    ("v1", "Pod"),
-];
 
 /// Images that others connect to at their start, however they are run.
 const STORES: [&str; 11] = [
@@ -62,18 +51,14 @@ pub(super) const STAGES: [Stage; 4] = [
 
 /// An object's API group and kind.
 pub(super) fn kind_of(object: &Value) -> (&str, &str) {
-    let group = text(&object["apiVersion"]).split_once('/').map_or("", |(group, _)| group);
-    (group, text(&object["kind"]))
+    (group_of(text(&object["apiVersion"])), text(&object["kind"]))
 }
 
 /// Where a workload has its pods' spec, as a JSON pointer. Other objects have none.
 pub(super) fn pod_spec_path(object: &Value) -> Option<&'static str> {
-    let is_it = |(version, kind): &&(&str, &str)| {
-        object["apiVersion"] == *version && object["kind"] == *kind
-    };
-    WORKLOAD_KINDS.iter().find(is_it).map(|(_, kind)| match *kind {
-        "Pod" => "/spec",
-        "CronJob" => "/spec/jobTemplate/spec/template/spec",
+    Kind::of(text(&object["apiVersion"]), text(&object["kind"])).map(|kind| match kind {
+        Kind::Pod => "/spec",
+        Kind::CronJob => "/spec/jobTemplate/spec/template/spec",
         _ => "/spec/template/spec",
     })
 }
@@ -95,6 +80,11 @@ impl Wave {
             (Some("routes"), _) => Ok(Some(Self::Route)),
             _ => Err("must be configuration, stateful, stateless or routes"),
         }
+    }
+
+    /// By the same rule as the manifest that it came from.
+    pub(super) fn of_live(live: &DynamicObject) -> Self {
+        Self::of(&json!(live))
     }
 
     pub(super) fn of(object: &Value) -> Self {
@@ -130,7 +120,6 @@ fn is_store(image: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
 
     use super::*;
 

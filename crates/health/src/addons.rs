@@ -1,10 +1,10 @@
 //! Checks one add-on: a path on its Service, or its workload.
 
-use berth_kube::{Call, ClusterClient, ClusterError};
+use berth_kube::{Call, ClusterClient, ClusterError, Condition};
 use berth_model::checks::{AddonTarget, Finding, ServicePath, WorkloadKind, WorkloadRef};
 use serde::Deserialize;
 
-use crate::read::{Condition, found, unknown};
+use crate::read::{found, unknown};
 
 pub(crate) async fn check(client: &ClusterClient, target: &AddonTarget) -> Finding {
     let finding = match target {

@@ -6,7 +6,7 @@ use berth_kube::handshake::Handshaker;
 use berth_kube::{Call, ClusterClient, ClusterError};
 use berth_model::Timestamp;
 use berth_model::checks::{Certificate, CertificatesCheck, Finding};
-use serde::Deserialize;
+use k8s_openapi::api::core::v1::ConfigMap;
 use x509_parser::pem::Pem;
 use x509_parser::x509::X509Name;
 
@@ -36,16 +36,12 @@ impl Source {
     }
 
     async fn read(&self, client: &ClusterClient) -> Result<Vec<Certificate>, ClusterError> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct ConfigMap {
-            data: BTreeMap<String, String>,
-        }
         let call = Call::get(
             format!("/api/v1/namespaces/kube-system/configmaps/{}", self.0),
             format!("get the configmap kube-system/{}", self.0),
         );
-        let ConfigMap { data } = found(client.call(call).await?)?.unwrap_or_default();
+        let map = found::<ConfigMap>(client.call(call).await?)?;
+        let data = map.and_then(|map| map.data).unwrap_or_default();
         let certificates = self.1.iter().flat_map(|(key, name)| {
             let blocks = Pem::iter_from_buffer(data.get(*key).map_or(&[], String::as_bytes));
             bundle(name, blocks.map_while(Result::ok).map(|block| block.contents))

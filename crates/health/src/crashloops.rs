@@ -2,14 +2,13 @@
 
 use std::cmp::Reverse;
 
-use berth_kube::{Call, ClusterClient, ClusterError};
+use berth_kube::{Call, ClusterClient, ClusterError, ListParams, Metadata};
 use berth_model::{Namespace, Selector};
 use futures::StreamExt;
 use http::Method;
+use k8s_openapi::api::core::v1::{ContainerState, ContainerStatus, PodStatus};
 use serde::Deserialize;
 use serde_json::json;
-
-use crate::read::{self, Metadata};
 
 const DELETES_AT_ONCE: usize = 8;
 
@@ -28,29 +27,22 @@ pub struct Filter {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CrashLoop {
-    /// The pod's namespace.
     pub namespace: String,
-    /// Its name.
     pub name: String,
-    /// Its UID.
     pub uid: String,
-    /// Its node.
     pub node: String,
     /// Its controller, as `Kind/name`. With none, nothing replaces it once it is deleted.
     pub owner: Option<String>,
     /// Of its looping containers, the one that has restarted most.
     pub container: String,
-    /// How often.
+    /// That container's restart count.
     pub restarts: u32,
     /// How that container last ended.
     pub last_exit: Option<Exit>,
 }
 
-/// How a container ended.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Exit {
-    /// Its exit code.
     pub exit_code: i32,
     /// Such as `Error` or `OOMKilled`.
     pub reason: String,
@@ -63,7 +55,6 @@ pub enum Deletion {
     Deleted,
     /// In a dry run: the server would have deleted it.
     WouldDelete,
-    /// It had already gone.
     Gone,
     /// Another pod has its name now, and was left alone.
     Replaced,
@@ -80,13 +71,10 @@ pub async fn list(client: &ClusterClient, filter: &Filter) -> Result<Vec<CrashLo
         ),
         None => ("/api/v1/pods".into(), "list pods".into()),
     };
-    let selector = filter.selector.to_string();
-    let parameters = [
-        ("labelSelector", selector.as_str()),
-        ("fieldSelector", "status.phase!=Succeeded,status.phase!=Failed"),
-    ];
+    let params = ListParams::default().labels(&filter.selector.to_string());
+    let params = params.fields("status.phase!=Succeeded,status.phase!=Failed");
     let keep = |pod: Pod| pod.crash_loop().filter(|found| found.restarts >= filter.min_restarts);
-    let mut pods = read::list(client, &path, &parameters, &action, keep).await?;
+    let mut pods = client.list(&path, params, &action, keep).await?;
     pods.sort_by_key(|pod| Reverse(pod.restarts));
     Ok(pods)
 }
@@ -123,61 +111,32 @@ async fn delete_one(client: &ClusterClient, pod: &CrashLoop, dry_run: bool) -> D
     outcome.unwrap_or_else(Deletion::Failed)
 }
 
-#[derive(Default, Deserialize)]
+/// Every pod of a cluster may be read, so of its spec only the node is decoded.
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 struct Pod {
     metadata: Metadata,
     spec: Spec,
-    status: Status,
+    status: PodStatus,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     node_name: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Status {
-    init_container_statuses: Vec<Container>,
-    container_statuses: Vec<Container>,
+fn exit(state: Option<&ContainerState>) -> Option<Exit> {
+    let end = state?.terminated.as_ref()?;
+    Some(Exit { exit_code: end.exit_code, reason: end.reason.clone().unwrap_or_default() })
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Container {
-    name: String,
-    restart_count: u32,
-    state: State,
-    last_state: State,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct State {
-    waiting: Option<Waiting>,
-    terminated: Option<Exit>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Waiting {
-    reason: String,
-}
-
-impl State {
-    fn has_failed(&self) -> bool {
-        self.terminated.as_ref().is_some_and(|exit| exit.exit_code != 0)
-    }
-}
-
-impl Container {
-    /// For part of each round, a kubelet shows the latest crash instead of the back-off.
-    fn is_looping(&self) -> bool {
-        self.state.waiting.as_ref().is_some_and(|waiting| waiting.reason == "CrashLoopBackOff")
-            || (self.state.has_failed() && self.last_state.has_failed())
-    }
+/// For part of each round, a kubelet shows the latest crash instead of the back-off.
+fn is_looping(ContainerStatus { state, last_state, .. }: &ContainerStatus) -> bool {
+    let has_failed = |state| exit(state).is_some_and(|exit| exit.exit_code != 0);
+    let waiting = state.as_ref().and_then(|state| state.waiting.as_ref()?.reason.as_deref());
+    waiting == Some("CrashLoopBackOff")
+        || (has_failed(state.as_ref()) && has_failed(last_state.as_ref()))
 }
 
 impl Pod {
@@ -188,7 +147,7 @@ impl Pod {
         }
         let containers =
             status.init_container_statuses.into_iter().chain(status.container_statuses);
-        let worst = containers.filter(Container::is_looping).max_by_key(|c| c.restart_count)?;
+        let worst = containers.flatten().filter(is_looping).max_by_key(|c| c.restart_count)?;
         let owner = metadata.owner_references.iter().find(|owner| owner.controller);
         Some(CrashLoop {
             owner: owner.map(|owner| format!("{}/{}", owner.kind, owner.name)),
@@ -197,8 +156,8 @@ impl Pod {
             uid: metadata.uid,
             node: spec.node_name,
             container: worst.name,
-            restarts: worst.restart_count,
-            last_exit: worst.state.terminated.or(worst.last_state.terminated),
+            restarts: worst.restart_count.unsigned_abs(),
+            last_exit: exit(worst.state.as_ref()).or(exit(worst.last_state.as_ref())),
         })
     }
 }

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use berth_kube::timestamp;
 use berth_model::checks::{Certificate, CertificateImport};
 use berth_model::{Invalid, Timestamp, check_count, quote};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::civil::DateTime;
 use k8s_openapi::jiff::tz::Offset;
 use serde::Deserialize;
-
-use crate::read::timestamp;
 
 const MAX_BYTES: usize = 256 * 1024;
 const MAX_ENTRIES: usize = 64;

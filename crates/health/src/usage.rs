@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use berth_kube::{Call, ClusterClient, ClusterError};
+use berth_kube::{Call, ClusterClient, ClusterError, Metadata, ObjectList};
 use berth_model::{Bytes, Millicores, NodeName};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde::Deserialize;
 
 use crate::nodes::{NodeView, resources};
-use crate::read::{LONG_DEADLINE, Metadata, Page};
+use crate::read::LONG_DEADLINE;
 
 /// Why live use cannot be shown.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum UsageError {
-    /// The cluster has no such API.
     #[error("the cluster does not serve metrics.k8s.io; install metrics-server to see live use")]
     NotInstalled,
     /// It is registered, but what serves it is down.
@@ -20,7 +20,6 @@ pub enum UsageError {
         "metrics.k8s.io is installed but does not answer; see whether metrics-server is running"
     )]
     Unavailable,
-    /// The read failed.
     #[error(transparent)]
     Cluster(#[from] ClusterError),
 }
@@ -28,9 +27,7 @@ pub enum UsageError {
 /// What one node uses.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Usage {
-    /// Processor time.
     pub cpu: Millicores,
-    /// Memory.
     pub memory: Bytes,
     /// As a share of the node's allocatable cpu, if it has any. It can pass 1.
     pub cpu_share: Option<f64>,
@@ -38,10 +35,10 @@ pub struct Usage {
     pub memory_share: Option<f64>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct NodeMetrics {
     metadata: Metadata,
-    usage: BTreeMap<String, String>,
+    usage: BTreeMap<String, Quantity>,
 }
 
 /// The use of each of `nodes` that has been measured. A new or a dead one has not.
@@ -52,12 +49,13 @@ pub async fn of(
     // This API has no pages.
     let call = Call::get("/apis/metrics.k8s.io/v1beta1/nodes", "list nodes.metrics.k8s.io");
     let reply = client.call(Call { deadline: LONG_DEADLINE, ..call }).await?;
-    let page: Page<NodeMetrics> = match reply.status {
+    let page: ObjectList<NodeMetrics> = match reply.status {
         404 => return Err(UsageError::NotInstalled),
         503 => return Err(UsageError::Unavailable),
         _ => reply.json()?,
     };
-    let measured: BTreeMap<_, _> = (page.items.into_iter().flatten())
+    let measured: BTreeMap<_, _> = page
+        .into_iter()
         .map(|NodeMetrics { metadata, usage }| (metadata.name, resources(usage)))
         .collect();
     let share = |used: i64, whole: i64| (whole > 0).then(|| used as f64 / whole as f64);

@@ -8,9 +8,7 @@ use berth_model::{Invalid, quote};
 /// A release series, such as 1.31.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Minor {
-    /// The first number.
     pub major: u32,
-    /// The second.
     pub minor: u32,
 }
 
@@ -39,7 +37,6 @@ impl Minor {
 /// vendor's build, not a pre-release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version {
-    /// Its series.
     pub series: Minor,
     /// The third number; 0 where there is none.
     pub patch: u32,
@@ -48,9 +45,7 @@ pub struct Version {
 /// A version to reach. With no patch, any of the series will do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
-    /// Its series.
     pub series: Minor,
-    /// The third number.
     pub patch: Option<u32>,
 }
 

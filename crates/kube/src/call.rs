@@ -9,16 +9,13 @@ use serde::de::DeserializeOwned;
 use crate::client::{DEADLINE, decode, within};
 use crate::{ClusterClient, ClusterError};
 
-/// A request to make.
 #[derive(Clone)]
 pub struct Call {
-    /// Its method.
     pub method: Method,
     /// Its path and query, escaped.
     pub path: String,
     /// Its content type and body, if it has them.
     pub body: Option<(&'static str, Vec<u8>)>,
-    /// The content types that it accepts.
     pub accept: &'static str,
     /// Completes "the user may not ...".
     pub action: String,
@@ -42,9 +39,7 @@ impl Call {
 
 /// A server's answer, whatever its status. Its body may hold secrets, so it has no `Debug`.
 pub struct Reply {
-    /// The HTTP status.
     pub status: u16,
-    /// The body.
     pub body: Vec<u8>,
     action: String,
 }
@@ -77,12 +72,11 @@ impl ClusterClient {
             None => request.body(Body::empty()),
         };
         let request = request.map_err(kube::Error::HttpError).map_err(failure)?;
-        let (status, body) = within(deadline, &action, async {
-            let response = self.client.send(request).await.map_err(failure)?;
-            let status = response.status().as_u16();
-            Ok((status, response.into_body().collect_bytes().await.map_err(failure)?))
-        })
-        .await?;
+        let exchange = async {
+            let response = self.client.send(request).await?;
+            Ok((response.status().as_u16(), response.into_body().collect_bytes().await?))
+        };
+        let (status, body) = within(deadline, &action, exchange).await?.map_err(failure)?;
         Ok(Reply { status, body: body.into(), action })
     }
 }

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use futures::AsyncBufRead;
-use kube::client::Body;
+
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use crate::ClusterError;
-use crate::object::List;
+use crate::{Call, ClusterError, ObjectList};
 
 /// For a call that does little work on the server.
 pub(crate) const DEADLINE: Duration = Duration::from_secs(5);
@@ -23,30 +22,17 @@ pub struct ClusterClient {
 pub(crate) async fn within<T>(
     deadline: Duration,
     action: &str,
-    call: impl Future<Output = Result<T, ClusterError>>,
+    call: impl Future<Output = T>,
 ) -> Result<T, ClusterError> {
-    let silence = || {
-        ClusterError::Route(format!(
-            "no answer in {} s to the request to {action}",
-            deadline.as_secs()
-        ))
-    };
-    tokio::time::timeout(deadline, call).await.unwrap_or_else(|_| Err(silence()))
+    tokio::time::timeout(deadline, call).await.map_err(|_| {
+        let seconds = deadline.as_secs();
+        ClusterError::Route(format!("no answer in {seconds} s to the request to {action}"))
+    })
 }
 
 /// kube would log a body that it cannot decode, and a pod's may hold secrets.
 pub(crate) fn decode<T: DeserializeOwned>(json: &[u8], action: &str) -> Result<T, ClusterError> {
-    serde_json::from_slice(json).map_err(|_| {
-        ClusterError::Server(format!(
-            "the answer to the request to {action} is not the Kubernetes API's"
-        ))
-    })
-}
-
-fn request<B>(path: &str, body: B, action: &str) -> Result<http::Request<B>, ClusterError> {
-    let request =
-        http::Request::get(path).header(http::header::ACCEPT, "application/json").body(body);
-    request.map_err(|error| ClusterError::of(&kube::Error::HttpError(error), action))
+    serde_json::from_slice(json).map_err(|_| ClusterError::undecodable(action))
 }
 
 impl ClusterClient {
@@ -67,7 +53,7 @@ impl ClusterClient {
         struct Version {
             git_version: String,
         }
-        self.get::<List<IgnoredAny>>("/api/v1/nodes?limit=1", "list nodes", DEADLINE).await?;
+        self.get::<ObjectList<IgnoredAny>>("/api/v1/nodes?limit=1", "list nodes", DEADLINE).await?;
         let version: Version = self.get("/version", "get /version", DEADLINE).await?;
         Ok(version.git_version.chars().filter(char::is_ascii_graphic).take(64).collect())
     }
@@ -78,16 +64,7 @@ impl ClusterClient {
         action: &str,
         deadline: Duration,
     ) -> Result<T, ClusterError> {
-        let failure = |error| ClusterError::of(&error, action);
-        within(deadline, action, async {
-            let response =
-                self.client.send(request(path, Body::empty(), action)?).await.map_err(failure)?;
-            if !response.status().is_success() {
-                return Err(ClusterError::of_status(response.status().as_u16(), action));
-            }
-            decode(&response.into_body().collect_bytes().await.map_err(failure)?, action)
-        })
-        .await
+        self.call(Call { deadline, ..Call::get(path, action) }).await?.json()
     }
 
     /// The deadline covers only the start of the reply.
@@ -96,10 +73,12 @@ impl ClusterClient {
         path: &str,
         action: &str,
     ) -> Result<impl AsyncBufRead + use<>, ClusterError> {
-        let open = self.client.request_stream(request(path, Vec::new(), action)?);
-        within(DEADLINE, action, async {
-            open.await.map_err(|error| ClusterError::of(&error, action))
-        })
-        .await
+        let open = async {
+            let request = http::Request::get(path).header(http::header::ACCEPT, "application/json");
+            self.client
+                .request_stream(request.body(Vec::new()).map_err(kube::Error::HttpError)?)
+                .await
+        };
+        within(DEADLINE, action, open).await?.map_err(|error| ClusterError::of(&error, action))
     }
 }

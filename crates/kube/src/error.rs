@@ -14,13 +14,11 @@ pub enum ClusterError {
     /// Nothing answers at the address, or not in time.
     #[error("route: {0}")]
     Route(String),
-    /// The handshake failed.
     #[error("TLS: {0}")]
     Tls(String),
     /// The server does not know the user, or the credentials could not be had.
     #[error("credentials: {0}")]
     Credentials(String),
-    /// The user may not do this.
     #[error("permission: the user may not {0}")]
     Permission(String),
     /// The server no longer has the version that a watch or a list was to go on from.
@@ -52,10 +50,15 @@ impl ClusterError {
         }
     }
 
+    pub(crate) fn undecodable(action: &str) -> Self {
+        Self::Server(format!("the answer to the request to {action} is not the Kubernetes API's"))
+    }
+
+    /// kube's own text is never used: it may quote a reply, or a credential plugin's output.
     pub(crate) fn of(error: &kube::Error, action: &str) -> Self {
         match error {
             kube::Error::Api(status) => Self::of_status(status.code, action),
-            // Its errors hold the plugin's output.
+            kube::Error::SerdeError(_) | kube::Error::FromUtf8(_) => Self::undecodable(action),
             kube::Error::Auth(_) => Self::Credentials("the credential plugin failed".into()),
             kube::Error::RustlsTls(_) => Self::Tls(
                 "the kubeconfig's certificate authority, client certificate or key cannot be used"

@@ -26,7 +26,6 @@ const IN_CLUSTER_NAME: &str = "kubernetes.default.svc";
 /// Whom a member is asked as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Caller {
-    /// Nobody.
     Anonymous,
     /// The kubeconfig's user.
     Berth,
@@ -131,7 +130,7 @@ impl Handshaker {
             leaf.map(|leaf| leaf.to_vec())
                 .ok_or_else(|| ClusterError::Tls("the server showed no certificate".into()))
         })
-        .await
+        .await?
     }
 }
 

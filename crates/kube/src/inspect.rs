@@ -6,9 +6,9 @@ use berth_model::{Provider, Region};
 
 use crate::client::DEADLINE;
 use crate::node::NodeObject;
-use crate::object::{Bare, Object};
 use crate::pod::PodObject;
-use crate::{ClusterClient, ClusterError};
+use crate::slim::{Bare, Object};
+use crate::{ClusterClient, ClusterError, ListParams};
 
 /// Enough nodes to tell the provider and the region by.
 const SAMPLE: u32 = 100;
@@ -28,13 +28,12 @@ const PROVIDER_LABELS: [(&str, &str); 5] = [
 /// What a cluster showed to a user who may read all that the prober needs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Inspection {
-    /// The API server's version.
     pub version: String,
     /// The UID of its `kube-system` namespace, which is made once and cannot be deleted.
     pub fingerprint: String,
-    /// That of most nodes.
+    /// The provider of most nodes.
     pub provider: Option<Provider>,
-    /// That of most nodes.
+    /// The region of most nodes.
     pub region: Option<Region>,
 }
 
@@ -56,9 +55,9 @@ impl ClusterClient {
     }
 
     async fn sample<K: Object>(&self, limit: u32) -> Result<Vec<K>, ClusterError> {
-        let page = self.page::<K>(limit, None).await?;
-        drop(self.open_watch::<K>(&page.metadata.resource_version).await?);
-        Ok(page.items.unwrap_or_default())
+        let page = self.page_of::<K>(ListParams::default().limit(limit)).await?;
+        drop(self.open_watch::<K>(&page.metadata.resource_version.unwrap_or_default()).await?);
+        Ok(page.items)
     }
 }
 

@@ -1,31 +1,38 @@
-//! How Berth reads a Kubernetes cluster: kubeconfigs, clients, and a mirror kept by list and watch.
+//! How Berth talks to a Kubernetes cluster: kubeconfigs, clients, a cache kept by list and watch,
+//! and objects and workloads on kube's `Api`.
 //!
-//! No error from this crate quotes a kubeconfig or a server's reply, since either may hold a secret.
+//! No error from this crate quotes a kubeconfig, which holds secrets. Only [`objects::ObjectError`]
+//! quotes a server: its reason for refusing an object, unless that object is a Secret.
 
+mod cache;
 mod call;
 mod client;
 pub mod client_certificate;
 mod dialer;
-pub mod dynamic;
+
 mod error;
 pub mod handshake;
 mod inspect;
 mod kubeconfig;
-mod mirror;
+mod list;
 mod namespace;
 mod node;
-mod object;
+pub mod objects;
 mod pod;
 pub mod rbac;
+mod slim;
+pub mod system_namespaces;
 mod system_trust;
 mod watch;
+pub mod workloads;
 
+pub use cache::ClusterCache;
 pub use call::{Call, Reply};
 pub use client::ClusterClient;
 pub use dialer::Dialer;
 pub use error::ClusterError;
 pub use inspect::Inspection;
+pub use kube::api::{ListParams, ObjectList};
 pub use kubeconfig::{Kubeconfig, KubeconfigError};
-pub use mirror::Mirror;
 pub use namespace::Annotated;
-pub use object::{Metadata, Owner};
+pub use slim::{Condition, Metadata, timestamp};

@@ -7,7 +7,7 @@ use berth_model::{Namespace, TenantName};
 use serde::Deserialize;
 use tokio::sync::watch;
 
-use crate::object::{Metadata, Object};
+use crate::slim::{Metadata, Object};
 use crate::watch::{Change, Table};
 use crate::{ClusterClient, ClusterError};
 
@@ -16,18 +16,16 @@ use crate::{ClusterClient, ClusterError};
 pub struct Annotated {
     /// Tells it from an earlier one of the same name.
     pub uid: String,
-    /// Whose it is.
     pub tenant: Option<TenantName>,
-    /// The annotation's value.
     pub value: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct NamespaceObject {
     metadata: WithAnnotations,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct WithAnnotations {
     #[serde(flatten)]
     common: Metadata,

@@ -5,9 +5,9 @@ use berth_model::observation::Node;
 use berth_model::{Labels, NodeName};
 use serde::Deserialize;
 
-use crate::object::{Condition, Metadata, Object, ResourceList};
+use crate::slim::{Condition, Metadata, Object, ResourceList};
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct NodeObject {
     pub(crate) metadata: Metadata,
@@ -15,7 +15,7 @@ pub(crate) struct NodeObject {
     status: Status,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Spec {
     #[serde(rename = "providerID")]
@@ -24,7 +24,7 @@ pub(crate) struct Spec {
     taints: Vec<TaintEntry>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 struct TaintEntry {
     key: String,
@@ -32,7 +32,7 @@ struct TaintEntry {
     effect: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 struct Status {
     capacity: ResourceList,

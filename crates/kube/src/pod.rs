@@ -8,9 +8,9 @@ use k8s_openapi::api::core::v1::{self as api, NodeSelectorRequirement};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::object::{Condition, Metadata, Object, ResourceList, or_default};
+use crate::slim::{Condition, Metadata, Object, ResourceList, or_default};
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct PodObject {
     pub(crate) metadata: Metadata,
@@ -18,7 +18,7 @@ pub(crate) struct PodObject {
     status: Status,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Spec {
     pub(crate) node_name: String,
@@ -33,13 +33,13 @@ pub(crate) struct Spec {
     affinity: Affinity,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Affinity {
     node_affinity: api::NodeAffinity,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Container {
     name: String,
@@ -47,13 +47,13 @@ struct Container {
     restart_policy: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 struct Requirements {
     requests: ResourceList,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: String,
@@ -64,7 +64,7 @@ struct Status {
     init_container_statuses: Vec<ContainerStatus>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ContainerStatus {
     name: String,

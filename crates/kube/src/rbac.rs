@@ -2,9 +2,15 @@
 
 use futures::{StreamExt, TryStreamExt};
 use http::Method;
+use k8s_openapi::api::authorization::v1::{
+    NonResourceAttributes, ResourceAttributes, SelfSubjectAccessReview,
+    SelfSubjectAccessReviewSpec as Permission,
+};
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Call, ClusterClient, ClusterError};
+use crate::{Call, ClusterClient, ClusterError, Metadata};
 
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
 const REVIEWS_AT_ONCE: usize = 16;
@@ -29,19 +35,12 @@ pub enum Feature {
     Placement,
     /// The deep checks.
     Health,
-    /// Deleting crash-looping pods.
     CrashLoops,
-    /// Bootstrap and unbootstrap.
     Bootstrap,
-    /// The logging profile's add-on.
     Logging,
-    /// Environments and issued credentials.
     Environments,
-    /// Suspending tenants.
     Tenants,
-    /// Node groups and the life cycle.
     NodeGroups,
-    /// Tearing down add-ons.
     TearDown,
 }
 
@@ -64,70 +63,73 @@ impl Feature {
     }
 
     /// Each single thing that its roles allow, as the spec of an access review.
-    fn permissions(self) -> Vec<Value> {
+    fn permissions(self) -> Vec<Permission> {
+        /// A Role or a ClusterRole. A binding has no rules.
+        #[derive(Deserialize)]
+        struct Role {
+            metadata: Metadata,
+            rules: Vec<PolicyRule>,
+        }
         let mut permissions = Vec::new();
-        for role in self.objects() {
-            for rule in role["rules"].as_array().into_iter().flatten() {
-                let words =
-                    |key| rule[key].as_array().into_iter().flatten().filter_map(Value::as_str);
-                let names: Vec<_> = words("resourceNames").collect();
-                for verb in words("verbs") {
-                    permissions.extend(words("nonResourceURLs").map(
-                        |path| json!({"nonResourceAttributes": {"verb": verb, "path": path}}),
-                    ));
-                    for (group, resource) in words("apiGroups")
-                        .flat_map(|group| words("resources").map(move |r| (group, r)))
-                    {
-                        let (resource, subresource) =
-                            resource.split_once('/').unwrap_or((resource, ""));
-                        for name in if names.is_empty() { &[""][..] } else { &names } {
-                            permissions.push(json!({"resourceAttributes": {
-                                "verb": verb, "group": group, "resource": resource, "subresource": subresource,
-                                "name": name, "namespace": role["metadata"]["namespace"],
-                            }}));
-                        }
-                    }
-                }
-            }
+        for Role { metadata, rules } in self.objects().iter().flat_map(Role::deserialize) {
+            permissions.extend(rules.iter().flat_map(|rule| allowed_by(rule, &metadata.namespace)));
         }
         permissions
     }
 }
 
+fn allowed_by(rule: &PolicyRule, namespace: &str) -> Vec<Permission> {
+    let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+    let (names, mut all) = (rule.resource_names.clone().unwrap_or(vec![String::new()]), Vec::new());
+    for verb in &rule.verbs {
+        for path in rule.non_resource_urls.iter().flatten() {
+            let url = NonResourceAttributes { verb: given(verb), path: given(path) };
+            all.push(Permission { non_resource_attributes: Some(url), resource_attributes: None });
+        }
+        for group in rule.api_groups.iter().flatten() {
+            for resource in rule.resources.iter().flatten() {
+                let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+                all.extend(names.iter().map(|name| Permission {
+                    non_resource_attributes: None,
+                    resource_attributes: Some(ResourceAttributes {
+                        verb: given(verb),
+                        group: given(group),
+                        resource: given(resource),
+                        subresource: given(subresource),
+                        name: given(name),
+                        namespace: given(namespace),
+                        ..Default::default()
+                    }),
+                }));
+            }
+        }
+    }
+    all
+}
+
 /// As `kubectl auth can-i` would be asked.
-fn spelled(permission: &Value) -> String {
-    let attributes =
-        permission.as_object().and_then(|spec| spec.values().next()).unwrap_or(&Value::Null);
-    let parts = [
-        ("verb", ""),
-        ("path", " "),
-        ("resource", " "),
-        ("group", "."),
-        ("subresource", "/"),
-        ("name", " "),
-    ];
-    let part = |(key, before): (&str, &str)| {
-        attributes[key]
-            .as_str()
-            .filter(|text| !text.is_empty())
-            .map(|text| format!("{before}{text}"))
-    };
-    parts.into_iter().filter_map(part).collect()
+fn spelled(permission: &Permission) -> String {
+    let url = permission.non_resource_attributes.clone().unwrap_or_default();
+    let ResourceAttributes { verb, resource, group, subresource, name, .. } =
+        permission.resource_attributes.clone().unwrap_or_default();
+    let (verb, target) = (verb.or(url.verb), resource.or(url.path));
+    let parts = [("", verb), (" ", target), (".", group), ("/", subresource), (" ", name)];
+    parts.into_iter().filter_map(|(before, text)| Some(format!("{before}{}", text?))).collect()
 }
 
 impl ClusterClient {
     /// What the cluster does not allow this user, of all that a feature needs.
     pub async fn lacks(&self, feature: Feature) -> Result<Vec<String>, ClusterError> {
-        let review = |spec: Value| async move {
+        let review = |spec: Permission| async move {
             let name = spelled(&spec);
-            let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": spec});
+            let review = json!(SelfSubjectAccessReview { spec, ..Default::default() });
             let call = Call {
                 method: Method::POST,
                 body: Some(("application/json", review.to_string().into())),
                 ..Call::get(REVIEWS, "create selfsubjectaccessreviews")
             };
-            let verdict: Value = self.call(call).await?.json()?;
-            Ok((verdict["status"]["allowed"] != true).then_some(name))
+            let verdict: SelfSubjectAccessReview = self.call(call).await?.json()?;
+            Ok(verdict.status.is_none_or(|status| !status.allowed).then_some(name))
         };
         let reviews =
             futures::stream::iter(feature.permissions()).map(review).buffered(REVIEWS_AT_ONCE);

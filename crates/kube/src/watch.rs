@@ -1,21 +1,23 @@
 //! Keeps a table of one kind of object current, by list and watch.
+//!
+//! kube's `watcher` will not do: it notices a dead watch only after five minutes, where placement
+//! needs to know within seconds, and it reads every cluster's pages at once when a prober starts.
 
 use std::convert::Infallible;
 use std::pin::pin;
 use std::time::Duration;
 
 use futures::{AsyncBufRead, AsyncBufReadExt};
-use kube::core::params::{ListParams, WatchParams};
+use kube::api::{ListParams, ObjectList, WatchParams};
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::client::{DEADLINE, decode, within};
-use crate::object::{Bare, List, Object};
+use crate::list::{paginate, url};
+use crate::slim::{Bare, Object};
 use crate::{ClusterClient, ClusterError};
 
-const PAGE: u32 = 500;
-const PAGE_DEADLINE: Duration = Duration::from_secs(30);
 const LONGEST_TURN: Duration = Duration::from_secs(1);
 /// The server ends each watch after this, which shows that a quiet one was still alive.
 const RENEW_SECONDS: u32 = 20;
@@ -52,7 +54,7 @@ enum Event<K> {
     Added(K),
     Modified(K),
     Deleted(K),
-    /// Its object is a husk, with `null` where a real one has a list.
+    /// Its object has only a resourceVersion, and `null` where a real one has a list.
     Bookmark(Bare),
     Error {
         #[serde(default)]
@@ -60,34 +62,17 @@ enum Event<K> {
     },
 }
 
-fn path<K: Object>(
-    build: impl FnOnce(
-        kube::core::Request,
-    ) -> Result<http::Request<Vec<u8>>, kube::core::request::Error>,
-) -> Result<String, ClusterError> {
-    let request = build(kube::core::Request::new(format!("/api/v1/{}", K::PLURAL)));
-    request
-        .map(|request| request.uri().to_string())
-        .map_err(|error| ClusterError::Server(error.to_string()))
+fn path<K: Object>() -> String {
+    format!("/api/v1/{}", K::PLURAL)
 }
 
 impl ClusterClient {
-    /// One page of a consistent list.
-    pub(crate) async fn page<K: Object>(
+    pub(crate) async fn page_of<K: Object>(
         &self,
-        limit: u32,
-        from: Option<String>,
-    ) -> Result<List<K>, ClusterError> {
-        let params = ListParams {
-            continue_token: from,
-            ..ListParams::default().limit(limit).fields(K::FIELD_SELECTOR)
-        };
-        self.get(
-            &path::<K>(|request| request.list(&params))?,
-            &format!("list {}", K::PLURAL),
-            PAGE_DEADLINE,
-        )
-        .await
+        params: ListParams,
+    ) -> Result<ObjectList<K>, ClusterError> {
+        let action = format!("list {}", K::PLURAL);
+        self.page(&path::<K>(), params.fields(K::FIELD_SELECTOR), &action).await
     }
 
     pub(crate) async fn open_watch<K: Object>(
@@ -95,11 +80,8 @@ impl ClusterClient {
         version: &str,
     ) -> Result<impl AsyncBufRead + use<K>, ClusterError> {
         let params = WatchParams::default().timeout(RENEW_SECONDS).fields(K::FIELD_SELECTOR);
-        self.stream(
-            &path::<K>(|request| request.watch(&params, version))?,
-            &format!("watch {}", K::PLURAL),
-        )
-        .await
+        let url = url(kube::core::Request::new(path::<K>()).watch(&params, version))?;
+        self.stream(&url, &format!("watch {}", K::PLURAL)).await
     }
 
     /// Tells `on` of every change until the cluster cannot be followed any more.
@@ -118,7 +100,7 @@ impl ClusterClient {
         &self,
         on: &mut impl FnMut(Change<T>),
     ) -> Result<Infallible, ClusterError> {
-        let (table, mut version) = Box::pin(self.list::<T>()).await?;
+        let (table, mut version) = Box::pin(self.fill::<T>()).await?;
         let mut stream = self.open_watch::<T::Object>(&version).await?;
         on(Change::Listed(table));
         let mut was_cut = false;
@@ -136,18 +118,11 @@ impl ClusterClient {
     }
 
     /// Fills a table of its own, so that half a list is never seen.
-    async fn list<T: Table>(&self) -> Result<(T, String), ClusterError> {
-        let (mut table, mut from) = (T::default(), None);
-        loop {
-            let page = in_turn(self.page::<T::Object>(PAGE, from)).await?;
-            for object in page.items.into_iter().flatten() {
-                table.apply(object);
-            }
-            if page.metadata.r#continue.is_empty() {
-                return Ok((table.packed(), page.metadata.resource_version));
-            }
-            from = Some(page.metadata.r#continue);
-        }
+    async fn fill<T: Table>(&self) -> Result<(T, String), ClusterError> {
+        let (mut table, fetch) = (T::default(), |params| in_turn(self.page_of(params)));
+        let version =
+            paginate(ListParams::default(), fetch, |object| _ = table.apply(object)).await?;
+        Ok((table.packed(), version))
     }
 }
 
@@ -182,8 +157,7 @@ async fn read_events<T: Table>(
     let (mut stream, mut line) = (pin!(stream), Vec::new());
     loop {
         line.clear();
-        let read = async { Ok(stream.read_until(b'\n', &mut line).await) };
-        match within(silence, action, read).await? {
+        match within(silence, action, stream.read_until(b'\n', &mut line)).await? {
             Ok(0) => return Ok(End::Clean),
             Ok(_) => {}
             Err(error) => return Ok(End::Cut(ClusterError::of_transport(&error))),

@@ -1,11 +1,10 @@
 //! Finds the machine API of a cluster, and reads its node groups.
 
-use berth_kube::dynamic::{ObjectError, ObjectRef, Objects, items};
-use berth_kube::{Call, ClusterClient, ClusterError, Dialer};
+use berth_kube::objects::{DynamicObject, ObjectError, ObjectRef, Objects};
+use berth_kube::{ClusterClient, ClusterError, Dialer};
 use berth_model::cluster::Cluster;
 use berth_model::{ClusterName, Reason};
 use berth_store::Store;
-use serde_json::Value;
 
 use crate::{Dialect, Group, GroupName, MachineError, Release, Settings, Spec};
 
@@ -17,7 +16,6 @@ pub(crate) const SYSTEM_NAMESPACE: &str = "kube-system";
 pub struct Fleet<'a> {
     /// Has the clusters, their credentials and their machine settings.
     pub store: &'a Store,
-    /// Makes the clients.
     pub dialer: &'a Dialer,
 }
 
@@ -78,15 +76,6 @@ impl Connected {
         })
     }
 
-    /// The version in which it prefers to serve an API group, as `group/version`.
-    pub(crate) async fn served_version(&self, group: &str) -> Result<Option<String>, ClusterError> {
-        let groups: Value = self.client.call(Call::get("/apis", "get /apis")).await?.json()?;
-        let found = items(&groups["groups"]).find(|one| one["name"] == group);
-        Ok(found
-            .and_then(|found| found["preferredVersion"]["groupVersion"].as_str())
-            .map(Into::into))
-    }
-
     pub(crate) fn not_ready(&self, error: ClusterError) -> MachineError {
         MachineError::NotReady { cluster: self.name.clone(), cause: error }
     }
@@ -98,7 +87,7 @@ pub struct MachineApi {
     pub(crate) cluster: Connected,
     /// Where the machines are.
     pub(crate) host: Connected,
-    /// The host's.
+    /// Those of the host cluster.
     pub(crate) objects: Objects,
     pub(crate) dialect: Dialect,
     pub(crate) namespace: String,
@@ -162,7 +151,6 @@ impl MachineApi {
         Ok(groups)
     }
 
-    /// One group.
     pub async fn get(&self, name: &GroupName) -> Result<Group, MachineError> {
         self.find(name.as_str()).await?.ok_or_else(|| self.no_group(name.as_str()))
     }
@@ -182,7 +170,11 @@ impl MachineApi {
     }
 
     /// This cluster's objects of one of the machine API's kinds.
-    pub(crate) async fn all(&self, kind: &str, selector: &str) -> Result<Vec<Value>, MachineError> {
+    pub(crate) async fn all(
+        &self,
+        kind: &str,
+        selector: &str,
+    ) -> Result<Vec<DynamicObject>, MachineError> {
         let (api_version, namespace) = (self.dialect.api_version(), Some(&*self.namespace));
         let mut all = self.objects.list(api_version, kind, namespace, selector).await?;
         all.retain(|object| self.is_ours(object));
@@ -190,7 +182,7 @@ impl MachineApi {
     }
 
     /// A namespace of a management cluster may hold the machines of many clusters.
-    fn is_ours(&self, object: &Value) -> bool {
-        !self.dialect.is_cluster_api() || object["spec"]["clusterName"] == self.owner
+    fn is_ours(&self, object: &DynamicObject) -> bool {
+        !self.dialect.is_cluster_api() || object.data["spec"]["clusterName"] == self.owner
     }
 }

@@ -1,12 +1,12 @@
 //! Makes, changes and deletes node groups.
 
-use berth_kube::dynamic::{ObjectError, Write};
+use berth_kube::objects::{ObjectError, ObjectExt, ObjectRef, ResourceExt, Write};
 use berth_model::allocation::RequestKey;
 use berth_model::{AtField, Error, Namespace, Reason};
 use serde_json::{Value, json};
 
 use crate::error::despite_conflicts;
-use crate::json::is_deleted;
+
 use crate::patch::difference;
 use crate::{Group, GroupName, MachineApi, MachineError, Patch, Spec, rules, secret};
 
@@ -15,9 +15,7 @@ const REQUEST_ANNOTATION: &str = "berth.dev/request";
 /// They are ignored, so that a group which was read can be edited and sent back.
 const OUTPUT_FIELDS: [&str; 4] = ["createTime", "deleteTime", "machineApi", "status"];
 
-/// A group after a call that changed it.
 pub struct Changed {
-    /// As it now is.
     pub group: Group,
     /// What may not be as the caller expects.
     pub warnings: Vec<String>,
@@ -35,7 +33,9 @@ impl MachineApi {
         name.as_str().parse::<Namespace>().at("name")?;
         let request = request.map(|key| format!("{:016x}", key.digest));
         if let Some(group) = self.find(name.as_str()).await? {
-            if request.is_some() && group.annotation(REQUEST_ANNOTATION) == request.as_deref() {
+            if request.is_some()
+                && group.object.annotation(REQUEST_ANNOTATION) == request.as_deref()
+            {
                 return Ok(Changed { group, warnings: Vec::new() });
             }
             return Err(self.name_taken(name));
@@ -83,7 +83,7 @@ impl MachineApi {
         let is_renamed = patch.0.remove("name").is_some_and(|given| given != name.as_str());
         patch.0.retain(|field, _| !OUTPUT_FIELDS.contains(&&**field));
         let before = self.get(name).await?;
-        let secret_name = (before.annotation(secret::ANNOTATION).map(String::from))
+        let secret_name = (before.object.annotation(secret::ANNOTATION).map(String::from))
             .unwrap_or_else(|| secret::new_name(name.as_str()));
         let literals = secret::take_credentials(&mut patch.0, &secret_name)?;
         let edit = |old: &Spec| match apply_defaults {
@@ -109,8 +109,8 @@ impl MachineApi {
         if group.topology_name().is_some() {
             return Err(self.belongs_to_topology(&group).into());
         }
-        self.objects.delete(&group.reference(), group.uid()).await?;
-        let left = group.annotation(secret::ANNOTATION).map(|secret| {
+        self.objects.delete_live(&group.object).await?;
+        let left = group.object.annotation(secret::ANNOTATION).map(|secret| {
             format!(
                 "the Secret {}/{secret} stays, since removing the machines takes its credentials: \
                  delete it once they are gone",
@@ -142,10 +142,10 @@ impl MachineApi {
         edit: &impl Fn(&Spec) -> Result<Spec, Error>,
     ) -> Result<Spec, Error> {
         let (old, mut new) = (&group.spec, edit(&group.spec)?);
-        let is_system_label = |key: &str| self.dialect.is_system_label(&group.object, key);
+        let is_system_label = |key: &str| self.dialect.is_system_label(&group.object.data, key);
         rules::settle(old, &mut new, &self.control_plane, is_system_label)?;
         self.dialect.check(Some(old), &new)?;
-        if is_deleted(&group.object) {
+        if group.object.is_terminating() {
             let message = format!("the node group {} is being deleted", group.name());
             return Err(Error::new(Reason::ForbiddenTransition, message));
         }
@@ -161,19 +161,20 @@ impl MachineApi {
         new: &Spec,
         own_secret: Option<&str>,
     ) -> Result<Group, MachineError> {
-        let [before, after] = [&group.spec, new].map(|it| self.dialect.render(it, &group.object));
+        let [before, after] =
+            [&group.spec, new].map(|it| self.dialect.render(it, &group.object.data));
         let Some(mut patch) = difference(&before, &after) else { return Ok(group.clone()) };
         if let Some(name) = own_secret {
             patch["metadata"]["annotations"][secret::ANNOTATION] = name.into();
         }
-        patch["metadata"]["resourceVersion"] = group.object["metadata"]["resourceVersion"].clone();
+        patch["metadata"]["resourceVersion"] = group.object.resource_version().into();
         if let Some(entry) = group.topology_name() {
             self.resize_in_topology(entry, new.size()).await?;
         }
-        let mut whole = group.object.clone();
+        let mut whole = json!(group.object);
         json_patch::merge(&mut whole, &patch);
         self.check_taints_are_served(&group.spec, new, &whole).await?;
-        match self.objects.merge_patch(&group.reference(), &patch).await {
+        match self.objects.merge_patch(&ObjectRef::of_live(&group.object), &patch).await {
             Err(ObjectError::NotFound(_)) => Err(self.no_group(group.name())),
             patched => Ok(Group::new(self.dialect, patched?)),
         }

@@ -4,29 +4,21 @@ use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
 use berth_kube::ClusterError;
-use berth_kube::dynamic::ObjectError;
+use berth_kube::objects::ObjectError;
 use berth_model::{ClusterName, Error, Reason};
 use berth_operations::Failure;
 use berth_store::StoreError;
 
-/// A failed call on node groups.
 #[derive(Debug, thiserror::Error)]
 pub enum MachineError {
-    /// Berth refused it.
     #[error(transparent)]
     Refused(#[from] Error),
     /// The cluster, or its management cluster, failed the first call that was made on it.
     #[error("cluster {cluster} is not ready: {cause}")]
-    NotReady {
-        /// Which one.
-        cluster: ClusterName,
-        /// How it failed.
-        cause: ClusterError,
-    },
+    NotReady { cluster: ClusterName, cause: ClusterError },
     /// A cluster refused it, or did not answer.
     #[error(transparent)]
     Cluster(#[from] ObjectError),
-    /// The database did not answer.
     #[error(transparent)]
     Store(#[from] StoreError),
 }

@@ -2,20 +2,18 @@
 
 use std::str::FromStr;
 
-use berth_kube::dynamic::text;
+use berth_kube::ListParams;
+use berth_kube::objects::ObjectRef;
 use berth_model::{Invalid, Timestamp, quote};
-use serde_json::Value;
+use k8s_openapi::api::core::v1 as core;
 
 use crate::credentials::Literals;
-use crate::json::{count, name_of, time};
+
 use crate::{Group, MachineApi, MachineError};
 
-/// One of the two types of event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EventType {
-    /// Something went as it should.
     Normal,
-    /// Something did not.
     Warning,
 }
 
@@ -34,43 +32,36 @@ impl FromStr for EventType {
 /// Something that happened to a group.
 #[derive(Clone, Debug)]
 pub struct Event {
-    /// The Event's own name.
     pub name: String,
     /// When it last happened.
     pub time: Timestamp,
-    /// How often it has.
+    /// How often it has happened.
     pub count: i32,
     /// `Normal` or `Warning`.
     pub r#type: String,
-    /// The kind of the object that it is about.
     pub object_kind: String,
-    /// That object's name.
     pub object_name: String,
-    /// For programs.
     pub reason: String,
-    /// For people.
     pub message: String,
 }
 
 impl Event {
     /// The two event APIs keep the time and the count in different fields.
-    fn new(event: &Value, literals: &Literals) -> Self {
-        let times = [
-            &event["series"]["lastObservedTime"],
-            &event["lastTimestamp"],
-            &event["eventTime"],
-            &event["firstTimestamp"],
-            &event["metadata"]["creationTimestamp"],
-        ];
+    fn new(event: core::Event, literals: &Literals) -> Self {
+        let series = event.series.unwrap_or_default();
+        let time = (series.last_observed_time.map(|time| time.0))
+            .or(event.last_timestamp.map(|time| time.0))
+            .or(event.event_time.map(|time| time.0))
+            .or(event.first_timestamp.or(event.metadata.creation_timestamp).map(|time| time.0));
         Self {
-            name: name_of(event).into(),
-            time: times.into_iter().find_map(time).unwrap_or_default(),
-            count: count(&event["series"]["count"]).or(count(&event["count"])).unwrap_or(1),
-            r#type: text(&event["type"]).into(),
-            object_kind: text(&event["involvedObject"]["kind"]).into(),
-            object_name: text(&event["involvedObject"]["name"]).into(),
-            reason: text(&event["reason"]).into(),
-            message: literals.scrub(text(&event["message"])),
+            name: event.metadata.name.unwrap_or_default(),
+            time: Timestamp(time.map_or(0, |time| time.as_millisecond())),
+            count: series.count.or(event.count).unwrap_or(1),
+            r#type: event.type_.unwrap_or_default(),
+            object_kind: event.involved_object.kind.unwrap_or_default(),
+            object_name: event.involved_object.name.unwrap_or_default(),
+            reason: event.reason.unwrap_or_default(),
+            message: literals.scrub(&event.message.unwrap_or_default()),
         }
     }
 }
@@ -82,20 +73,23 @@ impl MachineApi {
         group: &Group,
         only: Option<EventType>,
     ) -> Result<Vec<Event>, MachineError> {
-        let (family, literals) = (self.family(group).await?, group.literals());
-        let objects: Vec<_> =
-            [&group.object].into_iter().chain(&family.sets).chain(&family.machines).collect();
+        let (descendants, literals) = (self.descendants(group).await?, group.literals());
+        let objects: Vec<_> = [&group.object]
+            .into_iter()
+            .chain(&descendants.sets)
+            .chain(&descendants.machines)
+            .collect();
         // The UID tells an object's events from those of an earlier one of its name.
-        let is_ours = |event: &&Value| {
-            let about = &event["involvedObject"];
-            let field = if about["uid"].is_string() { "uid" } else { "name" };
-            objects
-                .iter()
-                .any(|it| it["kind"] == about["kind"] && it["metadata"][field] == about[field])
+        let is_ours = |core::Event { involved_object: about, .. }: &core::Event| {
+            let mut named = objects.iter().filter(|it| match about.uid {
+                Some(_) => it.metadata.uid == about.uid,
+                None => it.metadata.name == about.name,
+            });
+            named.any(|it| Some(ObjectRef::of_live(it).kind) == about.kind)
         };
-        let all = self.objects.list("v1", "Event", Some(&self.namespace), "").await?;
+        let all = self.objects.list_as(Some(&self.namespace), ListParams::default()).await?;
         let mut events: Vec<_> =
-            all.iter().filter(is_ours).map(|event| Event::new(event, &literals)).collect();
+            all.into_iter().filter(is_ours).map(|event| Event::new(event, &literals)).collect();
         events.retain(|event| only.is_none_or(|only| event.r#type.parse() == Ok(only)));
         events.sort_by(|a, b| (a.time, &a.name).cmp(&(b.time, &b.name)));
         Ok(events)

@@ -1,19 +1,35 @@
 //! A node group, as its MachineDeployment has it.
 
-use berth_kube::dynamic::{ObjectRef, items, text};
+use berth_kube::objects::{DynamicObject, ObjectExt, Selector};
+use berth_kube::timestamp;
 use berth_model::Timestamp;
-use serde_json::Value;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::Deserialize;
 
 use crate::credentials::Literals;
-use crate::json::{count, is_deleted, is_observed, name_of, strings, time};
+
 use crate::{Dialect, Spec};
 
 /// A node group. It may hold credentials, so it has no `Debug`.
 #[derive(Clone)]
 pub struct Group {
     pub(crate) dialect: Dialect,
-    pub(crate) object: Value,
+    pub(crate) object: DynamicObject,
     pub(crate) spec: Spec,
+    status: DeploymentStatus,
+}
+
+/// Controllers leave out a count that is zero.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct DeploymentStatus {
+    observed_generation: Option<i64>,
+    replicas: i32,
+    updated_replicas: i32,
+    /// Takes the place of `updated_replicas` in v1beta2 of Cluster API.
+    up_to_date_replicas: i32,
+    ready_replicas: i32,
+    available_replicas: i32,
 }
 
 /// Where a group's rollout stands.
@@ -25,16 +41,14 @@ pub enum Phase {
     Progressing,
     /// Changes to its template are held back.
     Paused,
-    /// It is going, after its machines.
+    /// It is being deleted, after its machines.
     Deleting,
 }
 
 /// What a group's controller reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Status {
-    /// In sum.
     pub phase: Phase,
-    /// Its machines.
     pub replicas: i32,
     /// Those of the latest template.
     pub updated: i32,
@@ -45,16 +59,15 @@ pub struct Status {
 }
 
 impl Group {
-    pub(crate) fn new(dialect: Dialect, object: Value) -> Self {
-        Self { dialect, spec: dialect.read(&object), object }
+    pub(crate) fn new(dialect: Dialect, object: DynamicObject) -> Self {
+        let status = DeploymentStatus::deserialize(&object.data["status"]).unwrap_or_default();
+        Self { dialect, spec: dialect.read(&object), status, object }
     }
 
-    /// Its name.
     pub fn name(&self) -> &str {
-        name_of(&self.object)
+        self.object.metadata.name.as_deref().unwrap_or_default()
     }
 
-    /// Its machine API.
     pub fn dialect(&self) -> Dialect {
         self.dialect
     }
@@ -64,20 +77,19 @@ impl Group {
         self.spec.without_credentials()
     }
 
-    /// When it was made.
     pub fn create_time(&self) -> Option<Timestamp> {
-        time(&self.object["metadata"]["creationTimestamp"])
+        self.object.metadata.creation_timestamp.as_ref().map(timestamp)
     }
 
-    /// When its deletion began.
     pub fn delete_time(&self) -> Option<Timestamp> {
-        time(&self.object["metadata"]["deletionTimestamp"])
+        self.object.metadata.deletion_timestamp.as_ref().map(timestamp)
     }
 
-    /// Its rollout.
     pub fn status(&self) -> Status {
-        let [replicas, updated, ready, available] = self.counts();
-        let phase = if is_deleted(&self.object) {
+        let DeploymentStatus {
+            replicas, ready_replicas: ready, available_replicas: available, ..
+        } = self.status;
+        let phase = if self.object.is_terminating() {
             Phase::Deleting
         } else if self.spec.paused {
             Phase::Paused
@@ -86,64 +98,34 @@ impl Group {
         } else {
             Phase::Progressing
         };
-        Status { phase, replicas, updated, ready, available }
+        Status { phase, replicas, updated: self.updated(), ready, available }
     }
 
-    /// Controllers leave out a count that is zero.
-    fn counts(&self) -> [i32; 4] {
-        let updated = match self.dialect {
-            Dialect::ClusterApiV1beta2 => "upToDateReplicas",
-            _ => "updatedReplicas",
-        };
-        ["replicas", updated, "readyReplicas", "availableReplicas"]
-            .map(|field| count(&self.object["status"][field]).unwrap_or(0))
+    fn updated(&self) -> i32 {
+        match self.dialect {
+            Dialect::ClusterApiV1beta2 => self.status.up_to_date_replicas,
+            _ => self.status.updated_replicas,
+        }
     }
 
     /// A paused group is as far as it will get with its old machines.
     pub(crate) fn is_rolled_out(&self) -> bool {
-        let ([replicas, updated, _, available], wanted) =
-            (self.counts(), self.spec.size().replicas);
-        is_observed(&self.object)
-            && (replicas, available) == (wanted, wanted)
-            && (updated == wanted || self.spec.paused)
-    }
-
-    pub(crate) fn uid(&self) -> &str {
-        text(&self.object["metadata"]["uid"])
-    }
-
-    pub(crate) fn reference(&self) -> ObjectRef {
-        let namespace = self.object["metadata"]["namespace"].as_str();
-        ObjectRef::new(self.dialect.api_version(), "MachineDeployment", namespace, self.name())
-    }
-
-    pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
-        self.object["metadata"]["annotations"][key].as_str()
+        let (status, wanted) = (self.status, self.spec.size().replicas);
+        status.observed_generation >= self.object.metadata.generation
+            && (status.replicas, status.available_replicas) == (wanted, wanted)
+            && (self.updated() == wanted || self.spec.paused)
     }
 
     /// Its name in its Cluster's topology, if a ClusterClass made it.
     pub(crate) fn topology_name(&self) -> Option<&str> {
-        let labels = &self.object["metadata"]["labels"];
-        labels.get("topology.cluster.x-k8s.io/owned")?;
-        labels["topology.cluster.x-k8s.io/deployment-name"].as_str()
+        self.object.label("topology.cluster.x-k8s.io/owned")?;
+        self.object.label("topology.cluster.x-k8s.io/deployment-name")
     }
 
-    /// Its selector, as a list call takes one.
+    /// Its selector, as a list call takes one. It is empty if it cannot be read.
     pub(crate) fn selector(&self) -> String {
-        let selector = &self.object["spec"]["selector"];
-        let equal = strings(&selector["matchLabels"]).into_iter().map(|(k, v)| format!("{k}={v}"));
-        let others = items(&selector["matchExpressions"]).map(|rule| {
-            let (key, values) = (text(&rule["key"]), items(&rule["values"]).map(text));
-            match text(&rule["operator"]) {
-                "Exists" => key.into(),
-                "DoesNotExist" => format!("!{key}"),
-                set => {
-                    let values = values.collect::<Vec<_>>().join(",");
-                    format!("{key} {} ({values})", set.to_lowercase())
-                }
-            }
-        });
-        equal.chain(others).collect::<Vec<_>>().join(",")
+        let selector = LabelSelector::deserialize(&self.object.data["spec"]["selector"]);
+        Selector::try_from(selector.unwrap_or_default()).unwrap_or_default().to_string()
     }
 
     pub(crate) fn literals(&self) -> Literals {

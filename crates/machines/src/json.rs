@@ -1,36 +1,11 @@
-//! Reading the parts that all Kubernetes objects share.
+//! Reads and writes the loosely typed fields of a machine template.
 
 use std::collections::BTreeMap;
-use std::time::SystemTime;
 
-use berth_kube::dynamic::{items, text};
-use berth_model::Timestamp;
+use berth_kube::objects::text;
 use serde_json::Value;
 
-pub(crate) fn name_of(object: &Value) -> &str {
-    text(&object["metadata"]["name"])
-}
-
-pub(crate) fn is_deleted(object: &Value) -> bool {
-    !object["metadata"]["deletionTimestamp"].is_null()
-}
-
-/// Its owner of this kind.
-pub(crate) fn owner<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
-    items(&object["metadata"]["ownerReferences"]).find(|owner| owner["kind"] == kind)
-}
-
-/// Whether its controller has seen its latest spec.
-pub(crate) fn is_observed(object: &Value) -> bool {
-    object["status"]["observedGeneration"].as_i64() >= object["metadata"]["generation"].as_i64()
-}
-
-pub(crate) fn time(value: &Value) -> Option<Timestamp> {
-    let time: SystemTime = humantime::parse_rfc3339(value.as_str()?).ok()?;
-    Some(time.into())
-}
-
-/// A number, which an annotation holds as text.
+/// A number, which some providers hold as text.
 pub(crate) fn count(value: &Value) -> Option<i32> {
     value.as_i64().or_else(|| value.as_str()?.trim().parse().ok())?.try_into().ok()
 }

@@ -1,14 +1,17 @@
 //! A group's machines, each joined with its node.
 
+use berth_kube::timestamp;
+use k8s_openapi::api::core::v1::ObjectReference;
+use std::collections::BTreeMap;
+
 use berth_health::nodes::{self, NodeAddress, NodeView, Problem};
-use berth_kube::dynamic::{items, text};
+use berth_kube::objects::{DynamicObject, ObjectExt, ResourceExt};
 use berth_model::{Selector, Timestamp};
 use serde::Deserialize;
-use serde_json::Value;
 
 use crate::credentials::Literals;
 use crate::dialect::DEPLOYMENT_LABEL;
-use crate::json::{name_of, owner, time};
+
 use crate::providers::ssh_user;
 use crate::{Dialect, Group, MachineApi, MachineError};
 
@@ -19,20 +22,14 @@ pub struct Fault {
     pub is_of_node: bool,
     /// Whether the machine's controller has given up.
     pub is_final: bool,
-    /// For programs.
     pub reason: String,
-    /// For people.
     pub message: String,
 }
 
-/// A machine of a group.
 #[derive(Clone, Debug)]
 pub struct Member {
-    /// The Machine's name.
     pub name: String,
-    /// When it was made.
     pub create_time: Option<Timestamp>,
-    /// When its deletion began.
     pub delete_time: Option<Timestamp>,
     /// What it was told to install.
     pub kubelet_version: String,
@@ -45,25 +42,57 @@ pub struct Member {
     own_faults: Vec<Fault>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct MachineStatus {
+    node_ref: Option<ObjectReference>,
+    addresses: Option<Vec<NodeAddress>>,
+    conditions: Option<Vec<Condition>>,
+    #[serde(flatten)]
+    failure: TerminalFailure,
+    /// Where v1beta2 of Cluster API has moved the failure.
+    deprecated: BTreeMap<String, TerminalFailure>,
+}
+
+/// The aliases are machine-controller's names.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct TerminalFailure {
+    #[serde(alias = "errorReason")]
+    failure_reason: Option<String>,
+    #[serde(alias = "errorMessage")]
+    failure_message: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
+    severity: Option<String>,
+    reason: Option<String>,
+    message: Option<String>,
+}
+
 impl Member {
-    fn new(group: &Group, machine: &Value, nodes: &[NodeView]) -> Self {
-        let (node, spec) = (node_of(group.dialect, machine, nodes).cloned(), &machine["spec"]);
-        let told = items(&machine["status"]["addresses"]);
+    fn new(group: &Group, machine: &DynamicObject, nodes: &[NodeView]) -> Self {
+        let status = MachineStatus::deserialize(&machine.data["status"]).unwrap_or_default();
+        let node = node_of(group.dialect, machine, &status, nodes).cloned();
         let addresses = match &node {
             Some(node) if !node.addresses.is_empty() => node.addresses.clone(),
-            _ => told.filter_map(|address| NodeAddress::deserialize(address).ok()).collect(),
+            _ => status.addresses.clone().unwrap_or_default(),
         };
         // During a rollout, a machine may be of an older template than the group's.
-        let own = group.dialect.read(&serde_json::json!({"spec": {"template": {"spec": spec}}}));
+        let own = group.dialect.read_template(&machine.data);
         let (literals, of_group) = (Literals::within(&own), group.literals());
-        let mut own_faults = faults_of(&machine["status"]);
+        let mut own_faults = faults_of(&status);
         for fault in &mut own_faults {
             fault.message = of_group.scrub(&literals.scrub(&fault.message));
         }
         Self {
-            name: name_of(machine).into(),
-            create_time: time(&machine["metadata"]["creationTimestamp"]),
-            delete_time: time(&machine["metadata"]["deletionTimestamp"]),
+            name: machine.name_any(),
+            create_time: machine.metadata.creation_timestamp.as_ref().map(timestamp),
+            delete_time: machine.metadata.deletion_timestamp.as_ref().map(timestamp),
             ssh_user: ssh_user(&own.operating_system, &own.cloud.provider),
             kubelet_version: own.kubelet_version,
             addresses,
@@ -89,63 +118,70 @@ impl Member {
     }
 }
 
-fn node_of<'a>(dialect: Dialect, machine: &Value, nodes: &'a [NodeView]) -> Option<&'a NodeView> {
-    let find = |wanted: &str, field: fn(&NodeView) -> &str| {
-        nodes.iter().find(|node| !wanted.is_empty() && field(node) == wanted)
+fn node_of<'a>(
+    dialect: Dialect,
+    machine: &DynamicObject,
+    status: &MachineStatus,
+    nodes: &'a [NodeView],
+) -> Option<&'a NodeView> {
+    let find = |wanted: Option<&str>, field: fn(&NodeView) -> &str| {
+        nodes.iter().find(|node| Some(field(node)) == wanted.filter(|text| !text.is_empty()))
     };
-    let (reference, provider_id) =
-        (&machine["status"]["nodeRef"], text(&machine["spec"]["providerID"]));
+    let reference = status.node_ref.clone().unwrap_or_default();
     match dialect {
-        Dialect::MachineController => find(text(&reference["uid"]), |node| &node.uid)
-            .or_else(|| find(name_of(machine), |node| node.name.as_str())),
-        _ => find(provider_id, |node| &node.provider_id)
-            .or_else(|| find(text(&reference["name"]), |node| node.name.as_str())),
+        Dialect::MachineController => find(reference.uid.as_deref(), |node| &node.uid)
+            .or_else(|| find(machine.metadata.name.as_deref(), |node| node.name.as_str())),
+        _ => find(machine.data["spec"]["providerID"].as_str(), |node| &node.provider_id)
+            .or_else(|| find(reference.name.as_deref(), |node| node.name.as_str())),
     }
 }
 
-fn faults_of(status: &Value) -> Vec<Fault> {
-    let fault = |is_final, reason: &Value, message: &Value| {
-        let (reason, message) = (text(reason).to_owned(), text(message).to_owned());
+fn faults_of(status: &MachineStatus) -> Vec<Fault> {
+    let fault = |is_final, reason: &Option<String>, message: &Option<String>| {
+        let [reason, message] = [reason, message].map(|text| text.clone().unwrap_or_default());
         let message = if message.is_empty() { reason.clone() } else { message };
         (!message.is_empty()).then_some(Fault { is_of_node: false, is_final, reason, message })
     };
-    let deprecated = &status["deprecated"]["v1beta1"];
-    let last_word = fault(true, &status["errorReason"], &status["errorMessage"])
-        .or_else(|| fault(true, &status["failureReason"], &status["failureMessage"]))
-        .or_else(|| fault(true, &deprecated["failureReason"], &deprecated["failureMessage"]));
+    let mut failures = [&status.failure].into_iter().chain(status.deprecated.get("v1beta1"));
+    let terminal = failures.find_map(|it| fault(true, &it.failure_reason, &it.failure_message));
     // Cluster API sums the other conditions up in this one. v1beta1 marks mere progress as Info.
-    let unready = items(&status["conditions"])
-        .find(|it| it["type"] == "Ready" && it["status"] == "False" && it["severity"] != "Info")
-        .and_then(|it| fault(false, &it["reason"], &it["message"]));
-    last_word.into_iter().chain(unready).collect()
+    let unready = (status.conditions.iter().flatten())
+        .find(|it| it.r#type == "Ready" && it.status == "False")
+        .filter(|it| it.severity.as_deref() != Some("Info"))
+        .and_then(|it| fault(false, &it.reason, &it.message));
+    terminal.into_iter().chain(unready).collect()
+}
+
+fn owner_uid<'a>(object: &'a DynamicObject, kind: &str) -> Option<&'a str> {
+    Some(&object.owner_references().iter().find(|owner| owner.kind == kind)?.uid)
 }
 
 /// The objects that a MachineDeployment has made.
-pub(crate) struct Family {
-    pub(crate) sets: Vec<Value>,
-    pub(crate) machines: Vec<Value>,
+pub(crate) struct Descendants {
+    pub(crate) sets: Vec<DynamicObject>,
+    pub(crate) machines: Vec<DynamicObject>,
 }
 
 impl MachineApi {
     /// Two groups may share a selector, so an owner counts for more than the labels do.
-    pub(crate) async fn family(&self, group: &Group) -> Result<Family, MachineError> {
+    pub(crate) async fn descendants(&self, group: &Group) -> Result<Descendants, MachineError> {
         let selector = group.selector();
         let (mut sets, mut machines) =
             tokio::try_join!(self.all("MachineSet", &selector), self.all("Machine", &selector))?;
-        let would_adopt = |orphan: &Value| match self.dialect {
+        let would_adopt = |orphan: &DynamicObject| match self.dialect {
             Dialect::MachineController => !selector.is_empty(),
-            _ => orphan["metadata"]["labels"][DEPLOYMENT_LABEL] == group.name(),
+            _ => orphan.label(DEPLOYMENT_LABEL) == Some(group.name()),
         };
-        sets.retain(|set| match owner(set, "MachineDeployment") {
-            Some(owner) => owner["uid"] == group.uid(),
+        sets.retain(|set| match owner_uid(set, "MachineDeployment") {
+            Some(owner) => owner == group.object.uid_str(),
             None => would_adopt(set),
         });
-        machines.retain(|machine| match owner(machine, "MachineSet") {
-            Some(owner) => sets.iter().any(|set| set["metadata"]["uid"] == owner["uid"]),
+        machines.retain(|machine| match owner_uid(machine, "MachineSet") {
+            Some(owner) => sets.iter().any(|set| set.uid_str() == owner),
             None => would_adopt(machine),
         });
-        machines.sort_by(|a, b| name_of(a).cmp(name_of(b)));
-        Ok(Family { sets, machines })
+        machines.sort_by_key(ResourceExt::name_any);
+        Ok(Descendants { sets, machines })
     }
 
     /// A group's machines, by name.
@@ -162,7 +198,7 @@ impl MachineApi {
         group: &Group,
         nodes: &[NodeView],
     ) -> Result<Vec<Member>, MachineError> {
-        let machines = self.family(group).await?.machines;
+        let machines = self.descendants(group).await?.machines;
         Ok(machines.iter().map(|machine| Member::new(group, machine, nodes)).collect())
     }
 

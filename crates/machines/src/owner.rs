@@ -1,11 +1,11 @@
 //! Cluster API's Cluster object: the control plane that it manages, and its topology if it has one.
 
 use berth_health::Target;
-use berth_kube::dynamic::{ObjectRef, items, text};
+use berth_kube::objects::{DynamicObject, ObjectRef, ResourceExt, items, text};
 use berth_model::{Error, Reason};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::json::{count, is_observed};
 use crate::patch::difference;
 use crate::release::lags;
 use crate::spec::Template;
@@ -15,9 +15,20 @@ use crate::{Group, MachineApi, MachineError, Release, Size};
 pub(crate) struct ControlPlane {
     /// Such as a KubeadmControlPlane.
     pub(crate) reference: ObjectRef,
-    object: Value,
+    object: DynamicObject,
+    spec: ContractFields,
+    status: ContractFields,
     /// The Cluster, if its topology sets the version.
-    topology: Option<Value>,
+    topology: Option<DynamicObject>,
+}
+
+/// The fields of a control plane's spec or status that Cluster API's contract names.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ContractFields {
+    version: Option<String>,
+    replicas: Option<i32>,
+    observed_generation: Option<i64>,
 }
 
 impl ControlPlane {
@@ -28,37 +39,37 @@ impl ControlPlane {
 
     /// Whether it has yet to be told of `target`.
     pub(crate) fn is_set_behind(&self, target: Target) -> bool {
-        let holder = self.topology.as_ref().map(|cluster| &cluster["spec"]["topology"]);
-        lags(text(&holder.unwrap_or(&self.object["spec"])["version"]), target)
+        let topology =
+            self.topology.as_ref().map(|it| text(&it.data["spec"]["topology"]["version"]));
+        lags(topology.or(self.spec.version.as_deref()).unwrap_or_default(), target)
     }
 
     /// What keeps it from being done with `target`. The API server says so as soon as one member is.
     pub(crate) fn pending(&self, target: Target) -> Option<String> {
-        let status = &self.object["status"];
-        // Both are optional in Cluster API's contract, and hosted control planes often lack them.
-        let is_old = status["version"].as_str().is_some_and(|oldest| lags(oldest, target));
-        let wanted = count(&self.object["spec"]["replicas"]);
-        let has_spare =
-            count(&status["replicas"]).zip(wanted).is_some_and(|(has, wants)| has != wants);
-        let is_unseen = status["observedGeneration"].is_number() && !is_observed(&self.object);
+        let ContractFields { version, replicas, observed_generation } = &self.status;
+        // All are optional in Cluster API's contract, and hosted control planes often lack them.
+        let is_old = version.as_ref().is_some_and(|oldest| lags(oldest, target));
+        let has_spare = replicas.zip(self.spec.replicas).is_some_and(|(has, wants)| has != wants);
+        let is_unseen =
+            observed_generation.is_some_and(|seen| Some(seen) < self.object.metadata.generation);
         (is_old || has_spare || is_unseen || self.is_set_behind(target))
             .then(|| format!("Cluster API has yet to bring {} to {target}", self.reference))
     }
 
     /// What its controller has given up on.
     pub(crate) fn failure(&self) -> Option<&str> {
-        let status = &self.object["status"];
+        let status = &self.object.data["status"];
         (status["failureMessage"].as_str())
             .or_else(|| status["deprecated"]["v1beta1"]["failureMessage"].as_str())
     }
 }
 
-fn entries(cluster: &Value) -> impl Iterator<Item = &Value> {
-    items(&cluster["spec"]["topology"]["workers"]["machineDeployments"])
+fn entries(cluster: &DynamicObject) -> impl Iterator<Item = &Value> {
+    items(&cluster.data["spec"]["topology"]["workers"]["machineDeployments"])
 }
 
 impl MachineApi {
-    async fn owner_object(&self) -> Result<Option<Value>, MachineError> {
+    async fn owner_object(&self) -> Result<Option<DynamicObject>, MachineError> {
         if !self.dialect.is_cluster_api() {
             return Ok(None);
         }
@@ -68,18 +79,25 @@ impl MachineApi {
     /// `None` where the control plane is the operator's or a provider's to upgrade.
     pub(crate) async fn managed_control_plane(&self) -> Result<Option<ControlPlane>, MachineError> {
         let Some(cluster) = self.owner_object().await? else { return Ok(None) };
-        let Some(named) = Template::read(&cluster["spec"]["controlPlaneRef"]) else {
+        let Some(named) = Template::read(&cluster.data["spec"]["controlPlaneRef"]) else {
             return Ok(None);
         };
-        let Some(api_version) = self.host.served_version(&named.api_group).await? else {
+        let Some(api_version) = self.objects.preferred_version(&named.api_group).await? else {
             return Ok(None);
         };
         let reference =
             ObjectRef::new(&api_version, &named.kind, Some(&self.namespace), &named.name);
-        let object = self.objects.get(&reference).await?;
-        let topology = cluster["spec"]["topology"].is_object().then_some(cluster);
-        let object = object.filter(|object| object["spec"]["version"].is_string());
-        Ok(object.map(|object| ControlPlane { reference, object, topology }))
+        let Some(object) = self.objects.get(&reference).await? else { return Ok(None) };
+        let topology = cluster.data["spec"]["topology"].is_object().then_some(cluster);
+        let [spec, status] = ["spec", "status"]
+            .map(|part| ContractFields::deserialize(&object.data[part]).unwrap_or_default());
+        Ok(spec.version.is_some().then_some(ControlPlane {
+            reference,
+            object,
+            spec,
+            status,
+            topology,
+        }))
     }
 
     /// Tells Cluster API to upgrade a control plane, unless that has changed since it was read.
@@ -127,10 +145,10 @@ impl MachineApi {
             .await
     }
 
-    async fn patch_spec(&self, object: &Value, spec: Value) -> Result<(), MachineError> {
-        let same = json!({"resourceVersion": object["metadata"]["resourceVersion"]});
+    async fn patch_spec(&self, object: &DynamicObject, spec: Value) -> Result<(), MachineError> {
+        let same = json!({"resourceVersion": object.resource_version()});
         let patch = json!({"metadata": same, "spec": spec});
-        self.objects.merge_patch(&ObjectRef::of(object)?, &patch).await?;
+        self.objects.merge_patch(&ObjectRef::of_live(object), &patch).await?;
         Ok(())
     }
 

@@ -8,7 +8,6 @@ use berth_model::{Invalid, quote};
 /// A version, with the suffix by which k3s, RKE2 and others name their builds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Release {
-    /// Its numbers.
     pub version: Version,
     suffix: String,
 }

@@ -25,7 +25,6 @@ const MAX_DISK_GB: i32 = 1 << 20;
 pub struct GroupName(String);
 
 impl GroupName {
-    /// The name's text.
     pub fn as_str(&self) -> &str {
         &self.0
     }

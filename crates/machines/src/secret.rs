@@ -1,7 +1,8 @@
 //! The Secrets in which Berth keeps the credentials that a caller gave in the clear.
 
-use berth_kube::dynamic::{ObjectError, ObjectRef, Write, text};
+use berth_kube::objects::{ObjectError, ObjectRef, ResourceExt, Write};
 use berth_model::Error;
+use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Map, Value, json};
 
 use crate::api::SYSTEM_NAMESPACE;
@@ -46,7 +47,7 @@ impl MachineApi {
             return write.await;
         }
         let secret = ObjectRef::new("v1", "Secret", Some(&self.namespace), name);
-        let before = self.objects.get(&secret).await?;
+        let before = self.objects.get_as::<Secret>(Some(&self.namespace), name).await?;
         let content = json!({
             "apiVersion": "v1",
             "kind": "Secret",
@@ -68,11 +69,12 @@ impl MachineApi {
             Err(error) => error,
         };
         let undone = match before {
-            None => self.objects.delete(&secret, text(&written["metadata"]["uid"])).await.map(drop),
+            None => self.objects.delete_live(&written).await,
             Some(before) => {
-                let old = |key: &String| (key.clone(), before["data"][key].clone());
+                let before = before.data.unwrap_or_default();
+                let old = |key: &String| (key.clone(), json!(before.get(key)));
                 let data: Map<String, Value> = literals.0.keys().map(old).collect();
-                let same = json!({"resourceVersion": written["metadata"]["resourceVersion"]});
+                let same = json!({"resourceVersion": written.resource_version()});
                 let patch = json!({"metadata": same, "data": data});
                 self.objects.merge_patch(&secret, &patch).await.map(drop)
             }

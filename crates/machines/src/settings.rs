@@ -1,6 +1,6 @@
 //! A cluster's machine settings: where its Cluster API is, and the defaults for its new groups.
 
-use berth_kube::dynamic::ObjectError;
+use berth_kube::objects::ObjectError;
 use berth_model::cluster::Cluster;
 use berth_model::{AtField, ClusterName, Error, Namespace, Reason};
 use berth_store::machines::MachineRecord;
@@ -32,7 +32,6 @@ pub struct Settings {
 pub struct ClusterApi {
     /// A registered cluster.
     pub management_cluster: String,
-    /// The namespace there.
     pub namespace: String,
     /// The name of the Cluster object.
     pub cluster_name: String,

@@ -18,7 +18,6 @@ pub(crate) fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
 /// A node group's settings. They may hold credentials, so they have no `Debug`.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-#[expect(missing_docs, reason = "the fields are those of the API's NodeGroup")]
 pub struct Spec {
     #[serde(skip_serializing_if = "is_unset")]
     pub replicas: Option<i32>,
@@ -47,7 +46,6 @@ pub struct Spec {
 /// What a group's machines are made of.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-#[expect(missing_docs, reason = "the fields are those of the API's CloudSettings")]
 pub struct Cloud {
     #[serde(skip_serializing_if = "is_unset")]
     pub provider: String,
@@ -70,7 +68,6 @@ pub struct Cloud {
 /// One of Cluster API's templates, in the group's namespace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-#[expect(missing_docs, reason = "the fields are those of the API's TemplateReference")]
 pub struct Template {
     #[serde(skip_serializing_if = "is_unset")]
     pub api_group: String,
@@ -83,7 +80,6 @@ pub struct Template {
 /// How many machines a group has, and may have.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Size {
-    /// How many it should have.
     pub replicas: i32,
     /// The autoscaler's minimum.
     pub min: Option<i32>,

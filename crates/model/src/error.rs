@@ -5,7 +5,10 @@ use std::fmt::Display;
 use crate::{AllocationId, ClusterName, DecisionId};
 
 /// A stable name for a refusal, which callers may match on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, strum::Display, strum::IntoStaticStr,
+)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum Reason {
     /// A field is malformed or over a limit.

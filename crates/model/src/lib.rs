@@ -10,6 +10,7 @@ pub mod decision;
 pub mod demand;
 pub mod environment;
 mod error;
+mod failure;
 pub mod health;
 mod id;
 mod labels;
@@ -25,6 +26,7 @@ pub mod tenant;
 mod time;
 
 pub use error::{AtField, Error, Invalid, Reason, check_count, free_text, listed, quote};
+pub use failure::FailureReason;
 pub use health::checks;
 pub use id::{AllocationId, ClusterId, DecisionId, IdSource, OperationId};
 pub use labels::Labels;

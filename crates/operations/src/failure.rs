@@ -4,19 +4,17 @@ use std::error::Error as _;
 use std::fmt;
 
 use berth_kube::ClusterError;
-use berth_kube::dynamic::{Cause, ObjectError, WaitError};
-use berth_model::Reason;
+use berth_kube::objects::{ObjectError, WaitError};
 use berth_model::operation::OperationError;
+use berth_model::{FailureReason, Reason};
 use berth_store::StoreError;
 use tonic::{Code, Status};
 use tonic_types::StatusExt;
 
-const CANCELLED: &str = "CANCELLED";
-
 /// Whether a step that failed so is run again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retry {
-    /// Somebody has to mend something first.
+    /// Somebody has to fix something first.
     Never,
     /// It may pass by itself, as a cluster's outage does.
     UpToLimit,
@@ -27,11 +25,8 @@ pub enum Retry {
 /// A failed step or job. Its message is stored and shown, so it must hold no secret.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
-    /// For programs, in capitals.
-    pub reason: String,
-    /// For people.
+    pub reason: FailureReason,
     pub message: String,
-    /// Whether the step is run again.
     pub retry: Retry,
     /// The step that failed. [`crate::Run::step`] fills it in.
     pub step: String,
@@ -39,7 +34,7 @@ pub struct Failure {
 
 impl Failure {
     /// One that fails the step at once.
-    pub fn new(reason: impl Into<String>, message: impl Into<String>) -> Self {
+    pub fn new(reason: impl Into<FailureReason>, message: impl Into<String>) -> Self {
         Self {
             reason: reason.into(),
             message: message.into(),
@@ -49,26 +44,34 @@ impl Failure {
     }
 
     /// One that may pass by itself.
-    pub fn transient(reason: impl Into<String>, message: impl Into<String>) -> Self {
+    pub fn transient(reason: impl Into<FailureReason>, message: impl Into<String>) -> Self {
         Self { retry: Retry::UpToLimit, ..Self::new(reason, message) }
     }
 
+    /// One that is tried again only if the cluster was unavailable.
+    pub fn of_cluster(reason: FailureReason, message: String) -> Self {
+        match reason {
+            FailureReason::Api(Reason::ClusterUnavailable) => Self::transient(reason, message),
+            _ => Self::new(reason, message),
+        }
+    }
+
     pub(crate) fn outage(reason: Reason, message: impl Into<String>) -> Self {
-        Self { retry: Retry::Always, ..Self::new(<&str>::from(reason), message) }
+        Self { retry: Retry::Always, ..Self::new(reason, message) }
     }
 
     pub(crate) fn cancelled() -> Self {
-        Self::new(CANCELLED, "it was cancelled")
+        Self::new(FailureReason::Cancelled, "it was cancelled")
     }
 
     /// Whether the step ended because the operation was cancelled.
     pub fn is_cancellation(&self) -> bool {
-        self.reason == CANCELLED
+        self.reason == FailureReason::Cancelled
     }
 
     /// Whether it came from a refusal by Berth's API, for this reason.
     pub fn is(&self, reason: Reason) -> bool {
-        self.reason == <&str>::from(reason)
+        self.reason == FailureReason::Api(reason)
     }
 }
 
@@ -80,18 +83,13 @@ impl fmt::Display for Failure {
 
 impl From<Failure> for OperationError {
     fn from(Failure { step, reason, message, .. }: Failure) -> Self {
-        Self { step, reason, message }
+        Self { step, reason: reason.to_string(), message }
     }
 }
 
 impl From<berth_model::Error> for Failure {
     fn from(error: berth_model::Error) -> Self {
-        let retry = if error.reason == Reason::ClusterUnavailable {
-            Retry::UpToLimit
-        } else {
-            Retry::Never
-        };
-        Self { retry, ..Self::new(<&str>::from(error.reason), error.message) }
+        Self::of_cluster(error.reason.into(), error.message)
     }
 }
 
@@ -102,10 +100,8 @@ impl From<StoreError> for Failure {
             StoreError::Database(_) | StoreError::Deposed => {
                 Self::outage(Reason::DatabaseUnavailable, "the database is unavailable")
             }
-            StoreError::Corrupt(_) => Self::new(<&str>::from(Reason::Internal), error.to_string()),
-            StoreError::Key(_) => {
-                Self::new(<&str>::from(Reason::SecretUnreadable), error.to_string())
-            }
+            StoreError::Corrupt(_) => Self::new(Reason::Internal, error.to_string()),
+            StoreError::Key(_) => Self::new(Reason::SecretUnreadable, error.to_string()),
         }
     }
 }
@@ -115,24 +111,13 @@ impl From<serde_json::Error> for Failure {
         // Its own text may quote the value.
         let (line, column) = (error.line(), error.column());
         let message = format!("a stored value cannot be read, at line {line}, column {column}");
-        Self::new(<&str>::from(Reason::Internal), message)
+        Self::new(Reason::Internal, message)
     }
 }
 
 impl From<ObjectError> for Failure {
     fn from(error: ObjectError) -> Self {
-        let reason = match &error {
-            _ if error.is_transient() => {
-                return Self::transient("CLUSTER_UNAVAILABLE", error.to_string());
-            }
-            ObjectError::Forbidden { .. } | ObjectError::Cluster(ClusterError::Permission(_)) => {
-                "PERMISSION_DENIED"
-            }
-            ObjectError::UnknownKind { .. } | ObjectError::NotFound(_) => "PREREQUISITE_MISSING",
-            ObjectError::Cluster(_) => "CONNECTION_FAILED",
-            _ => "OBJECT_REFUSED",
-        };
-        Self::new(reason, error.to_string())
+        Self::of_cluster(error.reason(), error.to_string())
     }
 }
 
@@ -141,9 +126,7 @@ impl From<WaitError> for Failure {
         match error {
             // It has had its time to pass.
             WaitError::Call(error) => Self { retry: Retry::Never, ..error.into() },
-            WaitError::Stuck { cause, message } => {
-                Self::new(cause.map_or("TIMED_OUT", Cause::reason), message)
-            }
+            WaitError::Stuck { reason, message } => Self::new(reason, message),
         }
     }
 }
@@ -162,7 +145,7 @@ impl From<Status> for Failure {
         let Some(reason) = reason else {
             return match is_broken {
                 true => Self::outage(Reason::NoLeader, "the leader did not answer"),
-                false => Self::new(<&str>::from(Reason::Internal), status.message()),
+                false => Self::new(Reason::Internal, status.message()),
             };
         };
         let failure = Self::new(reason, status.message());

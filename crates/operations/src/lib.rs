@@ -10,6 +10,7 @@ mod link;
 mod run;
 mod worker;
 
+pub use berth_model::FailureReason;
 use serde::Serialize;
 
 pub use self::failure::{Failure, Retry};

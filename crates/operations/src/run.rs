@@ -127,7 +127,7 @@ impl Run {
         let (state, result, message) = match &outcome {
             Ok(value) => (StepState::Succeeded, serde_json::to_string(value)?, String::new()),
             Err(failure) => {
-                (StepState::Failed, failure.reason.clone(), shortened(&failure.message))
+                (StepState::Failed, failure.reason.to_string(), shortened(&failure.message))
             }
         };
         let end_time = Some(berth_runtime::now());
@@ -161,10 +161,10 @@ impl Run {
             };
             tries_left -= u32::from(failure.retry != Retry::Always);
             if failure.retry == Retry::Never || tries_left == 0 {
-                berth_telemetry::end_span(&[], Some(&failure.reason));
+                berth_telemetry::end_span(&[], Some(&failure.reason.to_string()));
                 return Err(failure);
             }
-            tracing::info!(reason = failure.reason, "trying the step again: {failure}");
+            tracing::info!(reason = failure.reason.to_string(), "trying the step again: {failure}");
             let message = shortened(&format!("trying again: {failure}"));
             self.journal.edit(|progress| progress.step(name).message = message);
             sleep(delays.next().unwrap_or(LONGEST_RETRY)).await;

@@ -186,9 +186,8 @@ impl Worker {
     }
 
     async fn perform(&self, run: &Run) -> Result<(), Failure> {
-        let panicked = |_| {
-            Err(Failure::new(<&str>::from(Reason::Internal), "the worker has a fault: see its log"))
-        };
+        let panicked =
+            |_| Err(Failure::new(Reason::Internal, "the worker has a fault: see its log"));
         loop {
             // Without the catch, each worker in turn would take the operation and drop it.
             match AssertUnwindSafe((self.job)(run)).catch_unwind().await.unwrap_or_else(panicked) {
@@ -206,10 +205,11 @@ fn conclude(run: &Run, outcome: Result<(), Failure>) -> OperationState {
         Err(failure) if failure.is_cancellation() => OperationState::Cancelled,
         Err(_) => OperationState::Failed,
     };
-    berth_telemetry::end_span(&[], outcome.as_ref().err().map(|failure| &*failure.reason));
+    let reason = outcome.as_ref().err().map(|failure| failure.reason.to_string());
+    berth_telemetry::end_span(&[], reason.as_deref());
     match &outcome {
         Ok(()) => tracing::info!("succeeded"),
-        Err(failure) => tracing::warn!(step = failure.step, reason = failure.reason, "{failure}"),
+        Err(failure) => tracing::warn!(step = failure.step, reason, "{failure}"),
     }
     run.journal.edit(|progress| {
         let error = outcome.err().map(OperationError::from);

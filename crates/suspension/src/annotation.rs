@@ -1,15 +1,15 @@
 //! Suspends or resumes one namespace, because its annotation says so.
 
-use berth_kube::dynamic::{ObjectError, Objects, text};
+use berth_kube::objects::{ObjectError, ObjectExt, ObjectRef, Objects, ResourceExt};
 use berth_model::{Namespace, Reason, StorageUser};
-use berth_operations::{Failure, Run};
+use berth_operations::{Failure, FailureReason, Run};
 use berth_proto::internal::PauseNamespaceRequest;
 use berth_store::Cause;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::context::ClusterContext;
 use super::namespaces::{self, Target};
-use super::site::Site;
-use super::{Direction, SUPERSEDED, leader, restore, stop};
+use super::{Direction, leader, restore, stop};
 
 pub(super) const NORMAL: &str = "Normal";
 
@@ -28,10 +28,6 @@ impl Direction {
     }
 }
 
-fn value_of<'a>(namespace: &'a Value, key: &str) -> &'a str {
-    text(&namespace["metadata"]["annotations"][key])
-}
-
 /// Sets the annotation to `Normal`, unless it has changed since it said `seen`.
 pub(super) async fn reset(
     objects: &Objects,
@@ -40,11 +36,12 @@ pub(super) async fn reset(
     seen: &str,
 ) -> Result<(), ObjectError> {
     let namespace = namespaces::read(objects, name).await?;
-    if let Some(namespace) = namespace.filter(|found| found["metadata"]["annotations"][key] == seen)
-    {
-        let version = &namespace["metadata"]["resourceVersion"];
+    if let Some(namespace) = namespace.filter(|found| found.annotation(key) == Some(seen)) {
+        let version = namespace.resource_version();
         let patch = json!({"metadata": {"resourceVersion": version, "annotations": {key: NORMAL}}});
-        objects.merge_patch(&namespaces::reference(name), &patch).await?;
+        objects
+            .merge_patch(&ObjectRef::new("v1", "Namespace", None, name.as_str()), &patch)
+            .await?;
     }
     Ok(())
 }
@@ -55,9 +52,9 @@ pub(super) async fn suspend(run: &Run, name: Namespace) -> Result<(), Failure> {
     run.plan([RECORD]);
     let cause = Cause::Annotation(name.clone());
     let read = || async {
-        let site = Site::open(run).await?;
-        let (target, user) = site.asking(&name, Direction::Suspend).await?;
-        run.apply(vec![site.restraints().add(&target.subject(), &cause)]).await?;
+        let context = ClusterContext::open(run).await?;
+        let (target, user) = context.requesting(&name, Direction::Suspend).await?;
+        run.apply(vec![context.restraints().add(&target.subject(), &cause)]).await?;
         Ok((target, user))
     };
     let (target, user) = run.step(READ, read).await?;
@@ -83,21 +80,21 @@ pub(super) async fn resume(run: &Run, name: Namespace) -> Result<(), Failure> {
     run.plan([RECORD]);
     let cause = Cause::Annotation(name.clone());
     let read = || async {
-        let site = Site::open(run).await?;
-        let (target, user) = site.asking(&name, Direction::Resume).await?;
-        let restraints = site.restraints().on(&target.subject()).await?;
+        let context = ClusterContext::open(run).await?;
+        let (target, user) = context.requesting(&name, Direction::Resume).await?;
+        let restraints = context.restraints().on(&target.subject()).await?;
         if let Some(other) = restraints.into_iter().find(|restraint| restraint.cause != cause) {
             return Err(held(&name, &other.cause));
         }
-        run.apply(vec![site.restraints().mark(&cause, false)]).await?;
-        Ok((site.survey(&cause, vec![target]).await?, user))
+        run.apply(vec![context.restraints().mark(&cause, false)]).await?;
+        Ok((context.scope(&cause, vec![target]).await?, user))
     };
-    let (survey, user) = run.step(READ, read).await?;
-    restore::restore(run, &cause, &survey, &user).await?;
+    let (scope, user) = run.step(READ, read).await?;
+    restore::restore(run, &cause, &scope, &user).await?;
     run.step(RECORD, || async {
-        let site = Site::open(run).await?;
-        if let Some(key) = &site.cluster.settings.status_annotation {
-            reset(&site.objects, &name, key.as_str(), "Resume").await?;
+        let context = ClusterContext::open(run).await?;
+        if let Some(key) = &context.cluster.settings.status_annotation {
+            reset(&context.objects, &name, key.as_str(), "Resume").await?;
         }
         Ok(())
     })
@@ -108,24 +105,28 @@ fn held(name: &Namespace, cause: &Cause) -> Failure {
     berth_model::Error::new(Reason::TenantSuspended, restore::stays_suspended(name, cause)).into()
 }
 
-impl Site<'_> {
+impl ClusterContext<'_> {
     /// The namespace and its storage user, provided that it still asks for this, and may have it.
-    async fn asking(
+    async fn requesting(
         &self,
         name: &Namespace,
         direction: Direction,
     ) -> Result<(Target, StorageUser), Failure> {
         let key = self.cluster.settings.status_annotation.as_ref();
-        let asks = |namespace: &Value| {
-            key.and_then(|key| Direction::asked_by(value_of(namespace, key.as_str())))
-                == Some(direction)
-        };
-        let namespace =
-            namespaces::read(&self.objects, name).await?.filter(asks).ok_or_else(|| {
-                Failure::new(SUPERSEDED, format!("namespace {name} no longer asks for this"))
-            })?;
+        let namespace = namespaces::read(&self.objects, name).await?;
+        let value = key.zip(namespace.as_ref()).and_then(|(key, it)| it.annotation(key.as_str()));
+        let asks = value.and_then(Direction::asked_by) == Some(direction);
+        let namespace = namespace.filter(|_| asks).ok_or_else(|| {
+            Failure::new(
+                FailureReason::Superseded,
+                format!("namespace {name} no longer asks for this"),
+            )
+        })?;
         if namespaces::is_system(&namespace) {
-            return Err(Failure::new("SYSTEM_NAMESPACE", namespaces::never_suspended(name)));
+            return Err(Failure::new(
+                FailureReason::SystemNamespace,
+                namespaces::never_suspended(name),
+            ));
         }
         let Some(tenant) = namespaces::tenant_of(&namespace) else {
             return Ok((Target::of(&namespace), StorageUser::trusted(name.as_str())));

@@ -5,8 +5,8 @@ use berth_operations::{Failure, Run};
 use berth_proto::internal::CatchUpRequest;
 use berth_store::Cause;
 
+use super::context::ClusterContext;
 use super::namespaces::{self, Target};
-use super::site::Site;
 use super::{Direction, leader, restore, stop, wanted};
 
 const READ: &str = "read the tenant";
@@ -27,11 +27,11 @@ pub(super) async fn perform(run: &Run, direction: Direction) -> Result<(), Failu
     match direction {
         Direction::Suspend => {
             let find = || async {
-                let site = Site::open(run).await?;
-                let targets = labelled(&site, &tenant, direction).await?;
+                let context = ClusterContext::open(run).await?;
+                let targets = labelled(&context, &tenant, direction).await?;
                 let mut writes = Vec::new();
                 for target in &targets {
-                    writes.push(site.restraints().add(&target.subject(), &cause));
+                    writes.push(context.restraints().add(&target.subject(), &cause));
                 }
                 run.apply(writes).await.map(|()| targets)
             };
@@ -39,8 +39,8 @@ pub(super) async fn perform(run: &Run, direction: Direction) -> Result<(), Failu
         }
         Direction::Resume => {
             let find = || async {
-                let site = Site::open(run).await?;
-                site.survey(&cause, labelled(&site, &tenant, direction).await?).await
+                let context = ClusterContext::open(run).await?;
+                context.scope(&cause, labelled(&context, &tenant, direction).await?).await
             };
             restore::restore(run, &cause, &run.step(FIND, find).await?, &user).await?;
         }
@@ -56,17 +56,17 @@ pub(super) async fn perform(run: &Run, direction: Direction) -> Result<(), Failu
 }
 
 async fn labelled(
-    site: &Site<'_>,
+    context: &ClusterContext<'_>,
     tenant: &TenantName,
     direction: Direction,
 ) -> Result<Vec<Target>, Failure> {
     let mut targets = Vec::new();
-    for namespace in namespaces::owned(&site.objects, Some(tenant)).await? {
+    for namespace in namespaces::owned(&context.objects, Some(tenant)).await? {
         let target = Target::of(&namespace);
         if !namespaces::is_system(&namespace) {
             targets.push(target);
         } else if direction == Direction::Suspend {
-            site.run.warn(&namespaces::never_suspended(&target.name));
+            context.run.warn(&namespaces::never_suspended(&target.name));
         }
     }
     Ok(targets)

@@ -3,10 +3,10 @@
 use berth_model::operation::{Operation, OperationState};
 use berth_model::tenant::TENANT_LABEL;
 use berth_model::{ClusterName, OperationId, Reason};
-use berth_operations::{Failure, Run};
+use berth_operations::{Failure, FailureReason, Run};
 
 use super::cluster::FIND;
-use super::faults::Faults;
+use super::failures::Failures;
 use super::namespaces::Target;
 use super::{Direction, wanted};
 
@@ -15,10 +15,10 @@ pub(super) async fn perform(run: &Run, direction: Direction) -> Result<(), Failu
     let step_of = |cluster: &ClusterName| format!("cluster {cluster}");
     let steps: Vec<_> = children.iter().map(|(cluster, _)| step_of(cluster)).collect();
     run.plan(&steps);
-    let (mut faults, mut has_found_none) = (Faults::default(), true);
+    let (mut failures, mut has_found_none) = (Failures::default(), true);
     for ((cluster, id), step) in children.iter().zip(&steps) {
         has_found_none &=
-            faults.note(run.step(step, || follow(run, cluster, *id)).await) == Some(0);
+            failures.check(run.step(step, || follow(run, cluster, *id)).await) == Some(0);
     }
     if let (true, Direction::Suspend, Some(tenant)) =
         (has_found_none, direction, &run.spec.task.tenant)
@@ -27,7 +27,7 @@ pub(super) async fn perform(run: &Run, direction: Direction) -> Result<(), Failu
             "found no namespace to suspend: none is labelled {TENANT_LABEL}={tenant}"
         ));
     }
-    faults.finish()
+    failures.finish()
 }
 
 async fn start(
@@ -58,7 +58,7 @@ async fn follow(run: &Run, cluster: &ClusterName, id: OperationId) -> Result<usi
     let failure = match progress.error {
         _ if state == OperationState::Succeeded => return Ok(found.map_or(0, |found| found.len())),
         Some(error) => Failure::new(error.reason, format!("{cluster}: {}", error.message)),
-        None => Failure::new("CANCELLED", format!("{cluster}: it was cancelled")),
+        None => Failure::new(FailureReason::Cancelled, format!("{cluster}: it was cancelled")),
     };
     match run.store().cluster(cluster).await? {
         Some(cluster) if cluster.is_probed() => return Err(failure),

@@ -6,56 +6,49 @@
 
 mod annotation;
 mod backoff;
-mod barrier;
 mod cluster;
-mod faults;
+mod context;
+mod failures;
 mod fleet;
 mod minio;
 mod namespaces;
 mod pods;
 mod requests;
 mod restore;
-mod site;
 mod stop;
 mod storage;
 mod workloads;
+mod zero_quota;
 
 use std::collections::BTreeSet;
 
 use berth_kube::ClusterClient;
-use berth_kube::dynamic::ObjectError;
+use berth_kube::objects::ObjectError;
 use berth_model::operation::{OperationKind, Task};
 use berth_model::tenant::Tenant;
-use berth_model::{ClusterName, Namespace, TenantName};
-use berth_operations::{Failure, Run};
-use berth_proto::internal::ResizeBackRequest;
+use berth_model::{ClusterName, Namespace, Reason, TenantName};
+use berth_operations::{Failure, FailureReason, Run};
+
+use berth_proto::Channel;
 use berth_proto::internal::suspension_service_client::SuspensionServiceClient;
-use berth_proto::{Channel, v1};
 
 pub use self::backoff::Backoff;
-pub use self::barrier::NAME as BARRIER;
+
 use self::namespaces::Target;
 pub use self::requests::{requested, reset_unknown};
 
-/// The reason for which an operation fails when the opposite has been asked for since.
-const SUPERSEDED: &str = "SUPERSEDED";
-
-/// Which way an operation goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Direction {
-    /// It stops things.
     Suspend,
-    /// It starts them again.
     Resume,
 }
 
 impl Direction {
-    /// That of the latest request for a tenant.
+    /// The direction of the latest request for a tenant.
     pub fn of(tenant: &Tenant) -> Self {
         if tenant.is_suspended { Self::Suspend } else { Self::Resume }
     }
 
-    /// The other way.
     #[must_use]
     pub fn opposite(self) -> Self {
         if self == Self::Suspend { Self::Resume } else { Self::Suspend }
@@ -105,38 +98,34 @@ pub async fn perform(run: &Run) -> Result<(), Failure> {
         (OperationKind::ResumeNamespaces, None) => cluster::perform(run, Direction::Resume).await,
         (OperationKind::SuspendNamespaces, Some(name)) => annotation::suspend(run, name).await,
         (OperationKind::ResumeNamespaces, Some(name)) => annotation::resume(run, name).await,
-        (kind, _) => Err(Failure::new("INTERNAL", format!("{kind} is no operation on a tenant"))),
+        (kind, _) => {
+            Err(Failure::new(Reason::Internal, format!("{kind} is no operation on a tenant")))
+        }
     }
-}
-
-/// Resizes an allocation although its tenant is suspended, to undo a change that the suspension
-/// cut short. It stays paused.
-pub async fn resize_back(
-    run: &Run,
-    resize: v1::ResizeAllocationRequest,
-) -> Result<v1::ResizeAllocationResponse, Failure> {
-    let request = ResizeBackRequest { claim: Some(run.claim()), resize: Some(resize) };
-    Ok(leader(run).await?.resize_back(request).await?.into_inner().resized.unwrap_or_default())
 }
 
 /// The tenants that have a namespace here in which pods can be made.
 pub async fn unbarred_tenants(client: &ClusterClient) -> Result<BTreeSet<TenantName>, ObjectError> {
     let objects = client.objects();
-    let (owned, barred) =
-        (namespaces::owned(&objects, None).await?, barrier::standing(&objects).await?);
+    let (owned, closed) =
+        (namespaces::owned(&objects, None).await?, zero_quota::namespaces_with_it(&objects).await?);
     let open =
-        owned.iter().filter(|n| !namespaces::is_system(n) && !barred.contains(&Target::of(n).name));
+        owned.iter().filter(|n| !namespaces::is_system(n) && !closed.contains(&Target::of(n).name));
     Ok(open.filter_map(namespaces::tenant_of).collect())
 }
 
 /// The operation's tenant, provided that the latest request for it still goes this way.
 async fn wanted(run: &Run, direction: Direction) -> Result<Tenant, Failure> {
     let name = run.spec.task.tenant.as_ref();
-    let name = name.ok_or_else(|| Failure::new("INTERNAL", "the operation names no tenant"))?;
+    let name =
+        name.ok_or_else(|| Failure::new(Reason::Internal, "the operation names no tenant"))?;
     let tenant = run.store().tenant(name).await?;
     if Direction::of(&tenant) != direction {
         let since = if tenant.is_suspended { "suspended" } else { "resumed" };
-        return Err(Failure::new(SUPERSEDED, format!("tenant {name} has been {since} since")));
+        return Err(Failure::new(
+            FailureReason::Superseded,
+            format!("tenant {name} has been {since} since"),
+        ));
     }
     Ok(tenant)
 }

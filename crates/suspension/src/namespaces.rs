@@ -1,13 +1,14 @@
 //! Which namespaces a suspension may touch.
 
-use berth_kube::dynamic::{ObjectError, ObjectRef, Objects, text};
+use berth_kube::ListParams;
+use berth_kube::objects::{ObjectError, ObjectExt, Objects, ResourceExt};
+use berth_kube::system_namespaces::{BOOTSTRAP_LABEL, is_never_suspended};
+use berth_kube::workloads::{Kind, Workload};
 use berth_model::tenant::TENANT_LABEL;
 use berth_model::{Namespace, TenantName};
 use berth_store::Subject;
+use k8s_openapi::api::core::v1 as core;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
-use super::workloads::is_terminating;
 
 /// One namespace, and not a later one of its name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -17,12 +18,8 @@ pub(super) struct Target {
 }
 
 impl Target {
-    pub(super) fn of(namespace: &Value) -> Self {
-        let metadata = &namespace["metadata"];
-        Self {
-            name: Namespace::trusted(text(&metadata["name"])),
-            uid: text(&metadata["uid"]).into(),
-        }
+    pub(super) fn of(namespace: &core::Namespace) -> Self {
+        Self { name: Namespace::trusted(namespace.name_any()), uid: namespace.uid_str().into() }
     }
 
     pub(super) fn subject(&self) -> Subject {
@@ -37,51 +34,43 @@ impl Target {
     pub(super) async fn list(
         &self,
         objects: &Objects,
-        (api_version, kind): (&str, &str),
-    ) -> Result<Vec<Value>, ObjectError> {
-        objects.list(api_version, kind, Some(self.name.as_str()), "").await
+        kind: Kind,
+    ) -> Result<Vec<Workload>, ObjectError> {
+        objects.workloads(kind, Some(self.name.as_str()), "").await
     }
-}
-
-pub(super) fn reference(name: &Namespace) -> ObjectRef {
-    ObjectRef::new("v1", "Namespace", None, name.as_str())
 }
 
 /// A namespace, unless it is gone or going.
 pub(super) async fn read(
     objects: &Objects,
     name: &Namespace,
-) -> Result<Option<Value>, ObjectError> {
-    Ok(objects.get(&reference(name)).await?.filter(|found| !is_terminating(found)))
+) -> Result<Option<core::Namespace>, ObjectError> {
+    Ok(objects
+        .get_as::<core::Namespace>(None, name.as_str())
+        .await?
+        .filter(|it| !it.is_terminating()))
 }
 
 /// One tenant's namespaces, or every tenant's.
 pub(super) async fn owned(
     objects: &Objects,
     tenant: Option<&TenantName>,
-) -> Result<Vec<Value>, ObjectError> {
+) -> Result<Vec<core::Namespace>, ObjectError> {
     let selector =
         tenant.map_or_else(|| TENANT_LABEL.into(), |name| format!("{TENANT_LABEL}={name}"));
-    let mut found = objects.list("v1", "Namespace", None, &selector).await?;
-    found.retain(|namespace| !is_terminating(namespace));
+    let mut found =
+        objects.list_as::<core::Namespace>(None, ListParams::default().labels(&selector)).await?;
+    found.retain(|namespace| !namespace.is_terminating());
     Ok(found)
 }
 
-pub(super) fn tenant_of(namespace: &Value) -> Option<TenantName> {
-    text(&namespace["metadata"]["labels"][TENANT_LABEL]).parse().ok()
-}
-
-pub(super) fn has_system_name(name: &str) -> bool {
-    matches!(name, "default" | "openshift")
-        || name.starts_with("kube-")
-        || name.starts_with("openshift-")
+pub(super) fn tenant_of(namespace: &core::Namespace) -> Option<TenantName> {
+    namespace.label(TENANT_LABEL)?.parse().ok()
 }
 
 /// Whether the cluster or Berth depends on it.
-pub(super) fn is_system(namespace: &Value) -> bool {
-    let metadata = &namespace["metadata"];
-    has_system_name(text(&metadata["name"]))
-        || metadata["labels"][berth_bootstrap::OWNER_LABEL].is_string()
+pub(super) fn is_system(namespace: &core::Namespace) -> bool {
+    is_never_suspended(&namespace.name_any()) || namespace.label(BOOTSTRAP_LABEL).is_some()
 }
 
 pub(super) fn never_suspended(name: &Namespace) -> String {

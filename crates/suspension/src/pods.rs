@@ -1,9 +1,8 @@
 //! Which pods a suspension removes, and how one that no controller owns is made again.
 
-use berth_kube::dynamic::text;
-use serde_json::{Map, Value, json};
-
-use super::workloads::{controller_of, is_terminating};
+use berth_kube::objects::ObjectExt;
+use berth_kube::workloads::Workload;
+use serde_json::{Value, json};
 
 /// Set by the scheduler or by admission, or refused in a new pod.
 const ASSIGNED: [&str; 5] =
@@ -20,24 +19,20 @@ const OF_THE_SANDBOX: [&str; 6] = [
 const KEPT: [&str; 7] =
     ["name", "generateName", "namespace", "labels", "annotations", "finalizers", "ownerReferences"];
 
-/// Whether it runs, or still may.
-pub(super) fn is_unfinished(pod: &Value) -> bool {
-    !matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")
-}
-
 /// Whether nothing but Berth would bring it back. One that is already being deleted is not missed.
-pub(super) fn is_bare(pod: &Value) -> bool {
-    is_unfinished(pod) && !is_terminating(pod) && controller_of(pod).is_none()
+pub(super) fn is_bare(pod: &Workload) -> bool {
+    !pod.is_finished() && !pod.is_terminating() && pod.controller().is_none()
 }
 
 /// What to create, to have the pod again on any node.
-pub(super) fn manifest(pod: &Value) -> Value {
-    let kept = |key: &str| Some((key.to_owned(), pod["metadata"].get(key)?.clone()));
-    let mut metadata: Map<_, _> = KEPT.into_iter().filter_map(kept).collect();
+pub(super) fn manifest(pod: &Workload) -> Value {
+    let mut metadata = json!(pod.metadata).as_object().cloned().unwrap_or_default();
+    metadata.retain(|key, _| KEPT.contains(&key.as_str()));
     if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
         annotations.retain(|key, _| !OF_THE_SANDBOX.contains(&key.as_str()));
     }
-    let mut spec = pod["spec"].as_object().cloned().unwrap_or_default();
+    // As JSON, since a typed spec would lose the fields of later Kubernetes releases.
+    let mut spec = pod.data["spec"].as_object().cloned().unwrap_or_default();
     spec.retain(|key, _| !ASSIGNED.contains(&key.as_str()));
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
 }
@@ -48,8 +43,9 @@ mod tests {
 
     #[test]
     fn a_stored_pod_keeps_what_its_owner_wrote_and_loses_what_it_was_assigned() {
-        let owners = json!([{"kind": "ConfigMap", "name": "c", "uid": "1"}]);
+        let owners = json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "c", "uid": "1"}]);
         let pod = json!({
+            "apiVersion": "v1", "kind": "Pod",
             "metadata": {
                 "name": "p", "namespace": "n", "uid": "2", "resourceVersion": "3", "ownerReferences": owners,
                 "annotations": {"note": "kept", "cni.projectcalico.org/podIP": "10.1.2.3/32"},
@@ -57,6 +53,7 @@ mod tests {
             "spec": {"nodeName": "a", "priority": 5, "priorityClassName": "high", "ephemeralContainers": [{}]},
             "status": {"phase": "Running"},
         });
+        let pod = Workload::of(serde_json::from_value(pod).unwrap()).unwrap();
         assert!(is_bare(&pod));
         let metadata = json!({"name": "p", "namespace": "n", "ownerReferences": owners, "annotations": {"note": "kept"}});
         assert_eq!(

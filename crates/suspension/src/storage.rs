@@ -2,22 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use berth_kube::dynamic::ObjectRef;
 use berth_model::{StorageUser, quote};
-use berth_operations::{Failure, Run};
+use berth_operations::{Failure, FailureReason, Run};
 use berth_store::{Cause, Subject};
+use k8s_openapi::api::core::v1::Secret;
 
-use super::faults::Faults;
+use super::context::{ClusterContext, Undo};
+use super::failures::Failures;
 use super::minio::{Keys, Minio};
 use super::namespaces;
-use super::site::{Site, Undo};
 
 const NOTE: &str = "status";
 
 /// A user who was disabled already is not noted, and so stays disabled.
 pub(super) async fn disable(run: &Run, cause: &Cause, user: &StorageUser) -> Result<(), Failure> {
-    let site = Site::open(run).await?;
-    let Some(minio) = site.minio().await? else { return Ok(()) };
+    let context = ClusterContext::open(run).await?;
+    let Some(minio) = context.minio().await? else { return Ok(()) };
     if minio.signs_as(user) {
         run.warn(&format!(
             "the storage user {} is the administrator, and stays enabled",
@@ -26,9 +26,9 @@ pub(super) async fn disable(run: &Run, cause: &Cause, user: &StorageUser) -> Res
         return Ok(());
     }
     let subject = Subject::StorageUser(user.clone());
-    run.apply(vec![site.restraints().add(&subject, cause)]).await?;
+    run.apply(vec![context.restraints().add(&subject, cause)]).await?;
     if minio.is_enabled(user).await? {
-        site.remember(&subject, &[(NOTE, Undo::Enable)]).await?;
+        context.remember(&subject, &[(NOTE, Undo::Enable)]).await?;
         minio.set_enabled(user, false).await?;
     }
     Ok(())
@@ -36,28 +36,31 @@ pub(super) async fn disable(run: &Run, cause: &Cause, user: &StorageUser) -> Res
 
 /// Frees `user`, and any user that `cause` has disabled under another name.
 pub(super) async fn enable(run: &Run, cause: &Cause, user: &StorageUser) -> Result<(), Failure> {
-    let (site, mut faults) = (Site::open(run).await?, Faults::default());
+    let (context, mut failures) = (ClusterContext::open(run).await?, Failures::default());
     let mut users = BTreeSet::from([user.clone()]);
-    for restraint in site.restraints().by(cause).await? {
+    for restraint in context.restraints().by(cause).await? {
         if let Subject::StorageUser(user) = restraint.subject {
             users.insert(user);
         }
     }
     for user in &users {
-        faults.note(site.free(user, cause).await);
+        failures.check(context.free(user, cause).await);
     }
-    faults.finish()
+    failures.finish()
 }
 
-impl Site<'_> {
+impl ClusterContext<'_> {
     async fn minio(&self) -> Result<Option<Minio>, Failure> {
         let Some(storage) = &self.cluster.settings.object_storage else { return Ok(None) };
         let name = &storage.admin_secret;
-        let reference = ObjectRef::new("v1", "Secret", Some(name.namespace.as_str()), &name.name);
-        let secret = self.objects.get(&reference).await?;
+        let secret =
+            self.objects.get_as::<Secret>(Some(name.namespace.as_str()), &name.name).await?;
         let keys = secret.as_ref().ok_or("does not exist").and_then(Keys::read);
         let keys = keys.map_err(|problem| {
-            Failure::new("PREREQUISITE_MISSING", format!("MinIO's admin Secret {name} {problem}"))
+            Failure::new(
+                FailureReason::PrerequisiteMissing,
+                format!("MinIO's admin Secret {name} {problem}"),
+            )
         })?;
         Minio::new(storage.endpoint.clone(), keys).await.map(Some)
     }

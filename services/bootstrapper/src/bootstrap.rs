@@ -1,8 +1,8 @@
 //! A bootstrap and its undoing, as operations.
 
 use berth_bootstrap::{Bootstrap, PASSWORD_PURPOSE, Profile, StepError, Summary, Unbootstrap};
-use berth_model::Namespace;
 use berth_model::cluster::{Installation, InstalledWorkload};
+use berth_model::{Namespace, Reason};
 use berth_operations::{Failure, Run};
 use berth_proto::internal::EndBootstrapRequest;
 use berth_proto::internal::end_bootstrap_request::Outcome;
@@ -11,8 +11,7 @@ use secrecy::{ExposeSecret, SecretString};
 const REPORT: &str = "report";
 
 fn failure(error: StepError) -> Failure {
-    let make = if error.is_transient() { Failure::transient } else { Failure::new };
-    make(error.reason.to_string(), error.message)
+    Failure::of_cluster(error.reason, error.message)
 }
 
 pub(crate) async fn install(run: &Run) -> Result<(), Failure> {
@@ -63,7 +62,7 @@ async fn password(run: &Run) -> Result<SecretString, Failure> {
             return Ok(stored);
         }
         let new = berth_bootstrap::generate_password();
-        let new = new.map_err(|error| Failure::transient("INTERNAL", error.to_string()))?;
+        let new = new.map_err(|error| Failure::transient(Reason::Internal, error.to_string()))?;
         run.apply(vec![run.store().put_secret_once(owner, PASSWORD_PURPOSE, &new)?]).await?;
     }
 }

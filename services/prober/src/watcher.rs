@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use berth_bus::ProbeRequest;
 use berth_health::Monitor;
-use berth_kube::{ClusterClient, ClusterError, Kubeconfig, Mirror};
+use berth_kube::{ClusterCache, ClusterClient, ClusterError, Kubeconfig};
 use berth_model::health::HealthTracker;
 use berth_model::observation::{ProbeId, ReportBody, ReportVersion};
 use berth_model::{ClusterId, ClusterName, Timestamp};
@@ -133,7 +133,7 @@ impl Watcher {
     async fn connect_and_follow(&mut self) -> Result<Infallible> {
         self.begin_probe().await?;
         let client = Box::pin(self.connect()).await?;
-        let (sender, mirror) = watch::channel(Mirror::default());
+        let (sender, mirror) = watch::channel(ClusterCache::default());
         self.sent = None;
         tokio::select! {
             error = client.keep_current(&sender) => Err(error.into()),
@@ -154,7 +154,7 @@ impl Watcher {
     async fn follow(
         &mut self,
         client: &ClusterClient,
-        mut mirror: watch::Receiver<Mirror>,
+        mut mirror: watch::Receiver<ClusterCache>,
     ) -> Infallible {
         loop {
             if let Err(error) = self.begin_probe().await {
@@ -196,7 +196,7 @@ impl Watcher {
     /// Reports each change in the checks and, after a good probe, in the mirror.
     async fn report_until_probe_is_due(
         &mut self,
-        mut mirror: Option<&mut watch::Receiver<Mirror>>,
+        mut mirror: Option<&mut watch::Receiver<ClusterCache>>,
     ) {
         loop {
             let is_moved = OptionFuture::from(mirror.as_mut().map(|mirror| mirror.changed()));
@@ -235,13 +235,16 @@ impl Watcher {
 
     /// A heartbeat if the leader has the mirror as it is. Else an observation, even at the cost of
     /// waiting for one: a heartbeat could end a hold whose pods the leader has not been shown.
-    async fn body(&mut self, mirror: &mut watch::Receiver<Mirror>) -> ReportBody {
+    async fn body(&mut self, mirror: &mut watch::Receiver<ClusterCache>) -> ReportBody {
         if let (Some(stamp), Ok(false)) = (self.sent, mirror.has_changed()) {
             return ReportBody::Unchanged(stamp);
         }
         sleep_until(self.next_observation).await;
-        let current =
-            mirror.wait_for(Mirror::is_current).await.ok().and_then(|mirror| mirror.observation());
+        let current = mirror
+            .wait_for(ClusterCache::is_current)
+            .await
+            .ok()
+            .and_then(|mirror| mirror.observation());
         let Some(observation) = current else {
             return ReportBody::Failed("the watches have stopped".into());
         };

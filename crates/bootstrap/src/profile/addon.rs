@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use berth_kube::dynamic::text;
+use berth_kube::objects::text;
 use berth_manifest::Object;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};

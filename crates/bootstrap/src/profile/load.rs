@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-use berth_kube::dynamic::ObjectRef;
+use berth_kube::objects::ObjectRef;
 use berth_model::quote;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -42,7 +42,6 @@ impl Profiles {
         Ok(Self(profiles))
     }
 
-    /// The profile of that name.
     pub fn get(&self, name: &str) -> Option<&Profile> {
         self.0.get(name)
     }

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::num::{NonZeroU16, NonZeroU32};
 use std::time::Duration;
 
-use berth_kube::dynamic::ObjectRef;
+use berth_kube::objects::ObjectRef;
 use serde::{Deserialize, Serialize};
 
 use self::addon::Addon;
@@ -35,7 +35,6 @@ impl Profile {
         &self.name
     }
 
-    /// What it says of itself.
     pub fn description(&self) -> &str {
         &self.description
     }

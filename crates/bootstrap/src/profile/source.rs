@@ -13,11 +13,9 @@ use serde_saphyr::{Spanned, UserMessageFormatter};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{}{}: {message}", file.display(), line.map(|line| format!(":{line}")).unwrap_or_default())]
 pub struct ProfileError {
-    /// The file or folder.
     pub file: PathBuf,
     /// From 1, if the fault has one.
     pub line: Option<u64>,
-    /// What is wrong.
     pub message: String,
 }
 

@@ -43,7 +43,6 @@ texts! {
     Name: label;
     /// DNS labels, joined by dots.
     Domain: domain;
-    /// A container image.
     Image: image;
     /// An absolute path on a node.
     HostPath: host_path;

@@ -5,7 +5,7 @@ mod registry;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use berth_kube::dynamic::ObjectRef;
+use berth_kube::objects::ObjectRef;
 use secrecy::SecretString;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
@@ -14,10 +14,8 @@ pub(crate) use self::nodes::Mode;
 use crate::inventory::Stage;
 use crate::password::Login;
 use crate::profile::Settings;
-use crate::{Facts, Profile, Step, StepError, steps};
+use crate::{Facts, OWNER_LABEL, Profile, Step, StepError, steps};
 
-/// Marks an object as made by a bootstrap. Its value names the step.
-pub const OWNER_LABEL: &str = "berth.dev/bootstrap";
 /// On a pod template, so that its pods are replaced when a file that they read changes.
 const CHECKSUM: &str = "berth.dev/checksum";
 

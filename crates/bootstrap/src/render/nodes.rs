@@ -3,7 +3,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use berth_kube::dynamic::text;
+use berth_kube::objects::text;
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value, json};
 
@@ -92,7 +92,7 @@ impl Inputs<'_> {
     pub(super) fn dns_service(&self) -> Value {
         let dns = &self.settings.nodes.dns;
         let found = self.facts.cluster_dns.clone().unwrap_or_default();
-        let port = |(protocol, target): &(String, Value)| {
+        let port = |(protocol, target): &(String, _)| {
             let name = protocol.to_lowercase();
             json!({"name": name, "protocol": protocol, "port": dns.port, "targetPort": target})
         };

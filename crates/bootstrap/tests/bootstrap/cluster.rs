@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use berth_bootstrap::{
-    Bootstrap, Data, OWNER_LABEL, Profile, Step, StepError, Unbootstrap, steps, unbootstrap_steps,
+    Bootstrap, Data, OWNER_LABEL, Profile, StepError, Unbootstrap, steps, unbootstrap_steps,
 };
-use berth_kube::dynamic::{ObjectRef, Objects, Write, text};
+use berth_kube::objects::{ApiKind, ObjectRef, Objects, ResourceExt, Write};
 use berth_kube::{ClusterClient, Dialer, Kubeconfig};
 use berth_testkit::kubelet::Kubelet;
 use berth_testkit::{ControlPlane, NodeSpec, Server, User};
@@ -29,19 +29,29 @@ impl Cluster {
     }
 
     pub async fn get(&self, object: &ObjectRef) -> Result<Value> {
-        Ok(self.objects.get(object).await?.unwrap_or_default())
+        Ok(json!(self.objects.get(object).await?))
+    }
+
+    pub async fn pods(&self, namespace: Option<&str>) -> Result<Vec<Value>> {
+        Ok(self
+            .objects
+            .list("v1", "Pod", namespace, "")
+            .await?
+            .iter()
+            .map(|pod| json!(pod))
+            .collect())
     }
 
     /// The resourceVersion of everything that has Berth's label.
     pub async fn versions(&self) -> Result<BTreeMap<String, String>> {
         let mut versions = BTreeMap::new();
-        for kind in self.objects.kinds().await? {
-            if !kind.verbs.contains(&"watch".into()) {
+        for ApiKind { resource: kind, verbs, .. } in self.objects.kinds().await? {
+            if !verbs.contains(&"watch".into()) {
                 continue;
             }
             for live in self.objects.list(&kind.api_version, &kind.kind, None, OWNER_LABEL).await? {
-                let version = text(&live["metadata"]["resourceVersion"]);
-                versions.insert(ObjectRef::of(&live)?.to_string(), version.into());
+                let version = live.resource_version().unwrap();
+                versions.insert(ObjectRef::of_live(&live).to_string(), version);
             }
         }
         Ok(versions)
@@ -80,7 +90,7 @@ pub fn core(kind: &str, namespace: &str, name: &str) -> ObjectRef {
     ObjectRef::new("v1", kind, Some(namespace), name)
 }
 
-/// Runs each step as a worker would: in a task of its own, from the stored profile and step's name.
+/// Runs each step as a worker would: in a task of its own, from the stored profile .
 pub async fn bootstrap(
     client: &ClusterClient,
     profile: &Profile,
@@ -89,7 +99,7 @@ pub async fn bootstrap(
     for step in steps(profile) {
         let (client, password) = (client.clone(), password.into());
         let profile = serde_json::from_value(json!(profile)).unwrap();
-        let step: Step = step.to_string().parse().unwrap();
+
         let work = async move {
             Bootstrap { client: &client, profile: &profile, password: &password }
                 .run(&step, &|_| ())
@@ -102,7 +112,7 @@ pub async fn bootstrap(
 
 pub async fn unbootstrap(client: &ClusterClient, data: Data) -> Result<(), StepError> {
     for step in unbootstrap_steps() {
-        let (client, step) = (client.clone(), step.to_string().parse().unwrap());
+        let client = client.clone();
         let work = async move { Unbootstrap { client: &client, data }.run(step, &|_| ()).await };
         tokio::spawn(work).await.unwrap()?;
     }

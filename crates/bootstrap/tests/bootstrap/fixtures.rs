@@ -6,7 +6,7 @@ use std::fs;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use berth_bootstrap::{Facts, Profile, ProfileError, Profiles, Step, render};
-use berth_kube::dynamic::text;
+use berth_kube::objects::text;
 use serde_json::Value;
 use tempfile::TempDir;
 

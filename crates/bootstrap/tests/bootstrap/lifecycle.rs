@@ -5,7 +5,8 @@ use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
 use berth_bootstrap::{Bootstrap, Change, Data, ObjectRef, Profile, Step, summary};
-use berth_kube::dynamic::{Rollout, text};
+use berth_kube::objects::text;
+use berth_kube::workloads::Rollout;
 use berth_testkit::{User, eventually};
 use serde_json::{Value, json};
 
@@ -15,7 +16,7 @@ use crate::fixtures::{files_of, shipped, with_addon};
 async fn only_these_are_left(cluster: &Cluster, expected: &[&str]) -> Result<()> {
     eventually(async || {
         let left = Vec::from_iter(cluster.versions().await?.into_keys());
-        let pods = cluster.objects.list("v1", "Pod", None, "").await?;
+        let pods = cluster.pods(None).await?;
         ensure!(left == expected && pods.is_empty(), "{left:?} and {} pods", pods.len());
         Ok(())
     })
@@ -96,7 +97,7 @@ fn mode(pod: &Value) -> &str {
 }
 
 async fn agents(cluster: &Cluster) -> Result<Vec<Value>> {
-    Ok(cluster.objects.list("v1", "Pod", Some("berth-nodes"), "").await?)
+    cluster.pods(Some("berth-nodes")).await
 }
 
 /// Drops `work` once it has stalled on a held pod in `held` mode, and returns every node's mode.
@@ -151,7 +152,7 @@ async fn nodes_change_one_at_a_time_from_first_install_to_removal() -> Result<()
         json!([fields[0].path, fields[0].before, fields[0].after]),
         json!(["data.htpasswd", "***", "***"])
     );
-    let before = cluster.objects.list("v1", "Pod", None, "").await?;
+    let before = cluster.pods(None).await?;
     bootstrap(client, k3s, "two").await?;
     let settings = cluster.get(&core("Secret", "berth-nodes", "registry-mirror")).await?;
     assert!(files_of(&settings)["configs"].contains("\"two\""));

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use berth_kube::dynamic::{items, text};
+use berth_kube::objects::{items, text};
 use berth_testkit::{output_of, tool};
 use serde_json::Value;
 use tempfile::TempDir;

@@ -1,7 +1,7 @@
 //! The API for objects of any kind.
 
 use anyhow::Result;
-use berth_kube::dynamic::{ObjectError, Write, text};
+use berth_kube::objects::{ObjectError, Write, text};
 use berth_testkit::{ControlPlane, User};
 use serde_json::{Value, json};
 
@@ -22,6 +22,7 @@ async fn a_list_has_every_page() -> Result<()> {
             .await?;
     }
     let found = objects.list("v1", "ConfigMap", None, "set in (a.b, c)").await?;
+    let found: Vec<_> = found.iter().map(|object| json!(object)).collect();
     assert_eq!((found.len(), text(&found[500]["kind"])), (501, "ConfigMap"));
     assert!(objects.list("v1", "ConfigMap", Some("kube-system"), "set").await?.is_empty());
     assert!(objects.list("toys.example/v1", "Unknown", None, "").await?.is_empty());
@@ -33,7 +34,7 @@ async fn a_late_write_does_not_touch_a_successor_of_the_same_name() -> Result<()
     let plane = ControlPlane::borrow([]).await?;
     let objects = connect(&plane, User::Admin).await?.objects();
     let (name, manifest) = (core("Secret", "default", "late"), object("Secret", "late", json!({})));
-    let first = objects.apply(&manifest, Write::Commit).await?;
+    let first = json!(objects.apply(&manifest, Write::Commit).await?);
     let uid = text(&first["metadata"]["uid"]);
     assert!(objects.delete(&name, uid).await?);
     assert!(!objects.delete(&name, uid).await?);

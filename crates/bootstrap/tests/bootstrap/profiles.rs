@@ -1,7 +1,7 @@
 //! Loading profiles, and what they render.
 
 use berth_bootstrap::{Profile, Step, steps, summary};
-use berth_kube::dynamic::text;
+use berth_kube::objects::text;
 use serde_json::json;
 
 use crate::fixtures::{load, of_kind, profile, rendered, shipped, with_addon};

@@ -1,7 +1,8 @@
 //! Bootstraps that must not go ahead.
 
 use anyhow::{Result, ensure};
-use berth_bootstrap::{Bootstrap, Change, Data, Reason, Step};
+use berth_bootstrap::{Bootstrap, Change, Data, Step};
+use berth_model::{FailureReason, Reason};
 use berth_testkit::{ControlPlane, Signal, User, eventually};
 
 use crate::cluster::{apply, bootstrap, connect, core, grant, unbootstrap};
@@ -20,7 +21,7 @@ async fn objects_of_others_are_reported_and_neither_taken_over_nor_removed() -> 
 
     let profile = &profile("build: {namespace: theirs}");
     let error = bootstrap(client, profile, "one").await.unwrap_err();
-    assert_eq!((error.reason, error.is_transient()), (Reason::NotOwned, false));
+    assert_eq!((error.reason.clone(), error.is_transient()), (FailureReason::NotOwned, false));
     assert!(
         error.message.contains("Namespace theirs, Secret theirs/registry-credentials"),
         "{error}"
@@ -28,7 +29,7 @@ async fn objects_of_others_are_reported_and_neither_taken_over_nor_removed() -> 
     let install = Bootstrap { client, profile, password: &"one".into() };
     assert_eq!(
         install.run(&Step::Credentials, &|_| ()).await.unwrap_err().reason,
-        Reason::NotOwned
+        FailureReason::NotOwned
     );
     let plan = install.dry_run().await?;
     assert!(plan.iter().any(|item| item.object == secret && item.change == Change::NotOwned));
@@ -57,7 +58,10 @@ async fn a_missing_permission_is_named_by_verb_and_resource() -> Result<()> {
             Ok(error)
         });
         let error = error.await?;
-        assert_eq!((error.reason, error.is_transient()), (Reason::PermissionDenied, false));
+        assert_eq!(
+            (error.reason.clone(), error.is_transient()),
+            (Reason::PermissionDenied.into(), false)
+        );
     }
     Ok(())
 }
@@ -68,10 +72,16 @@ async fn a_cluster_without_dns_is_refused_and_one_that_is_down_is_worth_a_retry(
     let client = connect(&plane, User::Admin).await?;
     let error =
         bootstrap(&client, &profile("nodes: {dns: {enabled: true}}"), "one").await.unwrap_err();
-    assert_eq!((error.reason, error.is_transient()), (Reason::PrerequisiteMissing, false));
+    assert_eq!(
+        (error.reason.clone(), error.is_transient()),
+        (FailureReason::PrerequisiteMissing, false)
+    );
 
     plane.signal(Signal::KILL)?;
     let error = bootstrap(&client, &shipped("default"), "one").await.unwrap_err();
-    assert_eq!((error.reason, error.is_transient()), (Reason::ClusterUnavailable, true));
+    assert_eq!(
+        (error.reason.clone(), error.is_transient()),
+        (Reason::ClusterUnavailable.into(), true)
+    );
     Ok(())
 }

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use berth_bootstrap::{Step, check_password, generate_password, summary};
-use berth_kube::dynamic::{items, text};
+use berth_kube::objects::{items, text};
 use berth_testkit::{Port, Server};
 use secrecy::ExposeSecret;
 use serde_json::Value;

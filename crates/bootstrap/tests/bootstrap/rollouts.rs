@@ -1,8 +1,9 @@
 //! Why a workload is not rolled out.
 
 use anyhow::{Result, bail};
-use berth_bootstrap::Reason;
-use berth_kube::dynamic::{Cause, ObjectRef, Progress, Rollout, Write};
+use berth_kube::objects::{ObjectRef, Write};
+use berth_kube::workloads::{Progress, Rollout};
+use berth_model::{FailureReason, Reason};
 use berth_testkit::eventually;
 use berth_testkit::kubelet::Fault;
 use serde_json::{Value, json};
@@ -51,12 +52,24 @@ async fn a_stuck_rollout_names_its_cause() -> Result<()> {
         json!({"volumes": [{"name": "disk", "persistentVolumeClaim": {"claimName": "disk"}}]});
     let elsewhere = json!({"nodeSelector": {"no": "where"}});
     let cases = [
-        (workload("Deployment", "default", "missing", json!({})), Cause::ImagePull, "pull missing"),
-        (workload("DaemonSet", "default", "crashing", json!({})), Cause::CrashLoop, "status 1"),
-        (workload("StatefulSet", "default", "db", disk), Cause::UnboundClaim, "claim disk"),
-        (workload("Deployment", "default", "far", elsewhere), Cause::Unschedulable, "0/1 nodes"),
-        (workload("Deployment", "full", "web", json!({})), Cause::Quota, "none"),
-        (workload("StatefulSet", "full", "db", json!({})), Cause::Quota, "none"),
+        (
+            workload("Deployment", "default", "missing", json!({})),
+            FailureReason::ImagePull,
+            "pull missing",
+        ),
+        (
+            workload("DaemonSet", "default", "crashing", json!({})),
+            FailureReason::CrashLoop,
+            "status 1",
+        ),
+        (workload("StatefulSet", "default", "db", disk), FailureReason::UnboundClaim, "claim disk"),
+        (
+            workload("Deployment", "default", "far", elsewhere),
+            FailureReason::Unschedulable,
+            "0/1 nodes",
+        ),
+        (workload("Deployment", "full", "web", json!({})), Reason::QuotaExceeded.into(), "none"),
+        (workload("StatefulSet", "full", "db", json!({})), Reason::QuotaExceeded.into(), "none"),
     ];
     for (manifest, ..) in &cases {
         objects.apply(manifest, Write::Commit).await?;
@@ -74,7 +87,7 @@ async fn a_stuck_rollout_names_its_cause() -> Result<()> {
     // A step that runs out of time fails with that cause, and succeeds once it is gone.
     let hasty = profile("timeoutSeconds: 1\nregistry: {image: missing}");
     let error = eventually(async || match bootstrap(&cluster.admin, &hasty, "one").await {
-        Err(error) if error.reason == Reason::ImagePull => Ok(error),
+        Err(error) if error.reason == FailureReason::ImagePull => Ok(error),
         other => bail!("{other:?}"),
     });
     let error = error.await?;

@@ -4,26 +4,28 @@ use std::time::Duration;
 
 use berth_model::environment::EnvironmentState;
 use berth_model::{ClusterName, Reason};
-use berth_operations::Failure;
+use berth_operations::{Failure, FailureReason};
 use berth_proto::v1;
 use berth_store::environments::Grant;
 
+use super::allocation::place_of;
 use super::context::{CONTROL_PLANE, EnvironmentContext, brief};
 use super::deploy::Attempt;
-use super::room::place_of;
 
-/// Failures that the same manifests need not meet elsewhere.
-const CLUSTERS_FAULTS: [&str; 7] = [
-    "CLUSTER_NOT_FOUND",
-    "CLUSTER_UNAVAILABLE",
-    "CONNECTION_FAILED",
-    "NAME_TAKEN",
-    "PERMISSION_DENIED",
-    "UNBOUND_CLAIM",
-    "UNSCHEDULABLE",
-];
 /// A cluster that is slower is left to the leader, which comes back to abandoned namespaces.
-const PATIENCE: Duration = Duration::from_secs(10);
+const REMOVAL_DEADLINE: Duration = Duration::from_secs(10);
+
+/// Whether the same manifests might succeed on another cluster.
+fn is_clusters_fault(reason: &FailureReason) -> bool {
+    use FailureReason::{Api, UnboundClaim, Unschedulable};
+    use Reason::{
+        ClusterNotFound, ClusterUnavailable, ConnectionFailed, NameTaken, PermissionDenied,
+    };
+    let is_unreachable =
+        matches!(reason, Api(ClusterNotFound | ClusterUnavailable | ConnectionFailed));
+    is_unreachable
+        || matches!(reason, Api(NameTaken | PermissionDenied) | UnboundClaim | Unschedulable)
+}
 
 impl Attempt<'_> {
     /// Succeeds if the environment has been given another cluster, and else returns `failure`.
@@ -32,15 +34,15 @@ impl Attempt<'_> {
         failure: Failure,
         may_fall_back: bool,
     ) -> Result<(), Failure> {
-        let (visit, run) = (&self.visit, self.visit.run);
-        let is_clusters_fault = CLUSTERS_FAULTS.contains(&failure.reason.as_str());
-        let is_removing = run.cleanup(&self.name("clean-up"), || visit.start_removal()).await?;
+        let (context, run) = (&self.context, self.context.run);
+
+        let is_removing = run.cleanup(&self.name("clean-up"), || context.start_removal()).await?;
         let mut is_cancelled = failure.is_cancellation();
         if is_removing && !is_cancelled {
             let wait = || async {
-                visit
-                    .home
-                    .until_removed(&visit.objects().await?, visit.wait_for(CONTROL_PLANE))
+                context
+                    .managed
+                    .until_removed(&context.objects().await?, context.wait_for(CONTROL_PLANE))
                     .await
             };
             if let Err(slow) = run.step(&self.name("drain"), wait).await {
@@ -48,14 +50,17 @@ impl Attempt<'_> {
                 run.warn(&format!("the namespace is still being deleted: {slow}"));
             }
         }
-        if is_clusters_fault {
-            let fall_back = || visit.report(&failure, may_fall_back && !is_cancelled);
+        if is_clusters_fault(&failure.reason) {
+            let fall_back = || context.report(&failure, may_fall_back && !is_cancelled);
             if let Some(next) = run.cleanup(&self.name("fall-back"), fall_back).await? {
-                run.warn(&format!("fell back from {} to {next}: {failure}", visit.before.cluster));
+                run.warn(&format!(
+                    "fell back from {} to {next}: {failure}",
+                    context.before.cluster
+                ));
                 return Ok(());
             }
         }
-        run.cleanup(&self.name("release"), || visit.forget()).await?;
+        run.cleanup(&self.name("release"), || context.forget()).await?;
         Err(failure)
     }
 }
@@ -63,15 +68,16 @@ impl Attempt<'_> {
 impl EnvironmentContext<'_> {
     /// Returns whether the cluster has begun to delete the namespace.
     async fn start_removal(&self) -> Result<bool, Failure> {
-        let remove = async { Ok::<_, Failure>(self.home.remove(&self.objects().await?).await?) };
-        if let Ok(Ok(())) = tokio::time::timeout(PATIENCE, remove).await {
+        let remove = async { Ok::<_, Failure>(self.managed.remove(&self.objects().await?).await?) };
+        if let Ok(Ok(())) = tokio::time::timeout(REMOVAL_DEADLINE, remove).await {
             return Ok(true);
         }
-        let (cluster, namespace) = (self.before.cluster.clone(), self.home.namespace.clone());
+        let (cluster, namespace) = (self.before.cluster.clone(), self.managed.namespace.clone());
         self.run.warn(&format!(
             "any namespace {namespace} that is left on {cluster} will be deleted when Berth can"
         ));
-        let grant = Grant { allocation: self.home.owner, cluster, namespace, is_abandoned: true };
+        let grant =
+            Grant { allocation: self.managed.owner, cluster, namespace, is_abandoned: true };
         self.run.apply(vec![self.run.store().put_grant(&grant, berth_runtime::now())]).await?;
         Ok(false)
     }
@@ -83,7 +89,7 @@ impl EnvironmentContext<'_> {
         reallocate: bool,
     ) -> Result<Option<ClusterName>, Failure> {
         let environment = self.environment().await?;
-        if environment.owner != self.home.owner {
+        if environment.owner != self.managed.owner {
             return Ok(Some(environment.cluster));
         }
         let id = environment.allocation.to_string();
@@ -115,7 +121,7 @@ impl EnvironmentContext<'_> {
 
     /// Releases the room, and then deletes the record: whoever finds no record may allocate.
     pub(super) async fn forget(&self) -> Result<(), Failure> {
-        match self.release_room().await {
+        match self.release_allocation().await {
             Err(failure) if failure.is(Reason::EnvironmentNotFound) => {}
             released => released?,
         }

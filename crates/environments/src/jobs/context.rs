@@ -1,8 +1,9 @@
-//! One operation's dealings with an environment: its record, its namespace and its manifests.
+//! What one operation needs of an environment: its record, its namespace and its manifests.
 
 use std::time::Duration;
 
-use berth_kube::dynamic::{Objects, Wait};
+use berth_kube::ListParams;
+use berth_kube::objects::{Objects, Wait};
 use berth_model::environment::{Environment, EnvironmentKey, EnvironmentState};
 use berth_model::{Error, Reason};
 use berth_operations::{Failure, Run};
@@ -19,10 +20,10 @@ const MAX_MESSAGE_BYTES: usize = 1000;
 
 pub(super) struct EnvironmentContext<'a> {
     pub(super) run: &'a Run,
-    pub(super) order: &'a EnvironmentInput,
+    pub(super) input: &'a EnvironmentInput,
     /// The environment as the operation found it.
     pub(super) before: Environment,
-    pub(super) home: ManagedNamespace,
+    pub(super) managed: ManagedNamespace,
     pub(super) timeout: Duration,
     on_wait: Box<dyn Fn(&str) + Send + Sync + 'a>,
 }
@@ -78,44 +79,44 @@ pub(super) async fn find(run: &Run, key: &EnvironmentKey) -> Result<Environment,
 impl<'a> EnvironmentContext<'a> {
     pub(super) fn new(
         run: &'a Run,
-        order: &'a EnvironmentInput,
+        input: &'a EnvironmentInput,
         before: Environment,
         timeout: Duration,
     ) -> Self {
-        let home = ManagedNamespace {
+        let managed = ManagedNamespace {
             namespace: before.namespace.clone(),
             owner: before.owner,
             tenant: Some(before.key.tenant.clone()),
             environment: Some(before.key.name.clone()),
         };
-        Self { run, order, before, home, timeout, on_wait: Box::new(|what| run.waiting(what)) }
+        Self { run, input, before, managed, timeout, on_wait: Box::new(|what| run.waiting(what)) }
     }
 
     /// Begins a pause, a resume or a deletion.
     pub(super) async fn begin(
         run: &'a Run,
-        order: &'a EnvironmentInput,
+        input: &'a EnvironmentInput,
         state: EnvironmentState,
     ) -> Result<Self, Failure> {
-        follow(run, &order.key).await?;
+        follow(run, &input.key).await?;
         let look = || async {
-            let found = find(run, &order.key).await?;
+            let found = find(run, &input.key).await?;
             if state != EnvironmentState::Deleting {
-                require_unsuspended(run, &order.key).await?;
-                found.current().ok_or_else(|| forbidden(&order.key, "has not been deployed"))?;
+                require_unsuspended(run, &input.key).await?;
+                found.current().ok_or_else(|| forbidden(&input.key, "has not been deployed"))?;
             }
             Ok(found)
         };
         let before = run.step("find", look).await?;
-        let timeout = order.timeout_for(&before);
-        let visit = Self::new(run, order, before, timeout);
-        run.cleanup("begin", || visit.leave_as(state, None)).await?;
-        Ok(visit)
+        let timeout = input.timeout_for(&before);
+        let context = Self::new(run, input, before, timeout);
+        run.cleanup("begin", || context.leave_as(state, None)).await?;
+        Ok(context)
     }
 
     /// The environment as it is now.
     pub(super) async fn environment(&self) -> Result<Environment, Failure> {
-        let key = &self.order.key;
+        let key = &self.input.key;
         let found = self.run.store().environment(key).await?;
         Ok(found.filter(|found| found.id == self.before.id).ok_or_else(|| key.not_found())?)
     }
@@ -167,10 +168,10 @@ impl<'a> EnvironmentContext<'a> {
     /// The cluster, as the namespace's identity.
     pub(super) async fn deployer(&self, objects: &Objects) -> Result<Deployer<'_>, Failure> {
         let cluster = self.run.cluster(&self.before.cluster).await?;
-        let token = self.home.token(objects, self.timeout * 2 + TOKEN_MARGIN).await?;
+        let token = self.managed.token(objects, self.timeout * 2 + TOKEN_MARGIN).await?;
         let own = berth_operations::kubeconfig::<Failure>(self.run.store(), &cluster).await?;
         let client = self.run.dialer().connect(&own.with_token("deployer", &token.secret)).await?;
-        Ok(Deployer { objects: client.objects(), home: &self.home })
+        Ok(Deployer { objects: client.objects(), managed: &self.managed })
     }
 
     /// Allows in `manifests` for the claims that the namespace has.
@@ -179,8 +180,8 @@ impl<'a> EnvironmentContext<'a> {
         objects: &Objects,
         manifests: &Manifests,
     ) -> Result<Manifests, Failure> {
-        let namespace = Some(self.home.namespace.as_str());
-        let claims = objects.list("v1", "PersistentVolumeClaim", namespace, "").await?;
+        let namespace = Some(self.managed.namespace.as_str());
+        let claims = objects.list_as(namespace, ListParams::default()).await?;
         let mut manifests = manifests.clone();
         manifests.keep_claims(claims).iter().for_each(|warning| self.run.warn(warning));
         Ok(manifests)
@@ -196,6 +197,6 @@ impl<'a> EnvironmentContext<'a> {
                 format!("the manifests of revision {revision} are missing"),
             )
         };
-        self.with_claims(objects, &parse(&self.order.key, text.ok_or_else(lost)?).await?).await
+        self.with_claims(objects, &parse(&self.input.key, text.ok_or_else(lost)?).await?).await
     }
 }

@@ -1,38 +1,38 @@
-//! Removes an environment: its services in order, then its namespace, and last its room.
+//! Removes an environment: its services in order, then its namespace, and last its allocation.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use berth_kube::dynamic::{ObjectRef, Objects, WaitError, items};
+use berth_kube::objects::{ObjectExt, ObjectRef, Objects, ResourceExt, WaitError};
+use berth_kube::workloads::{Kind, Workload};
 use berth_model::environment::EnvironmentState;
 use berth_model::{Reason, listed};
 use berth_operations::{Failure, Retry, Run};
-use serde_json::Value;
 
 use super::context::EnvironmentContext;
+use crate::EnvironmentInput;
 use crate::stage::{STATEFUL, STATELESS, Stage, Wave};
-use crate::workloads::{Keeper, Workloads, uid};
-use crate::{EnvironmentInput, switch};
+use crate::workloads::{RootOwner, Workloads};
 
 const NAMES_SHOWN: usize = 10;
 
-pub(super) async fn delete(run: &Run, order: &EnvironmentInput) -> Result<(), Failure> {
-    let visit = EnvironmentContext::begin(run, order, EnvironmentState::Deleting).await?;
+pub(super) async fn delete(run: &Run, input: &EnvironmentInput) -> Result<(), Failure> {
+    let context = EnvironmentContext::begin(run, input, EnvironmentState::Deleting).await?;
     run.plan([STATELESS.name, STATEFUL.name, "verify", "namespace", "release"]);
     let steps = async {
         // Once pods have outstayed one timeout, the namespace's is the only other.
-        let mut timeout = visit.timeout;
+        let mut timeout = context.timeout;
         for stage in [STATELESS, STATEFUL] {
-            if !run.step(stage.name, || visit.remove(stage, timeout)).await? {
+            if !run.step(stage.name, || context.remove(stage, timeout)).await? {
                 timeout = Duration::ZERO;
             }
         }
-        run.step("verify", || visit.verify_removal()).await?;
-        run.step("namespace", || visit.remove_namespace()).await
+        run.step("verify", || context.verify_removal()).await?;
+        run.step("namespace", || context.remove_namespace()).await
     };
     match steps.await {
-        Ok(()) => run.cleanup("release", || visit.forget()).await,
-        failed => visit.end(EnvironmentState::Failed, failed).await,
+        Ok(()) => run.cleanup("release", || context.forget()).await,
+        failed => context.end(EnvironmentState::Failed, failed).await,
     }
 }
 
@@ -40,9 +40,9 @@ impl EnvironmentContext<'_> {
     /// The cluster, unless it has been deleted from Berth or has no such namespace.
     async fn occupied(&self) -> Result<Option<Objects>, Failure> {
         match self.objects().await {
-            Ok(objects) => Ok(self.home.find(&objects).await?.map(|_| objects)),
+            Ok(objects) => Ok(self.managed.find(&objects).await?.map(|_| objects)),
             Err(failure) if failure.is(Reason::ClusterNotFound) => {
-                let (cluster, namespace) = (&self.before.cluster, &self.home.namespace);
+                let (cluster, namespace) = (&self.before.cluster, &self.managed.namespace);
                 self.run.warn(&format!(
                     "{cluster} is no longer registered, so its namespace {namespace} stays"
                 ));
@@ -60,17 +60,17 @@ impl EnvironmentContext<'_> {
             let mut unstoppable = BTreeSet::new();
             for live in self.workloads(&objects).await?.of_wave(*wave) {
                 if !self.remove_workload(&objects, live).await? {
-                    unstoppable.insert(uid(live).to_owned());
+                    unstoppable.insert(live.uid_str().to_owned());
                 }
             }
-            let must_go = |keeper: &Keeper<'_>| match keeper {
-                Keeper::Workload(live) => {
-                    Wave::of(live) == *wave && !unstoppable.contains(uid(live))
+            let must_go = |owner: &RootOwner<'_>| match owner {
+                RootOwner::Workload(live) => {
+                    Wave::of_live(live) == *wave && !unstoppable.contains(live.uid_str())
                 }
-                other => other.is_going(),
+                other => other.is_deleted(),
             };
             let wait = self.wait_for(if is_in_time { timeout } else { Duration::ZERO });
-            match Workloads::until_stopped(&objects, &self.home.namespace, wait, must_go).await {
+            match Workloads::until_stopped(&objects, &self.managed.namespace, wait, must_go).await {
                 Err(WaitError::Stuck { .. }) => is_in_time = false,
                 stopped => stopped?,
             }
@@ -79,24 +79,24 @@ impl EnvironmentContext<'_> {
     }
 
     /// Returns whether its pods will end. One that will not go is scaled to zero instead.
-    async fn remove_workload(&self, objects: &Objects, live: &Value) -> Result<bool, Failure> {
-        let reference = ObjectRef::of(live)?;
-        match objects.delete(&reference, uid(live)).await.map_err(Failure::from) {
-            Ok(_) if items(&live["metadata"]["finalizers"]).next().is_none() => return Ok(true),
-            Ok(_) => self.run.warn(&format!("{reference} stays until its finalizers are done")),
+    async fn remove_workload(&self, objects: &Objects, live: &Workload) -> Result<bool, Failure> {
+        let reference = ObjectRef::of_live(live);
+        match objects.delete_live(live).await.map_err(Failure::from) {
+            Ok(()) if live.finalizers().is_empty() => return Ok(true),
+            Ok(()) => self.run.warn(&format!("{reference} stays until its finalizers are done")),
             Err(failure) if failure.retry == Retry::Never => {
                 self.run.warn(&format!("{reference} was not deleted: {failure}"))
             }
             Err(failure) => return Err(failure),
         }
-        Ok(live["kind"] != "Pod" && switch::stop(objects, live).await.is_ok())
+        Ok(live.kind() != Kind::Pod && objects.pause(live).await.is_ok())
     }
 
     async fn verify_removal(&self) -> Result<(), Failure> {
         let Some(objects) = self.occupied().await? else { return Ok(()) };
         let all = self.workloads(&objects).await?;
         let pods: Vec<_> =
-            all.running_pods().flat_map(|(pod, _)| ObjectRef::of(pod)).take(NAMES_SHOWN).collect();
+            all.running_pods().map(|(pod, _)| ObjectRef::of_live(pod)).take(NAMES_SHOWN).collect();
         if !pods.is_empty() {
             self.run.warn(&format!("left to go with the namespace: {}", listed(pods)));
         }
@@ -105,8 +105,8 @@ impl EnvironmentContext<'_> {
 
     async fn remove_namespace(&self) -> Result<(), Failure> {
         let Some(objects) = self.occupied().await? else { return Ok(()) };
-        self.home.remove(&objects).await?;
-        let Err(mut failure) = self.home.until_removed(&objects, self.wait()).await else {
+        self.managed.remove(&objects).await?;
+        let Err(mut failure) = self.managed.until_removed(&objects, self.wait()).await else {
             return Ok(());
         };
         // The namespace's status counts what is left, and does not name it.
@@ -117,9 +117,10 @@ impl EnvironmentContext<'_> {
         let mut left = Vec::new();
         if failure.retry == Retry::Never {
             for (api_version, kind) in kinds {
-                let found =
-                    objects.list(&api_version, &kind, Some(self.home.namespace.as_str()), "").await;
-                left.extend(found.unwrap_or_default().iter().flat_map(ObjectRef::of));
+                let found = objects
+                    .list(&api_version, &kind, Some(self.managed.namespace.as_str()), "")
+                    .await;
+                left.extend(found.unwrap_or_default().iter().map(ObjectRef::of_live));
             }
         }
         if !left.is_empty() {

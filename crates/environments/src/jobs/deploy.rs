@@ -2,21 +2,20 @@
 
 use std::time::Duration;
 
-use berth_kube::dynamic::ObjectRef;
 use berth_model::Reason;
 use berth_model::environment::{Environment, EnvironmentState};
 use berth_operations::{Failure, Retry, Run};
 use berth_proto::v1;
 use secrecy::SecretString;
 
+use super::allocation::{allocate, place_of};
 use super::context::{
     CONTROL_PLANE, EnvironmentContext, find, follow, forbidden, parse, require_unsuspended,
 };
-use super::room::{allocate, place_of};
 use crate::deployer::{Deployer, Jobs};
-use crate::ready::until_ready;
+use crate::ready::{references, until_ready};
 use crate::stage::{STAGES, Stage};
-use crate::workloads::{Workloads, uid};
+use crate::workloads::{RootOwner, Workloads};
 use crate::{EnvironmentInput, Manifests};
 
 /// How many clusters a first deploy tries.
@@ -24,7 +23,7 @@ const MAX_CLUSTERS: usize = 3;
 
 /// A deploy on one cluster.
 pub(super) struct Attempt<'a> {
-    pub(super) visit: EnvironmentContext<'a>,
+    pub(super) context: EnvironmentContext<'a>,
     pub(super) manifests: &'a Manifests,
     /// From 1.
     number: usize,
@@ -35,29 +34,29 @@ fn step_name(name: &str, attempt: usize) -> String {
     if attempt == 1 { name.into() } else { format!("{name}:{attempt}") }
 }
 
-pub(super) async fn deploy(run: &Run, order: &EnvironmentInput) -> Result<(), Failure> {
-    order.warnings.iter().for_each(|warning| run.warn(warning));
+pub(super) async fn deploy(run: &Run, input: &EnvironmentInput) -> Result<(), Failure> {
+    input.warnings.iter().for_each(|warning| run.warn(warning));
     let text = run.payload().await?;
-    let manifests = parse(&order.key, text.clone()).await?;
-    run.cleanup("allocate", || place(run, order, &manifests)).await?;
+    let manifests = parse(&input.key, text.clone()).await?;
+    run.cleanup("allocate", || place(run, input, &manifests)).await?;
     let mut number = 1;
     loop {
-        follow(run, &order.key).await?;
-        let before = run.cleanup(&step_name("begin", number), || begin(run, order, &text)).await?;
-        let visit = EnvironmentContext::new(run, order, before, order.deploy_timeout());
-        let attempt = Attempt { visit, manifests: &manifests, number };
+        follow(run, &input.key).await?;
+        let before = run.cleanup(&step_name("begin", number), || begin(run, input, &text)).await?;
+        let context = EnvironmentContext::new(run, input, before, input.deploy_timeout());
+        let attempt = Attempt { context, manifests: &manifests, number };
         let (failure, has_changed) = match attempt.prepare().await {
             // The ledger may have taken a resize whose answer was not waited for.
             Err(failure) => (failure.clone(), failure.is_cancellation() && failure.step == "room"),
-            Ok(()) => match attempt.visit.holding(attempt.roll_out()).await {
+            Ok(()) => match attempt.context.holding(attempt.roll_out()).await {
                 Ok(()) => return attempt.finish().await,
                 Err(failure) => (failure, true),
             },
         };
-        if attempt.visit.before.current().is_some() {
+        if attempt.context.before.current().is_some() {
             return match has_changed {
                 true => attempt.revert(failure).await,
-                false => attempt.visit.end(attempt.visit.before.state, Err(failure)).await,
+                false => attempt.context.end(attempt.context.before.state, Err(failure)).await,
             };
         }
         attempt.abandon(failure, number < MAX_CLUSTERS).await?;
@@ -66,38 +65,38 @@ pub(super) async fn deploy(run: &Run, order: &EnvironmentInput) -> Result<(), Fa
 }
 
 /// The request has allocated, unless this is a retry or has waited behind a deletion or a failure.
-async fn place(run: &Run, order: &EnvironmentInput, manifests: &Manifests) -> Result<(), Failure> {
-    if run.store().environment(&order.key).await?.is_some() {
+async fn place(run: &Run, input: &EnvironmentInput, manifests: &Manifests) -> Result<(), Failure> {
+    if run.store().environment(&input.key).await?.is_some() {
         return Ok(());
     }
     let request = v1::AllocateRequest {
         request_id: run.request_id("allocate"),
-        ..order.allocate_request(manifests.demand())
+        ..input.allocate_request(manifests.demand())
     };
     let allocation = match allocate(run, request).await {
         Err(failure)
-            if failure.is(Reason::ApplicationTaken) && find(run, &order.key).await.is_ok() =>
+            if failure.is(Reason::ApplicationTaken) && find(run, &input.key).await.is_ok() =>
         {
             return Ok(());
         }
         allocation => allocation?,
     };
     let (id, cluster) = place_of(&allocation)?;
-    let environment = order.environment(id, cluster, run.spec.id, berth_runtime::now());
+    let environment = input.environment(id, cluster, run.spec.id, berth_runtime::now());
     run.apply(vec![run.store().put_environment(&environment)?]).await
 }
 
 /// Stores the revision, and returns the environment as it was.
 async fn begin(
     run: &Run,
-    order: &EnvironmentInput,
+    input: &EnvironmentInput,
     text: &SecretString,
 ) -> Result<Environment, Failure> {
     let (store, operation) = (run.store(), run.spec.id);
-    require_unsuspended(run, &order.key).await?;
-    let mut environment = find(run, &order.key).await?;
+    require_unsuspended(run, &input.key).await?;
+    let mut environment = find(run, &input.key).await?;
     if environment.state == EnvironmentState::Paused {
-        return Err(forbidden(&order.key, "is paused: resume it first"));
+        return Err(forbidden(&input.key, "is paused: resume it first"));
     }
     // A step's result is stored with every renewal, so it has only what the steps need.
     let mut before = environment.clone();
@@ -107,7 +106,7 @@ async fn begin(
         before.state = EnvironmentState::Running;
     }
 
-    let number = environment.revise(operation, order.restores, berth_runtime::now());
+    let number = environment.revise(operation, input.restores, berth_runtime::now());
     (environment.state, environment.operation) = (EnvironmentState::Deploying, operation);
     environment.message.clear();
     let mut writes = vec![store.put_manifests(&environment, number, text)?];
@@ -126,97 +125,99 @@ impl Attempt<'_> {
 
     /// The steps that change nothing that runs.
     async fn prepare(&self) -> Result<(), Failure> {
-        let Self { visit, manifests, .. } = self;
-        let (run, home) = (visit.run, &visit.home);
+        let Self { context, manifests, .. } = self;
+        let (run, managed) = (context.run, &context.managed);
         let stages = STAGES.map(|stage| stage.name);
         let plan =
             [&["namespace", "check", "room", "quota"][..], &stages, &["verify", "prune"]].concat();
         run.plan(plan.into_iter().map(|step| self.name(step)).collect::<Vec<_>>());
 
-        let furnish = || async {
+        let set_up = || async {
             let (objects, wait) =
-                (visit.objects().await?, visit.wait_for(CONTROL_PLANE.max(visit.timeout)));
-            home.claim(&objects, visit.order.pod_security, None, wait).await?;
-            home.require_open(&objects).await?;
-            home.admit(&objects).await?;
-            home.until_admitted(&visit.deployer(&objects).await?.objects, wait).await
+                (context.objects().await?, context.wait_for(CONTROL_PLANE.max(context.timeout)));
+            managed.claim(&objects, context.input.pod_security, None, wait).await?;
+            managed.require_open(&objects).await?;
+            managed.admit(&objects).await?;
+            managed.until_admitted(&context.deployer(&objects).await?.objects, wait).await
         };
-        run.step(&self.name("namespace"), furnish).await?;
+        run.step(&self.name("namespace"), set_up).await?;
         let check = || async {
-            let objects = visit.objects().await?;
-            visit
+            let objects = context.objects().await?;
+            context
                 .deployer(&objects)
                 .await?
-                .check(&visit.with_claims(&objects, manifests).await?)
+                .check(&context.with_claims(&objects, manifests).await?)
                 .await
         };
         run.step(&self.name("check"), check).await?;
-        let take_room = || async {
-            visit.take_room(&visit.with_claims(&visit.objects().await?, manifests).await?).await
+        let reserve_capacity = || async {
+            context
+                .reserve_capacity(&context.with_claims(&context.objects().await?, manifests).await?)
+                .await
         };
-        run.step(&self.name("room"), take_room).await
+        run.step(&self.name("room"), reserve_capacity).await
     }
 
     async fn roll_out(&self) -> Result<(), Failure> {
-        let Self { visit, manifests, .. } = self;
+        let Self { context, manifests, .. } = self;
         let widen = || async {
-            visit.amend(|environment| environment.kinds.extend(manifests.kinds())).await?;
-            visit.widen_quota(&visit.objects().await?).await
+            context.amend(|environment| environment.kinds.extend(manifests.kinds())).await?;
+            context.widen_quota(&context.objects().await?).await
         };
-        visit.run.step(&self.name("quota"), widen).await?;
+        context.run.step(&self.name("quota"), widen).await?;
         for stage in STAGES {
-            visit.run.step(&self.name(stage.name), || self.start(stage)).await?;
+            context.run.step(&self.name(stage.name), || self.start(stage)).await?;
         }
         let verify = || async {
-            let all: Vec<_> = manifests.objects().iter().collect();
-            Ok(until_ready(&visit.objects().await?, &all, visit.wait()).await?)
+            let all = references(manifests.objects());
+            Ok(until_ready(&context.objects().await?, all, context.wait()).await?)
         };
-        visit.run.step(&self.name("verify"), verify).await
+        context.run.step(&self.name("verify"), verify).await
     }
 
     async fn start(&self, stage: Stage) -> Result<(), Failure> {
-        let (visit, objects) = (&self.visit, self.visit.objects().await?);
-        let manifests = visit.with_claims(&objects, self.manifests).await?;
-        let deployer = visit.deployer(&objects).await?;
+        let (context, objects) = (&self.context, self.context.objects().await?);
+        let manifests = context.with_claims(&objects, self.manifests).await?;
+        let deployer = context.deployer(&objects).await?;
         for wave in stage.waves {
             let wanted = manifests.of_wave(*wave);
             for object in &wanted {
                 deployer
-                    .put(object, Jobs::Run, visit.wait_for(CONTROL_PLANE.max(visit.timeout)))
+                    .put(object, Jobs::Run, context.wait_for(CONTROL_PLANE.max(context.timeout)))
                     .await?;
             }
-            until_ready(&objects, &wanted, visit.wait()).await?;
+            until_ready(&objects, references(wanted), context.wait()).await?;
         }
         Ok(())
     }
 
     /// The revision is good from here on, so what fails now is only warned of.
     async fn finish(&self) -> Result<(), Failure> {
-        let Self { visit, manifests, .. } = self;
-        let run = visit.run;
+        let Self { context, manifests, .. } = self;
+        let run = context.run;
         let tidy = || async {
-            visit
+            context
                 .amend(|environment| {
                     environment.conclude(run.spec.id, Ok(()));
-                    environment.timeout = visit.timeout;
+                    environment.timeout = context.timeout;
                 })
                 .await?;
-            visit.end_hold().await?;
-            let objects = visit.objects().await?;
-            let has_pruned = visit.prune(&visit.deployer(&objects).await?, manifests).await;
-            visit.fit_quota(&objects).await?;
+            context.end_hold().await?;
+            let objects = context.objects().await?;
+            let has_pruned = context.prune(&context.deployer(&objects).await?, manifests).await;
+            context.fit_quota(&objects).await?;
             has_pruned
         };
         let tidied = match run.cleanup(&self.name("prune"), tidy).await {
             Ok(true) => {
-                run.step(&self.name("drain"), || visit.until_orphans_end(visit.timeout)).await
+                run.step(&self.name("drain"), || context.until_orphans_end(context.timeout)).await
             }
             other => other.map(drop),
         };
         if let Err(failure) = tidied {
             run.warn(&format!("the revision runs, but tidying up after it failed: {failure}"));
         }
-        visit.end(EnvironmentState::Running, Ok(())).await
+        context.end(EnvironmentState::Running, Ok(())).await
     }
 }
 
@@ -231,13 +232,12 @@ impl EnvironmentContext<'_> {
         let leftovers = deployer.leftovers(&self.environment().await?.kinds, manifests).await?;
         let mut is_complete = true;
         for live in &leftovers {
-            let reference = ObjectRef::of(live)?;
-            match deployer.objects.delete(&reference, uid(live)).await.map_err(Failure::from) {
+            match deployer.objects.delete_live(live).await.map_err(Failure::from) {
                 Err(failure) if failure.retry == Retry::Never => {
                     is_complete = false;
                     self.run.warn(&format!("not pruned: {failure}"));
                 }
-                deleted => drop(deleted?),
+                deleted => deleted?,
             }
         }
         if is_complete {
@@ -249,9 +249,7 @@ impl EnvironmentContext<'_> {
     /// Waits for the pods of the workloads that have been deleted.
     pub(super) async fn until_orphans_end(&self, timeout: Duration) -> Result<(), Failure> {
         let (objects, wait) = (self.objects().await?, self.wait_for(timeout));
-        Ok(Workloads::until_stopped(&objects, &self.home.namespace, wait, |keeper| {
-            keeper.is_going()
-        })
-        .await?)
+        let is_orphan = |owner: &RootOwner<'_>| owner.is_deleted();
+        Ok(Workloads::until_stopped(&objects, &self.managed.namespace, wait, is_orphan).await?)
     }
 }

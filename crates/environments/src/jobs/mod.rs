@@ -1,12 +1,12 @@
 //! The operations on an environment.
 
 mod abandon;
+mod allocation;
 mod context;
 mod delete;
 mod deploy;
 mod pause;
 mod revert;
-mod room;
 
 use berth_model::operation::OperationKind;
 use berth_operations::{Failure, Run};
@@ -15,11 +15,11 @@ use super::EnvironmentInput;
 
 /// Does an operation of any of the [`super::KINDS`].
 pub async fn perform(run: &Run) -> Result<(), Failure> {
-    let order: EnvironmentInput = run.input()?;
+    let input: EnvironmentInput = run.input()?;
     match run.spec.task.kind {
-        OperationKind::PauseEnvironment => pause::pause(run, &order).await,
-        OperationKind::ResumeEnvironment => pause::resume(run, &order).await,
-        OperationKind::DeleteEnvironment => delete::delete(run, &order).await,
-        _ => Box::pin(deploy::deploy(run, &order)).await,
+        OperationKind::PauseEnvironment => pause::pause(run, &input).await,
+        OperationKind::ResumeEnvironment => pause::resume(run, &input).await,
+        OperationKind::DeleteEnvironment => delete::delete(run, &input).await,
+        _ => Box::pin(deploy::deploy(run, &input)).await,
     }
 }

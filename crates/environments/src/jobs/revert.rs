@@ -8,19 +8,19 @@ use berth_operations::{Failure, Retry};
 use super::context::{CONTROL_PLANE, EnvironmentContext};
 use super::deploy::Attempt;
 use crate::deployer::Jobs;
-use crate::ready::until_ready;
+use crate::ready::{references, until_ready};
 use crate::stage::STAGES;
 
-/// All that a suspension, which waits for a cancelled deploy, is kept waiting for pods.
-const GLANCE: Duration = Duration::from_secs(3);
+/// How long a rollback looks for ready pods. It is short, since a suspension may be waiting for it.
+const QUICK_CHECK: Duration = Duration::from_secs(3);
 
 impl Attempt<'_> {
     /// Returns `failure`, with what became of the environment.
     pub(super) async fn revert(&self, failure: Failure) -> Result<(), Failure> {
-        let (visit, run) = (&self.visit, self.visit.run);
-        let revision = visit.before.current().unwrap_or_default();
-        let recover = || visit.holding(visit.recover(CONTROL_PLANE.max(visit.timeout)));
-        let reverted = match run.cleanup("roll-back", || visit.put_back()).await {
+        let (context, run) = (&self.context, self.context.run);
+        let revision = context.before.current().unwrap_or_default();
+        let recover = || context.holding(context.recover(CONTROL_PLANE.max(context.timeout)));
+        let reverted = match run.cleanup("roll-back", || context.put_back()).await {
             Ok(false) if !failure.is_cancellation() => run.step("recover", recover).await,
             put_back => put_back.map(drop),
         };
@@ -32,7 +32,7 @@ impl Attempt<'_> {
             _ => (EnvironmentState::Running, format!("went back to revision {revision}")),
         };
         let message = format!("{}; {sequel}", failure.message.trim_end_matches('.'));
-        visit.end(state, Err(Failure { message, ..failure })).await
+        context.end(state, Err(Failure { message, ..failure })).await
     }
 }
 
@@ -66,19 +66,18 @@ impl EnvironmentContext<'_> {
         self.prune(&deployer, &manifests).await?;
         match refusal {
             Some(failure) => Err(failure),
-            None => Ok(self.recover(GLANCE).await.is_ok()),
+            None => Ok(self.recover(QUICK_CHECK).await.is_ok()),
         }
     }
 
     async fn recover(&self, timeout: Duration) -> Result<(), Failure> {
         let objects = self.objects().await?;
         let manifests = self.last_good(&objects).await?;
-        let services: Vec<_> =
-            manifests.objects().iter().filter(|object| object["kind"] != "Job").collect();
-        until_ready(&objects, &services, self.wait_for(timeout)).await?;
+        let services = references(manifests.objects().iter().filter(|it| it["kind"] != "Job"));
+        until_ready(&objects, services, self.wait_for(timeout)).await?;
         self.until_orphans_end(timeout).await?;
         // If this is refused, the hold only lasts longer.
-        self.settle_room(&manifests).await.ok();
+        self.settle_hold(&manifests).await.ok();
         self.fit_quota(&objects).await
     }
 }

@@ -86,7 +86,8 @@ fn claims_that_stay_are_counted_once_and_never_shrink() {
     ))
     .unwrap();
     let live = [("data-db-0", "1Gi"), ("data-db-1", "1Gi"), ("files", "4Gi"), ("old", "8Gi")];
-    let warnings = manifests.keep_claims(live.map(|(name, size)| claim(name, size)).into());
+    let live = live.map(|(name, size)| serde_json::from_value(claim(name, size)).unwrap());
+    let warnings = manifests.keep_claims(live.into());
     assert_eq!(warnings, ["the claim files stays at 4Gi: a volume cannot shrink"]);
     let demand = berth_manifest::demand(&manifests.demand(), &mut Vec::new()).unwrap();
     assert_eq!(demand.storage(), Bytes(14 << 30));

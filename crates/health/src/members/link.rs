@@ -8,7 +8,7 @@ use berth_model::checks::{Certificate, Finding, MemberAddress};
 use crate::read::unknown;
 use crate::{certificates, endpoint};
 
-pub(crate) struct Link<'a> {
+pub(crate) struct MemberProbe<'a> {
     handshaker: &'a Handshaker,
     address: &'a MemberAddress,
     /// The names to verify it by, the one in use first.
@@ -18,7 +18,7 @@ pub(crate) struct Link<'a> {
     client: Option<ClusterClient>,
 }
 
-impl<'a> Link<'a> {
+impl<'a> MemberProbe<'a> {
     pub(crate) fn new(handshaker: &'a Handshaker, address: &'a MemberAddress) -> Self {
         let names = handshaker.server_names();
         Self { handshaker, address, names, caller: Caller::Anonymous, client: None }

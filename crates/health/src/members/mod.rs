@@ -4,15 +4,14 @@ pub(crate) mod link;
 
 use std::collections::BTreeMap;
 
-use berth_kube::{ClusterClient, ClusterError};
+use berth_kube::{ClusterClient, ClusterError, ListParams};
 use berth_model::NodeName;
 use berth_model::checks::{CheckSettings, MemberAddress, MemberAddresses};
-use serde::Deserialize;
+use k8s_openapi::api::discovery::v1::{Endpoint, EndpointSlice};
 
 use crate::nodes::{self, NodeView};
-use crate::read::{list, printable};
+use crate::read::printable;
 
-/// A member to check.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {
     /// Its node's name, or else its IP address.
@@ -30,29 +29,10 @@ impl Member {
     }
 }
 
-#[derive(Deserialize)]
-struct Slice {
-    endpoints: Option<Vec<Endpoint>>,
-    ports: Option<Vec<Port>>,
-}
-
-#[derive(Deserialize)]
-struct Endpoint {
-    addresses: Vec<String>,
-}
-
-#[derive(Deserialize)]
-struct Port {
-    port: Option<u16>,
-}
-
-impl Slice {
-    fn addresses(self) -> Option<Vec<MemberAddress>> {
-        let port = self.ports?.first()?.port?;
-        let address =
-            |endpoint: Endpoint| MemberAddress::new(endpoint.addresses.first()?, port).ok();
-        Some(self.endpoints?.into_iter().filter_map(address).collect())
-    }
+fn addresses(slice: EndpointSlice) -> Option<Vec<MemberAddress>> {
+    let port = slice.ports?.first()?.port?.try_into().ok()?;
+    let address = |endpoint: Endpoint| MemberAddress::new(endpoint.addresses.first()?, port).ok();
+    Some(slice.endpoints.into_iter().filter_map(address).collect())
 }
 
 /// The members by name, from the `kubernetes` EndpointSlice or else the control plane's nodes. It
@@ -61,12 +41,11 @@ pub async fn discover(
     client: &ClusterClient,
     server: (&str, u16),
 ) -> Result<Vec<Member>, ClusterError> {
-    let slices = list(
-        client,
+    let slices = client.list(
         "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices",
-        &[("labelSelector", "kubernetes.io/service-name=kubernetes")],
+        ListParams::default().labels("kubernetes.io/service-name=kubernetes"),
         "list endpointslices.discovery.k8s.io in the namespace default",
-        Slice::addresses,
+        addresses,
     );
     // Either source will do where the other is forbidden. A passing fault must not change the list.
     let slices = match slices.await {

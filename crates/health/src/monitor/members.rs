@@ -8,22 +8,23 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::{CERTIFICATES_EVERY, Run, set, until_changed};
-use crate::members::link::Link;
+use crate::members::link::MemberProbe;
 use crate::members::{Member, discover};
 use crate::read::unknown;
 
 const DISCOVERY_EVERY: Duration = Duration::from_secs(5 * 60);
 
 impl Run<'_> {
-    pub(super) async fn find_members(&self, roster: &watch::Sender<Vec<Member>>) -> Infallible {
-        let (mut settings, mut pace) = (self.remote.settings.subscribe(), self.pace.clone());
+    pub(super) async fn find_members(&self, current: &watch::Sender<Vec<Member>>) -> Infallible {
+        let (mut settings, mut schedule) =
+            (self.remote.settings.subscribe(), self.schedule.clone());
         // They outlast a failure to find them, which is when their answers matter most.
         let mut found = Vec::new();
         loop {
-            pace.begin();
+            schedule.begin();
             let CheckSettings { members: listed, member_overrides, .. } =
                 settings.borrow_and_update().clone();
-            let mut period = pace.slow(DISCOVERY_EVERY);
+            let mut period = schedule.slow(DISCOVERY_EVERY);
             let (finding, members): (_, Vec<_>) = if listed.is_empty() {
                 let server = self.first.handshaker.server();
                 let discovered = Box::pin(discover(&self.client(), server)).await;
@@ -37,7 +38,7 @@ impl Run<'_> {
                         Finding::healthy("the members were discovered")
                     }
                     Err(error) => {
-                        period = period.min(pace.retry());
+                        period = period.min(schedule.retry());
                         unknown(&error)
                     }
                 };
@@ -54,9 +55,9 @@ impl Run<'_> {
                 let list = members.iter().map(|member| carried_over(member, before)).collect();
                 set(&mut checks.members, MembersCheck { finding, list })
             });
-            roster.send_if_modified(|roster| set(roster, members));
+            current.send_if_modified(|current| set(current, members));
             tokio::select! {
-                _ = pace.due(period) => {}
+                _ = schedule.due(period) => {}
                 Ok(()) = settings.changed() => {}
             }
         }
@@ -64,21 +65,22 @@ impl Run<'_> {
 
     pub(super) async fn check_members(
         &self,
-        mut roster: watch::Receiver<Vec<Member>>,
+        mut current: watch::Receiver<Vec<Member>>,
     ) -> Infallible {
         loop {
-            let members = roster.borrow_and_update().clone();
+            let members = current.borrow_and_update().clone();
             let loops: Vec<_> = members.iter().map(|member| self.member(member)).collect();
-            until_changed(&mut roster, loops).await;
+            until_changed(&mut current, loops).await;
         }
     }
 
     async fn member(&self, member: &Member) {
         let Some(address) = &member.address else { return };
-        let (mut link, mut pace) = (Link::new(&self.first.handshaker, address), self.pace.clone());
+        let (mut link, mut schedule) =
+            (MemberProbe::new(&self.first.handshaker, address), self.schedule.clone());
         let (mut has_answered, mut certificate_due) = (false, Instant::now());
         loop {
-            pace.begin();
+            schedule.begin();
             let finding = Box::pin(link.check()).await;
             has_answered |= finding.is_answer();
             let mut certificate = None;
@@ -87,7 +89,7 @@ impl Run<'_> {
                 certificate_due = Instant::now();
             } else if certificate_due <= Instant::now() {
                 certificate = Box::pin(link.certificate(&member.name)).await;
-                certificate_due = Instant::now() + pace.slow(CERTIFICATES_EVERY);
+                certificate_due = Instant::now() + schedule.slow(CERTIFICATES_EVERY);
             }
             self.publish(|checks| {
                 let slot = checks.members.list.iter_mut().find(|check| is_of(check, member));
@@ -97,7 +99,7 @@ impl Run<'_> {
                 })
             });
             // A managed cluster's members never answer, and a fleet may have thousands.
-            if pace.due(if has_answered { pace.interval } else { pace.retry() }).await {
+            if schedule.due(if has_answered { schedule.interval } else { schedule.retry() }).await {
                 certificate_due = Instant::now();
             }
         }

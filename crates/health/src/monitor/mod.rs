@@ -1,8 +1,8 @@
 //! Runs all of one cluster's checks, each in a loop of its own, so that none waits for another.
 
 mod members;
-mod pace;
 mod remote;
+mod schedule;
 
 use std::convert::Infallible;
 use std::future::pending;
@@ -15,8 +15,8 @@ use berth_model::checks::{Addon, Checks};
 use futures::future::join_all;
 use tokio::sync::watch;
 
-use self::pace::{Conductor, Pace};
 pub use self::remote::Remote;
+use self::schedule::{RoundTrigger, Schedule};
 use crate::{addons, certificates, endpoint};
 
 const CERTIFICATES_EVERY: Duration = Duration::from_secs(60 * 60);
@@ -27,7 +27,7 @@ pub struct Monitor {
     remote: Remote,
 }
 
-/// The ways into a cluster.
+/// The clients with which a cluster is checked.
 #[derive(Clone)]
 struct Access {
     client: ClusterClient,
@@ -45,19 +45,19 @@ impl Monitor {
         let mut given = self.remote.access.subscribe();
         let first = given.wait_for(Option::is_some).await.ok().and_then(|given| given.clone());
         let Some(first) = first else { return pending().await };
-        let (conductor, pace) = Conductor::new(self.interval, first.client.server());
-        let run = Run { remote: &self.remote, first, pace };
+        let (trigger, schedule) = RoundTrigger::new(self.interval, first.client.server());
+        let run = Run { remote: &self.remote, first, schedule };
         run.publish(|checks| set(&mut checks.token, run.first.handshaker.token_expiry()));
-        let (roster, follower) = watch::channel(Vec::new());
+        let (current, receiver) = watch::channel(Vec::new());
         tokio::select! {
             // In this order, each loop starts its round before the last looks for rounds under way.
             biased;
-            never = run.find_members(&roster) => never,
-            never = run.check_members(follower) => never,
+            never = run.find_members(&current) => never,
+            never = run.check_members(receiver) => never,
             never = run.addons() => never,
             never = run.api_server() => never,
             never = run.certificates() => never,
-            never = run.answer_requests(&conductor) => never,
+            never = run.answer_requests(&trigger) => never,
         }
     }
 }
@@ -65,7 +65,7 @@ impl Monitor {
 struct Run<'a> {
     remote: &'a Remote,
     first: Access,
-    pace: Pace,
+    schedule: Schedule,
 }
 
 /// Returns whether that changed anything.
@@ -101,43 +101,43 @@ impl Run<'_> {
         self.remote.results.send_if_modified(change);
     }
 
-    async fn answer_requests(&self, conductor: &Conductor) -> Infallible {
+    async fn answer_requests(&self, trigger: &RoundTrigger) -> Infallible {
         let mut asked = self.remote.asked.subscribe();
         loop {
             let request = *asked.borrow_and_update();
             let answer = async {
-                conductor.rounds_have_ended().await;
+                trigger.rounds_have_ended().await;
                 self.remote.answered.send_replace(Some(request));
             };
             until_changed(&mut asked, [answer]).await;
-            conductor.start_rounds();
+            trigger.start_rounds();
         }
     }
 
     async fn api_server(&self) -> Infallible {
-        let mut pace = self.pace.clone();
+        let mut schedule = self.schedule.clone();
         loop {
-            pace.begin();
+            schedule.begin();
             // Each check is boxed, so that an idle monitor does not keep the room for it.
             let finding = Box::pin(endpoint::api_server(&self.client())).await;
             self.publish(|checks| set(&mut checks.api_server, finding));
-            pace.due(pace.interval).await;
+            schedule.due(schedule.interval).await;
         }
     }
 
     async fn certificates(&self) -> Infallible {
-        let (handshaker, mut pace) = (&self.first.handshaker, self.pace.clone());
-        let mut retry = pace.retry();
+        let (handshaker, mut schedule) = (&self.first.handshaker, self.schedule.clone());
+        let mut retry = schedule.retry();
         loop {
-            pace.begin();
+            schedule.begin();
             let before = self.remote.results.borrow().certificates.list.clone();
             let found = Box::pin(certificates::check(&self.client(), handshaker, before)).await;
             // A missing permission may last for ever, so the retries slow down.
-            let slow = pace.slow(CERTIFICATES_EVERY);
+            let slow = schedule.slow(CERTIFICATES_EVERY);
             let period = if found.finding.is_answer() { slow } else { retry.min(slow) };
-            retry = if found.finding.is_answer() { pace.retry() } else { period * 2 };
+            retry = if found.finding.is_answer() { schedule.retry() } else { period * 2 };
             self.publish(|checks| set(&mut checks.certificates, found));
-            pace.due(period).await;
+            schedule.due(period).await;
         }
     }
 
@@ -152,15 +152,15 @@ impl Run<'_> {
 
     async fn addon(&self, addon: &Addon) {
         let Some(target) = &addon.target else { return };
-        let mut pace = self.pace.clone();
+        let mut schedule = self.schedule.clone();
         loop {
-            pace.begin();
+            schedule.begin();
             let finding = Box::pin(addons::check(&self.client(), target)).await;
             self.publish(|checks| {
                 let slot = checks.addons.iter_mut().find(|check| check.addon == *addon);
                 slot.is_some_and(|slot| set(&mut slot.finding, finding))
             });
-            pace.due(pace.interval).await;
+            schedule.due(schedule.interval).await;
         }
     }
 }

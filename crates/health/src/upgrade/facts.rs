@@ -2,22 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_kube::{Call, ClusterClient, ClusterError};
+use berth_kube::{Call, ClusterClient, ClusterError, ListParams};
 use berth_model::Selector;
-use serde::Deserialize;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::apimachinery::pkg::version::Info;
 
 use crate::nodes::{self, NodeView};
-use crate::read::{LONG_DEADLINE, Metadata, list, printable};
+use crate::read::{LONG_DEADLINE, printable};
 use crate::{Minor, Version};
 
-/// What decides whether a cluster may be upgraded.
 #[derive(Clone, Debug)]
 pub struct Facts {
-    /// The API server's version.
     pub control_plane: Version,
-    /// Every node.
     pub nodes: Vec<NodeView>,
-    /// Every disruption budget.
     pub budgets: Result<Vec<Budget>, ClusterError>,
     /// The deprecated APIs that the member which answered has served since it started.
     pub removed_apis: Result<Vec<RemovedApi>, ClusterError>,
@@ -45,7 +42,6 @@ pub struct Budget {
 pub struct RemovedApi {
     /// As a manifest spells it.
     pub api_version: String,
-    /// The resource, in the plural.
     pub resource: String,
     /// The first series without it.
     pub removed_in: Minor,
@@ -66,14 +62,7 @@ impl Facts {
 }
 
 async fn version(client: &ClusterClient) -> Result<Version, ClusterError> {
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct Info {
-        git_version: String,
-        major: String,
-        minor: String,
-    }
-    let Info { git_version, major, minor } =
+    let Info { git_version, major, minor, .. } =
         client.call(Call::get("/version", "get /version")).await?.json()?;
     // A build from source has `v0.0.0-master`, and still knows its series.
     let stated = git_version.parse().ok().filter(|version: &Version| version.series.major > 0);
@@ -82,33 +71,19 @@ async fn version(client: &ClusterClient) -> Result<Version, ClusterError> {
 }
 
 async fn budgets(client: &ClusterClient) -> Result<Vec<Budget>, ClusterError> {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Object {
-        metadata: Metadata,
-        status: Status,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct Status {
-        observed_generation: i64,
-        expected_pods: u32,
-        current_healthy: u32,
-        desired_healthy: u32,
-        disruptions_allowed: u32,
-    }
-    let budget = |Object { metadata, status }| {
+    let budget = |PodDisruptionBudget { metadata, status, .. }| {
+        let status = status.unwrap_or_default();
         Some(Budget {
-            name: format!("{}/{}", metadata.namespace, metadata.name),
-            pods: status.expected_pods,
-            healthy: status.current_healthy,
-            wanted: status.desired_healthy,
-            allowed: status.disruptions_allowed,
-            is_current: status.observed_generation >= metadata.generation,
+            name: format!("{}/{}", metadata.namespace?, metadata.name?),
+            pods: status.expected_pods.unsigned_abs(),
+            healthy: status.current_healthy.unsigned_abs(),
+            wanted: status.desired_healthy.unsigned_abs(),
+            allowed: status.disruptions_allowed.unsigned_abs(),
+            is_current: status.observed_generation.unwrap_or(0) >= metadata.generation.unwrap_or(0),
         })
     };
     let path = "/apis/policy/v1/poddisruptionbudgets";
-    list(client, path, &[], "list poddisruptionbudgets.policy", budget).await
+    client.list(path, ListParams::default(), "list poddisruptionbudgets.policy", budget).await
 }
 
 async fn removed_apis(client: &ClusterClient) -> Result<Vec<RemovedApi>, ClusterError> {

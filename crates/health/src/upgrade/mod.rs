@@ -19,9 +19,7 @@ const MAX_BUDGETS_NAMED: usize = 50;
 pub enum Step {
     /// Nothing is behind the target, or the target is a downgrade.
     None,
-    /// The control plane.
     ControlPlane,
-    /// The workers.
     Workers,
 }
 
@@ -36,7 +34,6 @@ pub enum BlockerKind {
     Skew,
     /// A disruption budget has fewer healthy pods than it wants.
     DisruptionBudget,
-    /// Some nodes are not ready.
     NodesNotReady,
     /// Something that could block it could not be read.
     Unchecked,
@@ -45,9 +42,7 @@ pub enum BlockerKind {
 /// Something that forbids an upgrade now.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Blocker {
-    /// For programs.
     pub kind: BlockerKind,
-    /// For people.
     pub message: String,
 }
 
@@ -56,11 +51,9 @@ pub struct Blocker {
 pub struct UpgradeCheck {
     /// What is upgraded next, once nothing blocks it.
     pub next_step: Step,
-    /// The API server's version.
     pub control_plane: Version,
     /// The oldest kubelet among the workers, if there are any.
     pub oldest_worker: Option<Version>,
-    /// How many workers there are.
     pub workers: usize,
     /// How many of them are behind the target.
     pub outdated_workers: usize,
@@ -75,7 +68,6 @@ pub async fn check(client: &ClusterClient, target: Target) -> Result<UpgradeChec
     Ok(judge(&Facts::read(client).await?, target))
 }
 
-/// Judges what was read.
 pub fn judge(facts: &Facts, target: Target) -> UpgradeCheck {
     let control_plane = facts.control_plane;
     let workers = || facts.nodes.iter().filter(|node| !node.is_control_plane);

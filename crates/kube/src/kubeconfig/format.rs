@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_saphyr::DuplicateKeyPolicy;
 
 use super::KubeconfigError;
-use crate::object::or_default;
+use crate::slim::or_default;
 
 const MAX_BYTES: usize = 1 << 20;
 

@@ -1,4 +1,7 @@
 //! One context of a kubeconfig: all that Berth keeps of the file.
+//!
+//! kube's own reader will not do: its parse errors quote the file, tokens included, it rejects
+//! wrapped base64 and a missing `current-context`, and it makes an unknown user anonymous.
 
 mod files;
 pub(crate) mod format;
@@ -15,7 +18,6 @@ use self::format::{Cluster, Context, Document, NamedCluster, NamedContext, Named
 /// Why a kubeconfig cannot be used. Of its text, only names and commands are ever quoted.
 #[derive(Debug, thiserror::Error)]
 pub enum KubeconfigError {
-    /// It is over the limit.
     #[error("is {0} bytes long; the limit is 1 MiB")]
     TooLarge(usize),
     /// It is not a kubeconfig.
@@ -30,44 +32,25 @@ pub enum KubeconfigError {
         /// What is probably at fault.
         cause: Option<&'static str>,
     },
-    /// Its bytes are not text.
     #[error("is neither UTF-8 nor UTF-16 with a byte order mark")]
     Encoding,
-    /// It has no context at all.
     #[error("has no contexts")]
     NoContexts,
     /// No context was chosen, or the chosen one is not there.
     #[error("{problem}; its contexts are {known}")]
-    Context {
-        /// Which of the two.
-        problem: String,
-        /// The names to choose from.
-        known: String,
-    },
+    Context { problem: String, known: String },
     /// A field of the chosen context is missing, malformed or not allowed.
     #[error("{field} {problem}")]
     Field {
         /// Its path, from the context's `cluster` or `user`.
         field: &'static str,
-        /// What is wrong with it.
         problem: String,
     },
     /// One of the files that were to be merged is at fault.
     #[error("{} {problem}", path.display())]
-    InFile {
-        /// Which.
-        path: PathBuf,
-        /// What is wrong with it.
-        problem: Box<Self>,
-    },
-    /// A file could not be read.
+    InFile { path: PathBuf, problem: Box<Self> },
     #[error("cannot read {}", path.display())]
-    File {
-        /// Which.
-        path: PathBuf,
-        /// Why.
-        source: std::io::Error,
-    },
+    File { path: PathBuf, source: std::io::Error },
 }
 
 impl KubeconfigError {

@@ -1,6 +1,6 @@
 //! The fields of Cluster API's machine templates, in v1beta1 and v1beta2.
 
-use berth_kube::dynamic::{items, text};
+use berth_kube::objects::{items, text};
 use berth_model::{Error, listed};
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! The fields of machine-controller's machine templates.
 
-use berth_kube::dynamic::{items, text};
+use berth_kube::objects::{items, text};
 use berth_model::Error;
 use serde_json::{Value, json};
 

@@ -8,7 +8,7 @@ mod machine_controller;
 
 use std::collections::BTreeMap;
 
-use berth_kube::dynamic::{items, text};
+use berth_kube::objects::{DynamicObject, ObjectExt, items, text};
 use berth_model::Error;
 use berth_model::demand::Taint;
 use serde_json::{Value, json};
@@ -56,7 +56,7 @@ impl Dialect {
     }
 
     /// The version in a Machine's spec, or in a template of one, with no `v`.
-    pub(crate) fn kubelet_version(self, machine: &Value) -> &str {
+    fn kubelet_version(self, machine: &Value) -> &str {
         let version = match self {
             Self::MachineController => &machine["versions"]["kubelet"],
             _ => &machine["version"],
@@ -71,24 +71,31 @@ impl Dialect {
     }
 
     /// A MachineDeployment's settings, with any credentials that it has.
-    pub(crate) fn read(self, object: &Value) -> Spec {
-        let (template, annotations) =
-            (&object["spec"]["template"], &object["metadata"]["annotations"]);
-        let [min_replicas, max_replicas] = self.bounds().map(|key| count(&annotations[key]));
+    pub(crate) fn read(self, live: &DynamicObject) -> Spec {
+        let (object, bound) =
+            (&live.data, |key: String| live.annotation(&key)?.trim().parse().ok());
+        let [min_replicas, max_replicas] = self.bounds().map(bound);
         let mut spec = Spec {
             replicas: count(&object["spec"]["replicas"]),
             min_replicas,
             max_replicas,
             paused: object["spec"]["paused"] == true,
+            ..self.read_template(&object["spec"]["template"])
+        };
+        spec.labels.retain(|key, _| !self.is_system_label(object, key));
+        spec
+    }
+
+    /// The settings in a template of a Machine, or in a Machine itself.
+    pub(crate) fn read_template(self, template: &Value) -> Spec {
+        Spec {
             kubelet_version: self.kubelet_version(&template["spec"]).into(),
             taints: items(&template["spec"]["taints"]).map(taint_text).collect(),
             ..match self {
                 Self::MachineController => machine_controller::read(&template["spec"]),
                 _ => cluster_api::read(template),
             }
-        };
-        spec.labels.retain(|key, _| !self.is_system_label(object, key));
-        spec
+        }
     }
 
     /// Every field that Berth models, as `object` would have it with these settings.

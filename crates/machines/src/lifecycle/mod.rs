@@ -13,11 +13,11 @@ mod wait;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use berth_kube::dynamic::{Pending, Wait};
+use berth_kube::objects::{Pending, Wait};
 use berth_model::cluster::Cluster;
 use berth_model::operation::OperationKind;
 use berth_model::{Error, Reason};
-use berth_operations::{Failure, Retry, Run};
+use berth_operations::{Failure, FailureReason, Retry, Run};
 use tokio::sync::OnceCell;
 
 pub use self::pause::{Pause, Paused, Resume};
@@ -96,7 +96,7 @@ impl<'a> Job<'a> {
             })
         };
         let waited = Wait { timeout, on_wait: &on_wait }.until(patient_look).await;
-        waited.map_err(|error| Failure::new("TIMED_OUT", error.to_string()))?;
+        waited.map_err(|error| Failure::new(FailureReason::TimedOut, error.to_string()))?;
         fatal.into_inner().map_or(Ok(()), Err)
     }
 }

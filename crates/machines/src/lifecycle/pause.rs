@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use berth_kube::dynamic::{Pending, text};
+use berth_kube::objects::{Pending, ResourceExt};
+use berth_kube::workloads::{Kind, Typed};
 use berth_model::Reason;
 use berth_model::allocation::AllocationState;
 use berth_model::cluster::{Cluster, ClusterState};
@@ -16,7 +17,7 @@ use tokio::sync::OnceCell;
 
 use super::Job;
 use crate::api::SYSTEM_NAMESPACE;
-use crate::json::name_of;
+
 use crate::{Fleet, MachineApi, MachineError, Size, Spec};
 
 /// The input of a pause.
@@ -40,7 +41,7 @@ pub struct Resume {
 pub struct Paused {
     /// Whether it was the pause that put the cluster into maintenance.
     pub was_active: bool,
-    /// By group.
+    /// By node group name.
     pub sizes: BTreeMap<String, Size>,
 }
 
@@ -69,12 +70,12 @@ impl MachineApi {
         if self.host.name != self.cluster.name {
             return Ok(());
         }
-        let pods = |namespace, selector| self.objects.list("v1", "Pod", namespace, selector);
+        let pods = |namespace, selector| self.objects.workloads(Kind::Pod, namespace, selector);
         let controllers = if self.dialect.is_cluster_api() {
             pods(None, "cluster.x-k8s.io/provider").await?
         } else {
             let mut found = pods(Some(SYSTEM_NAMESPACE), "").await?;
-            found.retain(|pod| name_of(pod).starts_with("machine-controller"));
+            found.retain(|pod| pod.name_any().starts_with("machine-controller"));
             for selector in [
                 "app in (machine-controller,machine-controller-webhook)",
                 "app.kubernetes.io/name in (machine-controller,machine-controller-webhook)",
@@ -83,23 +84,21 @@ impl MachineApi {
             }
             found
         };
-        let sights = self.sights(&self.nodes().await?).await?;
-        let members = sights.iter().flat_map(|sight| &sight.members);
+        let snapshots = self.snapshots(&self.nodes().await?).await?;
+        let members = snapshots.iter().flat_map(|snapshot| &snapshot.members);
         let doomed: BTreeSet<_> =
             members.filter_map(|member| Some(member.node.as_ref()?.name.as_str())).collect();
-        let Some(pod) = controllers.iter().find(|pod| {
-            doomed.contains(text(&pod["spec"]["nodeName"]))
-                && !matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")
-        }) else {
-            return Ok(());
-        };
+        let at_risk = controllers.iter().filter(|pod| !pod.is_finished()).find_map(|pod| {
+            let Typed::Pod(spec, _) = pod.typed() else { return None };
+            Some((pod, doomed.get(spec.node_name.as_deref()?)?))
+        });
+        let Some((pod, node)) = at_risk else { return Ok(()) };
         let message = format!(
             "cluster {} could never be resumed: the controller that makes its machines, {}/{}, runs \
-             on {}, which the pause would remove",
+             on {node}, which the pause would remove",
             self.cluster.name,
-            text(&pod["metadata"]["namespace"]),
-            name_of(pod),
-            text(&pod["spec"]["nodeName"]),
+            pod.namespace().unwrap_or_default(),
+            pod.name_any(),
         );
         Err(MachineError::new(Reason::ForbiddenTransition, message))
     }
@@ -191,7 +190,7 @@ impl Pause {
 async fn remaining(api: &MachineApi, names: &[String]) -> Result<Option<Pending>, Failure> {
     let mut machines = 0;
     for group in api.list().await?.iter().filter(|it| names.iter().any(|name| name == it.name())) {
-        machines += api.family(group).await?.machines.len();
+        machines += api.descendants(group).await?.machines.len();
     }
     Ok((machines > 0).then(|| Pending::new(format!("the machines to go: {machines} left"))))
 }
@@ -219,10 +218,10 @@ impl Resume {
         let api = OnceCell::new();
         let look = || async {
             let api = job.open_once(&api).await?;
-            let mut sights = api.sights(&api.nodes().await?).await?;
-            sights.retain(|sight| sizes.contains_key(sight.group.name()));
-            sights.iter().try_for_each(|sight| sight.check(None))?;
-            Ok(sights.iter().find_map(|sight| sight.pending(None)))
+            let mut snapshots = api.snapshots(&api.nodes().await?).await?;
+            snapshots.retain(|snapshot| sizes.contains_key(snapshot.group.name()));
+            snapshots.iter().try_for_each(|snapshot| snapshot.check(None))?;
+            Ok(snapshots.iter().find_map(|snapshot| snapshot.pending(None)))
         };
         run.step("wait for the workers", || job.until(self.timeout, look)).await?;
         if was_active {

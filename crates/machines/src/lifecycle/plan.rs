@@ -8,8 +8,8 @@ use berth_health::upgrade::{self, Facts, Step};
 use berth_model::{AtField, Error, Reason, listed};
 use serde::{Deserialize, Serialize};
 
-use super::readiness::Sight;
-use crate::json::is_deleted;
+use super::readiness::GroupSnapshot;
+
 use crate::owner::ControlPlane;
 use crate::release::lags;
 use crate::{MachineApi, MachineError, Release};
@@ -18,7 +18,7 @@ use crate::{MachineApi, MachineError, Release};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ControlPlaneStep {
-    /// Nobody has to.
+    /// It is on the target version already.
     Done,
     /// Berth sets the version, and Cluster API does the rest.
     ClusterApi,
@@ -29,22 +29,19 @@ pub enum ControlPlaneStep {
 /// A group that is not finished.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GroupStep {
-    /// Its name.
     pub name: String,
     /// What its template has now.
     pub kubelet_version: String,
-    /// Its size.
     pub replicas: i32,
 }
 
-/// An upgrade's plan.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Plan {
     /// What the API server runs now.
     pub control_plane_version: String,
     /// The first step.
     pub control_plane: ControlPlaneStep,
-    /// The others, in order.
+    /// The node groups to upgrade after it, in order.
     pub groups: Vec<GroupStep>,
     /// If there are none, it may start.
     pub blockers: Vec<String>,
@@ -58,9 +55,9 @@ impl MachineApi {
         let exact = Release::parse(version).at("version")?;
         let target = version.parse().at("version")?;
         let facts = Facts::read(&self.cluster.client).await?;
-        let (sights, managed) =
-            tokio::try_join!(self.sights(&facts.nodes), self.managed_control_plane())?;
-        let mut plan = Plan::new(&facts, sights, managed.as_ref(), target);
+        let (snapshots, managed) =
+            tokio::try_join!(self.snapshots(&facts.nodes), self.managed_control_plane())?;
+        let mut plan = Plan::new(&facts, snapshots, managed.as_ref(), target);
         if plan.blockers.is_empty() && managed.is_some_and(|plane| plane.is_set_behind(target)) {
             Release::resolve(version, &self.control_plane).at("version")?;
         }
@@ -77,7 +74,7 @@ impl MachineApi {
 impl Plan {
     fn new(
         facts: &Facts,
-        mut sights: Vec<Sight>,
+        mut snapshots: Vec<GroupSnapshot>,
         managed: Option<&ControlPlane>,
         target: Target,
     ) -> Self {
@@ -92,24 +89,31 @@ impl Plan {
         };
         let mut blockers: Vec<_> = check.blockers.into_iter().map(|it| it.message).collect();
         let mut warnings = check.warnings;
-        warnings.extend(left_out(&facts.nodes, &sights, target));
+        warnings.extend(left_out(&facts.nodes, &snapshots, target));
 
-        let is_untouched = |sight: &Sight| lags(&sight.group.spec.kubelet_version, target);
-        sights.retain(|sight| {
-            !is_deleted(&sight.group.object)
-                && (is_untouched(sight) || sight.pending(Some(target)).is_some())
+        let is_untouched =
+            |snapshot: &GroupSnapshot| lags(&snapshot.group.spec.kubelet_version, target);
+        snapshots.retain(|snapshot| {
+            snapshot.group.delete_time().is_none()
+                && (is_untouched(snapshot) || snapshot.pending(Some(target)).is_some())
         });
         // Cluster API takes a topology's groups in its own order. Of the rest, one that was begun
         // is finished before another is.
-        let order = managed.map(ControlPlane::topology_order).unwrap_or_default();
-        sights.sort_by_key(|sight| {
-            let place = order.iter().position(|name| Some(*name) == sight.group.topology_name());
-            (place.unwrap_or(usize::MAX), is_untouched(sight))
+        let sequence = managed.map(ControlPlane::topology_order).unwrap_or_default();
+        snapshots.sort_by_key(|snapshot| {
+            let place =
+                sequence.iter().position(|name| Some(*name) == snapshot.group.topology_name());
+            (place.unwrap_or(usize::MAX), is_untouched(snapshot))
         });
-        blockers.extend(sights.iter().filter(|sight| sight.group.spec.paused).map(|sight| {
-            format!("the node group {} is paused, so it would never roll out", sight.group.name())
-        }));
-        let step = |Sight { group, .. }: Sight| GroupStep {
+        blockers.extend(snapshots.iter().filter(|snapshot| snapshot.group.spec.paused).map(
+            |snapshot| {
+                format!(
+                    "the node group {} is paused, so it would never roll out",
+                    snapshot.group.name()
+                )
+            },
+        ));
+        let step = |GroupSnapshot { group, .. }: GroupSnapshot| GroupStep {
             name: group.name().into(),
             replicas: group.spec.size().replicas,
             kubelet_version: group.spec.kubelet_version,
@@ -117,7 +121,7 @@ impl Plan {
         Self {
             control_plane_version: check.control_plane.to_string(),
             control_plane,
-            groups: sights.into_iter().map(step).collect(),
+            groups: snapshots.into_iter().map(step).collect(),
             blockers,
             warnings,
         }
@@ -133,8 +137,8 @@ impl Plan {
     }
 }
 
-fn left_out(nodes: &[NodeView], sights: &[Sight], target: Target) -> Option<String> {
-    let members = sights.iter().flat_map(|sight| &sight.members);
+fn left_out(nodes: &[NodeView], snapshots: &[GroupSnapshot], target: Target) -> Option<String> {
+    let members = snapshots.iter().flat_map(|snapshot| &snapshot.members);
     let grouped: BTreeSet<_> = members.filter_map(|it| Some(&it.node.as_ref()?.name)).collect();
     let others = nodes.iter().filter(|node| {
         !node.is_control_plane

@@ -2,9 +2,9 @@
 
 use berth_health::Target;
 use berth_health::nodes::NodeView;
-use berth_kube::dynamic::Pending;
+use berth_kube::objects::Pending;
 use berth_model::listed;
-use berth_operations::Failure;
+use berth_operations::{Failure, FailureReason};
 
 use crate::release::lags;
 use crate::{Group, MachineApi, MachineError, Member};
@@ -18,26 +18,30 @@ fn on(target: Option<Target>) -> String {
 }
 
 /// A group with its machines, read at about one time.
-pub(super) struct Sight {
+pub(super) struct GroupSnapshot {
     pub(super) group: Group,
     pub(super) members: Vec<Member>,
 }
 
 impl MachineApi {
-    pub(super) async fn sight_of(&self, group: Group) -> Result<Sight, MachineError> {
-        Ok(Sight { members: self.members(&group).await?, group })
+    pub(super) async fn snapshot_of(&self, group: Group) -> Result<GroupSnapshot, MachineError> {
+        Ok(GroupSnapshot { members: self.members(&group).await?, group })
     }
 
-    pub(super) async fn sights(&self, nodes: &[NodeView]) -> Result<Vec<Sight>, MachineError> {
-        let mut sights = Vec::new();
+    pub(super) async fn snapshots(
+        &self,
+        nodes: &[NodeView],
+    ) -> Result<Vec<GroupSnapshot>, MachineError> {
+        let mut snapshots = Vec::new();
         for group in self.list().await? {
-            sights.push(Sight { members: self.members_among(&group, nodes).await?, group });
+            snapshots
+                .push(GroupSnapshot { members: self.members_among(&group, nodes).await?, group });
         }
-        Ok(sights)
+        Ok(snapshots)
     }
 }
 
-impl Sight {
+impl GroupSnapshot {
     /// The controller's counts say nothing of what the nodes run, so both are asked.
     pub(super) fn pending(&self, target: Option<Target>) -> Option<Pending> {
         let (name, has) = (self.group.name(), self.members.len());
@@ -75,7 +79,7 @@ impl Sight {
                 let (group, machine) = (self.group.name(), &member.name);
                 let message =
                     format!("the machine {machine} of {group} has failed: {}", fault.message);
-                return Err(Failure::new("MACHINE_FAILED", message));
+                return Err(Failure::new(FailureReason::MachineFailed, message));
             }
         }
         Ok(())

@@ -3,16 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use berth_kube::dynamic::{ObjectRef, Objects, Pending, text};
+use berth_kube::objects::{DynamicObject, ObjectExt, ObjectRef, Objects, Pending};
 use berth_model::cluster::Cluster;
 use berth_model::listed;
 use berth_operations::Failure;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::Job;
-use crate::api::Connected;
-use crate::json::is_deleted;
+
 use crate::{Fleet, MachineError};
 
 /// An add-on that Berth can tear down.
@@ -31,7 +29,6 @@ use crate::{Fleet, MachineError};
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Addon {
-    /// cert-manager.
     CertManager,
 }
 
@@ -54,7 +51,6 @@ impl Addon {
 /// The input of a tear-down.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TearDown {
-    /// Which add-ons.
     pub addons: Vec<Addon>,
     /// For each kind.
     pub timeout: Duration,
@@ -63,14 +59,12 @@ pub struct TearDown {
 /// What a cluster has of one kind.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Remnant {
-    /// The kind.
     pub kind: &'static str,
     /// How many objects; `None` if the kind is not installed.
     pub count: Option<usize>,
 }
 
 struct Sweeper {
-    cluster: Connected,
     objects: Objects,
 }
 
@@ -78,12 +72,16 @@ impl Sweeper {
     async fn open(fleet: Fleet<'_>, cluster: &Cluster) -> Result<Self, MachineError> {
         let cluster = fleet.connect(cluster).await?;
         cluster.release().await.map_err(|error| cluster.not_ready(error))?;
-        Ok(Self { objects: cluster.client.objects(), cluster })
+        Ok(Self { objects: cluster.client.objects() })
     }
 
     /// In all namespaces. `None` if the kind is not installed.
-    async fn list(&self, group: &str, kind: &str) -> Result<Option<Vec<Value>>, MachineError> {
-        let Some(version) = self.cluster.served_version(group).await? else { return Ok(None) };
+    async fn list(
+        &self,
+        group: &str,
+        kind: &str,
+    ) -> Result<Option<Vec<DynamicObject>>, MachineError> {
+        let Some(version) = self.objects.preferred_version(group).await? else { return Ok(None) };
         if self.objects.kind(&version, kind).await?.is_none() {
             return Ok(None);
         }
@@ -91,21 +89,13 @@ impl Sweeper {
     }
 
     /// Finalizers are left alone: they are how the add-on cleans up outside the cluster.
-    async fn delete(&self, all: &[Value]) -> Result<Option<Pending>, Failure> {
-        let mut names = Vec::new();
-        for object in all {
-            let reference = ObjectRef::of(object)?;
-            if !is_deleted(object) {
-                self.objects.delete(&reference, uid(object)).await?;
-            }
-            names.push(reference);
+    async fn delete(&self, all: &[DynamicObject]) -> Result<Option<Pending>, Failure> {
+        for object in all.iter().filter(|object| !object.is_terminating()) {
+            self.objects.delete_live(object).await?;
         }
-        Ok((!all.is_empty()).then(|| Pending::new(format!("the deletion of {}", listed(names)))))
+        let names = listed(all.iter().map(ObjectRef::of_live));
+        Ok((!all.is_empty()).then(|| Pending::new(format!("the deletion of {names}"))))
     }
-}
-
-fn uid(object: &Value) -> &str {
-    text(&object["metadata"]["uid"])
 }
 
 impl TearDown {
@@ -142,10 +132,10 @@ impl TearDown {
     async fn delete_kind(&self, job: Job<'_>, group: &str, kind: &str) -> Result<(), Failure> {
         let sweeper = Sweeper::open(job.fleet(), &job.cluster().await?).await?;
         let Some(found) = sweeper.list(group, kind).await? else { return Ok(()) };
-        let found: BTreeSet<_> = found.iter().map(uid).collect();
+        let found: BTreeSet<_> = found.iter().map(ObjectExt::uid_str).collect();
         job.until(self.timeout, || async {
             let mut left = sweeper.list(group, kind).await?.unwrap_or_default();
-            left.retain(|object| found.contains(uid(object)));
+            left.retain(|object| found.contains(object.uid_str()));
             sweeper.delete(&left).await
         })
         .await

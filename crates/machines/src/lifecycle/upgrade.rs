@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use berth_health::Target;
-use berth_kube::dynamic::Pending;
+use berth_kube::objects::Pending;
 use berth_model::{AtField, Reason, listed};
-use berth_operations::Failure;
+use berth_operations::{Failure, FailureReason};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
@@ -75,7 +75,7 @@ impl Upgrade {
             }
             if let Some(failure) = plane.failure() {
                 let message = format!("{} has failed: {failure}", plane.reference);
-                return Err(Failure::new("MACHINE_FAILED", message));
+                return Err(Failure::new(FailureReason::MachineFailed, message));
             }
             if let Some(what) = plane.pending(target) {
                 return Ok(Some(Pending::new(what)));
@@ -111,9 +111,9 @@ impl Upgrade {
             if lags(&group.spec.kubelet_version, target) {
                 return Ok(Some(Pending::new(format!("{name} to be given the version {target}"))));
             }
-            let sight = api.sight_of(group).await?;
-            sight.check(Some(target))?;
-            Ok(sight.pending(Some(target)))
+            let snapshot = api.snapshot_of(group).await?;
+            snapshot.check(Some(target))?;
+            Ok(snapshot.pending(Some(target)))
         };
         // A topology hands the version on to its groups by itself.
         let group = api.find(name).await?;

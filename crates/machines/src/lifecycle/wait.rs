@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use berth_health::{Target, nodes};
-use berth_kube::dynamic::Pending;
+use berth_kube::objects::Pending;
 use berth_model::{AtField, Reason, Selector};
 use berth_operations::Failure;
 use serde::{Deserialize, Serialize};
@@ -17,9 +17,7 @@ use crate::{MachineApi, MachineError};
 /// The input of a wait.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WaitForWorkers {
-    /// The version to wait for.
     pub version: Option<String>,
-    /// The one group to wait for.
     pub group: Option<String>,
     /// How many workers there must be.
     pub min_workers: u32,
@@ -60,8 +58,8 @@ impl WaitForWorkers {
         }
         let nodes = nodes::list(&cluster.client, &Selector::default()).await?;
         if let Some(api) = api {
-            let sights = api.sights(&nodes).await?;
-            if let Some(pending) = sights.iter().find_map(|sight| sight.pending(target)) {
+            let snapshots = api.snapshots(&nodes).await?;
+            if let Some(pending) = snapshots.iter().find_map(|snapshot| snapshot.pending(target)) {
                 return Ok(Some(pending));
             }
         }
@@ -86,5 +84,5 @@ async fn of_group(
     target: Option<Target>,
 ) -> Result<Option<Pending>, MachineError> {
     let group = api.find(name).await?.ok_or_else(|| api.no_group(name))?;
-    Ok(api.sight_of(group).await?.pending(target))
+    Ok(api.snapshot_of(group).await?.pending(target))
 }

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use berth_kube::dynamic::text;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
 use secrecy::SecretString;
-use serde_json::Value;
 
 const PAIRS: [(&str, &str); 6] = [
     ("accesskey", "secretkey"),
@@ -35,14 +33,14 @@ fn variable(line: &str) -> Option<(String, String)> {
 
 impl Keys {
     /// The error completes "the Secret ...".
-    pub(crate) fn read(secret: &Value) -> Result<Self, &'static str> {
+    pub(crate) fn read(secret: &Secret) -> Result<Self, &'static str> {
         // A value that was made with `echo`, or from a file, has more than the key in it.
-        let decode = |(name, value): (&String, &Value)| {
-            let value = String::from_utf8(STANDARD.decode(text(value)).ok()?).ok()?;
+        let decode = |(name, value): (&String, &ByteString)| {
+            let value = str::from_utf8(&value.0).ok()?;
             Some((name.clone(), value.trim_start_matches('\u{feff}').trim().to_owned()))
         };
         let mut values: BTreeMap<String, String> =
-            secret["data"].as_object().into_iter().flatten().filter_map(decode).collect();
+            secret.data.iter().flatten().filter_map(decode).collect();
         let script = values.remove("config.env").unwrap_or_default();
         values.extend(script.lines().filter_map(variable));
         values.retain(|_, value| !value.is_empty());
@@ -63,14 +61,12 @@ impl Keys {
 #[cfg(test)]
 mod tests {
     use secrecy::ExposeSecret;
-    use serde_json::json;
 
     use super::*;
 
     fn read(entries: &[(&str, &str)]) -> Result<String, &'static str> {
-        let data: Value =
-            entries.iter().map(|(name, value)| (*name, STANDARD.encode(value))).collect();
-        Keys::read(&json!({"data": data}))
+        let data = entries.iter().map(|&(name, value)| (name.into(), ByteString(value.into())));
+        Keys::read(&Secret { data: Some(data.collect()), ..Secret::default() })
             .map(|k| format!("{}:{}", k.access, k.secret.expose_secret()))
     }
 

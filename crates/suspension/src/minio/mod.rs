@@ -10,10 +10,10 @@ use aws_sigv4::http_request::{
     PayloadChecksumKind, SignableBody, SignableRequest, SigningSettings, sign,
 };
 use aws_sigv4::sign::v4::SigningParams;
-use berth_kube::dynamic::text;
+use berth_kube::objects::text;
 use berth_model::tenant::StorageEndpoint;
 use berth_model::{StorageUser, quote};
-use berth_operations::Failure;
+use berth_operations::{Failure, FailureReason};
 use http::{Method, Request};
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper::body::Bytes;
@@ -32,8 +32,6 @@ pub(super) use self::keys::Keys;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const MAX_REPLY_BYTES: usize = 1 << 20;
-const UNAVAILABLE: &str = "OBJECT_STORAGE_UNAVAILABLE";
-const REFUSED: &str = "OBJECT_STORAGE_REFUSED";
 
 type AnyError = Box<dyn Error + Send + Sync>;
 
@@ -68,7 +66,8 @@ impl Minio {
         let authority = keys.authority.clone();
         let tls = tokio::task::spawn_blocking(move || tls(authority.as_deref())).await;
         let tls = tls.unwrap_or_else(|error| Err(error.into()));
-        let tls = tls.map_err(|error| Failure::new("PREREQUISITE_MISSING", error.to_string()))?;
+        let tls = tls
+            .map_err(|error| Failure::new(FailureReason::PrerequisiteMissing, error.to_string()))?;
         let connector =
             HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1();
         Ok(Self {
@@ -94,7 +93,7 @@ impl Minio {
                 let (endpoint, user) = (&self.endpoint, quote(user.as_str()));
                 let problem =
                     format!("{endpoint} gave no status for {user}: is it MinIO's API port?");
-                Err(Failure::new(REFUSED, problem))
+                Err(Failure::new(FailureReason::ObjectStorageRefused, problem))
             }
         }
     }
@@ -126,7 +125,10 @@ impl Minio {
             let causes =
                 std::iter::successors(Some(&*error as &dyn Error), |&error| error.source());
             let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-            Failure::transient(UNAVAILABLE, format!("MinIO at {endpoint}: {cause}"))
+            Failure::transient(
+                FailureReason::ObjectStorageUnavailable,
+                format!("MinIO at {endpoint}: {cause}"),
+            )
         })?;
         // Only the code is passed on, since a message may quote the request.
         let code = text(&body["Code"]);
@@ -138,8 +140,10 @@ impl Minio {
         match status {
             200 => Ok(Some(body)),
             404 if code == "XMinioAdminNoSuchUser" => Ok(None),
-            408 | 429 | 500.. => Err(Failure::transient(UNAVAILABLE, problem)),
-            _ => Err(Failure::new(REFUSED, problem)),
+            408 | 429 | 500.. => {
+                Err(Failure::transient(FailureReason::ObjectStorageUnavailable, problem))
+            }
+            _ => Err(Failure::new(FailureReason::ObjectStorageRefused, problem)),
         }
     }
 

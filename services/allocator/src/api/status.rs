@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use berth_kube::ClusterError;
-use berth_kube::dynamic::ObjectError;
+use berth_kube::objects::ObjectError;
 use berth_model::{Error, Reason};
 use berth_store::StoreError;
 use tonic::{Code, Response, Status};

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_environments::{ManagedNamespace, Quota, is_reserved, namespace_for};
-use berth_kube::dynamic::{Objects, Wait};
+use berth_kube::objects::{Objects, Wait};
 use berth_model::allocation::{Allocation, AllocationState};
 use berth_model::{AllocationId, Error, Reason};
-use berth_operations::{Failure, Retry};
+use berth_operations::{Failure, FailureReason, Retry};
 use berth_proto::v1;
 use berth_store::environments::Grant;
 use secrecy::ExposeSecret;
@@ -28,7 +28,7 @@ const PATIENCE: Duration = Duration::from_secs(15);
 fn refusal(failure: Failure) -> Error {
     let reason = if failure.is(Reason::NameTaken) {
         Reason::NameTaken
-    } else if failure.retry != Retry::Never || failure.reason == "TIMED_OUT" {
+    } else if failure.retry != Retry::Never || failure.reason == FailureReason::TimedOut {
         Reason::ClusterUnavailable
     } else {
         Reason::ClusterRefused

@@ -1,18 +1,18 @@
-//! One step's hold on a cluster: its objects, and the notes on what was changed there.
+//! What one step needs of a cluster: its objects, and the notes on what was changed there.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use berth_kube::dynamic::{ObjectRef, Objects, text};
+use berth_kube::objects::{ObjectRef, Objects};
+use berth_kube::workloads::Scale;
+use berth_model::Reason;
 use berth_model::cluster::Cluster;
-use berth_operations::{Failure, Run};
+use berth_operations::{Failure, FailureReason, Run};
 use berth_store::{Restraints, Subject};
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
-
-use super::workloads::Setting;
 
 const FIRST_POLL: Duration = Duration::from_millis(100);
 const LONGEST_POLL: Duration = Duration::from_secs(2);
@@ -23,26 +23,21 @@ const NOTES_AT_ONCE: usize = 100;
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Undo {
-    /// Give a controller this setting.
-    Set(ObjectRef, Setting),
+    /// Give a controller this scale.
+    Set(ObjectRef, Scale),
     /// Create this pod.
     Create(Value),
-    /// Enable the user.
     Enable,
 }
 
-pub(super) struct Site<'a> {
+pub(super) struct ClusterContext<'a> {
     pub(super) run: &'a Run,
     pub(super) cluster: Cluster,
     pub(super) objects: Objects,
     start: Instant,
 }
 
-pub(super) fn uid(object: &Value) -> &str {
-    text(&object["metadata"]["uid"])
-}
-
-impl<'a> Site<'a> {
+impl<'a> ClusterContext<'a> {
     pub(super) async fn open(run: &'a Run) -> Result<Self, Failure> {
         let name = run.cluster_name()?;
         let (cluster, objects) = (run.cluster(name).await?, run.connect(name).await?.objects());
@@ -82,7 +77,7 @@ impl<'a> Site<'a> {
         for (name, sealed) in self.restraints().notes(subject).await? {
             // The parser's own error might quote the note.
             let unreadable =
-                |_| Failure::new("INTERNAL", format!("the note on {name} cannot be read"));
+                |_| Failure::new(Reason::Internal, format!("the note on {name} cannot be read"));
             let undo = serde_json::from_str(sealed.expose_secret()).map_err(unreadable)?;
             notes.insert(name, undo);
         }
@@ -99,7 +94,7 @@ impl<'a> Site<'a> {
         &self,
         what: &str,
         limit: Duration,
-        reason: &str,
+        reason: FailureReason,
     ) -> Result<(), Failure> {
         let waited = self.start.elapsed();
         if waited >= limit {

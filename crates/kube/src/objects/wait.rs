@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
+use berth_model::FailureReason;
 use tokio::time::{Instant, sleep};
 
-use super::{Cause, ObjectError, ObjectRef, Objects, Rollout};
+use super::{DynamicObject, ObjectError, ObjectExt, ObjectRef, Objects};
 
 const FIRST_POLL: Duration = Duration::from_millis(100);
 const LONGEST_POLL: Duration = Duration::from_secs(2);
@@ -13,38 +13,32 @@ const LONGEST_POLL: Duration = Duration::from_secs(2);
 /// Is told "waiting for ..." after each look at something unfinished, at most 2 s after the last.
 pub type OnWait<'a> = &'a (dyn Fn(&str) + Send + Sync);
 
-/// Something that is not so yet.
+/// A condition that a wait has not yet seen.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pending {
     /// Completes "waiting for ...".
     pub what: String,
     /// What is in the way, if anything shows.
-    pub cause: Option<Cause>,
+    pub cause: Option<FailureReason>,
     /// A rise in this restarts the timeout, so that a rollout over many nodes has time.
     pub done: u64,
 }
 
 impl Pending {
-    /// With no known cause.
     pub fn new(what: impl Into<String>) -> Self {
         Self { what: what.into(), cause: None, done: 0 }
     }
 }
 
-/// Why what was waited for did not come.
+/// Why a wait failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum WaitError {
     /// A call failed. If that is transient, it went on failing until the timeout.
     #[error(transparent)]
     Call(#[from] ObjectError),
-    /// The time ran out, or there is no hope.
+    /// The time ran out, or the workload has failed for good.
     #[error("{message}")]
-    Stuck {
-        /// What was in the way, if anything showed.
-        cause: Option<Cause>,
-        /// What was waited for.
-        message: String,
-    },
+    Stuck { reason: FailureReason, message: String },
 }
 
 /// How long to wait, and whom to tell.
@@ -52,7 +46,6 @@ pub enum WaitError {
 pub struct Wait<'a> {
     /// For each wait by itself.
     pub timeout: Duration,
-    /// Hears of progress.
     pub on_wait: OnWait<'a>,
 }
 
@@ -82,7 +75,8 @@ impl Wait<'_> {
             }
             if since.elapsed() >= self.timeout {
                 let message = format!("waited {} s for {}", self.timeout.as_secs(), pending.what);
-                return Err(WaitError::Stuck { cause: pending.cause, message });
+                let reason = pending.cause.unwrap_or(FailureReason::TimedOut);
+                return Err(WaitError::Stuck { reason, message });
             }
             self.pause(&pending.what, &mut poll).await;
         }
@@ -95,31 +89,17 @@ impl Wait<'_> {
     }
 
     /// Waits until the object that was read as `live` is gone.
-    pub async fn until_gone(self, objects: &Objects, live: &Value) -> Result<(), WaitError> {
-        let object = ObjectRef::of(live)?;
+    pub async fn until_gone(
+        self,
+        objects: &Objects,
+        live: &DynamicObject,
+    ) -> Result<(), WaitError> {
+        let object = ObjectRef::of_live(live);
         self.until(|| async {
             let now = objects.get(&object).await?;
-            let same = now.filter(|now| now["metadata"]["uid"] == live["metadata"]["uid"]);
+            let same = now.filter(|now| now.uid_str() == live.uid_str());
             Ok(same.map(|_| Pending::new(format!("{object} to be deleted"))))
         })
         .await
-    }
-}
-
-impl Objects {
-    /// What is left of a workload's rollout. One that does not exist is an error.
-    pub async fn pending_rollout(
-        &self,
-        workload: &ObjectRef,
-    ) -> Result<Option<Pending>, WaitError> {
-        match self.rollout(workload).await? {
-            Rollout::Done => Ok(None),
-            Rollout::Missing => Err(ObjectError::NotFound(workload.to_string()).into()),
-            Rollout::Underway(progress) => Ok(Some(Pending {
-                what: format!("{workload}: {progress}"),
-                cause: progress.obstacle.map(|found| found.cause),
-                done: progress.updated,
-            })),
-        }
     }
 }

@@ -1,14 +1,17 @@
-//! The parts that all Kubernetes objects and lists share, cut down to what Berth reads.
+//! The parts that all Kubernetes objects share, cut down to what Berth reads.
+//!
+//! A prober decodes every pod and node of a fleet. k8s-openapi's types would allocate for each
+//! one's annotations, managed fields and whole spec, only to drop them.
 
 use std::collections::BTreeMap;
 
-use berth_model::{Quantity, QuantityError, ResourceName, Resources};
+use berth_model::{Quantity, QuantityError, ResourceName, Resources, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
 /// A kind of object that is listed and watched across the cluster.
-pub(crate) trait Object: DeserializeOwned {
+pub(crate) trait Object: Clone + DeserializeOwned {
     /// As RBAC and URLs name it.
     const PLURAL: &'static str;
     /// Leaves out objects of no interest; it may be empty.
@@ -18,9 +21,8 @@ pub(crate) trait Object: DeserializeOwned {
 }
 
 /// An object's `metadata`, without its bulky annotations and managed fields.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-#[expect(missing_docs, reason = "the fields are those of Kubernetes")]
 pub struct Metadata {
     pub name: String,
     pub namespace: String,
@@ -33,10 +35,8 @@ pub struct Metadata {
     pub owner_references: Vec<Owner>,
 }
 
-/// One of an object's owners.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
-#[expect(missing_docs, reason = "the fields are those of Kubernetes")]
 pub struct Owner {
     pub kind: String,
     pub name: String,
@@ -56,29 +56,22 @@ pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de
     Ok(Option::deserialize(from)?.unwrap_or_default())
 }
 
-#[derive(Deserialize)]
-pub(crate) struct List<T> {
-    pub(crate) metadata: ListMetadata,
-    pub(crate) items: Option<Vec<T>>,
+pub fn timestamp(time: &Time) -> Timestamp {
+    Timestamp(time.0.as_millisecond())
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct ListMetadata {
-    pub(crate) resource_version: String,
-    pub(crate) r#continue: String,
-}
-
-#[derive(Default, Deserialize)]
+/// One of `status.conditions`. k8s-openapi has a separate type for each kind's.
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Condition {
-    pub(crate) r#type: String,
-    pub(crate) status: String,
-    pub(crate) reason: String,
+pub struct Condition {
+    pub r#type: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
 }
 
 /// Quantities by resource, which the API server has checked.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 pub(crate) struct ResourceList(BTreeMap<String, String>);
 
 impl ResourceList {

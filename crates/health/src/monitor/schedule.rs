@@ -10,25 +10,25 @@ use tokio::time::{Instant, sleep_until};
 const RETRY_INTERVALS: u32 = 6;
 
 /// Starts every check's round early, and knows when they have all ended.
-pub(super) struct Conductor {
+pub(super) struct RoundTrigger {
     asks: watch::Sender<()>,
     /// It has a receiver for each round that is under way.
     rounds: watch::Sender<()>,
 }
 
-impl Conductor {
-    pub(super) fn new(interval: Duration, server: &str) -> (Self, Pace) {
+impl RoundTrigger {
+    pub(super) fn new(interval: Duration, server: &str) -> (Self, Schedule) {
         let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(server);
-        let conductor = Self { asks: watch::Sender::new(()), rounds: watch::Sender::new(()) };
-        let pace = Pace {
+        let trigger = Self { asks: watch::Sender::new(()), rounds: watch::Sender::new(()) };
+        let schedule = Schedule {
             interval,
             spread: 1.0 - f64::from(hash as u16) / f64::from(u16::MAX) / 10.0,
-            asks: conductor.asks.subscribe(),
-            rounds: conductor.rounds.clone(),
+            asks: trigger.asks.subscribe(),
+            rounds: trigger.rounds.clone(),
             round: None,
             start: Instant::now(),
         };
-        (conductor, pace)
+        (trigger, schedule)
     }
 
     pub(super) fn start_rounds(&self) {
@@ -44,7 +44,7 @@ impl Conductor {
 
 /// One check's clock. Each check has a clone of its own.
 #[derive(Clone)]
-pub(super) struct Pace {
+pub(super) struct Schedule {
     pub(super) interval: Duration,
     /// From 0.9 to 1, by cluster, so that a fleet that started together drifts apart.
     spread: f64,
@@ -54,7 +54,7 @@ pub(super) struct Pace {
     start: Instant,
 }
 
-impl Pace {
+impl Schedule {
     /// About `period`, for a check of something that seldom changes.
     pub(super) fn slow(&self, period: Duration) -> Duration {
         period.mul_f64(self.spread).max(self.interval)

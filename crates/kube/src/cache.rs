@@ -1,4 +1,7 @@
 //! A cluster's nodes and pods in memory, with no more of each than placement needs.
+//!
+//! kube's reflector keeps every object whole. A prober holds a whole fleet's pods, so here the
+//! replicas of a workload share one copy of what they have in common.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -10,25 +13,25 @@ use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
 use crate::node::NodeObject;
-use crate::object::Metadata;
 use crate::pod::PodObject;
+use crate::slim::Metadata;
 use crate::watch::{Change, Table};
-use crate::{ClusterClient, ClusterError};
+use crate::{ClusterClient, ClusterError, timestamp};
 
 /// What the watches have shown. A table is missing until it is whole, and while it is outdated.
 #[derive(Default)]
-pub struct Mirror {
+pub struct ClusterCache {
     nodes: Option<Nodes>,
     pods: Option<Pods>,
 }
 
-impl Mirror {
+impl ClusterCache {
     /// Whether both watches are following the cluster.
     pub fn is_current(&self) -> bool {
         self.nodes.is_some() && self.pods.is_some()
     }
 
-    /// A snapshot, if the mirror is current.
+    /// A snapshot, if the cache is current.
     pub fn observation(&self) -> Option<Observation> {
         let (nodes, pods) = self.nodes.as_ref().zip(self.pods.as_ref())?;
         let mut observation =
@@ -41,9 +44,9 @@ impl Mirror {
                 node => node.flatten(),
             };
             let groups = &mut observation.pod_groups;
-            let place = *places.entry(Arc::as_ptr(&entry.shape)).or_insert_with(|| {
-                let Shape { namespace, labels, requests, rules, controller, is_daemon } =
-                    Shape::clone(&entry.shape);
+            let place = *places.entry(Arc::as_ptr(&entry.template)).or_insert_with(|| {
+                let PodTemplate { namespace, labels, requests, rules, controller, is_daemon } =
+                    PodTemplate::clone(&entry.template);
                 let (rules, pods) = (rules.map(|rules| *rules).unwrap_or_default(), Vec::new());
                 groups.push(PodGroup {
                     namespace,
@@ -62,27 +65,27 @@ impl Mirror {
                 terminating: entry.terminating,
             });
         }
-        observation.pod_groups.sort_by(|one, other| order_of(one).cmp(&order_of(other)));
+        observation.pod_groups.sort_by(|one, other| sort_key(one).cmp(&sort_key(other)));
         Some(observation)
     }
 }
 
-fn order_of(group: &PodGroup) -> (&Namespace, &str, &str) {
+fn sort_key(group: &PodGroup) -> (&Namespace, &str, &str) {
     (&group.namespace, &group.controller, group.labels.packed())
 }
 
 impl ClusterClient {
-    /// Keeps `mirror` current until a list or a watch fails or goes silent. Its receivers wake only
+    /// Keeps `cache` current until a list or a watch fails or goes silent. Its receivers wake only
     /// for changes that matter to placement.
-    pub async fn keep_current(&self, mirror: &watch::Sender<Mirror>) -> ClusterError {
+    pub async fn keep_current(&self, cache: &watch::Sender<ClusterCache>) -> ClusterError {
         tokio::select! {
-            error = self.follow(|change| _ = mirror.send_if_modified(|m| take(&mut m.nodes, change))) => error,
-            error = self.follow(|change| _ = mirror.send_if_modified(|m| take(&mut m.pods, change))) => error,
+            error = self.follow(|change| _ = cache.send_if_modified(|m| apply_change(&mut m.nodes, change))) => error,
+            error = self.follow(|change| _ = cache.send_if_modified(|m| apply_change(&mut m.pods, change))) => error,
         }
     }
 }
 
-fn take<T: Table>(table: &mut Option<T>, change: Change<T>) -> bool {
+fn apply_change<T: Table>(table: &mut Option<T>, change: Change<T>) -> bool {
     match change {
         Change::Applied(object) => return table.as_mut().is_some_and(|table| table.apply(object)),
         Change::Deleted(object) => {
@@ -102,9 +105,9 @@ impl Table for Nodes {
 
     fn apply(&mut self, object: NodeObject) -> bool {
         let node = Node::from(object);
-        let is_news = self.0.get(&node.name) != Some(&node);
+        let is_changed = self.0.get(&node.name) != Some(&node);
         self.0.insert(node.name.clone(), node);
-        is_news
+        is_changed
     }
 
     fn delete(&mut self, object: &NodeObject) -> bool {
@@ -118,7 +121,7 @@ impl Table for Nodes {
 
 /// What a workload's replicas have in common, kept once for all of them.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Shape {
+struct PodTemplate {
     namespace: Namespace,
     labels: Labels,
     requests: Resources,
@@ -130,7 +133,7 @@ struct Shape {
 
 #[derive(PartialEq)]
 struct Entry {
-    shape: Arc<Shape>,
+    template: Arc<PodTemplate>,
     node: Option<NodeName>,
     create_time: Timestamp,
     terminating: bool,
@@ -143,7 +146,7 @@ type Key = [u8; 16];
 #[derive(Default)]
 struct Pods {
     entries: BTreeMap<Key, Entry>,
-    shapes: HashSet<Arc<Shape>>,
+    templates: HashSet<Arc<PodTemplate>>,
     /// Of nodes and namespaces, so that each is kept once.
     names: HashSet<Arc<str>>,
 }
@@ -156,9 +159,9 @@ impl Pods {
         std::array::from_fn(|index| digest[index])
     }
 
-    fn share(&mut self, shape: Shape) -> Arc<Shape> {
-        let shared = self.shapes.get(&shape).cloned().unwrap_or_else(|| Arc::new(shape));
-        self.shapes.insert(Arc::clone(&shared));
+    fn share(&mut self, template: PodTemplate) -> Arc<PodTemplate> {
+        let shared = self.templates.get(&template).cloned().unwrap_or_else(|| Arc::new(template));
+        self.templates.insert(Arc::clone(&shared));
         shared
     }
 
@@ -176,10 +179,10 @@ impl Pods {
         shared
     }
 
-    /// Drops an entry, and its shape if no other pod has that.
+    /// Drops an entry, and its template if no other pod has that.
     fn discard(&mut self, entry: Entry) {
-        if Arc::strong_count(&entry.shape) == 2 {
-            self.shapes.remove(&entry.shape);
+        if Arc::strong_count(&entry.template) == 2 {
+            self.templates.remove(&entry.template);
         }
     }
 }
@@ -202,7 +205,7 @@ impl Table for Pods {
             rules = rules.unpinned();
         }
         let namespace = Namespace::trusted(self.share_name(&metadata.namespace));
-        let shape = self.share(Shape {
+        let template = self.share(PodTemplate {
             namespace,
             labels: Labels::trusted(metadata.labels),
             requests,
@@ -210,10 +213,13 @@ impl Table for Pods {
             controller,
             is_daemon,
         });
-        let create_time =
-            Timestamp(metadata.creation_timestamp.map_or(0, |time| time.0.as_millisecond()));
-        let entry =
-            Entry { shape, node, create_time, terminating: metadata.deletion_timestamp.is_some() };
+        let create_time = metadata.creation_timestamp.as_ref().map(timestamp).unwrap_or_default();
+        let entry = Entry {
+            template,
+            node,
+            create_time,
+            terminating: metadata.deletion_timestamp.is_some(),
+        };
         if self.entries.get(&key) == Some(&entry) {
             return false;
         }
@@ -248,10 +254,10 @@ mod tests {
         let mut pods = Pods::default();
         assert!(pods.apply(pod("a", "Pending")) && pods.apply(pod("b", "Pending")));
         assert!(!pods.apply(pod("a", "Running")), "a change of phase alone is no news");
-        assert_eq!(pods.shapes.len(), 1);
+        assert_eq!(pods.templates.len(), 1);
         assert!(pods.delete(&pod("a", "Running")));
-        assert_eq!(pods.shapes.len(), 1);
+        assert_eq!(pods.templates.len(), 1);
         assert!(pods.apply(pod("b", "Succeeded")));
-        assert_eq!((pods.entries.len(), pods.shapes.len()), (0, 0));
+        assert_eq!((pods.entries.len(), pods.templates.len()), (0, 0));
     }
 }

@@ -1,11 +1,11 @@
-//! Which object is meant.
+//! A reference to one object, by its kind and name.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::ObjectError;
+use super::{DynamicObject, ObjectError, ResourceExt};
 
 /// Names one object. It displays as `Kind namespace/name`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -18,12 +18,10 @@ pub struct ObjectRef {
     /// Ignored for a kind that has no namespaces.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
-    /// Its name.
     pub name: String,
 }
 
 impl ObjectRef {
-    /// From its parts.
     pub fn new(api_version: &str, kind: &str, namespace: Option<&str>, name: &str) -> Self {
         Self {
             api_version: api_version.into(),
@@ -33,7 +31,7 @@ impl ObjectRef {
         }
     }
 
-    /// That of an object.
+    /// The object that a manifest describes.
     pub fn of(object: &Value) -> Result<Self, ObjectError> {
         let field = |pointer| object.pointer(pointer)?.as_str().filter(|text| !text.is_empty());
         match (field("/apiVersion"), field("/kind"), field("/metadata/name")) {
@@ -47,7 +45,16 @@ impl ObjectRef {
         }
     }
 
-    /// Its API group, which is empty for the core kinds.
+    /// For an object that was read from a cluster.
+    pub fn of_live(live: &DynamicObject) -> Self {
+        let kube::api::TypeMeta { api_version, kind } = live.types.clone().unwrap_or_default();
+        Self { api_version, kind, namespace: live.namespace(), name: live.name_any() }
+    }
+
+    pub(super) fn invalid(&self, reason: &str) -> ObjectError {
+        ObjectError::Invalid { object: self.to_string(), reason: reason.into() }
+    }
+
     pub fn group(&self) -> &str {
         group_of(&self.api_version)
     }
@@ -62,16 +69,7 @@ impl fmt::Display for ObjectRef {
     }
 }
 
-pub(super) fn group_of(api_version: &str) -> &str {
+/// The API group, which is empty for the core kinds.
+pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
-}
-
-/// Makes text one segment of a path, or one value of a query.
-pub(super) fn escape(text: &str) -> String {
-    let escape = |byte: u8| match byte {
-        b'-' | b'.' | b'_' => char::from(byte).to_string(),
-        _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    text.bytes().map(escape).collect()
 }

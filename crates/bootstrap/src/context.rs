@@ -1,20 +1,20 @@
-//! One step's dealings with a cluster, and its waits.
+//! What one step needs of a cluster: its objects, and waits on them.
 
 use std::time::Duration;
 
 use berth_kube::ClusterClient;
-pub use berth_kube::dynamic::OnWait;
-use berth_kube::dynamic::{ObjectRef, Objects, Pending, Wait, text};
+use berth_kube::objects::{ObjectRef, Objects, OnWait, Pending, Wait};
 use serde_json::Value;
 
 use crate::StepError;
+use crate::inventory::served_kinds;
 
-pub(crate) struct Session<'a> {
+pub(crate) struct StepContext<'a> {
     pub(crate) objects: Objects,
-    wait: Wait<'a>,
+    pub(crate) wait: Wait<'a>,
 }
 
-impl<'a> Session<'a> {
+impl<'a> StepContext<'a> {
     pub(crate) fn new(client: &ClusterClient, timeout: Duration, on_wait: OnWait<'a>) -> Self {
         Self { objects: client.objects(), wait: Wait { timeout, on_wait } }
     }
@@ -23,23 +23,14 @@ impl<'a> Session<'a> {
         Ok(self.wait.until(|| self.objects.pending_rollout(workload)).await?)
     }
 
-    pub(crate) async fn until_gone(&self, live: &Value) -> Result<(), StepError> {
-        Ok(self.wait.until_gone(&self.objects, live).await?)
-    }
-
     /// Waits until the kind that a CustomResourceDefinition defines can be used.
     pub(crate) async fn until_served(&self, definition: &Value) -> Result<(), StepError> {
-        let spec = &definition["spec"];
-        let kind = text(&spec["names"]["kind"]);
-        for version in spec["versions"].as_array().into_iter().flatten() {
-            let api_version = format!("{}/{}", text(&spec["group"]), text(&version["name"]));
+        for (api_version, kind) in served_kinds(definition) {
             let look = || async {
-                let is_absent = self.objects.kind(&api_version, kind).await?.is_none();
+                let is_absent = self.objects.kind(&api_version, &kind).await?.is_none();
                 Ok(is_absent.then(|| Pending::new(format!("the kind {kind} to be served"))))
             };
-            if version["served"] == true {
-                self.wait.until(look).await?;
-            }
+            self.wait.until(look).await?;
         }
         Ok(())
     }

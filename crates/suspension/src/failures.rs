@@ -5,11 +5,11 @@ use berth_operations::{Failure, Retry};
 const SPELLED_OUT: usize = 5;
 
 #[derive(Default)]
-pub(super) struct Faults(Vec<Failure>);
+pub(super) struct Failures(Vec<Failure>);
 
-impl Faults {
+impl Failures {
     /// The value, or `None` after keeping the failure.
-    pub(super) fn note<T>(&mut self, outcome: Result<T, impl Into<Failure>>) -> Option<T> {
+    pub(super) fn check<T>(&mut self, outcome: Result<T, impl Into<Failure>>) -> Option<T> {
         outcome.map_err(|failure| self.0.push(failure.into())).ok()
     }
 

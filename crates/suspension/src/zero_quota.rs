@@ -1,27 +1,33 @@
 //! The quota of zero that keeps new pods and volumes out of a suspended namespace.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use berth_kube::dynamic::{ObjectError, ObjectRef, Objects, Write, text};
+use berth_kube::ListParams;
+use berth_kube::objects::{ObjectError, ObjectExt, ObjectRef, Objects, ResourceExt, Write};
+use berth_kube::workloads::SUSPENSION_QUOTA as NAME;
 use berth_model::Namespace;
+use k8s_openapi::api::core::v1::ResourceQuota;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde_json::{Value, json};
 
-pub const NAME: &str = "berth-suspended";
 const LABEL: &str = "berth.dev/suspension";
 /// Without `pods`, a pod whose limits are zero would still be admitted.
 const ZEROED: [&str; 4] = ["pods", "limits.cpu", "limits.memory", "requests.storage"];
 
-fn reference(namespace: &Namespace) -> ObjectRef {
-    ObjectRef::new("v1", "ResourceQuota", Some(namespace.as_str()), NAME)
+async fn read(
+    objects: &Objects,
+    namespace: &Namespace,
+) -> Result<Option<ResourceQuota>, ObjectError> {
+    objects.get_as(Some(namespace.as_str()), NAME).await
 }
 
-fn is_zero(hard: &Value) -> bool {
-    ZEROED.iter().all(|resource| hard[resource] == "0")
+fn is_zero(hard: &BTreeMap<String, Quantity>) -> bool {
+    ZEROED.iter().all(|resource| hard.get(*resource).is_some_and(|amount| amount.0 == "0"))
 }
 
 /// A scope leaves some pods out, and cannot be changed.
-fn is_scoped(quota: &Value) -> bool {
-    !quota["spec"]["scopes"].is_null() || !quota["spec"]["scopeSelector"].is_null()
+fn is_scoped(quota: &ResourceQuota) -> bool {
+    quota.spec.as_ref().is_some_and(|spec| spec.scopes.is_some() || spec.scope_selector.is_some())
 }
 
 /// Whether it is this quota that refused an object.
@@ -29,9 +35,9 @@ pub(super) fn has_refused(error: &ObjectError) -> bool {
     matches!(error, ObjectError::Invalid { reason, .. } if reason.contains(&format!("quota: {NAME}")))
 }
 
-pub(super) async fn raise(objects: &Objects, namespace: &Namespace) -> Result<(), ObjectError> {
-    if objects.get(&reference(namespace)).await?.is_some_and(|quota| is_scoped(&quota)) {
-        lower(objects, namespace).await?;
+pub(super) async fn create(objects: &Objects, namespace: &Namespace) -> Result<(), ObjectError> {
+    if read(objects, namespace).await?.is_some_and(|quota| is_scoped(&quota)) {
+        delete(objects, namespace).await?;
     }
     let hard: Value = ZEROED.into_iter().map(|resource| (resource, "0")).collect();
     let labels = json!({LABEL: "quota", "app.kubernetes.io/managed-by": "berth"});
@@ -44,10 +50,10 @@ pub(super) async fn raise(objects: &Objects, namespace: &Namespace) -> Result<()
     objects.apply(&quota, Write::Commit).await.map(drop)
 }
 
-pub(super) async fn lower(objects: &Objects, namespace: &Namespace) -> Result<(), ObjectError> {
-    let reference = reference(namespace);
-    if let Some(quota) = objects.get(&reference).await? {
-        objects.delete(&reference, text(&quota["metadata"]["uid"])).await?;
+pub(super) async fn delete(objects: &Objects, namespace: &Namespace) -> Result<(), ObjectError> {
+    if let Some(quota) = read(objects, namespace).await? {
+        let reference = ObjectRef::new("v1", "ResourceQuota", Some(namespace.as_str()), NAME);
+        objects.delete(&reference, quota.uid_str()).await?;
     }
     Ok(())
 }
@@ -57,9 +63,8 @@ pub(super) async fn is_enforced(
     objects: &Objects,
     namespace: &Namespace,
 ) -> Result<bool, ObjectError> {
-    let quota = objects.get(&reference(namespace)).await?;
-    Ok(quota.is_some_and(|quota| is_zero(&quota["status"]["hard"]))
-        && refusal(objects, namespace).await?.is_some())
+    let hard = read(objects, namespace).await?.and_then(|quota| quota.status?.hard);
+    Ok(hard.as_ref().is_some_and(is_zero) && refusal(objects, namespace).await?.is_some())
 }
 
 /// Whether admission has seen it go.
@@ -101,12 +106,15 @@ async fn refusal(
     }
 }
 
-/// The namespaces in which it stands as it was raised.
-pub(super) async fn standing(objects: &Objects) -> Result<BTreeSet<Namespace>, ObjectError> {
-    let quotas = objects.list("v1", "ResourceQuota", None, LABEL).await?;
-    let is_whole = |quota: &&Value| {
-        quota["metadata"]["name"] == NAME && is_zero(&quota["spec"]["hard"]) && !is_scoped(quota)
+/// The namespaces that have the quota, as Berth wrote it.
+pub(super) async fn namespaces_with_it(
+    objects: &Objects,
+) -> Result<BTreeSet<Namespace>, ObjectError> {
+    let quotas = objects.list_as(None, ListParams::default().labels(LABEL)).await?;
+    let if_intact = |quota: ResourceQuota| {
+        let hard = quota.spec.as_ref()?.hard.as_ref()?;
+        let is_intact = quota.name_any() == NAME && is_zero(hard) && !is_scoped(&quota);
+        quota.namespace().filter(|_| is_intact).map(Namespace::trusted)
     };
-    let namespace = |quota: &Value| Namespace::trusted(text(&quota["metadata"]["namespace"]));
-    Ok(quotas.iter().filter(is_whole).map(namespace).collect())
+    Ok(quotas.into_iter().filter_map(if_intact).collect())
 }

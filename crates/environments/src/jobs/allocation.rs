@@ -3,9 +3,11 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use berth_kube::dynamic::Objects;
+use berth_kube::objects::Objects;
 use berth_model::{AllocationId, AtField, ClusterName, Reason};
 use berth_operations::{Failure, Run};
+use berth_proto::internal::ResizeBackRequest;
+use berth_proto::internal::suspension_service_client::SuspensionServiceClient;
 use berth_proto::v1::{self, AllocationState};
 
 use super::context::{CONTROL_PLANE, EnvironmentContext};
@@ -49,12 +51,12 @@ impl EnvironmentContext<'_> {
     }
 
     /// Holds room for `manifests` on the environment's cluster, whatever has become of its allocation.
-    pub(super) async fn take_room(&self, manifests: &Manifests) -> Result<(), Failure> {
+    pub(super) async fn reserve_capacity(&self, manifests: &Manifests) -> Result<(), Failure> {
         let mut allocation = self.allocation().await?;
-        let is_made_to_measure =
-            self.order.allocation == Some(self.before.id) && self.before.current().is_none();
+        let is_sized_for_these =
+            self.input.allocation == Some(self.before.id) && self.before.current().is_none();
         match allocation.state() {
-            AllocationState::Reserved if is_made_to_measure => {}
+            AllocationState::Reserved if is_sized_for_these => {}
             AllocationState::Reserved | AllocationState::Active | AllocationState::Paused => {
                 self.resize(self.resize_request(manifests, "resize").await?).await?;
             }
@@ -63,7 +65,7 @@ impl EnvironmentContext<'_> {
                     pool: self.before.preference.pool.clone(),
                     cluster_selector: format!("name={}", self.before.cluster),
                     request_id: self.run.request_id(&format!("allocate after {}", allocation.id)),
-                    ..self.order.allocate_request(manifests.demand())
+                    ..self.input.allocate_request(manifests.demand())
                 };
                 allocation = allocate(self.run, request).await?;
                 let (id, _) = place_of(&allocation)?;
@@ -109,7 +111,10 @@ impl EnvironmentContext<'_> {
         let request = self.resize_request(manifests, "resize back").await?;
         match self.resize(request.clone()).await {
             Err(failure) if failure.is(Reason::TenantSuspended) => {
-                berth_suspension::resize_back(self.run, request).await.map(drop)
+                let request =
+                    ResizeBackRequest { claim: Some(self.run.claim()), resize: Some(request) };
+                let mut leader = SuspensionServiceClient::new(self.run.berth().await?.channel());
+                Ok(leader.resize_back(request).await.map(drop)?)
             }
             resized => resized,
         }
@@ -117,7 +122,7 @@ impl EnvironmentContext<'_> {
 
     /// Ends a rollback's hold with the next observation. The ledger would wait for a rollout to
     /// replace the pods that the failed one never reached.
-    pub(super) async fn settle_room(&self, manifests: &Manifests) -> Result<(), Failure> {
+    pub(super) async fn settle_hold(&self, manifests: &Manifests) -> Result<(), Failure> {
         let hold_ttl = Some(berth_proto::duration(Duration::from_millis(1)));
         let request = self.resize_request(manifests, "settle").await?;
         self.resize(v1::ResizeAllocationRequest { hold_ttl, ..request }).await
@@ -126,13 +131,13 @@ impl EnvironmentContext<'_> {
     /// Sets the quota for a rollout, in which old and new pods run side by side.
     pub(super) async fn widen_quota(&self, objects: &Objects) -> Result<(), Failure> {
         let quota =
-            Quota::of(&self.allocation().await?).beside_use(&self.home.quota(objects).await?);
-        self.home.limit(objects, &quota, self.wait_for(CONTROL_PLANE)).await
+            Quota::of(&self.allocation().await?).beside_use(self.managed.quota(objects).await?);
+        self.managed.limit(objects, &quota, self.wait_for(CONTROL_PLANE)).await
     }
 
     pub(super) async fn fit_quota(&self, objects: &Objects) -> Result<(), Failure> {
         let quota = Quota::of(&self.allocation().await?);
-        self.home.limit(objects, &quota, self.wait_for(CONTROL_PLANE)).await
+        self.managed.limit(objects, &quota, self.wait_for(CONTROL_PLANE)).await
     }
 
     /// Keeps the hold from running out for as long as `work` takes.
@@ -164,14 +169,14 @@ impl EnvironmentContext<'_> {
         unless_over(self.run.berth().await?.allocator().confirm_allocation(request).await)
     }
 
-    pub(super) async fn pause_room(&self) -> Result<(), Failure> {
+    pub(super) async fn pause_allocation(&self) -> Result<(), Failure> {
         let id = self.environment().await?.allocation.to_string();
         let request = v1::PauseAllocationRequest { id, ..Default::default() };
         unless_over(self.run.berth().await?.allocator().pause_allocation(request).await)
     }
 
     /// Releases the allocation, and the room that a drain is holding for it, which has its name.
-    pub(super) async fn release_room(&self) -> Result<(), Failure> {
+    pub(super) async fn release_allocation(&self) -> Result<(), Failure> {
         let own = self.allocation().await?;
         let mut ids = vec![own.id];
         if !own.replaced_by.is_empty() {

@@ -1,0 +1,173 @@
+//! One call through kube's `Api`: its deadline, and what its failure means.
+//!
+//! The server's reason for a refusal is passed on, except about a Secret.
+
+use std::time::Duration;
+
+use http::StatusCode;
+use kube::Api;
+use kube::core::Status;
+use serde_json::json;
+
+use super::error::place;
+use super::{ApiKind, DynamicObject, ObjectError, ObjectRef, Objects, one_line};
+use crate::ClusterError;
+use crate::client::within;
+
+/// A write may wait for admission webhooks, which have up to 30 s.
+const DEADLINE: Duration = Duration::from_secs(35);
+/// An applied object that does not fit its schema is answered as the server's own fault.
+const MALFORMED: [&str; 2] =
+    ["failed to create typed patch object", "failed to convert new object"];
+
+/// kube takes a failure's code from its body, and quotes a body that is not a `Status`. A proxy's
+/// answer is neither to be trusted nor repeated, so this gives kube a `Status` with the HTTP code.
+pub(super) fn with_http_status(client: kube::Client) -> kube::Client {
+    let send = async |client: kube::Client, request| {
+        let mut response = client.send(request).await?;
+        if !response.status().is_success() {
+            // To kube, a redirect is not a failure.
+            let code = std::mem::replace(response.status_mut(), StatusCode::BAD_REQUEST).as_u16();
+            let (head, body) = response.into_parts();
+            let status: Status =
+                serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default();
+            let body = json!(status.with_code(code)).to_string().into_bytes();
+            response = http::Response::from_parts(head, body.into());
+        }
+        Ok::<_, kube::Error>(response)
+    };
+    kube::Client::new(tower::service_fn(move |request| send(client.clone(), request)), "default")
+}
+
+pub(super) struct Request<'a> {
+    pub(super) api: Api<DynamicObject>,
+    pub(super) kind: ApiKind,
+    /// As RBAC names it.
+    verb: &'static str,
+    namespace: Option<&'a str>,
+    /// `None` for a list.
+    name: Option<&'a str>,
+}
+
+impl Objects {
+    pub(super) async fn request<'a>(
+        &self,
+        verb: &'static str,
+        object: &'a ObjectRef,
+    ) -> Result<Request<'a>, ObjectError> {
+        let ObjectRef { api_version, kind, namespace, name } = object;
+        let unknown =
+            || ObjectError::UnknownKind { api_version: api_version.clone(), kind: kind.clone() };
+        let kind = self.kind(api_version, kind).await?.ok_or_else(unknown)?;
+        // Any of these would address something else: a delete, the whole collection.
+        let is_segment = |name: &str| !matches!(name, "" | "." | "..") && !name.contains('/');
+        if !is_segment(name) || name.contains('%') {
+            Err(object.invalid("that is not a name"))
+        } else if kind.namespaced && !namespace.as_deref().is_some_and(is_segment) {
+            Err(object.invalid("it needs a namespace"))
+        } else {
+            Ok(Request::new(&self.client, verb, kind, namespace.as_deref(), Some(name)))
+        }
+    }
+}
+
+impl<'a> Request<'a> {
+    pub(super) fn new(
+        client: &kube::Client,
+        verb: &'static str,
+        kind: ApiKind,
+        namespace: Option<&'a str>,
+        name: Option<&'a str>,
+    ) -> Self {
+        let namespace = namespace.filter(|_| kind.namespaced);
+        let api = match namespace {
+            Some(namespace) => Api::namespaced_with(client.clone(), namespace, &kind.resource),
+            None => Api::all_with(client.clone(), &kind.resource),
+        };
+        Self { api, kind, verb, namespace, name }
+    }
+
+    pub(super) async fn send<T>(
+        &self,
+        call: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, ObjectError> {
+        // Boxed, since kube's futures are large, and every caller's would hold room for them.
+        within(DEADLINE, &self.action(), Box::pin(call)).await?.map_err(|error| match error {
+            kube::Error::Api(status) => self.refusal(&status),
+            other => ClusterError::of(&other, &self.action()).into(),
+        })
+    }
+
+    pub(super) fn action(&self) -> String {
+        format!("{} {}{}", self.verb, self.kind.name(), place(self.namespace))
+    }
+
+    fn subject(&self) -> String {
+        match self.name {
+            Some(name) => {
+                ObjectRef::new("", &self.kind.resource.kind, self.namespace, name).to_string()
+            }
+            None => format!("the list of {}", self.kind.name()),
+        }
+    }
+
+    fn refusal(&self, status: &Status) -> ObjectError {
+        let Status { code, message, details, .. } = status;
+        let mut causes = details.iter().flat_map(|details| &details.causes);
+        let is_about_namespace = details.as_ref().is_some_and(|about| about.kind == "namespaces");
+        let invalid =
+            || ObjectError::Invalid { object: self.subject(), reason: self.reason(status) };
+        let namespace = self.namespace.unwrap_or_default();
+        match code {
+            403 if causes.any(|cause| cause.reason == "NamespaceTerminating") => {
+                ObjectError::Unavailable(format!("the namespace {namespace} is being deleted"))
+            }
+            403 => self.denied_verb(message).map_or_else(invalid, |verb| ObjectError::Forbidden {
+                verb: verb.into(),
+                resource: self.kind.name(),
+                namespace: self.namespace.map(Into::into),
+            }),
+            404 if is_about_namespace && self.namespace.is_some() => {
+                ObjectError::NotFound(format!("Namespace {namespace}"))
+            }
+            404 => ObjectError::NotFound(self.subject()),
+            409 => ObjectError::Conflict(self.subject()),
+            500 if MALFORMED.iter().any(|words| message.contains(words)) => invalid(),
+            408 | 429 | 500.. => {
+                let (action, why) = (self.action(), self.reason(status));
+                ObjectError::Unavailable(format!("status {code} on the request to {action}: {why}"))
+            }
+            ..=399 | 401 | 410 => ClusterError::of_status(*code, &self.action()).into(),
+            _ => invalid(),
+        }
+    }
+
+    /// Admission answers 403 too, and an apply that would make the object also needs `create`.
+    fn denied_verb(&self, message: &str) -> Option<&'static str> {
+        let says = |verb: &str| message.contains(&format!(" cannot {verb} resource "));
+        if says("create") || message.trim_end().ends_with("is forbidden:") {
+            Some("create")
+        } else {
+            (says(self.verb) || message.is_empty() || self.verb == "get" || self.verb == "list")
+                .then_some(self.verb)
+        }
+    }
+
+    /// The server and its webhooks quote values in many forms, so none of their prose about a
+    /// Secret is kept: only which fields are wrong, and in which way.
+    fn reason(&self, status: &Status) -> String {
+        if self.kind.name() != "secrets" {
+            let message = one_line(&status.message);
+            return if message.is_empty() { "no reason was given".into() } else { message };
+        }
+        let fields: Vec<_> = (status.details.iter().flat_map(|details| &details.causes))
+            .filter(|cause| !cause.field.is_empty())
+            .map(|cause| format!("{}: {}", cause.field, cause.reason))
+            .collect();
+        if fields.is_empty() {
+            "the server's reason is withheld, since it may quote the Secret".into()
+        } else {
+            one_line(&fields.join(", "))
+        }
+    }
+}
