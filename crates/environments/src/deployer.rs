@@ -88,10 +88,8 @@ impl Deployer<'_> {
             let kind = self.objects.kind(&reference.api_version, &reference.kind).await?;
             if kind.is_some_and(|kind| !kind.namespaced) {
                 let reference = ObjectRef { namespace: None, ..reference };
-                return Err(Failure::new(
-                    FailureReason::ObjectRefused,
-                    format!("{reference} {CLUSTER_SCOPED}"),
-                ));
+                let message = format!("{reference} {CLUSTER_SCOPED}");
+                return Err(Failure::new(FailureReason::ObjectRefused, message));
             }
             self.try_out(object, &reference).await.map_err(|error| refusal(&reference, error))?;
         }
@@ -180,7 +178,7 @@ impl Deployer<'_> {
         found.retain(|live| {
             let object = ObjectRef::of_live(live);
             let is_claim = (object.group(), &*object.kind) == ("", "PersistentVolumeClaim");
-            !is_claim && live.controller().is_none() && !manifests.has(&object)
+            !is_claim && live.controller().is_none() && !manifests.has(live)
         });
         found.sort_by_cached_key(|live| std::cmp::Reverse(Wave::of_live(live)));
         Ok(found)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_kube::objects::{ObjectExt, ObjectRef, ResourceExt, items, text};
+use berth_kube::objects::{DynamicObject, ObjectExt, ObjectRef, ResourceExt, items, text};
 use berth_manifest::{ManifestError, Object};
 use berth_model::{Bytes, EnvironmentName, Namespace, Quantity, quote};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
@@ -170,7 +170,8 @@ impl Manifests {
         self.objects.iter().filter(|object| Wave::of(object) == wave).collect()
     }
 
-    pub(super) fn has(&self, live: &ObjectRef) -> bool {
+    pub(super) fn has(&self, live: &DynamicObject) -> bool {
+        let live = ObjectRef::of_live(live);
         self.objects.iter().any(|object| identity(object) == (live.group(), &live.kind, &live.name))
     }
 

@@ -61,17 +61,14 @@ async fn pending(objects: &Objects, workload: &ObjectRef) -> Result<Option<Pendi
     }
     let (wanted, ready) = match live.typed() {
         Typed::Job(spec, status) if spec.suspend != Some(true) && spec.parallelism != Some(0) => {
-            (1, status.ready.unwrap_or(0) + status.succeeded.unwrap_or(0))
+            (1, Some(status.ready.unwrap_or(0) + status.succeeded.unwrap_or(0)))
         }
-        Typed::Pod(..) if !live.is_finished() => (1, live.is("Ready").into()),
-        Typed::ReplicaSet(spec, status) => {
-            (spec.replicas.unwrap_or(1), status.ready_replicas.unwrap_or(0))
-        }
-        Typed::ReplicationController(spec, status) => {
-            (spec.replicas.unwrap_or(1), status.ready_replicas.unwrap_or(0))
-        }
+        Typed::Pod(..) if !live.is_finished() => (1, live.is("Ready").then_some(1)),
+        Typed::ReplicaSet(_, status) => (live.replicas(), status.ready_replicas),
+        Typed::ReplicationController(_, status) => (live.replicas(), status.ready_replicas),
         _ => return Ok(None),
     };
+    let (wanted, ready) = (wanted.cast_signed(), ready.unwrap_or(0));
     if ready >= wanted {
         return Ok(None);
     }

@@ -2,14 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use berth_kube::objects::{ObjectError, ObjectExt, Objects, Pending, ResourceExt, Wait, WaitError};
+use berth_kube::objects::{ObjectError, ObjectExt, Objects};
 use berth_kube::workloads::{Kind, Workload};
 use berth_model::Namespace;
 use strum::VariantArray;
 
 use super::stage::Wave;
-
-const NAMES_SHOWN: usize = 3;
 
 /// Every object of the kinds that make pods, and the pods.
 pub(super) struct Workloads(Vec<Workload>);
@@ -73,26 +71,5 @@ impl Workloads {
             }
             (pod, RootOwner::Workload(last))
         })
-    }
-
-    /// Waits until no pod runs of which `must_go` is true.
-    pub(super) async fn until_stopped(
-        objects: &Objects,
-        namespace: &Namespace,
-        wait: Wait<'_>,
-        must_go: impl Fn(&RootOwner<'_>) -> bool,
-    ) -> Result<(), WaitError> {
-        wait.until(|| async {
-            let all = Self::read(objects, namespace).await?;
-            let left = all.running_pods().filter(|(_, owner)| must_go(owner));
-            let names: Vec<_> = left.map(|(pod, _)| pod.name_any()).collect();
-            let shown = names[..NAMES_SHOWN.min(names.len())].join(", ");
-            Ok(match names.len() {
-                0 => None,
-                1 => Some(Pending::new(format!("Pod {shown} to end"))),
-                count => Some(Pending::new(format!("{count} pods to end, among them {shown}"))),
-            })
-        })
-        .await
     }
 }

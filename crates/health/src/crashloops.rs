@@ -7,6 +7,7 @@ use berth_model::{Namespace, Selector};
 use futures::StreamExt;
 use http::Method;
 use k8s_openapi::api::core::v1::{ContainerState, ContainerStatus, PodStatus};
+use kube::api::{DeleteParams, Preconditions};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -89,12 +90,8 @@ pub async fn delete(client: &ClusterClient, pods: &[CrashLoop], dry_run: bool) -
 async fn delete_one(client: &ClusterClient, pod: &CrashLoop, dry_run: bool) -> Deletion {
     let CrashLoop { namespace, name, uid, .. } = pod;
     // With a body, the server ignores the query, so the dry run must be asked for here.
-    let options = json!({
-        "apiVersion": "v1",
-        "kind": "DeleteOptions",
-        "preconditions": {"uid": uid},
-        "dryRun": dry_run.then_some(["All"]),
-    });
+    let same = Preconditions { uid: Some(uid.clone()), resource_version: None };
+    let options = json!(DeleteParams { dry_run, ..DeleteParams::default().preconditions(same) });
     let call = Call {
         method: Method::DELETE,
         body: Some(("application/json", options.to_string().into())),

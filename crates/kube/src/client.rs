@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use futures::AsyncBufRead;
-
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 

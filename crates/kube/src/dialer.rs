@@ -70,10 +70,7 @@ impl Dialer {
 
     /// A client. This runs the credential plugin, if there is one, but calls no cluster yet.
     pub async fn connect(&self, kubeconfig: &Kubeconfig) -> Result<ClusterClient, ClusterError> {
-        let config = self
-            .config(kubeconfig)
-            .map_err(|error| ClusterError::Credentials(error.to_string()))?;
-        build(config).await
+        build(self.config(kubeconfig)?).await
     }
 
     pub(crate) fn config(

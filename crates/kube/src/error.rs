@@ -29,6 +29,12 @@ pub enum ClusterError {
     Server(String),
 }
 
+impl From<crate::KubeconfigError> for ClusterError {
+    fn from(error: crate::KubeconfigError) -> Self {
+        Self::Credentials(error.to_string())
+    }
+}
+
 /// The error and its causes, those inside an [`io::Error`] too, which `source` skips.
 fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
     std::iter::successors(Some(error), |&error| {

@@ -40,9 +40,7 @@ pub struct Handshaker {
 impl Dialer {
     /// Checks the kubeconfig as [`Self::connect`] does. It dials nothing.
     pub fn handshaker(&self, kubeconfig: &Kubeconfig) -> Result<Handshaker, ClusterError> {
-        let config = self
-            .config(kubeconfig)
-            .map_err(|error| ClusterError::Credentials(error.to_string()))?;
+        let config = self.config(kubeconfig)?;
         Ok(Handshaker { config, token_expiry: token_expiry(kubeconfig.user.token.trim()) })
     }
 }

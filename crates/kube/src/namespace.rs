@@ -1,13 +1,14 @@
-//! Keeps the labels and annotations of a cluster's namespaces current.
+//! Follows one annotation on a cluster's namespaces.
 
 use std::collections::BTreeMap;
 
 use berth_model::tenant::TENANT_LABEL;
 use berth_model::{Namespace, TenantName};
-use serde::Deserialize;
+use k8s_openapi::api::core::v1::Namespace as NamespaceObject;
 use tokio::sync::watch;
 
-use crate::slim::{Metadata, Object};
+use crate::objects::{ObjectExt, ResourceExt};
+use crate::slim::Object;
 use crate::watch::{Change, Table};
 use crate::{ClusterClient, ClusterError};
 
@@ -20,39 +21,23 @@ pub struct Annotated {
     pub value: String,
 }
 
-#[derive(Clone, Deserialize)]
-struct NamespaceObject {
-    metadata: WithAnnotations,
-}
-
-#[derive(Clone, Deserialize)]
-struct WithAnnotations {
-    #[serde(flatten)]
-    common: Metadata,
-    #[serde(default)]
-    annotations: BTreeMap<String, String>,
-}
-
 impl Object for NamespaceObject {
     const PLURAL: &'static str = "namespaces";
     const FIELD_SELECTOR: &'static str = "";
 
-    fn metadata(&self) -> &Metadata {
-        &self.metadata.common
+    fn version(&self) -> &str {
+        self.metadata.resource_version.as_deref().unwrap_or_default()
     }
 }
 
-impl NamespaceObject {
-    fn read(&self, key: &str) -> (Namespace, Option<Annotated>) {
-        let WithAnnotations { common, annotations } = &self.metadata;
-        let value = annotations.get(key).filter(|_| common.deletion_timestamp.is_none());
-        let annotated = value.map(|value| Annotated {
-            uid: common.uid.clone(),
-            tenant: common.labels.get(TENANT_LABEL).and_then(|name| name.parse().ok()),
-            value: value.clone(),
-        });
-        (Namespace::trusted(common.name.as_str()), annotated)
-    }
+fn read(namespace: &NamespaceObject, key: &str) -> (Namespace, Option<Annotated>) {
+    let value = namespace.annotation(key).filter(|_| !namespace.is_terminating());
+    let annotated = value.map(|value| Annotated {
+        uid: namespace.uid_str().into(),
+        tenant: namespace.label(TENANT_LABEL).and_then(|name| name.parse().ok()),
+        value: value.into(),
+    });
+    (Namespace::trusted(namespace.name_any()), annotated)
 }
 
 /// A list, until it has been read whole.
@@ -88,11 +73,11 @@ impl ClusterClient {
         };
         self.follow(|change| match change {
             Change::Listed(Listing(all)) => {
-                let read = all.iter().map(|object| object.read(key));
-                found.send_replace(read.filter_map(|(name, a)| Some((name, a?))).collect());
+                let all = all.iter().map(|object| read(object, key));
+                found.send_replace(all.filter_map(|(name, a)| Some((name, a?))).collect());
             }
-            Change::Applied(object) => set(object.read(key)),
-            Change::Deleted(object) => set((object.read(key).0, None)),
+            Change::Applied(object) => set(read(&object, key)),
+            Change::Deleted(object) => set((read(&object, key).0, None)),
             Change::Outdated => {}
         })
         .await

@@ -3,6 +3,7 @@
 use berth_model::demand::{Taint, TaintEffect};
 use berth_model::observation::Node;
 use berth_model::{Labels, NodeName};
+use k8s_openapi::api::core::v1 as core;
 use serde::Deserialize;
 
 use crate::slim::{Condition, Metadata, Object, ResourceList};
@@ -21,15 +22,7 @@ pub(crate) struct Spec {
     #[serde(rename = "providerID")]
     pub(crate) provider_id: String,
     unschedulable: bool,
-    taints: Vec<TaintEntry>,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-struct TaintEntry {
-    key: String,
-    value: String,
-    effect: String,
+    taints: Vec<core::Taint>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -44,17 +37,17 @@ impl Object for NodeObject {
     const PLURAL: &'static str = "nodes";
     const FIELD_SELECTOR: &'static str = "";
 
-    fn metadata(&self) -> &Metadata {
-        &self.metadata
+    fn version(&self) -> &str {
+        &self.metadata.resource_version
     }
 }
 
 impl From<NodeObject> for Node {
     fn from(NodeObject { metadata, spec, status }: NodeObject) -> Self {
         // An effect from a later Kubernetes is taken to keep pods off.
-        let taint = |TaintEntry { key, value, effect }| Taint {
+        let taint = |core::Taint { key, value, effect, .. }| Taint {
             key,
-            value,
+            value: value.unwrap_or_default(),
             effect: effect.parse().unwrap_or(TaintEffect::NoSchedule),
         };
         Self {

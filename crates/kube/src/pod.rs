@@ -76,8 +76,8 @@ impl Object for PodObject {
     const PLURAL: &'static str = "pods";
     const FIELD_SELECTOR: &'static str = "status.phase!=Succeeded,status.phase!=Failed";
 
-    fn metadata(&self) -> &Metadata {
-        &self.metadata
+    fn version(&self) -> &str {
+        &self.metadata.resource_version
     }
 }
 

@@ -17,7 +17,7 @@ pub(crate) trait Object: Clone + DeserializeOwned {
     /// Leaves out objects of no interest; it may be empty.
     const FIELD_SELECTOR: &'static str;
 
-    fn metadata(&self) -> &Metadata;
+    fn version(&self) -> &str;
 }
 
 /// An object's `metadata`, without its bulky annotations and managed fields.

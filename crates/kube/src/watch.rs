@@ -163,7 +163,7 @@ async fn read_events<T: Table>(
             Err(error) => return Ok(End::Cut(ClusterError::of_transport(&error))),
         }
         let mut seen = |object: T::Object| {
-            version.clone_from(&object.metadata().resource_version);
+            object.version().clone_into(version);
             object
         };
         match decode(&line, action)? {

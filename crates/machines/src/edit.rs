@@ -6,7 +6,6 @@ use berth_model::{AtField, Error, Namespace, Reason};
 use serde_json::{Value, json};
 
 use crate::error::despite_conflicts;
-
 use crate::patch::difference;
 use crate::{Group, GroupName, MachineApi, MachineError, Patch, Spec, rules, secret};
 

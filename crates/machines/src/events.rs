@@ -8,7 +8,6 @@ use berth_model::{Invalid, Timestamp, quote};
 use k8s_openapi::api::core::v1 as core;
 
 use crate::credentials::Literals;
-
 use crate::{Group, MachineApi, MachineError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

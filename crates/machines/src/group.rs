@@ -7,7 +7,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 
 use crate::credentials::Literals;
-
 use crate::{Dialect, Spec};
 
 /// A node group. It may hold credentials, so it has no `Debug`.

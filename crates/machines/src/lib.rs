@@ -11,7 +11,7 @@ mod edit;
 mod error;
 mod events;
 mod group;
-mod json;
+
 pub mod lifecycle;
 mod members;
 mod owner;

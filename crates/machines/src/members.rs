@@ -11,7 +11,6 @@ use serde::Deserialize;
 
 use crate::credentials::Literals;
 use crate::dialect::DEPLOYMENT_LABEL;
-
 use crate::providers::ssh_user;
 use crate::{Dialect, Group, MachineApi, MachineError};
 

@@ -3,7 +3,6 @@
 use berth_model::{Error, quote};
 use serde_json::Value;
 
-use crate::json::count;
 use crate::spec::{Cloud, Fields};
 
 /// The fields for the instance type and for the root disk's gigabytes, where a provider has them.
@@ -23,6 +22,11 @@ fn fields_of(provider: &str) -> (Option<&'static str>, Option<&'static str>) {
         "vultr" => (Some("plan"), None),
         _ => (None, None),
     }
+}
+
+/// A number, which some providers hold as text.
+pub(crate) fn count(value: &Value) -> Option<i32> {
+    value.as_i64().or_else(|| value.as_str()?.trim().parse().ok())?.try_into().ok()
 }
 
 /// Takes a field out if `read` can read it. One that refers to a ConfigMap stays where it is.

@@ -15,66 +15,53 @@ pub(crate) fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// A node group's settings. They may hold credentials, so they have no `Debug`.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub struct Spec {
-    #[serde(skip_serializing_if = "is_unset")]
-    pub replicas: Option<i32>,
-    #[serde(skip_serializing_if = "is_unset")]
-    pub min_replicas: Option<i32>,
-    #[serde(skip_serializing_if = "is_unset")]
-    pub max_replicas: Option<i32>,
-    #[serde(skip_serializing_if = "is_unset")]
-    pub paused: bool,
-    #[serde(skip_serializing_if = "is_unset")]
-    pub kubelet_version: String,
-    #[serde(skip_serializing_if = "is_unset")]
-    pub labels: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "is_unset")]
-    pub taints: Vec<String>,
-    #[serde(skip_serializing_if = "is_unset")]
-    pub operating_system: String,
-    #[serde(skip_serializing_if = "is_unset")]
-    pub operating_system_settings: Fields,
-    #[serde(skip_serializing_if = "is_unset")]
-    pub ssh_public_keys: Vec<String>,
-    #[serde(skip_serializing_if = "is_unset")]
-    pub cloud: Cloud,
+/// As in protobuf's JSON form, a field that is unset is left out.
+macro_rules! messages {
+    ($($(#[$meta:meta])* $name:ident { $($field:ident: $type:ty,)* })*) => {$(
+        $(#[$meta])*
+        #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+        pub struct $name {
+            $(#[serde(skip_serializing_if = "is_unset")] pub $field: $type,)*
+        }
+    )*};
 }
 
-/// What a group's machines are made of.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub struct Cloud {
-    #[serde(skip_serializing_if = "is_unset")]
-    pub provider: String,
-    #[serde(skip_serializing_if = "is_unset")]
-    pub instance_type: String,
-    #[serde(skip_serializing_if = "is_unset")]
-    pub disk_size_gb: Option<i32>,
-    #[serde(skip_serializing_if = "is_unset")]
-    pub settings: Fields,
-    #[serde(skip_serializing_if = "is_unset")]
-    pub infrastructure_template: Option<Template>,
-    #[serde(skip_serializing_if = "is_unset")]
-    pub bootstrap_template: Option<Template>,
-    #[serde(skip_serializing_if = "is_unset")]
-    pub bootstrap_secret: String,
-    #[serde(skip_serializing_if = "is_unset")]
-    pub failure_domain: String,
-}
+messages! {
+    /// A node group's settings. They may hold credentials, so they have no `Debug`.
+    Spec {
+        replicas: Option<i32>,
+        min_replicas: Option<i32>,
+        max_replicas: Option<i32>,
+        paused: bool,
+        kubelet_version: String,
+        labels: BTreeMap<String, String>,
+        taints: Vec<String>,
+        operating_system: String,
+        operating_system_settings: Fields,
+        ssh_public_keys: Vec<String>,
+        cloud: Cloud,
+    }
 
-/// One of Cluster API's templates, in the group's namespace.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub struct Template {
-    #[serde(skip_serializing_if = "is_unset")]
-    pub api_group: String,
-    #[serde(skip_serializing_if = "is_unset")]
-    pub kind: String,
-    #[serde(skip_serializing_if = "is_unset")]
-    pub name: String,
+    /// What a group's machines are made of.
+    Cloud {
+        provider: String,
+        instance_type: String,
+        disk_size_gb: Option<i32>,
+        settings: Fields,
+        infrastructure_template: Option<Template>,
+        bootstrap_template: Option<Template>,
+        bootstrap_secret: String,
+        failure_domain: String,
+    }
+
+    /// One of Cluster API's templates, in the group's namespace.
+    #[derive(Debug, Eq)]
+    Template {
+        api_group: String,
+        kind: String,
+        name: String,
+    }
 }
 
 /// How many machines a group has, and may have.

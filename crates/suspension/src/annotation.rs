@@ -39,9 +39,8 @@ pub(super) async fn reset(
     if let Some(namespace) = namespace.filter(|found| found.annotation(key) == Some(seen)) {
         let version = namespace.resource_version();
         let patch = json!({"metadata": {"resourceVersion": version, "annotations": {key: NORMAL}}});
-        objects
-            .merge_patch(&ObjectRef::new("v1", "Namespace", None, name.as_str()), &patch)
-            .await?;
+        let reference = ObjectRef::new("v1", "Namespace", None, name.as_str());
+        objects.merge_patch(&reference, &patch).await?;
     }
     Ok(())
 }
@@ -59,11 +58,8 @@ pub(super) async fn suspend(run: &Run, name: Namespace) -> Result<(), Failure> {
     };
     let (target, user) = run.step(READ, read).await?;
     let pause = || async {
-        leader(run)
-            .await?
-            .pause_namespace(PauseNamespaceRequest { claim: Some(run.claim()) })
-            .await?;
-        Ok(())
+        let request = PauseNamespaceRequest { claim: Some(run.claim()) };
+        Ok(leader(run).await?.pause_namespace(request).await.map(drop)?)
     };
     run.step(PAUSE, pause).await?;
     stop::stop(run, &cause, &[target], &user).await?;
@@ -116,17 +112,13 @@ impl ClusterContext<'_> {
         let namespace = namespaces::read(&self.objects, name).await?;
         let value = key.zip(namespace.as_ref()).and_then(|(key, it)| it.annotation(key.as_str()));
         let asks = value.and_then(Direction::asked_by) == Some(direction);
-        let namespace = namespace.filter(|_| asks).ok_or_else(|| {
-            Failure::new(
-                FailureReason::Superseded,
-                format!("namespace {name} no longer asks for this"),
-            )
-        })?;
+        let Some(namespace) = namespace.filter(|_| asks) else {
+            let message = format!("namespace {name} no longer asks for this");
+            return Err(Failure::new(FailureReason::Superseded, message));
+        };
         if namespaces::is_system(&namespace) {
-            return Err(Failure::new(
-                FailureReason::SystemNamespace,
-                namespaces::never_suspended(name),
-            ));
+            let message = namespaces::never_suspended(name);
+            return Err(Failure::new(FailureReason::SystemNamespace, message));
         }
         let Some(tenant) = namespaces::tenant_of(&namespace) else {
             return Ok((Target::of(&namespace), StorageUser::trusted(name.as_str())));

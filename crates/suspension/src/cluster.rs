@@ -46,11 +46,8 @@ pub(super) async fn perform(run: &Run, direction: Direction) -> Result<(), Failu
         }
     }
     run.step(RECORD, || async {
-        leader(run)
-            .await?
-            .catch_up(CatchUpRequest { claim: Some(run.claim()), generation })
-            .await?;
-        Ok(())
+        let request = CatchUpRequest { claim: Some(run.claim()), generation };
+        Ok(leader(run).await?.catch_up(request).await.map(drop)?)
     })
     .await
 }

@@ -58,11 +58,8 @@ impl<'a> ClusterContext<'a> {
         for notes in notes.chunks(NOTES_AT_ONCE) {
             let mut writes = Vec::new();
             for (name, undo) in notes {
-                writes.push(self.restraints().note(
-                    subject,
-                    name,
-                    &serde_json::to_string(undo)?.into(),
-                )?);
+                let text = serde_json::to_string(undo)?.into();
+                writes.push(self.restraints().note(subject, name, &text)?);
             }
             self.run.apply(writes).await?;
         }

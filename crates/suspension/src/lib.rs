@@ -28,7 +28,6 @@ use berth_model::operation::{OperationKind, Task};
 use berth_model::tenant::Tenant;
 use berth_model::{ClusterName, Namespace, Reason, TenantName};
 use berth_operations::{Failure, FailureReason, Run};
-
 use berth_proto::Channel;
 use berth_proto::internal::suspension_service_client::SuspensionServiceClient;
 
@@ -122,10 +121,8 @@ async fn wanted(run: &Run, direction: Direction) -> Result<Tenant, Failure> {
     let tenant = run.store().tenant(name).await?;
     if Direction::of(&tenant) != direction {
         let since = if tenant.is_suspended { "suspended" } else { "resumed" };
-        return Err(Failure::new(
-            FailureReason::Superseded,
-            format!("tenant {name} has been {since} since"),
-        ));
+        let message = format!("tenant {name} has been {since} since");
+        return Err(Failure::new(FailureReason::Superseded, message));
     }
     Ok(tenant)
 }

@@ -104,8 +104,8 @@ async fn in_each(run: &Run, targets: &[Target], phase: Phase) -> Result<(), Fail
 }
 
 impl ClusterContext<'_> {
-    /// Sorts what `cause` has stopped, whatever its labels now say, and the `others` that it might
-    /// have.
+    /// Splits the namespaces that `cause` has stopped, whatever their labels now say, and the `others`
+    /// that it might have, into those to start and those that another cause keeps suspended.
     pub(super) async fn scope(
         &self,
         cause: &Cause,
@@ -204,12 +204,8 @@ impl ClusterContext<'_> {
             if !live.is_terminating() {
                 return Ok(());
             }
-            self.pause(
-                &format!("the old {reference} to end"),
-                TERMINATION_LIMIT,
-                FailureReason::PodsRemain,
-            )
-            .await?;
+            let what = format!("the old {reference} to end");
+            self.pause(&what, TERMINATION_LIMIT, FailureReason::PodsRemain).await?;
         }
         match self.objects.create(pod, Write::Commit).await {
             Ok(_) => Ok(()),

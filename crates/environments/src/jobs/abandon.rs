@@ -119,7 +119,7 @@ impl EnvironmentContext<'_> {
         Ok(Some(cluster))
     }
 
-    /// Releases the room, and then deletes the record: whoever finds no record may allocate.
+    /// Releases the allocation, and then deletes the record: whoever finds no record may allocate.
     pub(super) async fn forget(&self) -> Result<(), Failure> {
         match self.release_allocation().await {
             Err(failure) if failure.is(Reason::EnvironmentNotFound) => {}

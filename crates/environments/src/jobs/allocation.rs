@@ -33,24 +33,23 @@ pub(super) async fn allocate(
 impl EnvironmentContext<'_> {
     /// One that ended so long ago that it has been deleted has no id and no state.
     async fn look_up(&self, id: String) -> Result<v1::Allocation, Failure> {
-        let reply = self
-            .run
-            .berth()
-            .await?
-            .allocator()
-            .get_allocation(v1::GetAllocationRequest { id })
-            .await;
+        let request = v1::GetAllocationRequest { id };
+        let reply = self.run.berth().await?.allocator().get_allocation(request).await;
         match reply.map_err(Failure::from) {
             Err(failure) if failure.is(Reason::AllocationNotFound) => Ok(v1::Allocation::default()),
             reply => Ok(reply?.into_inner().allocation.unwrap_or_default()),
         }
     }
 
-    async fn allocation(&self) -> Result<v1::Allocation, Failure> {
-        self.look_up(self.environment().await?.allocation.to_string()).await
+    async fn allocation_id(&self) -> Result<String, Failure> {
+        Ok(self.environment().await?.allocation.to_string())
     }
 
-    /// Holds room for `manifests` on the environment's cluster, whatever has become of its allocation.
+    async fn allocation(&self) -> Result<v1::Allocation, Failure> {
+        self.look_up(self.allocation_id().await?).await
+    }
+
+    /// Holds capacity for `manifests` on the environment's cluster, whatever has become of its allocation.
     pub(super) async fn reserve_capacity(&self, manifests: &Manifests) -> Result<(), Failure> {
         let mut allocation = self.allocation().await?;
         let is_sized_for_these =
@@ -91,8 +90,7 @@ impl EnvironmentContext<'_> {
         manifests: &Manifests,
         call: &str,
     ) -> Result<v1::ResizeAllocationRequest, Failure> {
-        let (id, manifests) =
-            (self.environment().await?.allocation.to_string(), manifests.demand());
+        let (id, manifests) = (self.allocation_id().await?, manifests.demand());
         // A new claim changes the demand between two attempts.
         let request_id = self.run.request_id(&format!("{call} {id} {manifests}"));
         Ok(v1::ResizeAllocationRequest { id, manifests, request_id, ..Default::default() })
@@ -157,25 +155,25 @@ impl EnvironmentContext<'_> {
     }
 
     async fn extend(&self) -> Result<(), Failure> {
-        let id = self.environment().await?.allocation.to_string();
+        let id = self.allocation_id().await?;
         let request = v1::ExtendHoldRequest { id, ..Default::default() };
         Ok(self.run.berth().await?.allocator().extend_hold(request).await.map(drop)?)
     }
 
     /// Lets the hold end soon, though a CronJob's pods or a finished Job's will not be seen.
     pub(super) async fn end_hold(&self) -> Result<(), Failure> {
-        let id = self.environment().await?.allocation.to_string();
+        let id = self.allocation_id().await?;
         let request = v1::ConfirmAllocationRequest { id, pods_created: true, ..Default::default() };
         unless_over(self.run.berth().await?.allocator().confirm_allocation(request).await)
     }
 
     pub(super) async fn pause_allocation(&self) -> Result<(), Failure> {
-        let id = self.environment().await?.allocation.to_string();
+        let id = self.allocation_id().await?;
         let request = v1::PauseAllocationRequest { id, ..Default::default() };
         unless_over(self.run.berth().await?.allocator().pause_allocation(request).await)
     }
 
-    /// Releases the allocation, and the room that a drain is holding for it, which has its name.
+    /// Releases the allocation, and the replacement that a drain has reserved for it.
     pub(super) async fn release_allocation(&self) -> Result<(), Failure> {
         let own = self.allocation().await?;
         let mut ids = vec![own.id];
@@ -194,13 +192,7 @@ impl EnvironmentContext<'_> {
 
 /// An allocation that has ended, or that a suspension has paused, has nothing left to give up.
 fn unless_over<T>(reply: Result<T, impl Into<Failure>>) -> Result<(), Failure> {
-    match reply.map_err(Into::into) {
-        Err(failure)
-            if !failure.is(Reason::ForbiddenTransition)
-                && !failure.is(Reason::AllocationNotFound) =>
-        {
-            Err(failure)
-        }
-        _ => Ok(()),
-    }
+    let is_over =
+        |it: &Failure| it.is(Reason::ForbiddenTransition) || it.is(Reason::AllocationNotFound);
+    reply.err().map(Into::into).filter(|failure| !is_over(failure)).map_or(Ok(()), Err)
 }

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use berth_kube::ListParams;
-use berth_kube::objects::{Objects, Wait};
+use berth_kube::objects::{Objects, Pending, ResourceExt, Wait, WaitError};
 use berth_model::environment::{Environment, EnvironmentKey, EnvironmentState};
 use berth_model::{Error, Reason};
 use berth_operations::{Failure, Run};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::deployer::Deployer;
+use crate::workloads::{RootOwner, Workloads};
 use crate::{EnvironmentInput, ManagedNamespace, Manifests, namespace_of};
 
 /// Beyond a stage's two waits, for its calls. Each step asks for a token of its own.
@@ -17,6 +18,7 @@ const TOKEN_MARGIN: Duration = Duration::from_mins(30);
 /// For what the control plane does by itself, however short a stage's timeout is.
 pub(super) const CONTROL_PLANE: Duration = Duration::from_mins(1);
 const MAX_MESSAGE_BYTES: usize = 1000;
+const PODS_NAMED: usize = 3;
 
 pub(super) struct EnvironmentContext<'a> {
     pub(super) run: &'a Run,
@@ -172,6 +174,31 @@ impl<'a> EnvironmentContext<'a> {
         let own = berth_operations::kubeconfig::<Failure>(self.run.store(), &cluster).await?;
         let client = self.run.dialer().connect(&own.with_token("deployer", &token.secret)).await?;
         Ok(Deployer { objects: client.objects(), managed: &self.managed })
+    }
+
+    pub(super) async fn workloads(&self, objects: &Objects) -> Result<Workloads, Failure> {
+        Ok(Workloads::read(objects, &self.managed.namespace).await?)
+    }
+
+    /// Waits until no pod runs of whose owner `must_go` is true.
+    pub(super) async fn until_stopped(
+        &self,
+        objects: &Objects,
+        timeout: Duration,
+        must_go: impl Fn(&RootOwner<'_>) -> bool,
+    ) -> Result<(), WaitError> {
+        let look = || async {
+            let all = Workloads::read(objects, &self.managed.namespace).await?;
+            let left = all.running_pods().filter(|(_, owner)| must_go(owner));
+            let names: Vec<_> = left.map(|(pod, _)| pod.name_any()).collect();
+            let shown = names[..PODS_NAMED.min(names.len())].join(", ");
+            Ok(match names.len() {
+                0 => None,
+                1 => Some(Pending::new(format!("Pod {shown} to end"))),
+                count => Some(Pending::new(format!("{count} pods to end, among them {shown}"))),
+            })
+        };
+        self.wait_for(timeout).until(look).await
     }
 
     /// Allows in `manifests` for the claims that the namespace has.

@@ -12,7 +12,7 @@ use berth_operations::{Failure, Retry, Run};
 use super::context::EnvironmentContext;
 use crate::EnvironmentInput;
 use crate::stage::{STATEFUL, STATELESS, Stage, Wave};
-use crate::workloads::{RootOwner, Workloads};
+use crate::workloads::RootOwner;
 
 const NAMES_SHOWN: usize = 10;
 
@@ -69,8 +69,8 @@ impl EnvironmentContext<'_> {
                 }
                 other => other.is_deleted(),
             };
-            let wait = self.wait_for(if is_in_time { timeout } else { Duration::ZERO });
-            match Workloads::until_stopped(&objects, &self.managed.namespace, wait, must_go).await {
+            let timeout = if is_in_time { timeout } else { Duration::ZERO };
+            match self.until_stopped(&objects, timeout, must_go).await {
                 Err(WaitError::Stuck { .. }) => is_in_time = false,
                 stopped => stopped?,
             }

@@ -15,7 +15,6 @@ use super::context::{
 use crate::deployer::{Deployer, Jobs};
 use crate::ready::{references, until_ready};
 use crate::stage::{STAGES, Stage};
-use crate::workloads::{RootOwner, Workloads};
 use crate::{EnvironmentInput, Manifests};
 
 /// How many clusters a first deploy tries.
@@ -248,8 +247,6 @@ impl EnvironmentContext<'_> {
 
     /// Waits for the pods of the workloads that have been deleted.
     pub(super) async fn until_orphans_end(&self, timeout: Duration) -> Result<(), Failure> {
-        let (objects, wait) = (self.objects().await?, self.wait_for(timeout));
-        let is_orphan = |owner: &RootOwner<'_>| owner.is_deleted();
-        Ok(Workloads::until_stopped(&objects, &self.managed.namespace, wait, is_orphan).await?)
+        Ok(self.until_stopped(&self.objects().await?, timeout, |owner| owner.is_deleted()).await?)
     }
 }

@@ -1,6 +1,6 @@
 //! Stops an environment's services and frees their compute, and undoes that.
 
-use berth_kube::objects::{ObjectExt, ObjectRef, Objects};
+use berth_kube::objects::{ObjectExt, ObjectRef};
 use berth_kube::workloads::{Kind, Workload};
 use berth_model::environment::EnvironmentState;
 use berth_operations::{Failure, Run};
@@ -10,7 +10,7 @@ use crate::EnvironmentInput;
 use crate::deployer::Jobs;
 use crate::ready::until_ready;
 use crate::stage::{STATEFUL, STATELESS, Stage, Wave, kind_of};
-use crate::workloads::{RootOwner, Workloads};
+use crate::workloads::RootOwner;
 
 pub(super) async fn pause(run: &Run, input: &EnvironmentInput) -> Result<(), Failure> {
     let context = EnvironmentContext::begin(run, input, EnvironmentState::Pausing).await?;
@@ -23,14 +23,7 @@ pub(super) async fn pause(run: &Run, input: &EnvironmentInput) -> Result<(), Fai
             run.step(stage.name, || context.stop(stage)).await?;
         }
         let verify = || async {
-            let objects = context.objects().await?;
-            Ok(Workloads::until_stopped(
-                &objects,
-                &context.managed.namespace,
-                context.wait(),
-                |_| true,
-            )
-            .await?)
+            Ok(context.until_stopped(&context.objects().await?, context.timeout, |_| true).await?)
         };
         run.step("verify", verify).await?;
         run.cleanup("room", || context.pause_allocation()).await
@@ -75,10 +68,6 @@ fn is_running_pod(live: &Workload) -> bool {
 }
 
 impl EnvironmentContext<'_> {
-    pub(super) async fn workloads(&self, objects: &Objects) -> Result<Workloads, Failure> {
-        Ok(Workloads::read(objects, &self.managed.namespace).await?)
-    }
-
     /// Stopping half of an environment for a pause that cannot succeed helps nobody.
     async fn require_stoppable(&self) -> Result<(), Failure> {
         let objects = self.objects().await?;
@@ -86,9 +75,7 @@ impl EnvironmentContext<'_> {
         let (manifests, all) = (self.last_good(&objects).await?, self.workloads(&objects).await?);
         let obstacle = all.running_pods().find_map(|(pod, owner)| match owner {
             RootOwner::Unknown => Some((pod, "which an operator runs")),
-            RootOwner::Workload(own)
-                if is_running_pod(own) && !manifests.has(&ObjectRef::of_live(own)) =>
-            {
+            RootOwner::Workload(own) if is_running_pod(own) && !manifests.has(own) => {
                 Some((pod, "which has no controller and is not in its manifests"))
             }
             _ => None,
@@ -115,8 +102,7 @@ impl EnvironmentContext<'_> {
                 RootOwner::Workload(live) => Wave::of_live(live) == *wave,
                 RootOwner::Gone | RootOwner::Unknown => false,
             };
-            Workloads::until_stopped(&objects, &self.managed.namespace, self.wait(), is_of_wave)
-                .await?;
+            self.until_stopped(&objects, self.timeout, is_of_wave).await?;
         }
         Ok(())
     }
@@ -126,12 +112,10 @@ impl EnvironmentContext<'_> {
         let (manifests, deployer) =
             (self.last_good(&objects).await?, self.deployer(&objects).await?);
         for wave in stage.waves {
-            for pod in manifests.of_wave(*wave) {
-                if kind_of(pod) == ("", "Pod")
-                    && !objects
-                        .workload(&ObjectRef::of(pod)?)
-                        .await?
-                        .is_some_and(|it| it.is_finished())
+            let mut pods = manifests.of_wave(*wave);
+            pods.retain(|object| kind_of(object) == ("", "Pod"));
+            for pod in pods {
+                if objects.workload(&ObjectRef::of(pod)?).await?.is_none_or(|it| !it.is_finished())
                 {
                     deployer.put(pod, Jobs::Run, self.wait()).await?;
                 }

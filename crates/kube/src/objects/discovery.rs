@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
 use kube::core::GroupVersion;
 use kube::discovery::{ApiCapabilities, ApiResource, Scope, pinned_group};
 
-use super::{ObjectError, Objects, group_of};
+use super::{ObjectError, Objects, Result, group_of};
 use crate::ClusterError;
 use crate::client::{DEADLINE, within};
 
@@ -37,11 +37,7 @@ impl ApiKind {
 
 impl Objects {
     /// Finds a kind. An absence is never remembered, so a new CRD's kind is found once it is served.
-    pub async fn kind(
-        &self,
-        api_version: &str,
-        kind: &str,
-    ) -> Result<Option<ApiKind>, ObjectError> {
+    pub async fn kind(&self, api_version: &str, kind: &str) -> Result<Option<ApiKind>> {
         let find = |kinds: &Vec<ApiKind>| kinds.iter().find(|it| it.resource.kind == kind).cloned();
         let known = self.kinds.lock().ok().and_then(|kinds| find(kinds.get(api_version)?));
         match known {
@@ -52,7 +48,7 @@ impl Objects {
 
     /// Every kind, each in its group's most preferred version that has it. An extension server
     /// that is down is left out, since one broken metrics server should not stop a search.
-    pub async fn kinds(&self) -> Result<Vec<ApiKind>, ObjectError> {
+    pub async fn kinds(&self) -> Result<Vec<ApiKind>> {
         let (groups, mut kinds) = (self.groups().await?, self.discover("v1").await?);
         for group in &groups {
             for version in &group.versions {
@@ -81,7 +77,7 @@ impl Objects {
         Ok(listed.map_err(|error| ClusterError::of(&error, "get /apis"))?.groups)
     }
 
-    async fn discover(&self, api_version: &str) -> Result<Vec<ApiKind>, ObjectError> {
+    async fn discover(&self, api_version: &str) -> Result<Vec<ApiKind>> {
         let Some(version) = parse(api_version) else { return Ok(Vec::new()) };
         let root = if version.group.is_empty() { "api" } else { "apis" };
         let action = &format!("get /{root}/{api_version}");

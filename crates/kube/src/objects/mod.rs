@@ -7,7 +7,7 @@ mod discovery;
 mod error;
 mod metadata;
 mod reference;
-mod request;
+pub(crate) mod request;
 mod wait;
 
 use std::collections::BTreeMap;
@@ -29,10 +29,12 @@ pub use self::error::ObjectError;
 pub(crate) use self::error::one_line;
 pub use self::metadata::ObjectExt;
 pub use self::reference::{ObjectRef, group_of};
-use self::request::Request;
+
 pub use self::wait::{OnWait, Pending, Wait, WaitError};
 use crate::list::paginate;
 use crate::{ClusterClient, ClusterError};
+
+pub(crate) type Result<T, E = ObjectError> = std::result::Result<T, E>;
 
 /// The name under which the API server records the fields that Berth has set.
 pub const FIELD_MANAGER: &str = "berth";
@@ -59,7 +61,7 @@ impl ClusterClient {
 
 impl Objects {
     /// The object, or `None` if there is none or its kind is not served.
-    pub async fn get(&self, object: &ObjectRef) -> Result<Option<DynamicObject>, ObjectError> {
+    pub async fn get(&self, object: &ObjectRef) -> Result<Option<DynamicObject>> {
         let read = async {
             let request = self.request("get", object).await?;
             request.send(request.api.get(&object.name)).await
@@ -72,9 +74,9 @@ impl Objects {
         &self,
         namespace: Option<&str>,
         name: &str,
-    ) -> Result<Option<K>, ObjectError> {
+    ) -> Result<Option<K>> {
         let object = ObjectRef::new(&K::api_version(&()), &K::kind(&()), namespace, name);
-        self.get(&object).await?.map(|live| typed(live, "get")).transpose()
+        self.get(&object).await?.map(typed).transpose()
     }
 
     /// The objects that match a label selector, in one namespace or all. A kind that is not served
@@ -85,7 +87,7 @@ impl Objects {
         kind: &str,
         namespace: Option<&str>,
         selector: &str,
-    ) -> Result<Vec<DynamicObject>, ObjectError> {
+    ) -> Result<Vec<DynamicObject>> {
         self.select(api_version, kind, namespace, ListParams::default().labels(selector)).await
     }
 
@@ -94,9 +96,9 @@ impl Objects {
         &self,
         namespace: Option<&str>,
         params: ListParams,
-    ) -> Result<Vec<K>, ObjectError> {
+    ) -> Result<Vec<K>> {
         let found = self.select(&K::api_version(&()), &K::kind(&()), namespace, params).await?;
-        found.into_iter().map(|live| typed(live, "list")).collect()
+        found.into_iter().map(typed).collect()
     }
 
     async fn select(
@@ -105,11 +107,11 @@ impl Objects {
         kind: &str,
         namespace: Option<&str>,
         params: ListParams,
-    ) -> Result<Vec<DynamicObject>, ObjectError> {
+    ) -> Result<Vec<DynamicObject>> {
         let Some(kind) = self.kind(api_version, kind).await? else { return Ok(Vec::new()) };
         // The items of a built-in kind's list do not say what they are.
         let (types, mut found) = (DynamicObject::new("", &kind.resource).types, Vec::new());
-        let request = &Request::new(&self.client, "list", kind, namespace, None);
+        let request = &self.collection("list", kind, namespace);
         let fetch = |params| async move { request.send(request.api.list(&params)).await };
         paginate(params, fetch, |item| found.push(DynamicObject { types: types.clone(), ..item }))
             .await?;
@@ -117,27 +119,23 @@ impl Objects {
     }
 
     /// Makes an object. Unlike an apply, it is a [`ObjectError::Conflict`] if the name is taken.
-    pub async fn create(&self, object: &Value, write: Write) -> Result<DynamicObject, ObjectError> {
+    pub async fn create(&self, object: &Value, write: Write) -> Result<DynamicObject> {
         let reference = ObjectRef::of(object)?;
         let request = self.request("create", &reference).await?;
         let object = DynamicObject::deserialize(object)
             .map_err(|_| reference.invalid("its metadata is malformed"))?;
-        let params = PostParams {
-            dry_run: write == Write::DryRun,
-            field_manager: Some(FIELD_MANAGER.into()),
-        };
+        let field_manager = Some(FIELD_MANAGER.into());
+        let params = PostParams { dry_run: write == Write::DryRun, field_manager };
         request.send(request.api.create(&params, &object)).await
     }
 
     /// Applies an object on the server, taking back any field that another manager has changed. A
     /// `metadata.uid` or `metadata.resourceVersion` in it is a precondition.
-    pub async fn apply(&self, object: &Value, write: Write) -> Result<DynamicObject, ObjectError> {
+    pub async fn apply(&self, object: &Value, write: Write) -> Result<DynamicObject> {
         let (reference, mut object) = (ObjectRef::of(object)?, object.clone());
         let request = self.request("patch", &reference).await?;
-        if let (false, Some(metadata)) =
-            (request.kind.namespaced, object["metadata"].as_object_mut())
-        {
-            metadata.remove("namespace");
+        if !request.kind.namespaced {
+            object["metadata"].as_object_mut().and_then(|fields| fields.remove("namespace"));
         }
         let mut params = PatchParams::apply(FIELD_MANAGER).force();
         params.dry_run = write == Write::DryRun;
@@ -146,20 +144,16 @@ impl Objects {
 
     /// Changes an object by a JSON merge patch. A `metadata.resourceVersion` in it is a
     /// precondition.
-    pub async fn merge_patch(
-        &self,
-        object: &ObjectRef,
-        patch: &Value,
-    ) -> Result<DynamicObject, ObjectError> {
+    pub async fn merge_patch(&self, object: &ObjectRef, patch: &Value) -> Result<DynamicObject> {
         let request = self.request("patch", object).await?;
-        let params =
-            PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..Default::default() };
+        // Despite its name, this only sets the field manager.
+        let params = PatchParams::apply(FIELD_MANAGER);
         request.send(request.api.patch(&object.name, &params, &Patch::Merge(patch))).await
     }
 
     /// Starts to delete the object with this UID, and what it owns. Returns false if it was gone
     /// already; another that has since taken its name is left alone.
-    pub async fn delete(&self, object: &ObjectRef, uid: &str) -> Result<bool, ObjectError> {
+    pub async fn delete(&self, object: &ObjectRef, uid: &str) -> Result<bool> {
         let same = Preconditions { uid: Some(uid.into()), resource_version: None };
         let params = DeleteParams::background().preconditions(same);
         let delete = async {
@@ -176,7 +170,7 @@ impl Objects {
     }
 
     /// Like [`Self::delete`], for an object that was read.
-    pub async fn delete_live(&self, live: &DynamicObject) -> Result<(), ObjectError> {
+    pub async fn delete_live(&self, live: &DynamicObject) -> Result<()> {
         self.delete(&ObjectRef::of_live(live), live.uid_str()).await.map(drop)
     }
 
@@ -186,7 +180,7 @@ impl Objects {
         &self,
         account: &ObjectRef,
         lifetime: Duration,
-    ) -> Result<TokenRequestStatus, ObjectError> {
+    ) -> Result<TokenRequestStatus> {
         let mut request = self.request("create", account).await?;
         // For errors, which name the resource as RBAC does.
         request.kind.resource.plural += "/token";
@@ -198,19 +192,15 @@ impl Objects {
     }
 }
 
-fn unless_absent<T>(outcome: Result<T, ObjectError>) -> Result<Option<T>, ObjectError> {
+fn unless_absent<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(ObjectError::NotFound(_) | ObjectError::UnknownKind { .. }) => Ok(None),
         outcome => outcome.map(Some),
     }
 }
 
-fn typed<K: Resource<DynamicType = ()> + DeserializeOwned>(
-    live: DynamicObject,
-    verb: &str,
-) -> Result<K, ObjectError> {
-    let undecodable = |_| ClusterError::undecodable(&format!("{verb} {}", K::plural(&())));
-    Ok(live.try_parse().map_err(undecodable)?)
+fn typed<K: DeserializeOwned>(live: DynamicObject) -> Result<K> {
+    Ok(K::deserialize(json!(live)).map_err(|_| ClusterError::undecodable("read an object"))?)
 }
 
 /// The items of an array in a manifest; anything else has none.

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{DynamicObject, ObjectError, ResourceExt};
+use super::{DynamicObject, ObjectError, ResourceExt, Result};
 
 /// Names one object. It displays as `Kind namespace/name`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ impl ObjectRef {
     }
 
     /// The object that a manifest describes.
-    pub fn of(object: &Value) -> Result<Self, ObjectError> {
+    pub fn of(object: &Value) -> Result<Self> {
         let field = |pointer| object.pointer(pointer)?.as_str().filter(|text| !text.is_empty());
         match (field("/apiVersion"), field("/kind"), field("/metadata/name")) {
             (Some(api_version), Some(kind), Some(name)) => {

@@ -10,7 +10,7 @@ use kube::core::Status;
 use serde_json::json;
 
 use super::error::place;
-use super::{ApiKind, DynamicObject, ObjectError, ObjectRef, Objects, one_line};
+use super::{ApiKind, DynamicObject, ObjectError, ObjectRef, Objects, Result, one_line};
 use crate::ClusterError;
 use crate::client::within;
 
@@ -50,11 +50,23 @@ pub(super) struct Request<'a> {
 }
 
 impl Objects {
+    pub(super) fn collection<'a>(
+        &self,
+        verb: &'static str,
+        kind: ApiKind,
+        namespace: Option<&'a str>,
+    ) -> Request<'a> {
+        let namespace = namespace.filter(|_| kind.namespaced);
+        let api =
+            Api::all_with(self.client.clone(), &kind.resource).constrain(namespace.unwrap_or(""));
+        Request { api, kind, verb, namespace, name: None }
+    }
+
     pub(super) async fn request<'a>(
         &self,
         verb: &'static str,
         object: &'a ObjectRef,
-    ) -> Result<Request<'a>, ObjectError> {
+    ) -> Result<Request<'a>> {
         let ObjectRef { api_version, kind, namespace, name } = object;
         let unknown =
             || ObjectError::UnknownKind { api_version: api_version.clone(), kind: kind.clone() };
@@ -66,31 +78,13 @@ impl Objects {
         } else if kind.namespaced && !namespace.as_deref().is_some_and(is_segment) {
             Err(object.invalid("it needs a namespace"))
         } else {
-            Ok(Request::new(&self.client, verb, kind, namespace.as_deref(), Some(name)))
+            Ok(Request { name: Some(name), ..self.collection(verb, kind, namespace.as_deref()) })
         }
     }
 }
 
-impl<'a> Request<'a> {
-    pub(super) fn new(
-        client: &kube::Client,
-        verb: &'static str,
-        kind: ApiKind,
-        namespace: Option<&'a str>,
-        name: Option<&'a str>,
-    ) -> Self {
-        let namespace = namespace.filter(|_| kind.namespaced);
-        let api = match namespace {
-            Some(namespace) => Api::namespaced_with(client.clone(), namespace, &kind.resource),
-            None => Api::all_with(client.clone(), &kind.resource),
-        };
-        Self { api, kind, verb, namespace, name }
-    }
-
-    pub(super) async fn send<T>(
-        &self,
-        call: impl Future<Output = kube::Result<T>>,
-    ) -> Result<T, ObjectError> {
+impl Request<'_> {
+    pub(super) async fn send<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Result<T> {
         // Boxed, since kube's futures are large, and every caller's would hold room for them.
         within(DEADLINE, &self.action(), Box::pin(call)).await?.map_err(|error| match error {
             kube::Error::Api(status) => self.refusal(&status),
@@ -168,6 +162,52 @@ impl<'a> Request<'a> {
             "the server's reason is withheld, since it may quote the Secret".into()
         } else {
             one_line(&fields.join(", "))
+        }
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use kube::client::Body;
+    use serde_json::Value;
+
+    use super::*;
+    use crate::ClusterClient;
+
+    /// A server of Deployments. `answer` is given each request's method and body, after discovery.
+    pub(crate) fn serving(
+        answer: impl Fn(&str, Value) -> (u16, String) + Clone + Send + 'static,
+    ) -> Objects {
+        let serve = move |request: http::Request<Body>| {
+            let (answer, (head, body)) = (answer.clone(), request.into_parts());
+            async move {
+                let body = serde_json::from_slice(&body.collect_bytes().await.unwrap());
+                let kind = json!({"name": "deployments", "kind": "Deployment", "namespaced": true});
+                let (code, text) = match head.uri.path() {
+                    "/apis/apps/v1" => {
+                        (200, json!({"groupVersion": "apps/v1", "resources": [kind]}).to_string())
+                    }
+                    _ => answer(head.method.as_str(), body.unwrap_or_default()),
+                };
+                http::Response::builder().status(code).body(Body::from(text.into_bytes()))
+            }
+        };
+        ClusterClient::new(kube::Client::new(tower::service_fn(serve), ""), String::new()).objects()
+    }
+
+    #[tokio::test]
+    async fn a_proxys_answer_is_judged_by_its_http_status_and_never_quoted() {
+        let web = ObjectRef::new("apps/v1", "Deployment", Some("shop"), "web");
+        for (code, body, expected) in [
+            (401, r#"{"error": "hunter2"}"#, "credentials: the server refused them"),
+            (403, "hunter2", "permission: the user may not get deployments.apps"),
+            (502, "<html>hunter2</html>", "no reason was given"),
+            (302, "hunter2", "server: status 302 on the request to get"),
+            (200, "hunter2", "is not the Kubernetes API's"),
+        ] {
+            let error = serving(move |_, _| (code, body.into())).get(&web).await.unwrap_err();
+            assert!(error.to_string().contains(expected), "{error}");
+            assert!(!format!("{error:?}").contains("hunter2"), "{error}");
         }
     }
 }

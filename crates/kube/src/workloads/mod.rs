@@ -17,7 +17,7 @@ use serde_json::Value;
 pub use self::obstacle::Obstacle;
 pub use self::rollout::{Progress, Rollout};
 pub use self::scale::{SUSPENSION_QUOTA, Scale};
-use crate::objects::{DynamicObject, ObjectError, ObjectRef, Objects};
+use crate::objects::{DynamicObject, ObjectRef, Objects, Result};
 use crate::{ClusterError, Condition};
 
 /// A workload's spec and status. Controllers come before what they make.
@@ -123,9 +123,8 @@ impl Workload {
     /// The reason and message of a pod or a Job that has failed. They may be empty.
     pub fn failure(&self) -> Option<String> {
         let Typed::Pod(_, status) = self.typed() else {
-            return self
-                .condition("Failed", "True")
-                .map(|it| format!("{} {}", it.reason, it.message));
+            let Condition { reason, message, .. } = self.condition("Failed", "True")?;
+            return Some(format!("{reason} {message}"));
         };
         let [phase, reason, message] =
             [&status.phase, &status.reason, &status.message].map(or_empty);
@@ -137,12 +136,12 @@ fn or_empty(text: &Option<String>) -> &str {
     text.as_deref().unwrap_or_default()
 }
 
-fn decode(object: DynamicObject) -> Result<Workload, ObjectError> {
+fn decode(object: DynamicObject) -> Result<Workload> {
     Ok(Workload::of(object).ok_or_else(|| ClusterError::undecodable("read a workload"))?)
 }
 
 impl Objects {
-    pub async fn workload(&self, reference: &ObjectRef) -> Result<Option<Workload>, ObjectError> {
+    pub async fn workload(&self, reference: &ObjectRef) -> Result<Option<Workload>> {
         self.get(reference).await?.map(decode).transpose()
     }
 
@@ -152,7 +151,7 @@ impl Objects {
         kind: Kind,
         namespace: Option<&str>,
         selector: &str,
-    ) -> Result<Vec<Workload>, ObjectError> {
+    ) -> Result<Vec<Workload>> {
         let found = self.list(kind.api_version(), kind.into(), namespace, selector).await?;
         found.into_iter().map(decode).collect()
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Obstacle, Typed, Workload};
-use crate::objects::{ObjectError, ObjectRef, Objects, Pending, WaitError};
+use crate::objects::{ObjectError, ObjectRef, Objects, Pending, Result, WaitError};
 
 /// Where a workload stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,12 +62,10 @@ impl Rollout {
             _ => return Self::Done,
         };
         let [updated, available, present] = counts.map(Option::unwrap_or_default);
+        let is_updated = updated.saturating_add(workload.exempt_from_rollout()) >= wanted;
         if observed.unwrap_or(0) < workload.metadata.generation.unwrap_or(0) {
             Self::Underway(Progress { wanted, updated: 0, available, obstacle: None })
-        } else if updated.saturating_add(workload.exempt_from_rollout()) < wanted
-            || available < wanted
-            || present > wanted
-        {
+        } else if !is_updated || available < wanted || present > wanted {
             Self::Underway(Progress { wanted, updated, available, obstacle: None })
         } else {
             Self::Done
@@ -96,7 +94,7 @@ impl Workload {
 impl Objects {
     /// Whether a workload is rolled out and, if not, why. The reason comes from its pods, claims and
     /// events, and is left out if the user may not read those.
-    pub async fn rollout(&self, workload: &ObjectRef) -> Result<Rollout, ObjectError> {
+    pub async fn rollout(&self, workload: &ObjectRef) -> Result<Rollout> {
         let Some(live) = self.workload(workload).await? else { return Ok(Rollout::Missing) };
         let mut rollout = Rollout::of(&live);
         if let Rollout::Underway(progress) = &mut rollout {

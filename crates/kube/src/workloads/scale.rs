@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Typed, Workload};
-use crate::objects::{ObjectError, ObjectExt, ObjectRef, Objects, ResourceExt};
+use crate::objects::{ObjectError, ObjectExt, ObjectRef, Objects, ResourceExt, Result};
 
 /// The ResourceQuota of zero that marks a namespace as suspended, and keeps new pods out of it.
 pub const SUSPENSION_QUOTA: &str = "berth-suspended";
@@ -127,18 +127,18 @@ impl Workload {
 
 impl Objects {
     /// Gives a workload a scale, unless it has gone or been replaced since it was read.
-    pub async fn set_scale(&self, workload: &Workload, scale: Scale) -> Result<(), ObjectError> {
+    pub async fn set_scale(&self, workload: &Workload, scale: Scale) -> Result<()> {
         let is_due = |live: &Workload| live.uid() == workload.uid() && live.scale() != Some(scale);
         self.patch_latest(workload, &|live| is_due(live).then(|| live.patch_to(scale))).await
     }
 
     /// Stops a workload. One that is stopped already is left alone, so it stays stopped after
     /// [`Self::unpause`], and a second pause cannot remember a count of zero.
-    pub async fn pause(&self, workload: &Workload) -> Result<(), ObjectError> {
+    pub async fn pause(&self, workload: &Workload) -> Result<()> {
         self.patch_latest(workload, &Workload::pause_patch).await
     }
 
-    pub async fn unpause(&self, workload: &Workload) -> Result<(), ObjectError> {
+    pub async fn unpause(&self, workload: &Workload) -> Result<()> {
         self.patch_latest(workload, &Workload::unpause_patch).await
     }
 
@@ -146,7 +146,7 @@ impl Objects {
         &self,
         workload: &Workload,
         patch_for: &(dyn Fn(&Workload) -> Option<Value> + Sync),
-    ) -> Result<(), ObjectError> {
+    ) -> Result<()> {
         let (reference, mut next) = (ObjectRef::of_live(workload), patch_for(workload));
         let mut attempts = 1;
         while let Some(patch) = next {

@@ -1,10 +1,14 @@
 //! How each kind of workload is stopped and started again.
 
+use std::sync::{Arc, Mutex};
+
 use serde_json::json;
 
 use super::*;
+use crate::objects::request::tests::serving;
 
 const PAUSED: &str = "berth.dev/paused";
+const ATTEMPTS: usize = 5;
 
 fn object(kind: Kind, spec: Value) -> Value {
     let metadata = json!({"name": "web", "resourceVersion": "7"});
@@ -87,4 +91,36 @@ fn a_scale_is_stored_as_release_0_1_0_stored_it() {
 fn a_workload_keeps_the_fields_that_its_type_does_not_know() {
     let pod = object(Kind::Pod, json!({"containers": [], "fromALaterRelease": true}));
     assert_eq!(json!(*read(&pod)), pod);
+}
+
+/// Stops a Deployment that was read at version 7, on a server that has `latest` and takes only a
+/// patch for version 8. Returns the outcome, and the version that each patch was for.
+async fn stop_when_changed(latest: Value) -> (Result<()>, Vec<Value>) {
+    let mut web = object(Kind::Deployment, json!({"replicas": 3}));
+    json_patch::merge(&mut web, &json!({"metadata": {"namespace": "shop", "uid": "first"}}));
+    let (stale, patches) = (read(&web), Arc::new(Mutex::new(Vec::new())));
+    json_patch::merge(&mut web, &json!({"metadata": latest}));
+    let seen = Arc::clone(&patches);
+    let objects = serving(move |method, body| {
+        let version = &body["metadata"]["resourceVersion"];
+        seen.lock().unwrap().extend((method == "PATCH").then(|| version.clone()));
+        if method == "GET" || version == "8" {
+            (200, web.to_string())
+        } else {
+            (409, String::new())
+        }
+    });
+    let outcome = objects.set_scale(&stale, stale.scale().unwrap().stopped()).await;
+    (outcome, patches.lock().unwrap().clone())
+}
+
+#[tokio::test]
+async fn a_conflict_is_retried_on_the_latest_version_but_never_on_a_successor() {
+    let changed = stop_when_changed(json!({"resourceVersion": "8"})).await;
+    assert_eq!(changed, (Ok(()), vec![json!("7"), json!("8")]));
+    let replaced = stop_when_changed(json!({"resourceVersion": "8", "uid": "second"})).await;
+    assert_eq!(replaced, (Ok(()), vec![json!("7")]));
+    let (outcome, patches) = stop_when_changed(json!({"resourceVersion": "9"})).await;
+    assert_eq!(outcome.unwrap_err().to_string(), "Deployment shop/web was changed meanwhile");
+    assert_eq!(patches.len(), ATTEMPTS);
 }

@@ -4,8 +4,7 @@ use berth_kube::objects::{items, text};
 use berth_model::{Error, listed};
 use serde_json::{Value, json};
 
-use super::{Dialect, labels_of, required};
-use crate::json::or_null;
+use super::{Dialect, labels_of, or_null, required};
 use crate::rules::is_in_domain;
 use crate::spec::{Cloud, Spec, Template};
 

@@ -4,8 +4,7 @@ use berth_kube::objects::{items, text};
 use berth_model::Error;
 use serde_json::{Value, json};
 
-use super::{labels_of, required};
-use crate::json::or_null;
+use super::{labels_of, or_null, required};
 use crate::spec::{Cloud, Spec};
 
 /// Selects the machines of a group that Berth made, and marks their nodes.

@@ -14,7 +14,7 @@ use berth_model::demand::Taint;
 use serde_json::{Value, json};
 
 pub(crate) use self::cluster_api::DEPLOYMENT_LABEL;
-use crate::json::{count, or_null, strings};
+use crate::providers::count;
 use crate::rules::is_in_domain;
 use crate::spec::{Size, Spec};
 
@@ -185,7 +185,13 @@ fn taint_text(taint: &Value) -> String {
 }
 
 fn labels_of(holder: &Value) -> BTreeMap<String, String> {
-    strings(&holder["metadata"]["labels"])
+    let labels = holder["metadata"]["labels"].as_object().into_iter().flatten();
+    labels.map(|(key, value)| (key.clone(), text(value).into())).collect()
+}
+
+/// Null for empty text, which is how a merge patch leaves a field out.
+fn or_null(text: &str) -> Value {
+    if text.is_empty() { Value::Null } else { text.into() }
 }
 
 fn required(field: &str) -> Error {

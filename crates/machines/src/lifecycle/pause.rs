@@ -17,7 +17,6 @@ use tokio::sync::OnceCell;
 
 use super::Job;
 use crate::api::SYSTEM_NAMESPACE;
-
 use crate::{Fleet, MachineApi, MachineError, Size, Spec};
 
 /// The input of a pause.

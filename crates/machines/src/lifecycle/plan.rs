@@ -9,7 +9,6 @@ use berth_model::{AtField, Error, Reason, listed};
 use serde::{Deserialize, Serialize};
 
 use super::readiness::GroupSnapshot;
-
 use crate::owner::ControlPlane;
 use crate::release::lags;
 use crate::{MachineApi, MachineError, Release};

@@ -10,7 +10,6 @@ use berth_operations::Failure;
 use serde::{Deserialize, Serialize};
 
 use super::Job;
-
 use crate::{Fleet, MachineError};
 
 /// An add-on that Berth can tear down.
