@@ -26,7 +26,6 @@ const IN_CLUSTER_NAME: &str = "kubernetes.default.svc";
 /// Whom a member is asked as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Caller {
-    /// Nobody.
     Anonymous,
     /// The kubeconfig's user.
     Berth,
@@ -41,9 +40,7 @@ pub struct Handshaker {
 impl Dialer {
     /// Checks the kubeconfig as [`Self::connect`] does. It dials nothing.
     pub fn handshaker(&self, kubeconfig: &Kubeconfig) -> Result<Handshaker, ClusterError> {
-        let config = self
-            .config(kubeconfig)
-            .map_err(|error| ClusterError::Credentials(error.to_string()))?;
+        let config = self.config(kubeconfig)?;
         Ok(Handshaker { config, token_expiry: token_expiry(kubeconfig.user.token.trim()) })
     }
 }
@@ -131,7 +128,7 @@ impl Handshaker {
             leaf.map(|leaf| leaf.to_vec())
                 .ok_or_else(|| ClusterError::Tls("the server showed no certificate".into()))
         })
-        .await
+        .await?
     }
 }
 

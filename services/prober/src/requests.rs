@@ -17,7 +17,7 @@ pub(crate) struct Requests {
 
 impl Requests {
     pub(crate) fn add(&mut self, request: &ProbeRequest) {
-        let ProbeRequest { id: id, takes_heartbeat, rechecks, .. } = *request;
+        let ProbeRequest { id, takes_heartbeat, rechecks, .. } = *request;
         self.latest = self.latest.max(id);
         if !takes_heartbeat {
             self.observation = self.observation.max(id);

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use berth_health::Monitor;
-use berth_kube::{ClusterClient, ClusterError, Kubeconfig, Mirror};
+use berth_kube::{ClusterClient, ClusterError, Kubeconfig, ClusterCache};
 use berth_model::health::HealthTracker;
 use berth_model::observation::{Observation, ProbeId, ReportBody, ReportVersion};
 use berth_model::{ClusterName, Timestamp};
@@ -108,8 +108,8 @@ impl Watcher {
     async fn connect_and_follow(&mut self) -> Result<Infallible> {
         self.begin_probe().await?;
         let client = Box::pin(self.connect()).await?;
-        let (sender, cache) = watch::channel(Mirror::default());
-        let source = Source { cache, observe: Mirror::observation };
+        let (sender, cache) = watch::channel(ClusterCache::default());
+        let source = Source { cache, observe: ClusterCache::observation };
         self.sent = None;
         tokio::select! {
             error = client.keep_current(&sender) => Err(error.into()),

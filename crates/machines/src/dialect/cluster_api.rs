@@ -1,11 +1,10 @@
 //! The fields of Cluster API's machine templates, in v1beta1 and v1beta2.
 
-use berth_kube::dynamic::{items, text};
+use berth_kube::objects::{items, text};
 use berth_model::{Error, listed};
 use serde_json::{Value, json};
 
-use super::{Dialect, labels_of, required};
-use crate::json::or_null;
+use super::{Dialect, labels_of, or_null, required};
 use crate::rules::is_in_domain;
 use crate::spec::{Cloud, Spec, Template};
 

@@ -3,10 +3,12 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use berth_kube::dynamic::Objects;
+use berth_kube::objects::Objects;
 use berth_model::decision::Warning;
 use berth_model::{AllocationId, AtField, ClusterName, Reason};
 use berth_operations::{Failure, Run};
+use berth_proto::internal::ResizeBackRequest;
+use berth_proto::internal::suspension_service_client::SuspensionServiceClient;
 use berth_proto::v1::{self, AllocationState};
 
 use super::context::{CONTROL_PLANE, EnvironmentContext};
@@ -32,30 +34,29 @@ pub(super) async fn allocate(
 impl EnvironmentContext<'_> {
     /// One that ended so long ago that it has been deleted has no id and no state.
     async fn look_up(&self, id: String) -> Result<v1::Allocation, Failure> {
-        let reply = self
-            .run
-            .berth()
-            .await?
-            .allocator()
-            .get_allocation(v1::GetAllocationRequest { id })
-            .await;
+        let request = v1::GetAllocationRequest { id };
+        let reply = self.run.berth().await?.allocator().get_allocation(request).await;
         match reply.map_err(Failure::from) {
             Err(failure) if failure.is(Reason::AllocationNotFound) => Ok(v1::Allocation::default()),
             reply => Ok(reply?.into_inner().allocation.unwrap_or_default()),
         }
     }
 
-    async fn allocation(&self) -> Result<v1::Allocation, Failure> {
-        self.look_up(self.environment().await?.allocation.to_string()).await
+    async fn allocation_id(&self) -> Result<String, Failure> {
+        Ok(self.environment().await?.allocation.to_string())
     }
 
-    /// Holds room for `manifests` on the environment's cluster, whatever has become of its allocation.
-    pub(super) async fn take_room(&self, manifests: &Manifests) -> Result<(), Failure> {
+    async fn allocation(&self) -> Result<v1::Allocation, Failure> {
+        self.look_up(self.allocation_id().await?).await
+    }
+
+    /// Holds capacity for `manifests` on the environment's cluster, whatever has become of its allocation.
+    pub(super) async fn reserve_capacity(&self, manifests: &Manifests) -> Result<(), Failure> {
         let mut allocation = self.allocation().await?;
-        let is_made_to_measure =
-            self.order.allocation == Some(self.before.id) && self.before.current().is_none();
+        let is_sized_for_these =
+            self.input.allocation == Some(self.before.id) && self.before.current().is_none();
         match allocation.state() {
-            AllocationState::Reserved if is_made_to_measure => {}
+            AllocationState::Reserved if is_sized_for_these => {}
             AllocationState::Reserved | AllocationState::Active | AllocationState::Paused => {
                 self.resize(self.resize_request(manifests, "resize").await?).await?;
             }
@@ -64,7 +65,7 @@ impl EnvironmentContext<'_> {
                     pool: self.before.preference.pool.clone(),
                     cluster_selector: format!("name={}", self.before.cluster),
                     request_id: self.run.request_id(&format!("allocate after {}", allocation.id)),
-                    ..self.order.allocate_request(manifests.demand())
+                    ..self.input.allocate_request(manifests.demand())
                 };
                 allocation = allocate(self.run, request).await?;
                 let (id, _) = place_of(&allocation)?;
@@ -90,8 +91,7 @@ impl EnvironmentContext<'_> {
         manifests: &Manifests,
         call: &str,
     ) -> Result<v1::ResizeAllocationRequest, Failure> {
-        let (id, manifests) =
-            (self.environment().await?.allocation.to_string(), manifests.demand());
+        let (id, manifests) = (self.allocation_id().await?, manifests.demand());
         // A new claim changes the demand between two attempts.
         let request_id = self.run.request_id(&format!("{call} {id} {manifests}"));
         Ok(v1::ResizeAllocationRequest { id, manifests, request_id, ..Default::default() })
@@ -111,7 +111,10 @@ impl EnvironmentContext<'_> {
         let request = self.resize_request(manifests, "resize back").await?;
         match self.resize(request.clone()).await {
             Err(failure) if failure.is(Reason::TenantSuspended) => {
-                berth_suspension::resize_back(self.run, request).await.map(drop)
+                let request =
+                    ResizeBackRequest { claim: Some(self.run.claim()), resize: Some(request) };
+                let mut leader = SuspensionServiceClient::new(self.run.berth().await?.channel());
+                Ok(leader.resize_back(request).await.map(drop)?)
             }
             resized => resized,
         }
@@ -119,7 +122,7 @@ impl EnvironmentContext<'_> {
 
     /// Ends a rollback's hold with the next observation. The ledger would wait for a rollout to
     /// replace the pods that the failed one never reached.
-    pub(super) async fn settle_room(&self, manifests: &Manifests) -> Result<(), Failure> {
+    pub(super) async fn settle_hold(&self, manifests: &Manifests) -> Result<(), Failure> {
         let hold_ttl = Some(berth_proto::duration(Duration::from_millis(1)));
         let request = self.resize_request(manifests, "settle").await?;
         self.resize(v1::ResizeAllocationRequest { hold_ttl, ..request }).await
@@ -128,13 +131,13 @@ impl EnvironmentContext<'_> {
     /// Sets the quota for a rollout, in which old and new pods run side by side.
     pub(super) async fn widen_quota(&self, objects: &Objects) -> Result<(), Failure> {
         let quota =
-            Quota::of(&self.allocation().await?).beside_use(&self.home.quota(objects).await?);
-        self.home.limit(objects, &quota, self.wait_for(CONTROL_PLANE)).await
+            Quota::of(&self.allocation().await?).beside_use(self.managed.quota(objects).await?);
+        self.managed.limit(objects, &quota, self.wait_for(CONTROL_PLANE)).await
     }
 
     pub(super) async fn fit_quota(&self, objects: &Objects) -> Result<(), Failure> {
         let quota = Quota::of(&self.allocation().await?);
-        self.home.limit(objects, &quota, self.wait_for(CONTROL_PLANE)).await
+        self.managed.limit(objects, &quota, self.wait_for(CONTROL_PLANE)).await
     }
 
     /// Keeps the hold from running out for as long as `work` takes.
@@ -154,26 +157,26 @@ impl EnvironmentContext<'_> {
     }
 
     async fn extend(&self) -> Result<(), Failure> {
-        let id = self.environment().await?.allocation.to_string();
+        let id = self.allocation_id().await?;
         let request = v1::ExtendHoldRequest { id, ..Default::default() };
         Ok(self.run.berth().await?.allocator().extend_hold(request).await.map(drop)?)
     }
 
     /// Lets the hold end soon, though a CronJob's pods or a finished Job's will not be seen.
     pub(super) async fn end_hold(&self) -> Result<(), Failure> {
-        let id = self.environment().await?.allocation.to_string();
+        let id = self.allocation_id().await?;
         let request = v1::ConfirmAllocationRequest { id, pods_created: true, ..Default::default() };
         unless_over(self.run.berth().await?.allocator().confirm_allocation(request).await)
     }
 
-    pub(super) async fn pause_room(&self) -> Result<(), Failure> {
-        let id = self.environment().await?.allocation.to_string();
+    pub(super) async fn pause_allocation(&self) -> Result<(), Failure> {
+        let id = self.allocation_id().await?;
         let request = v1::PauseAllocationRequest { id, ..Default::default() };
         unless_over(self.run.berth().await?.allocator().pause_allocation(request).await)
     }
 
-    /// Releases the allocation, and the room that a drain is holding for it, which has its name.
-    pub(super) async fn release_room(&self) -> Result<(), Failure> {
+    /// Releases the allocation, and the replacement that a drain has reserved for it.
+    pub(super) async fn release_allocation(&self) -> Result<(), Failure> {
         let own = self.allocation().await?;
         let mut ids = vec![own.id];
         if !own.replaced_by.is_empty() {
@@ -191,13 +194,7 @@ impl EnvironmentContext<'_> {
 
 /// An allocation that has ended, or that a suspension has paused, has nothing left to give up.
 fn unless_over<T>(reply: Result<T, impl Into<Failure>>) -> Result<(), Failure> {
-    match reply.map_err(Into::into) {
-        Err(failure)
-            if !failure.is(Reason::ForbiddenTransition)
-                && !failure.is(Reason::AllocationNotFound) =>
-        {
-            Err(failure)
-        }
-        _ => Ok(()),
-    }
+    let is_over =
+        |it: &Failure| it.is(Reason::ForbiddenTransition) || it.is(Reason::AllocationNotFound);
+    reply.err().map(Into::into).filter(|failure| !is_over(failure)).map_or(Ok(()), Err)
 }
