@@ -28,7 +28,6 @@ pub use self::password::{PASSWORD_PURPOSE, check_password, generate_password};
 pub use self::plan::{Change, Planned};
 pub use self::profile::{Profile, ProfileError, Profiles};
 pub use self::render::render;
-
 pub use self::step::{Step, UnbootstrapStep, steps, unbootstrap_steps};
 pub use self::summary::{Summary, summary};
 pub use self::uninstall::{Data, Unbootstrap};

@@ -2,8 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use berth_model::FailureReason;
-use berth_model::Invalid;
+use berth_model::{FailureReason, Invalid};
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 

@@ -2,7 +2,8 @@
 
 use std::time::SystemTime;
 
-use tokio::sync::broadcast::{self, error::RecvError};
+use tokio::sync::broadcast::error::RecvError;
+use tokio::sync::broadcast::{self};
 
 use crate::lag::Lag;
 

@@ -1,12 +1,12 @@
 //! A group's machines, each joined with its node.
 
-use berth_kube::timestamp;
-use k8s_openapi::api::core::v1::ObjectReference;
 use std::collections::BTreeMap;
 
 use berth_health::nodes::{self, NodeAddress, NodeView, Problem};
 use berth_kube::objects::{DynamicObject, ObjectExt, ResourceExt};
+use berth_kube::timestamp;
 use berth_model::{Selector, Timestamp};
+use k8s_openapi::api::core::v1::ObjectReference;
 use serde::Deserialize;
 
 use crate::credentials::Literals;

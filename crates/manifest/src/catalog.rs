@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
-
 use berth_model::decision::Concern;
+use serde_json::Value;
 
 use crate::Object;
 use crate::warnings::Warnings;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use berth_kube::{ClusterClient, Dialer, Kubeconfig};
 use berth_model::cluster::Cluster;
 use berth_model::{Error, Reason};
-use berth_peer::Errand;
+use berth_peer::Delegation;
 use berth_proto::Client;
 use berth_store::Store;
 use berth_telemetry::TRACEPARENT;
@@ -37,10 +37,11 @@ impl LeaderLink {
                 last.insert((leader.id, client)).1.clone()
             }
         };
-        let (errand, store) = (Errand::Work { caller: caller.into() }, self.store.clone());
+        let (delegation, store) = (Delegation::Work { caller: caller.into() }, self.store.clone());
         // Sealed call by call, since a job may keep its client for longer than a seal lasts.
-        let client = client
-            .with_stamp(berth_peer::HEADER, move |path| errand.seal(&store, path)?.parse().ok());
+        let client = client.with_stamp(berth_peer::HEADER, move |path| {
+            delegation.seal(&store, path)?.parse().ok()
+        });
         let context = Some(berth_telemetry::trace_context()).filter(|context| !context.is_empty());
         Ok(match context.and_then(|context| context.parse().ok()) {
             Some(context) => client.with_header(TRACEPARENT, context),

@@ -6,4 +6,4 @@ mod key;
 mod voucher;
 
 pub use self::key::{PeerKey, SERVER_NAME, endpoint, provider};
-pub use self::voucher::{Errand, HEADER, Unusable};
+pub use self::voucher::{Delegation, HEADER, Rejected};

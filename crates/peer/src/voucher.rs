@@ -13,7 +13,7 @@ const LIFETIME: Duration = Duration::from_mins(1);
 
 /// Why one process calls another.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Errand {
+pub enum Delegation {
     /// A replica passes a call on. The leader judges it by the first caller's token.
     Forward {
         caller: String,
@@ -26,7 +26,7 @@ pub enum Errand {
 
 /// Why a header counts for nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unusable {
+pub enum Rejected {
     /// It was not sealed for this RPC with one of these keys.
     Foreign,
     /// It was, but not within a minute of now.
@@ -37,7 +37,7 @@ fn purpose(path: &str) -> String {
     format!("call to {path}")
 }
 
-impl Errand {
+impl Delegation {
     /// The header for a call, made now, to the RPC at `path`.
     pub fn seal(&self, store: &Store, path: &str) -> Option<String> {
         self.seal_at(store, path, SystemTime::now().into())
@@ -49,10 +49,12 @@ impl Errand {
     }
 
     /// Reads the header of a call to the RPC at `path`.
-    pub fn open(store: &Store, path: &str, header: &str, now: Timestamp) -> Result<Self, Unusable> {
-        let text = store.read_voucher(&purpose(path), header).ok_or(Unusable::Foreign)?;
-        let (time, errand): (Timestamp, Self) =
-            serde_json::from_str(&text).map_err(|_| Unusable::Foreign)?;
-        (now.since(time).max(time.since(now)) <= LIFETIME).then_some(errand).ok_or(Unusable::Stale)
+    pub fn open(store: &Store, path: &str, header: &str, now: Timestamp) -> Result<Self, Rejected> {
+        let text = store.read_voucher(&purpose(path), header).ok_or(Rejected::Foreign)?;
+        let (time, delegation): (Timestamp, Self) =
+            serde_json::from_str(&text).map_err(|_| Rejected::Foreign)?;
+        (now.since(time).max(time.since(now)) <= LIFETIME)
+            .then_some(delegation)
+            .ok_or(Rejected::Stale)
     }
 }

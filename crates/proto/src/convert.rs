@@ -8,9 +8,15 @@ use crate::v1;
 
 /// One name for the model's types, whichever module has them.
 mod model {
+    pub(super) use berth_model::allocation::*;
     pub(super) use berth_model::checks::{CertificateSource, CheckStatus, Expiry};
-    pub(super) use berth_model::{allocation::*, cluster::*, decision::*, demand::*, health::*};
-    pub(super) use berth_model::{operation::*, pool::*, *};
+    pub(super) use berth_model::cluster::*;
+    pub(super) use berth_model::decision::*;
+    pub(super) use berth_model::demand::*;
+    pub(super) use berth_model::health::*;
+    pub(super) use berth_model::operation::*;
+    pub(super) use berth_model::pool::*;
+    pub(super) use berth_model::*;
 }
 
 pub fn timestamp(time: model::Timestamp) -> prost_types::Timestamp {

@@ -8,13 +8,12 @@ mod structs;
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use prost::Message;
-use prost_types::FileDescriptorSet;
-
 pub use client::{Channel, Client, Headers, read_pem};
 pub use convert::checks::{certificates, health};
 pub use convert::{duration, timestamp};
 pub use generated::v1;
+use prost::Message;
+use prost_types::FileDescriptorSet;
 pub use structs::{json_to_struct, struct_to_json};
 
 /// The entries of the streams between Berth's services.

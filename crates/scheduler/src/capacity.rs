@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::node_set::NodeSet;
 use berth_model::allocation::NodeAssignments;
 use berth_model::demand::Component;
 use berth_model::health::NodeCount;
 use berth_model::observation::Observation;
 use berth_model::{AllocationId, NodeName, Resources, Utilisation};
+
+use crate::node_set::NodeSet;
 
 /// Room held in one place for one allocation.
 #[derive(Clone, Debug, PartialEq)]

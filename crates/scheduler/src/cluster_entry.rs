@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::capacity::Capacity;
 use berth_model::checks::{Checks, Findings};
 use berth_model::cluster::Cluster;
 use berth_model::decision::Candidate;
 use berth_model::health::{Health, HealthStatus};
 use berth_model::observation::{ProbeId, ReportVersion};
 use berth_model::{AllocationId, Bytes, Error, Reason, Timestamp};
+
+use crate::capacity::Capacity;
 
 /// An observation that no heartbeat has refreshed for this long is not placed on.
 const STALE_AFTER: Duration = Duration::from_mins(2);

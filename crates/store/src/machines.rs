@@ -1,7 +1,6 @@
 //! What Berth keeps about each cluster's machines: its settings, and what a pause remembers.
 
 use berth_model::ClusterId;
-
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, IntoActiveModel, QueryTrait};
 use serde::Serialize;
 use serde::de::DeserializeOwned;

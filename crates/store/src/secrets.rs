@@ -1,7 +1,6 @@
 //! Secrets at rest, each sealed for one owner and one purpose.
 
 use berth_model::ClusterId;
-
 use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QuerySelect};
 use secrecy::{ExposeSecret, SecretString};
 use uuid::Uuid;

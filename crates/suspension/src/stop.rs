@@ -11,8 +11,7 @@ use berth_store::Cause;
 use super::context::{ClusterContext, Undo};
 use super::failures::Failures;
 use super::namespaces::Target;
-use super::workloads;
-use super::{pods, storage, zero_quota};
+use super::{pods, storage, workloads, zero_quota};
 
 const QUOTA: &str = "set a quota of zero";
 const WORKLOADS: &str = "stop workloads";

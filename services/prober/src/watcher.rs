@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use berth_health::Monitor;
-use berth_kube::{ClusterClient, ClusterError, Kubeconfig, ClusterCache};
+use berth_kube::{ClusterCache, ClusterClient, ClusterError, Kubeconfig};
 use berth_model::health::HealthTracker;
 use berth_model::observation::{Observation, ProbeId, ReportBody, ReportVersion};
 use berth_model::{ClusterName, Timestamp};

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
-use berth_peer::Errand;
+use berth_peer::Delegation;
 use berth_proto::Client;
 use berth_proto::v1::*;
 use berth_store::{Keyring, Store};
@@ -135,9 +135,9 @@ async fn only_a_fresh_seal_for_the_very_rpc_is_believed(rig: &Secured) -> Result
     let mut leader = store.incumbent().await?.unwrap().holder;
     let client = Client::over(berth_peer::endpoint(&leader).unwrap());
     let caller = String::from("someone");
-    let work = Errand::Work { caller: caller.clone() };
-    let forward = Errand::Forward { caller, token: None };
-    for (errand, sealed_for, minutes_ago, called, expected) in [
+    let work = Delegation::Work { caller: caller.clone() };
+    let forward = Delegation::Forward { caller, token: None };
+    for (delegation, sealed_for, minutes_ago, called, expected) in [
         (&work, POOLS, 0, POOLS, Code::Ok),
         (&work, POOLS, 2, POOLS, Code::Unavailable),
         (&work, POOLS, 0, "/berth.v1.ClusterService/ListClusters", Code::Unauthenticated),
@@ -145,13 +145,13 @@ async fn only_a_fresh_seal_for_the_very_rpc_is_believed(rig: &Secured) -> Result
         (&forward, INTERNAL, 0, INTERNAL, Code::Unauthenticated),
     ] {
         let time = SystemTime::now() - Duration::from_mins(minutes_ago);
-        let header = errand.seal_at(&store, sealed_for, time.into()).unwrap();
+        let header = delegation.seal_at(&store, sealed_for, time.into()).unwrap();
         let answer =
             knock(&client.clone().with_header(berth_peer::HEADER, header.parse()?), called).await;
         assert_eq!(
             answer.map_or_else(|status| status.code(), |()| Code::Ok),
             expected,
-            "{errand:?} {called}"
+            "{delegation:?} {called}"
         );
     }
     assert_eq!(knock(&client, POOLS).await.unwrap_err().code(), Code::Unauthenticated);

@@ -29,7 +29,6 @@ pub use self::error::ObjectError;
 pub(crate) use self::error::one_line;
 pub use self::metadata::ObjectExt;
 pub use self::reference::{ObjectRef, group_of};
-
 pub use self::wait::{OnWait, Pending, Wait, WaitError};
 use crate::list::paginate;
 use crate::{ClusterClient, ClusterError};

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::Ledger;
 use berth_model::allocation::{Allocation, AllocationState, Workload};
 use berth_model::demand::Demand;
 use berth_model::tenant::QuotaUse;
 use berth_model::{AllocationId, TenantName};
+
+use super::Ledger;
 
 /// A tenant has one for as long as it has a live allocation.
 #[derive(Debug, Default, PartialEq)]

@@ -3,11 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::accounts::share;
-use super::ownership::{self, OwnedPod};
-use super::{Ledger, Scheduled};
-use crate::capacity::Capacity;
-use crate::schedule;
 use berth_model::allocation::{Allocation, AllocationState, PodScope, Workload};
 use berth_model::decision::{Action, Decision, Outcome, Warning};
 use berth_model::demand::{Component, Demand, NodeRules};
@@ -16,6 +11,12 @@ use berth_model::{
     AllocationId, ApplicationName, AtField, Bytes, ClusterName, ComponentName, Error, Namespace,
     Reason, Resources, TenantName, Timestamp,
 };
+
+use super::accounts::share;
+use super::ownership::{self, OwnedPod};
+use super::{Ledger, Scheduled};
+use crate::capacity::Capacity;
+use crate::schedule;
 
 #[derive(Clone, Debug)]
 pub struct Adoption {

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use berth_model::allocation::{Allocation, AllocationState, Hold, HoldTtl, RequestKey, Workload};
+use berth_model::decision::{Action, Decision, Warning};
+use berth_model::pool::{Pool, Rotation, Strategy};
+use berth_model::{AllocationId, ClusterName, DecisionId, Error, Timestamp};
+
 use super::Ledger;
 use super::accounts::share;
 use crate::capacity::{Reusable, needed};
 use crate::cluster_entry::ObservedState;
 use crate::schedule::{self, Fit, Query, Scope};
-use berth_model::allocation::{Allocation, AllocationState, Hold, HoldTtl, RequestKey, Workload};
-use berth_model::decision::{Action, Decision, Warning};
-use berth_model::pool::{Pool, Rotation, Strategy};
-use berth_model::{AllocationId, ClusterName, DecisionId, Error, Timestamp};
 
 #[derive(Clone, Debug)]
 pub struct AllocationRequest {

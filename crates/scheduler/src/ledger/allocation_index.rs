@@ -4,12 +4,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::Ledger;
 use berth_model::allocation::{Allocation, AllocationState, Workload};
 use berth_model::{
     AllocationId, ApplicationName, ClusterName, Namespace, RequestId, SpreadGroup, TenantName,
     Timestamp,
 };
+
+use super::Ledger;
 
 type Scoped<T> = (Option<TenantName>, T);
 

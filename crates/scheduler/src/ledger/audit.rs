@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use berth_model::AllocationId;
+use berth_model::allocation::AllocationState;
+
 use super::allocation_index::AllocationIndex;
 use super::{Ledger, footprint};
 use crate::capacity::Capacity;
 use crate::cluster_entry::ClusterEntry;
-use berth_model::AllocationId;
-use berth_model::allocation::AllocationState;
 
 impl Ledger {
     /// Every way in which the ledger contradicts itself. It is empty unless Berth has a bug.

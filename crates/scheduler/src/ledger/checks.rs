@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::Ledger;
-use crate::cluster_entry::ObservedState;
 use berth_model::checks::{CertificateImport, Findings};
 use berth_model::cluster::ClusterState;
 use berth_model::health::{HealthStatus, NodeCount};
 use berth_model::{Bytes, ClusterId, ClusterName, Error, Resources, Timestamp, Utilisation};
+
+use super::Ledger;
+use crate::cluster_entry::ObservedState;
 
 /// How a cluster is, with nothing that takes long to copy.
 #[derive(Clone, Debug, PartialEq)]

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
+use berth_model::{ClusterId, ClusterName};
+
 use crate::cluster_entry::ClusterEntry;
 use crate::schedule::Summary;
-use berth_model::{ClusterId, ClusterName};
 
 /// The only way to change an entry drops its summary, so none is ever out of date.
 #[derive(Debug, Default)]

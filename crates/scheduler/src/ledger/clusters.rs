@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Ledger, check_etag};
-use crate::cluster_entry::ClusterEntry;
 use berth_model::cluster::{
     Bootstrap, Cluster, ClusterPatch, ClusterSettings, ClusterState, Preparation,
 };
 use berth_model::{ClusterId, ClusterName, Error, Reason, Timestamp};
+
+use super::{Ledger, check_etag};
+use crate::cluster_entry::ClusterEntry;
 
 /// What an authenticated call showed about the cluster behind a kubeconfig.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,11 +1,12 @@
 //! One hold while its pods arrive: which replicas they replace, and where the rest are held.
 
-use crate::capacity::{self, Held, Reusable};
-use crate::node_set::NodeSet;
 use berth_model::NodeName;
 use berth_model::allocation::{Hold, NodeAssignments};
 use berth_model::demand::{Component, Demand};
 use berth_model::observation::{Pod, PodGroup};
+
+use crate::capacity::{self, Held, Reusable};
+use crate::node_set::NodeSet;
 
 /// A pod that has a node.
 pub(super) type Bound<'a> = (&'a PodGroup, Pod, &'a NodeName);

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Ledger, Scheduled};
 use berth_model::allocation::AllocationState::{Active, Failed, Released, Reserved};
 use berth_model::allocation::{Allocation, HoldTtl, Workload};
 use berth_model::{AllocationId, ApplicationName, Error, Reason, Timestamp, quote};
+
+use super::{Ledger, Scheduled};
 
 /// How long a hold outlasts the caller's report that its pods exist: time for a watch to show them.
 const PODS_CREATED_GRACE: Duration = Duration::from_secs(30);

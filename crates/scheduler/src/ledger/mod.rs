@@ -31,6 +31,14 @@ mod views;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use berth_model::allocation::{Allocation, AllocationState};
+use berth_model::pool::{Pool, Rotation};
+use berth_model::records::{Changes, IDEMPOTENCY_WINDOW, Records};
+use berth_model::tenant::Tenant;
+use berth_model::{
+    AllocationId, ClusterName, Error, IdSource, PoolName, Reason, TenantName, Timestamp,
+};
+
 use self::accounts::Accounts;
 pub use self::adopt::{Adoption, NamespaceUsage};
 pub use self::allocate::{AllocationRequest, Plan, Scheduled};
@@ -49,12 +57,6 @@ pub use self::tenants::TenantStatus;
 pub use self::views::{ClusterStatus, ClusterUsage, Growth, NodeUsage, Usage};
 use crate::Thresholds;
 use crate::cluster_entry::ClusterEntry;
-use berth_model::IdSource;
-use berth_model::allocation::{Allocation, AllocationState};
-use berth_model::pool::{Pool, Rotation};
-use berth_model::records::{Changes, IDEMPOTENCY_WINDOW, Records};
-use berth_model::tenant::Tenant;
-use berth_model::{AllocationId, ClusterName, Error, PoolName, Reason, TenantName, Timestamp};
 
 /// Fixed for as long as one process holds the leader's lease.
 #[derive(Clone, Copy, Debug)]

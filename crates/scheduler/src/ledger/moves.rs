@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Ledger, Scheduled, check_etag};
 use berth_model::allocation::{Allocation, AllocationState, HoldTtl};
 use berth_model::cluster::{ClusterPatch, ClusterState};
 use berth_model::decision::Decision;
 use berth_model::decision::RejectionReason::{ObservationStale, ProbeFailed};
 use berth_model::{ClusterName, Error, Reason, Timestamp};
+
+use super::{Ledger, Scheduled, check_etag};
 
 /// An allocation of a drained or deleted cluster, and where its workload is to go.
 #[derive(Clone, Debug, PartialEq)]

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use berth_model::allocation::{Allocation, Workload};
+use berth_model::{AllocationId, Error, Reason, quote};
+
 use super::Ledger;
 use super::accounts::share_of;
 use super::lifecycle::forbidden;
-use berth_model::allocation::{Allocation, Workload};
-use berth_model::{AllocationId, Error, Reason, quote};
 
 impl Ledger {
     /// Refuses a name that any live allocation but `partner` has.

@@ -1,9 +1,10 @@
 //! What operations mean for the ledger: their gates, and where each cluster's bootstrap stands.
 
-use super::Ledger;
 use berth_model::cluster::{Bootstrap, Cluster, Installation, Preparation};
 use berth_model::operation::{OperationKind, OperationSpec, Origin, Task};
 use berth_model::{ClusterName, Error, OperationId, Timestamp};
+
+use super::Ledger;
 
 const BOOTSTRAP_GATE: &str = "bootstrap";
 

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{Ledger, check_etag};
 use berth_model::allocation::Workload;
 use berth_model::pool::{Pool, PoolPatch, PoolSettings, Rotation};
 use berth_model::{ClusterName, Error, PoolName, Reason, Timestamp, listed};
+
+use super::{Ledger, check_etag};
 
 impl Ledger {
     pub fn pool(&self, name: &PoolName) -> Result<&Pool, Error> {

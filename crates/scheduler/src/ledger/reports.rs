@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use berth_model::allocation::{Allocation, AllocationState};
+use berth_model::observation::{Checked, Observation, ProbeId, Report, ReportBody, ReportVersion};
+use berth_model::{ClusterId, ClusterName, Timestamp};
+
 use super::Ledger;
 use super::settle::{AllocationStatus, settle};
 use crate::cluster_entry::{LastReport, ObservedState, Results};
 use crate::node_set::NodeSet;
-use berth_model::allocation::{Allocation, AllocationState};
-use berth_model::observation::{Checked, Observation, ProbeId, Report, ReportBody, ReportVersion};
-use berth_model::{ClusterId, ClusterName, Timestamp};
 
 impl Ledger {
     /// Greater than every probe id before it.

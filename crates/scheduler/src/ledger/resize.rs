@@ -3,6 +3,13 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use berth_model::allocation::{
+    Allocation, AllocationState, Hold, HoldTtl, NodeAssignments, Rollout, Workload,
+};
+use berth_model::decision::{Action, Decision, Outcome, Warning};
+use berth_model::demand::Demand;
+use berth_model::{AllocationId, Bytes, Error, Resources, Timestamp};
+
 use super::accounts::share_of;
 use super::lifecycle::forbidden;
 use super::ownership::{self, OwnedPod};
@@ -11,12 +18,6 @@ use super::{Ledger, Scheduled};
 use crate::capacity::Capacity;
 use crate::cluster_entry::ClusterEntry;
 use crate::schedule::{self, FilterFailure, Fit};
-use berth_model::allocation::{
-    Allocation, AllocationState, Hold, HoldTtl, NodeAssignments, Rollout, Workload,
-};
-use berth_model::decision::{Action, Decision, Outcome, Warning};
-use berth_model::demand::Demand;
-use berth_model::{AllocationId, Bytes, Error, Resources, Timestamp};
 
 #[derive(Clone, Debug)]
 pub struct Resize {

@@ -1,11 +1,12 @@
 //! Compares an allocation's demand with its next one: which pods stay, and which make way.
 
-use super::ownership::OwnedPod;
-use crate::node_set::NodeSet;
-use crate::schedule::{ExistingPods, Outgoing};
 use berth_model::Resources;
 use berth_model::allocation::{Allocation, NodeAssignments, Rollout};
 use berth_model::demand::{Component, Demand, PeerRules};
+
+use super::ownership::OwnedPod;
+use crate::node_set::NodeSet;
+use crate::schedule::{ExistingPods, Outgoing};
 
 /// An allocation, and the demand that it is to have.
 pub(super) struct DemandChange<'a> {

@@ -6,10 +6,11 @@
 use std::collections::BTreeMap;
 use std::{fmt, mem};
 
+use berth_model::{AllocationId, ClusterName};
+
 use super::Ledger;
 use crate::capacity::Held;
 use crate::cluster_entry::{ClusterEntry, ObservedState};
-use berth_model::{AllocationId, ClusterName};
 
 /// A state that the ledger can return to. End it with [`Ledger::keep`] or
 /// [`Ledger::roll_back_to`], which also end any savepoint that was made after it.

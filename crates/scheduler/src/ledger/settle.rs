@@ -6,15 +6,16 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use berth_model::allocation::{Allocation, Hold};
+use berth_model::demand::Component;
+use berth_model::observation::{Pod, PodGroup};
+use berth_model::{NodeName, Resources, Timestamp};
+
 use super::hold_progress::HoldProgress;
 use super::ownership::{self, OwnedPod};
 use crate::capacity::{Capacity, Held};
 use crate::node_set::NodeSet;
 use crate::schedule::Layout;
-use berth_model::allocation::{Allocation, Hold};
-use berth_model::demand::Component;
-use berth_model::observation::{Pod, PodGroup};
-use berth_model::{NodeName, Resources, Timestamp};
 
 /// What an observation shows of one allocation.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Ledger, Scheduled};
-use crate::schedule;
 use berth_model::allocation::Allocation;
 use berth_model::allocation::AllocationState::{Active, Paused};
 use berth_model::decision::{Decision, Warning};
 use berth_model::tenant::Tenant;
 use berth_model::{ClusterName, Error, Namespace, TenantName, Timestamp, quote};
+
+use super::{Ledger, Scheduled};
+use crate::schedule;
 
 /// Whose allocations a resume is for, among a cluster's.
 #[derive(Clone, Debug)]

@@ -2,11 +2,12 @@
 
 use std::ops::Bound::{Excluded, Unbounded};
 
-use super::accounts::share_of;
-use super::{Ledger, check_etag};
 use berth_model::allocation::{Allocation, Workload};
 use berth_model::tenant::{QuotaUse, Tenant, TenantPatch};
 use berth_model::{Error, Reason, TenantName};
+
+use super::accounts::share_of;
+use super::{Ledger, check_etag};
 
 /// A tenant, with what it has now.
 #[derive(Clone, Debug, PartialEq, Eq)]

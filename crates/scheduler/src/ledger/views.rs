@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use super::{Ledger, ownership};
 use berth_model::checks::Findings;
 use berth_model::cluster::Cluster;
 use berth_model::health::Health;
@@ -10,6 +9,8 @@ use berth_model::observation::Node;
 use berth_model::{
     Bytes, ClusterName, Error, PoolName, Resources, TemplateName, Timestamp, Utilisation,
 };
+
+use super::{Ledger, ownership};
 
 /// A cluster, with what is known of it now.
 #[derive(Clone, Debug, PartialEq)]

@@ -3,15 +3,15 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::{Query, Scope, Summary};
-use crate::capacity::Capacity;
-use crate::cluster_entry::ClusterEntry;
-use berth_model::Resource;
 use berth_model::cluster::ClusterState;
 use berth_model::decision::{Rejection, RejectionReason};
 use berth_model::health::NodeCount;
 use berth_model::pool::Fraction;
-use berth_model::{Bytes, PoolName, Requirement, SpreadGroup, Timestamp};
+use berth_model::{Bytes, PoolName, Requirement, Resource, SpreadGroup, Timestamp};
+
+use super::{Query, Scope, Summary};
+use crate::capacity::Capacity;
+use crate::cluster_entry::ClusterEntry;
 
 /// How full a cluster may be and still take a new allocation.
 #[derive(Clone, Copy, Debug, PartialEq)]

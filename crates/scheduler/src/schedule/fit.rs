@@ -2,13 +2,14 @@
 
 use std::cmp::Reverse;
 
-use super::layout::Layout;
-use crate::capacity::Capacity;
-use crate::node_set::NodeSet;
 use berth_model::allocation::NodeAssignments;
 use berth_model::decision::{Decision, ScaleUp, Warning};
 use berth_model::demand::Component;
 use berth_model::{ComponentName, Resources};
+
+use super::layout::Layout;
+use crate::capacity::Capacity;
+use crate::node_set::NodeSet;
 
 /// Where every replica of a demand goes.
 #[derive(Debug, Default)]

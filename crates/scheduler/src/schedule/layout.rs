@@ -3,13 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
+use berth_model::allocation::NodeAssignments;
+use berth_model::demand::{Component, NodeRules, Obstacle};
+use berth_model::{Resource, Resources};
+
 use super::topology::{PodsByNode, Topology, Violation};
 use crate::node_set::NodeSet;
-use berth_model::Resource;
-use berth_model::Resources;
-use berth_model::allocation::NodeAssignments;
-use berth_model::demand::Obstacle;
-use berth_model::demand::{Component, NodeRules};
 
 /// A node that a replica fits on. The likeliest compares greatest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

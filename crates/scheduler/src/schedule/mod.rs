@@ -9,6 +9,11 @@ mod topology;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use berth_model::allocation::Workload;
+use berth_model::decision::{Candidate, Outcome, Rejection, RejectionReason};
+use berth_model::pool::{Pool, Rotation, Strategy};
+use berth_model::{Bytes, ClusterName, Resources, Timestamp};
+
 pub use self::filter::Thresholds;
 pub(crate) use self::filter::{FilterFailure, fresh_capacity};
 pub(crate) use self::fit::{ExistingPods, Fit, Outgoing, fit};
@@ -16,10 +21,6 @@ pub(crate) use self::layout::Layout;
 use self::rank::{Contender, Ranking};
 pub(crate) use self::summary::Summary;
 use crate::cluster_entry::ClusterEntry;
-use berth_model::allocation::Workload;
-use berth_model::decision::{Candidate, Outcome, Rejection, RejectionReason};
-use berth_model::pool::{Pool, Rotation, Strategy};
-use berth_model::{Bytes, ClusterName, Resources, Timestamp};
 
 /// How many candidates, and how many rejections, a recorded decision lists.
 const LISTED: usize = 10;

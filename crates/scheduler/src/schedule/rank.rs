@@ -3,11 +3,12 @@
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 
-use super::{Fit, LISTED, Query, Summary};
-use crate::cluster_entry::ClusterEntry;
 use berth_model::Timestamp;
 use berth_model::decision::Candidate;
 use berth_model::pool::Strategy;
+
+use super::{Fit, LISTED, Query, Summary};
+use crate::cluster_entry::ClusterEntry;
 
 /// A cluster in the running. The better one compares greater.
 pub(super) struct Contender<'a> {

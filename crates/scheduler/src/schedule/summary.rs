@@ -2,10 +2,11 @@
 //!
 //! A decision visits every cluster, and a whole [`ClusterEntry`] is too scattered for that.
 
-use super::filter;
-use crate::cluster_entry::ClusterEntry;
 use berth_model::cluster::Weight;
 use berth_model::{Bytes, Resources, Timestamp, Utilisation};
+
+use super::filter;
+use crate::cluster_entry::ClusterEntry;
 
 /// It holds for as long as its entry does not change, whatever the time and the request.
 #[derive(Clone, Debug, Default)]

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::node_set::NodeSet;
 use berth_model::demand::{Component, Spread};
+
+use crate::node_set::NodeSet;
 
 /// How many of one component's pods are on each node.
 pub(crate) type PodsByNode = BTreeMap<usize, u32>;

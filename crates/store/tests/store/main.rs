@@ -6,11 +6,14 @@ use std::time::Duration;
 
 use berth_model::allocation::*;
 use berth_model::cluster::*;
+use berth_model::decision::*;
 use berth_model::demand::*;
+use berth_model::health::*;
 use berth_model::observation::*;
+use berth_model::operation::*;
+use berth_model::pool::*;
 use berth_model::records::{IDEMPOTENCY_WINDOW, Records};
 use berth_model::*;
-use berth_model::{decision::*, health::*, operation::*, pool::*};
 use berth_scheduler::{Connection, Ledger, LedgerConfig};
 use berth_store::*;
 use berth_testkit::{Postgres, eventually};

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use berth_access::{ANONYMOUS, Credential};
 use berth_control::Caller;
 use berth_model::{Error, Reason, listed, quote};
-use berth_peer::{Errand, Unusable};
+use berth_peer::{Delegation, Rejected};
 use http::header::AUTHORIZATION;
 
 use super::Request;
@@ -51,13 +51,13 @@ impl Api {
         }
         let sealed = headers.get(berth_peer::HEADER).map(|header| {
             let header = header.to_str().unwrap_or_default();
-            Errand::open(&self.control.store, path, header, berth_runtime::now())
+            Delegation::open(&self.control.store, path, header, berth_runtime::now())
         });
         match sealed {
-            Some(Ok(Errand::Work { caller })) => {
+            Some(Ok(Delegation::Work { caller })) => {
                 return Ok(Presented::Work(Caller::parse(&caller)));
             }
-            Some(Err(Unusable::Stale)) => {
+            Some(Err(Rejected::Stale)) => {
                 let problem = "the call was passed on over a minute ago, or the clocks of Berth's \
                                machines differ by that much";
                 return Err(Error::new(Reason::NoLeader, problem));
@@ -65,10 +65,10 @@ impl Api {
             _ if path.starts_with("/berth.internal.") => {
                 return Err(unknown("only Berth's own processes may call this"));
             }
-            Some(Ok(Errand::Forward { caller, token })) => {
+            Some(Ok(Delegation::Forward { caller, token })) => {
                 return Ok(Presented::Forwarded(Caller::parse(&caller), token));
             }
-            Some(Err(Unusable::Foreign)) | None => {}
+            Some(Err(Rejected::Foreign)) | None => {}
         }
 
         let certificate = connection.certificate;

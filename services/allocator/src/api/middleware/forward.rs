@@ -5,7 +5,7 @@ use std::future::{pending, ready};
 use berth_access::Rpc;
 use berth_control::{Caller, Control, Peer};
 use berth_model::{Error, Reason};
-use berth_peer::Errand;
+use berth_peer::Delegation;
 use futures::{StreamExt, stream};
 use http::HeaderValue;
 use http_body::Frame;
@@ -29,8 +29,9 @@ impl Api {
         peer: &Peer,
     ) -> Result<Response, Error> {
         let Control { store, leader, .. } = &*self.control;
-        let errand = Errand::Forward { caller: caller.to_string(), token: identity.token_id() };
-        let sealed = errand.seal(store, request.uri().path());
+        let delegation =
+            Delegation::Forward { caller: caller.to_string(), token: identity.token_id() };
+        let sealed = delegation.seal(store, request.uri().path());
         let mut sealed = (sealed.and_then(|sealed| HeaderValue::try_from(sealed).ok()))
             .ok_or_else(|| Error::new(Reason::Internal, "cannot seal the caller's name"))?;
         sealed.set_sensitive(true);
