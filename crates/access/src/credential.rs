@@ -1,6 +1,5 @@
 //! What a caller is known by: a name, and a secret or a certificate.
 
-use std::fmt;
 use std::str::FromStr;
 
 use berth_model::{ClusterName, Invalid};
@@ -17,7 +16,7 @@ const PREFIX: &str = "berth_";
 const SECRET_BYTES: usize = 32;
 const MAX_CERTIFICATE_NAME: usize = 512;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
 pub struct TokenName(String);
 
 impl TokenName {
@@ -38,12 +37,6 @@ impl FromStr for TokenName {
         }
         // The rule is that of a cluster's name.
         text.parse::<ClusterName>().map(|_| Self(text.into()))
-    }
-}
-
-impl fmt::Display for TokenName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 

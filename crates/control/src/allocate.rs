@@ -52,11 +52,11 @@ impl Allocate {
         (AllocationRequest { workload: workload.into(), replaces, key }, warnings)
     }
 
-    pub(crate) fn run(self, state: &mut LeaderState, caller: Caller) -> Result<Placed> {
+    pub(crate) fn run(self, state: &mut LeaderState) -> Result<Placed> {
         let (request, corrections) = self.resolve(&state.ledger);
         let mut scheduled = state.ledger.allocate(request, state.now)?;
         scheduled.decision.warnings.splice(..0, corrections);
-        state.conclude(scheduled, caller)
+        state.conclude(scheduled)
     }
 }
 
@@ -90,10 +90,11 @@ impl Control {
     pub async fn allocate(&self, command: Box<Allocate>, caller: Caller) -> Result<Placed> {
         let replaces = command.replaces;
         let step = move |state: &mut LeaderState| {
+            state.caller = caller;
             let earlier = command.key.as_ref().map_or(Ok(None), |key| state.ledger.repeated(key));
             match earlier? {
                 Some(allocation) => Ok(Allocated::Earlier(allocation)),
-                None => command.run(state, caller).map(Allocated::Now),
+                None => command.run(state).map(Allocated::Now),
             }
         };
         match self.with_allocation(replaces, step).await? {

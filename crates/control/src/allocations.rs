@@ -9,7 +9,7 @@ use berth_scheduler::{Adoption, Confirmation, Resize, Scheduled};
 
 use crate::leader::LeaderState;
 use crate::messages::RecordedDecision;
-use crate::{Caller, Control, Once, Reply, Result};
+use crate::{Control, Once, Reply, Result};
 
 #[derive(Clone)]
 pub struct ResizeAllocation {
@@ -44,8 +44,8 @@ pub struct FailureReport {
 }
 
 impl LeaderState {
-    fn decided(&mut self, scheduled: Option<Scheduled>, caller: Caller) -> Decided {
-        let decision = scheduled.as_ref().map(|it| self.record(&it.decision, caller));
+    fn decided(&mut self, scheduled: Option<Scheduled>) -> Decided {
+        let decision = scheduled.as_ref().map(|it| self.record(&it.decision));
         Decided { allocation: scheduled.and_then(|it| it.allocation), decision }
     }
 }
@@ -90,14 +90,13 @@ impl Control {
         &self,
         adoption: Adoption,
         is_dry_run: bool,
-        caller: Caller,
         once: Once<Scheduled>,
     ) -> Result<Reply<Scheduled>> {
         // If the cluster is gone, a retry still gets its answer, and a first call the error.
         self.refresh(&adoption.cluster).await.ok();
         self.once(once, move |state| {
             let scheduled = state.ledger.adopt(adoption, is_dry_run, state.now)?;
-            state.record(&scheduled.decision, caller);
+            state.record(&scheduled.decision);
             Ok(scheduled)
         })
         .await
@@ -127,7 +126,6 @@ impl Control {
     pub async fn resize(
         &self,
         ResizeAllocation { id, resize, mode, warnings }: ResizeAllocation,
-        caller: Caller,
         once: Once<Decided>,
     ) -> Result<Reply<Decided>> {
         self.change_allocation(id, once, move |state| {
@@ -137,7 +135,7 @@ impl Control {
             };
             scheduled.decision.warnings.splice(..0, warnings);
             let refusal = scheduled.decision.refusal().filter(|_| mode != ResizeMode::DryRun);
-            let decided = state.decided(Some(scheduled), caller);
+            let decided = state.decided(Some(scheduled));
             refusal.map_or(Ok(decided), Err)
         })
         .await
@@ -156,12 +154,11 @@ impl Control {
         &self,
         id: AllocationId,
         ttl: Option<HoldTtl>,
-        caller: Caller,
         once: Once<Decided>,
     ) -> Result<Reply<Decided>> {
         self.change_allocation(id, once, move |state| {
             let scheduled = state.ledger.resume(id, ttl, state.now)?;
-            let placed = scheduled.map(|it| state.conclude(it, caller)).transpose()?;
+            let placed = scheduled.map(|it| state.conclude(it)).transpose()?;
             let allocation = Some(state.ledger.allocation(id)?);
             Ok(Decided { allocation, decision: placed.map(|placed| *placed.decision) })
         })
@@ -174,13 +171,12 @@ impl Control {
         id: AllocationId,
         message: String,
         reallocate: bool,
-        caller: Caller,
         once: Once<FailureReport>,
     ) -> Result<Reply<FailureReport>> {
         self.change_allocation(id, once, move |state| {
             let (failed, again) =
                 state.ledger.report_failure(id, message, reallocate, state.now)?;
-            Ok(FailureReport { failed, replacement: state.decided(again, caller) })
+            Ok(FailureReport { failed, replacement: state.decided(again) })
         })
         .await
     }

@@ -7,7 +7,7 @@ use berth_model::{AtField, ClusterName, Error, Reason, listed, quote};
 use secrecy::SecretString;
 
 use crate::leader::LeaderState;
-use crate::{Caller, Control, Once, Reply, Result};
+use crate::{Control, Once, Reply, Result};
 
 const DEFAULT_PROFILE: &str = "default";
 
@@ -27,19 +27,14 @@ pub(crate) struct CheckedBootstrap {
 }
 
 impl CheckedBootstrap {
-    pub(crate) fn start(
-        self,
-        state: &mut LeaderState,
-        name: &ClusterName,
-        caller: Caller,
-    ) -> Result<Operation> {
+    pub(crate) fn start(self, state: &mut LeaderState, name: &ClusterName) -> Result<Operation> {
         let id = state.ledger.cluster(name)?.id;
         if let Some(password) = &self.password {
             state.write(state.store.put_secret(id.0, PASSWORD_PURPOSE, password)?);
         }
         let task = Task::on_cluster(OperationKind::Bootstrap, name.clone());
         let task = Task { subject: self.profile, ..task };
-        state.start_operation(task, caller.origin(), Some(self.payload))
+        state.start_operation(task, Some(self.payload))
     }
 }
 
@@ -77,11 +72,10 @@ impl Control {
         &self,
         name: ClusterName,
         options: BootstrapOptions,
-        caller: Caller,
         once: Once<Operation>,
     ) -> Result<Reply<Operation>> {
         let bootstrap = self.check_bootstrap(options.on(&self.registered(&name).await?))?;
-        self.start(once, move |state| bootstrap.start(state, &name, caller)).await
+        self.start(once, move |state| bootstrap.start(state, &name)).await
     }
 
     /// What a bootstrap would change.
@@ -111,11 +105,10 @@ impl Control {
         &self,
         name: ClusterName,
         data: Data,
-        caller: Caller,
         once: Once<Operation>,
     ) -> Result<Reply<Operation>> {
         let task = Task::on_cluster(OperationKind::Unbootstrap, name);
         let task = Task { input: berth_operations::input(&data), ..task };
-        self.start(once, move |state| state.start_operation(task, caller.origin(), None)).await
+        self.start(once, move |state| state.start_operation(task, None)).await
     }
 }

@@ -10,7 +10,8 @@ use berth_model::operation::Origin;
 const MAX_NAME: usize = 63;
 
 /// A caller's name and address. It is `Copy`, since use cases move it into many closures.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Debug)]
+#[debug("{self}")]
 pub struct Caller {
     name: [u8; MAX_NAME],
     length: u8,
@@ -55,11 +56,5 @@ impl fmt::Display for Caller {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())?;
         self.address.map_or(Ok(()), |address| write!(f, "@{address}"))
-    }
-}
-
-impl fmt::Debug for Caller {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }

@@ -13,7 +13,7 @@ use opentelemetry::metrics::Counter;
 use crate::allocate::Placed;
 use crate::leader::LeaderState;
 use crate::messages::{self, RecordedDecision};
-use crate::{Caller, Control, Result};
+use crate::{Control, Result};
 
 /// What the metrics need of a decision, once its step has ended.
 pub(crate) struct Tally {
@@ -72,9 +72,9 @@ impl DecisionMetrics {
 
 impl LeaderState {
     /// Records a decision, and fails if it is a refusal.
-    pub(crate) fn conclude(&mut self, scheduled: Scheduled, caller: Caller) -> Result<Placed> {
+    pub(crate) fn conclude(&mut self, scheduled: Scheduled) -> Result<Placed> {
         let Scheduled { decision, allocation } = scheduled;
-        let recorded = Box::new(self.record(&decision, caller));
+        let recorded = Box::new(self.record(&decision));
         let refusal = || decision.refusal().unwrap_or(Error::new(Reason::Internal, "no outcome"));
         Ok(Placed { allocation: allocation.ok_or_else(refusal)?, decision: recorded })
     }

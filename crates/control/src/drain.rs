@@ -8,7 +8,7 @@ use berth_store::OperationFilter;
 use berth_store::environments::EnvironmentFilter;
 
 use crate::leader::LeaderState;
-use crate::{Caller, Control, Once, Reply, Result};
+use crate::{Control, Once, Reply, Result};
 
 pub struct DrainCluster {
     pub name: ClusterName,
@@ -29,9 +29,9 @@ pub struct Drained {
     pub environments: Vec<Environment>,
 }
 
-fn record(state: &mut LeaderState, reassignments: &[Reassignment], caller: Caller) {
+fn record(state: &mut LeaderState, reassignments: &[Reassignment]) {
     for decision in reassignments.iter().filter_map(|it| it.decision.as_ref()) {
-        state.record(decision, caller);
+        state.record(decision);
     }
 }
 
@@ -40,7 +40,6 @@ impl Control {
     pub async fn drain_cluster(
         &self,
         DrainCluster { name, hold_ttl, is_dry_run }: DrainCluster,
-        caller: Caller,
         once: Once<Drained>,
     ) -> Result<Reply<Drained>> {
         let filter = EnvironmentFilter { cluster: Some(name.clone()), ..Default::default() };
@@ -55,7 +54,7 @@ impl Control {
                 return Ok(Drained { reassignments, environments });
             }
             let reassignments = state.ledger.drain_cluster(&name, hold_ttl, now)?;
-            record(state, &reassignments, caller);
+            record(state, &reassignments);
             Ok(Drained { reassignments, environments })
         });
         let reply = reply.await?;
@@ -68,7 +67,6 @@ impl Control {
     pub async fn delete_cluster(
         &self,
         DeleteCluster { name, etag, reassign }: DeleteCluster,
-        caller: Caller,
         once: Once<Vec<Reassignment>>,
     ) -> Result<Reply<Vec<Reassignment>>> {
         self.leader.warmed_up().await;
@@ -77,7 +75,7 @@ impl Control {
             let reassignments = state.ledger.delete_cluster(&name, &etag, reassign, state.now)?;
             let filter = OperationFilter { cluster: Some(name), ..Default::default() };
             state.write(state.store.cancel_operations(&filter));
-            record(state, &reassignments, caller);
+            record(state, &reassignments);
             Ok(reassignments)
         });
         let reply = reply.await?;

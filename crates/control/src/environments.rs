@@ -9,7 +9,7 @@ use secrecy::SecretString;
 
 use crate::allocate::{Allocate, Placed};
 use crate::leader::LeaderState;
-use crate::{Caller, Control, Once, Reply, Result};
+use crate::{Control, Once, Reply, Result};
 
 #[derive(Clone)]
 pub struct Deploy {
@@ -39,7 +39,6 @@ impl Existing {
         state: &mut LeaderState,
         kind: OperationKind,
         input: &EnvironmentInput,
-        caller: Caller,
         manifests: Option<SecretString>,
     ) -> Result<Operation> {
         let Environment { key, cluster, .. } = &self.environment;
@@ -54,17 +53,12 @@ impl Existing {
             }
         }
         let lane = [&self.lane, cluster].into_iter().find(is_registered).cloned();
-        state.start_operation(input.task(kind, lane), caller.origin(), manifests)
+        state.start_operation(input.task(kind, lane), manifests)
     }
 }
 
 impl Deploy {
-    fn run(
-        self,
-        state: &mut LeaderState,
-        existing: Option<Existing>,
-        caller: Caller,
-    ) -> Result<Deploying> {
+    fn run(self, state: &mut LeaderState, existing: Option<Existing>) -> Result<Deploying> {
         let (Self { mut input, manifests, allocate }, kind) =
             (self, OperationKind::DeployEnvironment);
         let operation = if let Some(existing) = existing {
@@ -74,13 +68,13 @@ impl Deploy {
                     .warnings
                     .push(format!("it stays on {cluster}: only a first deploy is placed"));
             }
-            existing.start(state, kind, &input, caller, Some(manifests))?
+            existing.start(state, kind, &input, Some(manifests))?
         } else {
-            let Placed { allocation, decision } = allocate.run(state, caller)?;
+            let Placed { allocation, decision } = allocate.run(state)?;
             input.warnings.extend(decision.warnings);
             input.allocation = Some(allocation.id);
             let task = input.task(kind, Some(allocation.cluster.clone()));
-            let operation = state.start_operation(task, caller.origin(), Some(manifests))?;
+            let operation = state.start_operation(task, Some(manifests))?;
             let (id, cluster) = (allocation.id, allocation.cluster.clone());
             let environment = input.environment(id, cluster, operation.spec.id, state.now);
             state.write(state.store.put_environment(&environment)?);
@@ -114,12 +108,11 @@ impl Control {
     pub async fn deploy_environment(
         &self,
         deploy: Deploy,
-        caller: Caller,
         once: Once<Deploying>,
     ) -> Result<Reply<Deploying>> {
         let submit = |existing| {
             let deploy = deploy.clone();
-            self.start(once.clone(), move |state| deploy.run(state, existing, caller))
+            self.start(once.clone(), move |state| deploy.run(state, existing))
         };
         match submit(self.existing(&deploy.input.key).await?).await {
             // Another first deploy has come between the read and the decision.
@@ -135,18 +128,16 @@ impl Control {
         &self,
         kind: OperationKind,
         input: EnvironmentInput,
-        caller: Caller,
         once: Once<Operation>,
     ) -> Result<Reply<Operation>> {
         let existing = self.existing(&input.key).await?.ok_or_else(|| input.key.not_found());
-        self.start(once, move |state| existing?.start(state, kind, &input, caller, None)).await
+        self.start(once, move |state| existing?.start(state, kind, &input, None)).await
     }
 
     /// Deploys the revision that `input` restores, or else the good one before the current.
     pub async fn restore_environment(
         &self,
         mut input: EnvironmentInput,
-        caller: Caller,
         once: Once<Operation>,
     ) -> Result<Reply<Operation>> {
         let (existing, mut manifests) = (self.existing(&input.key).await?, None);
@@ -163,7 +154,7 @@ impl Control {
                 let problem = format!("{} has no {which}", input.key);
                 return Err(Error::new(Reason::EnvironmentNotFound, problem));
             }
-            existing.start(state, OperationKind::DeployEnvironment, &input, caller, manifests)
+            existing.start(state, OperationKind::DeployEnvironment, &input, manifests)
         })
         .await
     }

@@ -9,7 +9,7 @@ use berth_model::{RequestId, Timestamp};
 use berth_store::Receipt;
 
 use crate::leader::LeaderState;
-use crate::{Control, Result};
+use crate::{Caller, Control, Result};
 
 /// A request that has an id. Each method has ids of its own.
 #[derive(Clone, Debug)]
@@ -20,11 +20,15 @@ pub struct IdempotencyKey {
 
 type Encoder<T> = Arc<dyn Fn(&T) -> Vec<u8> + Send + Sync>;
 
-/// Asks that a use case whose result is a `T` happen only once for its key, if it has one.
+/// One call of a use case whose result is a `T`: who makes it, and the key, if any, for which it
+/// is to happen only once.
 ///
 /// The reply is stored in the same commit as the change, and in the API's own form, which every
 /// release can replay. So the API says how to encode it, and decodes it again.
-pub struct Once<T>(Option<(IdempotencyKey, Encoder<T>)>);
+pub struct Once<T> {
+    pub(crate) caller: Caller,
+    key: Option<(IdempotencyKey, Encoder<T>)>,
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Reply<T> {
@@ -35,20 +39,21 @@ pub enum Reply<T> {
 
 impl<T> Once<T> {
     pub fn new(
+        caller: Caller,
         key: Option<IdempotencyKey>,
         encode: impl Fn(&T) -> Vec<u8> + Send + Sync + 'static,
     ) -> Self {
-        Self(key.map(|key| (key, Arc::new(encode) as Encoder<T>)))
+        Self { caller, key: key.map(|key| (key, Arc::new(encode) as Encoder<T>)) }
     }
 
     pub(crate) fn key(&self) -> Option<&IdempotencyKey> {
-        self.0.as_ref().map(|(key, _)| key)
+        self.key.as_ref().map(|(key, _)| key)
     }
 }
 
 impl<T> Clone for Once<T> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self { caller: self.caller, key: self.key.clone() }
     }
 }
 
@@ -62,8 +67,9 @@ impl LeaderState {
         if let Some(reply) = self.receipts.reply_to(once.key())? {
             return Ok(Reply::Replayed(reply));
         }
+        self.caller = once.caller;
         let result = work(self)?;
-        if let Some((IdempotencyKey { method, request: key }, encode)) = once.0 {
+        if let Some((IdempotencyKey { method, request: key }, encode)) = once.key {
             let (method, reply) = (method.into(), encode(&result));
             self.store_receipt(Receipt { method, key, reply, time: self.now });
         }

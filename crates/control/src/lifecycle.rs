@@ -5,7 +5,7 @@ use berth_model::operation::{Lane, Operation, OperationKind, Task};
 use berth_model::{ClusterName, Error, listed};
 use serde::Serialize;
 
-use crate::{Caller, Control, Once, Reply, Result};
+use crate::{Control, Once, Reply, Result};
 
 /// An operation, and what was found in the cluster before it was started.
 type Started<T = ()> = (Operation, T);
@@ -21,22 +21,20 @@ impl Control {
     async fn start_checked<T: Send + 'static>(
         &self,
         task: Task,
-        caller: Caller,
         once: Once<Started<T>>,
         check: impl Future<Output = Result<T>>,
     ) -> Result<Reply<Started<T>>> {
         if let Some(reply) = self.replay(&once).await? {
             return Ok(reply);
         }
-        let (found, origin) = (check.await?, caller.origin());
-        self.start(once, |state| Ok((state.start_operation(task, origin, None)?, found))).await
+        let found = check.await?;
+        self.start(once, |state| Ok((state.start_operation(task, None)?, found))).await
     }
 
     pub async fn wait_for_workers(
         &self,
         cluster: &ClusterName,
         wait: WaitForWorkers,
-        caller: Caller,
         once: Once<Started>,
     ) -> Result<Reply<Started>> {
         let subject = wait.group.as_deref().or(wait.version.as_deref()).unwrap_or_default();
@@ -44,7 +42,7 @@ impl Control {
         let lane = Lane::Wait(cluster.clone(), getrandom::u64().unwrap_or_default());
         let task = Task { lane, ..task(OperationKind::WaitForWorkers, cluster, subject, &wait) };
         // Starting it is refused for a cluster that is not registered.
-        self.start_checked(task, caller, once, async { Ok(()) }).await
+        self.start_checked(task, once, async { Ok(()) }).await
     }
 
     pub async fn plan_upgrade(&self, cluster: &ClusterName, upgrade: &Upgrade) -> Result<Plan> {
@@ -55,11 +53,10 @@ impl Control {
         &self,
         cluster: &ClusterName,
         upgrade: Upgrade,
-        caller: Caller,
         once: Once<Started<Plan>>,
     ) -> Result<Reply<Started<Plan>>> {
         let task = task(OperationKind::UpgradeCluster, cluster, &upgrade.version, &upgrade);
-        self.start_checked(task, caller, once, async {
+        self.start_checked(task, once, async {
             let plan = self.plan_upgrade(cluster, &upgrade).await?;
             plan.check().map(|()| plan)
         })
@@ -70,25 +67,22 @@ impl Control {
         &self,
         cluster: &ClusterName,
         pause: Pause,
-        caller: Caller,
         once: Once<Started>,
     ) -> Result<Reply<Started>> {
         let task = task(OperationKind::PauseCluster, cluster, "", &pause);
         let check =
             async { Ok(pause.check(self.machines(), &self.registered(cluster).await?).await?) };
-        self.start_checked(task, caller, once, check).await
+        self.start_checked(task, once, check).await
     }
 
     pub async fn resume_cluster(
         &self,
         cluster: &ClusterName,
         resume: Resume,
-        caller: Caller,
         once: Once<Started>,
     ) -> Result<Reply<Started>> {
         let task = task(OperationKind::ResumeCluster, cluster, "", &resume);
-        self.start_checked(task, caller, once, async { self.machine_api(cluster).await.map(drop) })
-            .await
+        self.start_checked(task, once, async { self.machine_api(cluster).await.map(drop) }).await
     }
 
     /// What a tear-down would delete.
@@ -106,7 +100,6 @@ impl Control {
         cluster: &ClusterName,
         teardown: TearDown,
         confirm: &str,
-        caller: Caller,
         once: Once<Started<Vec<Remnant>>>,
     ) -> Result<Reply<Started<Vec<Remnant>>>> {
         if confirm != self.registered(cluster).await?.name.as_str() {
@@ -115,6 +108,6 @@ impl Control {
         }
         let task =
             task(OperationKind::TearDownCluster, cluster, &listed(&teardown.addons), &teardown);
-        self.start_checked(task, caller, once, self.survey_addons(cluster, &teardown)).await
+        self.start_checked(task, once, self.survey_addons(cluster, &teardown)).await
     }
 }

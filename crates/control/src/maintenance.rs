@@ -13,7 +13,7 @@ use berth_model::{ClusterName, NodeName, Selector};
 use berth_scheduler::CheckSummary;
 
 use crate::leader::LeaderState;
-use crate::{Caller, Control, Once, Reply, Result};
+use crate::{Control, Once, Reply, Result};
 
 /// More would not be done within a client's deadline, or fit in its reply.
 const MAX_DELETIONS: usize = 500;
@@ -99,9 +99,9 @@ impl Control {
         cluster: &ClusterName,
         filter: &Filter,
         is_dry_run: bool,
-        caller: Caller,
         once: Once<DeletedPods>,
     ) -> Result<Reply<DeletedPods>> {
+        let caller = once.caller;
         self.once_in_cluster(once, async {
             let client = self.connect_to(cluster).await?;
             let mut pods = crashloops::list(&client, filter).await?;

@@ -6,7 +6,7 @@ use berth_scheduler::BootstrapOutcome;
 use berth_store::OperationFilter;
 
 use crate::leader::LeaderState;
-use crate::{Caller, Control, Once, Reply, Result};
+use crate::{Control, Once, Reply, Result};
 
 impl Control {
     /// Runs a `step` that starts an operation. Its worker needs the clusters to have been observed.
@@ -58,7 +58,6 @@ impl Control {
     pub async fn retry_operation(
         &self,
         id: OperationId,
-        caller: Caller,
         once: Once<Operation>,
     ) -> Result<Reply<Operation>> {
         let Operation { spec: old, state, .. } = self.operation(id).await?;
@@ -76,11 +75,8 @@ impl Control {
                 let problem = format!("the cluster {name} has been registered anew since");
                 return Err(Error::new(Reason::ForbiddenTransition, problem));
             }
-            state.start_operation(
-                old.task,
-                Origin { retry_of: Some(id), ..caller.origin() },
-                payload,
-            )
+            let origin = Origin { retry_of: Some(id), ..state.caller.origin() };
+            state.start_operation_from(origin, old.task, payload)
         })
         .await
     }

@@ -10,7 +10,7 @@ use berth_scheduler::{BootstrapOutcome, ClusterStatus};
 use crate::bootstrap::BootstrapOptions;
 use crate::connection::{KubeconfigFile, Verified};
 use crate::leader::{Depth, LeaderState};
-use crate::{Caller, Control, Once, Reply, Result};
+use crate::{Control, Once, Reply, Result};
 
 /// How long a change waits for the prober, so that the cluster is usable on return.
 const FIRST_PROBE: Duration = Duration::from_secs(5);
@@ -34,7 +34,6 @@ impl Control {
     pub async fn register_cluster(
         &self,
         RegisterCluster { name, mut settings, kubeconfig, bootstrap }: RegisterCluster,
-        caller: Caller,
         once: Once<ClusterStatus>,
     ) -> Result<Reply<ClusterStatus>> {
         let bootstrap = bootstrap.map(|options| self.check_bootstrap(options)).transpose()?;
@@ -55,7 +54,7 @@ impl Control {
             state.store_kubeconfig(id, kubeconfig);
             if let Some(bootstrap) = bootstrap {
                 state.ledger.require_bootstrap(name)?;
-                bootstrap.start(state, name, caller)?;
+                bootstrap.start(state, name)?;
             }
             Ok(true)
         })
@@ -65,7 +64,6 @@ impl Control {
     pub async fn update_cluster(
         self: &Arc<Self>,
         UpdateCluster { name, etag, patch, kubeconfig }: UpdateCluster,
-        caller: Caller,
         once: Once<ClusterStatus>,
     ) -> Result<Reply<ClusterStatus>> {
         let mut verified = None;
@@ -86,7 +84,7 @@ impl Control {
             let id = state.ledger.update_cluster(name, &etag, patch, connection, state.now)?;
             if let Some(kubeconfig) = kubeconfig {
                 state.store_kubeconfig(id, kubeconfig);
-                control.bootstrap_again(state, name, caller)?;
+                control.bootstrap_again(state, name)?;
             }
             Ok(is_new || state.ledger.cluster(name)?.checks_revision != checks)
         })
@@ -94,17 +92,12 @@ impl Control {
     }
 
     /// New credentials are taken even if the cluster's profile is no longer on this server.
-    fn bootstrap_again(
-        &self,
-        state: &mut LeaderState,
-        name: &ClusterName,
-        caller: Caller,
-    ) -> Result<()> {
+    fn bootstrap_again(&self, state: &mut LeaderState, name: &ClusterName) -> Result<()> {
         let Preparation { profile, operation, .. } =
             state.ledger.cluster(name)?.preparation.clone();
         let (Some(_), Some(last)) = (&profile, operation) else { return Ok(()) };
         match self.check_bootstrap(BootstrapOptions { profile, registry_password: None }) {
-            Ok(bootstrap) => _ = bootstrap.start(state, name, caller)?,
+            Ok(bootstrap) => _ = bootstrap.start(state, name)?,
             Err(error) => {
                 state.ledger.end_bootstrap(name, last, BootstrapOutcome::Failed(error.message));
             }

@@ -9,7 +9,7 @@ use berth_store::OperationFilter;
 use berth_suspension::Direction;
 
 use crate::leader::LeaderState;
-use crate::{Caller, Control, Once, Reply, Result};
+use crate::{Control, Once, Reply, Result};
 
 pub struct SetSuspension {
     pub tenant: TenantName,
@@ -66,12 +66,11 @@ impl Control {
     pub async fn set_suspension(
         &self,
         SetSuspension { tenant, direction, force }: SetSuspension,
-        caller: Caller,
         once: Once<(Operation, TenantStatus)>,
     ) -> Result<Reply<(Operation, TenantStatus)>> {
         self.once(once, move |state| {
             let task = Task::for_tenant(direction.in_fleet(), tenant.clone(), None);
-            let operation = state.start_operation(task, caller.origin(), None)?;
+            let operation = state.start_operation(task, None)?;
             let mut cancel = |kinds: &[OperationKind], subject| {
                 state.write(state.store.cancel_operations(&OperationFilter {
                     tenant: Some(tenant.clone()),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use berth_model::decision::Warning;
 use berth_model::operation::{Operation, OperationSpec, Origin, Task};
-use berth_model::{ClusterName, Error, Namespace, Reason};
+use berth_model::{ClusterName, Error, Namespace, OperationId, Reason};
 use berth_scheduler::{BootstrapOutcome, Reacquired, Resumed};
 use berth_store::Claim;
 use berth_suspension::namespace_of;
@@ -51,11 +51,12 @@ impl Control {
     pub async fn start_operation(
         &self,
         task: Task,
-        origin: Origin,
+        parent: Option<OperationId>,
         payload: Option<SecretString>,
         once: Once<Operation>,
     ) -> Result<Reply<Operation>> {
-        self.start(once, |state| state.start_operation(task, origin, payload)).await
+        let origin = Origin { parent, ..once.caller.origin() };
+        self.start(once, |state| state.start_operation_from(origin, task, payload)).await
     }
 
     /// Moves a tenant's operation to the end of its lane on another cluster.
@@ -133,10 +134,11 @@ impl Control {
         // Pods that the suspension has only just deleted must not be taken for running ones.
         self.refresh(spec.task.cluster.as_ref().ok_or_else(misdirected)?).await?;
         let step = move |state: &mut LeaderState| {
+            state.caller = caller;
             let Reacquired { decisions, mut warnings, refusal } =
                 state.ledger.reacquire_capacity(state.cluster_of(&spec)?, &resumed, state.now)?;
             for decision in decisions {
-                state.record(&decision, caller);
+                state.record(&decision);
                 warnings.extend(decision.warnings);
             }
             refusal.map_or(Ok(warnings), Err)

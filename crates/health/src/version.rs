@@ -6,7 +6,8 @@ use std::str::FromStr;
 use berth_model::{Invalid, quote};
 
 /// A release series, such as 1.31.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
+#[display("{major}.{minor}")]
 pub struct Minor {
     pub major: u32,
     pub minor: u32,
@@ -35,7 +36,8 @@ impl Minor {
 
 /// What a component runs. A suffix, such as `-eks-113cf36` or `+k3s1`, is dropped: it names a
 /// vendor's build, not a pre-release.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
+#[display("{series}.{patch}")]
 pub struct Version {
     pub series: Minor,
     /// The third number; 0 where there is none.
@@ -89,18 +91,6 @@ impl FromStr for Version {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         text.parse::<Target>().map(Self::from)
-    }
-}
-
-impl fmt::Display for Minor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.major, self.minor)
-    }
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.series, self.patch)
     }
 }
 

@@ -9,6 +9,7 @@ use k8s_openapi::api::authorization::v1::{
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use strum::{Display, EnumString, VariantArray};
 
 use crate::{Call, ClusterClient, ClusterError, Metadata};
 
@@ -24,9 +25,9 @@ const REVIEWS_AT_ONCE: usize = 16;
     Eq,
     PartialOrd,
     Ord,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
+    Display,
+    EnumString,
+    VariantArray,
     strum::VariantNames,
 )]
 #[strum(serialize_all = "kebab-case")]
@@ -139,7 +140,6 @@ impl ClusterClient {
 
 #[cfg(test)]
 mod tests {
-    use strum::VariantArray;
 
     use super::*;
 

@@ -1,12 +1,11 @@
 //! An exact version for machines to install.
 
-use std::fmt;
-
 use berth_health::{Target, Version};
 use berth_model::{Invalid, quote};
 
 /// A version, with the suffix by which k3s, RKE2 and others name their builds.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{version}{suffix}")]
 pub struct Release {
     pub version: Version,
     suffix: String,
@@ -68,12 +67,6 @@ impl Release {
             )));
         }
         Self::resolve(text, control_plane)
-    }
-}
-
-impl fmt::Display for Release {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.version, self.suffix)
     }
 }
 

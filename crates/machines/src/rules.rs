@@ -3,7 +3,6 @@
 //! Only what changes is judged, so that a group which others made can always be scaled.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::str::FromStr;
 
 use base64::Engine;
@@ -21,7 +20,7 @@ const MAX_SSH_KEYS: usize = 64;
 const MAX_DISK_GB: i32 = 1 << 20;
 
 /// A MachineDeployment's name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 pub struct GroupName(String);
 
 impl GroupName {
@@ -42,12 +41,6 @@ impl FromStr for GroupName {
             return Err(Invalid(format!("{} {rule}", quote(text))));
         }
         Ok(Self(text.into()))
-    }
-}
-
-impl fmt::Display for GroupName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }
 

@@ -9,7 +9,9 @@ use crate::{ManifestError, yaml};
 pub const MAX_BYTES: usize = 4 << 20;
 
 /// One Kubernetes object, as kubectl would send it.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+// The value is left out, because it may be a Secret's.
+#[debug("{kind}/{name} (document {document}, line {line})")]
 pub struct Object {
     /// All of it. An item of a typed list is given the `apiVersion` and `kind` that it lacks.
     pub value: Value,
@@ -49,13 +51,6 @@ impl Object {
             Some(prefix) if self.name.is_empty() => prefix.trim_end_matches('-'),
             _ => &self.name,
         }
-    }
-}
-
-/// Leaves the value out, because it may be a Secret's.
-impl std::fmt::Debug for Object {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}/{} (document {}, line {})", self.kind, self.name, self.document, self.line)
     }
 }
 

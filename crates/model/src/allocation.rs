@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr};
 
 pub use self::rollout::Rollout;
 use crate::cluster::Cluster;
@@ -24,9 +25,7 @@ pub const ALLOCATION_LABEL: &str = "berth.dev/allocation";
 /// On a pod, hints at the component that it is a replica of.
 pub const COMPONENT_LABEL: &str = "berth.dev/component";
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, IntoStaticStr)]
 #[serde(rename_all = "UPPERCASE")]
 #[strum(serialize_all = "UPPERCASE")]
 pub enum AllocationState {

@@ -1,7 +1,6 @@
 //! An environment as it is stored: where it is, what it was left as, and its revisions.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -15,7 +14,8 @@ use crate::{
 const REVISIONS_KEPT: usize = 20;
 
 /// Names an environment. It is written `tenant/name`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
+#[display("{tenant}/{name}")]
 pub struct EnvironmentKey {
     pub tenant: TenantName,
     pub name: EnvironmentName,
@@ -25,12 +25,6 @@ impl EnvironmentKey {
     /// The refusal for a call that needs the environment to exist.
     pub fn not_found(&self) -> Error {
         Error::new(Reason::EnvironmentNotFound, format!("there is no environment {self}"))
-    }
-}
-
-impl fmt::Display for EnvironmentKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.tenant, self.name)
     }
 }
 

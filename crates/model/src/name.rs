@@ -1,7 +1,6 @@
 //! Names, each checked once against the rule for its kind.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -13,6 +12,7 @@ macro_rules! names {
     ($($(#[$doc:meta])* $name:ident: $rule:ident;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(derive_more::Display)]
         pub struct $name(Arc<str>);
 
         impl $name {
@@ -34,12 +34,6 @@ macro_rules! names {
                     return Err(Invalid("is required".into()));
                 }
                 $rule(text).map(|()| Self(text.into()))
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.fmt(f)
             }
         }
     )*};

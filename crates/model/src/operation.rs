@@ -3,6 +3,7 @@
 mod lane;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 
 pub use self::lane::Lane;
 use crate::{ClusterId, ClusterName, OperationId, TenantName, Timestamp};
@@ -16,10 +17,10 @@ use crate::{ClusterId, ClusterName, OperationId, TenantName, Timestamp};
     Eq,
     Serialize,
     Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::IntoStaticStr,
-    strum::VariantNames,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantNames,
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -53,9 +54,7 @@ pub enum OperationKind {
     TearDownCluster,
 }
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::IntoStaticStr,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "UPPERCASE")]
 pub enum OperationState {
     /// No worker has begun it.

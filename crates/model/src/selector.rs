@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr};
 
 use crate::name::{label_key, label_value};
 use crate::{Invalid, quote};
@@ -12,16 +13,7 @@ const MAX_LENGTH: usize = 4096;
 
 /// How a [`Requirement`] compares, spelled as in a pod spec.
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    Serialize,
-    Deserialize,
-    strum::EnumString,
-    strum::IntoStaticStr,
+    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, EnumString, IntoStaticStr,
 )]
 pub enum Operator {
     In,

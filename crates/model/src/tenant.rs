@@ -3,7 +3,6 @@
 mod quota;
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -81,7 +80,7 @@ pub struct ObjectStorage {
 }
 
 /// An `http` or `https` URL with nothing after its host and port.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
 pub struct StorageEndpoint(String);
 
 impl FromStr for StorageEndpoint {
@@ -109,18 +108,13 @@ impl FromStr for StorageEndpoint {
     }
 }
 
-impl fmt::Display for StorageEndpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
 fn is_subdomain(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(|label| label.parse::<Namespace>().is_ok())
 }
 
 /// A Secret, written as `namespace/name`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
+#[display("{namespace}/{name}")]
 pub struct SecretName {
     pub namespace: Namespace,
     pub name: String,
@@ -135,12 +129,6 @@ impl FromStr for SecretName {
             Some(Self { namespace: namespace.parse().ok()?, name: name.into() })
         };
         parts.and_then(parse).ok_or(Invalid("must name a Secret as namespace/name".into()))
-    }
-}
-
-impl fmt::Display for SecretName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
     }
 }
 

@@ -1,7 +1,6 @@
 //! Why a step failed, and whether to try it again.
 
 use std::error::Error as _;
-use std::fmt;
 
 use berth_kube::ClusterError;
 use berth_kube::objects::{ObjectError, WaitError};
@@ -23,7 +22,8 @@ pub enum Retry {
 }
 
 /// A failed step or job. Its message is stored and shown, so it must hold no secret.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{message}")]
 pub struct Failure {
     pub reason: FailureReason,
     pub message: String,
@@ -72,12 +72,6 @@ impl Failure {
     /// Whether it came from a refusal by Berth's API, for this reason.
     pub fn is(&self, reason: Reason) -> bool {
         self.reason == FailureReason::Api(reason)
-    }
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
     }
 }
 

@@ -13,7 +13,7 @@ use berth_model::Timestamp;
 
 pub use self::process::{Process, Role};
 pub use self::rotation::{Rotated, rotate_keys};
-pub use self::settings::{Settings, StorageSettings};
+pub use self::settings::{Settings, StorageSettings, interval_up_to};
 
 pub fn now() -> Timestamp {
     SystemTime::now().into()

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use berth_bus::Bus;
@@ -82,6 +83,14 @@ pub struct Settings {
         help_heading = "Telemetry"
     )]
     pub(crate) log_format: LogFormat,
+}
+
+/// Parses a setting that is a duration from 100 ms to `most`.
+pub fn interval_up_to(most: Duration) -> impl Fn(&str) -> Result<Duration, String> + Clone {
+    move |text| match humantime::parse_duration(text).map_err(|error| error.to_string())? {
+        given if (Duration::from_millis(100)..=most).contains(&given) => Ok(given),
+        _ => Err(format!("must be from 100ms to {}", humantime::format_duration(most))),
+    }
 }
 
 /// A secret setting, from its value or its file. An empty value counts as unset.

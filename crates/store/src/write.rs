@@ -9,15 +9,10 @@ use crate::entity::or_replace;
 use crate::{Claim, Store, StoreError, in_time};
 
 /// One change. It does nothing until it is in a [`crate::Batch`], or given to [`Store::apply`].
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
 #[must_use]
+#[debug("{}", _0.sql)]
 pub struct Write(Statement);
-
-impl std::fmt::Debug for Write {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0.sql)
-    }
-}
 
 pub(crate) async fn execute(
     transaction: &DatabaseTransaction,

@@ -10,6 +10,7 @@ use berth_bootstrap::Profiles;
 use berth_environments::PodSecurity;
 use berth_model::pool::Fraction;
 use berth_model::records::IDEMPOTENCY_WINDOW;
+use berth_runtime::interval_up_to;
 use berth_scheduler::Thresholds;
 use berth_store::Retention;
 use http::uri::Authority;
@@ -40,7 +41,7 @@ pub struct AllocatorSettings {
     pub(crate) profiles_dir: Option<PathBuf>,
 
     /// How often clusters are checked against tenants' suspensions, from 100ms to 1h
-    #[arg(long, env = "BERTH_TENANT_SWEEP_INTERVAL", default_value = "30s", value_parser = sweep_interval, value_name = "DURATION")]
+    #[arg(long, env = "BERTH_TENANT_SWEEP_INTERVAL", default_value = "30s", value_parser = interval_up_to(Duration::from_hours(1)), value_name = "DURATION")]
     tenant_sweep_interval: Duration,
     /// Calls in progress beyond this many are refused at once, as UNAVAILABLE
     #[arg(long, env = "BERTH_MAX_CALLS", default_value = "2048", value_name = "COUNT")]
@@ -67,12 +68,6 @@ pub(crate) fn at_least_a_day(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
     let problem = "must be at least 24h, for which request ids are remembered";
     (duration >= IDEMPOTENCY_WINDOW).then_some(duration).ok_or_else(|| problem.into())
-}
-
-fn sweep_interval(text: &str) -> Result<Duration, String> {
-    let interval = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    let allowed = Duration::from_millis(100)..=Duration::from_hours(1);
-    allowed.contains(&interval).then_some(interval).ok_or_else(|| "must be from 100ms to 1h".into())
 }
 
 fn reachable(text: &str) -> Result<String, &'static str> {

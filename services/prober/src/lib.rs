@@ -16,7 +16,7 @@ use anyhow::Result;
 use berth_bus::Stream;
 use berth_kube::Dialer;
 use berth_model::observation::Report;
-use berth_runtime::Process;
+use berth_runtime::{Process, interval_up_to};
 use berth_store::Store;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::Histogram;
@@ -29,16 +29,10 @@ use self::fleet::Fleet;
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Clusters")]
 pub struct ProberSettings {
+    // An observation goes stale after two minutes, so a longer one leaves no heartbeat to spare.
     /// How often each cluster is probed, from 100ms to 1m
-    #[arg(long, env = "BERTH_PROBE_INTERVAL", default_value = "10s", value_parser = interval, value_name = "DURATION")]
+    #[arg(long, env = "BERTH_PROBE_INTERVAL", default_value = "10s", value_parser = interval_up_to(Duration::from_mins(1)), value_name = "DURATION")]
     probe_interval: Duration,
-}
-
-/// An observation goes stale after two minutes, so a longer interval leaves no heartbeat to spare.
-fn interval(text: &str) -> Result<Duration, String> {
-    let interval = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    let allowed = Duration::from_millis(100)..=Duration::from_mins(1);
-    allowed.contains(&interval).then_some(interval).ok_or_else(|| "must be from 100ms to 1m".into())
 }
 
 /// What all of a prober's watchers use.

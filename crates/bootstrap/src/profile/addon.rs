@@ -13,17 +13,12 @@ use super::source::Source;
 use super::values::Name;
 
 /// An add-on's finished objects.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, derive_more::Debug)]
+// The objects are left out, since they may be Secrets.
+#[debug("{name} ({} objects)", objects.len())]
 pub(crate) struct Addon {
     pub(crate) name: Name,
     pub(crate) objects: Vec<Value>,
-}
-
-/// Leaves the objects out, since they may be Secrets.
-impl fmt::Debug for Addon {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({} objects)", self.name, self.objects.len())
-    }
 }
 
 /// An add-on in a profile's file. It changes an inherited one of the same name.

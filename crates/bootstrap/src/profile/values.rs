@@ -1,6 +1,5 @@
 //! A profile's values, each checked as it is read.
 
-use std::fmt;
 use std::ops::Deref;
 
 use berth_model::{Namespace, Quantity, quote};
@@ -11,6 +10,7 @@ macro_rules! texts {
     ($($(#[$doc:meta])* $name:ident: $rule:ident;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(derive_more::Display)]
         #[serde(try_from = "String")]
         pub(crate) struct $name(String);
 
@@ -27,12 +27,6 @@ macro_rules! texts {
 
             fn deref(&self) -> &str {
                 &self.0
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.fmt(f)
             }
         }
     )*};

@@ -20,7 +20,7 @@ use tracing::Instrument;
 use super::backoff::Backoff;
 use super::{Controller, drive};
 use crate::leader::LeaderState;
-use crate::{Caller, Control, Result};
+use crate::{Control, Result};
 
 const FIRST_RETRY: Duration = Duration::from_secs(10);
 /// A cluster's unfinished operations beyond which no more are started for now.
@@ -148,11 +148,10 @@ impl AnnotationWatch {
                         ..Task::on_cluster(direction.in_namespaces(), cluster.clone())
                     },
                 };
-                // Nothing shows who set an annotation.
-                let (task, origin) =
-                    (Task { subject: name.to_string(), ..task }, Caller::default().origin());
+                // The caller is anonymous, since nothing shows who set an annotation.
+                let task = Task { subject: name.to_string(), ..task };
                 let leader = control.leader.warmed_up().await;
-                leader.call(|state| state.start_operation(task, origin, None)).await?;
+                leader.call(|state| state.start_operation(task, None)).await?;
                 self.backoff.tried(request);
                 places -= 1;
             }

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use super::Controller;
 use super::backoff::Backoff;
 use crate::leader::LeaderState;
-use crate::{Caller, Control, Result};
+use crate::{Control, Result};
 
 /// A new cluster lags every suspension at once, and is not to be flooded.
 const STARTS_A_ROUND: usize = 100;
@@ -72,7 +72,7 @@ impl Controller for CatchUpController {
                 let tenant = state.ledger.tenant(&name).tenant;
                 if tenant.generation == generation && tenant.lagging.contains(&cluster) {
                     let task = Direction::of(&tenant).on_cluster(name, cluster);
-                    state.start_operation(task, Caller::default().origin(), None)?;
+                    state.start_operation(task, None)?;
                 }
             }
             Ok(())

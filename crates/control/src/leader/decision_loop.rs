@@ -15,7 +15,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use super::committer::{Commit, Committer, Outbox};
 use super::{Job, LeaderState, Responder};
-use crate::Replica;
+use crate::{Caller, Replica};
 
 /// How often clusters that have not been observed are asked for again.
 const TICK: Duration = Duration::from_secs(1);
@@ -87,7 +87,7 @@ impl DecisionLoop {
     }
 
     fn decide(&mut self, job: Job) {
-        self.state.now = (self.clock)();
+        (self.state.now, self.state.caller) = ((self.clock)(), Caller::default());
         self.responders.push(job(&mut self.state));
     }
 

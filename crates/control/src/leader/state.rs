@@ -27,6 +27,8 @@ pub(crate) struct LeaderState {
     pub(crate) ledger: Ledger,
     /// When the present step began.
     pub(crate) now: Timestamp,
+    /// In whose name the present step records decisions and starts operations.
+    pub(crate) caller: Caller,
     pub(crate) epoch: i64,
     /// For making a [`Write`]. A step never waits for the database.
     pub(crate) store: Store,
@@ -46,6 +48,7 @@ impl LeaderState {
         Self {
             ledger,
             now: Timestamp::default(),
+            caller: Caller::default(),
             epoch: lease.epoch,
             store,
             receipts,
@@ -101,8 +104,8 @@ impl LeaderState {
     }
 
     /// Logs a decision, unless it is a dry run's, and returns it as it will be read back.
-    pub(crate) fn record(&mut self, decision: &Decision, caller: Caller) -> RecordedDecision {
-        let message = messages::decision(decision, caller);
+    pub(crate) fn record(&mut self, decision: &Decision) -> RecordedDecision {
+        let message = messages::decision(decision, self.caller);
         if let Some(id) = decision.id {
             let record = DecisionRecord::new(id, decision, message.encode_to_vec());
             self.effects.push(Effect::Decision(record, Tally::of(decision)));
@@ -133,7 +136,15 @@ impl LeaderState {
     pub(crate) fn start_operation(
         &mut self,
         task: Task,
+        payload: Option<SecretString>,
+    ) -> Result<Operation> {
+        self.start_operation_from(self.caller.origin(), task, payload)
+    }
+
+    pub(crate) fn start_operation_from(
+        &mut self,
         origin: Origin,
+        task: Task,
         payload: Option<SecretString>,
     ) -> Result<Operation> {
         let spec = self.ledger.new_operation(task, origin, self.now)?;

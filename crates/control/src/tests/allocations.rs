@@ -66,7 +66,7 @@ async fn a_resize_that_does_not_fit_is_an_error_except_in_a_dry_run() {
             restarts_all: false,
         };
         let command = ResizeAllocation { id, resize, mode, warnings: Vec::new() };
-        rig.control.resize(command, caller(), no_key()).await
+        rig.control.resize(command, no_key()).await
     };
     assert_eq!(new(resize(9, ResizeMode::DryRun).await).allocation, None);
     assert!(new(resize(3, ResizeMode::DryRun).await).allocation.is_some());
@@ -83,7 +83,7 @@ async fn a_paused_allocation_resumes_only_when_its_capacity_is_free_again() {
     let id = rig.allocate(3).await.id;
     assert_eq!(new(rig.control.pause(id, no_key()).await).state, AllocationState::Paused);
     let other = rig.allocate(3).await.id;
-    let resume = async || rig.control.resume(id, None, caller(), no_key()).await;
+    let resume = async || rig.control.resume(id, None, no_key()).await;
     assert_eq!(resume().await.unwrap_err().reason, Reason::NothingFits);
 
     new(rig.control.release(other, no_key()).await);
@@ -96,8 +96,7 @@ async fn a_paused_allocation_resumes_only_when_its_capacity_is_free_again() {
 async fn a_failure_report_stands_though_no_other_cluster_fits() {
     let rig = Rig::start(&[4]).await;
     let id = rig.allocate(3).await.id;
-    let report =
-        new(rig.control.report_failure(id, "no image".into(), true, caller(), no_key()).await);
+    let report = new(rig.control.report_failure(id, "no image".into(), true, no_key()).await);
     assert!(report.replacement.allocation.is_none() && report.replacement.decision.is_some());
     assert_eq!(rig.control.allocation(id).await.unwrap().state, AllocationState::Failed);
 }

@@ -25,7 +25,7 @@ async fn a_kubeconfig_that_cannot_be_read_registers_nothing() {
         kubeconfig,
         bootstrap: None,
     };
-    let refusal = rig.control.register_cluster(command, caller(), no_key()).await.unwrap_err();
+    let refusal = rig.control.register_cluster(command, no_key()).await.unwrap_err();
     assert_eq!(refusal.field.as_deref(), Some("kubeconfig"));
     assert!(rig.control.fleet().await.unwrap().1.is_empty());
 }
@@ -37,7 +37,7 @@ async fn a_cluster_that_is_made_active_again_is_usable_on_return() {
         let patch = ClusterPatch { state: Some(state), ..Default::default() };
         let command =
             UpdateCluster { name: name("a"), etag: String::new(), patch, kubeconfig: None };
-        new(rig.control.update_cluster(command, caller(), no_key()).await)
+        new(rig.control.update_cluster(command, no_key()).await)
     };
     set(ClusterState::Inactive).await;
     assert_eq!(rig.control.probe(name("a")).await.unwrap_err().reason, Reason::ForbiddenTransition);
@@ -72,7 +72,7 @@ async fn a_drains_dry_run_changes_nothing_and_foretells_the_drain() {
     rig.register("b", 4).await;
     let drain = async |is_dry_run| {
         let command = DrainCluster { name: name("a"), hold_ttl: HoldTtl::default(), is_dry_run };
-        let moved = new(rig.control.drain_cluster(command, caller(), no_key()).await).reassignments;
+        let moved = new(rig.control.drain_cluster(command, no_key()).await).reassignments;
         let state = rig.control.cluster(name("a")).await.unwrap().cluster.settings.state;
         let placed: Vec<_> = moved.iter().map(|it| it.replacement.is_some()).collect();
         (placed, state, rig.free_cores("b").await, rig.rows().await)
@@ -88,11 +88,11 @@ async fn a_drains_dry_run_changes_nothing_and_foretells_the_drain() {
 async fn deleting_a_cluster_cancels_its_operations_unless_it_is_refused() {
     let rig = Rig::start(&[4]).await;
     rig.allocate(1).await;
-    new(rig.control.unbootstrap(name("a"), Data::Keep, caller(), no_key()).await);
+    new(rig.control.unbootstrap(name("a"), Data::Keep, no_key()).await);
     rig.register("b", 4).await;
     let delete = async |reassign| {
         let command = DeleteCluster { name: name("a"), etag: String::new(), reassign };
-        rig.control.delete_cluster(command, caller(), no_key()).await
+        rig.control.delete_cluster(command, no_key()).await
     };
     assert_eq!(delete(false).await.unwrap_err().reason, Reason::ClusterInUse);
     assert_eq!(rig.operations().await[0].state, OperationState::Pending);

@@ -27,7 +27,7 @@ pub async fn deploy(rig: &Rig, cores: i64) -> Result<Reply<Deploying>> {
     let mut allocate = *command(cores);
     allocate.workload.application = Some(name("shop"));
     let deploy = Deploy { input: input(), manifests: "kind: Pod".into(), allocate };
-    rig.control.deploy_environment(deploy, caller(), no_key()).await
+    rig.control.deploy_environment(deploy, no_key()).await
 }
 
 #[tokio::test(start_paused = true)]
@@ -57,8 +57,7 @@ async fn a_suspended_tenants_environment_can_only_be_deleted() {
     let rig = Rig::start(&[4]).await;
     new(deploy(&rig, 1).await);
     set(&rig, Direction::Suspend).await;
-    let change =
-        async |kind| rig.control.change_environment(kind, input(), caller(), no_key()).await;
+    let change = async |kind| rig.control.change_environment(kind, input(), no_key()).await;
     assert_eq!(
         change(OperationKind::PauseEnvironment).await.unwrap_err().reason,
         Reason::TenantSuspended
@@ -71,7 +70,7 @@ async fn a_suspended_tenants_environment_can_only_be_deleted() {
 async fn a_restore_needs_an_earlier_good_revision() {
     let rig = Rig::start(&[4]).await;
     new(deploy(&rig, 1).await);
-    let refusal = rig.control.restore_environment(input(), caller(), no_key()).await.unwrap_err();
+    let refusal = rig.control.restore_environment(input(), no_key()).await.unwrap_err();
     assert!(refusal.message.ends_with("has no earlier good revision"), "{refusal}");
 }
 

@@ -21,10 +21,10 @@ fn only_a() -> PoolSettings {
 async fn a_step_that_fails_halfway_changes_nothing_and_spares_its_neighbours() {
     let rig = Rig::start(&[4]).await;
     let doomed = |state: &mut LeaderState| -> Result<()> {
-        state.once(key("first", 1), |state| command(2).run(state, caller()))?;
+        state.once(key("first", 1), |state| command(2).run(state))?;
         state.ledger.create_pool(name("blue"), only_a(), state.now)?;
         let task = Task::on_cluster(OperationKind::Bootstrap, name("a"));
-        state.start_operation(task, caller().origin(), None)?;
+        state.start_operation(task, None)?;
         Err(Error::new(Reason::Internal, "halfway"))
     };
     let before = rig.control.cluster(name("a")).await.unwrap().cluster;
@@ -98,7 +98,7 @@ async fn a_worker_hears_of_an_operation_once_it_can_read_it() {
     let rig = Rig::start(&[4]).await;
     let mut wake_ups = rig.bus.operations.consumer("worker").unwrap();
     let task = Task::on_cluster(OperationKind::WaitForWorkers, name("a"));
-    let start = rig.control.start_operation(task, caller().origin(), None, no_key());
+    let start = rig.control.start_operation(task, None, None, no_key());
     let (started, read) =
         tokio::join!(start, async { rig.control.operation(wake_ups.next().await).await });
     assert_eq!(read.unwrap(), new(started));

@@ -15,7 +15,7 @@ use crate::tenants::SetSuspension;
 
 pub async fn set(rig: &Rig, direction: Direction) -> Operation {
     let command = SetSuspension { tenant: name("acme"), direction, force: false };
-    new(rig.control.set_suspension(command, caller(), no_key()).await).0
+    new(rig.control.set_suspension(command, no_key()).await).0
 }
 
 async fn claim(rig: &Rig, operation: &Operation) -> Claim {
@@ -24,7 +24,7 @@ async fn claim(rig: &Rig, operation: &Operation) -> Claim {
 
 async fn bootstrap(rig: &Rig) -> Operation {
     let options = BootstrapOptions { profile: None, registry_password: None };
-    new(rig.control.bootstrap(name("a"), options, caller(), no_key()).await)
+    new(rig.control.bootstrap(name("a"), options, no_key()).await)
 }
 
 #[tokio::test(start_paused = true)]
@@ -32,7 +32,7 @@ async fn a_bootstrap_that_is_cancelled_before_it_begins_has_failed_and_can_be_re
     let rig = Rig::start(&[4]).await;
     let state = async || rig.control.cluster(name("a")).await.unwrap().cluster.bootstrap;
     let first = bootstrap(&rig).await.spec;
-    let retry = async || rig.control.retry_operation(first.id, caller(), no_key()).await;
+    let retry = async || rig.control.retry_operation(first.id, no_key()).await;
     assert_eq!(retry().await.unwrap_err().reason, Reason::ForbiddenTransition);
 
     rig.control.cancel_operation(first.id).await.unwrap();
@@ -46,7 +46,7 @@ async fn a_bootstrap_that_is_cancelled_before_it_begins_has_failed_and_can_be_re
 async fn an_unknown_profile_is_refused_with_those_that_exist() {
     let rig = Rig::start(&[4]).await;
     let options = BootstrapOptions { profile: Some("gold".into()), registry_password: None };
-    let refusal = rig.control.bootstrap(name("a"), options, caller(), no_key()).await.unwrap_err();
+    let refusal = rig.control.bootstrap(name("a"), options, no_key()).await.unwrap_err();
     assert!(
         refusal.message.starts_with("profile: there is no profile \"gold\"; these exist: default")
     );
@@ -95,7 +95,7 @@ async fn a_resume_holds_capacity_for_all_of_a_tenants_allocations_or_for_none() 
     let other = rig.control.allocate(other, caller()).await.unwrap().allocation.id;
     set(&rig, Direction::Resume).await;
     let task = Direction::Resume.on_cluster(name("acme"), name("a"));
-    let operation = new(rig.control.start_operation(task, caller().origin(), None, no_key()).await);
+    let operation = new(rig.control.start_operation(task, None, None, no_key()).await);
     let claim = claim(&rig, &operation).await;
     let reacquire = async || rig.control.reacquire_capacity(claim, BTreeSet::new(), caller()).await;
 

@@ -48,7 +48,7 @@ pub fn caller() -> Caller {
 }
 
 pub fn no_key<T>() -> Once<T> {
-    Once::new(None, |_| Vec::new())
+    Once::new(caller(), None, |_| Vec::new())
 }
 
 pub fn request_key(id: &str, digest: u64) -> RequestKey {
@@ -58,7 +58,7 @@ pub fn request_key(id: &str, digest: u64) -> RequestKey {
 /// Its reply is stored as the result's `Debug` text.
 pub fn key<T: Debug>(id: &str, digest: u64) -> Once<T> {
     let key = IdempotencyKey { method: "Test", request: request_key(id, digest) };
-    Once::new(Some(key), |result| format!("{result:?}").into_bytes())
+    Once::new(caller(), Some(key), |result| format!("{result:?}").into_bytes())
 }
 
 pub fn new<T: Debug>(reply: Result<Reply<T>>) -> T {

@@ -7,7 +7,6 @@ mod files;
 pub(crate) mod format;
 mod login;
 
-use std::fmt;
 use std::path::PathBuf;
 
 use berth_model::{listed, quote};
@@ -60,7 +59,8 @@ impl KubeconfigError {
 }
 
 /// A context, with its cluster and its user.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, derive_more::Debug)]
+#[debug("Kubeconfig {{ context: {name:?}, .. }}")]
 pub struct Kubeconfig {
     name: String,
     context: Context,
@@ -159,10 +159,4 @@ fn find_context<'a>(
         problem,
         known: listed(document.contexts.iter().map(|context| quote(&context.name))),
     })
-}
-
-impl fmt::Debug for Kubeconfig {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Kubeconfig").field("context", &self.name).finish_non_exhaustive()
-    }
 }

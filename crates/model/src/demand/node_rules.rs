@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr};
 
 use crate::name::{label_key, label_value};
 use crate::observation::Node;
@@ -11,16 +12,7 @@ use crate::{Invalid, Labels, Requirement, quote};
 
 /// What a taint does to pods that do not tolerate it, spelled as in a pod spec.
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    Serialize,
-    Deserialize,
-    strum::EnumString,
-    strum::IntoStaticStr,
+    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, EnumString, IntoStaticStr,
 )]
 pub enum TaintEffect {
     NoSchedule,

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
 
 use crate::{ClusterName, Invalid, Namespace, quote};
 
@@ -13,6 +14,7 @@ macro_rules! dns_labels {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(derive_more::Display)]
         pub struct $name(String);
 
         impl FromStr for $name {
@@ -20,12 +22,6 @@ macro_rules! dns_labels {
 
             fn from_str(text: &str) -> Result<Self, Invalid> {
                 dns_label(text).map(Self)
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.fmt(f)
             }
         }
     )*};
@@ -121,9 +117,7 @@ impl ServicePath {
 }
 
 /// The kinds of workload that can be checked.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum WorkloadKind {

@@ -4,7 +4,7 @@
 //! value that was replaced, so a step costs what it touched and nothing is copied for it.
 
 use std::collections::BTreeMap;
-use std::{fmt, mem};
+use std::mem;
 
 use berth_model::{AllocationId, ClusterName};
 
@@ -24,7 +24,8 @@ pub struct Savepoint {
 
 type Undo = Box<dyn FnOnce(&mut Ledger) + Send + Sync>;
 
-#[derive(Default)]
+#[derive(Default, derive_more::Debug)]
+#[debug("{} step(s) under {depth} savepoint(s)", steps.len())]
 pub(super) struct UndoLog {
     steps: Vec<Undo>,
     /// How many savepoints are open. With none, nothing is logged.
@@ -40,12 +41,6 @@ impl UndoLog {
         if self.depth > 0 {
             self.steps.push(Box::new(undo));
         }
-    }
-}
-
-impl fmt::Debug for UndoLog {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} step(s) under {} savepoint(s)", self.steps.len(), self.depth)
     }
 }
 

@@ -53,7 +53,7 @@ async fn adopt_allocation(
             .or_else(|| render::prospect(decision)),
         warnings: render::texts(&decision.warnings),
     };
-    key.once(|once| call.control.adopt(adoption, request.dry_run, call.caller, once), reply).await
+    key.once(|once| call.control.adopt(adoption, request.dry_run, once), reply).await
 }
 
 async fn confirm_allocation(
@@ -109,7 +109,7 @@ pub(super) async fn resize(
         let (allocation, decision, warnings) = decided(it);
         v1::ResizeAllocationResponse { allocation, decision, warnings }
     };
-    key.once(|once| call.control.resize(command, call.caller, once), reply).await
+    key.once(|once| call.control.resize(command, once), reply).await
 }
 
 fn decided(
@@ -139,17 +139,17 @@ async fn resume_allocation(
         let (allocation, decision, warnings) = decided(it);
         v1::ResumeAllocationResponse { allocation, decision, warnings }
     };
-    key.once(|once| call.control.resume(id, ttl, call.caller, once), reply).await
+    key.once(|once| call.control.resume(id, ttl, once), reply).await
 }
 
 async fn report_failure(
     call: Call<'_>,
     request: v1::ReportFailureRequest,
 ) -> Result<v1::ReportFailureResponse> {
-    let (key, Call { control, caller, .. }) = (call.key(&request.request_id, &request)?, call);
+    let (key, control) = (call.key(&request.request_id, &request)?, call.control);
     let (message, id) =
         (free_text(request.message).at("message")?, parse::allocation_id(&request.id)?);
-    let report = |once| control.report_failure(id, message, request.reallocate, caller, once);
+    let report = |once| control.report_failure(id, message, request.reallocate, once);
     let reply = |FailureReport { failed, replacement }: &_| {
         let (replacement, decision, _) = decided(replacement);
         v1::ReportFailureResponse {

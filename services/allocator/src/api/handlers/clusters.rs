@@ -75,7 +75,7 @@ async fn register_cluster(
     let kubeconfig = KubeconfigFile { text: request.kubeconfig.into(), context: request.context };
     let bootstrap = (!request.skip_bootstrap).then_some(options);
     let command = RegisterCluster { name, settings, kubeconfig, bootstrap };
-    let register = |once| call.control.register_cluster(command, call.caller, once);
+    let register = |once| call.control.register_cluster(command, once);
     let cluster = key.once(register, render::cluster).await?;
     let operation = bootstrap_of(call.control, &cluster).await;
     Ok(v1::RegisterClusterResponse { cluster: Some(cluster), operation })
@@ -92,7 +92,7 @@ async fn update_cluster(
     let is_renewal = !(request.kubeconfig.is_empty() && request.context.is_empty());
     let file = KubeconfigFile { text: request.kubeconfig.into(), context: request.context };
     let command = UpdateCluster { name, etag, patch, kubeconfig: is_renewal.then_some(file) };
-    let update = |once| call.control.update_cluster(command, call.caller, once);
+    let update = |once| call.control.update_cluster(command, once);
     let cluster = key.once(update, render::cluster).await?;
     let operation = if is_renewal { bootstrap_of(call.control, &cluster).await } else { None };
     Ok(v1::UpdateClusterResponse { cluster: Some(cluster), operation })
@@ -164,7 +164,7 @@ async fn bootstrap_cluster(
         let objects = plan.into_iter().map(render::planned).collect();
         return Ok(v1::BootstrapClusterResponse { operation: None, objects });
     }
-    let start = |once| call.control.bootstrap(name, options, call.caller, once);
+    let start = |once| call.control.bootstrap(name, options, once);
     let operation = Some(key.once(start, render::operation).await?);
     Ok(v1::BootstrapClusterResponse { operation, objects: Vec::new() })
 }
@@ -175,7 +175,7 @@ async fn unbootstrap_cluster(
 ) -> Result<v1::UnbootstrapClusterResponse> {
     let (key, name) = (call.key(&request.request_id, &request)?, request.name.parse().at("name")?);
     let data = if request.delete_data { Data::Delete } else { Data::Keep };
-    let start = |once| call.control.unbootstrap(name, data, call.caller, once);
+    let start = |once| call.control.unbootstrap(name, data, once);
     Ok(v1::UnbootstrapClusterResponse {
         operation: Some(key.once(start, render::operation).await?),
     })
@@ -208,9 +208,7 @@ async fn drain_cluster(
         environments: drained.environments.iter().map(render::environment).collect(),
     };
     let command = DrainCluster { name, hold_ttl, is_dry_run };
-    key.unless(is_dry_run)
-        .once(|once| call.control.drain_cluster(command, call.caller, once), reply)
-        .await
+    key.unless(is_dry_run).once(|once| call.control.drain_cluster(command, once), reply).await
 }
 
 async fn delete_cluster(
@@ -222,7 +220,7 @@ async fn delete_cluster(
     let reply = |moved: &Vec<Reassignment>| v1::DeleteClusterResponse {
         reassignments: moved.iter().map(render::reassignment).collect(),
     };
-    key.once(|once| call.control.delete_cluster(command, call.caller, once), reply).await
+    key.once(|once| call.control.delete_cluster(command, once), reply).await
 }
 
 async fn probe_cluster(

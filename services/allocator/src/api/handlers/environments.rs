@@ -14,7 +14,7 @@ use berth_proto::v1;
 use berth_store::environments::EnvironmentFilter;
 use secrecy::ExposeSecret;
 
-use super::{Call, Key, service};
+use super::{Call, service};
 use crate::api::paging::{Page, page};
 use crate::api::{parse, render};
 
@@ -83,7 +83,7 @@ async fn deploy_environment(
         operation: Some(render::operation(operation)),
         warnings: warnings.clone(),
     };
-    key.once(|once| call.control.deploy_environment(deploy, call.caller, once), reply).await
+    key.once(|once| call.control.deploy_environment(deploy, once), reply).await
 }
 
 async fn restore_environment(
@@ -93,50 +93,26 @@ async fn restore_environment(
     let key = call.key(&request.request_id, &request)?;
     let mut input = input(&call, &request.tenant, &request.name, request.timeout)?;
     input.restores = Some(request.revision).filter(|number| *number > 0);
-    let restore = |once| call.control.restore_environment(input, call.caller, once);
+    let restore = |once| call.control.restore_environment(input, once);
     let operation = Some(key.once(restore, render::operation).await?);
     Ok(v1::RestoreEnvironmentResponse { operation })
 }
 
-async fn change(
-    call: Call<'_>,
-    key: Key,
-    kind: OperationKind,
-    input: EnvironmentInput,
-) -> Result<Option<v1::Operation>> {
-    let start = |once| call.control.change_environment(kind, input, call.caller, once);
-    key.once(start, render::operation).await.map(Some)
+/// The handler of an RPC that only names an environment, and starts the operation of its own name.
+macro_rules! change {
+    ($handler:ident, $kind:ident, $request:ident, $response:ident) => {
+        async fn $handler(call: Call<'_>, request: v1::$request) -> Result<v1::$response> {
+            let key = call.key(&request.request_id, &request)?;
+            let input = input(&call, &request.tenant, &request.name, request.timeout)?;
+            let start = |once| call.control.change_environment(OperationKind::$kind, input, once);
+            Ok(v1::$response { operation: Some(key.once(start, render::operation).await?) })
+        }
+    };
 }
 
-async fn pause_environment(
-    call: Call<'_>,
-    request: v1::PauseEnvironmentRequest,
-) -> Result<v1::PauseEnvironmentResponse> {
-    let key = call.key(&request.request_id, &request)?;
-    let input = input(&call, &request.tenant, &request.name, request.timeout)?;
-    let operation = change(call, key, OperationKind::PauseEnvironment, input).await?;
-    Ok(v1::PauseEnvironmentResponse { operation })
-}
-
-async fn resume_environment(
-    call: Call<'_>,
-    request: v1::ResumeEnvironmentRequest,
-) -> Result<v1::ResumeEnvironmentResponse> {
-    let key = call.key(&request.request_id, &request)?;
-    let input = input(&call, &request.tenant, &request.name, request.timeout)?;
-    let operation = change(call, key, OperationKind::ResumeEnvironment, input).await?;
-    Ok(v1::ResumeEnvironmentResponse { operation })
-}
-
-async fn delete_environment(
-    call: Call<'_>,
-    request: v1::DeleteEnvironmentRequest,
-) -> Result<v1::DeleteEnvironmentResponse> {
-    let key = call.key(&request.request_id, &request)?;
-    let input = input(&call, &request.tenant, &request.name, request.timeout)?;
-    let operation = change(call, key, OperationKind::DeleteEnvironment, input).await?;
-    Ok(v1::DeleteEnvironmentResponse { operation })
-}
+change!(pause_environment, PauseEnvironment, PauseEnvironmentRequest, PauseEnvironmentResponse);
+change!(resume_environment, ResumeEnvironment, ResumeEnvironmentRequest, ResumeEnvironmentResponse);
+change!(delete_environment, DeleteEnvironment, DeleteEnvironmentRequest, DeleteEnvironmentResponse);
 
 async fn get_environment(
     call: Call<'_>,

@@ -59,7 +59,7 @@ async fn wait_for_workers(
         timeout: timeout(request.timeout)?,
     };
     let cluster = request.cluster.parse().at("cluster")?;
-    let start = |once| call.control.wait_for_workers(&cluster, wait, call.caller, once);
+    let start = |once| call.control.wait_for_workers(&cluster, wait, once);
     key.once(start, |(it, ())| v1::WaitForWorkersResponse {
         operation: Some(render::operation(it)),
     })
@@ -78,7 +78,7 @@ async fn upgrade_cluster(
         let plan = render::upgrade_plan(call.control.plan_upgrade(&cluster, &upgrade).await?);
         return Ok(v1::UpgradeClusterResponse { operation: None, plan: Some(plan) });
     }
-    let start = |once| call.control.upgrade_cluster(&cluster, upgrade, call.caller, once);
+    let start = |once| call.control.upgrade_cluster(&cluster, upgrade, once);
     key.once(start, |(operation, plan)| v1::UpgradeClusterResponse {
         operation: Some(render::operation(operation)),
         plan: Some(render::upgrade_plan(plan.clone())),
@@ -93,7 +93,7 @@ async fn pause_cluster(
     let key = call.key(&request.request_id, &request)?;
     let pause = Pause { force: request.force, timeout: timeout(request.timeout)? };
     let cluster = request.cluster.parse().at("cluster")?;
-    let start = |once| call.control.pause_cluster(&cluster, pause, call.caller, once);
+    let start = |once| call.control.pause_cluster(&cluster, pause, once);
     key.once(start, |(it, ())| v1::PauseClusterResponse { operation: Some(render::operation(it)) })
         .await
 }
@@ -105,7 +105,7 @@ async fn resume_cluster(
     let key = call.key(&request.request_id, &request)?;
     let resume = Resume { timeout: timeout(request.timeout)? };
     let cluster = request.cluster.parse().at("cluster")?;
-    let start = |once| call.control.resume_cluster(&cluster, resume, call.caller, once);
+    let start = |once| call.control.resume_cluster(&cluster, resume, once);
     key.once(start, |(it, ())| v1::ResumeClusterResponse { operation: Some(render::operation(it)) })
         .await
 }
@@ -123,7 +123,7 @@ async fn tear_down_cluster(
     call: Call<'_>,
     request: v1::TearDownClusterRequest,
 ) -> Result<v1::TearDownClusterResponse> {
-    let (key, Call { control, caller, .. }) = (call.key(&request.request_id, &request)?, call);
+    let (key, control) = (call.key(&request.request_id, &request)?, call.control);
     let teardown =
         TearDown { addons: addons(&request.addons)?, timeout: timeout(request.timeout)? };
     let cluster = request.cluster.parse().at("cluster")?;
@@ -131,8 +131,7 @@ async fn tear_down_cluster(
         let objects = addon_objects(&control.survey_addons(&cluster, &teardown).await?);
         return Ok(v1::TearDownClusterResponse { operation: None, objects });
     }
-    let start =
-        |once| control.tear_down_cluster(&cluster, teardown, &request.confirm, caller, once);
+    let start = |once| control.tear_down_cluster(&cluster, teardown, &request.confirm, once);
     key.once(start, |(operation, remnants)| v1::TearDownClusterResponse {
         operation: Some(render::operation(operation)),
         objects: addon_objects(remnants),

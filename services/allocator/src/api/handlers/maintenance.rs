@@ -133,8 +133,7 @@ async fn delete_crash_loops(
 ) -> Result<v1::DeleteCrashLoopsResponse> {
     let (key, is_dry_run) = (call.key(&request.request_id, &request)?, request.dry_run);
     let (cluster, filter) = (request.cluster.parse().at("cluster")?, pod_filter(request.filter)?);
-    let delete =
-        |once| call.control.delete_crash_loops(&cluster, &filter, is_dry_run, call.caller, once);
+    let delete = |once| call.control.delete_crash_loops(&cluster, &filter, is_dry_run, once);
     let reply = |deleted: &DeletedPods| v1::DeleteCrashLoopsResponse {
         deletions: deleted.deletions.iter().map(render::pod_deletion).collect(),
         remaining: deleted.remaining.try_into().unwrap_or(u32::MAX),

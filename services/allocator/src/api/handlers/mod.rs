@@ -103,7 +103,7 @@ impl<'a> Call<'a> {
 
     fn key(&self, request_id: &str, request: &impl Message) -> Result<Key> {
         let key = parse::request_key(request_id, request)?;
-        Ok(Key(key.map(|request| IdempotencyKey { method: self.method, request })))
+        Ok(Key(self.caller, key.map(|request| IdempotencyKey { method: self.method, request })))
     }
 
     /// Whether the caller may see the cluster of a given name.
@@ -113,13 +113,13 @@ impl<'a> Call<'a> {
     }
 }
 
-/// A request's idempotency key, if it has an id.
-struct Key(Option<IdempotencyKey>);
+/// A request's caller, and its idempotency key if it has an id.
+struct Key(Caller, Option<IdempotencyKey>);
 
 impl Key {
     /// A dry run is neither remembered nor replayed.
     fn unless(self, is_dry_run: bool) -> Self {
-        Self(self.0.filter(|_| !is_dry_run))
+        Self(self.0, self.1.filter(|_| !is_dry_run))
     }
 
     /// Runs a use case and renders its result, or gives the reply that this key got before. What
@@ -130,7 +130,7 @@ impl Key {
         render: impl Fn(&T) -> R + Clone + Send + Sync + 'static,
     ) -> Result<R> {
         let stored = render.clone();
-        match run(Once::new(self.0, move |result| stored(result).encode_to_vec())).await? {
+        match run(Once::new(self.0, self.1, move |result| stored(result).encode_to_vec())).await? {
             Reply::New(result) => Ok(render(&result)),
             Reply::Replayed(reply) => decode(&reply, "reply"),
         }

@@ -70,6 +70,6 @@ async fn retry_operation(
     request: v1::RetryOperationRequest,
 ) -> Result<v1::RetryOperationResponse> {
     let (key, id) = (call.key(&request.request_id, &request)?, parse::operation_id(&request.id)?);
-    let retry = |once| call.control.retry_operation(id, call.caller, once);
+    let retry = |once| call.control.retry_operation(id, once);
     Ok(v1::RetryOperationResponse { operation: Some(key.once(retry, render::operation).await?) })
 }

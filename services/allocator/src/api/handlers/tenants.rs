@@ -58,7 +58,7 @@ async fn suspend_tenant(
         operation: Some(render::operation(operation)),
         tenant: Some(render::tenant(tenant)),
     };
-    key.once(|once| call.control.set_suspension(command, call.caller, once), reply).await
+    key.once(|once| call.control.set_suspension(command, once), reply).await
 }
 
 async fn resume_tenant(
@@ -72,5 +72,5 @@ async fn resume_tenant(
         operation: Some(render::operation(operation)),
         tenant: Some(render::tenant(tenant)),
     };
-    key.once(|once| call.control.set_suspension(command, call.caller, once), reply).await
+    key.once(|once| call.control.set_suspension(command, once), reply).await
 }

@@ -2,7 +2,6 @@
 
 use berth_control::Result;
 use berth_model::AtField;
-use berth_model::operation::Origin;
 use berth_proto::internal;
 use berth_proto::internal::end_bootstrap_request::Outcome;
 use berth_scheduler::BootstrapOutcome;
@@ -23,9 +22,8 @@ async fn start_operation(
     };
     let key = call.key(&request.request_id, &request)?;
     let task = serde_json::from_str(&request.task).at("task")?;
-    let (origin, payload) =
-        (Origin { parent, ..call.caller.origin() }, request.payload.map(Into::into));
-    let start = |once| call.control.start_operation(task, origin, payload, once);
+    let payload = request.payload.map(Into::into);
+    let start = |once| call.control.start_operation(task, parent, payload, once);
     let operation = Some(key.once(start, render::operation).await?);
     Ok(internal::StartOperationResponse { operation })
 }

@@ -54,11 +54,7 @@ pub(crate) fn node(view: NodeView) -> v1::Node {
 }
 
 pub(crate) fn upgrade_check(check: UpgradeCheck) -> v1::CheckUpgradeResponse {
-    let next_step = match check.next_step {
-        Step::None => v1::UpgradeStep::None,
-        Step::ControlPlane => v1::UpgradeStep::ControlPlane,
-        Step::Workers => v1::UpgradeStep::Workers,
-    };
+    let next_step = twin!(check.next_step, Step => UpgradeStep { None, ControlPlane, Workers });
     v1::CheckUpgradeResponse {
         next_step: next_step.into(),
         outdated_nodes: check.outdated_workers.try_into().unwrap_or(i32::MAX),
@@ -71,14 +67,9 @@ pub(crate) fn upgrade_check(check: UpgradeCheck) -> v1::CheckUpgradeResponse {
 }
 
 fn blocker(Blocker { kind, message }: Blocker) -> v1::UpgradeBlocker {
-    let kind = match kind {
-        BlockerKind::Downgrade => v1::UpgradeBlockerKind::Downgrade,
-        BlockerKind::SkippedMinor => v1::UpgradeBlockerKind::SkippedMinor,
-        BlockerKind::Skew => v1::UpgradeBlockerKind::Skew,
-        BlockerKind::DisruptionBudget => v1::UpgradeBlockerKind::DisruptionBudget,
-        BlockerKind::NodesNotReady => v1::UpgradeBlockerKind::NodesNotReady,
-        BlockerKind::Unchecked => v1::UpgradeBlockerKind::Unchecked,
-    };
+    let kind = twin!(kind, BlockerKind => UpgradeBlockerKind {
+        Downgrade, SkippedMinor, Skew, DisruptionBudget, NodesNotReady, Unchecked,
+    });
     v1::UpgradeBlocker { message, kind: kind.into() }
 }
 

@@ -31,14 +31,9 @@ pub(crate) fn cluster_brief(status: &ClusterStatus) -> v1::Cluster {
 
 pub(crate) fn cluster(status: &ClusterStatus) -> v1::Cluster {
     let cluster = &status.cluster;
-    let bootstrap = match cluster.bootstrap {
-        Bootstrap::Skipped => v1::BootstrapState::Skipped,
-        Bootstrap::InProgress => v1::BootstrapState::InProgress,
-        Bootstrap::Succeeded => v1::BootstrapState::Succeeded,
-        Bootstrap::Failed => v1::BootstrapState::Failed,
-        Bootstrap::Removing => v1::BootstrapState::Removing,
-        Bootstrap::Removed => v1::BootstrapState::Removed,
-    };
+    let bootstrap = twin!(cluster.bootstrap, Bootstrap => BootstrapState {
+        Skipped, InProgress, Succeeded, Failed, Removing, Removed,
+    });
     let preparation = cluster.preparation.operation.map(|operation| v1::Preparation {
         profile: text(cluster.preparation.profile.as_ref()),
         operation_id: operation.to_string(),

@@ -27,12 +27,9 @@ fn cloud(cloud: Cloud) -> Option<v1::CloudSettings> {
 
 pub(crate) fn node_group(group: &Group) -> v1::NodeGroup {
     let (spec, status) = (group.settings(), group.status());
-    let phase = match status.phase {
-        Phase::Ready => v1::NodeGroupPhase::Ready,
-        Phase::Progressing => v1::NodeGroupPhase::Progressing,
-        Phase::Paused => v1::NodeGroupPhase::Paused,
-        Phase::Deleting => v1::NodeGroupPhase::Deleting,
-    };
+    let phase = twin!(status.phase, Phase => NodeGroupPhase {
+        Ready, Progressing, Paused, Deleting,
+    });
     v1::NodeGroup {
         name: group.name().into(),
         replicas: Some(spec.size().replicas),
@@ -115,11 +112,9 @@ pub(crate) fn machine_settings(
 }
 
 pub(crate) fn upgrade_plan(plan: Plan) -> v1::UpgradePlan {
-    let control_plane = match plan.control_plane {
-        ControlPlaneStep::Done => v1::ControlPlaneUpgrade::Done,
-        ControlPlaneStep::ClusterApi => v1::ControlPlaneUpgrade::ClusterApi,
-        ControlPlaneStep::External => v1::ControlPlaneUpgrade::External,
-    };
+    let control_plane = twin!(plan.control_plane, ControlPlaneStep => ControlPlaneUpgrade {
+        Done, ClusterApi, External,
+    });
     let group = |GroupStep { name, kubelet_version, replicas }| v1::NodeGroupUpgrade {
         name,
         kubelet_version,

@@ -1,5 +1,14 @@
 //! Domain types as the API's messages.
 
+/// Converts between two enums whose variants have the same names.
+macro_rules! twin {
+    ($value:expr, $from:ident => $to:ident { $($variant:ident),* $(,)? }) => {
+        match $value {
+            $($from::$variant => v1::$to::$variant,)*
+        }
+    };
+}
+
 mod checks;
 mod clusters;
 mod machines;

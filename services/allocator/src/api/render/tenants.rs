@@ -23,16 +23,9 @@ pub(crate) fn tenant(TenantStatus { tenant, used }: &TenantStatus) -> v1::Tenant
 }
 
 pub(crate) fn environment(environment: &Environment) -> v1::Environment {
-    let state = match environment.state {
-        EnvironmentState::Pending => v1::EnvironmentState::Pending,
-        EnvironmentState::Deploying => v1::EnvironmentState::Deploying,
-        EnvironmentState::Running => v1::EnvironmentState::Running,
-        EnvironmentState::Pausing => v1::EnvironmentState::Pausing,
-        EnvironmentState::Paused => v1::EnvironmentState::Paused,
-        EnvironmentState::Resuming => v1::EnvironmentState::Resuming,
-        EnvironmentState::Deleting => v1::EnvironmentState::Deleting,
-        EnvironmentState::Failed => v1::EnvironmentState::Failed,
-    };
+    let state = twin!(environment.state, EnvironmentState => EnvironmentState {
+        Pending, Deploying, Running, Pausing, Paused, Resuming, Deleting, Failed,
+    });
     v1::Environment {
         tenant: environment.key.tenant.to_string(),
         name: environment.key.name.to_string(),
