@@ -6,6 +6,7 @@ use std::sync::Arc;
 use berth_model::allocation::RequestKey;
 use berth_model::records::IDEMPOTENCY_WINDOW;
 use berth_model::{RequestId, Timestamp};
+use berth_scheduler::Ledger;
 use berth_store::Receipt;
 
 use crate::leader::LeaderState;
@@ -90,9 +91,25 @@ impl Control {
     /// For a use case to ask before it calls a cluster, which may have gone down since the first
     /// call, or been changed by it.
     pub(crate) async fn replay<T>(&self, once: &Once<T>) -> Result<Option<Reply<T>>> {
-        let Some(key) = once.key().cloned() else { return Ok(None) };
-        let reply = self.leader.call(move |state| state.receipts.reply_to(Some(&key))).await?;
-        Ok(reply.map(Reply::Replayed))
+        match once.key() {
+            Some(_) => self.replay_or_check(once, |_| Ok(())).await,
+            None => Ok(None),
+        }
+    }
+
+    /// Also refuses a first call that `check` dooms. Both are one step, or a retry could be refused
+    /// for what its first call did in between.
+    pub(crate) async fn replay_or_check<T>(
+        &self,
+        once: &Once<T>,
+        check: impl FnOnce(&Ledger) -> Result<()> + Send + 'static,
+    ) -> Result<Option<Reply<T>>> {
+        let key = once.key().cloned();
+        let step = move |state: &mut LeaderState| match state.receipts.reply_to(key.as_ref())? {
+            None => check(&state.ledger).map(|()| None),
+            earlier => Ok(earlier),
+        };
+        Ok(self.leader.call(step).await?.map(Reply::Replayed))
     }
 
     /// Like [`Self::once`], for `work` that changes a cluster and not the ledger.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use berth_model::ClusterName;
 use berth_model::cluster::{ClusterPatch, ClusterSettings, Preparation};
-use berth_scheduler::{BootstrapOutcome, ClusterStatus};
+use berth_scheduler::{BootstrapOutcome, ClusterStatus, Ledger};
 
 use crate::bootstrap::BootstrapOptions;
 use crate::connection::{KubeconfigFile, Verified};
@@ -38,12 +38,11 @@ impl Control {
     ) -> Result<Reply<ClusterStatus>> {
         let bootstrap = bootstrap.map(|options| self.check_bootstrap(options)).transpose()?;
         let kubeconfig = self.read_kubeconfig(kubeconfig).await?;
-        if let Some(reply) = self.replay(&once).await? {
+        let wanted = name.clone();
+        let is_free = move |ledger: &Ledger| ledger.check_cluster_name_is_free(&wanted);
+        if let Some(reply) = self.replay_or_check(&once, is_free).await? {
             return Ok(self.latest(name, reply).await);
         }
-        // Asked before the cluster is dialled, and again when it is registered.
-        let wanted = name.clone();
-        self.leader.call(move |state| state.ledger.check_cluster_name_is_free(&wanted)).await?;
 
         let Verified { kubeconfig, connection, inspection } = self.verify(&kubeconfig).await?;
         settings.region = settings.region.or(inspection.region);
@@ -69,10 +68,11 @@ impl Control {
         let mut verified = None;
         if let Some(file) = kubeconfig {
             let kubeconfig = self.read_kubeconfig(file).await?;
-            if let Some(reply) = self.replay(&once).await? {
+            let wanted = name.clone();
+            let exists = move |ledger: &Ledger| ledger.cluster(&wanted).map(drop);
+            if let Some(reply) = self.replay_or_check(&once, exists).await? {
                 return Ok(self.latest(name, reply).await);
             }
-            self.cluster_id(name.clone()).await?;
             verified = Some(self.verify(&kubeconfig).await?);
         }
         let (kubeconfig, connection) = verified.map(|it| (it.kubeconfig, it.connection)).unzip();
