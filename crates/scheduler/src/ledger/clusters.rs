@@ -136,7 +136,7 @@ impl Ledger {
         });
         if !self.cluster(name)?.is_probed() {
             self.set_field(name, |entry| &mut entry.last_report, None);
-            self.set_field(name, |entry| &mut entry.observed, None);
+            self.set_observed(name, None);
             self.set_field(name, |entry| &mut entry.needs_observation, true);
         }
         if has_other_nodes {

@@ -116,7 +116,7 @@ impl Ledger {
             }
             self.follow(allocation, status, now);
         }
-        self.set_field(name, |entry| &mut entry.observed, Some(observed));
+        self.set_observed(name, Some(observed));
     }
 
     fn follow(&mut self, old: &Allocation, status: AllocationStatus, now: Timestamp) {

@@ -1,9 +1,10 @@
 //! Savepoints: an undo log, so that several steps can be tried and then kept or taken back.
 //!
 //! Every change to the ledger records its own inverse with [`UndoLog::record`]. The inverse owns the
-//! value that was replaced, so a step costs what it touched and nothing is copied for it.
+//! value that was replaced, so a step costs what it touched and nothing is copied for it. A
+//! cluster's observed state is as large as the cluster, so a savepoint owns at most one of each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use berth_model::{AllocationId, ClusterName};
@@ -20,6 +21,8 @@ pub struct Savepoint {
     steps: usize,
     /// How many savepoints were open around it.
     depth: usize,
+    /// [`UndoLog::replaced`] of the savepoint around it.
+    replaced: BTreeSet<ClusterName>,
 }
 
 type Undo = Box<dyn FnOnce(&mut Ledger) + Send + Sync>;
@@ -28,6 +31,8 @@ type Undo = Box<dyn FnOnce(&mut Ledger) + Send + Sync>;
 #[debug("{} step(s) under {depth} savepoint(s)", steps.len())]
 pub(super) struct UndoLog {
     steps: Vec<Undo>,
+    /// The clusters whose whole observed state the innermost savepoint would put back.
+    replaced: BTreeSet<ClusterName>,
     /// How many savepoints are open. With none, nothing is logged.
     pub(super) depth: usize,
     /// Rises with every change, and with every change that is undone.
@@ -48,7 +53,8 @@ impl Ledger {
     /// Marks the present state. Savepoints nest.
     pub fn savepoint(&mut self) -> Savepoint {
         self.undo.depth += 1;
-        Savepoint { steps: self.undo.steps.len(), depth: self.undo.depth - 1 }
+        let replaced = mem::take(&mut self.undo.replaced);
+        Savepoint { steps: self.undo.steps.len(), depth: self.undo.depth - 1, replaced }
     }
 
     /// Undoes everything since `savepoint`, its pending changes included. The ids and probe ids
@@ -66,6 +72,7 @@ impl Ledger {
     /// Accepts everything since `savepoint`. An enclosing savepoint can still undo it.
     pub fn keep(&mut self, savepoint: Savepoint) {
         self.undo.depth = self.undo.depth.min(savepoint.depth);
+        self.undo.replaced = savepoint.replaced;
         if self.undo.depth == 0 {
             self.undo.steps.clear();
         }
@@ -117,6 +124,26 @@ impl Ledger {
         self.edit_entry(name, replace, move |entry, old| *field(entry) = old);
     }
 
+    /// Replaces a cluster's whole observed state.
+    pub(super) fn set_observed(&mut self, name: &ClusterName, new: Option<ObservedState>) {
+        self.change_observed(name, |state| mem::replace(state, new), |state, old| *state = old);
+        self.undo.replaced.insert(name.clone());
+    }
+
+    /// Logs nothing where a rollback will put the whole state back anyway.
+    fn change_observed<T: Send + Sync + 'static>(
+        &mut self,
+        name: &ClusterName,
+        change: impl FnOnce(&mut Option<ObservedState>) -> T,
+        undo: impl FnOnce(&mut Option<ObservedState>, T) + Send + Sync + 'static,
+    ) {
+        let logged = self.undo.steps.len();
+        self.edit_entry(name, |it| change(&mut it.observed), |it, old| undo(&mut it.observed, old));
+        if self.undo.replaced.contains(name) {
+            self.undo.steps.truncate(logged);
+        }
+    }
+
     /// Changes the times and the flag of a cluster's observed state. `change` must leave its
     /// capacity alone: see [`Self::set_hold`].
     pub(super) fn edit_observed(
@@ -124,14 +151,12 @@ impl Ledger {
         name: &ClusterName,
         change: impl FnOnce(&mut ObservedState),
     ) {
-        let change = |entry: &mut ClusterEntry| {
-            let state = entry.observed.as_mut()?;
-            let old = (state.time, state.due, state.has_unassigned);
-            change(state);
-            Some(old)
+        let change = |state: &mut Option<ObservedState>| {
+            let old = state.as_ref().map(|state| (state.time, state.due, state.has_unassigned));
+            state.as_mut().map(change).and(old)
         };
-        self.edit_entry(name, change, |entry, old| {
-            if let Some((state, old)) = entry.observed.as_mut().zip(old) {
+        self.change_observed(name, change, |state, old| {
+            if let Some((state, old)) = state.as_mut().zip(old) {
                 (state.time, state.due, state.has_unassigned) = old;
             }
         });
@@ -144,12 +169,12 @@ impl Ledger {
         id: AllocationId,
         hold: Option<Vec<Held>>,
     ) {
-        let put = move |entry: &mut ClusterEntry, hold: Option<Vec<Held>>| {
-            let capacity = &mut entry.observed.as_mut()?.capacity;
+        let put = move |state: &mut Option<ObservedState>, hold: Option<Vec<Held>>| {
+            let capacity = &mut state.as_mut()?.capacity;
             let old = capacity.release(id);
             hold.into_iter().for_each(|hold| capacity.hold(id, hold));
             old
         };
-        self.edit_entry(name, |entry| put(entry, hold), move |entry, old| drop(put(entry, old)));
+        self.change_observed(name, |it| put(it, hold), move |it, old| drop(put(it, old)));
     }
 }

@@ -286,3 +286,25 @@ fn a_rollback_undoes_what_an_inner_savepoint_kept_and_leaves_earlier_changes_pen
     let pending = fleet.ledger.take_changes().allocations;
     assert_eq!(Vec::from_iter(pending.into_values()), [fleet.get(earlier)]);
 }
+
+#[test]
+fn a_savepoint_owns_one_state_of_a_cluster_however_many_allocations_resume_there() {
+    let mut fleet = Fleet::new(&[&[64]]);
+    for number in 0..20 {
+        fleet.allocate(named(&format!("app-{number}"), crate::tenants::of_acme(workload(1, 1))));
+    }
+    fleet.ledger.suspend_tenant(&acme(), fleet.now);
+    fleet.ledger.resume_tenant(&acme(), false);
+    let observation = Arc::new(fleet.clusters["a"].clone());
+    let report = fleet.report("a", ReportBody::Observed(Arc::clone(&observation)));
+    fleet.deliver(report);
+    // Each state of the cluster points to the observation that it was made from.
+    let states = || Arc::strong_count(&observation) - 1;
+    assert_eq!(states(), 1);
+
+    let savepoint = fleet.ledger.savepoint();
+    assert_eq!(fleet.retake("a").unwrap().decisions.len(), 20);
+    assert_eq!((states(), fleet.cores("a")), (2, [0, 20, 44]));
+    fleet.ledger.roll_back_to(savepoint);
+    assert_eq!((states(), fleet.cores("a")), (1, [0, 0, 64]));
+}
