@@ -41,8 +41,7 @@ pub struct NodeView {
     pub problems: Vec<Problem>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct NodeAddress {
     /// `InternalIP`, `ExternalIP`, `Hostname` and so on.
     #[serde(rename = "type")]

@@ -6,7 +6,7 @@ use futures::AsyncBufRead;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use crate::{Call, ClusterError, ObjectList};
+use crate::{ClusterError, ObjectList};
 
 /// For a call that does little work on the server.
 pub(crate) const DEADLINE: Duration = Duration::from_secs(5);
@@ -34,6 +34,13 @@ pub(crate) fn decode<T: DeserializeOwned>(json: &[u8], action: &str) -> Result<T
     serde_json::from_slice(json).map_err(|_| ClusterError::undecodable(action))
 }
 
+fn request<B: From<Vec<u8>>>(path: &str, action: &str) -> Result<http::Request<B>, ClusterError> {
+    let request = http::Request::get(path).header(http::header::ACCEPT, "application/json");
+    request
+        .body(Vec::new().into())
+        .map_err(|it| ClusterError::of(&kube::Error::HttpError(it), action))
+}
+
 impl ClusterClient {
     pub(crate) fn new(client: kube::Client, server: String) -> Self {
         Self { client, server }
@@ -57,13 +64,22 @@ impl ClusterClient {
         Ok(version.git_version.chars().filter(char::is_ascii_graphic).take(64).collect())
     }
 
+    /// Unlike [`Self::call`], it does not wait for the body of a failure.
     pub(crate) async fn get<T: DeserializeOwned>(
         &self,
         path: &str,
         action: &str,
         deadline: Duration,
     ) -> Result<T, ClusterError> {
-        self.call(Call { deadline, ..Call::get(path, action) }).await?.json()
+        let failure = |error| ClusterError::of(&error, action);
+        let exchange = async {
+            let response = self.client.send(request(path, action)?).await.map_err(failure)?;
+            if !response.status().is_success() {
+                return Err(ClusterError::of_status(response.status().as_u16(), action));
+            }
+            decode(&response.into_body().collect_bytes().await.map_err(failure)?, action)
+        };
+        within(deadline, action, exchange).await?
     }
 
     /// The deadline covers only the start of the reply.
@@ -72,12 +88,46 @@ impl ClusterClient {
         path: &str,
         action: &str,
     ) -> Result<impl AsyncBufRead + use<>, ClusterError> {
-        let open = async {
-            let request = http::Request::get(path).header(http::header::ACCEPT, "application/json");
-            self.client
-                .request_stream(request.body(Vec::new()).map_err(kube::Error::HttpError)?)
-                .await
-        };
+        let open = self.client.request_stream(request(path, action)?);
         within(DEADLINE, action, open).await?.map_err(|error| ClusterError::of(&error, action))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use hyper::body::{Bytes, Frame};
+    use kube::client::Body;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::ListParams;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_refusal_is_named_though_its_body_never_ends() {
+        let serve = |_| async {
+            let never = futures::stream::pending::<Result<Frame<Bytes>, Infallible>>();
+            http::Response::builder().status(403).body(http_body_util::StreamBody::new(never))
+        };
+        let client = ClusterClient::new(kube::Client::new(tower::service_fn(serve), ""), "".into());
+        let error = client.probe().await.unwrap_err();
+        assert!(matches!(&error, ClusterError::Permission(it) if it == "list nodes"), "{error}");
+    }
+
+    #[tokio::test]
+    async fn a_read_from_the_cache_is_paged_by_a_server_that_has_none() {
+        let serve = |request: http::Request<Body>| async move {
+            let query = request.uri().query().unwrap().trim_start_matches('&');
+            let next = if query.contains("continue") { "" } else { "next" };
+            let page = json!({"metadata": {"continue": next}, "items": [query]});
+            http::Response::builder().body(Body::from(page.to_string().into_bytes()))
+        };
+        let client = ClusterClient::new(kube::Client::new(tower::service_fn(serve), ""), "".into());
+        let asked = client.list("/api/v1/nodes", ListParams::default().at("0"), "", Some::<Value>);
+        assert_eq!(
+            asked.await.unwrap(),
+            ["resourceVersion=0&limit=500", "continue=next&limit=500"]
+        );
     }
 }

@@ -64,7 +64,7 @@ impl ClusterError {
     pub(crate) fn of(error: &kube::Error, action: &str) -> Self {
         match error {
             kube::Error::Api(status) => Self::of_status(status.code, action),
-            kube::Error::SerdeError(_) | kube::Error::FromUtf8(_) => Self::undecodable(action),
+            kube::Error::SerdeError(_) => Self::undecodable(action),
             kube::Error::Auth(_) => Self::Credentials("the credential plugin failed".into()),
             kube::Error::RustlsTls(_) => Self::Tls(
                 "the kubeconfig's certificate authority, client certificate or key cannot be used"

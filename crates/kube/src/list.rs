@@ -16,7 +16,7 @@ pub(crate) async fn paginate<T: Clone, E, F: Future<Output = Result<ObjectList<T
     fetch: impl Fn(ListParams) -> F,
     mut each: impl FnMut(T),
 ) -> Result<String, E> {
-    // A read from the server's cache is not paged, and kube would drop the version for a limit.
+    // kube would drop the version for a limit, so `ClusterClient::page` adds that limit itself.
     params.limit = params.resource_version.is_none().then_some(PAGE);
     loop {
         let ObjectList { metadata, items, .. } = fetch(params.clone()).await?;
@@ -49,7 +49,9 @@ impl ClusterClient {
         params: ListParams,
         action: &str,
     ) -> Result<ObjectList<T>, ClusterError> {
-        self.get(&url(kube::core::Request::new(path).list(&params))?, action, PAGE_DEADLINE).await
+        let url = url(kube::core::Request::new(path).list(&params))?;
+        let url = if params.limit.is_some() { url } else { format!("{url}&limit={PAGE}") };
+        self.get(&url, action, PAGE_DEADLINE).await
     }
 }
 

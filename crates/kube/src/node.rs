@@ -3,7 +3,6 @@
 use berth_model::demand::{Taint, TaintEffect};
 use berth_model::observation::Node;
 use berth_model::{Labels, NodeName};
-use k8s_openapi::api::core::v1 as core;
 use serde::Deserialize;
 
 use crate::slim::{Condition, Metadata, Object, ResourceList};
@@ -22,7 +21,16 @@ pub(crate) struct Spec {
     #[serde(rename = "providerID")]
     pub(crate) provider_id: String,
     unschedulable: bool,
-    taints: Vec<core::Taint>,
+    taints: Vec<TaintEntry>,
+}
+
+/// Without `timeAdded`, so that an odd time cannot hide a cluster's nodes.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct TaintEntry {
+    key: String,
+    value: String,
+    effect: String,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -45,9 +53,9 @@ impl Object for NodeObject {
 impl From<NodeObject> for Node {
     fn from(NodeObject { metadata, spec, status }: NodeObject) -> Self {
         // An effect from a later Kubernetes is taken to keep pods off.
-        let taint = |core::Taint { key, value, effect, .. }| Taint {
+        let taint = |TaintEntry { key, value, effect }| Taint {
             key,
-            value: value.unwrap_or_default(),
+            value,
             effect: effect.parse().unwrap_or(TaintEffect::NoSchedule),
         };
         Self {

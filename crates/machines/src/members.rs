@@ -1,13 +1,11 @@
 //! A group's machines, each joined with its node.
 
-use std::collections::BTreeMap;
-
 use berth_health::nodes::{self, NodeAddress, NodeView, Problem};
-use berth_kube::objects::{DynamicObject, ObjectExt, ResourceExt};
+use berth_kube::objects::{DynamicObject, ObjectExt, ResourceExt, items, text};
 use berth_kube::timestamp;
 use berth_model::{Selector, Timestamp};
-use k8s_openapi::api::core::v1::ObjectReference;
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::credentials::Literals;
 use crate::dialect::DEPLOYMENT_LABEL;
@@ -41,50 +39,18 @@ pub struct Member {
     own_faults: Vec<Fault>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct MachineStatus {
-    node_ref: Option<ObjectReference>,
-    addresses: Option<Vec<NodeAddress>>,
-    conditions: Option<Vec<Condition>>,
-    #[serde(flatten)]
-    failure: TerminalFailure,
-    /// Where v1beta2 of Cluster API has moved the failure.
-    deprecated: BTreeMap<String, TerminalFailure>,
-}
-
-/// The aliases are machine-controller's names.
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct TerminalFailure {
-    #[serde(alias = "errorReason")]
-    failure_reason: Option<String>,
-    #[serde(alias = "errorMessage")]
-    failure_message: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Condition {
-    r#type: String,
-    status: String,
-    severity: Option<String>,
-    reason: Option<String>,
-    message: Option<String>,
-}
-
 impl Member {
     fn new(group: &Group, machine: &DynamicObject, nodes: &[NodeView]) -> Self {
-        let status = MachineStatus::deserialize(&machine.data["status"]).unwrap_or_default();
-        let node = node_of(group.dialect, machine, &status, nodes).cloned();
+        let (node, status) =
+            (node_of(group.dialect, machine, nodes).cloned(), &machine.data["status"]);
         let addresses = match &node {
             Some(node) if !node.addresses.is_empty() => node.addresses.clone(),
-            _ => status.addresses.clone().unwrap_or_default(),
+            _ => items(&status["addresses"]).flat_map(NodeAddress::deserialize).collect(),
         };
         // During a rollout, a machine may be of an older template than the group's.
         let own = group.dialect.read_template(&machine.data);
         let (literals, of_group) = (Literals::within(&own), group.literals());
-        let mut own_faults = faults_of(&status);
+        let mut own_faults = faults_of(status);
         for fault in &mut own_faults {
             fault.message = of_group.scrub(&literals.scrub(&fault.message));
         }
@@ -120,34 +86,35 @@ impl Member {
 fn node_of<'a>(
     dialect: Dialect,
     machine: &DynamicObject,
-    status: &MachineStatus,
     nodes: &'a [NodeView],
 ) -> Option<&'a NodeView> {
-    let find = |wanted: Option<&str>, field: fn(&NodeView) -> &str| {
-        nodes.iter().find(|node| Some(field(node)) == wanted.filter(|text| !text.is_empty()))
+    let find = |wanted: &str, field: fn(&NodeView) -> &str| {
+        nodes.iter().find(|node| !wanted.is_empty() && field(node) == wanted)
     };
-    let reference = status.node_ref.clone().unwrap_or_default();
+    let reference = &machine.data["status"]["nodeRef"];
     match dialect {
-        Dialect::MachineController => find(reference.uid.as_deref(), |node| &node.uid)
-            .or_else(|| find(machine.metadata.name.as_deref(), |node| node.name.as_str())),
-        _ => find(machine.data["spec"]["providerID"].as_str(), |node| &node.provider_id)
-            .or_else(|| find(reference.name.as_deref(), |node| node.name.as_str())),
+        Dialect::MachineController => find(text(&reference["uid"]), |node| &node.uid)
+            .or_else(|| find(&machine.name_any(), |node| node.name.as_str())),
+        _ => find(text(&machine.data["spec"]["providerID"]), |node| &node.provider_id)
+            .or_else(|| find(text(&reference["name"]), |node| node.name.as_str())),
     }
 }
 
-fn faults_of(status: &MachineStatus) -> Vec<Fault> {
-    let fault = |is_final, reason: &Option<String>, message: &Option<String>| {
-        let [reason, message] = [reason, message].map(|text| text.clone().unwrap_or_default());
+fn faults_of(status: &Value) -> Vec<Fault> {
+    let fault = |is_final, reason: &Value, message: &Value| {
+        let (reason, message) = (text(reason).to_owned(), text(message).to_owned());
         let message = if message.is_empty() { reason.clone() } else { message };
         (!message.is_empty()).then_some(Fault { is_of_node: false, is_final, reason, message })
     };
-    let mut failures = [&status.failure].into_iter().chain(status.deprecated.get("v1beta1"));
-    let terminal = failures.find_map(|it| fault(true, &it.failure_reason, &it.failure_message));
+    // The names of machine-controller, of Cluster API's v1beta1, and of its v1beta2.
+    let deprecated = &status["deprecated"]["v1beta1"];
+    let terminal = fault(true, &status["errorReason"], &status["errorMessage"])
+        .or_else(|| fault(true, &status["failureReason"], &status["failureMessage"]))
+        .or_else(|| fault(true, &deprecated["failureReason"], &deprecated["failureMessage"]));
     // Cluster API sums the other conditions up in this one. v1beta1 marks mere progress as Info.
-    let unready = (status.conditions.iter().flatten())
-        .find(|it| it.r#type == "Ready" && it.status == "False")
-        .filter(|it| it.severity.as_deref() != Some("Info"))
-        .and_then(|it| fault(false, &it.reason, &it.message));
+    let unready = items(&status["conditions"])
+        .find(|it| it["type"] == "Ready" && it["status"] == "False" && it["severity"] != "Info")
+        .and_then(|it| fault(false, &it["reason"], &it["message"]));
     terminal.into_iter().chain(unready).collect()
 }
 

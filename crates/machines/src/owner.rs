@@ -3,7 +3,6 @@
 use berth_health::Target;
 use berth_kube::objects::{DynamicObject, ObjectRef, ResourceExt, items, text};
 use berth_model::{Error, Reason};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::patch::difference;
@@ -16,19 +15,8 @@ pub(crate) struct ControlPlane {
     /// Such as a KubeadmControlPlane.
     pub(crate) reference: ObjectRef,
     object: DynamicObject,
-    spec: ContractFields,
-    status: ContractFields,
     /// The Cluster, if its topology sets the version.
     topology: Option<DynamicObject>,
-}
-
-/// The fields of a control plane's spec or status that Cluster API's contract names.
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ContractFields {
-    version: Option<String>,
-    replicas: Option<i32>,
-    observed_generation: Option<i64>,
 }
 
 impl ControlPlane {
@@ -41,17 +29,18 @@ impl ControlPlane {
     pub(crate) fn is_set_behind(&self, target: Target) -> bool {
         let topology =
             self.topology.as_ref().map(|it| text(&it.data["spec"]["topology"]["version"]));
-        lags(topology.or(self.spec.version.as_deref()).unwrap_or_default(), target)
+        lags(topology.unwrap_or(text(&self.object.data["spec"]["version"])), target)
     }
 
     /// What keeps it from being done with `target`. The API server says so as soon as one member is.
     pub(crate) fn pending(&self, target: Target) -> Option<String> {
-        let ContractFields { version, replicas, observed_generation } = &self.status;
+        let (spec, status) = (&self.object.data["spec"], &self.object.data["status"]);
         // All are optional in Cluster API's contract, and hosted control planes often lack them.
-        let is_old = version.as_ref().is_some_and(|oldest| lags(oldest, target));
-        let has_spare = replicas.zip(self.spec.replicas).is_some_and(|(has, wants)| has != wants);
-        let is_unseen =
-            observed_generation.is_some_and(|seen| Some(seen) < self.object.metadata.generation);
+        let is_old = status["version"].as_str().is_some_and(|oldest| lags(oldest, target));
+        let counts = status["replicas"].as_i64().zip(spec["replicas"].as_i64());
+        let has_spare = counts.is_some_and(|(has, wants)| has != wants);
+        let seen = status["observedGeneration"].as_i64();
+        let is_unseen = seen.is_some() && seen < self.object.metadata.generation;
         (is_old || has_spare || is_unseen || self.is_set_behind(target))
             .then(|| format!("Cluster API has yet to bring {} to {target}", self.reference))
     }
@@ -89,15 +78,8 @@ impl MachineApi {
             ObjectRef::new(&api_version, &named.kind, Some(&self.namespace), &named.name);
         let Some(object) = self.objects.get(&reference).await? else { return Ok(None) };
         let topology = cluster.data["spec"]["topology"].is_object().then_some(cluster);
-        let [spec, status] = ["spec", "status"]
-            .map(|part| ContractFields::deserialize(&object.data[part]).unwrap_or_default());
-        Ok(spec.version.is_some().then_some(ControlPlane {
-            reference,
-            object,
-            spec,
-            status,
-            topology,
-        }))
+        let has_version = object.data["spec"]["version"].is_string();
+        Ok(has_version.then_some(ControlPlane { reference, object, topology }))
     }
 
     /// Tells Cluster API to upgrade a control plane, unless that has changed since it was read.

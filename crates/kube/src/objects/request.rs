@@ -7,10 +7,12 @@ use std::time::Duration;
 use http::StatusCode;
 use kube::Api;
 use kube::core::Status;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::error::place;
-use super::{ApiKind, DynamicObject, ObjectError, ObjectRef, Objects, Result, one_line};
+use super::{
+    ApiKind, DynamicObject, ObjectError, ObjectRef, Objects, Result, items, one_line, text,
+};
 use crate::ClusterError;
 use crate::client::within;
 
@@ -29,14 +31,22 @@ pub(super) fn with_http_status(client: kube::Client) -> kube::Client {
             // To kube, a redirect is not a failure.
             let code = std::mem::replace(response.status_mut(), StatusCode::BAD_REQUEST).as_u16();
             let (head, body) = response.into_parts();
-            let status: Status =
-                serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default();
-            let body = json!(status.with_code(code)).to_string().into_bytes();
+            let sent = serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default();
+            let body = status_of(code, &sent).to_string().into_bytes();
             response = http::Response::from_parts(head, body.into());
         }
         Ok::<_, kube::Error>(response)
     };
     kube::Client::new(tower::service_fn(move |request| send(client.clone(), request)), "default")
+}
+
+/// Only what Berth reads. The server passes on a webhook's own `Status`, and kube would discard all
+/// of that for one odd field.
+fn status_of(code: u16, sent: &Value) -> Value {
+    let cause = |it: &Value| json!({"reason": text(&it["reason"]), "field": text(&it["field"])});
+    let causes: Vec<_> = items(&sent["details"]["causes"]).map(cause).collect();
+    let details = json!({"kind": text(&sent["details"]["kind"]), "causes": causes});
+    json!({"code": code, "message": text(&sent["message"]), "details": details})
 }
 
 pub(super) struct Request<'a> {
@@ -169,7 +179,6 @@ impl Request<'_> {
 #[cfg(test)]
 pub(crate) mod tests {
     use kube::client::Body;
-    use serde_json::Value;
 
     use super::*;
     use crate::ClusterClient;
@@ -208,6 +217,21 @@ pub(crate) mod tests {
             let error = serving(move |_, _| (code, body.into())).get(&web).await.unwrap_err();
             assert!(error.to_string().contains(expected), "{error}");
             assert!(!format!("{error:?}").contains("hunter2"), "{error}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_webhooks_reason_survives_whatever_else_its_status_has() {
+        let web = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web", "namespace": "shop"}});
+        for odd in [r#""status": "failure""#, r#""details": {"causes": null}"#, r#""code": "403""#]
+        {
+            let body = format!(r#"{{"message": "no latest tags", {odd}}}"#);
+            let objects = serving(move |_, _| (403, body.clone()));
+            let error = objects.apply(&web, crate::objects::Write::Commit).await.unwrap_err();
+            assert!(
+                matches!(&error, ObjectError::Invalid { reason, .. } if reason == "no latest tags"),
+                "{odd}: {error}"
+            );
         }
     }
 }
