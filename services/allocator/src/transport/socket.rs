@@ -2,7 +2,7 @@
 //!
 //! h2 writes a DATA frame of over 256 bytes as a slice of its own and flushes at once, which is a
 //! system call and a packet for each reply. It flushes once more when it has nothing left to send,
-//! so only that flush is passed on.
+//! so only that flush is passed on. docs/performance.md has the gain.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
