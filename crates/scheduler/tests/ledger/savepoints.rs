@@ -14,15 +14,16 @@ use berth_scheduler::{AllocationRequest, BootstrapOutcome, Confirmation, Resumed
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
+use strum::VariantArray;
 
 use crate::fleet::*;
 use crate::properties::tenant_event;
 use crate::shorthand::*;
-use crate::tenants::acme;
+use crate::tenants::{acme, of_acme};
 use crate::world::{CLUSTERS, Event, World};
 
 /// The calls that change the ledger, and that no [`Event`] makes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, VariantArray)]
 enum Call {
     CreatePool,
     UpdatePool,
@@ -53,30 +54,9 @@ enum Step {
 }
 
 fn steps() -> impl Strategy<Value = Vec<Step>> {
-    use Call::*;
-    const CALLS: &[Call] = &[
-        CreatePool,
-        UpdatePool,
-        DeletePool,
-        Reweigh,
-        Deactivate,
-        Bootstrap,
-        ImportCertificates,
-        Heartbeat,
-        FailProbe,
-        AllocateWithKey,
-        Name,
-        ExtendHold,
-        ResizeBack,
-        ForgetAndRecall,
-        SuspendNamespace,
-        ResumeNamespace,
-        ForceResume,
-        CatchUp,
-    ];
     // A restart makes another ledger.
     let event = tenant_event().prop_filter("a restart", |event| !matches!(event, Event::Restart));
-    let call = (select(CALLS), select(&CLUSTERS[..]), any::<Index>());
+    let call = (select(Call::VARIANTS), select(&CLUSTERS[..]), any::<Index>());
     let plain = prop_oneof![
         2 => event.prop_map(Step::Event),
         1 => call.prop_map(|(call, cluster, which)| Step::Call(call, cluster, which)),
@@ -291,7 +271,7 @@ fn a_rollback_undoes_what_an_inner_savepoint_kept_and_leaves_earlier_changes_pen
 fn a_savepoint_owns_one_state_of_a_cluster_however_many_allocations_resume_there() {
     let mut fleet = Fleet::new(&[&[64]]);
     for number in 0..20 {
-        fleet.allocate(named(&format!("app-{number}"), crate::tenants::of_acme(workload(1, 1))));
+        fleet.allocate(named(&format!("app-{number}"), of_acme(workload(1, 1))));
     }
     fleet.ledger.suspend_tenant(&acme(), fleet.now);
     fleet.ledger.resume_tenant(&acme(), false);
