@@ -100,6 +100,12 @@ impl Grant {
         self.covers(Axis::Tenant, name.map_or("", TenantName::as_str))
     }
 
+    /// The tenants that it is limited to, if it is.
+    pub fn tenants(&self) -> Option<Vec<TenantName>> {
+        let scope = self.scope.as_ref().filter(|scope| scope.axis == Axis::Tenant)?;
+        Some(scope.names.iter().map(|name| TenantName::trusted(name.as_str())).collect())
+    }
+
     fn covers(&self, axis: Axis, name: &str) -> bool {
         self.scope.as_ref().is_none_or(|scope| scope.axis != axis || scope.names.contains(name))
     }

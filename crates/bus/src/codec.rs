@@ -1,10 +1,12 @@
 //! The streams' entries as protocol buffers.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use berth_model::demand::{NodeRules, NodeTerm, Taint, Toleration};
 use berth_model::observation::{
-    Checked, Node, Observation, Pod, PodGroup, ProbeId, Report, ReportBody, ReportVersion,
+    Checked, Job, Node, Observation, Phase, Pod, PodGroup, ProbeId, Report, ReportBody,
+    ReportVersion,
 };
 use berth_model::{Labels, Namespace, NodeName, Requirement, Timestamp};
 use berth_proto::bus as wire;
@@ -50,6 +52,10 @@ impl Entry for Report {
             ReportBody::Observed(observation) => Body::Observed(wire::Observation {
                 nodes: observation.nodes.iter().map(write_node).collect(),
                 pod_groups: observation.pod_groups.iter().map(write_group).collect(),
+                jobs: Some(wire::Jobs {
+                    jobs: observation.jobs.iter().map(write_job).collect(),
+                    unread: observation.jobs_unread.as_deref().map(Into::into),
+                }),
             }),
             ReportBody::Unchanged(version) => Body::Unchanged(write_version(*version)),
             ReportBody::Failed(cause) => Body::Failed(cause.clone()),
@@ -59,6 +65,7 @@ impl Entry for Report {
             stamp: Some(write_version(self.version)),
             answers: Some(write_probe_id(self.answers)),
             made_at: self.made_at.0,
+            interval: self.interval.and_then(|interval| interval.as_millis().try_into().ok()),
             health: Some(self.health.clone().into()),
             sighting: Some(body),
             checked: self.checked.as_ref().and_then(write_checked),
@@ -78,6 +85,7 @@ impl Entry for Report {
             version: read_version(report.stamp?),
             answers: read_probe_id(report.answers?),
             made_at: Timestamp(report.made_at),
+            interval: report.interval.map(|millis| Duration::from_millis(millis.into())),
             health: report.health?.into(),
             body,
             checked: report.checked.and_then(read_checked),
@@ -131,7 +139,24 @@ fn read_observation(observation: wire::Observation) -> Option<Observation> {
     let mut used = pod_groups.iter().flat_map(|group| &group.pods).filter_map(|pod| pod.node);
     let is_consistent =
         nodes.is_sorted_by(|a, b| a.name < b.name) && used.all(|node| node < nodes.len());
-    is_consistent.then_some(Observation { nodes, pod_groups })
+    let wire::Jobs { jobs, unread } = observation.jobs.unwrap_or_else(|| wire::Jobs {
+        jobs: Vec::new(),
+        unread: Some("the prober is of a release that does not read Jobs".into()),
+    });
+    let (jobs, jobs_unread) = (read_all(jobs, read_job)?, unread.map(Into::into));
+    is_consistent.then_some(Observation { nodes, pod_groups, jobs, jobs_unread })
+}
+
+fn write_job(job: &Job) -> wire::Job {
+    let Job { ref template, create_time, parallelism, wanted, is_finished, is_periodic } = *job;
+    let (template, create_time) = (Some(write_group(template)), create_time.0);
+    wire::Job { template, create_time, parallelism, wanted, is_finished, is_periodic }
+}
+
+fn read_job(job: wire::Job) -> Option<Job> {
+    let wire::Job { parallelism, wanted, is_finished, is_periodic, .. } = job;
+    let (template, create_time) = (read_group(job.template?)?, Timestamp(job.create_time));
+    Some(Job { template, create_time, parallelism, wanted, is_finished, is_periodic })
 }
 
 fn write_node(node: &Node) -> wire::Node {
@@ -185,6 +210,12 @@ fn write_group(group: &PodGroup) -> wire::PodGroup {
         create_time: pod.create_time.0,
         node: pod.node.and_then(|node| node.try_into().ok()),
         terminating: pod.terminating,
+        phase: i32::from(match pod.phase {
+            Phase::Unknown => wire::Phase::Unspecified,
+            Phase::Pending => wire::Phase::Pending,
+            Phase::Running => wire::Phase::Running,
+            Phase::Ready => wire::Phase::Ready,
+        }),
     };
     wire::PodGroup {
         namespace: group.namespace.to_string(),
@@ -195,6 +226,8 @@ fn write_group(group: &PodGroup) -> wire::PodGroup {
         affinity: group.rules.affinity.iter().cloned().map(write_term).collect(),
         controller: group.controller.to_string(),
         is_daemon: group.is_daemon,
+        is_job: Some(group.is_job),
+        peers: group.peers.as_ref().and_then(|it| serde_json::to_vec(it).ok()).unwrap_or_default(),
         pods: group.pods.iter().map(write_pod).collect(),
     }
 }
@@ -218,11 +251,26 @@ fn read_group(group: wire::PodGroup) -> Option<PodGroup> {
     };
     let read_pod = |pod: wire::Pod| {
         let node = pod.node.map(usize::try_from).transpose().ok()?;
-        Some(Pod { create_time: Timestamp(pod.create_time), node, terminating: pod.terminating })
+        let phase = match pod.phase() {
+            wire::Phase::Unspecified => Phase::Unknown,
+            wire::Phase::Pending => Phase::Pending,
+            wire::Phase::Running => Phase::Running,
+            wire::Phase::Ready => Phase::Ready,
+        };
+        Some(Pod {
+            create_time: Timestamp(pod.create_time),
+            node,
+            terminating: pod.terminating,
+            phase,
+        })
     };
+    let labels = Labels::from_packed(&group.labels);
+    let peers = (!group.peers.is_empty()).then(|| serde_json::from_slice(&group.peers));
     Some(PodGroup {
         namespace: Namespace::trusted(group.namespace),
-        labels: Labels::from_packed(&group.labels),
+        is_job: group.is_job.unwrap_or_else(|| labels.get("job-name").is_some()),
+        labels,
+        peers: peers.transpose().ok()?,
         requests: group.requests?.into(),
         rules: NodeRules {
             node_selector: Labels::from_packed(&group.node_selector),

@@ -50,7 +50,16 @@ fn report(body: ReportBody) -> Report {
             }
         }
     });
-    Report { cluster: cluster(), version, answers, made_at: Timestamp(8), health, body, checked }
+    Report {
+        cluster: cluster(),
+        version,
+        answers,
+        made_at: Timestamp(8),
+        interval: Some(std::time::Duration::from_secs(7)),
+        health,
+        body,
+        checked,
+    }
 }
 
 /// With every field set, and one pod on node number `node`.
@@ -71,11 +80,33 @@ fn observation(node: usize) -> ReportBody {
             names: requirement(Operator::NotIn),
         }],
     };
-    let pods = [(Some(node), true), (None, false)].map(|(node, terminating)| Pod {
-        create_time: Timestamp(9),
-        node,
-        terminating,
-    });
+    let pods = [(Some(node), true, Phase::Ready), (None, false, Phase::Pending)].map(
+        |(node, terminating, phase)| Pod { create_time: Timestamp(9), node, terminating, phase },
+    );
+    let term = AntiAffinity {
+        topology_key: "zone".into(),
+        selector: requirement(Operator::In),
+        covers_own_namespace: true,
+    };
+    let group = PodGroup {
+        namespace: Namespace::trusted("ns"),
+        labels: labels.clone(),
+        requests: size.clone(),
+        rules,
+        peers: Some(Arc::new(PodRules { anti_affinity: vec![term], spread: Vec::new() })),
+        controller: "web".into(),
+        is_daemon: true,
+        is_job: true,
+        pods: pods.into(),
+    };
+    let job = Job {
+        template: group.clone(),
+        create_time: Timestamp(6),
+        parallelism: 3,
+        wanted: 2,
+        is_finished: true,
+        is_periodic: true,
+    };
     ReportBody::Observed(Arc::new(Observation {
         nodes: vec![Node {
             name: NodeName::trusted("n"),
@@ -90,15 +121,9 @@ fn observation(node: usize) -> ReportBody {
             capacity: size.clone(),
             allocatable: Resources::default(),
         }],
-        pod_groups: vec![PodGroup {
-            namespace: Namespace::trusted("ns"),
-            labels,
-            requests: size,
-            rules,
-            controller: "web".into(),
-            is_daemon: true,
-            pods: pods.into(),
-        }],
+        pod_groups: vec![group],
+        jobs: vec![job],
+        jobs_unread: Some("why".into()),
     }))
 }
 

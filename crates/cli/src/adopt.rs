@@ -11,13 +11,14 @@ use crate::output::{Output, Table, bytes, canonical, cores, counted, note, sente
 use crate::session::{Session, is_outage, new_request_id, rpc};
 
 pub(crate) const EXAMPLES: &str = "\
-Each namespace with pods of no live allocation becomes an application of its name. Nothing in the \
+Each namespace with pods of no live allocation becomes an application of its name, or of \
+NAME-CLUSTER where another cluster has that application. Nothing in the \
 cluster changes, and it is safe to repeat. System namespaces are kube-*, openshift-*, gke-*, \
 cattle-* and *-system. Exits with 5 if some namespace failed.
 
 Examples:
   berth adopt eu-1 --dry-run
-  berth adopt eu-2 --prefix eu-2-
+  berth adopt eu-2 --tenant-from-namespace --storage-from-claims --pool eu
   berth adopt eu-1 -n shop -n blog --tenant acme
   berth adopt eu-1 -n shared --pod-selector app=wiki --application wiki";
 
@@ -34,7 +35,19 @@ pub struct Adopt {
     /// Whose the applications are
     #[arg(long)]
     tenant: Option<String>,
-    /// Put before each application's name, where clusters have namespaces alike
+    /// Take each one's tenant from its namespace's berth.dev/tenant label, where it has one
+    #[arg(long)]
+    tenant_from_namespace: bool,
+    /// Take each one's storage from its bound claims
+    #[arg(long, conflicts_with = "storage")]
+    storage_from_claims: bool,
+    /// The pool within which a drain moves them [default: the default pool, else the whole fleet]
+    #[arg(long)]
+    pool: Option<String>,
+    /// The clusters to which a drain may move them, as in region=eu
+    #[arg(long, short = 'l')]
+    selector: Option<String>,
+    /// Put before each application's name
     #[arg(long, value_name = "TEXT", conflicts_with = "application")]
     prefix: Option<String>,
     /// Show what would be recorded, and record nothing
@@ -105,30 +118,49 @@ impl Adopt {
         {
             Outcome::Skipped("a system namespace")
         } else {
-            let named = || self.prefix.clone().unwrap_or_default() + &namespace;
+            self.record(berth, &namespace).await?
+        };
+        Ok(Entry { namespace, taken, outcome })
+    }
+
+    async fn record(&self, berth: &Session, namespace: &str) -> Result<Outcome> {
+        let usual = self.prefix.clone().unwrap_or_default() + namespace;
+        let mut names = match &self.application {
+            Some(name) => vec![name.clone()],
+            None => vec![format!("{usual}-{}", self.cluster), usual],
+        };
+        loop {
             let request = v1::AdoptAllocationRequest {
                 cluster: self.cluster.clone(),
-                application: self.application.clone().unwrap_or_else(named),
+                application: names.pop().unwrap_or_default(),
                 tenant: self.tenant.clone().unwrap_or_default(),
-                namespace: namespace.clone(),
+                namespace: namespace.into(),
                 pod_selector: self.pod_selector.clone().unwrap_or_default(),
                 request_id: new_request_id()?,
                 dry_run: self.dry_run,
                 storage: self.storage.clone().unwrap_or_default(),
+                tenant_from_namespace: self.tenant_from_namespace,
+                storage_from_claims: self.storage_from_claims,
+                pool: self.pool.clone().unwrap_or_default(),
+                cluster_selector: self.selector.clone().unwrap_or_default(),
             };
-            match berth.attempt(request.clone(), rpc!(allocator.adopt_allocation)).await {
-                Ok(reply) => Outcome::Adopted(reply.into()),
-                Err(status) if is_outage(&status) => return Err(berth.explain(&status)),
-                Err(_) if is_recorded(berth, &request).await? => {
-                    Outcome::Skipped("already adopted")
-                }
-                Err(status) if status.code() == Code::AlreadyExists => {
-                    Outcome::Failed(format!("{}; try --prefix or --tenant", status.message()))
-                }
-                Err(status) => Outcome::Failed(status.message().into()),
+            let status =
+                match berth.attempt(request.clone(), rpc!(allocator.adopt_allocation)).await {
+                    Ok(reply) => return Ok(Outcome::Adopted(reply.into())),
+                    Err(status) if is_outage(&status) => return Err(berth.explain(&status)),
+                    Err(status) => status,
+                };
+            let (is_taken, here) =
+                (status.code() == Code::AlreadyExists, namesakes(berth, &request).await?);
+            let scope = (&request.namespace, &request.pod_selector);
+            if here.iter().any(|it| (&it.namespace, &it.pod_selector) == scope) {
+                return Ok(Outcome::Skipped("already adopted"));
             }
-        };
-        Ok(Entry { namespace, taken, outcome })
+            if !is_taken || !here.is_empty() || names.is_empty() {
+                let advice = if is_taken { "; try --prefix or --tenant" } else { "" };
+                return Ok(Outcome::Failed(format!("{}{advice}", with_flags(status.message()))));
+            }
+        }
     }
 
     fn report(&self, entries: &[Entry], out: Output) -> Result<Exit> {
@@ -137,7 +169,7 @@ impl Adopt {
         let failed = count(|outcome| matches!(outcome, Outcome::Failed(_)));
         for entry in entries {
             for warning in entry.reply().iter().flat_map(|reply| &reply.warnings) {
-                note(&format!("warning: {}: {warning}", entry.namespace));
+                note(&format!("warning: {}: {}", entry.namespace, with_flags(warning)));
             }
         }
         let value = || {
@@ -167,8 +199,14 @@ impl Adopt {
                 .spare("MEMORY", |entry| bytes(entry.taken.memory_bytes));
         }
         let result = |entry: &Entry| match &entry.outcome {
-            Outcome::Adopted(_) if self.dry_run => "would be adopted".into(),
-            Outcome::Adopted(reply) => reply.allocation.clone().unwrap_or_default().id,
+            Outcome::Adopted(reply) => {
+                let v1::Allocation { id, application, .. } =
+                    reply.allocation.clone().unwrap_or_default();
+                let result = if self.dry_run { "would be adopted".into() } else { id };
+                let is_renamed =
+                    self.application.is_none() && !application.ends_with(&entry.namespace);
+                if is_renamed { format!("{result} as {application}") } else { result }
+            }
             Outcome::Skipped(why) => format!("skipped: {why}"),
             Outcome::Failed(why) => format!("failed: {why}"),
         };
@@ -176,19 +214,26 @@ impl Adopt {
     }
 }
 
-/// Whether an earlier run made this very allocation.
-async fn is_recorded(berth: &Session, wanted: &v1::AdoptAllocationRequest) -> Result<bool> {
+/// The server names the request's fields, and this command's user needs its flags.
+fn with_flags(text: &str) -> String {
+    text.replace("tenant_from_namespace", "--tenant-from-namespace")
+        .replace("storage_from_claims", "--storage-from-claims")
+}
+
+/// The live allocations on its cluster that have the wanted one's name.
+async fn namesakes(
+    berth: &Session,
+    wanted: &v1::AdoptAllocationRequest,
+) -> Result<Vec<v1::Allocation>> {
     let request = v1::ListAllocationsRequest {
         cluster: wanted.cluster.clone(),
         application: wanted.application.clone(),
         states: crate::allocation::LIVE.map(Into::into).into(),
         ..Default::default()
     };
-    let live = berth.call(request, rpc!(allocator.list_allocations)).await?.allocations;
-    Ok(live.iter().any(|a| {
-        (&a.tenant, &a.namespace, &a.pod_selector)
-            == (&wanted.tenant, &wanted.namespace, &wanted.pod_selector)
-    }))
+    let mut live = berth.call(request, rpc!(allocator.list_allocations)).await?.allocations;
+    live.retain(|it| wanted.tenant_from_namespace || it.tenant == wanted.tenant);
+    Ok(live)
 }
 
 impl Entry {

@@ -38,6 +38,9 @@ pub struct Allocate {
     /// The live allocation that it is to succeed on another cluster: its id, or its application
     #[arg(long, value_name = "ALLOCATION")]
     replaces: Option<String>,
+    /// Release it once all its Jobs have finished
+    #[arg(long)]
+    release_when_finished: bool,
     #[command(flatten)]
     hold_flags: HoldFlags,
     #[command(flatten)]
@@ -122,6 +125,7 @@ impl Allocate {
             namespace: self.namespace.unwrap_or_default(),
             pod_selector: self.pod_selector.unwrap_or_default(),
             replaces,
+            release_when_finished: self.release_when_finished,
             components: files.is_empty().then_some(component).into_iter().collect(),
             pod_overhead: pod_overhead.into_iter().collect(),
             ..self.placement.request(&self.hold_flags)?

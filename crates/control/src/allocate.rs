@@ -45,11 +45,26 @@ enum Allocated {
 
 impl Allocate {
     fn resolve(self, ledger: &Ledger) -> (AllocationRequest, Vec<Warning>) {
-        let Self { mut workload, replaces, inherit, key, warnings } = self;
+        let Self { mut workload, replaces, inherit, key, mut warnings } = self;
         if let Some(old) = replaces.and_then(|id| ledger.allocation(id).ok()) {
-            fill_in(&mut workload, Workload::clone(&old.workload), inherit);
+            let (demand, has_drifted) = old.demand_to_move();
+            fill_in(&mut workload, Workload { demand, ..Workload::clone(&old.workload) }, inherit);
+            let is_larger = has_drifted && inherit.is_some_and(|inherit| inherit.demand);
+            warnings.extend(is_larger.then_some(Warning::LargerSize));
         }
         (AllocationRequest { workload: workload.into(), replaces, key }, warnings)
+    }
+
+    /// What an earlier call of the same tenant's, with the same key, made.
+    fn earlier(&self, ledger: &Ledger) -> Result<Option<Arc<Allocation>>> {
+        let Some(key) = &self.key else { return Ok(None) };
+        match (&self.workload.tenant, self.replaces) {
+            (None, Some(id)) => {
+                let old = ledger.allocation(id).map_err(|error| error.at("replaces"))?;
+                ledger.repeated(old.workload.tenant.as_ref(), key)
+            }
+            (tenant, _) => ledger.repeated(tenant.as_ref(), key),
+        }
     }
 
     pub(crate) fn run(self, state: &mut LeaderState) -> Result<Placed> {
@@ -76,6 +91,7 @@ fn fill_in(new: &mut Workload, old: Workload, inherit: Option<Inherit>) {
     if new.exclude_clusters.is_empty() {
         new.exclude_clusters = old.exclude_clusters;
     }
+    new.release_when_finished |= old.release_when_finished;
     new.failed_clusters = old.failed_clusters;
     new.pool = new.pool.take().or(old.pool);
     new.strategy = new.strategy.or(old.strategy);
@@ -91,8 +107,7 @@ impl Control {
         let replaces = command.replaces;
         let step = move |state: &mut LeaderState| {
             state.caller = caller;
-            let earlier = command.key.as_ref().map_or(Ok(None), |key| state.ledger.repeated(key));
-            match earlier? {
+            match command.earlier(&state.ledger)? {
                 Some(allocation) => Ok(Allocated::Earlier(allocation)),
                 None => command.run(state).map(Allocated::Now),
             }

@@ -1,11 +1,11 @@
-//! The rest of an allocation's life: adopt, confirm, resize, pause, resume, fail and release.
+//! The rest of an allocation's life: confirm, resize, pause, resume, fail and release.
 
 use std::sync::Arc;
 
 use berth_model::allocation::{Allocation, HoldTtl};
 use berth_model::decision::Warning;
 use berth_model::{AllocationId, Error, Reason};
-use berth_scheduler::{Adoption, Confirmation, Resize, Scheduled};
+use berth_scheduler::{Confirmation, Resize, Scheduled};
 
 use crate::leader::LeaderState;
 use crate::messages::RecordedDecision;
@@ -48,6 +48,12 @@ impl LeaderState {
         let decision = scheduled.as_ref().map(|it| self.record(&it.decision));
         Decided { allocation: scheduled.and_then(|it| it.allocation), decision }
     }
+
+    fn resized(&mut self, scheduled: Scheduled, is_dry_run: bool) -> Result<Decided> {
+        let refusal = scheduled.decision.refusal().filter(|_| !is_dry_run);
+        let decided = self.decided(Some(scheduled));
+        refusal.map_or(Ok(decided), Err)
+    }
 }
 
 impl Control {
@@ -83,23 +89,11 @@ impl Control {
         once: Once<T>,
         step: impl FnOnce(&mut LeaderState) -> Result<T> + Clone + Send + 'static,
     ) -> Result<Reply<T>> {
-        self.with_allocation(Some(id), move |state| state.once(once, step)).await
-    }
-
-    pub async fn adopt(
-        &self,
-        adoption: Adoption,
-        is_dry_run: bool,
-        once: Once<Scheduled>,
-    ) -> Result<Reply<Scheduled>> {
-        // If the cluster is gone, a retry still gets its answer, and a first call the error.
-        self.refresh(&adoption.cluster).await.ok();
-        self.once(once, move |state| {
-            let scheduled = state.ledger.adopt(adoption, is_dry_run, state.now)?;
-            state.record(&scheduled.decision);
-            Ok(scheduled)
-        })
-        .await
+        let step = move |state: &mut LeaderState| {
+            let allocation = state.ledger.allocation(id)?;
+            state.once(once.of(allocation.workload.tenant.as_ref()), step)
+        };
+        self.with_allocation(Some(id), step).await
     }
 
     pub async fn confirm(
@@ -134,9 +128,24 @@ impl Control {
                 _ => state.ledger.resize(id, resize, mode == ResizeMode::DryRun, state.now)?,
             };
             scheduled.decision.warnings.splice(..0, warnings);
-            let refusal = scheduled.decision.refusal().filter(|_| mode != ResizeMode::DryRun);
-            let decided = state.decided(Some(scheduled));
-            refusal.map_or(Ok(decided), Err)
+            state.resized(scheduled, mode == ResizeMode::DryRun)
+        })
+        .await
+    }
+
+    /// Declares what its pods request. A refusal is an error, except in a dry run.
+    pub async fn resize_to_observed(
+        &self,
+        id: AllocationId,
+        is_dry_run: bool,
+        once: Once<Decided>,
+    ) -> Result<Reply<Decided>> {
+        if let Ok(allocation) = self.allocation(id).await {
+            self.refresh(&allocation.cluster).await.ok();
+        }
+        self.change_allocation(id, once, move |state| {
+            let scheduled = state.ledger.resize_to_observed(id, is_dry_run, state.now)?;
+            state.resized(scheduled, is_dry_run)
         })
         .await
     }

@@ -110,6 +110,7 @@ impl Control {
         deploy: Deploy,
         once: Once<Deploying>,
     ) -> Result<Reply<Deploying>> {
+        let once = once.of(Some(&deploy.input.key.tenant));
         let submit = |existing| {
             let deploy = deploy.clone();
             self.start(once.clone(), move |state| deploy.run(state, existing))
@@ -131,7 +132,10 @@ impl Control {
         once: Once<Operation>,
     ) -> Result<Reply<Operation>> {
         let existing = self.existing(&input.key).await?.ok_or_else(|| input.key.not_found());
-        self.start(once, move |state| existing?.start(state, kind, &input, None)).await
+        self.start(once.of(Some(&input.key.tenant)), move |state| {
+            existing?.start(state, kind, &input, None)
+        })
+        .await
     }
 
     /// Deploys the revision that `input` restores, or else the good one before the current.
@@ -146,7 +150,7 @@ impl Control {
             input.restores = input.restores.or(environment.good_revisions().nth(1));
             manifests = self.store.manifests(environment, input.restores.unwrap_or(0)).await?;
         }
-        self.start(once, move |state| {
+        self.start(once.of(Some(&input.key.tenant)), move |state| {
             let existing = existing.ok_or_else(|| input.key.not_found())?;
             if manifests.is_none() {
                 let which = input.restores.map(|number| format!("revision {number}"));

@@ -5,18 +5,20 @@ use std::sync::Arc;
 
 use berth_model::allocation::RequestKey;
 use berth_model::records::IDEMPOTENCY_WINDOW;
-use berth_model::{RequestId, Timestamp};
+use berth_model::{RequestId, TenantName, Timestamp};
 use berth_scheduler::Ledger;
 use berth_store::Receipt;
 
 use crate::leader::LeaderState;
 use crate::{Caller, Control, Result};
 
-/// A request that has an id. Each method has ids of its own.
+/// A request that has an id. Each method has ids of its own, and within it each tenant.
 #[derive(Clone, Debug)]
 pub struct IdempotencyKey {
     pub method: &'static str,
     pub request: RequestKey,
+    /// The use case sets it, with [`Once::of`].
+    pub tenant: Option<TenantName>,
 }
 
 type Encoder<T> = Arc<dyn Fn(&T) -> Vec<u8> + Send + Sync>;
@@ -47,6 +49,14 @@ impl<T> Once<T> {
         Self { caller, key: key.map(|key| (key, Arc::new(encode) as Encoder<T>)) }
     }
 
+    /// For a call that is about a tenant.
+    pub(crate) fn of(mut self, tenant: Option<&TenantName>) -> Self {
+        if let Some((key, _)) = &mut self.key {
+            key.tenant = tenant.cloned();
+        }
+        self
+    }
+
     pub(crate) fn key(&self) -> Option<&IdempotencyKey> {
         self.key.as_ref().map(|(key, _)| key)
     }
@@ -70,9 +80,10 @@ impl LeaderState {
         }
         self.caller = once.caller;
         let result = work(self)?;
-        if let Some((IdempotencyKey { method, request: key }, encode)) = once.key {
-            let (method, reply) = (method.into(), encode(&result));
-            self.store_receipt(Receipt { method, key, reply, time: self.now });
+        if let Some((key, encode)) = once.key {
+            let ((method, _), owner) = (self.receipts.free_slot(&key), Some(key.owner().into()));
+            let (key, reply) = (key.request, encode(&result));
+            self.store_receipt(Receipt { method, owner, key, reply, time: self.now });
         }
         Ok(Reply::New(result))
     }
@@ -131,6 +142,21 @@ impl Control {
 
 type Slot = (String, RequestId);
 
+impl IdempotencyKey {
+    fn owner(&self) -> &str {
+        self.tenant.as_ref().map_or("", TenantName::as_str)
+    }
+
+    /// The only one that 0.1.0 looks in. The first tenant to use an id gets it.
+    fn shared_slot(&self) -> Slot {
+        (self.method.into(), self.request.id.clone())
+    }
+
+    fn own_slot(&self) -> Slot {
+        (format!("{}/{}", self.method, self.owner()), self.request.id.clone())
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Receipts {
     by_slot: HashMap<Slot, Receipt>,
@@ -139,10 +165,20 @@ pub(crate) struct Receipts {
 
 impl Receipts {
     fn reply_to(&self, key: Option<&IdempotencyKey>) -> Result<Option<Vec<u8>>> {
-        let Some(IdempotencyKey { method, request }) = key else { return Ok(None) };
-        let receipt = self.by_slot.get(&((*method).into(), request.id.clone()));
-        receipt.iter().try_for_each(|receipt| request.check_repeats(receipt.key.digest))?;
+        let Some(key) = key else { return Ok(None) };
+        // An id that 0.1.0 stored has no owner, and stays everyone's for its day.
+        let is_own = |receipt: &&Receipt| {
+            receipt.key == key.request || receipt.owner.as_ref().is_none_or(|it| it == key.owner())
+        };
+        let shared = || self.by_slot.get(&key.shared_slot()).filter(is_own);
+        let receipt = self.by_slot.get(&key.own_slot()).or_else(shared);
+        receipt.iter().try_for_each(|receipt| key.request.check_repeats(receipt.key.digest))?;
         Ok(receipt.map(|receipt| receipt.reply.clone()))
+    }
+
+    fn free_slot(&self, key: &IdempotencyKey) -> Slot {
+        let shared = key.shared_slot();
+        if self.by_slot.contains_key(&shared) { key.own_slot() } else { shared }
     }
 
     pub(crate) fn insert(&mut self, receipt: Receipt) {

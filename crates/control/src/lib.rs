@@ -4,6 +4,7 @@
 //! as reading the database or calling a cluster, it does in the caller's task. Whatever touches the
 //! ledger it sends to the leader's decision loop, as one step that happens whole or not at all.
 
+pub mod adopt;
 pub mod allocate;
 pub mod allocations;
 pub mod bootstrap;
@@ -53,6 +54,8 @@ pub type Result<T, E = berth_model::Error> = std::result::Result<T, E>;
 
 pub struct Settings {
     pub thresholds: Thresholds,
+    /// How long a replica that has lost its pod is held, and pods may differ from their demand.
+    pub replacement_grace: Duration,
     pub retention: Retention,
     pub audit_retention: Duration,
     pub tenant_sweep_interval: Duration,

@@ -66,7 +66,35 @@ fn requested(workload: &Workload, laid: Option<&Demand>) -> v1::Allocation {
         pod_selector: text(workload.pods.as_ref().map(|scope| &scope.selector)),
         spread_group: text(workload.spread_group.as_ref()),
         components: components(workload, laid),
+        release_when_finished: workload.release_when_finished,
         ..v1::Allocation::default()
+    }
+}
+
+fn observed(allocation: &Allocation) -> v1::Observed {
+    let Allocation { observed, jobs, .. } = allocation;
+    let (ready, pending) = (i64::from(observed.ready), i64::from(observed.pending));
+    let rest = observed.requests.pods - ready - pending;
+    let (not_ready, unknown) = if observed.lacks_readiness { (0, rest) } else { (rest, 0) };
+    let count = |pods: i64| pods.try_into().unwrap_or(i32::MAX);
+    let finished = allocation.demand().components().iter().filter(|it| jobs.has_finished(it));
+    let readiness = "which pods are ready: the prober is of a release that does not say";
+    let jobs = observed.jobs_unread.as_ref().map(|why| format!("when its Jobs finish: {why}"));
+    v1::Observed {
+        ready_pods: count(ready),
+        pending_pods: count(pending),
+        not_ready_pods: count(not_ready),
+        unknown_pods: count(unknown),
+        requests: observed.requests.quantities(),
+        drifted: observed.is_drifted,
+        stale: allocation.is_stale(),
+        finished_components: texts(finished.map(|component| &component.name)),
+        not_checked: observed
+            .lacks_readiness
+            .then(|| readiness.into())
+            .into_iter()
+            .chain(jobs)
+            .collect(),
     }
 }
 
@@ -79,6 +107,7 @@ pub fn allocation(allocation: &Allocation) -> v1::Allocation {
         pod_labels: BTreeMap::from([(ALLOCATION_LABEL.into(), allocation.id.to_string())]),
         hold_expire_time: allocation.hold.as_ref().map(|hold| timestamp(hold.expire_time)),
         observed_replicas: allocation.observed_replicas.try_into().unwrap_or(i32::MAX),
+        observed: Some(observed(allocation)),
         decision_id: allocation.decision.to_string(),
         replaces: text(allocation.replaces),
         replaced_by: text(allocation.replaced_by),

@@ -68,7 +68,7 @@ impl Control {
             return Err(Error::new(Reason::ForbiddenTransition, problem));
         }
         let payload = self.store.operation_payload(id).await?;
-        self.start(once, move |state| {
+        self.start(once.of(old.task.tenant.as_ref()), move |state| {
             if let Some(name) = &old.task.cluster
                 && old.cluster_id != Some(state.ledger.cluster(name)?.id)
             {

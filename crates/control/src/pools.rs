@@ -40,10 +40,15 @@ impl Control {
         self.leader.call(move |state| state.pool(&name)).await
     }
 
-    pub async fn pools(&self, after: Option<PoolName>, limit: usize) -> Result<Vec<PoolStatus>> {
+    /// The first `limit` of the pools that are wanted, by name.
+    pub async fn pools(
+        &self,
+        is_wanted: impl Fn(&PoolName) -> bool + Send + 'static,
+        limit: usize,
+    ) -> Result<Vec<PoolStatus>> {
         let list = move |state: &mut LeaderState| {
-            let rest = state.ledger.pools().filter(|pool| Some(&pool.name) > after.as_ref());
-            let pools: Vec<_> = rest.take(limit).collect();
+            let wanted = state.ledger.pools().filter(|pool| is_wanted(&pool.name));
+            let pools: Vec<_> = wanted.take(limit).collect();
             let clusters = state.members_of(&pools);
             let status = |pool| PoolStatus { pool, clusters: Arc::clone(&clusters) };
             Ok(pools.into_iter().cloned().map(status).collect())

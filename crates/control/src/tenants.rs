@@ -4,7 +4,7 @@ use berth_environments::KINDS;
 use berth_model::operation::{Operation, OperationKind, Task};
 use berth_model::tenant::TenantPatch;
 use berth_model::{Namespace, TenantName};
-use berth_scheduler::TenantStatus;
+use berth_scheduler::{Entitlement, TenantStatus};
 use berth_store::OperationFilter;
 use berth_suspension::Direction;
 
@@ -39,6 +39,11 @@ impl Control {
         self.leader.call(list).await
     }
 
+    /// What any of `tenants` may use. `None` if one of them may use every pool.
+    pub async fn entitlement(&self, tenants: Vec<TenantName>) -> Result<Option<Entitlement>> {
+        self.leader.call(move |state| Ok(state.ledger.entitlement(&tenants))).await
+    }
+
     /// Whether `is_allowed` takes the tenant of every live allocation in a namespace of this name.
     pub async fn all_tenants_in(
         &self,
@@ -55,7 +60,7 @@ impl Control {
         patch: TenantPatch,
         once: Once<TenantStatus>,
     ) -> Result<Reply<TenantStatus>> {
-        self.once(once, move |state| {
+        self.once(once.of(Some(&name)), move |state| {
             state.ledger.update_tenant(&name, &etag, patch)?;
             Ok(state.ledger.tenant(&name))
         })
@@ -68,7 +73,7 @@ impl Control {
         SetSuspension { tenant, direction, force }: SetSuspension,
         once: Once<(Operation, TenantStatus)>,
     ) -> Result<Reply<(Operation, TenantStatus)>> {
-        self.once(once, move |state| {
+        self.once(once.of(Some(&tenant)), move |state| {
             let task = Task::for_tenant(direction.in_fleet(), tenant.clone(), None);
             let operation = state.start_operation(task, None)?;
             let mut cancel = |kinds: &[OperationKind], subject| {

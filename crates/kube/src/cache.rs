@@ -1,41 +1,55 @@
-//! A cluster's nodes and pods in memory, with no more of each than placement needs.
+//! A cluster's nodes, pods and Jobs in memory, with no more of each than placement needs.
 //!
 //! kube's reflector keeps every object whole. A prober holds a whole fleet's pods, so here the
 //! replicas of a workload share one copy of what they have in common.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use berth_model::demand::NodeRules;
-use berth_model::observation::{Node, Observation, Pod, PodGroup};
+use berth_model::observation::{Node, Observation, Phase, Pod, PodGroup, PodRules};
 use berth_model::{Labels, Namespace, NodeName, Resources, Timestamp};
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
+use crate::jobs::Jobs;
 use crate::node::NodeObject;
 use crate::pod::PodObject;
+use crate::rbac::Feature;
 use crate::slim::Metadata;
 use crate::watch::{Change, Table};
 use crate::{ClusterClient, ClusterError, timestamp};
+
+/// How soon Jobs that could not be read are asked for again.
+const RETRY_JOBS: Duration = Duration::from_secs(30);
 
 /// What the watches have shown. A table is missing until it is whole, and while it is outdated.
 #[derive(Default)]
 pub struct ClusterCache {
     nodes: Option<Nodes>,
     pods: Option<Pods>,
+    /// Placement does without them, so one that cannot be read is there as the reason.
+    jobs: Option<Result<Jobs, Arc<str>>>,
 }
 
 impl ClusterCache {
-    /// Whether both watches are following the cluster.
+    /// Whether the watches are following the cluster.
     pub fn is_current(&self) -> bool {
-        self.nodes.is_some() && self.pods.is_some()
+        self.nodes.is_some() && self.pods.is_some() && self.jobs.is_some()
     }
 
     /// A snapshot, if the cache is current.
     pub fn observation(&self) -> Option<Observation> {
         let (nodes, pods) = self.nodes.as_ref().zip(self.pods.as_ref())?;
-        let mut observation =
-            Observation { nodes: nodes.0.values().cloned().collect(), pod_groups: Vec::new() };
+        let jobs = self.jobs.as_ref()?.as_ref();
+        let mut observation = Observation {
+            nodes: nodes.0.values().cloned().collect(),
+            pod_groups: Vec::new(),
+            jobs: jobs.map(Jobs::list).unwrap_or_default(),
+            jobs_unread: jobs.err().cloned(),
+        };
         let mut places = HashMap::new();
         for entry in pods.entries.values() {
             let node = match entry.node.as_ref().map(|name| observation.node_index(name)) {
@@ -45,16 +59,26 @@ impl ClusterCache {
             };
             let groups = &mut observation.pod_groups;
             let place = *places.entry(Arc::as_ptr(&entry.template)).or_insert_with(|| {
-                let PodTemplate { namespace, labels, requests, rules, controller, is_daemon } =
-                    PodTemplate::clone(&entry.template);
+                let PodTemplate {
+                    namespace,
+                    labels,
+                    requests,
+                    rules,
+                    peers,
+                    controller,
+                    is_daemon,
+                    is_job,
+                } = PodTemplate::clone(&entry.template);
                 let (rules, pods) = (rules.map(|rules| *rules).unwrap_or_default(), Vec::new());
                 groups.push(PodGroup {
                     namespace,
                     labels,
                     requests,
                     rules,
+                    peers,
                     controller,
                     is_daemon,
+                    is_job,
                     pods,
                 });
                 groups.len() - 1
@@ -63,6 +87,7 @@ impl ClusterCache {
                 create_time: entry.create_time,
                 node,
                 terminating: entry.terminating,
+                phase: entry.phase,
             });
         }
         observation.pod_groups.sort_by(|one, other| sort_key(one).cmp(&sort_key(other)));
@@ -81,6 +106,31 @@ impl ClusterClient {
         tokio::select! {
             error = self.follow(|change| _ = cache.send_if_modified(|m| apply_change(&mut m.nodes, change))) => error,
             error = self.follow(|change| _ = cache.send_if_modified(|m| apply_change(&mut m.pods, change))) => error,
+            never = self.follow_jobs(cache) => match never {},
+        }
+    }
+
+    async fn follow_jobs(&self, cache: &watch::Sender<ClusterCache>) -> Infallible {
+        let apply = |cache: &mut ClusterCache, change| match (change, &mut cache.jobs) {
+            (Change::Listed(whole), jobs) => {
+                *jobs = Some(Ok(whole));
+                true
+            }
+            (Change::Applied(object), Some(Ok(jobs))) => jobs.apply(object),
+            (Change::Deleted(object), Some(Ok(jobs))) => jobs.delete(&object),
+            // Until the new list is whole, a Job only seems to finish later than it did.
+            _ => false,
+        };
+        loop {
+            let error =
+                self.follow(|change| _ = cache.send_if_modified(|it| apply(it, change))).await;
+            let why = Arc::from(Feature::Accounts.explain(&error));
+            cache.send_if_modified(|cache| {
+                let is_known = matches!(&cache.jobs, Some(Err(known)) if *known == why);
+                cache.jobs = Some(Err(why));
+                !is_known
+            });
+            tokio::time::sleep(RETRY_JOBS).await;
         }
     }
 }
@@ -127,8 +177,10 @@ struct PodTemplate {
     requests: Resources,
     /// Few pods have any.
     rules: Option<Box<NodeRules>>,
+    peers: Option<Arc<PodRules>>,
     controller: Arc<str>,
     is_daemon: bool,
+    is_job: bool,
 }
 
 #[derive(PartialEq)]
@@ -137,6 +189,7 @@ struct Entry {
     node: Option<NodeName>,
     create_time: Timestamp,
     terminating: bool,
+    phase: Phase,
 }
 
 /// Of a pod's namespace and name, which would take four times the memory. It is too long for two
@@ -196,7 +249,8 @@ impl Table for Pods {
         }
         let (key, requests) = (Self::key(&object), object.requests());
         let (controller, is_daemon) = object.controller();
-        let controller = controller.into();
+        let (controller, is_job) = (controller.into(), object.is_of_job());
+        let (peers, phase) = (object.peer_rules().map(Arc::new), object.phase());
         let PodObject { metadata, spec, .. } = object;
         let node = (!spec.node_name.is_empty())
             .then(|| NodeName::trusted(self.share_name(&spec.node_name)));
@@ -210,8 +264,10 @@ impl Table for Pods {
             labels: Labels::trusted(metadata.labels),
             requests,
             rules: (rules != NodeRules::default()).then(|| Box::new(rules)),
+            peers,
             controller,
             is_daemon,
+            is_job,
         });
         let create_time = metadata.creation_timestamp.as_ref().map(timestamp).unwrap_or_default();
         let entry = Entry {
@@ -219,6 +275,7 @@ impl Table for Pods {
             node,
             create_time,
             terminating: metadata.deletion_timestamp.is_some(),
+            phase,
         };
         if self.entries.get(&key) == Some(&entry) {
             return false;
@@ -253,7 +310,10 @@ mod tests {
     fn replicas_share_one_shape_which_goes_with_the_last_of_them() {
         let mut pods = Pods::default();
         assert!(pods.apply(pod("a", "Pending")) && pods.apply(pod("b", "Pending")));
-        assert!(!pods.apply(pod("a", "Running")), "a change of phase alone is no news");
+        assert!(
+            !pods.apply(pod("a", "Running")),
+            "a pod with no node is pending, whatever it says"
+        );
         assert_eq!(pods.templates.len(), 1);
         assert!(pods.delete(&pod("a", "Running")));
         assert_eq!(pods.templates.len(), 1);

@@ -6,6 +6,7 @@
 
 mod cache;
 mod call;
+mod claims;
 mod client;
 pub mod client_certificate;
 mod dialer;
@@ -13,12 +14,14 @@ mod dialer;
 mod error;
 pub mod handshake;
 mod inspect;
+mod jobs;
 mod kubeconfig;
 mod list;
 mod namespace;
 mod node;
 pub mod objects;
 mod pod;
+mod pod_rules;
 pub mod rbac;
 mod slim;
 pub mod system_namespaces;

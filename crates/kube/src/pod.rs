@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use berth_model::demand::{NodeRules, NodeTerm, PodSize, Toleration};
+use berth_model::observation::{Phase, PodRules};
 use berth_model::{Labels, Operator, Requirement, Resources};
 use k8s_openapi::api::core::v1::{self as api, NodeSelectorRequirement};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use crate::pod_rules;
 use crate::slim::{Condition, Metadata, Object, ResourceList, or_default};
 
 #[derive(Clone, Default, Deserialize)]
@@ -31,12 +33,20 @@ pub(crate) struct Spec {
     node_selector: BTreeMap<String, String>,
     tolerations: Vec<api::Toleration>,
     affinity: Affinity,
+    topology_spread_constraints: Vec<api::TopologySpreadConstraint>,
 }
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Affinity {
     node_affinity: api::NodeAffinity,
+    pod_anti_affinity: AntiAffinity,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct AntiAffinity {
+    required_during_scheduling_ignored_during_execution: Vec<api::PodAffinityTerm>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -101,6 +111,27 @@ impl PodObject {
             "Node" => ("", true),
             kind => (deployment().unwrap_or(&owner.name), kind == "DaemonSet"),
         }
+    }
+
+    pub(crate) fn is_of_job(&self) -> bool {
+        self.metadata.is_controlled_by("Job")
+    }
+
+    pub(crate) fn phase(&self) -> Phase {
+        let is_ready = |it: &Condition| it.r#type == "Ready" && it.status == "True";
+        match self.status.phase.as_str() {
+            _ if self.spec.node_name.is_empty() => Phase::Pending,
+            _ if self.status.conditions.iter().any(is_ready) => Phase::Ready,
+            "" | "Pending" => Phase::Pending,
+            _ => Phase::Running,
+        }
+    }
+
+    /// `None` where it has no hard rule about other pods.
+    pub(crate) fn peer_rules(&self) -> Option<PodRules> {
+        let Spec { affinity, topology_spread_constraints: spread, .. } = &self.spec;
+        let terms = &affinity.pod_anti_affinity.required_during_scheduling_ignored_during_execution;
+        pod_rules::read(&self.metadata, terms, spread)
     }
 
     /// What the pod takes on its node, its pod slot included.

@@ -36,6 +36,8 @@ pub enum Feature {
     Placement,
     /// The deep checks.
     Health,
+    /// Seeing Jobs finish, and an adopted application's volumes.
+    Accounts,
     CrashLoops,
     Bootstrap,
     Logging,
@@ -51,6 +53,7 @@ impl Feature {
         let file = match self {
             Self::Placement => include_str!("../../../deploy/rbac/placement.yaml"),
             Self::Health => include_str!("../../../deploy/rbac/health.yaml"),
+            Self::Accounts => include_str!("../../../deploy/rbac/accounts.yaml"),
             Self::CrashLoops => include_str!("../../../deploy/rbac/crash-loops.yaml"),
             Self::Bootstrap => include_str!("../../../deploy/rbac/bootstrap.yaml"),
             Self::Logging => include_str!("../../../deploy/rbac/logging.yaml"),
@@ -61,6 +64,14 @@ impl Feature {
         };
         // A test reads every file.
         serde_saphyr::from_multiple(file).unwrap_or_default()
+    }
+
+    /// Why one of its calls failed, with the remedy where a right is missing.
+    pub fn explain(self, error: &ClusterError) -> String {
+        match error {
+            ClusterError::Permission(_) => format!("{error}; apply deploy/rbac/{self}.yaml"),
+            _ => error.to_string(),
+        }
     }
 
     /// Each single thing that its roles allow, as the spec of an access review.
@@ -144,7 +155,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_feature_has_rules_and_those_for_placing_and_health_only_read() {
+    fn every_feature_has_rules_and_those_for_placing_health_and_accounts_only_read() {
         for feature in Feature::VARIANTS {
             let permissions: Vec<_> = feature.permissions().iter().map(spelled).collect();
             let only_reads = permissions
@@ -153,7 +164,7 @@ mod tests {
             assert!(!permissions.is_empty(), "{feature}");
             assert_eq!(
                 only_reads,
-                matches!(feature, Feature::Placement | Feature::Health),
+                matches!(feature, Feature::Placement | Feature::Health | Feature::Accounts),
                 "{feature}"
             );
             assert!(

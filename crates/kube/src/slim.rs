@@ -12,6 +12,8 @@ use serde::{Deserialize, Deserializer};
 
 /// A kind of object that is listed and watched across the cluster.
 pub(crate) trait Object: Clone + DeserializeOwned {
+    /// Where its API is.
+    const GROUP_PATH: &'static str = "/api/v1";
     /// As RBAC and URLs name it.
     const PLURAL: &'static str;
     /// Leaves out objects of no interest; it may be empty.
@@ -33,6 +35,12 @@ pub struct Metadata {
     pub creation_timestamp: Option<Time>,
     pub deletion_timestamp: Option<Time>,
     pub owner_references: Vec<Owner>,
+}
+
+impl Metadata {
+    pub(crate) fn is_controlled_by(&self, kind: &str) -> bool {
+        self.owner_references.iter().any(|owner| owner.controller && owner.kind == kind)
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]

@@ -63,7 +63,7 @@ enum Event<K> {
 }
 
 fn path<K: Object>() -> String {
-    format!("/api/v1/{}", K::PLURAL)
+    format!("{}/{}", K::GROUP_PATH, K::PLURAL)
 }
 
 impl ClusterClient {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use berth_model::decision::Warning;
-use berth_model::demand::{Component, Demand};
+use berth_model::demand::{Component, Demand, Runs};
 use berth_model::{Bytes, ComponentName, Resources};
 
 use crate::catalog::{Catalog, Kind};
@@ -45,6 +45,12 @@ pub fn demand(text: &str, warnings: &mut Vec<Warning>) -> Result<Demand, Manifes
             surge: Some(workload.surge),
             pod_labels: workload.pod_labels.clone(),
             template: Some(workload.template),
+            runs: Some(match workload.kind {
+                Kind::Job => Runs::Once,
+                Kind::CronJob => Runs::OnSchedule,
+                _ => Runs::Always,
+            }),
+            has_volumes: storage.0 > 0,
             ..Component::new(name, workload.replicas, workload.pod.requests.clone())
         });
     }
@@ -65,7 +71,8 @@ pub fn demand(text: &str, warnings: &mut Vec<Warning>) -> Result<Demand, Manifes
 }
 
 fn claim(name: ComponentName, storage: Bytes) -> Component {
-    Component { storage, surge: Some(0), ..Component::new(name, 0, Resources::default()) }
+    let no_pods = Component::new(name, 0, Resources::default());
+    Component { storage, has_volumes: true, surge: Some(0), ..no_pods }
 }
 
 /// The component names that are taken.

@@ -1,23 +1,27 @@
 //! An allocation: a workload, the cluster it was given, and the room held for it.
 
+mod hold;
+mod jobs;
+mod observed;
 mod rollout;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr};
 
+pub use self::hold::{Hold, HoldTtl, NodeAssignments, Running};
+pub use self::jobs::{JobProgress, JobState};
+pub use self::observed::Observed;
 pub use self::rollout::Rollout;
 use crate::cluster::Cluster;
-use crate::demand::Demand;
-use crate::observation::{Pod, PodGroup};
+use crate::demand::{Demand, Likeness};
+use crate::observation::PodGroup;
 use crate::pool::Strategy;
 use crate::{
-    AllocationId, ApplicationName, ClusterName, DecisionId, Error, Invalid, Namespace, NodeName,
-    PoolName, Reason, Region, RequestId, Resources, Selector, SpreadGroup, TenantName, Timestamp,
-    quote,
+    AllocationId, ApplicationName, ClusterName, DecisionId, Error, Namespace, PoolName, Reason,
+    Region, RequestId, Resources, Selector, SpreadGroup, TenantName, Timestamp, quote,
 };
 
 /// On a pod, names the allocation that it belongs to.
@@ -46,35 +50,6 @@ impl AllocationState {
     /// Whether it still has its name, its storage and its place in a spread group.
     pub fn is_live(self) -> bool {
         matches!(self, Self::Reserved | Self::Active | Self::Paused)
-    }
-}
-
-/// How long room is held for pods that have not appeared.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct HoldTtl(u32);
-
-impl HoldTtl {
-    const MAX: Duration = Duration::from_hours(24);
-
-    pub fn get(self) -> Duration {
-        Duration::from_millis(self.0.into())
-    }
-}
-
-impl Default for HoldTtl {
-    fn default() -> Self {
-        Self(15 * 60 * 1000)
-    }
-}
-
-impl TryFrom<Duration> for HoldTtl {
-    type Error = Invalid;
-
-    fn try_from(ttl: Duration) -> Result<Self, Invalid> {
-        match u32::try_from(ttl.as_millis()) {
-            Ok(millis @ 1..) if ttl <= Self::MAX => Ok(Self(millis)),
-            _ => Err(Invalid("must be more than zero, and at most 24 hours".into())),
-        }
     }
 }
 
@@ -129,6 +104,9 @@ pub struct Workload {
     /// Whether the demand was read from running pods, and so includes their sidecars.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_observed: bool,
+    /// Stored in the allocation's [`Extension`].
+    #[serde(skip)]
+    pub release_when_finished: bool,
 }
 
 impl Workload {
@@ -142,27 +120,6 @@ impl Workload {
         let declared = self.pod_overhead.as_ref().or(cluster.settings.pod_overhead.as_ref());
         declared.filter(|overhead| !self.is_observed && **overhead != Resources::default())
     }
-}
-
-/// How many of a component's replicas are assigned to each node.
-pub type NodeAssignments = BTreeMap<NodeName, u32>;
-
-/// Room set aside until an allocation's pods appear.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Hold {
-    /// The hold ends with the first observation of the cluster made after this.
-    pub expire_time: Timestamp,
-    /// Every replica's node, by component. Those that a pod has replaced stay listed, because the
-    /// pod may go again before the rest come.
-    #[serde(rename = "spots")]
-    pub assignments: Vec<NodeAssignments>,
-    /// When the newest pod was created that already matched the workload as it was placed, by the
-    /// cluster's own clock. Pods up to that age may be a predecessor's, and about to go.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub prior_pods: Option<Timestamp>,
-    /// Set by a resize or a resume, when those pods are the allocation's own.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub rollout: Option<Box<Rollout>>,
 }
 
 /// A request id, with a digest of the request that carried it.
@@ -197,6 +154,14 @@ pub struct Allocation {
     pub hold: Option<Hold>,
     /// How many of its pods the latest observation had.
     pub observed_replicas: u32,
+    #[serde(default, skip_serializing_if = "Observed::is_empty")]
+    pub observed: Observed,
+    /// By component, while it is ACTIVE. It is empty where none has a pod.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub running: Vec<Running>,
+    /// Stored in its [`Extension`].
+    #[serde(skip)]
+    pub jobs: JobProgress,
     /// The decision that placed it.
     pub decision: DecisionId,
     /// The request that made it, if that had an id.
@@ -216,10 +181,57 @@ pub struct Allocation {
     pub end_time: Option<Timestamp>,
 }
 
+/// What must survive 0.1.0 rewriting an allocation's record, and so is stored beside it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Extension {
+    release_when_finished: bool,
+    jobs: JobProgress,
+}
+
 impl Allocation {
+    /// `None` where it has nothing to store there.
+    pub fn extension(&self) -> Option<Extension> {
+        let (release_when_finished, jobs) =
+            (self.workload.release_when_finished, self.jobs.clone());
+        Some(Extension { release_when_finished, jobs }).filter(|it| *it != Extension::default())
+    }
+
+    #[must_use]
+    pub fn extended(mut self, extension: Option<Extension>) -> Self {
+        if let Some(Extension { release_when_finished, jobs }) = extension {
+            Arc::make_mut(&mut self.workload).release_when_finished = release_when_finished;
+            self.jobs = jobs;
+        }
+        self
+    }
+
     /// What it takes on its cluster: with the overhead, and with a count of each daemon's replicas.
     pub fn demand(&self) -> &Demand {
         self.laid.as_ref().unwrap_or(&self.workload.demand)
+    }
+
+    /// Which of its components a pod is a replica of.
+    pub fn likeness(&self, group: &PodGroup) -> Likeness {
+        self.workload.demand.likeness(self.demand(), group)
+    }
+
+    /// Whether it has only Jobs, and all of them have finished.
+    pub fn has_finished(&self) -> bool {
+        let components = || self.demand().components().iter();
+        components().any(|it| self.jobs.has_finished(it))
+            && components().all(|it| self.jobs.has_finished(it) || !it.expects_pods())
+    }
+
+    /// The demand for its successor on another cluster, and whether drift has made that larger.
+    pub fn demand_to_move(&self) -> (Demand, bool) {
+        let larger = self.observed.larger_demand.as_ref();
+        (larger.unwrap_or(&self.workload.demand).clone(), larger.is_some())
+    }
+
+    /// Whether its figures are from before its cluster stopped answering, and may have changed.
+    pub fn is_stale(&self) -> bool {
+        self.observed.is_stale && self.idle_since().is_none()
     }
 
     /// Sets [`Self::laid`] from `demand`, which has the overhead, and the nodes that it was given.
@@ -237,8 +249,27 @@ impl Allocation {
     pub fn end(&mut self, state: AllocationState, message: String, now: Timestamp) {
         self.state = state;
         self.message = message;
-        (self.hold, self.suspended_from) = (None, None);
+        self.give_up_compute();
+        self.suspended_from = None;
         self.end_time.get_or_insert(now);
+    }
+
+    /// `suspended_from` is the state that the end of a suspension is to restore.
+    pub fn pause(&mut self, suspended_from: Option<AllocationState>) {
+        if self.state != AllocationState::Paused {
+            self.give_up_compute();
+        }
+        (self.state, self.suspended_from) = (AllocationState::Paused, suspended_from);
+    }
+
+    /// For when its cluster is no longer known.
+    pub fn forget_pods(&mut self) {
+        (self.observed_replicas, self.observed) = (0, Observed::default());
+    }
+
+    fn give_up_compute(&mut self) {
+        (self.hold, self.running) = (None, Vec::new());
+        self.observed.forget_drift();
     }
 }
 
@@ -251,27 +282,5 @@ impl RequestKey {
         let problem =
             format!("{} was used for a request with other content", quote(self.id.as_str()));
         Err(Error::new(Reason::RequestIdReused, problem).at("request_id"))
-    }
-}
-
-impl Hold {
-    /// Whether the pod was there before the hold was made.
-    pub fn is_prior(&self, pod: Pod) -> bool {
-        self.prior_pods.is_some_and(|newest| pod.create_time <= newest)
-    }
-
-    /// The components whose replica a pod may replace. If they have all their pods it is a
-    /// surplus, and must not cancel the room of a larger component. Nor may a small pod that was
-    /// there beforehand, or one that a rollout is to replace.
-    pub fn matches(&self, demand: &Demand, group: &PodGroup, pod: Pod) -> Vec<usize> {
-        let (mut nearest, distance) = demand.nearest(group);
-        let covers = |index: &usize| group.requests.covers(&demand.components()[*index].requests);
-        match &self.rollout {
-            Some(rollout) if rollout.is_old_size(&group.requests, distance) => nearest.clear(),
-            _ if !self.is_prior(pod) => {}
-            Some(rollout) => nearest.retain(|index| !rollout.restarted.contains(index)),
-            None => nearest.retain(covers),
-        }
-        nearest
     }
 }

@@ -41,6 +41,8 @@ pub enum Reason {
     EtagMismatch,
     /// The pool takes no placements.
     PoolDisabled,
+    /// The tenant is limited to other pools.
+    PoolNotAllowed,
     /// The cluster still has live allocations.
     ClusterInUse,
     /// The kubeconfig does not get Berth into the cluster.

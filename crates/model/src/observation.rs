@@ -1,9 +1,13 @@
 //! What a prober saw in a cluster: as much of its nodes and pods as placement needs.
 
+mod job;
+mod pod_rules;
 mod report;
 
 use std::sync::Arc;
 
+pub use self::job::Job;
+pub use self::pod_rules::{AntiAffinity, PodRules, SpreadConstraint};
 pub use self::report::{Checked, ProbeId, Report, ReportBody, ReportVersion};
 use crate::allocation::PodScope;
 use crate::demand::{NodeRules, Taint};
@@ -17,6 +21,10 @@ pub struct Observation {
     pub nodes: Vec<Node>,
     /// Every pod that has not finished.
     pub pod_groups: Vec<PodGroup>,
+    /// Oldest first.
+    pub jobs: Vec<Job>,
+    /// Why the Jobs are not known, if they are not.
+    pub jobs_unread: Option<Arc<str>>,
 }
 
 impl Observation {
@@ -78,10 +86,14 @@ pub struct PodGroup {
     /// What each takes, its pod slot included.
     pub requests: Resources,
     pub rules: NodeRules,
+    /// How they keep apart from other pods. Few have any.
+    pub peers: Option<Arc<PodRules>>,
     /// The name of their Deployment or other controller; empty if they have none.
     pub controller: Arc<str>,
     /// Whether their controller is a DaemonSet.
     pub is_daemon: bool,
+    /// Whether their controller is a Job.
+    pub is_job: bool,
     pub pods: Vec<Pod>,
 }
 
@@ -93,4 +105,18 @@ pub struct Pod {
     pub node: Option<usize>,
     /// Whether it is being deleted. It takes room until it is gone.
     pub terminating: bool,
+    pub phase: Phase,
+}
+
+/// How far a pod has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    /// The prober is of a release that does not say.
+    #[default]
+    Unknown,
+    /// It waits for a node, or for its images and volumes.
+    Pending,
+    /// It has started, and is not ready.
+    Running,
+    Ready,
 }

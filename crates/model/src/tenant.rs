@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::quota::{Quota, QuotaUse};
 use crate::name::label_key;
-use crate::{ClusterName, Invalid, Namespace, StorageUser, TenantName, Timestamp, quote};
+use crate::{ClusterName, Invalid, Namespace, PoolName, StorageUser, TenantName, Timestamp, quote};
 
 /// On a namespace, names the tenant that owns it.
 pub const TENANT_LABEL: &str = "berth.dev/tenant";
@@ -20,6 +20,10 @@ pub struct Tenant {
     pub name: TenantName,
     /// Its limits across the fleet.
     pub quota: Quota,
+    /// The only pools that it may use; none means any. They are stored beside the record, which
+    /// 0.1.0 rewrites whole.
+    #[serde(skip)]
+    pub pools: BTreeSet<PoolName>,
     /// Its object storage user, where that has another name than the tenant.
     pub storage_user: Option<StorageUser>,
     /// As last requested; clusters in `lagging` have yet to follow.
@@ -32,7 +36,7 @@ pub struct Tenant {
     pub lagging: BTreeSet<ClusterName>,
     /// When it was suspended, while it is.
     pub suspend_time: Option<Timestamp>,
-    /// Counts changes to its quota and its storage user.
+    /// Counts changes to its settings.
     pub revision: u64,
 }
 
@@ -42,6 +46,7 @@ impl Tenant {
         Self {
             name,
             quota: Quota::default(),
+            pools: BTreeSet::new(),
             storage_user: None,
             is_suspended: false,
             is_forced: false,
@@ -52,9 +57,13 @@ impl Tenant {
         }
     }
 
-    /// Changes whenever its quota or its storage user does.
+    /// Changes whenever its settings do.
     pub fn etag(&self) -> String {
         self.revision.to_string()
+    }
+
+    pub fn may_use(&self, pool: &PoolName) -> bool {
+        self.pools.is_empty() || self.pools.contains(pool)
     }
 
     /// The user that a suspension disables.
@@ -67,6 +76,7 @@ impl Tenant {
 #[derive(Clone, Debug, Default)]
 pub struct TenantPatch {
     pub quota: Option<Quota>,
+    pub pools: Option<BTreeSet<PoolName>>,
     pub storage_user: Option<Option<StorageUser>>,
 }
 

@@ -17,6 +17,9 @@ pub(crate) struct Held {
     /// `None` if the node has gone and no other had room.
     pub(crate) node: Option<usize>,
     pub(crate) amount: Resources,
+    /// Whether it is a daemon's on a node that is not usable. It needs that node's room if the node
+    /// comes back, and no other's if it does not.
+    pub(crate) is_dormant: bool,
 }
 
 /// The requests of an allocation's outgoing pods, by node, which its new pods can reuse.
@@ -60,7 +63,9 @@ pub(crate) fn needed(
                 (amount, *left) =
                     (amount.less(left).at_least_zero(), left.less(&amount).at_least_zero());
             }
-            hold.push(Held { node: node_set.find(name), amount });
+            let node = node_set.find(name);
+            let is_dormant = component.is_daemon && node.is_none_or(|n| !node_set[n].is_usable());
+            hold.push(Held { node, amount, is_dormant });
         }
     }
     hold
@@ -104,8 +109,10 @@ impl Capacity {
     }
 
     pub(crate) fn hold(&mut self, id: AllocationId, hold: Vec<Held>) {
-        for Held { node, amount } in &hold {
-            self.total_free -= amount;
+        for Held { node, amount, is_dormant } in &hold {
+            if !is_dormant {
+                self.total_free -= amount;
+            }
             if let Some(node) = *node {
                 self.free[node] -= amount;
             }
@@ -117,8 +124,10 @@ impl Capacity {
     /// Frees whatever is held for `id`, and returns it.
     pub(crate) fn release(&mut self, id: AllocationId) -> Option<Vec<Held>> {
         let hold = self.holds.remove(&id)?;
-        for Held { node, amount } in &hold {
-            self.total_free += amount;
+        for Held { node, amount, is_dormant } in &hold {
+            if !is_dormant {
+                self.total_free += amount;
+            }
             if let Some(node) = *node {
                 self.free[node] += amount;
             }

@@ -11,10 +11,15 @@ use berth_model::health::{Health, HealthStatus};
 use berth_model::observation::{ProbeId, ReportVersion};
 use berth_model::{AllocationId, Bytes, Error, Reason, Timestamp};
 
+use crate::PodTotals;
 use crate::capacity::Capacity;
 
 /// An observation that no heartbeat has refreshed for this long is not placed on.
 const STALE_AFTER: Duration = Duration::from_mins(2);
+/// How late a report may be, beyond the prober's interval, before allocations say that they are stale.
+const REPORT_SLACK: Duration = Duration::from_secs(10);
+/// For a prober that does not say what its interval is.
+const LONGEST_INTERVAL: Duration = Duration::from_mins(1);
 /// How long a reported failure counts against a cluster.
 const SUSPECT_FOR: Duration = Duration::from_mins(2);
 
@@ -24,6 +29,7 @@ pub(crate) struct LastReport {
     pub(crate) version: ReportVersion,
     pub(crate) answers: ProbeId,
     pub(crate) time: Timestamp,
+    pub(crate) interval: Option<Duration>,
     pub(crate) health: Health,
     pub(crate) failure: Option<String>,
     /// From this report or an earlier one.
@@ -76,6 +82,9 @@ pub(crate) struct ClusterEntry {
     pub(crate) applications: u32,
     /// Storage of live allocations. Wide enough to stay exact where no capacity bounds it.
     pub(crate) claimed_storage: i128,
+    pub(crate) pods: PodTotals,
+    /// What its allocations have been told, once this leader knows.
+    pub(crate) is_marked_stale: Option<bool>,
     pub(crate) last_report: Option<LastReport>,
     pub(crate) observed: Option<ObservedState>,
     /// Whether the prober must be asked for a whole observation.
@@ -89,6 +98,8 @@ impl ClusterEntry {
             allocations: BTreeSet::new(),
             applications: 0,
             claimed_storage: 0,
+            pods: PodTotals::default(),
+            is_marked_stale: None,
             last_report: None,
             observed: None,
             needs_observation: true,
@@ -118,6 +129,24 @@ impl ClusterEntry {
     /// The latest report, unless it is too old to mean anything.
     pub(crate) fn recent_report(&self, now: Timestamp) -> Option<&LastReport> {
         self.last_report.as_ref().filter(|last| now.since(last.time) <= STALE_AFTER)
+    }
+
+    /// [`Self::is_silent`], if that is news to its allocations.
+    pub(crate) fn staleness_to_mark(&self, since: Timestamp, now: Timestamp) -> Option<bool> {
+        self.is_silent(since, now).filter(|is_silent| Some(*is_silent) != self.is_marked_stale)
+    }
+
+    /// Whether its pods may have changed unseen. A leader that has asked only `since` cannot say at once.
+    fn is_silent(&self, since: Timestamp, now: Timestamp) -> Option<bool> {
+        match (&self.last_report, &self.observed) {
+            (Some(LastReport { failure: Some(_), .. }), _) => Some(true),
+            (Some(last), Some(observed)) => {
+                Some(now > observed.time + last.interval.unwrap_or(LONGEST_INTERVAL) + REPORT_SLACK)
+            }
+            _ => (!self.cluster.is_probed()
+                || now > since.max(self.cluster.update_time) + REPORT_SLACK)
+                .then_some(true),
+        }
     }
 
     pub(crate) fn results(&self) -> Option<&Results> {

@@ -52,8 +52,10 @@ impl DecisionRecord {
 /// The reply to a request that had an id.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Receipt {
-    /// The RPC. Each has request ids of its own.
+    /// The RPC, or a part of it that has request ids of its own.
     pub method: String,
+    /// The tenant whose id it is, or empty for a call about none. 0.1.0 does not say.
+    pub owner: Option<String>,
     pub key: RequestKey,
     /// The reply, encoded.
     pub reply: Vec<u8>,
@@ -280,6 +282,8 @@ fn allocation_row(allocation: &Allocation, version: i64) -> Result<allocation::M
         idle_since: allocation.idle_since().map(|time| time.0),
         record: serde_json::to_string(allocation)?,
         version,
+        extension: allocation.extension().as_ref().map(serde_json::to_string).transpose()?,
+        is_drifted: allocation.observed.is_drifted,
     })
 }
 
@@ -290,5 +294,6 @@ fn receipt_row(receipt: Receipt) -> receipt::Model {
         digest: receipt.key.digest.cast_signed(),
         reply: receipt.reply,
         create_time: receipt.time.0,
+        owner: receipt.owner,
     }
 }

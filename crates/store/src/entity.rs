@@ -106,6 +106,9 @@ tables! {
         pub record: String,
         /// Rises with every write to the table, in the order of the commits.
         pub version: i64,
+        /// The JSON of its `Extension`, if it has one.
+        pub extension: Option<String>,
+        pub is_drifted: bool,
     }
 
     /// The `body` is the API's `Decision` message: a decision is only ever read to be sent.
@@ -123,6 +126,7 @@ tables! {
         pub digest: i64,
         pub reply: Vec<u8>,
         pub create_time: i64,
+        pub owner: Option<String>,
     }
 
     /// `claims` counts the workers that have had it, and `lease_end` is the latest one's.

@@ -39,7 +39,7 @@ pub use self::error::StoreError;
 pub use self::keys::{KeyError, Keyring};
 pub use self::lease::{Holder, Incumbent, LEASE_DURATION, Lease};
 pub use self::operations::{NewOperation, OperationFilter};
-pub use self::read::Filter;
+pub use self::read::{AllocationFilter, Filter};
 pub use self::retention::Retention;
 pub use self::tenants::{Cause, Restraint, Restraints, Subject};
 pub use self::tokens::{TokenKey, TokenRecord};

@@ -29,6 +29,16 @@ pub struct Filter {
     pub application: Option<ApplicationName>,
 }
 
+/// Narrows a list of allocations further.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AllocationFilter<'a> {
+    /// None means any state.
+    pub states: &'a [AllocationState],
+    /// Only those that have ended and still have pods.
+    pub is_left_behind: bool,
+    pub is_drifted: bool,
+}
+
 impl Filter {
     fn on(&self, [cluster, pool, tenant, application]: [Expr; 4]) -> Condition {
         Condition::all()
@@ -41,6 +51,14 @@ impl Filter {
 
 fn parse<T: DeserializeOwned>(record: &str) -> Result<T, StoreError> {
     Ok(serde_json::from_str(record)?)
+}
+
+fn extended(record: &str, extension: Option<&str>) -> Result<Allocation, StoreError> {
+    Ok(parse::<Allocation>(record)?.extended(extension.map(parse).transpose()?))
+}
+
+fn read_allocation(row: &allocation::Model) -> Result<Allocation, StoreError> {
+    extended(&row.record, row.extension.as_deref())
 }
 
 impl Store {
@@ -60,19 +78,23 @@ impl Store {
         // Each page is parsed on another thread while the next is read.
         let (mut after, mut pages) = (None, Vec::new());
         loop {
-            use allocation::Column::{Id, IdleSince, Record};
+            use allocation::Column::{Extension, Id, IdleSince, Record};
             let page = allocation::Entity::find()
                 .select_only()
-                .columns([Id, Record])
+                .columns([Id, Record, Extension])
                 .filter(IdleSince.is_null().or(IdleSince.gte((now - IDEMPOTENCY_WINDOW).0)))
                 .apply_if(after, |query, last| query.filter(Id.gt(last)))
                 .order_by_asc(Id)
                 .limit(LOAD_PAGE);
-            let page: Vec<(Uuid, String)> = in_time(page.into_tuple().all(&self.writer)).await?;
-            let Some((last, _)) = page.last() else { break };
+            let page: Vec<(Uuid, String, Option<String>)> =
+                in_time(page.into_tuple().all(&self.writer)).await?;
+            let Some((last, ..)) = page.last() else { break };
             after = Some(*last);
             pages.push(tokio::task::spawn_blocking(move || {
-                page.iter().map(|(_, record)| parse(record)).collect::<Result<Vec<_>, _>>()
+                let read = |(_, record, more): &(_, String, Option<String>)| {
+                    extended(record, more.as_deref())
+                };
+                page.iter().map(read).collect::<Result<Vec<_>, _>>()
             }));
         }
         for page in pages {
@@ -90,6 +112,7 @@ impl Store {
             .order_by_asc(time);
         let receipt = |row: receipt::Model| Receipt {
             method: row.method,
+            owner: row.owner,
             key: RequestKey {
                 id: RequestId::trusted(row.request_id),
                 digest: row.digest.cast_unsigned(),
@@ -103,16 +126,14 @@ impl Store {
     /// An allocation, as last committed.
     pub async fn allocation(&self, id: AllocationId) -> Result<Option<Allocation>, StoreError> {
         let row = in_time(allocation::Entity::find_by_id(id.0).one(&self.reader)).await?;
-        row.map(|row| parse(&row.record)).transpose()
+        row.as_ref().map(read_allocation).transpose()
     }
 
-    /// Up to `limit` allocations older than `before`, newest first. No `states` means any state.
-    /// With `is_left_behind`, only those that have ended and still have pods.
+    /// Up to `limit` allocations older than `before`, newest first.
     pub async fn allocations(
         &self,
         filter: &Filter,
-        states: &[AllocationState],
-        is_left_behind: bool,
+        AllocationFilter { states, is_left_behind, is_drifted }: AllocationFilter<'_>,
         before: Option<AllocationId>,
         limit: u64,
     ) -> Result<Vec<Allocation>, StoreError> {
@@ -121,13 +142,15 @@ impl Store {
         let condition = (filter.on([Cluster, Pool, Tenant, Application].map(Expr::col)))
             .add_option(in_state)
             .add_option(is_left_behind.then(|| has_ended().and(IdleSince.is_null())))
+            // Spelled as in its index.
+            .add_option(is_drifted.then(|| Expr::cust("is_drifted")))
             .add_option(before.map(|id| Id.lt(id.0)));
         // It changes no order, but only the index of ended allocations has it. Else PostgreSQL
         // expects to find many, and reads the whole table for a few.
         let by_index = is_left_behind.then_some(IdleSince);
         let query = allocation::Entity::find().apply_if(by_index, QueryOrder::order_by_desc);
         let query = query.filter(condition).order_by_desc(Id).limit(limit);
-        in_time(query.all(&self.reader)).await?.iter().map(|row| parse(&row.record)).collect()
+        in_time(query.all(&self.reader)).await?.iter().map(read_allocation).collect()
     }
 
     /// The version of the allocation that was written last.
@@ -153,7 +176,7 @@ impl Store {
         let condition = condition.add(Version.gt(after)).add(Version.lte(up_to));
         let query = allocation::Entity::find().filter(condition).order_by_asc(Version).limit(limit);
         let rows = in_time(query.all(&self.reader)).await?;
-        rows.iter().map(|row| Ok((row.version, parse(&row.record)?))).collect()
+        rows.iter().map(|row| Ok((row.version, read_allocation(row)?))).collect()
     }
 
     /// A decision's body.

@@ -19,6 +19,8 @@ use crate::{Store, StoreError, Write, in_time};
 tables! {
     tenant in "tenants" by (name: String) {
         pub record: String,
+        /// A JSON list.
+        pub pools: Option<String>,
     }
 
     /// `cluster` is a fingerprint, so that what is stopped there can still be started after the
@@ -67,23 +69,33 @@ fn key(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default()
 }
 
+fn read_tenant(row: &tenant::Model) -> Result<Tenant, StoreError> {
+    let pools = row.pools.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
+    Ok(Tenant { pools, ..serde_json::from_str(&row.record)? })
+}
+
 impl Store {
     /// A tenant, as last committed.
     pub async fn tenant(&self, name: &TenantName) -> Result<Tenant, StoreError> {
         match in_time(tenant::Entity::find_by_id(name.to_string()).one(&self.reader)).await? {
-            Some(row) => Ok(serde_json::from_str(&row.record)?),
+            Some(row) => read_tenant(&row),
             None => Ok(Tenant::new(name.clone())),
         }
     }
 
     pub(crate) async fn load_tenants(&self) -> Result<Vec<Tenant>, StoreError> {
         let rows = in_time(tenant::Entity::find().all(&self.writer)).await?;
-        rows.iter().map(|row| Ok(serde_json::from_str(&row.record)?)).collect()
+        rows.iter().map(read_tenant).collect()
     }
 
     pub(crate) fn put_tenant(&self, tenant: &Tenant) -> Result<Write, StoreError> {
-        let record = serde_json::to_string(tenant)?;
-        Ok(self.put::<tenant::Entity>(tenant::Model { name: tenant.name.to_string(), record }))
+        let (record, pools) =
+            (serde_json::to_string(tenant)?, Some(serde_json::to_string(&tenant.pools)?));
+        Ok(self.put::<tenant::Entity>(tenant::Model {
+            name: tenant.name.to_string(),
+            record,
+            pools,
+        }))
     }
 
     /// Every cluster's name, in order.

@@ -36,6 +36,10 @@ pub struct AllocatorSettings {
     /// The same, for pod slots
     #[arg(long, env = "BERTH_POD_THRESHOLD", default_value = "0.85", value_name = "SHARE")]
     pod_threshold: Fraction,
+    /// How long a replica's room stays held after its pod has gone, and pods may differ from their
+    /// demand before that is drift; from 100ms to 24h
+    #[arg(long, env = "BERTH_REPLACEMENT_GRACE", default_value = "5m", value_parser = interval_up_to(Duration::from_hours(24)), value_name = "DURATION")]
+    replacement_grace: Duration,
     /// Folder of your own bootstrap profiles, which is read at start
     #[arg(long, env = "BERTH_PROFILES_DIR", value_name = "DIR")]
     pub(crate) profiles_dir: Option<PathBuf>,
@@ -84,6 +88,7 @@ impl AllocatorSettings {
         let (cpu, memory, pods) = (self.cpu_threshold, self.memory_threshold, self.pod_threshold);
         berth_control::Settings {
             thresholds: Thresholds { cpu, memory, pods },
+            replacement_grace: self.replacement_grace,
             retention: Retention {
                 decisions: self.decision_retention,
                 allocations: self.allocation_retention,

@@ -127,6 +127,10 @@ async fn rights(
     }
     Ok(match refused.is_empty() {
         true => "it allows every feature".into(),
-        false => format!("it allows {}; not {}", listed(allowed), refused.join(", ")),
+        false => format!(
+            "it allows {}; not {}; to grant one, apply its file in deploy/rbac",
+            listed(allowed),
+            refused.join(", "),
+        ),
     })
 }

@@ -53,7 +53,8 @@ impl Reporter {
             checker.sent = None;
         }
         let checked = Some(checker.to_report());
-        let report = Report { cluster, version, answers, made_at, health, body, checked };
+        let interval = Some(self.shared.interval);
+        let report = Report { cluster, version, answers, made_at, interval, health, body, checked };
         let sent = self.shared.observations.publish(report).await;
         if let (Err(error), false) = (&sent, self.is_bus_down) {
             tracing::warn!(%error, "cannot report");

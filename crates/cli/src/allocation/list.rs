@@ -9,7 +9,7 @@ use super::LIVE;
 use super::describe::pods;
 use crate::exit::Exit;
 use crate::flags::{Scope, api_enum};
-use crate::output::{ApiEnum, Output, WatchTable, age, time};
+use crate::output::{ApiEnum, Output, WatchTable, age, pairs, time};
 use crate::session::{Session, rpc};
 
 #[derive(clap::Args, Debug)]
@@ -26,6 +26,9 @@ pub struct List {
     /// Only those that have ended and still have pods
     #[arg(long, conflicts_with = "watch")]
     left_behind: bool,
+    /// Only those whose pods take more or less than was declared
+    #[arg(long, conflicts_with_all = ["left_behind", "watch"])]
+    drifted: bool,
     /// At most this many
     #[arg(long, value_name = "COUNT")]
     limit: Option<NonZeroUsize>,
@@ -45,6 +48,7 @@ impl List {
             application: self.scope.application.clone(),
             states: states.iter().copied().map(Into::into).collect(),
             left_behind: self.left_behind,
+            drifted: self.drifted,
             ..Default::default()
         };
         berth.list(request, self.limit, rpc!(allocator.list_allocations)).await
@@ -67,6 +71,9 @@ impl List {
                     .spare("STATE", |a| a.state().text())
                     .spare("PODS", pods)
                     .spare("AGE", |a| age(a.create_time))
+                    .wide("REQUESTED", |a| {
+                        a.observed.iter().map(|it| pairs(&it.requests)).collect::<String>()
+                    })
                     .wide("TENANT", |a| &a.tenant)
                     .wide("NAMESPACE", |a| &a.namespace)
                     .wide("POOL", |a| &a.pool)

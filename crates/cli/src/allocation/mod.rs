@@ -33,7 +33,7 @@ pub enum Command {
         visible_alias = "ls",
         after_help = "Examples:\n  \
         berth allocation list --cluster eu-1 -o wide\n  berth allocation list --left-behind\n  \
-        berth allocation list --tenant acme --watch"
+        berth allocation list --drifted\n  berth allocation list --tenant acme --watch"
     )]
     List(list::List),
     /// Show an allocation and its components
@@ -54,7 +54,8 @@ pub enum Command {
         Manifests give the whole new demand. Flags change one component and keep all else. \
         Exits with 3 if it does not fit.\n\nExamples:\n  berth allocation resize shop --replicas 5\n  \
         berth allocation resize shop --component db --memory 4Gi\n  \
-        berth allocation resize shop -f app.yaml --dry-run")]
+        berth allocation resize shop -f app.yaml --dry-run\n  \
+        berth allocation resize shop --to-observed")]
     Resize(Box<redeploy::Resize>),
     /// Give up its compute, and keep its cluster and storage
     #[command(after_help = "Examples:\n  berth allocation pause shop")]

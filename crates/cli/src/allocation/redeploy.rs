@@ -23,6 +23,9 @@ pub struct Resize {
     /// Every pod is replaced, as for a new image, even at the same size
     #[arg(long)]
     rollout: bool,
+    /// Declare the replicas and requests that its pods have now
+    #[arg(long, conflicts_with_all = ["component", "rollout", "files", "ComponentFlags", "pod_overhead", "hold"])]
+    to_observed: bool,
     #[command(flatten)]
     hold_flags: HoldFlags,
     #[command(flatten)]
@@ -44,12 +47,16 @@ impl Resize {
         let Demand { files, shape, pod_overhead } = self.demand;
         let is_reshaped = shape != ComponentFlags::default();
         ensure!(
-            is_reshaped || self.rollout || !files.is_empty() || !pod_overhead.is_empty(),
+            is_reshaped
+                || self.rollout
+                || self.to_observed
+                || !files.is_empty()
+                || !pod_overhead.is_empty(),
             "nothing to change: give -f, or flags such as --cpu and --replicas"
         );
         let (manifests, id) = (Manifests::read(&files)?, self.target.id(berth).await?);
         let mut components = Vec::new();
-        if files.is_empty() {
+        if files.is_empty() && !self.to_observed {
             let request = v1::GetAllocationRequest { id: id.clone() };
             let reply = berth.call(request, rpc!(allocator.get_allocation)).await?;
             components = reply.allocation.unwrap_or_default().components;
@@ -64,6 +71,7 @@ impl Resize {
             pod_overhead: pod_overhead.into_iter().collect(),
             hold_ttl: self.hold_flags.hold.ttl(),
             rollout: self.rollout,
+            to_observed: self.to_observed,
             dry_run: self.hold_flags.dry_run,
             request_id: self.hold_flags.request_id()?,
         };

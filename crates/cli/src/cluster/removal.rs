@@ -6,7 +6,7 @@ use prost::Message;
 
 use crate::exit::Exit;
 use crate::flags::Hold;
-use crate::output::{Output, Table, counted, sentence};
+use crate::output::{Output, Table, counted, note, sentence};
 use crate::session::{Session, new_request_id, rpc};
 
 #[derive(clap::Args, Debug)]
@@ -78,6 +78,11 @@ fn report(
     if !all.is_empty() {
         let total = counted(all.len(), "allocation");
         headline += &format!(" There is room elsewhere for {} of its {total}.", moved.len());
+    }
+    for reassignment in all {
+        for warning in &reassignment.warnings {
+            note(&format!("warning: {}: {warning}", label(reassignment)));
+        }
     }
     out.show(reply, moved.iter().map(|(_, new)| &new.id), || {
         let mut moves = Table::of(&moved, out)

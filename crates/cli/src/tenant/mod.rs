@@ -15,6 +15,7 @@ use crate::session::{Session, new_request_id, rpc};
 pub(crate) const EXAMPLES: &str = "\
 Examples:
   berth tenant update acme --quota cpu=16,memory=64Gi,applications=10
+  berth tenant update acme --pools eu,gpu
   berth tenant suspend acme
   berth tenant resume acme";
 

@@ -22,6 +22,12 @@ pub struct Update {
     /// Lift every limit
     #[arg(long, conflicts_with_all = ["quota", "remove_quota"])]
     no_quota: bool,
+    /// The only pools that it may use, in place of those it has
+    #[arg(long, value_delimiter = ',', value_name = "POOL")]
+    pools: Option<Vec<String>>,
+    /// Let it use any pool, and the whole fleet
+    #[arg(long, conflicts_with = "pools")]
+    any_pool: bool,
     /// The MinIO user that a suspension disables; "" is the tenant's name
     #[arg(long, value_name = "NAME")]
     object_storage_user: Option<String>,
@@ -41,6 +47,7 @@ impl Update {
         }
         let mut changed = UpdateMask::default();
         changed.set("quota", &mut tenant.quota, quota);
+        changed.set("pools", &mut tenant.pools, self.pools.or(self.any_pool.then(Vec::new)));
         changed.set(
             "object_storage_user",
             &mut tenant.object_storage_user,

@@ -54,6 +54,7 @@ pub(super) fn columns(table: Table<'_, Tenant>) -> Table<'_, Tenant> {
         .spare("CPU", of("cpu"))
         .spare("MEMORY", of("memory"))
         .spare("STORAGE", of("storage"))
+        .wide("POOLS", |tenant| tenant.pools.join(","))
         .wide("LAGGING", |tenant| tenant.lagging_clusters.join(", "))
 }
 
@@ -63,6 +64,7 @@ pub(super) fn facts(tenant: &Tenant) -> String {
         .with("State", state(tenant))
         .with("Suspended", time(tenant.suspend_time))
         .with("Lagging clusters", tenant.lagging_clusters.join(", "))
+        .with("Pools", tenant.pools.join(", "))
         .with("Storage user", &tenant.object_storage_user)
         .render()
 }

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use berth_model::checks::{Checks, Finding};
 use berth_model::health::HealthStatus;
 use berth_model::{Resources, Timestamp};
-use berth_scheduler::{CheckSummary, Load};
+use berth_scheduler::{CheckSummary, Load, PodTotals};
 use opentelemetry::KeyValue;
 use tokio::sync::watch;
 
@@ -20,7 +20,7 @@ use crate::{Control, Leader, Result};
 type Observe<'a> = dyn FnMut(f64, &[(&'static str, &str)]) + 'a;
 type Reading = fn(&CheckSummary, &mut Observe<'_>);
 
-const GAUGES: [(&str, &str, &str, Reading); 13] = [
+const GAUGES: [(&str, &str, &str, Reading); 16] = [
     ("berth.cluster.health.status", "", "1 for the status that a cluster has", health),
     ("berth.cluster.check.status", "", "1 for the status that each check has", checks),
     (
@@ -32,6 +32,24 @@ const GAUGES: [(&str, &str, &str, Reading); 13] = [
     ("berth.cluster.probe.age", "s", "How long ago the last reported probe started", probe_age),
     ("berth.cluster.state", "", "1 for the state that a cluster is in", state),
     ("berth.cluster.applications", "", "Live allocations that are not paused", applications),
+    (
+        "berth.cluster.declared.replicas",
+        "",
+        "Replicas that its allocations should be running",
+        declared,
+    ),
+    (
+        "berth.cluster.allocated.pods",
+        "",
+        "The pods of its live allocations, by how they are",
+        allocated,
+    ),
+    (
+        "berth.cluster.drifted.allocations",
+        "",
+        "Allocations whose pods differ from their demand",
+        drifted,
+    ),
     ("berth.cluster.nodes", "", "Nodes that are ready, and that are not", nodes),
     ("berth.cluster.cpu.cores", "", "Cpu that is requested, held and free", cpu),
     ("berth.cluster.memory", "By", "Memory that is requested, held and free", memory),
@@ -138,6 +156,23 @@ fn state(summary: &CheckSummary, observe: &mut Observe<'_>) {
 
 fn applications(summary: &CheckSummary, observe: &mut Observe<'_>) {
     observe(summary.applications.into(), &[]);
+}
+
+fn declared(summary: &CheckSummary, observe: &mut Observe<'_>) {
+    observe(summary.pods.declared as f64, &[]);
+}
+
+fn allocated(summary: &CheckSummary, observe: &mut Observe<'_>) {
+    let PodTotals { ready, pending, not_ready, unknown, .. } = summary.pods;
+    for (state, pods) in
+        [("ready", ready), ("pending", pending), ("not_ready", not_ready), ("unknown", unknown)]
+    {
+        observe(pods as f64, &[("state", state)]);
+    }
+}
+
+fn drifted(summary: &CheckSummary, observe: &mut Observe<'_>) {
+    observe(summary.pods.drifted_allocations as f64, &[]);
 }
 
 fn nodes(summary: &CheckSummary, observe: &mut Observe<'_>) {

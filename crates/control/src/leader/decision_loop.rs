@@ -93,6 +93,7 @@ impl DecisionLoop {
 
     fn tick(&mut self) {
         let now = (self.clock)();
+        self.state.ledger.tick(now);
         self.state.ledger.forget_idle(now);
         self.state.receipts.forget_old(now);
         self.state.repeat_requests();

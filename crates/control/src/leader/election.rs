@@ -145,7 +145,8 @@ async fn load(store: &Store, lease: Lease, settings: &Settings) -> Result<Leader
     let records = store.load(start).await?;
     store.load_receipts(start).await?.into_iter().for_each(|receipt| receipts.insert(receipt));
     let (clusters, allocations) = (records.clusters.len(), records.allocations.len());
-    let config = LedgerConfig { epoch, seed: getrandom::u64()?, thresholds: *thresholds };
+    let (seed, grace) = (getrandom::u64()?, settings.replacement_grace);
+    let config = LedgerConfig { epoch, seed, thresholds: *thresholds, grace };
     let ledger = tokio::task::spawn_blocking(move || Ledger::load(config, records)).await?;
     tracing::info!(epoch, clusters, allocations, took = ?clock().since(start), "leading");
     Ok(LeaderState::new(ledger, lease, store.clone(), receipts))

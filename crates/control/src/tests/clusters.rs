@@ -109,7 +109,7 @@ async fn each_pool_of_a_page_shows_its_own_members() {
             PoolSettings { clusters: members.split(' ').map(name).collect(), ..Default::default() };
         new(rig.control.create_pool(name(pool), settings, no_key()).await);
     }
-    let page = rig.control.pools(Some(name("p")), 2).await.unwrap();
+    let page = rig.control.pools(|pool| pool.as_str() > "p", 2).await.unwrap();
     let members =
         page.iter().map(|pool| pool.members().map(|it| it.cluster.name.as_str()).collect());
     assert_eq!(members.collect::<Vec<String>>(), ["ab", "c"]);

@@ -57,7 +57,7 @@ pub fn request_key(id: &str, digest: u64) -> RequestKey {
 
 /// Its reply is stored as the result's `Debug` text.
 pub fn key<T: Debug>(id: &str, digest: u64) -> Once<T> {
-    let key = IdempotencyKey { method: "Test", request: request_key(id, digest) };
+    let key = IdempotencyKey { method: "Test", request: request_key(id, digest), tenant: None };
     Once::new(caller(), Some(key), |result| format!("{result:?}").into_bytes())
 }
 
@@ -128,6 +128,7 @@ impl Rig {
                         version: ReportVersion { epoch: 1, sequence },
                         answers: request.id,
                         made_at: NOW.get(),
+                        interval: None,
                         health: Health { status: HealthStatus::Healthy, ..Health::default() },
                         body: ReportBody::Observed(one_node(cores).into()),
                         checked: None,
@@ -147,6 +148,7 @@ impl Rig {
         };
         let settings = Settings {
             thresholds: Thresholds::all(name("1")),
+            replacement_grace: Duration::from_mins(5),
             retention: Retention { decisions: 2 * DAY, allocations: 30 * DAY, health: DAY },
             audit_retention: DAY,
             tenant_sweep_interval: Duration::from_secs(30),
@@ -195,7 +197,7 @@ impl Rig {
     pub async fn rows(&self) -> [usize; 3] {
         let (store, all) = (&self.control.store, Filter::default());
         [
-            store.allocations(&all, &[], false, None, 1000).await.unwrap().len(),
+            store.allocations(&all, Default::default(), None, 1000).await.unwrap().len(),
             store.decisions(&all, None, None, 1000).await.unwrap().len(),
             self.operations().await.len(),
         ]
@@ -218,5 +220,5 @@ fn one_node(cores: i64) -> Observation {
         capacity: size.clone(),
         allocatable: size,
     };
-    Observation { nodes: vec![node], pod_groups: Vec::new() }
+    Observation { nodes: vec![node], ..Observation::default() }
 }

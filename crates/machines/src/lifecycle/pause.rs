@@ -10,8 +10,8 @@ use berth_model::allocation::AllocationState;
 use berth_model::cluster::{Cluster, ClusterState};
 use berth_operations::Failure;
 use berth_proto::v1;
-use berth_store::Filter;
 use berth_store::machines::MachineRecord;
+use berth_store::{AllocationFilter, Filter};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
@@ -162,7 +162,8 @@ impl Pause {
         use AllocationState::{Active, Paused, Reserved};
         fleet.open(cluster).await?.check_pausable().await?;
         let there = Filter { cluster: Some(cluster.name.clone()), ..Filter::default() };
-        let live = fleet.store.allocations(&there, &[Reserved, Active, Paused], false, None, 1);
+        let which = AllocationFilter { states: &[Reserved, Active, Paused], ..Default::default() };
+        let live = fleet.store.allocations(&there, which, None, 1);
         if self.force || live.await?.is_empty() {
             return Ok(());
         }

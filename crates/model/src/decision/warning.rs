@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::ScaleUp;
 use crate::pool::Strategy;
-use crate::{ClusterName, ComponentName, Error, listed};
+use crate::{Bytes, ClusterName, ComponentName, Error, PoolName, Region, TenantName, listed};
 
 /// How the text of [`Warning::ReplicasNotHeld`] and [`Warning::SurgeNotHeld`] starts.
 const NOT_HELD: &str = "no room is held for";
@@ -43,6 +43,30 @@ pub enum Warning {
     ScaleUp(Vec<ScaleUp>),
     /// How many pods in an adoption's scope belong to other allocations.
     PodsLeftOut(usize),
+    /// An adopted namespace's label names this tenant, and the request does not.
+    TenantLabelUnused(TenantName),
+    /// An adoption asks for the tenant of a namespace that has no such label.
+    NoTenantLabel,
+    /// An adoption records no storage, though its claims are bound to this much.
+    ClaimsUnused(Bytes),
+    NotChecked {
+        what: &'static str,
+        why: String,
+    },
+    /// An adopted application's cluster is not in the pool that a move would use.
+    OutsidePool(PoolName),
+    /// Nor does it match its cluster selector.
+    OutsideSelector,
+    /// These components keep `release_when_finished` from taking effect.
+    NeverFinishes(Vec<ComponentName>),
+    /// A move holds what the pods request, which is more than was declared.
+    LargerSize,
+    VolumesStay(ClusterName),
+    /// `None` is a cluster with no region.
+    OtherRegion {
+        from: Region,
+        to: Option<Region>,
+    },
     ReplicasNotHeld(u32),
     SurgeNotHeld {
         cause: String,
@@ -103,6 +127,42 @@ impl fmt::Display for Warning {
                 listed(needed.iter().map(|up| format!("{} of {}", up.nodes, up.template))),
             ),
             Self::PodsLeftOut(pods) => write!(f, "{pods} pod(s) of other allocations are left out"),
+            Self::TenantLabelUnused(tenant) => write!(
+                f,
+                "the namespace is labelled berth.dev/tenant={tenant}, which is not used; to use \
+                 it, set tenant_from_namespace"
+            ),
+            Self::NoTenantLabel => {
+                f.write_str("the namespace has no berth.dev/tenant label, so it gets no tenant")
+            }
+            Self::ClaimsUnused(size) => write!(
+                f,
+                "it has bound volume claims of {}, which are not counted; to count them, set \
+                 storage_from_claims",
+                size.readable(),
+            ),
+            Self::NotChecked { what, why } => write!(f, "not checked: {what}: {why}"),
+            Self::OutsidePool(pool) => {
+                write!(f, "its cluster is not in pool {pool}, to which a drain would move it")
+            }
+            Self::OutsideSelector => f.write_str("its cluster does not match its cluster_selector"),
+            Self::NeverFinishes(names) => write!(
+                f,
+                "release_when_finished has no effect, since these are not Jobs: {}",
+                listed(names),
+            ),
+            Self::LargerSize => f.write_str(
+                "its pods request more than was declared, so room is held for what they request",
+            ),
+            Self::VolumesStay(cluster) => {
+                write!(f, "it has volumes, whose data stays on {cluster} unless you copy it")
+            }
+            Self::OtherRegion { from, to: Some(to) } => {
+                write!(f, "it leaves the region {from} for {to}")
+            }
+            Self::OtherRegion { from, to: None } => {
+                write!(f, "it leaves the region {from} for a cluster that has no region")
+            }
             Self::ReplicasNotHeld(count) => write!(f, "{NOT_HELD} {count} of its replicas"),
             Self::SurgeNotHeld { cause } => {
                 write!(f, "{NOT_HELD} the rollout's surge, so old pods must go first: {cause}")

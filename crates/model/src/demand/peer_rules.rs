@@ -14,7 +14,7 @@ pub struct Avoidance {
 }
 
 /// A topology spread constraint with `whenUnsatisfiable: DoNotSchedule`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Spread {
     /// The node label whose value is the domain. A node without it takes no replica.
     pub topology_key: String,

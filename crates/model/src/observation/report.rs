@@ -1,6 +1,7 @@
 //! What the ledger and the probers say to each other.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Observation;
 use crate::checks::Checks;
@@ -34,6 +35,8 @@ pub struct Report {
     pub answers: ProbeId,
     /// When the body was last known to be true.
     pub made_at: Timestamp,
+    /// How often the prober probes, unless it is of a release that does not say.
+    pub interval: Option<Duration>,
     /// The verdict of the probes and the checks so far.
     pub health: Health,
     /// What the prober can say of nodes and pods.

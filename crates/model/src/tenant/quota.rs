@@ -139,6 +139,13 @@ impl QuotaUse {
         }
     }
 
+    /// Raises each amount to that of `requests`, where that is larger.
+    pub fn raise_to(&mut self, requests: &Resources) {
+        let mut other = Self::default();
+        other.add_pods(requests, 1);
+        *self += &other.beyond(self);
+    }
+
     /// By how much each amount exceeds `other`'s.
     pub fn beyond(mut self, other: &Self) -> Self {
         self -= other;

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use berth_model::allocation::{Allocation, AllocationState, Workload};
-use berth_model::demand::Demand;
+use berth_model::allocation::{Allocation, AllocationState, Observed, Workload};
+use berth_model::demand::{Component, Demand};
 use berth_model::tenant::QuotaUse;
 use berth_model::{AllocationId, TenantName};
 
-use super::Ledger;
+use super::{Ledger, drift};
 
 /// A tenant has one for as long as it has a live allocation.
 #[derive(Debug, Default, PartialEq)]
@@ -19,21 +19,45 @@ pub(super) struct Account {
 
 pub(super) type Accounts = BTreeMap<TenantName, Account>;
 
-/// The declared demand, with no overhead. `fitted` says how many replicas each daemon has; a paused
-/// workload has none, and keeps only its storage and its place among the applications.
-pub(super) fn share(workload: &Workload, fitted: Option<&Demand>) -> QuotaUse {
+/// The declared demand, with no overhead. `fitted` says how many replicas each daemon has.
+pub(super) fn share(workload: &Workload, fitted: &Demand) -> QuotaUse {
+    share_while(workload, fitted, |_| true)
+}
+
+fn share_while(
+    workload: &Workload,
+    fitted: &Demand,
+    runs: impl Fn(&Component) -> bool,
+) -> QuotaUse {
     let mut share = QuotaUse::of_application(workload.demand.storage());
-    let fitted = fitted.into_iter().flat_map(Demand::components);
-    for (declared, fitted) in workload.demand.components().iter().zip(fitted) {
+    let components = workload.demand.components().iter().zip(fitted.components());
+    for (declared, fitted) in components.filter(|(declared, _)| runs(declared)) {
         share.add_pods(&declared.requests, fitted.replicas);
     }
     share
 }
 
-/// Its [`share`] while it is live, whatever it may have been since.
+/// Its [`share`] without its finished Jobs. A paused one keeps only its storage and its place among
+/// the applications.
+pub(super) fn declared_share(allocation: &Allocation) -> QuotaUse {
+    let runs = |it: &Component| {
+        allocation.state != AllocationState::Paused && !allocation.jobs.has_finished(it)
+    };
+    share_while(&allocation.workload, allocation.demand(), runs)
+}
+
+/// What it is charged while it is live, whatever it may have been since: its [`declared_share`], or
+/// all that its pods request once no rollout can explain that, or a pause has not stopped them.
 pub(super) fn share_of(allocation: &Allocation) -> QuotaUse {
-    let is_running = allocation.state != AllocationState::Paused;
-    share(&allocation.workload, is_running.then(|| allocation.demand()))
+    let (mut share, Observed { requests, is_drifted, .. }) =
+        (declared_share(allocation), &allocation.observed);
+    let is_over = || !drift::with_surge(allocation, &allocation.jobs).covers(requests);
+    if requests.pods > 0
+        && ((*is_drifted && allocation.state == AllocationState::Paused) || is_over())
+    {
+        share.raise_to(requests);
+    }
+    share
 }
 
 /// An allocation's entry in its tenant's account.

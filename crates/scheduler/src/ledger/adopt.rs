@@ -1,20 +1,18 @@
 //! Records applications that already run, with the demand that their pods show.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use berth_model::allocation::{Allocation, AllocationState, PodScope, Workload};
 use berth_model::decision::{Action, Decision, Outcome, Warning};
-use berth_model::demand::{Component, Demand, NodeRules};
-use berth_model::observation::PodGroup;
 use berth_model::{
-    AllocationId, ApplicationName, AtField, Bytes, ClusterName, ComponentName, Error, Namespace,
-    Reason, Resources, TenantName, Timestamp,
+    AllocationId, ApplicationName, AtField, Bytes, ClusterName, Error, Namespace, PoolName, Reason,
+    Resources, Selector, TenantName, Timestamp,
 };
 
 use super::accounts::share;
 use super::ownership::{self, OwnedPod};
-use super::{Ledger, Scheduled};
+use super::{Ledger, Scheduled, jobs, observed_demand};
 use crate::capacity::Capacity;
 use crate::schedule;
 
@@ -26,6 +24,11 @@ pub struct Adoption {
     pub application: Option<ApplicationName>,
     /// Its persistent storage, which pods do not show.
     pub storage: Bytes,
+    /// Whether it is known to have volumes, even if no storage is given.
+    pub has_volumes: bool,
+    /// These two say where a drain may move it.
+    pub pool: Option<PoolName>,
+    pub cluster_selector: Selector,
 }
 
 /// What one namespace's pods take.
@@ -44,7 +47,7 @@ impl Ledger {
         now: Timestamp,
     ) -> Result<BTreeMap<Namespace, NamespaceUsage>, Error> {
         let mut namespaces = BTreeMap::<_, NamespaceUsage>::new();
-        for (group, owner) in self.staying_pods(cluster, now)? {
+        for (OwnedPod { group, .. }, owner) in self.staying_pods(cluster, now)? {
             let usage = namespaces.entry(group.namespace.clone()).or_default();
             usage.requested += &group.requests;
             if owner.is_none() {
@@ -52,6 +55,20 @@ impl Ledger {
             }
         }
         Ok(namespaces)
+    }
+
+    /// Refuses an adoption for a suspended tenant, or whose cluster has no pods in its scope.
+    pub fn check_adoptable(&self, adoption: &Adoption, now: Timestamp) -> Result<(), Error> {
+        let Adoption { cluster, pods: scope, tenant, .. } = adoption;
+        tenant.iter().try_for_each(|tenant| self.check_not_suspended(tenant))?;
+        let groups = self.fresh_capacity(cluster, now)?.observation().pod_groups.iter();
+        if groups.filter(|it| scope.covers(it)).flat_map(|it| &it.pods).any(|pod| !pod.terminating)
+        {
+            return Ok(());
+        }
+        let problem =
+            format!("cluster {cluster} has no such pods in the namespace {}", scope.namespace);
+        Err(Error::new(Reason::NoPods, problem))
     }
 
     /// Makes an active allocation of the pods in scope that no live one has. They are counted
@@ -62,41 +79,62 @@ impl Ledger {
         is_dry_run: bool,
         now: Timestamp,
     ) -> Result<Scheduled, Error> {
-        let Adoption { cluster, pods: scope, tenant, application, storage } = adoption;
+        self.check_adoptable(&adoption, now)?;
+        let Adoption {
+            cluster,
+            pods: scope,
+            tenant,
+            application,
+            storage,
+            has_volumes,
+            pool,
+            cluster_selector,
+        } = adoption;
+        pool.iter().try_for_each(|pool| self.allowed_pool(tenant.as_ref(), pool).map(drop))?;
         let mut pods = self.staying_pods(&cluster, now)?;
-        pods.retain(|(group, _)| scope.covers(group));
+        pods.retain(|(owned, _)| scope.covers(owned.group));
         let taken: Vec<AllocationId> = pods.iter().filter_map(|(_, owner)| *owner).collect();
-        let unowned = pods.iter().filter(|(_, owner)| owner.is_none()).map(|(group, _)| *group);
-        let demand = demand_of(unowned, storage).at("pod_selector")?;
+        let unowned: Vec<_> =
+            pods.iter().filter(|(_, owner)| owner.is_none()).map(|(it, _)| *it).collect();
+        let demand = observed_demand::of_pods(&[], &observed_demand::staying(&unowned), None);
+        let demand = demand.at("pod_selector")?.changed(|index, first| {
+            if index == 0 {
+                (first.storage, first.has_volumes) = (storage, has_volumes || storage.0 > 0);
+            }
+        });
         let namespace = scope.namespace.clone();
         let workload = Arc::new(Workload {
             tenant,
             application,
+            pool,
+            cluster_selector,
             pods: Some(scope),
             is_observed: true,
             ..Workload::new(demand.with_daemons_uncounted())
         });
-        self.check_active(&workload)?;
         self.check_name_is_free(&workload, None)?;
-        if demand.components().is_empty() {
-            return Err(match taken.first() {
-                Some(owner) => Error::new(
-                    Reason::PodsTaken,
-                    format!("those pods in {namespace} belong to the live allocation {owner}"),
-                ),
-                None => Error::new(
-                    Reason::NoPods,
-                    format!("cluster {cluster} has no such pods in the namespace {namespace}"),
-                ),
-            });
+        if let Some(owner) = taken.first().filter(|_| unowned.is_empty()) {
+            let problem =
+                format!("those pods in {namespace} belong to the live allocation {owner}");
+            return Err(Error::new(Reason::PodsTaken, problem));
         }
-        if let Some(excess) = self.over_quota(&workload, || share(&workload, Some(&demand)), None) {
+        if let Some(excess) = self.over_quota(&workload, || share(&workload, &demand), None) {
             return Err(Error::new(Reason::QuotaExceeded, excess));
         }
 
-        let mut decision = Decision::new(Action::Adopt, Arc::clone(&workload), None, now);
+        let mut decision =
+            Decision::new(Action::Adopt, Arc::clone(&workload), workload.pool.clone(), now);
         decision.outcome = Outcome::Placed;
-        decision.candidates.push(self.entry(&cluster)?.candidate(0.0, false, now));
+        let entry = self.entry(&cluster)?;
+        decision.candidates.push(entry.candidate(0.0, false, now));
+        let is_bounded =
+            workload.pool.is_some() || self.limited_tenant(workload.tenant.as_ref()).is_some();
+        let pool = self.pool_for(&workload).ok().flatten().filter(|_| is_bounded);
+        let outside = pool.filter(|pool| !pool.settings.clusters.contains(&cluster));
+        decision.warnings.extend(outside.map(|pool| Warning::OutsidePool(pool.name.clone())));
+        if !entry.cluster.matches(&workload.cluster_selector) {
+            decision.warnings.push(Warning::OutsideSelector);
+        }
         if !taken.is_empty() {
             decision.warnings.push(Warning::PodsLeftOut(taken.len()));
         }
@@ -104,16 +142,24 @@ impl Ledger {
             decision.laid = Some(demand);
             return Ok(Scheduled { decision, allocation: None });
         }
-        let allocation = Arc::new(Allocation {
+        let observation = entry.observed.as_ref().map(|it| Arc::clone(it.capacity.observation()));
+        let mut allocation = Allocation {
             state: AllocationState::Active,
             observed_replicas: demand.replicas(),
             laid: (demand != workload.demand).then_some(demand),
             ..self.new_allocation(&mut decision, cluster.clone())
-        });
+        };
+        observation.iter().for_each(|seen| jobs::begin_run(&mut allocation, seen, now));
+        let allocation = Arc::new(allocation);
         self.supersede_expired(&workload);
         self.write(Arc::clone(&allocation));
         self.settle_again(&cluster, now);
         Ok(Scheduled { decision, allocation: Some(self.allocation(allocation.id)?) })
+    }
+
+    fn fresh_capacity(&self, cluster: &ClusterName, now: Timestamp) -> Result<&Capacity, Error> {
+        let entry = self.entry(cluster)?;
+        schedule::fresh_capacity(entry, now).map_err(|_| entry.unobserved(now))
     }
 
     /// Each pod that is not terminating, with its live allocation.
@@ -121,46 +167,14 @@ impl Ledger {
         &self,
         cluster: &ClusterName,
         now: Timestamp,
-    ) -> Result<Vec<(&PodGroup, Option<AllocationId>)>, Error> {
-        let entry = self.entry(cluster)?;
-        let capacity: &Capacity =
-            schedule::fresh_capacity(entry, now).map_err(|_| entry.unobserved(now))?;
-        let allocations = self.allocations_on(entry);
+    ) -> Result<Vec<(OwnedPod<'_>, Option<AllocationId>)>, Error> {
+        let capacity = self.fresh_capacity(cluster, now)?;
+        let allocations = self.allocations_on(self.entry(cluster)?);
         let pods = ownership::attribute(capacity.observation(), &allocations).into_iter();
-        let with_owner = |OwnedPod { group, owner, .. }| {
+        let with_owner = |owned @ OwnedPod { owner, .. }| {
             let owner = owner.map(|owner| &allocations[owner]).filter(|a| a.state.is_live());
-            (group, owner.map(|owner| owner.id))
+            (owned, owner.map(|owner| owner.id))
         };
         Ok(pods.filter(|owned| !owned.pod.terminating).map(with_owner).collect())
     }
-}
-
-/// A component for each controller's pods of one size, given once for each pod. If that makes too
-/// many, controllers whose pods are alike share one.
-fn demand_of<'a>(
-    pods: impl Iterator<Item = &'a PodGroup> + Clone,
-    storage: Bytes,
-) -> Result<Demand, berth_model::Invalid> {
-    let gather = |is_by_controller: bool| {
-        let mut places = HashMap::<(&str, &Resources, NodeRules, bool), usize>::new();
-        let (mut components, mut names) = (Vec::<Component>::new(), BTreeSet::new());
-        for group in pods.clone() {
-            let controller = if is_by_controller { &*group.controller } else { "" };
-            let rules = if group.is_daemon { group.rules.unpinned() } else { group.rules.clone() };
-            let key = (controller, &group.requests, rules.clone(), group.is_daemon);
-            let place = *places.entry(key).or_insert_with(|| {
-                let name = ComponentName::unique(&group.controller, &mut names);
-                let component = Component::new(name, 0, group.requests.clone());
-                components.push(Component { rules, is_daemon: group.is_daemon, ..component });
-                components.len() - 1
-            });
-            components[place].replicas += 1;
-        }
-        components.sort_by(|a, b| a.name.cmp(&b.name));
-        if let Some(first) = components.first_mut() {
-            first.storage = storage;
-        }
-        Demand::new(components)
-    };
-    gather(true).or_else(|_| gather(false))
 }

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use berth_model::allocation::{Allocation, AllocationState, Hold, HoldTtl, RequestKey, Workload};
+use berth_model::allocation::{
+    Allocation, AllocationState, Hold, HoldTtl, JobProgress, Observed, RequestKey, Workload,
+};
 use berth_model::decision::{Action, Decision, Warning};
-use berth_model::pool::{Pool, Rotation, Strategy};
-use berth_model::{AllocationId, ClusterName, DecisionId, Error, Timestamp};
+use berth_model::pool::Rotation;
+use berth_model::{AllocationId, ClusterName, DecisionId, Error, TenantName, Timestamp};
 
-use super::Ledger;
 use super::accounts::share;
+use super::{Ledger, jobs};
 use crate::capacity::{Reusable, needed};
 use crate::cluster_entry::ObservedState;
 use crate::schedule::{self, Fit, Query, Scope};
@@ -67,9 +69,13 @@ impl Plan {
 }
 
 impl Ledger {
-    /// The allocation that an earlier call with this key made, as it is now.
-    pub fn repeated(&self, key: &RequestKey) -> Result<Option<Arc<Allocation>>, Error> {
-        let Some(allocation) = self.allocations.made_by(&key.id) else { return Ok(None) };
+    /// The allocation that the tenant's earlier call with this key made, as it is now.
+    pub fn repeated(
+        &self,
+        tenant: Option<&TenantName>,
+        key: &RequestKey,
+    ) -> Result<Option<Arc<Allocation>>, Error> {
+        let Some(allocation) = self.allocations.made_by(tenant, &key.id) else { return Ok(None) };
         allocation.request.iter().try_for_each(|earlier| key.check_repeats(earlier.digest))?;
         Ok(Some(Arc::clone(allocation)))
     }
@@ -126,7 +132,11 @@ impl Ledger {
         why: String,
         now: Timestamp,
     ) -> Scheduled {
-        let mut workload = Workload::clone(&old.workload);
+        let (mut demand, has_drifted) = vacated.unwrap_or(old).demand_to_move();
+        if old.has_finished() && old.state != AllocationState::Failed && !has_drifted {
+            demand = demand.changed(|_, component| component.replicas = 0);
+        }
+        let mut workload = Workload { demand, ..Workload::clone(&old.workload) };
         workload.hold_ttl = hold_ttl.unwrap_or(workload.hold_ttl);
         if old.state == AllocationState::Failed {
             workload.failed_clusters.insert(old.cluster.clone());
@@ -142,6 +152,7 @@ impl Ledger {
         let mut plan = self.decide(request, bounds, false, now);
         plan.request.replaces.get_or_insert(old.id);
         plan.decision.fallback_reason = Some(why);
+        plan.decision.warnings.extend(has_drifted.then_some(Warning::LargerSize));
         let scheduled = self.carry_out(plan);
         self.hand_over(old.id, scheduled.decision.allocation);
         scheduled
@@ -184,6 +195,7 @@ impl Ledger {
             spread_over: self.allocations.spread_of(&workload),
             leaving: leaving.map(|old| &old.cluster),
             is_exhaustive: is_dry_run,
+            hides_other_pools: self.limited_tenant(workload.tenant.as_ref()).is_some(),
             now,
         };
         let verdict = schedule::place(self.clusters.summarised(), &query);
@@ -199,8 +211,7 @@ impl Ledger {
         // Only the fit says how many replicas a daemon has.
         if let Some((fit, cluster)) = verdict.fit.as_ref().zip(decision.cluster().cloned()) {
             let workload = &decision.workload;
-            let wanted =
-                || share(workload, Some(&workload.demand.with_daemons_on(&fit.assignments)));
+            let wanted = || share(workload, &workload.demand.with_daemons_on(&fit.assignments));
             if let Some(excess) =
                 self.over_quota(workload, wanted, leaving.into_iter().chain(vacated))
             {
@@ -212,38 +223,6 @@ impl Ledger {
         decision.warnings = self.warnings(&decision);
         verdict.fit.iter().for_each(|fit| fit.explain(&mut decision));
         Plan { request, decision, fit: verdict.fit, rotation: verdict.rotation, revision }
-    }
-
-    /// How a decision departs from what its caller would assume.
-    fn fallback_reason(&self, decision: &Decision) -> Option<String> {
-        let is_passed_over = |pool: &&Pool| pool.settings.is_default && pool.settings.disabled;
-        let of_pool = (self.pools.values().find(is_passed_over))
-            .filter(|_| decision.workload.pool.is_none())
-            .map(|pool| format!("the default pool {} is disabled, and was passed over", pool.name));
-
-        let preferred = decision.workload.preferred_region.as_ref();
-        let of_region = (preferred
-            .zip(decision.cluster().and_then(|name| self.clusters.get(name))))
-        .filter(|_| decision.strategy == Strategy::RegionBased)
-        .filter(|(region, entry)| entry.cluster.settings.region.as_ref() != Some(region))
-        .map(|(region, entry)| {
-            format!("{} is outside the preferred region {region}", entry.cluster.name)
-        });
-        of_pool.into_iter().chain(of_region).reduce(|first, second| format!("{first}; {second}"))
-    }
-
-    fn warnings(&self, decision: &Decision) -> Vec<Warning> {
-        let Decision { workload, strategy, fallback_reason, .. } = decision;
-        let mut warnings = Vec::from_iter(fallback_reason.clone().map(Warning::Fallback));
-        if workload.preferred_region.is_some() && *strategy != Strategy::RegionBased {
-            warnings.push(Warning::RegionIgnored(*strategy));
-        }
-        let unknown = workload.exclude_clusters.iter().filter(|name| !self.clusters.contains(name));
-        let unknown: Vec<_> = unknown.cloned().collect();
-        if !unknown.is_empty() {
-            warnings.push(Warning::UnknownClusters(unknown));
-        }
-        warnings
     }
 
     fn carry_out(&mut self, plan: Plan) -> Scheduled {
@@ -289,6 +268,9 @@ impl Ledger {
             laid: None,
             hold: None,
             observed_replicas: 0,
+            observed: Observed::default(),
+            running: Vec::new(),
+            jobs: JobProgress::default(),
             request: None,
             replaces: None,
             replaced_by: None,
@@ -311,12 +293,17 @@ impl Ledger {
         let expire_time = now + workload.hold_ttl.get();
         let prior_pods =
             workload.pods.as_ref().and_then(|scope| capacity.observation().newest_pod_in(scope));
+        // No Job can have a new allocation's label yet.
+        if workload.pods.is_some() {
+            jobs::begin_run(allocation, capacity.observation(), now);
+        }
 
         self.set_hold(&allocation.cluster, allocation.id, Some(needed));
         self.edit_observed(&allocation.cluster, |observed| {
             observed.has_unassigned |= !scale_ups.is_empty();
             observed.resettle_after(if prior_pods.is_some() { now } else { expire_time });
         });
-        allocation.hold = Some(Hold { expire_time, assignments, prior_pods, rollout: None });
+        allocation.hold =
+            Some(Hold { expire_time, assignments, prior_pods, rollout: None, is_grace: false });
     }
 }

@@ -44,7 +44,7 @@ fn remove_id<K: Eq + Hash>(index: &mut HashMap<K, Vec<AllocationId>>, key: &K, i
 pub(super) struct AllocationIndex {
     all: HashMap<AllocationId, Arc<Allocation>>,
     /// A request id that was forgotten and used again belongs to its latest use.
-    by_request: HashMap<RequestId, Vec<AllocationId>>,
+    by_request: HashMap<Scoped<RequestId>, Vec<AllocationId>>,
     /// Each application's live allocations, and expired ones that may still come back, by id.
     by_name: HashMap<Scoped<ApplicationName>, Vec<AllocationId>>,
     /// Where each group's live allocations are.
@@ -63,8 +63,12 @@ impl AllocationIndex {
         self.all.values()
     }
 
-    pub(super) fn made_by(&self, request: &RequestId) -> Option<&Arc<Allocation>> {
-        self.get(*self.by_request.get(request)?.last()?)
+    pub(super) fn made_by(
+        &self,
+        tenant: Option<&TenantName>,
+        request: &RequestId,
+    ) -> Option<&Arc<Allocation>> {
+        self.get(*self.by_request.get(&(tenant.cloned(), request.clone()))?.last()?)
     }
 
     pub(super) fn live(&self, id: Option<AllocationId>) -> Option<&Arc<Allocation>> {
@@ -89,7 +93,7 @@ impl AllocationIndex {
     pub(super) fn insert(&mut self, allocation: Arc<Allocation>) {
         let Allocation { id, state, ref workload, .. } = *allocation;
         if let Some(request) = &allocation.request {
-            add_id(&mut self.by_request, request.id.clone(), id);
+            add_id(&mut self.by_request, (workload.tenant.clone(), request.id.clone()), id);
         }
         let may_return = state == AllocationState::Expired && !allocation.is_superseded;
         if let Some(name) = scoped(workload, workload.application.as_ref())
@@ -117,7 +121,7 @@ impl AllocationIndex {
         let allocation = self.all.remove(&id)?;
         let workload = &allocation.workload;
         if let Some(request) = &allocation.request {
-            remove_id(&mut self.by_request, &request.id, id);
+            remove_id(&mut self.by_request, &(workload.tenant.clone(), request.id.clone()), id);
         }
         if let Some(name) = scoped(workload, workload.application.as_ref()) {
             remove_id(&mut self.by_name, &name, id);

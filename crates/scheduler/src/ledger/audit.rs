@@ -7,7 +7,7 @@ use berth_model::AllocationId;
 use berth_model::allocation::AllocationState;
 
 use super::allocation_index::AllocationIndex;
-use super::{Ledger, footprint};
+use super::{Ledger, PodTotals, footprint};
 use crate::capacity::Capacity;
 use crate::cluster_entry::ClusterEntry;
 
@@ -72,6 +72,9 @@ impl Ledger {
             own().map(|a| footprint(a)).fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
         if counts != (entry.applications, entry.claimed_storage) {
             return Err("its applications or storage differ from a recount");
+        }
+        if own().fold(PodTotals::default(), |sum, a| sum + PodTotals::of(a)) != entry.pods {
+            return Err("its allocations' pods differ from a recount");
         }
         let Some(capacity) = entry.observed.as_ref().map(|observed| &observed.capacity) else {
             return Ok(());

@@ -7,7 +7,7 @@ use berth_model::cluster::ClusterState;
 use berth_model::health::{HealthStatus, NodeCount};
 use berth_model::{Bytes, ClusterId, ClusterName, Error, Resources, Timestamp, Utilisation};
 
-use super::Ledger;
+use super::{Ledger, PodTotals};
 use crate::cluster_entry::ObservedState;
 
 /// How a cluster is, with nothing that takes long to copy.
@@ -22,6 +22,7 @@ pub struct CheckSummary {
     pub state: ClusterState,
     /// Its live, unpaused allocations.
     pub applications: u32,
+    pub pods: PodTotals,
     /// Persistent storage of live allocations.
     pub claimed_storage: Bytes,
     /// What that leaves, where a capacity is declared.
@@ -54,6 +55,7 @@ impl Ledger {
             findings: entry.findings(),
             state: entry.cluster.settings.state,
             applications: entry.applications,
+            pods: entry.pods,
             claimed_storage: entry.claimed_storage(),
             free_storage: entry.free_storage(),
             load: entry.observed.as_ref().map(|ObservedState { capacity, .. }| Load {

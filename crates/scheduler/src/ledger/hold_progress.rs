@@ -1,9 +1,12 @@
 //! One hold while its pods arrive: which replicas they replace, and where the rest are held.
 
-use berth_model::NodeName;
-use berth_model::allocation::{Hold, NodeAssignments};
-use berth_model::demand::{Component, Demand};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use berth_model::allocation::{Allocation, Hold, NodeAssignments};
+use berth_model::demand::{Component, Likeness};
 use berth_model::observation::{Pod, PodGroup};
+use berth_model::{NodeName, Resources};
 
 use crate::capacity::{self, Held, Reusable};
 use crate::node_set::NodeSet;
@@ -13,7 +16,7 @@ pub(super) type Bound<'a> = (&'a PodGroup, Pod, &'a NodeName);
 
 /// The vectors run parallel to the components.
 pub(super) struct HoldProgress<'a> {
-    demand: &'a Demand,
+    allocation: &'a Allocation,
     /// Its stored form, which says where every replica is held, replaced or not.
     pub(super) hold: Hold,
     /// The nodes of the replicas that no pod has replaced.
@@ -23,8 +26,12 @@ pub(super) struct HoldProgress<'a> {
     has_provisional_pod: bool,
 }
 
+pub(super) fn assign(assignments: &mut NodeAssignments, node: &NodeName) {
+    *assignments.entry(node.clone()).or_default() += 1;
+}
+
 /// Takes one replica off `node`, if one is there.
-fn unassign(assignments: &mut NodeAssignments, node: &NodeName) -> bool {
+pub(super) fn unassign(assignments: &mut NodeAssignments, node: &NodeName) -> bool {
     match assignments.get_mut(node) {
         None => return false,
         Some(1) => drop(assignments.remove(node)),
@@ -35,18 +42,22 @@ fn unassign(assignments: &mut NodeAssignments, node: &NodeName) -> bool {
 
 fn shift(assignments: &mut NodeAssignments, from: &NodeName, to: Option<&NodeName>) {
     if let (true, Some(to)) = (unassign(assignments, from), to) {
-        *assignments.entry(to.clone()).or_default() += 1;
+        assign(assignments, to);
     }
 }
 
 impl<'a> HoldProgress<'a> {
-    pub(super) fn new(demand: &'a Demand, hold: &Hold) -> Self {
-        let (hold, waiting) = (hold.clone(), hold.assignments.clone());
-        Self { demand, hold, waiting, reusable: Reusable::new(), has_provisional_pod: false }
+    pub(super) fn new(allocation: &'a Allocation, hold: Hold) -> Self {
+        let (waiting, reusable) = (hold.assignments.clone(), Reusable::new());
+        Self { allocation, hold, waiting, reusable, has_provisional_pod: false }
     }
 
     pub(super) fn components(&self) -> &'a [Component] {
-        self.demand.components()
+        self.allocation.demand().components()
+    }
+
+    fn matches(&self, likeness: &Likeness, group: &PodGroup, pod: Pod) -> Vec<usize> {
+        self.hold.matches(self.allocation.demand(), likeness, group, pod)
     }
 
     /// Whether every replica has a pod that can be relied on, so that the hold may be forgotten.
@@ -59,37 +70,110 @@ impl<'a> HoldProgress<'a> {
         capacity::needed(node_set, self.components(), &self.waiting, self.reusable.clone())
     }
 
-    /// Lets each pod replace a waiting replica.
-    pub(super) fn replace_with_bound(&mut self, mut pods: Vec<Bound<'_>>) {
+    /// Lets each pod that is recognisably a replica replace a waiting one.
+    pub(super) fn replace_with_bound<'p>(&mut self, pods: Vec<Bound<'p>>) {
+        let judge = |bound: Bound<'p>| (self.allocation.likeness(bound.0), bound);
+        let mut pods: Vec<_> = pods.into_iter().map(judge).collect();
         // The surest go first, so that a stray pod does not take the place of a true replica.
-        pods.sort_by_cached_key(|(group, pod, _)| {
-            (self.hold.is_prior(*pod), !self.demand.recognises(group), *pod)
+        pods.sort_by_key(|(likeness, (_, pod, _))| {
+            (self.hold.is_prior(*pod), Reverse(likeness.evidence), pod.create_time, pod.node)
         });
         let mut unclaimed: Vec<u32> =
             self.waiting.iter().map(|nodes| nodes.values().sum()).collect();
-        let (mut elsewhere, mut outgoing) = (Vec::new(), Vec::new());
-        for bound @ (group, pod, node) in pods {
-            let matches = self.hold.matches(self.demand, group, pod);
-            let open = matches.iter().filter(|index| !pod.terminating && unclaimed[**index] > 0);
-            match open.min_by_key(|index| !self.waiting[**index].contains_key(node)) {
+        let (mut elsewhere, mut leftover) = (Vec::new(), Vec::new());
+        for (likeness, bound @ (group, pod, node)) in pods {
+            let matches = self.matches(&likeness, group, pod);
+            let may_replace = likeness.is_sure && !pod.terminating;
+            let open = matches.iter().filter(|index| may_replace && unclaimed[**index] > 0);
+            let index = open.min_by_key(|index| !self.waiting[**index].contains_key(node));
+            // A daemon's pod is the replica of its own node, and of no other.
+            match index.filter(|it| {
+                !self.components()[**it].is_daemon || self.waiting[**it].contains_key(node)
+            }) {
                 Some(&index) => {
                     unclaimed[index] -= 1;
-                    self.has_provisional_pod |=
-                        self.hold.is_prior(pod) && self.hold.rollout.is_none();
+                    self.has_provisional_pod |= self.hold.is_prior(pod)
+                        && self.hold.rollout.is_none()
+                        && !self.hold.is_grace;
                     if !unassign(&mut self.waiting[index], node) {
                         elsewhere.push((index, node));
                     }
                 }
-                None if matches.is_empty() || self.hold.is_prior(pod) => outgoing.push(bound),
-                None => {}
+                None => leftover.push((likeness, matches, bound)),
             }
         }
-        self.inherit_from(outgoing);
+        self.reuse(leftover);
         // Recording where such a pod landed makes the next observation match it the same way.
         for (index, node) in elsewhere {
             if let Some(from) = self.node_to_vacate(index) {
                 unassign(&mut self.waiting[index], &from);
                 shift(&mut self.hold.assignments[index], &from, Some(node));
+            }
+        }
+    }
+
+    /// Finds the room that waiting replicas can share with the pods that replace none. No pod gives
+    /// back more than it takes, and a stranger gives back nothing.
+    fn reuse(&mut self, leftover: Vec<(Likeness, Vec<usize>, Bound<'_>)>) {
+        let (mut outgoing, mut stand_ins) = (Vec::new(), BTreeMap::<_, u32>::new());
+        for (likeness, matches, bound @ (group, pod, node)) in leftover {
+            let (size, is_own) = (&group.requests, !likeness.components.is_empty());
+            let waits_here = |index: &&usize| {
+                let taken = stand_ins.get(&(**index, node)).copied().unwrap_or(0);
+                self.waiting[**index].get(node).is_some_and(|count| *count > taken)
+            };
+            let is_daemon = |index: &&usize| self.components()[**index].is_daemon;
+            if let Some(rollout) = &self.hold.rollout
+                && (matches.is_empty() || self.hold.is_prior(pod))
+            {
+                outgoing.extend((is_own || rollout.seen_sizes.contains(size)).then_some(bound));
+            } else if pod.terminating {
+                if self.hold.is_grace && likeness.is_sure {
+                    *self.reusable.entry(node.clone()).or_default() += size;
+                }
+            } else if likeness.is_sure {
+                if let Some(&index) = matches.iter().find(is_daemon) {
+                    self.hold.assignments[index].entry(node.clone()).or_insert(1);
+                }
+            } else if let Some(&index) = matches.iter().find(waits_here) {
+                // It may be a replica that asks for less than was declared. The rest stays held.
+                let requests: &Resources = &self.components()[index].requests;
+                *stand_ins.entry((index, node)).or_default() += 1;
+                *self.reusable.entry(node.clone()).or_default() +=
+                    &size.less(&size.less(requests).at_least_zero());
+            }
+        }
+        self.inherit_from(outgoing);
+    }
+
+    /// Stops waiting for all but `most` of a component's replicas, those with pods among them.
+    pub(super) fn limit(&mut self, component: usize, most: u32) {
+        let listed: u32 = self.hold.assignments[component].values().sum();
+        for _ in most..listed {
+            let Some(node) = self.node_to_vacate(component) else { return };
+            unassign(&mut self.waiting[component], &node);
+        }
+    }
+
+    /// Drops a daemon's replicas on nodes that are gone or no longer selected, and gives it one on
+    /// each node that has opened to it. One on a node that is only closed for now stays.
+    pub(super) fn follow_nodes(&mut self, node_set: &NodeSet, unrequested: &[Resources]) {
+        for (index, daemon) in self.components().iter().enumerate().filter(|(_, it)| it.is_daemon) {
+            let is_gone = |name: &&NodeName| {
+                node_set.find(name).is_none_or(|node| !daemon.rules.selects(&node_set[node]))
+            };
+            for name in self.waiting[index].keys().filter(is_gone).cloned().collect::<Vec<_>>() {
+                self.relocate(index, &name, None);
+            }
+            let nodes = node_set.observation.nodes.iter().zip(unrequested);
+            for (node, room) in nodes.filter(|_| !self.hold.is_grace) {
+                if daemon.rules.obstacle(node).is_none()
+                    && room.covers(&daemon.requests)
+                    && !self.hold.assignments[index].contains_key(&node.name)
+                {
+                    assign(&mut self.hold.assignments[index], &node.name);
+                    assign(&mut self.waiting[index], &node.name);
+                }
             }
         }
     }
@@ -113,10 +197,25 @@ impl<'a> HoldProgress<'a> {
     }
 
     /// Lets a pod with no node replace a waiting replica, and returns the node that it was held on.
-    pub(super) fn replace_with_unbound(&mut self, group: &PodGroup, pod: Pod) -> Option<NodeName> {
-        let first_waiting = |index: usize| Some((index, self.node_to_vacate(index)?));
-        let matches = self.hold.matches(self.demand, group, pod);
-        let (index, node) = matches.into_iter().find_map(first_waiting)?;
+    pub(super) fn replace_with_unbound(
+        &mut self,
+        group: &PodGroup,
+        pod: Pod,
+        node_set: &NodeSet,
+    ) -> Option<NodeName> {
+        let is_selected = |name: &&NodeName| {
+            node_set.find(name).is_some_and(|it| group.rules.selects(&node_set[it]))
+        };
+        let first_waiting = |index: usize| {
+            let node = match self.components()[index].is_daemon {
+                true => self.waiting[index].keys().find(is_selected).cloned(),
+                false => self.node_to_vacate(index),
+            };
+            Some((index, node?))
+        };
+        let likeness = Some(self.allocation.likeness(group)).filter(|it| it.is_sure)?;
+        let (index, node) =
+            self.matches(&likeness, group, pod).into_iter().find_map(first_waiting)?;
         unassign(&mut self.waiting[index], &node);
         self.has_provisional_pod = true;
         Some(node)

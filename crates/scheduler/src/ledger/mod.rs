@@ -9,27 +9,38 @@ mod adopt;
 mod allocate;
 mod allocation_index;
 mod audit;
+mod caveats;
+mod census;
 mod checks;
 mod cluster_index;
 mod clusters;
+mod drift;
+mod grace;
 mod hold_progress;
+mod jobs;
 mod lifecycle;
 mod moves;
 mod names;
+mod observed_demand;
 mod operations;
 mod ownership;
+mod pod_totals;
 mod pools;
 mod reports;
 mod resize;
+mod resize_fit;
 mod rollout;
 mod savepoint;
 mod settle;
+mod status;
 mod suspension;
 mod tenants;
 mod views;
+mod write_back;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use berth_model::allocation::{Allocation, AllocationState};
 use berth_model::pool::{Pool, Rotation};
@@ -49,12 +60,15 @@ pub use self::clusters::Connection;
 pub use self::lifecycle::Confirmation;
 pub use self::moves::Reassignment;
 pub use self::operations::BootstrapOutcome;
+pub use self::pod_totals::PodTotals;
+pub use self::pools::Entitlement;
 pub use self::resize::Resize;
 pub use self::savepoint::Savepoint;
 use self::savepoint::UndoLog;
 pub use self::suspension::{Reacquired, Resumed};
 pub use self::tenants::TenantStatus;
 pub use self::views::{ClusterStatus, ClusterUsage, Growth, NodeUsage, Usage};
+use self::write_back::Unsaved;
 use crate::Thresholds;
 use crate::cluster_entry::ClusterEntry;
 
@@ -67,6 +81,8 @@ pub struct LedgerConfig {
     pub seed: u64,
     /// For pools that set none.
     pub thresholds: Thresholds,
+    /// How long a replica that has lost its pod is held, and pods may differ from their demand.
+    pub grace: Duration,
 }
 
 /// What is promised on every cluster, and the free capacity that this leaves.
@@ -75,6 +91,7 @@ pub struct Ledger {
     config: LedgerConfig,
     ids: IdSource,
     probes: u64,
+    first_tick: Option<Timestamp>,
     undo: UndoLog,
     // Whatever changes one of the fields below must record its inverse in `undo`.
     clusters: ClusterIndex,
@@ -84,6 +101,7 @@ pub struct Ledger {
     tenants: BTreeMap<TenantName, Tenant>,
     accounts: Accounts,
     changes: Changes,
+    unsaved: BTreeMap<AllocationId, Unsaved>,
 }
 
 /// Compares all that a rollback restores, and so not the ids that are to be given out next.
@@ -93,6 +111,7 @@ impl PartialEq for Ledger {
             && (&self.pools, &self.rotations) == (&other.pools, &other.rotations)
             && (&self.tenants, &self.accounts) == (&other.tenants, &other.accounts)
             && (&self.allocations, &self.changes) == (&other.allocations, &other.changes)
+            && self.unsaved == other.unsaved
     }
 }
 
@@ -104,6 +123,7 @@ impl Ledger {
             config,
             ids: IdSource::new(config.seed),
             probes: 0,
+            first_tick: None,
             undo: UndoLog::default(),
             clusters: ClusterIndex::default(),
             pools: pools.into_iter().map(|pool| (pool.name.clone(), pool)).collect(),
@@ -112,6 +132,7 @@ impl Ledger {
             tenants: tenants.into_iter().map(|tenant| (tenant.name.clone(), tenant)).collect(),
             accounts: Accounts::new(),
             changes: Changes::default(),
+            unsaved: BTreeMap::new(),
         };
         clusters.sort_by_cached_key(|cluster| cluster.name.clone());
         clusters.into_iter().for_each(|cluster| ledger.clusters.insert(ClusterEntry::new(cluster)));
@@ -158,6 +179,9 @@ impl Ledger {
 
     fn write(&mut self, new: Arc<Allocation>) {
         self.set(|ledger| &mut ledger.changes.allocations, new.id, Some(Arc::clone(&new)));
+        if self.unsaved.contains_key(&new.id) {
+            self.set(|ledger| &mut ledger.unsaved, new.id, None);
+        }
         self.enter(new);
     }
 
@@ -179,13 +203,16 @@ impl Ledger {
         let old = self.swap_allocation(id, new.clone());
         let (old_applications, old_storage) = old.as_deref().map(footprint).unwrap_or_default();
         let (new_applications, new_storage) = new.as_deref().map(footprint).unwrap_or_default();
+        let totals =
+            |it: &Option<Arc<Allocation>>| it.as_deref().map(PodTotals::of).unwrap_or_default();
+        let more_pods = totals(&new) - totals(&old);
         self.undo.record(move |ledger| drop(ledger.swap_allocation(id, old)));
 
-        let put = move |entry: &mut ClusterEntry, (is_listed, applications, storage)| {
+        let put = move |entry: &mut ClusterEntry, (is_listed, applications, storage, pods)| {
             let ids = &mut entry.allocations;
             let was_listed = if is_listed { !ids.insert(id) } else { ids.remove(&id) };
-            let old = (was_listed, entry.applications, entry.claimed_storage);
-            (entry.applications, entry.claimed_storage) = (applications, storage);
+            let old = (was_listed, entry.applications, entry.claimed_storage, entry.pods);
+            (entry.applications, entry.claimed_storage, entry.pods) = (applications, storage, pods);
             old
         };
         let change = |entry: &mut ClusterEntry| {
@@ -196,7 +223,8 @@ impl Ledger {
                     || entry.allocations.contains(&id)
             });
             let applications = entry.applications + new_applications - old_applications;
-            put(entry, (is_listed, applications, entry.claimed_storage + new_storage - old_storage))
+            let storage = entry.claimed_storage + new_storage - old_storage;
+            put(entry, (is_listed, applications, storage, entry.pods + more_pods))
         };
         self.edit_entry(cluster, change, move |entry, old| _ = put(entry, old));
     }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use berth_model::allocation::{Allocation, AllocationState, HoldTtl};
 use berth_model::cluster::{ClusterPatch, ClusterState};
-use berth_model::decision::Decision;
 use berth_model::decision::RejectionReason::{ObservationStale, ProbeFailed};
-use berth_model::{ClusterName, Error, Reason, Timestamp};
+use berth_model::decision::{Decision, Warning};
+use berth_model::{ClusterName, Error, Reason, Region, Timestamp};
 
 use super::{Ledger, Scheduled, check_etag};
 
@@ -20,6 +20,8 @@ pub struct Reassignment {
     pub replacement: Option<Arc<Allocation>>,
     /// To be recorded. `None` where it had a replacement already.
     pub decision: Option<Decision>,
+    /// What its owner must know before moving it there.
+    pub warnings: Vec<Warning>,
 }
 
 impl Ledger {
@@ -39,7 +41,12 @@ impl Ledger {
         let mut live = self.allocations_on(self.entry(name)?);
         live.retain(|allocation| allocation.state.is_live());
         let why = format!("cluster {name} is being drained");
-        Ok(live.iter().map(|old| self.find_place(old, None, Some(hold_ttl), &why, now)).collect())
+        let region = self.cluster(name)?.settings.region.clone();
+        let reassign = |old| {
+            let moved = self.find_place(old, None, Some(hold_ttl), &why, now);
+            self.with_warnings(moved, region.as_ref())
+        };
+        Ok(live.iter().map(reassign).collect())
     }
 
     /// Removes a cluster from the fleet and from its pools. With `reassign`, its live allocations
@@ -75,11 +82,37 @@ impl Ledger {
         let Ok(entry) = self.entry(name) else { return Vec::new() };
         let (live, ended): (Vec<_>, Vec<_>) =
             self.allocations_on(entry).into_iter().partition(|a| a.state.is_live());
+        let region = entry.cluster.settings.region.clone();
         self.remove_cluster(name, now);
         for allocation in ended {
-            self.edit_allocation(&allocation, |allocation| allocation.observed_replicas = 0);
+            self.edit_allocation(&allocation, Allocation::forget_pods);
         }
-        live.iter().map(|old| self.reassign(old, now)).collect()
+        let reassign = |old: &Arc<Allocation>| {
+            let moved = self.reassign(old, now);
+            self.with_warnings(moved, region.as_ref())
+        };
+        live.iter().map(reassign).collect()
+    }
+
+    /// `region` is that of the cluster which it leaves.
+    fn with_warnings(&self, mut moved: Reassignment, region: Option<&Region>) -> Reassignment {
+        let target = moved.replacement.as_ref().and_then(|it| self.cluster(&it.cluster).ok());
+        let Some(target) = target else { return moved };
+        let (to, mut warnings) = (&target.settings.region, Vec::new());
+        if moved.old.workload.demand.has_volumes() {
+            warnings.push(Warning::VolumesStay(moved.old.cluster.clone()));
+        }
+        if let Some(from) = region.filter(|from| Some(*from) != to.as_ref()) {
+            warnings.push(Warning::OtherRegion { from: from.clone(), to: to.clone() });
+        }
+        moved.warnings = match &mut moved.decision {
+            Some(decision) => {
+                decision.warnings.append(&mut warnings);
+                decision.warnings.clone()
+            }
+            None => warnings,
+        };
+        moved
     }
 
     /// A cluster whose capacity is unknown for the moment, and which might take an allocation that
@@ -115,7 +148,7 @@ impl Ledger {
         let why = format!("cluster {} was deleted", live.cluster);
         let old = self.edit_allocation(live, |old| {
             old.end(AllocationState::Released, why.clone(), now);
-            old.observed_replicas = 0;
+            old.forget_pods();
         });
         let mut moved = self.find_place(&old, Some(live), None, &why, now);
         if let Some(refusal) = moved.decision.as_ref().and_then(Decision::refusal) {
@@ -139,11 +172,17 @@ impl Ledger {
                 old: Arc::clone(old),
                 replacement: Some(replacement),
                 decision: None,
+                warnings: Vec::new(),
             };
         }
         let Scheduled { decision, allocation } =
             self.place_again(old, vacated, hold_ttl, why.into(), now);
         let old = Arc::clone(self.allocations.get(old.id).unwrap_or(old));
-        Reassignment { old, replacement: allocation, decision: Some(decision) }
+        Reassignment {
+            old,
+            replacement: allocation,
+            decision: Some(decision),
+            warnings: Vec::new(),
+        }
     }
 }

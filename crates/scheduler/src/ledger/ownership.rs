@@ -8,7 +8,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use berth_model::allocation::{ALLOCATION_LABEL, Allocation, PodScope};
-use berth_model::observation::{Observation, Pod, PodGroup};
+use berth_model::demand::Evidence;
+use berth_model::observation::{Job, Observation, Pod, PodGroup};
 use berth_model::{AllocationId, Namespace};
 
 /// A pod, with the place of its allocation in the list that was given.
@@ -17,6 +18,38 @@ pub(super) struct OwnedPod<'a> {
     pub(super) group: &'a PodGroup,
     pub(super) pod: Pod,
     pub(super) owner: Option<usize>,
+}
+
+impl<'a> OwnedPod<'a> {
+    /// Pods in the order of their observation, a group at a time.
+    pub(super) fn by_group(pods: &[Self]) -> impl Iterator<Item = (&'a PodGroup, &[Self])> {
+        pods.chunk_by(|a, b| std::ptr::eq(a.group, b.group)).map(|pods| (pods[0].group, pods))
+    }
+}
+
+/// Each allocation's Jobs, by its place in the list, without those of its earlier runs.
+pub(super) fn attribute_jobs<'a>(
+    observation: &'a Observation,
+    allocations: &[Arc<Allocation>],
+) -> HashMap<usize, Vec<&'a Job>> {
+    let mut jobs = HashMap::<usize, Vec<&Job>>::new();
+    if observation.jobs.is_empty() {
+        return jobs;
+    }
+    let (claims, mut taken) = (Claims::new(allocations), vec![0_u32; allocations.len()]);
+    for job in &observation.jobs {
+        let mut claimants = claims.on(&job.template);
+        claimants.retain(|owner| {
+            !job.is_finished || allocations[*owner].jobs.prior < Some(job.create_time)
+        });
+        let has_vacancy =
+            |owner: &&usize| taken[**owner] < allocations[**owner].demand().replicas();
+        if let Some(&owner) = claimants.iter().find(has_vacancy).or(claimants.first()) {
+            taken[owner] = taken[owner].saturating_add(job.parallelism);
+            jobs.entry(owner).or_default().push(job);
+        }
+    }
+    jobs
 }
 
 /// Every pod of an observation. `allocations` are in order of id.
@@ -92,6 +125,19 @@ impl<'a> Claims<'a> {
             .collect();
         claims.sort_unstable();
         let strongest = claims.chunk_by(|a, b| a.0 == b.0).next().unwrap_or_default();
-        strongest.iter().map(|(_, index)| *index).collect()
+        self.likeliest(strongest.iter().map(|(_, index)| *index).collect(), group)
+    }
+
+    /// Of allocations that share a namespace, those whose components the pods most resemble.
+    fn likeliest(&self, claimants: Vec<usize>, group: &PodGroup) -> Vec<usize> {
+        if claimants.len() < 2 {
+            return claimants;
+        }
+        let judge = |index: usize| (self.allocations[index].likeness(group), index);
+        let mut judged: Vec<_> = claimants.into_iter().map(judge).collect();
+        let best = judged.iter().map(|(it, _)| it.evidence).max().unwrap_or(Evidence::Against);
+        judged.retain(|(likeness, _)| likeness.evidence == best);
+        judged.sort_by_key(|(likeness, _)| (!likeness.is_sure, likeness.distance));
+        judged.into_iter().map(|(_, index)| index).collect()
     }
 }

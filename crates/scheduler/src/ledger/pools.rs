@@ -5,9 +5,17 @@ use std::time::Duration;
 
 use berth_model::allocation::Workload;
 use berth_model::pool::{Pool, PoolPatch, PoolSettings, Rotation};
-use berth_model::{ClusterName, Error, PoolName, Reason, Timestamp, listed};
+use berth_model::tenant::Tenant;
+use berth_model::{ClusterName, Error, PoolName, Reason, TenantName, Timestamp, listed};
 
 use super::{Ledger, check_etag};
+
+/// The pools that some tenants are limited to, and the clusters of those that are enabled.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entitlement {
+    pub pools: BTreeSet<PoolName>,
+    pub clusters: BTreeSet<ClusterName>,
+}
 
 impl Ledger {
     pub fn pool(&self, name: &PoolName) -> Result<&Pool, Error> {
@@ -68,20 +76,68 @@ impl Ledger {
         Ok(())
     }
 
+    /// The tenant, if it may use only some pools.
+    pub(super) fn limited_tenant(&self, name: Option<&TenantName>) -> Option<&Tenant> {
+        self.tenants.get(name?).filter(|tenant| !tenant.pools.is_empty())
+    }
+
+    pub(super) fn may_use(&self, tenant: Option<&TenantName>, pool: &PoolName) -> bool {
+        self.limited_tenant(tenant).is_none_or(|tenant| tenant.may_use(pool))
+    }
+
+    /// What any of `tenants` may use. `None` if one of them may use every pool.
+    pub fn entitlement(&self, tenants: &[TenantName]) -> Option<Entitlement> {
+        let limited: Option<Vec<_>> =
+            tenants.iter().map(|it| self.limited_tenant(Some(it))).collect();
+        let pools: BTreeSet<_> =
+            limited?.into_iter().flat_map(|tenant| &tenant.pools).cloned().collect();
+        let enabled =
+            pools.iter().filter_map(|it| self.pools.get(it)).filter(|it| !it.settings.disabled);
+        let clusters = enabled.flat_map(|pool| &pool.settings.clusters).cloned().collect();
+        Some(Entitlement { pools, clusters })
+    }
+
+    /// Refuses a pool that the tenant may not use, before it says whether there is such a pool.
+    pub(super) fn allowed_pool(
+        &self,
+        tenant: Option<&TenantName>,
+        name: &PoolName,
+    ) -> Result<&Pool, Error> {
+        if let Some(tenant) = self.limited_tenant(tenant).filter(|tenant| !tenant.may_use(name)) {
+            let (tenant, pools) = (&tenant.name, listed(&tenant.pools));
+            let problem = format!("tenant {tenant} may not use pool {name}, only {pools}");
+            return Err(Error::new(Reason::PoolNotAllowed, problem).at("pool"));
+        }
+        self.pool(name)
+    }
+
     /// The pool that places `workload`; `None` is the whole fleet.
     pub(super) fn pool_for(&self, workload: &Workload) -> Result<Option<&Pool>, Error> {
         if let Some(name) = &workload.pool {
-            let pool = self.pool(name)?;
+            let pool = self.allowed_pool(workload.tenant.as_ref(), name)?;
             if pool.settings.disabled {
                 return Err(Error::new(Reason::PoolDisabled, format!("pool {name} is disabled")));
             }
             return Ok(Some(pool));
         }
-        let enabled = || self.pools().filter(|pool| !pool.settings.disabled);
-        Ok(enabled().find(|pool| pool.settings.is_default).or_else(|| {
-            let ranked = enabled().filter(|pool| pool.settings.priority.is_some());
+        let tenant = self.limited_tenant(workload.tenant.as_ref());
+        let is_open = |pool: &&Pool| {
+            !pool.settings.disabled && tenant.is_none_or(|it| it.may_use(&pool.name))
+        };
+        let open = || self.pools().filter(is_open);
+        let usual = open().find(|pool| pool.settings.is_default).or_else(|| {
+            let ranked = open().filter(|pool| pool.settings.priority.is_some());
             ranked.min_by_key(|pool| (pool.settings.priority, pool.create_time))
-        }))
+        });
+        let Some(Tenant { name, pools, .. }) = tenant else { return Ok(usual) };
+        // A tenant that has pools never gets the whole fleet.
+        usual.or_else(|| open().min_by_key(|pool| pool.create_time)).map(Some).ok_or_else(|| {
+            let problem = format!(
+                "tenant {name} may use only pools that are disabled or deleted: {}",
+                listed(pools)
+            );
+            Error::new(Reason::PoolDisabled, problem)
+        })
     }
 
     pub(super) fn leave_pools(&mut self, cluster: &ClusterName, now: Timestamp) {

@@ -7,7 +7,8 @@ use berth_model::observation::{Checked, Observation, ProbeId, Report, ReportBody
 use berth_model::{ClusterId, ClusterName, Timestamp};
 
 use super::Ledger;
-use super::settle::{AllocationStatus, settle};
+use super::settle::settle;
+use super::status::AllocationStatus;
 use crate::cluster_entry::{LastReport, ObservedState, Results};
 use crate::node_set::NodeSet;
 
@@ -37,7 +38,7 @@ impl Ledger {
 
     /// Takes a report, unless it is late, repeated, or older than this leader.
     pub fn receive(&mut self, report: Report, now: Timestamp) {
-        let Report { cluster, version, answers, made_at, health, body, checked } = report;
+        let Report { cluster, version, answers, made_at, interval, health, body, checked } = report;
         let Some(entry) = self.clusters.by_id(cluster) else { return };
         let (name, last) = (entry.cluster.name.clone(), entry.last_report.as_ref());
         if !entry.cluster.is_probed() || last.is_some_and(|last| version <= last.version) {
@@ -73,9 +74,10 @@ impl Ledger {
             }
             (ReportBody::Unchanged(_), _) => needs_observation = true,
         }
-        let report = LastReport { version, answers, time, health, failure, results };
+        let report = LastReport { version, answers, time, interval, health, failure, results };
         self.set_field(&name, |entry| &mut entry.last_report, Some(report));
         self.set_field(&name, |entry| &mut entry.needs_observation, needs_observation);
+        self.mark_staleness(&name, now);
     }
 
     /// Offers capacity that has just been freed to held replicas that have no node.
@@ -83,6 +85,12 @@ impl Ledger {
         if self.observed(name).is_some_and(|observed| observed.has_unassigned) {
             self.settle_again(name, now);
         }
+    }
+
+    /// Also has the next heartbeat notice the pods that go on running.
+    pub(super) fn follow_pause(&mut self, name: &ClusterName, now: Timestamp) {
+        self.edit_observed(name, |observed| observed.resettle_after(now));
+        self.assign_freed_capacity(name, now);
     }
 
     fn observed(&self, name: &ClusterName) -> Option<&ObservedState> {
@@ -105,15 +113,21 @@ impl Ledger {
         now: Timestamp,
     ) {
         let Ok(entry) = self.entry(name) else { return };
-        let allocations = self.allocations_on(entry);
+        let (allocations, is_stale) =
+            (self.allocations_on(entry), entry.is_marked_stale == Some(true));
         let node_set = Arc::new(NodeSet::new(observation, &entry.cluster.settings.node_templates));
-        let settlement = settle(&node_set, &allocations, time);
+        let settlement = settle(&node_set, &allocations, time, self.config.grace);
         let (capacity, has_unassigned) = (settlement.capacity, settlement.has_unassigned);
         let mut observed = ObservedState { version, time, capacity, due: None, has_unassigned };
-        for (allocation, status) in allocations.iter().zip(settlement.statuses) {
+        for (allocation, mut status) in allocations.iter().zip(settlement.statuses) {
             if let Some(hold) = &status.hold {
                 observed.resettle_after(hold.expire_time);
             }
+            let drift_time = status.observed.differs_since.map(|since| since + self.config.grace);
+            if let Some(drift_time) = drift_time.filter(|drift_time| time <= *drift_time) {
+                observed.resettle_after(drift_time);
+            }
+            status.observed.is_stale = is_stale && (allocation.state.is_live() || status.pods > 0);
             self.follow(allocation, status, now);
         }
         self.set_observed(name, Some(observed));
@@ -128,18 +142,25 @@ impl Ledger {
             }
             state => state,
         };
-        if (state, status.pods, &status.hold) == (old.state, old.observed_replicas, &old.hold) {
+        let AllocationStatus { pods, hold, mut running, jobs, observed, .. } = status;
+        running.retain(|_| state == AllocationState::Active);
+        if (state, pods, &hold, &running)
+            == (old.state, old.observed_replicas, &old.hold, &old.running)
+            && (&jobs, &observed) == (&old.jobs, &old.observed)
+        {
             return;
         }
-        self.edit_allocation(old, |allocation| {
-            allocation.observed_replicas = status.pods;
-            allocation.hold = status.hold;
-            if state == AllocationState::Active {
-                (allocation.state, allocation.end_time) = (state, None);
-                allocation.message.clear();
-            } else if state != old.state {
-                allocation.end(state, "no pod appeared before the hold ran out".into(), now);
+        let mut new =
+            Allocation { observed_replicas: pods, hold, running, jobs, observed, ..old.clone() };
+        if state == AllocationState::Active {
+            (new.state, new.end_time) = (state, None);
+            new.message.clear();
+            if new.workload.release_when_finished && new.has_finished() {
+                new.end(AllocationState::Released, "its Jobs have finished".into(), now);
             }
-        });
+        } else if state != old.state {
+            new.end(state, "no pod appeared before the hold ran out".into(), now);
+        }
+        self.write_observed(old, new, now);
     }
 }

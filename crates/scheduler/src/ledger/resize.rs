@@ -1,23 +1,20 @@
 //! Changes what an allocation takes on the cluster that it has: resize, pause and resume.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
-use berth_model::allocation::{
-    Allocation, AllocationState, Hold, HoldTtl, NodeAssignments, Rollout, Workload,
-};
-use berth_model::decision::{Action, Decision, Outcome, Warning};
+use berth_model::allocation::{Allocation, AllocationState, Hold, HoldTtl, Workload};
+use berth_model::decision::{Action, Decision, Outcome};
 use berth_model::demand::Demand;
-use berth_model::{AllocationId, Bytes, Error, Resources, Timestamp};
+use berth_model::{AllocationId, AtField, Error, Reason, Resources, Timestamp};
 
-use super::accounts::share_of;
+use super::accounts::declared_share;
 use super::lifecycle::forbidden;
 use super::ownership::{self, OwnedPod};
+use super::resize_fit::ResizeFit;
 use super::rollout::{DemandChange, with_rules_of};
-use super::{Ledger, Scheduled};
-use crate::capacity::Capacity;
+use super::{Ledger, Scheduled, jobs, observed_demand};
 use crate::cluster_entry::ClusterEntry;
-use crate::schedule::{self, FilterFailure, Fit};
+use crate::schedule;
 
 #[derive(Clone, Debug)]
 pub struct Resize {
@@ -50,11 +47,44 @@ impl Ledger {
         let old = self.live_allocation(id, "cannot be resized")?;
         self.check_active(&old.workload)?;
         let plan = self.plan_resize(&old, resize, Action::Resize, now)?;
-        if is_dry_run {
-            let ResizePlan { decision, next } = plan;
-            return Ok(Scheduled { decision, allocation: next.map(Arc::new) });
+        self.finish_resize(&old, plan, is_dry_run, now)
+    }
+
+    /// Declares what a live allocation's pods request. They are counted already, so as in an
+    /// adoption nothing is fitted or held.
+    pub fn resize_to_observed(
+        &mut self,
+        id: AllocationId,
+        is_dry_run: bool,
+        now: Timestamp,
+    ) -> Result<Scheduled, Error> {
+        let old = self.live_allocation(id, "cannot be resized")?;
+        self.check_active(&old.workload)?;
+        let entry = self.entry(&old.cluster)?;
+        if !self.is_answering(&old.cluster, now) || entry.is_marked_stale == Some(true) {
+            return Err(entry.unobserved(now));
         }
-        self.apply_resize(&old, plan, now)
+        let pods = observed_demand::staying(&self.pods_of(&old, entry));
+        if pods.is_empty() {
+            let problem = format!("allocation {id} has no pods to take its size from");
+            return Err(Error::new(Reason::NoPods, problem));
+        }
+        let counted = observed_demand::as_observed(&old, &pods).at("to_observed")?;
+        let demand = counted.with_daemons_uncounted();
+        let workload = Arc::new(Workload { demand, ..Workload::clone(&old.workload) });
+        let laid = counted.with_overhead(old.overhead.as_ref()).into_owned();
+        let mut next = Allocation {
+            laid: (laid != workload.demand).then_some(laid),
+            workload: Arc::clone(&workload),
+            hold: None,
+            running: Vec::new(),
+            ..Allocation::clone(&old)
+        };
+        next.observed.forget_drift();
+        let mut decision = Decision::new(Action::Resize, workload, old.pool.clone(), now);
+        decision.allocation = Some(id);
+        let plan = self.within_quota(&old, next, decision, now)?;
+        self.finish_resize(&old, plan, is_dry_run, now)
     }
 
     /// Like [`Self::resize`], and also for a suspended tenant: it undoes a resize that the
@@ -73,10 +103,8 @@ impl Ledger {
     /// paused through the end of any suspension.
     pub fn pause(&mut self, id: AllocationId, now: Timestamp) -> Result<Arc<Allocation>, Error> {
         let old = self.live_allocation(id, "cannot be paused")?;
-        self.edit_allocation(&old, |new| {
-            (new.state, new.hold, new.suspended_from) = (AllocationState::Paused, None, None);
-        });
-        self.assign_freed_capacity(&old.cluster, now);
+        self.edit_allocation(&old, |new| new.pause(None));
+        self.follow_pause(&old.cluster, now);
         self.allocation(id)
     }
 
@@ -105,6 +133,29 @@ impl Ledger {
         } else {
             Err(forbidden(&allocation, problem))
         }
+    }
+
+    fn pods_of<'a>(&self, allocation: &Allocation, entry: &'a ClusterEntry) -> Vec<OwnedPod<'a>> {
+        let Some(observed) = &entry.observed else { return Vec::new() };
+        let allocations = self.allocations_on(entry);
+        let own = allocations.iter().position(|other| other.id == allocation.id);
+        let mut pods = ownership::attribute(observed.capacity.observation(), &allocations);
+        pods.retain(|owned| owned.owner == own);
+        pods
+    }
+
+    fn finish_resize(
+        &mut self,
+        old: &Allocation,
+        plan: ResizePlan,
+        is_dry_run: bool,
+        now: Timestamp,
+    ) -> Result<Scheduled, Error> {
+        if is_dry_run {
+            let ResizePlan { decision, next } = plan;
+            return Ok(Scheduled { decision, allocation: next.map(Arc::new) });
+        }
+        self.apply_resize(old, plan, now)
     }
 
     fn apply_resize(
@@ -140,14 +191,22 @@ impl Ledger {
         let demand = workload.demand.with_overhead(overhead.as_ref());
         let mut next = Allocation { workload: Arc::clone(&workload), overhead, ..old.clone() };
 
+        next.running.clear();
+        next.observed.forget_drift();
+        next.observed.resized_from = Some(old.observed.requests.clone()).filter(|it| it.pods > 0);
+        if let (Action::Resize, Some(observed)) = (action, &entry.observed) {
+            jobs::begin_run(&mut next, observed.capacity.observation(), now);
+        }
+
+        // A resume needs no room for the Jobs that have finished.
+        let unfinished = demand.changed(|_, component| {
+            if next.jobs.has_finished(component) {
+                component.replicas = 0;
+            }
+        });
         let change = DemandChange::new(old, &workload.demand, &demand, resize.restarts_all);
-        let allocations = self.allocations_on(entry);
-        let own = allocations.iter().position(|allocation| allocation.id == old.id);
-        let observed = entry.observed.iter().map(|observed| observed.capacity.observation());
-        let mut pods: Vec<_> =
-            observed.flat_map(|seen| ownership::attribute(seen, &allocations)).collect();
-        pods.retain(|owned| owned.owner == own);
-        let attempt = ResizeFit { entry, old, demand: &demand, change, pods: &pods, now };
+        let pods = self.pods_of(old, entry);
+        let attempt = ResizeFit { entry, old, demand: &unfinished, change, pods: &pods, now };
 
         let stays_paused = old.state == AllocationState::Paused && action == Action::Resize;
         let found = attempt.check_storage().and_then(|()| match action {
@@ -168,87 +227,32 @@ impl Ledger {
                 let expire_time = now + resize.hold_ttl.unwrap_or(workload.hold_ttl).get();
                 let prior_pods = pods.iter().map(|owned| owned.pod.create_time).max();
                 let rollout = Some(Box::new(rollout));
-                next.hold =
-                    Some(Hold { expire_time, assignments: fit.assignments, prior_pods, rollout });
+                let (assignments, is_grace) = (fit.assignments, false);
+                next.hold = Some(Hold { expire_time, assignments, prior_pods, rollout, is_grace });
                 if action == Action::Resume {
                     next.state = next.suspended_from.take().unwrap_or(AllocationState::Active);
                 }
             }
         }
+        self.within_quota(old, next, decision, now)
+    }
+
+    /// What its pods take beyond the old demand is charged already, so only the new one can be growth.
+    fn within_quota(
+        &self,
+        old: &Allocation,
+        next: Allocation,
+        mut decision: Decision,
+        now: Timestamp,
+    ) -> Result<ResizePlan, Error> {
         let pair = [old].into_iter().chain(self.partner_of(old).map(|partner| &**partner));
-        if let Some(excess) = self.over_quota(&workload, || share_of(&next), pair) {
+        if let Some(excess) = self.over_quota(&next.workload, || declared_share(&next), pair) {
             decision.refuse_over_quota(old.cluster.clone(), excess);
             return Ok(ResizePlan { decision, next: None });
         }
         decision.outcome = Outcome::Placed;
-        decision.candidates.push(entry.candidate(0.0, !decision.scale_ups.is_empty(), now));
+        let needs_scale_up = !decision.scale_ups.is_empty();
+        decision.candidates.push(self.entry(&old.cluster)?.candidate(0.0, needs_scale_up, now));
         Ok(ResizePlan { decision, next: Some(next) })
-    }
-}
-
-/// One allocation's next demand, tried on its cluster.
-struct ResizeFit<'a> {
-    entry: &'a ClusterEntry,
-    old: &'a Allocation,
-    /// With the overhead.
-    demand: &'a Demand,
-    change: DemandChange<'a>,
-    pods: &'a [OwnedPod<'a>],
-    now: Timestamp,
-}
-
-impl<'a> ResizeFit<'a> {
-    fn check_storage(&self) -> Result<(), FilterFailure<'a>> {
-        let needed = Bytes(self.demand.storage().0 - self.old.workload.demand.storage().0);
-        let short = self.entry.free_storage().filter(|free| *free < needed);
-        short.map_or(Ok(()), |free| Err(FilterFailure::Storage { needed, free }))
-    }
-
-    fn fit(&self, has_surge: bool) -> Result<(Fit, Rollout), FilterFailure<'a>> {
-        let mut capacity: Cow<'_, Capacity> =
-            Cow::Borrowed(schedule::fresh_capacity(self.entry, self.now)?);
-        if capacity.holds.contains_key(&self.old.id) {
-            capacity.to_mut().release(self.old.id);
-        }
-        let (existing, rollout) = self.change.sort(self.pods, has_surge);
-        let fit = schedule::fit(&capacity, self.demand.components(), &existing);
-        Ok((fit.map_err(FilterFailure::Misfit)?, rollout))
-    }
-
-    /// What takes no more in all may go without its surge, and what only shrinks without a check.
-    fn fit_or_shrink(
-        &self,
-        workload: &Workload,
-        warnings: &mut Vec<Warning>,
-    ) -> Result<(Fit, Rollout), FilterFailure<'a>> {
-        let failure = match self.fit(true) {
-            Ok(found) => return Ok(found),
-            Err(failure) => failure,
-        };
-        let before = &self.old.workload;
-        let has_same_overhead = !before.is_observed && before.pod_overhead == workload.pod_overhead;
-        let only_shrinks = self.change.only_shrinks(has_same_overhead);
-        if !only_shrinks && !self.old.demand().total().covers(&self.demand.total()) {
-            return Err(failure);
-        }
-        let found = match self.fit(false) {
-            Ok(found) => found,
-            Err(_) if only_shrinks => {
-                let (existing, rollout) = self.change.sort(self.pods, false);
-                let node_set =
-                    self.entry.observed.as_ref().map(|observed| &*observed.capacity.node_set);
-                let assignments = self.change.in_place(&existing, node_set);
-                let held: u32 = assignments.iter().flat_map(NodeAssignments::values).sum();
-                if let (unheld @ 1.., Some(_)) =
-                    (self.demand.replicas().saturating_sub(held), node_set)
-                {
-                    warnings.push(Warning::ReplicasNotHeld(unheld));
-                }
-                (Fit { assignments, ..Fit::default() }, rollout)
-            }
-            Err(_) => return Err(failure),
-        };
-        warnings.push(Warning::SurgeNotHeld { cause: failure.to_string() });
-        Ok(found)
     }
 }

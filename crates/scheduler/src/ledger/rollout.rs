@@ -1,8 +1,8 @@
 //! Compares an allocation's demand with its next one: which pods stay, and which make way.
 
 use berth_model::Resources;
-use berth_model::allocation::{Allocation, NodeAssignments, Rollout};
-use berth_model::demand::{Component, Demand, PeerRules};
+use berth_model::allocation::{Allocation, Hold, NodeAssignments, Rollout};
+use berth_model::demand::{Component, Demand, Evidence, PeerRules};
 
 use super::ownership::OwnedPod;
 use crate::node_set::NodeSet;
@@ -57,7 +57,11 @@ pub(super) fn with_rules_of(old: &Demand, new: &Demand) -> Demand {
         if component.template.is_some() || !component.peers.is_empty() {
             return;
         }
-        component.template = namesake.template;
+        // A client that reads, changes and writes sends back even a default storage.
+        if component.storage == namesake.storage {
+            component.has_volumes = namesake.has_volumes;
+        }
+        (component.template, component.runs) = (namesake.template, namesake.runs);
         component.pod_labels = namesake.pod_labels.clone();
         component.rules.affinity.clone_from(&namesake.rules.affinity);
         component.peers = namesake.peers.clone();
@@ -108,7 +112,11 @@ impl<'a> DemandChange<'a> {
     }
 
     /// Sorts the allocation's `pods`, and says how later observations are to tell them apart.
-    pub(super) fn sort(&self, pods: &[OwnedPod<'_>], has_surge: bool) -> (ExistingPods, Rollout) {
+    pub(super) fn sort<'p>(
+        &self,
+        pods: &'p [OwnedPod<'p>],
+        has_surge: bool,
+    ) -> (ExistingPods, Rollout) {
         let (before, after) = (self.old.workload.demand.components(), self.asked.components());
         let (mut existing, mut rollout) = (ExistingPods::default(), Rollout::default());
         for (from, successor) in self.successors.iter().enumerate() {
@@ -120,11 +128,34 @@ impl<'a> DemandChange<'a> {
         }
 
         let (mut kept, mut lingering) = (vec![0; after.len()], vec![0; after.len()]);
-        let mut pods: Vec<_> = pods.iter().filter_map(|p| Some((p, p.pod.node?))).collect();
-        pods.sort_by_key(|(owned, node)| (owned.pod.terminating, owned.pod.create_time, *node));
-        for (owned @ &OwnedPod { group, pod, .. }, node) in pods {
-            let size = &group.requests;
-            let (nearest, _) = self.old.demand().nearest(group);
+        let judge = |owned: &'p OwnedPod<'p>| {
+            Some((owned, owned.pod.node?, self.old.likeness(owned.group)))
+        };
+        let mut pods: Vec<_> = pods.iter().filter_map(judge).collect();
+        // A stray pod must not be taken for the surge, which is then not held.
+        pods.sort_by_key(|(OwnedPod { pod, .. }, node, it)| {
+            (pod.terminating, !it.is_sure, pod.create_time, *node)
+        });
+        for (owned @ &OwnedPod { group, pod, .. }, node, likeness) in pods {
+            let (size, nearest) = (&group.requests, likeness.components);
+            let next = self.asked.likeness(self.new, group);
+            if nearest.is_empty() {
+                // A stranger keeps its room. One that only the new demand knows was deployed early.
+                let stays = |to: &&usize| {
+                    kept[**to] < after[**to].replicas && size.covers(&after[**to].requests)
+                };
+                match next.components.iter().find(stays) {
+                    _ if !next.is_sure || next.evidence == Evidence::Size => continue,
+                    Some(&to) if !pod.terminating && !self.restarts_all => {
+                        kept[to] += 1;
+                        existing.kept.push((to, node));
+                        continue;
+                    }
+                    _ => {}
+                }
+            } else if next.components.is_empty() {
+                add_once(&mut rollout.seen_sizes, size);
+            }
             let has_vacancy = |from: &&usize| {
                 self.successors[**from].is_some_and(|to| kept[to] < after[to].replicas)
             };
@@ -176,7 +207,9 @@ impl<'a> DemandChange<'a> {
             return PodChange::Resizes;
         }
         let rolling = self.old.hold.as_ref().filter(|hold| hold.rollout.is_some());
-        let is_due = rolling.is_some_and(|h| h.matches(self.old.demand(), group, pod).is_empty());
+        let matches =
+            |hold: &Hold| hold.matches(self.old.demand(), &self.old.likeness(group), group, pod);
+        let is_due = rolling.is_some_and(|hold| matches(hold).is_empty());
         let is_same = (&before.rules, before.template) == (&after.rules, after.template);
         if is_same && !is_due && !self.restarts_all {
             PodChange::Stays

@@ -5,27 +5,19 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
-use berth_model::allocation::{Allocation, Hold};
+use berth_model::allocation::Allocation;
 use berth_model::demand::Component;
 use berth_model::observation::{Pod, PodGroup};
 use berth_model::{NodeName, Resources, Timestamp};
 
 use super::hold_progress::HoldProgress;
 use super::ownership::{self, OwnedPod};
+use super::status::{AllocationStatus, Review};
 use crate::capacity::{Capacity, Held};
 use crate::node_set::NodeSet;
 use crate::schedule::Layout;
-
-/// What an observation shows of one allocation.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct AllocationStatus {
-    pub(super) pods: u32,
-    /// Whether any of them is not on its way out.
-    pub(super) has_started: bool,
-    /// The hold, unless it is over.
-    pub(super) hold: Option<Hold>,
-}
 
 pub(super) struct Settlement {
     pub(super) capacity: Capacity,
@@ -39,38 +31,33 @@ pub(super) fn settle(
     node_set: &Arc<NodeSet>,
     allocations: &[Arc<Allocation>],
     as_of: Timestamp,
+    grace: Duration,
 ) -> Settlement {
-    let mut statuses = vec![AllocationStatus::default(); allocations.len()];
     let mut unrequested: Vec<_> = node_set.iter().map(|node| node.allocatable.clone()).collect();
-    let mut arrivals = BTreeMap::<usize, Vec<_>>::new();
-    let mut unbound = Vec::new();
+    let (mut pods, mut unbound) = (vec![Vec::new(); allocations.len()], Vec::new());
     for owned in ownership::attribute(&node_set.observation, allocations) {
-        let OwnedPod { group, pod, owner } = owned;
-        if let Some(status) = owner.map(|owner| &mut statuses[owner]) {
-            status.pods += 1;
-            status.has_started |= !pod.terminating;
+        if let Some(owner) = owned.owner {
+            pods[owner].push(owned);
         }
-        match pod.node {
-            Some(node) => {
-                unrequested[node] -= &group.requests;
-                if let Some(owner) = owner.filter(|owner| allocations[*owner].hold.is_some()) {
-                    arrivals.entry(owner).or_default().push((group, pod, &node_set[node].name));
-                }
-            }
-            None if pod.terminating => {}
+        match owned.pod.node {
+            Some(node) => unrequested[node] -= &owned.group.requests,
+            None if owned.pod.terminating => {}
             None => unbound.push(owned),
         }
     }
 
+    let mut jobs = ownership::attribute_jobs(&node_set.observation, allocations);
     let mut nodes = Nodes { node_set, free: unrequested.clone(), unrequested };
-    let mut holds = BTreeMap::new();
-    for (index, allocation) in allocations.iter().enumerate() {
-        if let Some(hold) = allocation.hold.as_ref().filter(|hold| as_of <= hold.expire_time) {
-            let mut progress = HoldProgress::new(allocation.demand(), hold);
-            progress.replace_with_bound(arrivals.remove(&index).unwrap_or_default());
+    let (mut reviews, mut holds) = (Vec::with_capacity(allocations.len()), BTreeMap::new());
+    for (index, (allocation, pods)) in allocations.iter().zip(&pods).enumerate() {
+        let jobs = jobs.remove(&index).unwrap_or_default();
+        let mut review = Review::new(allocation, pods, node_set, as_of, grace);
+        if let Some(mut progress) = review.open_hold(&jobs) {
+            progress.follow_nodes(node_set, &nodes.unrequested);
             nodes.hold(&progress);
             holds.insert(index, progress);
         }
+        reviews.push(review);
     }
     nodes.assign_pending(unbound, &mut holds);
     // A node that has just arrived is for what was held in its place, before any other.
@@ -84,13 +71,14 @@ pub(super) fn settle(
     let has_unassigned = assigned.filter(|is_assigned| !is_assigned).count() > 0;
 
     let mut capacity = Capacity::new(Arc::clone(node_set), nodes.unrequested);
-    for (index, progress) in holds {
-        let status = &mut statuses[index];
-        if !(progress.is_met() && status.has_started) {
+    let conclude = |(index, review): (usize, Review<'_>)| {
+        let progress = holds.remove(&index).filter(|progress| !review.ends(progress));
+        if let Some(progress) = &progress {
             capacity.hold(allocations[index].id, progress.needed(node_set));
-            status.hold = Some(progress.hold);
         }
-    }
+        review.conclude(progress.map(|progress| progress.hold))
+    };
+    let statuses = reviews.into_iter().enumerate().map(conclude).collect();
     Settlement { capacity, statuses, has_unassigned }
 }
 
@@ -105,7 +93,7 @@ struct Nodes<'a> {
 
 impl Nodes<'_> {
     fn hold(&mut self, progress: &HoldProgress<'_>) {
-        for Held { node, amount } in progress.needed(self.node_set) {
+        for Held { node, amount, .. } in progress.needed(self.node_set) {
             if let Some(node) = node {
                 self.free[node] -= &amount;
             }
@@ -113,7 +101,7 @@ impl Nodes<'_> {
     }
 
     fn release(&mut self, progress: &HoldProgress<'_>) {
-        for Held { node, amount } in progress.needed(self.node_set) {
+        for Held { node, amount, .. } in progress.needed(self.node_set) {
             if let Some(node) = node {
                 self.free[node] += &amount;
             }
@@ -164,7 +152,7 @@ impl Nodes<'_> {
         pod: Pod,
     ) -> Option<usize> {
         self.release(progress);
-        let name = progress.replace_with_unbound(group, pod);
+        let name = progress.replace_with_unbound(group, pod, self.node_set);
         self.hold(progress);
         self.node_set.find(&name?)
     }
@@ -178,7 +166,8 @@ impl Nodes<'_> {
         visits: impl Fn(&NodeName) -> bool,
     ) -> bool {
         let mut are_all_assigned = true;
-        for (index, component) in progress.components().iter().enumerate() {
+        let components = progress.components().iter().enumerate();
+        for (index, component) in components.filter(|(_, component)| !component.is_daemon) {
             let is_unassigned = |name: &&NodeName| {
                 self.node_set.observation.node_index(name).is_none()
                     || self.is_lost(name, component)
@@ -191,21 +180,13 @@ impl Nodes<'_> {
                     if !is_lost && self.node_set.observation.node_index(&from).is_some() {
                         break;
                     }
-                    let to = if component.is_daemon {
-                        if !self.is_closed(&from, component) {
-                            break;
-                        }
-                        None
-                    } else {
-                        let to = self.next_node(progress, index, &from);
-                        are_all_assigned &= to.is_some_and(|to| self.node_set.exists(to));
-                        match to.filter(|to| is_lost || self.node_set.exists(*to)) {
-                            Some(to) => Some(&self.node_set[to].name),
-                            None => break,
-                        }
+                    let to = self.next_node(progress, index, &from);
+                    are_all_assigned &= to.is_some_and(|to| self.node_set.exists(to));
+                    let Some(to) = to.filter(|to| is_lost || self.node_set.exists(*to)) else {
+                        break;
                     };
                     self.release(progress);
-                    progress.relocate(index, &from, to);
+                    progress.relocate(index, &from, Some(&self.node_set[to].name));
                     self.hold(progress);
                 }
             }

@@ -78,12 +78,10 @@ impl Ledger {
     fn suspend_all(&mut self, live: Vec<Arc<Allocation>>, now: Timestamp) {
         let mut clusters = BTreeSet::new();
         for old in live.iter().filter(|old| old.state != Paused) {
-            self.edit_allocation(old, |new| {
-                (new.state, new.hold, new.suspended_from) = (Paused, None, Some(old.state));
-            });
+            self.edit_allocation(old, |new| new.pause(Some(old.state)));
             clusters.insert(&old.cluster);
         }
-        clusters.into_iter().for_each(|cluster| self.assign_freed_capacity(cluster, now));
+        clusters.into_iter().for_each(|cluster| self.follow_pause(cluster, now));
     }
 
     /// Holds the room again for all that a suspension paused on one cluster, or for none of it.
@@ -138,7 +136,10 @@ impl Ledger {
                     return Ok(Reacquired { decisions, warnings: Vec::new(), refusal });
                 }
                 let old = self.allocation(old.id)?;
-                self.edit_allocation(&old, |new| (new.state, new.suspended_from) = (Active, None));
+                self.edit_allocation(&old, |new| {
+                    (new.state, new.suspended_from) = (Active, None);
+                    new.observed.forget_drift();
+                });
                 reacquired.warnings.push(Warning::ResumedByForce(refusal));
             }
             reacquired.decisions.push(decision);

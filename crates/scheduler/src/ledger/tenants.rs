@@ -49,6 +49,11 @@ impl Ledger {
         check_etag(etag, &old.etag())?;
         let mut new = old.clone();
         new.quota = patch.quota.unwrap_or(new.quota);
+        new.pools = patch.pools.unwrap_or(new.pools);
+        // One that has been deleted since it was added may stay, so that the rest can be changed.
+        for pool in new.pools.difference(&old.pools) {
+            self.pool(pool).map_err(|error| error.at("tenant.pools"))?;
+        }
         new.storage_user = patch.storage_user.unwrap_or(new.storage_user);
         if new == old {
             return Ok(());

@@ -58,6 +58,8 @@ pub(crate) struct Query<'a> {
     pub(crate) leaving: Option<&'a ClusterName>,
     /// Whether to fit-check and list every cluster.
     pub(crate) is_exhaustive: bool,
+    /// Whether the clusters outside the pool are only counted, since the tenant may not know them.
+    pub(crate) hides_other_pools: bool,
     pub(crate) now: Timestamp,
 }
 
@@ -116,7 +118,10 @@ pub(crate) fn place<'a>(
     }
 
     failures.sort_by_key(|(_, failure)| failure.reason());
-    let (first, rest) = failures.split_at(listed.min(failures.len()));
+    let shown = failures.partition_point(|(_, failure)| {
+        !query.hides_other_pools || failure.reason() != RejectionReason::NotInPool
+    });
+    let (first, rest) = failures.split_at(listed.min(shown));
     let mut other_rejections = BTreeMap::new();
     for (_, failure) in rest {
         *other_rejections.entry(failure.reason()).or_default() += 1;

@@ -15,6 +15,8 @@ use berth_model::records::{Changes, Records};
 use berth_model::*;
 use berth_scheduler::{Connection, Ledger, LedgerConfig, Usage};
 
+pub const GRACE: Duration = Duration::from_mins(5);
+
 pub fn name<T: std::str::FromStr<Err = Invalid>>(text: &str) -> T {
     text.parse().unwrap()
 }
@@ -71,7 +73,14 @@ pub fn pod(owner: Option<AllocationId>, cores: i64, node: Option<usize>) -> PodG
         rules: NodeRules::default(),
         controller: "".into(),
         is_daemon: false,
-        pods: vec![Pod { create_time: Timestamp(0), node, terminating: false }],
+        is_job: false,
+        peers: None,
+        pods: vec![Pod {
+            create_time: Timestamp(0),
+            node,
+            terminating: false,
+            phase: if node.is_some() { Phase::Ready } else { Phase::Pending },
+        }],
     }
 }
 
@@ -92,6 +101,7 @@ impl Fleet {
         let config = LedgerConfig {
             epoch: 1,
             seed: 1,
+            grace: GRACE,
             thresholds: berth_scheduler::Thresholds::all(name("1")),
         };
         let mut fleet = Self {
@@ -115,7 +125,7 @@ impl Fleet {
             .register_cluster(name(cluster), ClusterSettings::default(), connection, self.now)
             .unwrap();
         self.clusters
-            .insert(cluster.into(), Observation { nodes: nodes(cores), pod_groups: Vec::new() });
+            .insert(cluster.into(), Observation { nodes: nodes(cores), ..Default::default() });
         self.observe(cluster);
     }
 
@@ -135,6 +145,13 @@ impl Fleet {
         self.now = self.now + Duration::from_secs(seconds);
     }
 
+    /// Lets time pass, and the leader's timer fire.
+    pub fn tick(&mut self, seconds: u64) {
+        self.wait(seconds);
+        self.ledger.tick(self.now);
+        assert_eq!(self.ledger.audit(), [""; 0]);
+    }
+
     /// A report that a prober would make now, in answer to this leader.
     pub fn report(&mut self, cluster: &str, body: ReportBody) -> Report {
         self.sequence += 1;
@@ -144,6 +161,7 @@ impl Fleet {
             version: ReportVersion { epoch: 1, sequence: self.sequence },
             answers: ProbeId { epoch: self.config.epoch, serial: 0 },
             made_at: self.now,
+            interval: Some(Duration::from_secs(10)),
             health: Health { status: HealthStatus::Healthy, ..Health::default() },
             body,
             checked: None,
@@ -250,11 +268,19 @@ impl Fleet {
                 .into_iter()
                 .filter_map(|(pool, turns)| Some((pool, turns?)))
                 .collect::<Vec<_>>(),
-            allocations.into_values().collect::<Vec<_>>(),
-            tenants.into_values().collect::<Vec<_>>(),
+            allocations.values().map(|it| (it, it.extension())).collect::<Vec<_>>(),
+            tenants.values().map(|it| (it, &it.pools)).collect::<Vec<_>>(),
         ));
-        let (clusters, pools, rotations, allocations, tenants) =
-            serde_json::from_str(&stored.unwrap()).unwrap();
+        let (clusters, pools, rotations, allocations, tenants): (
+            _,
+            _,
+            _,
+            Vec<(Allocation, _)>,
+            Vec<_>,
+        ) = serde_json::from_str(&stored.unwrap()).unwrap();
+        let allocations = allocations.into_iter().map(|(it, more)| it.extended(more)).collect();
+        let tenants =
+            tenants.into_iter().map(|(it, pools)| tenant::Tenant { pools, ..it }).collect();
         self.config = LedgerConfig {
             epoch: self.config.epoch + 1,
             seed: self.config.seed + 1,

@@ -239,15 +239,15 @@ fn a_request_id_is_remembered_for_a_day_after_its_allocation_ends() {
     fleet.restart();
     fleet.wait(24 * 3600);
     fleet.ledger.forget_idle(fleet.now);
-    assert_eq!(fleet.ledger.repeated(&key), Ok(Some(Arc::clone(&released))));
+    assert_eq!(fleet.ledger.repeated(None, &key), Ok(Some(Arc::clone(&released))));
     assert_eq!(
-        fleet.ledger.repeated(&RequestKey { digest: 8, ..key.clone() }).unwrap_err().reason,
+        fleet.ledger.repeated(None, &RequestKey { digest: 8, ..key.clone() }).unwrap_err().reason,
         Reason::RequestIdReused
     );
 
     fleet.wait(1);
     fleet.ledger.forget_idle(fleet.now);
-    assert_eq!(fleet.ledger.repeated(&key), Ok(None));
+    assert_eq!(fleet.ledger.repeated(None, &key), Ok(None));
     assert_eq!(fleet.ledger.release(id, fleet.now).unwrap_err().reason, Reason::AllocationNotFound);
     fleet.ledger.recall(Allocation::clone(&released));
     assert_eq!(fleet.ledger.release(id, fleet.now), Ok(released));

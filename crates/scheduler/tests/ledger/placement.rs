@@ -98,6 +98,7 @@ fn a_closed_gate_stops_placements() {
     let config = berth_scheduler::LedgerConfig {
         epoch: 1,
         seed: 1,
+        grace: GRACE,
         thresholds: berth_scheduler::Thresholds::all(name("1")),
     };
     let gated = berth_scheduler::Ledger::load(

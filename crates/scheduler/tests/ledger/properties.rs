@@ -104,18 +104,19 @@ proptest! {
     }
 
     #[test]
-    fn a_tenants_use_is_its_declared_demand_and_never_grows_past_its_quota(events in prop::collection::vec(tenant_event(), 1..100)) {
+    fn a_tenants_demand_never_grows_past_its_quota_and_is_all_its_use_once_its_pods_are_gone(events in prop::collection::vec(tenant_event(), 1..100)) {
         let (mut world, mut limit, mut before) = (World::new(), 0, 0);
         for event in [Event::Limit(12)].iter().chain(&events) {
             world.step(event);
             if let Event::Limit(cores) = event {
                 limit = *cores;
             }
-            let cores = world.tenants_cores();
-            prop_assert_eq!(world.fleet.used("cpu"), cores.to_string());
-            prop_assert!(cores <= limit.max(before));
-            before = cores;
+            let (cores, used) = (world.tenants_cores(), world.fleet.used("cpu").parse().unwrap());
+            prop_assert!(cores <= used && cores <= limit.max(before));
+            before = used;
         }
+        CLUSTERS.iter().for_each(|cluster| world.fleet.change(cluster, |it| it.pod_groups.clear()));
+        prop_assert_eq!(world.fleet.used("cpu"), world.tenants_cores().to_string());
     }
 
     #[test]
@@ -124,6 +125,8 @@ proptest! {
         events.iter().for_each(|event| world.step(event));
         events.iter().for_each(|event| twin.step(event));
         let (mut sitting, mut loaded) = (twin.fleet, world.fleet);
+        sitting.tick(5);
+        loaded.tick(5);
         loaded.restart();
         sitting.observe_all();
         loaded.observe_all();

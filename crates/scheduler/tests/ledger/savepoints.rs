@@ -34,6 +34,8 @@ enum Call {
     ImportCertificates,
     Heartbeat,
     FailProbe,
+    Tick,
+    ResizeToObserved,
     AllocateWithKey,
     Name,
     ExtendHold,
@@ -120,6 +122,9 @@ fn call(world: &mut World, call: Call, cluster: &str, which: Index) -> Result<()
                 Report { checked, ..fleet.report(cluster, ReportBody::Failed("down".into())) };
             fleet.deliver(report);
         }
+        Call::Tick => fleet.tick(which.index(30) as u64),
+        Call::ResizeToObserved if ids.is_empty() => {}
+        Call::ResizeToObserved => drop(ledger.resize_to_observed(*which.get(ids), false, now)?),
         Call::AllocateWithKey => {
             let key = Some(RequestKey { id: name(cluster), digest: 0 });
             let spec = berth_model::demand::ComponentSpec { storage: "1Gi".into(), ..spec(1, 1) };

@@ -47,6 +47,9 @@ pub fn adoption(cluster: &str, selector: &str) -> Adoption {
         tenant: None,
         application: None,
         storage: Bytes(0),
+        has_volumes: false,
+        pool: None,
+        cluster_selector: Selector::default(),
     }
 }
 

@@ -298,8 +298,8 @@ impl World {
             let allocation = self.fleet.get(id);
             let is_running =
                 matches!(allocation.state, AllocationState::Reserved | AllocationState::Active);
-            let (replicas, cores) = shape(&allocation);
-            i64::from(is_running && allocation.workload.tenant.is_some()) * replicas * cores
+            let cores = cores_of(&allocation.workload.demand.total());
+            i64::from(is_running && allocation.workload.tenant.is_some()) * cores
         };
         let shared = |id: AllocationId| self.fleet.get(id).replaced_by.map_or(0, cores);
         // A deletion names again the replacements that were made before it.

@@ -11,6 +11,7 @@ mod m005_environments;
 mod m006_tenants;
 mod m007_machines;
 mod m008_access;
+mod m009_accounts;
 mod tables;
 
 use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend, DbErr, TransactionTrait};
@@ -32,6 +33,7 @@ impl MigratorTrait for Migrator {
             Box::new(m006_tenants::Migration),
             Box::new(m007_machines::Migration),
             Box::new(m008_access::Migration),
+            Box::new(m009_accounts::Migration),
         ]
     }
 }

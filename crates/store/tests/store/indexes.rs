@@ -81,11 +81,11 @@ async fn every_filter_of_every_list_has_an_index() {
         .await;
     let (store, any) = (database.open().await, Filter::default());
 
+    let all = AllocationFilter::default();
     let middle = uuid::Uuid::from_u128(ROWS as u128 / 2);
     for before in [None, Some(middle)] {
-        let allocations = async |filter: &Filter, states: &[AllocationState], is_left_behind| {
-            let page =
-                store.allocations(filter, states, is_left_behind, before.map(AllocationId), PAGE);
+        let allocations = async |filter: &Filter, which: AllocationFilter<'_>| {
+            let page = store.allocations(filter, which, before.map(AllocationId), PAGE);
             page.await.map(|page| page.len())
         };
         let decisions = async |filter: &Filter, outcome| {
@@ -95,13 +95,21 @@ async fn every_filter_of_every_list_has_an_index() {
                 .map(|page| page.len())
         };
         for filter in &filters() {
-            assert_indexed(postgres, async || allocations(filter, &[], false).await).await;
+            assert_indexed(postgres, async || allocations(filter, all).await).await;
             assert_indexed(postgres, async || decisions(filter, None).await).await;
         }
         for states in [&[Paused][..], &[Active], &[Paused, Reserved], &[Active, Paused, Reserved]] {
-            assert_indexed(postgres, async || allocations(&any, states, false).await).await;
+            assert_indexed(postgres, async || {
+                allocations(&any, AllocationFilter { states, ..all }).await
+            })
+            .await;
         }
-        assert_indexed(postgres, async || allocations(&any, &[], true).await).await;
+        for which in [
+            AllocationFilter { is_left_behind: true, ..all },
+            AllocationFilter { is_drifted: true, ..all },
+        ] {
+            assert_indexed(postgres, async || allocations(&any, which).await).await;
+        }
         for outcome in [Outcome::Placed, Outcome::Refused, Outcome::Unavailable] {
             assert_indexed(postgres, async || decisions(&any, Some(outcome)).await).await;
         }

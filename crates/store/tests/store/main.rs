@@ -112,7 +112,12 @@ fn register(ledger: &mut Ledger, cluster: &str) -> ClusterId {
 /// With one huge cluster, `a`, observed.
 fn new_ledger() -> (Ledger, ClusterId) {
     let mut ledger = Ledger::load(
-        LedgerConfig { epoch: 0, seed: 1, thresholds: berth_scheduler::Thresholds::all(name("1")) },
+        LedgerConfig {
+            epoch: 0,
+            seed: 1,
+            thresholds: berth_scheduler::Thresholds::all(name("1")),
+            grace: std::time::Duration::from_mins(5),
+        },
         Records::default(),
     );
     let cluster = register(&mut ledger, "a");
@@ -128,10 +133,19 @@ fn new_ledger() -> (Ledger, ClusterId) {
         allocatable,
     };
     let body =
-        ReportBody::Observed(Arc::new(Observation { nodes: vec![node], pod_groups: Vec::new() }));
+        ReportBody::Observed(Arc::new(Observation { nodes: vec![node], ..Default::default() }));
     let (version, answers, health) = Default::default();
     ledger.receive(
-        Report { cluster, version, answers, made_at: NOW, health, body, checked: None },
+        Report {
+            cluster,
+            version,
+            answers,
+            made_at: NOW,
+            interval: None,
+            health,
+            body,
+            checked: None,
+        },
         NOW,
     );
     (ledger, cluster)
@@ -162,5 +176,5 @@ fn batch(ledger: &mut Ledger) -> Batch {
 
 fn receipt(id: &str) -> Receipt {
     let key = RequestKey { id: name(id), digest: u64::MAX };
-    Receipt { method: "M".into(), key, reply: vec![0, 255], time: NOW }
+    Receipt { method: "M".into(), owner: Some("acme".into()), key, reply: vec![0, 255], time: NOW }
 }

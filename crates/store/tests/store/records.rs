@@ -112,7 +112,8 @@ async fn lists_filter_and_page_newest_first(database: Database) {
 
     let one = Filter { tenant: Some(name("one")), cluster: Some(name("a")), ..Filter::default() };
     let list = async |states: &[AllocationState], before, limit| {
-        let page = store.allocations(&one, states, false, before, limit).await.unwrap();
+        let which = berth_store::AllocationFilter { states, ..Default::default() };
+        let page = store.allocations(&one, which, before, limit).await.unwrap();
         page.iter()
             .map(|a| a.workload.application.as_ref().unwrap().to_string())
             .collect::<String>()

@@ -42,7 +42,7 @@ async fn each_kind_of_record_goes_at_its_own_age_and_nothing_live_does(database:
         );
     }
     store.sweep(retention, NOW + 1000 * DAY).await.unwrap();
-    let kept = store.allocations(&Filter::default(), &[], false, None, 9).await.unwrap();
+    let kept = store.allocations(&Filter::default(), Default::default(), None, 9).await.unwrap();
     assert_eq!(
         kept.iter().map(|allocation| allocation.id).collect::<Vec<_>>(),
         [left_behind, live]

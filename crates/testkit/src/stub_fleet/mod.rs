@@ -97,6 +97,7 @@ async fn answer(
         _ if cluster >= size.clusters => return not_found(),
         "api/v1/nodes" => Kind::Node,
         "api/v1/pods" => Kind::Pod,
+        "apis/batch/v1/jobs" => Kind::Job,
         "api/v1/namespaces/kube-system" => return json(objects::system_namespace(cluster)),
         "version" => return json(json!({"gitVersion": VERSION}).to_string()),
         "livez" | "readyz" | "healthz" => return "ok".into_response(),
@@ -133,7 +134,11 @@ fn not_found() -> Response {
 
 /// The `continue` token is the number of the next object.
 fn page(kind: Kind, size: FleetSize, cluster: usize, query: Query<'_>) -> String {
-    let count = if kind == Kind::Node { size.nodes } else { size.pods };
+    let count = match kind {
+        Kind::Node => size.nodes,
+        Kind::Pod => size.pods,
+        Kind::Job => 0,
+    };
     let first = query.number("continue").unwrap_or(0);
     let end = count.min(first.saturating_add(query.number("limit").unwrap_or(count)));
     let next = if end < count { end.to_string() } else { String::new() };

@@ -18,6 +18,8 @@ const WORKLOADS_PER_NAMESPACE: usize = 4;
 pub(super) enum Kind {
     Node,
     Pod,
+    /// There are none.
+    Job,
 }
 
 /// One object of a list. It displays as JSON.
@@ -49,6 +51,7 @@ impl fmt::Display for Item {
         match self.kind {
             Kind::Node => self.node(f),
             Kind::Pod => self.pod(f),
+            Kind::Job => Ok(()),
         }
     }
 }

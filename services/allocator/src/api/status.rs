@@ -45,7 +45,7 @@ fn code_of(reason: Reason) -> Code {
         | Reason::SecretUnreadable => Code::FailedPrecondition,
         Reason::NothingFits | Reason::QuotaExceeded => Code::ResourceExhausted,
         Reason::Unauthenticated => Code::Unauthenticated,
-        Reason::PermissionDenied => Code::PermissionDenied,
+        Reason::PermissionDenied | Reason::PoolNotAllowed => Code::PermissionDenied,
         Reason::NoFreshObservation
         | Reason::NoLeader
         | Reason::DatabaseUnavailable

@@ -61,8 +61,10 @@ impl Leader {
         let store = Store::open_sqlite(&folder.path().join("berth.db"), keys).await.unwrap();
         let lease = store.take_lease(&holder("leader")).await.unwrap().unwrap();
         let thresholds = Thresholds::all("1".parse().unwrap());
-        let ledger =
-            Ledger::load(LedgerConfig { epoch: 1, seed: 1, thresholds }, Records::default());
+        let ledger = Ledger::load(
+            LedgerConfig { epoch: 1, seed: 1, thresholds, grace: Duration::from_mins(5) },
+            Records::default(),
+        );
         let stream = Bus::in_process().observations;
         let reports = stream.subscribe().await;
         let shared = Shared::new(store, stream, Dialer::default(), INTERVAL);

@@ -4,9 +4,10 @@ use berth_control::Result;
 use berth_control::allocate::Placed;
 use berth_control::allocations::{Decided, FailureReport, ResizeAllocation, ResizeMode};
 use berth_control::messages::decode;
-use berth_model::{AtField, Error, Quantity, free_text};
+use berth_model::{AtField, Error, free_text};
 use berth_proto::v1;
-use berth_scheduler::{Adoption, Confirmation, Resize, Scheduled};
+use berth_scheduler::{Confirmation, Resize, Scheduled};
+use berth_store::AllocationFilter;
 
 use super::{Call, service};
 use crate::api::paging::page;
@@ -37,15 +38,7 @@ async fn adopt_allocation(
     request: v1::AdoptAllocationRequest,
 ) -> Result<v1::AdoptAllocationResponse> {
     let key = call.key(&request.request_id, &request)?.unless(request.dry_run);
-    let storage = parse::optional::<Quantity>(&request.storage, "storage")?;
-    let adoption = Adoption {
-        cluster: request.cluster.parse().at("cluster")?,
-        pods: parse::pod_scope(&request.namespace, &request.pod_selector)?
-            .ok_or_else(|| Error::invalid("namespace", "is required"))?,
-        tenant: parse::optional(&request.tenant, "tenant")?,
-        application: parse::optional(&request.application, "application")?,
-        storage: storage.unwrap_or_default().bytes(),
-    };
+    let command = parse::adopt(&request)?;
     let reply = |Scheduled { allocation, decision }: &_| v1::AdoptAllocationResponse {
         allocation: allocation
             .as_deref()
@@ -53,7 +46,7 @@ async fn adopt_allocation(
             .or_else(|| render::prospect(decision)),
         warnings: render::texts(&decision.warnings),
     };
-    key.once(|once| call.control.adopt(adoption, request.dry_run, once), reply).await
+    key.once(|once| call.control.adopt(command, once), reply).await
 }
 
 async fn confirm_allocation(
@@ -95,6 +88,20 @@ pub(super) async fn resize(
 ) -> Result<v1::ResizeAllocationResponse> {
     let key = call.key(&request.request_id, &request)?.unless(request.dry_run);
     let (id, mut warnings) = (parse::allocation_id(&request.id)?, Vec::new());
+    let reply = |it: &_| {
+        let (allocation, decision, warnings) = decided(it);
+        v1::ResizeAllocationResponse { allocation, decision, warnings }
+    };
+    if request.to_observed {
+        let has_demand = !request.components.is_empty() || !request.manifests.is_empty();
+        if has_demand || !request.pod_overhead.is_empty() || request.rollout {
+            let problem = "leaves no use for components, manifests, pod_overhead or rollout";
+            return Err(Error::invalid("to_observed", problem));
+        }
+        return key
+            .once(|once| call.control.resize_to_observed(id, request.dry_run, once), reply)
+            .await;
+    }
     let demand = parse::demand(request.components, request.manifests, &mut warnings).await?;
     let resize = Resize {
         demand: demand
@@ -105,10 +112,6 @@ pub(super) async fn resize(
     };
     let mode = if request.dry_run { ResizeMode::DryRun } else { mode };
     let command = ResizeAllocation { id, resize, mode, warnings };
-    let reply = |it: &_| {
-        let (allocation, decision, warnings) = decided(it);
-        v1::ResizeAllocationResponse { allocation, decision, warnings }
-    };
     key.once(|once| call.control.resize(command, once), reply).await
 }
 
@@ -197,8 +200,9 @@ async fn list_allocations(
         parse::filter(&request.cluster, &request.pool, &request.tenant, &request.application)?;
     let states = parse::states(&request.states, v1::AllocationState::known)?;
     let (page, store) = (page!(request)?, &call.control.store);
-    let stored =
-        store.allocations(&filter, &states, request.left_behind, page.after, page.limit()).await?;
+    let (is_left_behind, is_drifted) = (request.left_behind, request.drifted);
+    let which = AllocationFilter { states: &states, is_left_behind, is_drifted };
+    let stored = store.allocations(&filter, which, page.after, page.limit()).await?;
     let (allocations, next_page_token) =
         page.fill(stored.iter().map(render::allocation), |it| it.id.clone());
     Ok(v1::ListAllocationsResponse { allocations, next_page_token })

@@ -11,7 +11,7 @@ use berth_control::{Control, Result};
 use berth_model::checks::Findings;
 use berth_model::cluster::{Cluster, ClusterSettings};
 use berth_model::health::HealthRecord;
-use berth_model::{AtField, Error, Namespace, Selector, Timestamp};
+use berth_model::{AtField, Error, Namespace, Reason, Selector, Timestamp};
 use berth_proto::{timestamp, v1};
 use berth_scheduler::Reassignment;
 use futures::{StreamExt, TryStreamExt};
@@ -120,6 +120,11 @@ async fn list_clusters(
 ) -> Result<v1::ListClustersResponse> {
     let is_picker =
         parse::variant::<v1::ClusterView>(request.view, "view")? == v1::ClusterView::Picker;
+    if !is_picker && call.is_a_tenants() {
+        let problem = "a token that is limited to tenants has only the picker's view";
+        return Err(Error::new(Reason::PermissionDenied, problem).at("view"));
+    }
+    let entitlement = call.entitlement().await?;
     let selector: Selector = request.cluster_selector.parse().at("cluster_selector")?;
     let (page, is_visible): (Page<String>, _) = (page!(request)?, call.sees_cluster());
     // The picker's view lists the default first; names never start with a space.
@@ -129,7 +134,8 @@ async fn list_clusters(
     let after = page.after.clone();
     let place = move |cluster: &Cluster| {
         let (name, is_offered) = (cluster.name.as_str(), cluster.is_active() || !is_picker);
-        let is_listed = is_offered && is_visible(name) && cluster.matches(&selector);
+        let is_usable = entitlement.as_ref().is_none_or(|it| it.clusters.contains(&cluster.name));
+        let is_listed = is_offered && is_usable && is_visible(name) && cluster.matches(&selector);
         is_listed
             .then(|| key(name, cluster.settings.is_default))
             .filter(|key| Some(key) > after.as_ref())

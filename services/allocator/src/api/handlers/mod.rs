@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 use berth_control::messages::decode;
 use berth_control::{Caller, Control, IdempotencyKey, Once, Reply, Result};
+use berth_scheduler::Entitlement;
 use prost::Message;
 use tonic::Status;
 use tonic::service::Routes;
@@ -103,7 +104,20 @@ impl<'a> Call<'a> {
 
     fn key(&self, request_id: &str, request: &impl Message) -> Result<Key> {
         let key = parse::request_key(request_id, request)?;
-        Ok(Key(self.caller, key.map(|request| IdempotencyKey { method: self.method, request })))
+        let key = key.map(|request| IdempotencyKey { method: self.method, request, tenant: None });
+        Ok(Key(self.caller, key))
+    }
+
+    fn is_a_tenants(&self) -> bool {
+        self.identity.grant().tenants().is_some()
+    }
+
+    /// What the tenants that the caller is limited to may use, unless that is everything.
+    async fn entitlement(&self) -> Result<Option<Entitlement>> {
+        match self.identity.grant().tenants() {
+            Some(tenants) => self.control.entitlement(tenants).await,
+            None => Ok(None),
+        }
     }
 
     /// Whether the caller may see the cluster of a given name.

@@ -1,8 +1,8 @@
 //! `PoolService`.
 
 use berth_control::Result;
-use berth_model::AtField;
 use berth_model::pool::PoolSettings;
+use berth_model::{AtField, PoolName};
 use berth_proto::v1;
 
 use super::{Call, service};
@@ -33,8 +33,13 @@ async fn list_pools(
     mut request: v1::ListPoolsRequest,
 ) -> Result<v1::ListPoolsResponse> {
     let page = page!(request)?;
-    let found = call.control.pools(page.after.clone(), page.count()).await?;
-    let (pools, next_page_token) = page.fill(found.iter().map(render::pool), |it| it.name.clone());
+    let (after, entitlement) = (page.after.clone(), call.entitlement().await?);
+    let is_wanted = move |name: &PoolName| {
+        Some(name) > after.as_ref() && entitlement.as_ref().is_none_or(|it| it.pools.contains(name))
+    };
+    let found = call.control.pools(is_wanted, page.count()).await?;
+    let view = if call.is_a_tenants() { render::pool_brief } else { render::pool };
+    let (pools, next_page_token) = page.fill(found.iter().map(view), |it| it.name.clone());
     Ok(v1::ListPoolsResponse { pools, next_page_token })
 }
 

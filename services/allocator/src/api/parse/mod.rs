@@ -24,7 +24,7 @@ use sha2::{Digest, Sha256};
 pub(crate) use self::demand::{demand, overhead, read_manifests};
 pub(crate) use self::machines::{node_group, patch};
 pub(crate) use self::settings::{Mask, cluster_patch, pool_patch, tenant_patch};
-pub(crate) use self::workload::{allocate, pod_scope};
+pub(crate) use self::workload::{adopt, allocate};
 
 const MAX_CLUSTER_NAMES: usize = 5000;
 

@@ -11,6 +11,7 @@ use super::checks::{read_addons, read_members};
 use super::{cluster_names, optional, overhead, variant};
 
 const MAX_TAINTS: usize = 64;
+const MAX_TENANT_POOLS: usize = 100;
 
 /// Which fields of a message count.
 pub(crate) enum Mask {
@@ -52,6 +53,18 @@ impl Fields {
             Mask::Paths(paths) => paths.iter().any(|path| path == name),
         };
         counts.then(|| parse(value, &format!("{}.{name}", self.resource))).transpose()
+    }
+
+    /// For a field that is newer than 0.1.0. A client that does not know it may send `*`, so that
+    /// does not clear it.
+    fn read_new<W: Default + PartialEq, T>(
+        &mut self,
+        name: &'static str,
+        value: W,
+        parse: impl FnOnce(W, &str) -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
+        let is_unnamed = matches!(self.mask, Mask::All) && value == W::default();
+        Ok(self.read(name, value, parse)?.filter(|_| !is_unnamed))
     }
 
     fn finish(self) -> Result<(), Error> {
@@ -134,6 +147,11 @@ pub(crate) fn tenant_patch(given: v1::Tenant, mask: Mask) -> Result<TenantPatch,
     let mut fields = Fields { resource: "tenant", mask, known: Vec::new() };
     let patch = TenantPatch {
         quota: fields.read("quota", given.quota, |limits, at| Quota::parse(&limits).at(at))?,
+        pools: fields.read_new("pools", given.pools, |names, at| {
+            check_count(names.len(), MAX_TENANT_POOLS).at(at)?;
+            let names = names.iter().enumerate();
+            names.map(|(index, name)| name.parse().at(format_args!("{at}[{index}]"))).collect()
+        })?,
         storage_user: fields.read(
             "object_storage_user",
             given.object_storage_user,

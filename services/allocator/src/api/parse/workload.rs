@@ -1,25 +1,48 @@
-//! An `AllocateRequest` into its command.
+//! An `AllocateRequest` or an `AdoptAllocationRequest` into its command.
 
 use std::collections::BTreeSet;
 
+use berth_control::adopt::Adopt;
 use berth_control::allocate::{Allocate, Inherit};
 use berth_model::allocation::{PodScope, Workload};
 use berth_model::decision::Warning;
 use berth_model::demand::Demand;
-use berth_model::{AtField, Error, Namespace, Selector};
+use berth_model::{AtField, Error, Namespace, Quantity, Selector};
 use berth_proto::v1;
+use berth_scheduler::Adoption;
 
 use super::{
     allocation_id, cluster_names, demand, hold_ttl, optional, overhead, request_key, variant,
 };
 
-pub(crate) fn pod_scope(namespace: &str, selector: &str) -> Result<Option<PodScope>, Error> {
+fn pod_scope(namespace: &str, selector: &str) -> Result<Option<PodScope>, Error> {
     let selector: Selector = selector.parse().at("pod_selector")?;
     match optional::<Namespace>(namespace, "namespace")? {
         Some(namespace) => Ok(Some(PodScope { namespace, selector })),
         None if selector.is_empty() => Ok(None),
         None => Err(Error::invalid("pod_selector", "needs a namespace")),
     }
+}
+
+pub(crate) fn adopt(request: &v1::AdoptAllocationRequest) -> Result<Adopt, Error> {
+    let storage = optional::<Quantity>(&request.storage, "storage")?;
+    if storage.is_some() && request.storage_from_claims {
+        return Err(Error::invalid("storage_from_claims", "leaves no use for storage"));
+    }
+    let adoption = Adoption {
+        cluster: request.cluster.parse().at("cluster")?,
+        pods: pod_scope(&request.namespace, &request.pod_selector)?
+            .ok_or_else(|| Error::invalid("namespace", "is required"))?,
+        tenant: optional(&request.tenant, "tenant")?,
+        application: optional(&request.application, "application")?,
+        storage: storage.unwrap_or_default().bytes(),
+        has_volumes: false,
+        pool: optional(&request.pool, "pool")?,
+        cluster_selector: request.cluster_selector.parse().at("cluster_selector")?,
+    };
+    let v1::AdoptAllocationRequest { tenant_from_namespace, storage_from_claims, dry_run, .. } =
+        *request;
+    Ok(Adopt { adoption, tenant_from_namespace, storage_from_claims, is_dry_run: dry_run })
 }
 
 pub(crate) async fn allocate(request: v1::AllocateRequest) -> Result<Box<Allocate>, Error> {
@@ -51,6 +74,7 @@ pub(crate) async fn allocate(request: v1::AllocateRequest) -> Result<Box<Allocat
         hold_ttl: hold_ttl.unwrap_or_default(),
         pod_overhead: overhead(&request.pod_overhead, "pod_overhead")?,
         is_observed: false,
+        release_when_finished: request.release_when_finished,
     };
     let inherit = request.inherit.then_some(left_open);
     Ok(Box::new(Allocate { workload, replaces, inherit, key, warnings }))

@@ -137,6 +137,22 @@ pub(crate) fn resources(cluster: &ClusterUsage) -> v1::GetClusterResourcesRespon
     }
 }
 
+/// What a tenant sees: the clusters that it could be given, as a picker has them.
+pub(crate) fn pool_brief(status: &PoolStatus) -> v1::Pool {
+    let settings = &status.pool.settings;
+    let offered = status.members().filter(|it| it.cluster.is_active() && !settings.disabled);
+    let members: Vec<_> = offered.map(cluster_brief).collect();
+    v1::Pool {
+        name: status.pool.name.to_string(),
+        description: settings.description.clone(),
+        is_default: settings.is_default,
+        disabled: settings.disabled,
+        clusters: members.iter().map(|member| member.name.clone()).collect(),
+        members,
+        ..v1::Pool::default()
+    }
+}
+
 pub(crate) fn pool(status: &PoolStatus) -> v1::Pool {
     let (pool, settings) = (&status.pool, &status.pool.settings);
     v1::Pool {

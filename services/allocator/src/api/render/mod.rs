@@ -27,7 +27,7 @@ pub(crate) use self::operations::*;
 pub(crate) use self::tenants::*;
 
 pub(crate) fn reassignment(moved: &Reassignment) -> v1::Reassignment {
-    let Reassignment { old, replacement, decision } = moved;
+    let Reassignment { old, replacement, decision, warnings } = moved;
     let earlier = replacement.as_ref().map(|replacement| replacement.decision);
     let outcome = decision.as_ref().map_or(v1::Outcome::Placed, |decision| decision.outcome.into());
     v1::Reassignment {
@@ -36,6 +36,7 @@ pub(crate) fn reassignment(moved: &Reassignment) -> v1::Reassignment {
         decision_id: text(decision.as_ref().map_or(earlier, |decision| decision.id)),
         outcome: outcome.into(),
         message: text(decision.as_ref().and_then(Decision::refusal)),
+        warnings: texts(warnings),
     }
 }
 

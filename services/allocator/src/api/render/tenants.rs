@@ -12,6 +12,7 @@ pub(crate) fn tenant(TenantStatus { tenant, used }: &TenantStatus) -> v1::Tenant
     v1::Tenant {
         name: tenant.name.to_string(),
         quota: tenant.quota.quantities(),
+        pools: texts(&tenant.pools),
         used: used.quantities(),
         object_storage_user: text(tenant.storage_user.as_ref()),
         state: state.into(),

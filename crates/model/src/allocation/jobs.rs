@@ -1,0 +1,40 @@
+//! How far an allocation's Jobs have come. It is kept, since a finished Job may be deleted.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::demand::Component;
+use crate::{ComponentName, Timestamp};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct JobProgress {
+    /// Finished Jobs that were created up to then, by the cluster's clock, are from an earlier run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prior: Option<Timestamp>,
+    /// The components that a Job has been seen for.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub components: BTreeMap<ComponentName, JobState>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobState {
+    Unfinished,
+    Finished,
+    /// A CronJob runs it, so it never finishes.
+    Periodic,
+    /// It has had pods of no Job, so a Job that resembles it is not its own.
+    NotAJob,
+}
+
+impl JobProgress {
+    pub fn state(&self, component: &Component) -> Option<JobState> {
+        self.components.get(&component.name).copied()
+    }
+
+    pub fn has_finished(&self, component: &Component) -> bool {
+        self.state(component) == Some(JobState::Finished)
+    }
+}

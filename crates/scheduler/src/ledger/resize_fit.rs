@@ -1,0 +1,81 @@
+//! Whether an allocation's next demand fits on its cluster, beside the pods that it has.
+
+use std::borrow::Cow;
+
+use berth_model::allocation::{Allocation, NodeAssignments, Rollout, Workload};
+use berth_model::decision::Warning;
+use berth_model::demand::Demand;
+use berth_model::{Bytes, Timestamp};
+
+use super::ownership::OwnedPod;
+use super::rollout::DemandChange;
+use crate::capacity::Capacity;
+use crate::cluster_entry::ClusterEntry;
+use crate::schedule::{self, FilterFailure, Fit};
+
+/// One allocation's next demand, tried on its cluster.
+pub(super) struct ResizeFit<'a> {
+    pub(super) entry: &'a ClusterEntry,
+    pub(super) old: &'a Allocation,
+    /// With the overhead.
+    pub(super) demand: &'a Demand,
+    pub(super) change: DemandChange<'a>,
+    pub(super) pods: &'a [OwnedPod<'a>],
+    pub(super) now: Timestamp,
+}
+
+impl<'a> ResizeFit<'a> {
+    pub(super) fn check_storage(&self) -> Result<(), FilterFailure<'a>> {
+        let needed = Bytes(self.demand.storage().0 - self.old.workload.demand.storage().0);
+        let short = self.entry.free_storage().filter(|free| *free < needed);
+        short.map_or(Ok(()), |free| Err(FilterFailure::Storage { needed, free }))
+    }
+
+    pub(super) fn fit(&self, has_surge: bool) -> Result<(Fit, Rollout), FilterFailure<'a>> {
+        let mut capacity: Cow<'_, Capacity> =
+            Cow::Borrowed(schedule::fresh_capacity(self.entry, self.now)?);
+        if capacity.holds.contains_key(&self.old.id) {
+            capacity.to_mut().release(self.old.id);
+        }
+        let (existing, rollout) = self.change.sort(self.pods, has_surge);
+        let fit = schedule::fit(&capacity, self.demand.components(), &existing);
+        Ok((fit.map_err(FilterFailure::Misfit)?, rollout))
+    }
+
+    /// What takes no more in all may go without its surge, and what only shrinks without a check.
+    pub(super) fn fit_or_shrink(
+        &self,
+        workload: &Workload,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<(Fit, Rollout), FilterFailure<'a>> {
+        let failure = match self.fit(true) {
+            Ok(found) => return Ok(found),
+            Err(failure) => failure,
+        };
+        let before = &self.old.workload;
+        let has_same_overhead = !before.is_observed && before.pod_overhead == workload.pod_overhead;
+        let only_shrinks = self.change.only_shrinks(has_same_overhead);
+        if !only_shrinks && !self.old.demand().total().covers(&self.demand.total()) {
+            return Err(failure);
+        }
+        let found = match self.fit(false) {
+            Ok(found) => found,
+            Err(_) if only_shrinks => {
+                let (existing, rollout) = self.change.sort(self.pods, false);
+                let node_set =
+                    self.entry.observed.as_ref().map(|observed| &*observed.capacity.node_set);
+                let assignments = self.change.in_place(&existing, node_set);
+                let held: u32 = assignments.iter().flat_map(NodeAssignments::values).sum();
+                if let (unheld @ 1.., Some(_)) =
+                    (self.demand.replicas().saturating_sub(held), node_set)
+                {
+                    warnings.push(Warning::ReplicasNotHeld(unheld));
+                }
+                (Fit { assignments, ..Fit::default() }, rollout)
+            }
+            Err(_) => return Err(failure),
+        };
+        warnings.push(Warning::SurgeNotHeld { cause: failure.to_string() });
+        Ok(found)
+    }
+}
