@@ -93,7 +93,7 @@ async fn a_retry_gets_the_same_answer_even_after_a_crash(mode: Mode) -> Result<(
     );
     assert_eq!(reply.warnings.len(), 1);
     assert_eq!(berth.try_allocate(first.clone()).await?, reply);
-    let other_content = AllocateRequest { tenant: "other".into(), ..first.clone() };
+    let other_content = AllocateRequest { application: "other".into(), ..first.clone() };
     assert_eq!(
         refusal(berth.allocate(other_content).await),
         (Code::InvalidArgument, "REQUEST_ID_REUSED".into())

@@ -19,6 +19,7 @@ macro_rules! in_both_modes {
 }
 
 mod access;
+mod accounts;
 mod allocations;
 mod bad_input;
 mod bootstrap;

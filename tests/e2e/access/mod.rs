@@ -3,6 +3,6 @@
 mod certificates;
 mod command_line;
 mod replicas;
-mod rig;
+pub mod rig;
 mod roles;
 mod scopes;

@@ -87,10 +87,11 @@ async fn a_limited_token_neither_sees_nor_touches_what_is_not_its_own() -> Resul
         visitor.is_denied("Cluster/ListNamespaces", json!({"cluster": "b"}));
         visitor.is_denied("Tenant/GetTenant", json!({"name": "rival"}));
         visitor.is_denied("Tenant/ListTenants", json!({}));
-        visitor.is_denied("Pool/ListPools", json!({}));
+        visitor.is_denied("Pool/GetPool", json!({"name": "any"}));
         visitor
             .is_denied("Access/CreateToken", json!({"token": {"name": "x", "role": "ROLE_ADMIN"}}));
     }
+    of_a.is_denied("Pool/ListPools", json!({}));
     for other in &foreign {
         assert_eq!(rig.berth.allocation(&other.id).await?, *other);
     }

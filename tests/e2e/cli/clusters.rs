@@ -160,7 +160,8 @@ async fn adopting_goes_on_past_a_failure_and_is_safe_to_repeat() -> Result<()> {
         eu.add_pod(PodSpec::new(name, "500m", "1Gi").in_namespace(namespace).on("node-1")).await?;
     }
     terminal.berth.millicores_become("eu", [2500, 0, 5500]).await?;
-    terminal.quietly("allocate blog -l name=us")?;
+    terminal.quietly("allocate blog -l name=eu")?;
+    terminal.quietly("allocate shop -l name=us")?;
     terminal.run_all(&[
         "cluster resources eu --by-namespace",
         "adopt eu --dry-run",
@@ -174,5 +175,5 @@ async fn adopting_goes_on_past_a_failure_and_is_safe_to_repeat() -> Result<()> {
     assert_snapshot!("adopt", terminal.transcript());
     let again = terminal.json("adopt eu -n shop")?;
     assert_eq!(again["namespaces"][0]["skipped"], "its pods have an allocation");
-    terminal.berth.millicores_become("eu", [2500, 0, 5500]).await
+    terminal.berth.millicores_become("eu", [2500, 100, 5400]).await
 }

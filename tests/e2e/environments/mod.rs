@@ -4,5 +4,5 @@
 mod credentials;
 mod failures;
 mod rig;
-mod samples;
+pub mod samples;
 mod story;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use berth_proto::v1;
 
-use super::Target;
+use super::{Target, pods};
 use crate::exit::Exit;
 use crate::output::{ApiEnum, Details, Output, pairs, sentence, time};
 use crate::session::{Session, rpc};
@@ -26,7 +26,7 @@ impl Target {
             .with("Namespace", &allocation.namespace)
             .with("Pod selector", &allocation.pod_selector)
             .with("Pod label", pod_label(&allocation))
-            .with("Pods ready", pods(&allocation))
+            .with("Pods ready", pods::in_full(&allocation))
             .with("Pods request", pairs(&observed.requests))
             .with("Finished Jobs", observed.finished_components.join(", "))
             .with("When finished", if allocation.release_when_finished { "release" } else { "" })
@@ -42,33 +42,6 @@ impl Target {
         let components = demand::table(&allocation.components, out);
         out.show(&reply, [&allocation.id], || vec![facts.render(), components])
     }
-}
-
-/// Ready pods out of declared replicas, and whatever keeps that from being the whole truth.
-pub(super) fn pods(allocation: &v1::Allocation) -> String {
-    // A server of 0.1.0 only counts them.
-    let counted = v1::Observed { ready_pods: allocation.observed_replicas, ..Default::default() };
-    let seen = allocation.observed.as_ref().unwrap_or(&counted);
-    let unfinished =
-        allocation.components.iter().filter(|c| !seen.finished_components.contains(&c.name));
-    let wanted: i32 = unfinished.map(|component| component.replicas.unwrap_or(1)).sum();
-    let rest =
-        allocation.observed_replicas - seen.ready_pods - seen.pending_pods - seen.not_ready_pods;
-    let counts = [
-        (seen.pending_pods, "pending"),
-        (seen.not_ready_pods, "not ready"),
-        (seen.unknown_pods, "unknown"),
-        (rest - seen.unknown_pods, "terminating"),
-    ];
-    let counts =
-        counts.iter().filter(|(count, _)| *count > 0).map(|(count, how)| format!("{count} {how}"));
-    let is_finished = wanted == 0 && !seen.finished_components.is_empty();
-    let flags = [(is_finished, "finished"), (seen.drifted, "drifted"), (seen.stale, "stale")];
-    let notes: Vec<_> = counts
-        .chain(flags.iter().filter(|(is_so, _)| *is_so).map(|(_, it)| it.to_string()))
-        .collect();
-    let ready = format!("{}/{wanted}", seen.ready_pods);
-    if notes.is_empty() { ready } else { format!("{ready} ({})", notes.join(", ")) }
 }
 
 /// Empty where its pods are known by their namespace instead.

@@ -5,11 +5,10 @@ use std::num::NonZeroUsize;
 use anyhow::Result;
 use berth_proto::v1;
 
-use super::LIVE;
-use super::describe::pods;
+use super::{LIVE, pods};
 use crate::exit::Exit;
 use crate::flags::{Scope, api_enum};
-use crate::output::{ApiEnum, Output, WatchTable, age, pairs, time};
+use crate::output::{Output, WatchTable, age, pairs, time};
 use crate::session::{Session, rpc};
 
 #[derive(clap::Args, Debug)]
@@ -59,17 +58,18 @@ impl List {
             return self.follow(berth, out).await;
         }
         let reply = self.fetch(berth).await?;
+        let has_notes = reply.allocations.iter().any(|a| !pods::notes(a).is_empty());
         out.show_list(
             &reply,
             "No allocations found.",
             |a| &a.id,
             |table| {
-                table
+                let table = table
                     .column("ID", |a| &a.id)
                     .column("APPLICATION", |a| &a.application)
                     .column("CLUSTER", |a| &a.cluster)
-                    .spare("STATE", |a| a.state().text())
-                    .spare("PODS", pods)
+                    .spare("STATE", pods::status)
+                    .spare("PODS", pods::in_short)
                     .spare("AGE", |a| age(a.create_time))
                     .wide("REQUESTED", |a| {
                         a.observed.iter().map(|it| pairs(&it.requests)).collect::<String>()
@@ -77,7 +77,8 @@ impl List {
                     .wide("TENANT", |a| &a.tenant)
                     .wide("NAMESPACE", |a| &a.namespace)
                     .wide("POOL", |a| &a.pool)
-                    .wide("HELD UNTIL", |a| time(a.hold_expire_time))
+                    .wide("HELD UNTIL", |a| time(a.hold_expire_time));
+                if has_notes { table.spare("NOTES", pods::notes) } else { table }
             },
         )
     }
@@ -109,7 +110,13 @@ impl List {
             allocations.extend(message.allocation.filter(is_wanted));
             allocations.iter().try_for_each(|a| {
                 out.show_event(a, &a.id, || {
-                    table.row([&a.id, &a.application, &a.cluster, &a.state().text(), &pods(a)])
+                    table.row([
+                        &a.id,
+                        &a.application,
+                        &a.cluster,
+                        &pods::status(a),
+                        &pods::in_full(a),
+                    ])
                 })
             })
         };

@@ -3,6 +3,7 @@
 mod describe;
 mod lifecycle;
 mod list;
+mod pods;
 mod redeploy;
 
 use anyhow::{Result, bail};

@@ -64,6 +64,34 @@ async fn a_retry_gets_the_stored_reply_from_a_new_leader_for_a_day() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_reply_that_the_first_release_stored_replays_and_new_ones_are_where_it_looks() {
+    let rig = Rig::start(&[]).await;
+    let (method, reply, time) = ("Test".into(), b"old".into(), rig.control.now());
+    let unowned =
+        berth_store::Receipt { method, owner: None, key: request_key("old", 1), reply, time };
+    let store = |state: &mut LeaderState| {
+        state.store_receipt(unowned);
+        Ok(())
+    };
+    rig.control.leader.call(store).await.unwrap();
+    let rig = rig.restart().await;
+    let update = async |tenant: &str, id, digest| {
+        rig.control
+            .update_tenant(name(tenant), String::new(), Default::default(), key(id, digest))
+            .await
+    };
+    assert_eq!(update("acme", "old", 1).await, Ok(Reply::Replayed("old".into())));
+    assert_eq!(update("acme", "old", 2).await.unwrap_err().reason, Reason::RequestIdReused);
+
+    new(update("acme", "new", 1).await);
+    new(update("zeta", "new", 2).await);
+    let stored = rig.control.store.load_receipts(time).await.unwrap();
+    let mut methods = Vec::from_iter(stored.iter().map(|it| (it.key.digest, it.method.as_str())));
+    methods.sort_unstable();
+    assert_eq!(methods, [(1, "Test"), (1, "Test"), (2, "Test/zeta")]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn work_in_a_cluster_is_repeated_only_until_it_has_succeeded() {
     let rig = Rig::start(&[]).await;
     let call = async |outcome| rig.control.once_in_cluster(key("id", 1), async { outcome }).await;

@@ -145,6 +145,8 @@ impl Ledger {
         let live = self.allocations.live(Some(old.id)).or_else(|| self.partner_of(old));
         let request = AllocationRequest { replaces: live.map(|live| live.id), ..workload.into() };
         let bounds = self.bounds_of(&request);
+        let is_hidden =
+            bounds.is_err() && self.limited_tenant(old.workload.tenant.as_ref()).is_some();
         let bounds = bounds.as_ref().map_or_else(
             |error| Bounds { scope: Scope::Nobody(&error.message), leaving: None, vacated },
             |bounds| Bounds { vacated, ..*bounds },
@@ -152,6 +154,12 @@ impl Ledger {
         let mut plan = self.decide(request, bounds, false, now);
         plan.request.replaces.get_or_insert(old.id);
         plan.decision.fallback_reason = Some(why);
+        if is_hidden {
+            // Every cluster has the same reason, and the tenant may not know them all.
+            plan.decision.other_rejections.clear();
+            plan.decision.rejections.truncate(1);
+            plan.decision.rejections.iter_mut().for_each(|it| it.cluster = old.cluster.clone());
+        }
         plan.decision.warnings.extend(has_drifted.then_some(Warning::LargerSize));
         let scheduled = self.carry_out(plan);
         self.hand_over(old.id, scheduled.decision.allocation);
@@ -286,6 +294,7 @@ impl Ledger {
         let Some(entry) = self.clusters.get(&allocation.cluster) else { return };
         let Some(ObservedState { capacity, .. }) = &entry.observed else { return };
         let (workload, now) = (Arc::clone(&allocation.workload), allocation.create_time);
+        allocation.observed.is_stale = entry.is_marked_stale == Some(true);
         allocation.overhead = workload.overhead_on(&entry.cluster).cloned();
         let demand = workload.demand.with_overhead(allocation.overhead.as_ref());
         allocation.record_fit(&demand, &assignments);

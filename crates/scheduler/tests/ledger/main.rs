@@ -3,11 +3,15 @@
 
 mod adoption;
 mod clusters;
+mod drift;
 mod fleet;
+mod grace;
 mod growth;
 mod holds;
+mod jobs;
 mod lifecycle;
 mod moves;
+mod observed;
 mod pause;
 mod placement;
 mod plans;
@@ -17,5 +21,7 @@ mod resize;
 mod rules;
 mod savepoints;
 mod shorthand;
+mod strangers;
+mod tenant_pools;
 mod tenants;
 mod world;

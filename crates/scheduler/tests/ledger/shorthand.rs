@@ -34,6 +34,31 @@ pub fn born(time: Timestamp, mut group: PodGroup) -> PodGroup {
     group
 }
 
+/// As from manifests: one workload whose pods are labelled `app=<name>`.
+pub fn declared(workload: &str, runs: Runs, replicas: u32, cores: i64) -> Component {
+    Component {
+        pod_labels: labels(&[("app", workload)]),
+        template: Some(1),
+        runs: Some(runs),
+        ..Component::new(name(workload), replicas, pod(None, cores, None).requests)
+    }
+}
+
+/// In the namespace `default`.
+pub fn manifests(components: Vec<Component>) -> Workload {
+    in_namespace("", Workload::new(Demand::new(components).unwrap()))
+}
+
+/// A pod of the workload that [`declared`] has.
+pub fn pod_of(workload: &str, cores: i64, node: usize) -> PodGroup {
+    let labels = labels(&[("app", workload)]);
+    PodGroup { labels, controller: workload.into(), ..pod(None, cores, Some(node)) }
+}
+
+pub fn daemon(cores: i64) -> Workload {
+    workload_of(vec![ComponentSpec { is_daemon: true, ..spec(1, cores) }])
+}
+
 pub fn resize_to(specs: Vec<ComponentSpec>) -> Resize {
     let demand = workload_of(specs).demand;
     Resize { demand, pod_overhead: None, hold_ttl: None, restarts_all: false }
@@ -98,6 +123,11 @@ impl Fleet {
         nodes.iter().for_each(|node| self.start(id, cores, *node));
         assert_eq!(self.get(id).hold, None);
         id
+    }
+
+    /// Adds a pod to cluster `a` that is younger than every other.
+    pub fn arrive(&mut self, pod: PodGroup) {
+        self.add_pod("a", born(self.now, pod));
     }
 
     pub fn remove_pod(&mut self, cluster: &str, place: usize) {

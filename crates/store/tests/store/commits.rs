@@ -8,6 +8,7 @@ use super::*;
 on_both! {
     placements_are_written_whole_and_only_under_the_lease
     versions_rise_across_commits_and_terms
+    pools_and_finished_jobs_are_not_in_the_records_that_the_first_release_rewrites
 }
 
 /// With its cluster stored, and a pool whose turns move at each placement.
@@ -65,6 +66,30 @@ async fn placements_are_written_whole_and_only_under_the_lease(database: Databas
     assert_eq!(found.unwrap(), [released]);
     assert_eq!(store.decisions(&filter, Some(Outcome::Placed), None, 9).await.unwrap().len(), 1);
     assert_eq!(store.load(NOW + 2 * IDEMPOTENCY_WINDOW).await.unwrap().allocations, []);
+}
+
+async fn pools_and_finished_jobs_are_not_in_the_records_that_the_first_release_rewrites(
+    database: Database,
+) {
+    let (store, lease) = database.lead().await;
+    let mut ledger = stored_ledger(&store, lease).await;
+    let (plain, tenant) = (allocate(&mut ledger, "train", "t").0, tenant::Tenant::new(name("t")));
+    let mut written = batch(&mut ledger);
+    let mut extended = plain.clone();
+    Arc::make_mut(&mut extended.workload).release_when_finished = true;
+    extended.jobs.components.insert(name("app"), JobState::Finished);
+    let confined = tenant::Tenant { pools: [name("p")].into(), ..tenant.clone() };
+    written.changes.allocations.insert(plain.id, Arc::new(extended.clone()));
+    written.changes.tenants.insert(name("t"), confined.clone());
+    store.commit(lease, written).await.unwrap();
+
+    for (table, record) in
+        [("allocations", serde_json::json!(plain)), ("tenants", serde_json::json!(tenant))]
+    {
+        database.execute(&format!("UPDATE {table} SET record = '{record}'")).await;
+    }
+    let loaded = store.load(NOW).await.unwrap();
+    assert_eq!((loaded.allocations, loaded.tenants), (vec![extended], vec![confined]));
 }
 
 async fn versions_rise_across_commits_and_terms(database: Database) {

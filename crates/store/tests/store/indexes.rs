@@ -18,10 +18,10 @@ fn seed(record: &str) -> String {
         .map(|kinds| format!("CASE WHEN i <= 20 THEN 'rare' ELSE 'n' || (i % {kinds}) END"));
     let names = names.join(", ");
     format!(
-        "{numbers} INSERT INTO allocations (id, cluster, pool, tenant, application, state, idle_since, record, version)
+        "{numbers} INSERT INTO allocations (id, cluster, pool, tenant, application, state, idle_since, record, version, is_drifted)
         SELECT {id}, {names},
             CASE WHEN i <= 10 THEN 'PAUSED' WHEN i <= 20 THEN 'RESERVED' WHEN i % 10 = 0 THEN 'ACTIVE' ELSE 'RELEASED' END,
-            CASE WHEN i > 40 AND i % 10 <> 0 THEN i END, '{record}', i FROM n;
+            CASE WHEN i > 40 AND i % 10 <> 0 THEN i END, '{record}', i, i <= 5 FROM n;
         {numbers} INSERT INTO decisions (id, cluster, pool, tenant, application, outcome, body)
         SELECT {id}, {names},
             CASE WHEN i <= 20 THEN 'unavailable' WHEN i % 10 = 0 THEN 'refused' ELSE 'placed' END, '{record}' FROM n;"

@@ -1,0 +1,8 @@
+//! Room stays promised, and the accounts follow what real controllers run.
+
+mod adoption;
+mod jobs;
+mod observed;
+mod promises;
+mod rig;
+mod tenants;
