@@ -102,6 +102,8 @@ pub struct Ledger {
     accounts: Accounts,
     changes: Changes,
     unsaved: BTreeMap<AllocationId, Unsaved>,
+    /// Those of the unsaved whose holds have changed, with their clusters.
+    unsaved_holds: BTreeMap<AllocationId, ClusterName>,
 }
 
 /// Compares all that a rollback restores, and so not the ids that are to be given out next.
@@ -111,7 +113,7 @@ impl PartialEq for Ledger {
             && (&self.pools, &self.rotations) == (&other.pools, &other.rotations)
             && (&self.tenants, &self.accounts) == (&other.tenants, &other.accounts)
             && (&self.allocations, &self.changes) == (&other.allocations, &other.changes)
-            && self.unsaved == other.unsaved
+            && (&self.unsaved, &self.unsaved_holds) == (&other.unsaved, &other.unsaved_holds)
     }
 }
 
@@ -133,6 +135,7 @@ impl Ledger {
             accounts: Accounts::new(),
             changes: Changes::default(),
             unsaved: BTreeMap::new(),
+            unsaved_holds: BTreeMap::new(),
         };
         clusters.sort_by_cached_key(|cluster| cluster.name.clone());
         clusters.into_iter().for_each(|cluster| ledger.clusters.insert(ClusterEntry::new(cluster)));
@@ -144,6 +147,7 @@ impl Ledger {
     /// cannot take back what has gone to the database.
     pub fn take_changes(&mut self) -> Changes {
         debug_assert_eq!(self.undo.depth, 0, "changes were taken under a savepoint");
+        self.save_holds();
         std::mem::take(&mut self.changes)
     }
 

@@ -133,7 +133,7 @@ impl Ledger {
         self.set_observed(name, Some(observed));
     }
 
-    fn follow(&mut self, old: &Allocation, status: AllocationStatus, now: Timestamp) {
+    fn follow(&mut self, old: &Arc<Allocation>, status: AllocationStatus, now: Timestamp) {
         let state = match old.state {
             AllocationState::Reserved if status.has_started => AllocationState::Active,
             AllocationState::Reserved if status.hold.is_none() => AllocationState::Expired,
@@ -150,8 +150,14 @@ impl Ledger {
         {
             return;
         }
-        let mut new =
-            Allocation { observed_replicas: pods, hold, running, jobs, observed, ..old.clone() };
+        let mut new = Allocation {
+            observed_replicas: pods,
+            hold,
+            running,
+            jobs,
+            observed,
+            ..Allocation::clone(old)
+        };
         if state == AllocationState::Active {
             (new.state, new.end_time) = (state, None);
             new.message.clear();

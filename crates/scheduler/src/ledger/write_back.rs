@@ -1,41 +1,67 @@
-//! Stores what only describes an allocation's pods a little later, so that a rollout costs few writes.
+//! Stores what observations change in an allocation a little later, so that a rollout costs few writes.
 //!
-//! Nothing that is promised waits here. A leader that loses these changes works them out again from
-//! its first observation.
+//! Only what a new leader can work out again from its first observation waits here. That includes
+//! where a hold's replicas are, so long as nothing that is stored rests on it: a commit with any of a
+//! cluster's allocations has all of that cluster's holds as they are.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use berth_model::allocation::{Allocation, Running};
-use berth_model::{ClusterName, Timestamp};
+use berth_model::{AllocationId, ClusterName, Timestamp};
 
 use super::Ledger;
 
 /// With the prober's second and the tick's, it keeps stored figures less than 10 s old.
 const DELAY: Duration = Duration::from_secs(5);
-/// Bounds the commit after a large cluster, or the probers, have gone silent.
+/// These bound a tick and its commit after a large cluster, or the probers, have gone silent.
 const WRITES_A_TICK: usize = 2000;
+const MARKS_A_TICK: usize = 20_000;
 
 /// An allocation that differs from its stored form.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Unsaved {
     due: Timestamp,
-    /// As stored.
-    observed_replicas: u32,
+    stored: Arc<Allocation>,
+}
+
+/// Whether a new leader, or a caller, cannot do with the `stored` form for a few seconds.
+/// A pod that is lost meanwhile must be held until `grace_end`.
+fn is_urgent(stored: &Allocation, new: &Allocation, grace_end: Timestamp) -> bool {
+    let is_covered =
+        stored.hold.as_ref().is_some_and(|it| !it.is_grace && it.expire_time >= grace_end);
+    let running = |it: &Allocation| it.running.iter().map(Running::count).sum::<u32>();
+    let (before, after) = (stored.observed_replicas, new.observed_replicas);
+    (stored.state, &stored.jobs) != (new.state, &new.jobs)
+        || stored.observed.is_drifted != new.observed.is_drifted
+        || (stored.hold.is_some() && new.hold.is_none())
+        // A new leader must know of the pod, to hold its room if it is gone by then.
+        || (running(new) > running(stored) && !is_covered)
+        // Callers wait for the first pod, for all of them, and for the last to go.
+        || (before != after && (before == 0 || after == 0 || after == new.demand().replicas()))
 }
 
 impl Ledger {
     /// To be called every second: notices silent clusters, and writes what has waited long enough.
     pub fn tick(&mut self, now: Timestamp) {
-        let since = *self.first_tick.get_or_insert(now);
-        let unmarked =
-            self.clusters.iter().filter(|entry| entry.staleness_to_mark(since, now).is_some());
+        let (since, mut marks) = (*self.first_tick.get_or_insert(now), 0);
+        let unmarked = self.clusters.iter().filter(|it| it.staleness_to_mark(since, now).is_some());
+        let unmarked = unmarked.take_while(|entry| {
+            let has_time = marks < MARKS_A_TICK;
+            marks += entry.allocations.len();
+            has_time
+        });
         for name in unmarked.map(|entry| entry.cluster.name.clone()).collect::<Vec<_>>() {
             self.mark_staleness(&name, now);
         }
 
         let due = self.unsaved.iter().filter(|(_, unsaved)| unsaved.due <= now);
-        for id in due.map(|(id, _)| *id).take(WRITES_A_TICK).collect::<Vec<_>>() {
+        self.save(due.map(|(id, _)| *id).take(WRITES_A_TICK).collect());
+    }
+
+    fn save(&mut self, ids: Vec<AllocationId>) {
+        for id in ids {
             self.set(|ledger| &mut ledger.unsaved, id, None);
             if let Some(allocation) = self.allocations.get(id).cloned() {
                 self.write(allocation);
@@ -43,48 +69,55 @@ impl Ledger {
         }
     }
 
+    /// Adds the holds that the pending changes may rest on.
+    pub(super) fn save_holds(&mut self) {
+        if self.unsaved_holds.is_empty() || self.changes.allocations.is_empty() {
+            return;
+        }
+        let written: BTreeSet<_> =
+            self.changes.allocations.values().map(|it| &it.cluster).collect();
+        let holds = self.unsaved_holds.extract_if(.., |_, cluster| written.contains(cluster));
+        let ids = holds.map(|(id, _)| id).filter(|id| self.unsaved.contains_key(id)).collect();
+        self.save(ids);
+    }
+
     /// Tells a cluster's allocations when it stops or starts answering.
     pub(super) fn mark_staleness(&mut self, name: &ClusterName, now: Timestamp) {
         let since = self.first_tick.unwrap_or(now);
-        let Some(is_stale) =
-            self.clusters.get(name).and_then(|it| it.staleness_to_mark(since, now))
-        else {
-            return;
-        };
-        self.set_field(name, |entry| &mut entry.is_marked_stale, Some(is_stale));
-        let Ok(entry) = self.entry(name) else { return };
+        let Some(entry) = self.clusters.get(name) else { return };
+        let Some(is_stale) = entry.staleness_to_mark(since, now) else { return };
         for old in self.allocations_on(entry) {
             if old.observed.is_stale != is_stale && old.idle_since().is_none() {
                 let mut new = Allocation::clone(&old);
                 new.observed.is_stale = is_stale;
-                self.write_at(&old, new, now);
+                self.write_by(&old, new, now);
             }
         }
+        self.set_field(name, |entry| &mut entry.is_marked_stale, Some(is_stale));
     }
 
     /// Takes what an observation has changed in an allocation.
-    pub(super) fn write_observed(&mut self, old: &Allocation, new: Allocation, now: Timestamp) {
-        let stored =
-            self.unsaved.get(&old.id).map_or(old.observed_replicas, |it| it.observed_replicas);
-        let count = |it: &Allocation| it.running.iter().map(Running::count).sum::<u32>();
-        let is_urgent = (old.state, &old.hold, &old.jobs) != (new.state, &new.hold, &new.jobs)
-            || old.observed.is_drifted != new.observed.is_drifted
-            // A new leader must know of the pod, to hold its room if it is gone by then.
-            || (count(&new) > count(old) && new.hold.as_ref().is_none_or(|hold| hold.is_grace))
-            // Callers wait for the first pod, for all of them, and for the last to go.
-            || (stored != new.observed_replicas
-                && (stored == 0 || [0, new.demand().replicas()].contains(&new.observed_replicas)));
-        if is_urgent {
-            self.write(Arc::new(new));
-        } else {
-            self.write_at(old, new, now + DELAY);
+    pub(super) fn write_observed(
+        &mut self,
+        old: &Arc<Allocation>,
+        new: Allocation,
+        now: Timestamp,
+    ) {
+        let stored = self.unsaved.get(&old.id).map_or(old, |unsaved| &unsaved.stored);
+        if is_urgent(stored, &new, now + DELAY + self.config.grace) {
+            return self.write(Arc::new(new));
         }
+        if old.hold != new.hold {
+            self.set(|ledger| &mut ledger.unsaved_holds, old.id, Some(old.cluster.clone()));
+        }
+        self.write_by(old, new, now + DELAY);
     }
 
-    fn write_at(&mut self, old: &Allocation, new: Allocation, due: Timestamp) {
-        let first = Unsaved { due, observed_replicas: old.observed_replicas };
-        let unsaved =
-            self.unsaved.get(&old.id).map_or(first, |it| Unsaved { due: due.min(it.due), ..*it });
+    fn write_by(&mut self, old: &Arc<Allocation>, new: Allocation, due: Timestamp) {
+        let unsaved = match self.unsaved.get(&old.id) {
+            Some(earlier) => Unsaved { due: due.min(earlier.due), ..earlier.clone() },
+            None => Unsaved { due, stored: Arc::clone(old) },
+        };
         self.set(|ledger| &mut ledger.unsaved, old.id, Some(unsaved));
         self.enter(Arc::new(new));
     }

@@ -68,7 +68,7 @@ fn a_new_leader_keeps_the_hold_and_notices_a_loss_that_came_between_leaders() {
     fleet.restart();
     fleet.remove_pod("a", 0);
     let until = fleet.get(id).hold.as_ref().unwrap().expire_time;
-    fleet.wait(60);
+    fleet.tick(5);
     fleet.restart();
     fleet.observe("a");
     assert_eq!(

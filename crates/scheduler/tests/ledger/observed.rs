@@ -59,3 +59,17 @@ fn its_figures_are_stale_while_its_cluster_is_not_heard_from() {
         assert!(!fleet.get(id).is_stale());
     }
 }
+
+#[test]
+fn a_pod_that_is_soon_replaced_costs_no_write_until_another_promise_may_rest_on_its_hold() {
+    let mut fleet = Fleet::new(&[&[4, 4]]);
+    let id = fleet.run(3, &[0, 1]);
+    fleet.commit();
+    fleet.remove_pod("a", 0);
+    fleet.start(id, 3, 0);
+    fleet.remove_pod("a", 0);
+    assert!(!fleet.commit());
+    fleet.allocate(workload(1, 1));
+    fleet.restart();
+    assert_eq!(fleet.assignments(id, 0), "n0:1 n1:1");
+}
