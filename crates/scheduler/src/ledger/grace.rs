@@ -45,9 +45,7 @@ impl Turnover {
                 count += 1;
             }
         }
-        // A pod that waits for the scheduler has the first claim on room anyway.
-        let awaited = lost.len().saturating_sub(replicas.unbound as usize);
-        lost.drain(awaited..).for_each(|name| assign(&mut nodes, &name));
+        // A pending successor makes up for no loss, since it takes nothing while it fits nowhere.
         Self { running: Running { is_presumed: is_presumed && !nodes.is_empty(), nodes }, lost }
     }
 }

@@ -62,7 +62,10 @@ impl Ledger {
         Ok(self.edit_allocation(&old, |allocation| {
             allocation.state = Active;
             allocation.workload = workload;
-            if let Some((hold, end_by)) = allocation.hold.as_mut().zip(end_by) {
+            // That the pods were created says nothing of the replacements of those that have gone.
+            if let Some((hold, end_by)) =
+                allocation.hold.as_mut().filter(|it| !it.is_grace).zip(end_by)
+            {
                 hold.expire_time = hold.expire_time.min(end_by);
             }
         }))
