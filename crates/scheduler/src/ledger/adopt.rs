@@ -149,7 +149,7 @@ impl Ledger {
             laid: (demand != workload.demand).then_some(demand),
             ..self.new_allocation(&mut decision, cluster.clone())
         };
-        observation.iter().for_each(|seen| jobs::begin_run(&mut allocation, seen, now));
+        observation.iter().for_each(|seen| jobs::begin_run(&mut allocation, Some(seen), now));
         let allocation = Arc::new(allocation);
         self.supersede_expired(&workload);
         self.write(Arc::clone(&allocation));

@@ -304,7 +304,7 @@ impl Ledger {
             workload.pods.as_ref().and_then(|scope| capacity.observation().newest_pod_in(scope));
         // No Job can have a new allocation's label yet.
         if workload.pods.is_some() {
-            jobs::begin_run(allocation, capacity.observation(), now);
+            jobs::begin_run(allocation, Some(capacity.observation()), now);
         }
 
         self.set_hold(&allocation.cluster, allocation.id, Some(needed));

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use berth_model::Timestamp;
-use berth_model::allocation::{ALLOCATION_LABEL, Allocation, JobProgress, JobState};
+use berth_model::allocation::{ALLOCATION_LABEL, Allocation, Hold, JobProgress, JobState};
 use berth_model::demand::{Component, Runs};
-use berth_model::observation::{Job, Observation};
+use berth_model::observation::{Job, Observation, Phase, Pod};
 
 use super::census::ComponentPods;
 
@@ -115,8 +115,21 @@ impl JobStatus {
     }
 }
 
+/// Whether `job` is of a version that the hold's rollout replaces, so that its end means nothing.
+pub(super) fn is_replaced(job: &Job, allocation: &Allocation, hold: &Hold) -> bool {
+    let (create_time, phase) = (job.create_time, Phase::Unknown);
+    let first_pod = Pod { create_time, node: None, terminating: false, phase };
+    let likeness = allocation.likeness(&job.template);
+    hold.rollout.is_some()
+        && hold.matches(allocation.demand(), &likeness, &job.template, first_pod).is_empty()
+}
+
 /// Starts a new run: the Jobs that have finished by now are not the ones to wait for.
-pub(super) fn begin_run(allocation: &mut Allocation, observation: &Observation, now: Timestamp) {
+pub(super) fn begin_run(
+    allocation: &mut Allocation,
+    observation: Option<&Observation>,
+    now: Timestamp,
+) {
     let Allocation { id, workload, jobs, .. } = allocation;
     jobs.components
         .retain(|name, _| workload.demand.components().iter().any(|it| it.name == *name));
@@ -128,9 +141,14 @@ pub(super) fn begin_run(allocation: &mut Allocation, observation: &Observation, 
         Some(scope) => scope.covers(&job.template),
         None => job.template.labels.get(ALLOCATION_LABEL) == Some(&id),
     };
-    let newest = observation.jobs.iter().rev().filter(|job| job.is_finished).find(is_own);
-    jobs.prior = match observation.jobs_unread {
-        None => newest.map(|job| job.create_time),
-        Some(_) => Some(now),
+    jobs.prior = match observation.filter(|it| it.jobs_unread.is_none()) {
+        Some(seen) => seen
+            .jobs
+            .iter()
+            .rev()
+            .filter(|job| job.is_finished)
+            .find(is_own)
+            .map(|job| job.create_time),
+        None => Some(now),
     };
 }

@@ -194,8 +194,9 @@ impl Ledger {
         next.running.clear();
         next.observed.forget_drift();
         next.observed.resized_from = Some(old.observed.requests.clone()).filter(|it| it.pods > 0);
-        if let (Action::Resize, Some(observed)) = (action, &entry.observed) {
-            jobs::begin_run(&mut next, observed.capacity.observation(), now);
+        if action == Action::Resize {
+            let observation = entry.observed.as_ref().map(|it| &**it.capacity.observation());
+            jobs::begin_run(&mut next, observation, now);
         }
 
         // A resume needs no room for the Jobs that have finished.

@@ -4,13 +4,14 @@ use std::borrow::Cow;
 
 use berth_model::allocation::{Allocation, NodeAssignments, Rollout, Workload};
 use berth_model::decision::Warning;
-use berth_model::demand::Demand;
+use berth_model::demand::{Component, Demand};
 use berth_model::{Bytes, Timestamp};
 
 use super::ownership::OwnedPod;
 use super::rollout::DemandChange;
 use crate::capacity::Capacity;
 use crate::cluster_entry::ClusterEntry;
+use crate::node_set::NodeSet;
 use crate::schedule::{self, FilterFailure, Fit};
 
 /// One allocation's next demand, tried on its cluster.
@@ -42,6 +43,26 @@ impl<'a> ResizeFit<'a> {
         Ok((fit.map_err(FilterFailure::Misfit)?, rollout))
     }
 
+    /// How many replicas have no node in `assignments`.
+    fn unheld(&self, assignments: &[NodeAssignments], node_set: Option<&NodeSet>) -> u32 {
+        let unheld = |(index, (component, held)): (usize, (&Component, &NodeAssignments))| {
+            let count = held.values().sum();
+            match node_set {
+                _ if !component.is_daemon => component.replicas.saturating_sub(count),
+                None => self.change.replicas_before(index).saturating_sub(count),
+                Some(node_set) => {
+                    let open = node_set
+                        .observation
+                        .nodes
+                        .iter()
+                        .filter(|node| component.rules.obstacle(node).is_none());
+                    open.map(|node| u32::from(!held.contains_key(&node.name))).sum()
+                }
+            }
+        };
+        self.demand.components().iter().zip(assignments).enumerate().map(unheld).sum()
+    }
+
     /// What takes no more in all may go without its surge, and what only shrinks without a check.
     pub(super) fn fit_or_shrink(
         &self,
@@ -65,10 +86,7 @@ impl<'a> ResizeFit<'a> {
                 let node_set =
                     self.entry.observed.as_ref().map(|observed| &*observed.capacity.node_set);
                 let assignments = self.change.in_place(&existing, node_set);
-                let held: u32 = assignments.iter().flat_map(NodeAssignments::values).sum();
-                if let (unheld @ 1.., Some(_)) =
-                    (self.demand.replicas().saturating_sub(held), node_set)
-                {
+                if let unheld @ 1.. = self.unheld(&assignments, node_set) {
                     warnings.push(Warning::ReplicasNotHeld(unheld));
                 }
                 (Fit { assignments, ..Fit::default() }, rollout)

@@ -1,12 +1,15 @@
 //! Compares an allocation's demand with its next one: which pods stay, and which make way.
 
 use berth_model::Resources;
-use berth_model::allocation::{Allocation, Hold, NodeAssignments, Rollout};
+use berth_model::allocation::{Allocation, Hold, JobState, NodeAssignments, Rollout};
 use berth_model::demand::{Component, Demand, Evidence, PeerRules};
 
 use super::ownership::OwnedPod;
 use crate::node_set::NodeSet;
 use crate::schedule::{ExistingPods, Outgoing};
+
+/// Bounds the record of an allocation that is resized again and again, and never deployed.
+const EARLIER_SIZES: usize = 32;
 
 /// An allocation, and the demand that it is to have.
 pub(super) struct DemandChange<'a> {
@@ -94,6 +97,10 @@ impl<'a> DemandChange<'a> {
         self.successors.iter().position(|successor| *successor == Some(new))
     }
 
+    pub(super) fn replicas_before(&self, new: usize) -> u32 {
+        self.predecessor(new).map_or(0, |from| self.old.demand().components()[from].replicas)
+    }
+
     /// Whether no component has more pods than before, or larger ones, or needs other nodes. What
     /// was asked for counts too, so that a rise in the cluster's overhead forbids no shrinking.
     pub(super) fn only_shrinks(&self, has_same_overhead: bool) -> bool {
@@ -126,6 +133,8 @@ impl<'a> DemandChange<'a> {
                 add_once(&mut rollout.declared_sizes, size);
             }
         }
+
+        self.note_unbound(pods, &mut rollout);
 
         let (mut kept, mut lingering) = (vec![0; after.len()], vec![0; after.len()]);
         let judge = |owned: &'p OwnedPod<'p>| {
@@ -186,7 +195,35 @@ impl<'a> DemandChange<'a> {
             kept[*to] == 0 && rollout.seen_sizes.contains(&self.new.components()[*to].requests)
         };
         rollout.restarted.extend((0..after.len()).filter(is_mistakable));
+        self.note_earlier_sizes(&mut rollout);
         (existing, rollout)
+    }
+
+    /// An old pod that waits for the scheduler has no room to hand over, but must not pass for new.
+    fn note_unbound(&self, pods: &[OwnedPod<'_>], rollout: &mut Rollout) {
+        for owned in pods.iter().filter(|owned| owned.pod.node.is_none()) {
+            let Some(&from) = self.old.likeness(owned.group).components.first() else { continue };
+            match self.successors[from].map(|to| (self.pod_change(owned, from, to), to)) {
+                Some((PodChange::Stays, _)) => {}
+                Some((PodChange::Restarts, to)) => drop(rollout.restarted.insert(to)),
+                Some((PodChange::Resizes, _)) | None => {
+                    add_once(&mut rollout.seen_sizes, &owned.group.requests)
+                }
+            }
+        }
+    }
+
+    /// While an earlier rollout is under way, the version before it may still get pods.
+    fn note_earlier_sizes(&self, rollout: &mut Rollout) {
+        let Some(earlier) = self.old.hold.as_ref().and_then(|hold| hold.rollout.as_ref()) else {
+            return;
+        };
+        for (sizes, earlier) in [
+            (&mut rollout.declared_sizes, &earlier.declared_sizes),
+            (&mut rollout.seen_sizes, &earlier.seen_sizes),
+        ] {
+            earlier.iter().take(EARLIER_SIZES).for_each(|size| add_once(sizes, size));
+        }
     }
 
     fn pod_change(
@@ -235,8 +272,23 @@ impl<'a> DemandChange<'a> {
             let was_as_large = |from: &usize| {
                 self.old.demand().components()[*from].requests.covers(&component.requests)
             };
-            let held = self.old.hold.as_ref().zip(self.predecessor(to).filter(was_as_large));
-            for (name, count) in held.into_iter().flat_map(|(hold, from)| &hold.assignments[from]) {
+            let from = self.predecessor(to).filter(was_as_large);
+            // A hold still lists a Job's replicas that have succeeded, but not their room.
+            let is_no_job = |from: &usize| {
+                let state = self.old.jobs.state(&self.old.demand().components()[*from]);
+                state.is_none_or(|state| state == JobState::NotAJob)
+            };
+            let held = self
+                .old
+                .hold
+                .as_ref()
+                .zip(from.filter(is_no_job))
+                .map(|(hold, from)| &hold.assignments[from]);
+            // A new leader has no observation yet, but knows where the pods last ran.
+            let running = from.and_then(|from| self.old.running.get(from));
+            let ran =
+                running.filter(|it| node_set.is_none() && !it.is_presumed).map(|it| &it.nodes);
+            for (name, count) in ran.into_iter().chain(held).flatten() {
                 let there = nodes.iter().filter(|node| **node == name).count();
                 nodes.extend(std::iter::repeat_n(name, (*count as usize).saturating_sub(there)));
             }

@@ -10,7 +10,7 @@ use berth_model::observation::Job;
 use super::drift::{self, Drift};
 use super::grace::{self, Turnover};
 use super::hold_progress::HoldProgress;
-use super::jobs::JobStatus;
+use super::jobs::{JobStatus, is_replaced};
 use super::ownership::OwnedPod;
 use super::{census, observed_demand};
 use crate::node_set::NodeSet;
@@ -79,7 +79,10 @@ impl<'a> Review<'a> {
         let Self { allocation, pods, node_set, as_of, grace, .. } = *self;
         let (components, census) =
             (allocation.demand().components(), census::take(allocation, pods, node_set));
-        let jobs = node_set.observation.jobs_unread.is_none().then_some(jobs);
+        let is_current =
+            |job: &&Job| !hold.as_ref().is_some_and(|it| is_replaced(job, allocation, it));
+        let jobs: Vec<_> = jobs.iter().copied().filter(is_current).collect();
+        let jobs = node_set.observation.jobs_unread.is_none().then_some(&jobs[..]);
         let jobs = self.jobs.insert(JobStatus::of(allocation, jobs, &census));
         let turnover = |(index, (component, pods))| {
             let mut turnover =

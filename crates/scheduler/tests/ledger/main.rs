@@ -12,6 +12,7 @@ mod jobs;
 mod lifecycle;
 mod moves;
 mod observed;
+mod overlaps;
 mod pause;
 mod placement;
 mod plans;
