@@ -8,4 +8,5 @@ mod environments;
 mod leader;
 mod operations;
 mod rig;
+mod simulation;
 mod tokens;

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::fmt::Debug;
 use std::str::FromStr;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use berth_bootstrap::Profiles;
@@ -80,6 +80,21 @@ pub fn command(cores: i64) -> Box<Allocate> {
     Box::new(Allocate { workload, replaces: None, inherit: None, key: None, warnings: Vec::new() })
 }
 
+pub fn settings() -> Settings {
+    // Parsing them takes longer than starting a leader does.
+    static PROFILES: LazyLock<Profiles> = LazyLock::new(|| Profiles::load(None).unwrap());
+    Settings {
+        thresholds: Thresholds::all(name("1")),
+        replacement_grace: Duration::from_mins(5),
+        retention: Retention { decisions: 2 * DAY, allocations: 30 * DAY, health: DAY },
+        audit_retention: DAY,
+        tenant_sweep_interval: Duration::from_secs(30),
+        pod_security: name("baseline"),
+        profiles: PROFILES.clone(),
+        clock: || NOW.get(),
+    }
+}
+
 /// The cores of each cluster that answers.
 type Clusters = Arc<Mutex<HashMap<ClusterId, i64>>>;
 
@@ -146,17 +161,7 @@ impl Rig {
             is_ready: watch::Sender::new(false),
             shutdown: shutdown.clone(),
         };
-        let settings = Settings {
-            thresholds: Thresholds::all(name("1")),
-            replacement_grace: Duration::from_mins(5),
-            retention: Retention { decisions: 2 * DAY, allocations: 30 * DAY, health: DAY },
-            audit_retention: DAY,
-            tenant_sweep_interval: Duration::from_secs(30),
-            pod_security: name("baseline"),
-            profiles: Profiles::load(None).unwrap(),
-            clock: || NOW.get(),
-        };
-        let (control, lead) = Control::new(replica, settings);
+        let (control, lead) = Control::new(replica, settings());
         let (leader, _prober) = (tokio::spawn(lead), AbortOnDropHandle::new(prober));
         control.leader.readiness().wait_for(|is_ready| *is_ready).await.unwrap();
         Self { control, bus, clusters, clock, shutdown, leader, _prober, folder }

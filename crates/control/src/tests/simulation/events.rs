@@ -1,0 +1,59 @@
+//! Counts what happened, so that the simulation cannot pass by doing nothing.
+
+use std::collections::BTreeMap;
+
+use strum::{EnumIter, IntoEnumIterator};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumIter)]
+pub enum Event {
+    Allocated,
+    Moved,
+    Confirmed,
+    Resized,
+    ResizedWithoutSurge,
+    Paused,
+    Resumed,
+    Released,
+    Expired,
+    RefusedForRoom,
+    RetryReplayed,
+    RetryTookEffect,
+    PodEvicted,
+    PodLeftPending,
+    JobFinished,
+    StrangerInScope,
+    StrangerElsewhere,
+    NodeNotReady,
+    NodeCordoned,
+    HeldForReplacement,
+    Heartbeat,
+    ReportLost,
+    ReportLate,
+    ReportRepeated,
+    ChangeLostBeforeCommit,
+    ReplyLostAfterCommit,
+    LeaderChanged,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Events(BTreeMap<Event, u64>);
+
+impl Events {
+    pub fn count(&mut self, event: Event) {
+        *self.0.entry(event).or_default() += 1;
+    }
+
+    pub fn add(&mut self, other: Self) {
+        for (event, count) in other.0 {
+            *self.0.entry(event).or_default() += count;
+        }
+    }
+
+    pub fn of(&self, event: Event) -> u64 {
+        self.0.get(&event).map_or(0, |count| *count)
+    }
+
+    pub fn rarer_than(&self, least: u64) -> Vec<Event> {
+        Event::iter().filter(|event| self.of(*event) < least).collect()
+    }
+}
