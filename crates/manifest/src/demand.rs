@@ -7,6 +7,7 @@ use berth_model::demand::{Component, Demand, Runs};
 use berth_model::{Bytes, ComponentName, Resources};
 
 use crate::catalog::{Catalog, Kind};
+use crate::field::{Field, Read};
 use crate::warnings::Warnings;
 use crate::workload::Workload;
 use crate::{ManifestError, claims, objects, peers};
@@ -47,6 +48,7 @@ pub fn demand(text: &str, warnings: &mut Vec<Warning>) -> Result<Demand, Manifes
             template: Some(workload.template),
             runs: Some(match workload.kind {
                 Kind::Job => Runs::Once,
+                Kind::Pod if ends(&workload.pod.spec)? => Runs::Once,
                 Kind::CronJob => Runs::OnSchedule,
                 _ => Runs::Always,
             }),
@@ -68,6 +70,10 @@ pub fn demand(text: &str, warnings: &mut Vec<Warning>) -> Result<Demand, Manifes
     }
     warnings.extend(noted.finish());
     Ok(demand)
+}
+
+fn ends(pod_spec: &Field<'_>) -> Read<bool> {
+    Ok(matches!(pod_spec.get("restartPolicy")?.text()?, "Never" | "OnFailure"))
 }
 
 fn claim(name: ComponentName, storage: Bytes) -> Component {

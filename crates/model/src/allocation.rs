@@ -16,7 +16,7 @@ pub use self::jobs::{JobProgress, JobState};
 pub use self::observed::Observed;
 pub use self::rollout::Rollout;
 use crate::cluster::Cluster;
-use crate::demand::{Demand, Likeness};
+use crate::demand::{Demand, Evidence, Likeness};
 use crate::observation::PodGroup;
 use crate::pool::Strategy;
 use crate::{
@@ -113,6 +113,14 @@ impl Workload {
     /// A workload that may go anywhere.
     pub fn new(demand: Demand) -> Self {
         Self { demand, ..Self::default() }
+    }
+
+    /// Whether anything but its size says that a Job in its scope is what it was allocated for.
+    fn suggests_job(&self, job: &PodGroup) -> bool {
+        self.release_when_finished
+            || self.pods.is_none()
+            || self.application.as_ref().is_some_and(|name| name.as_str() == &*job.controller)
+            || job.requests.extended().any(|(name, _)| name.as_str().contains('/'))
     }
 
     /// What is added to each of its pods on `cluster`.
@@ -213,7 +221,18 @@ impl Allocation {
 
     /// Which of its components a pod is a replica of.
     pub fn likeness(&self, group: &PodGroup) -> Likeness {
-        self.workload.demand.likeness(self.demand(), group)
+        let mut likeness = self.workload.demand.likeness(self.demand(), group);
+        // A migration leaves nothing behind when it finishes, so it must not pass for a server.
+        if group.is_job && likeness.evidence == Evidence::Size && !self.workload.suggests_job(group)
+        {
+            let components =
+                self.workload.demand.components().iter().zip(self.demand().components());
+            let mut nearest =
+                components.enumerate().filter(|(index, _)| likeness.components.contains(index));
+            likeness.is_sure &=
+                nearest.any(|(_, (declared, laid))| declared.may_be_job(laid, group));
+        }
+        likeness
     }
 
     /// Whether it has only Jobs, and all of them have finished.

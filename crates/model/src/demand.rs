@@ -51,7 +51,7 @@ impl ComponentKind {
 #[serde(rename_all = "snake_case")]
 pub enum Runs {
     Always,
-    /// A Job.
+    /// A Job, or a Pod that is not always restarted.
     Once,
     /// A CronJob.
     OnSchedule,

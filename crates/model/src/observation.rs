@@ -6,7 +6,7 @@ mod report;
 
 use std::sync::Arc;
 
-pub use self::job::Job;
+pub use self::job::{Job, JobKey};
 pub use self::pod_rules::{AntiAffinity, PodRules, SpreadConstraint};
 pub use self::report::{Checked, ProbeId, Report, ReportBody, ReportVersion};
 use crate::allocation::PodScope;

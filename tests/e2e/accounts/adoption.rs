@@ -100,5 +100,11 @@ async fn what_is_adopted_keeps_its_rules_tenant_storage_and_bounds_through_a_dra
     berth.comes_to_say("adopt home -n default", "Adopted 1 application").await?;
     berth.comes_to_say("adopt far", "as default-far").await?;
     far.add_pod(PodSpec::new("later", "1", "1Gi").on("node-1")).await?;
-    berth.comes_to_say("adopt far", "Adopted 0 applications").await
+    berth.comes_to_say("adopt far", "Adopted 0 applications").await?;
+    for other in ["one-node", "one-zone", "outside"] {
+        berth.output(&format!("cluster update {other} --state maintenance")).await?;
+    }
+    berth
+        .comes_to_say("cluster drain far --dry-run", "default-far: on its new cluster, allocation")
+        .await
 }

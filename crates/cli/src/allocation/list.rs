@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use berth_proto::v1;
 
 use super::{LIVE, pods};
@@ -50,7 +50,10 @@ impl List {
             drifted: self.drifted,
             ..Default::default()
         };
-        berth.list(request, self.limit, rpc!(allocator.list_allocations)).await
+        let reply = berth.list(request, self.limit, rpc!(allocator.list_allocations)).await?;
+        let is_ignored = self.drifted && reply.allocations.iter().any(|it| it.observed.is_none());
+        ensure!(!is_ignored, "the server is of a release that does not know about drift");
+        Ok(reply)
     }
 
     pub(super) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {

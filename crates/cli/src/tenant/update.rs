@@ -62,8 +62,12 @@ impl Update {
         let tenant = reply.tenant.clone().unwrap_or_default();
         warn(&warnings);
         let text = || {
+            let pools = match &tenant.pools[..] {
+                [] => String::new(),
+                pools => format!(" It may use only these pools: {}.", pools.join(", ")),
+            };
             vec![
-                sentence(format!("Updated the tenant {}.", tenant.name)),
+                sentence(format!("Updated the tenant {}.{pools}", tenant.name)),
                 view::usage(&tenant, out),
             ]
         };

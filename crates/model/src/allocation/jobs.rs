@@ -1,10 +1,11 @@
 //! How far an allocation's Jobs have come. It is kept, since a finished Job may be deleted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use crate::demand::Component;
+use crate::observation::{Job, JobKey};
 use crate::{ComponentName, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,6 +17,9 @@ pub struct JobProgress {
     /// The components that a Job has been seen for.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub components: BTreeMap<ComponentName, JobState>,
+    /// Its newest Jobs. They stay its own after it has ended, so that they finish no other allocation.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub own: BTreeSet<JobKey>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +36,10 @@ pub enum JobState {
 impl JobProgress {
     pub fn state(&self, component: &Component) -> Option<JobState> {
         self.components.get(&component.name).copied()
+    }
+
+    pub fn is_of_this_run(&self, job: &Job) -> bool {
+        !job.is_finished || self.prior < Some(job.create_time)
     }
 
     pub fn has_finished(&self, component: &Component) -> bool {

@@ -4,7 +4,9 @@ use std::fmt;
 
 use super::ScaleUp;
 use crate::pool::Strategy;
-use crate::{Bytes, ClusterName, ComponentName, Error, PoolName, Region, TenantName, listed};
+use crate::{
+    AllocationId, Bytes, ClusterName, ComponentName, Error, PoolName, Region, TenantName, listed,
+};
 
 /// How the text of [`Warning::ReplicasNotHeld`] and [`Warning::SurgeNotHeld`] starts.
 const NOT_HELD: &str = "no room is held for";
@@ -67,6 +69,10 @@ pub enum Warning {
         from: Region,
         to: Option<Region>,
     },
+    /// A replacement's pods would be in the namespace of this allocation, on its new cluster.
+    NamespaceShared(AllocationId),
+    /// A resize to the observed size has counted this many Pending pods.
+    PendingCounted(u32),
     ReplicasNotHeld(u32),
     SurgeNotHeld {
         cause: String,
@@ -162,6 +168,14 @@ impl fmt::Display for Warning {
             }
             Self::OtherRegion { from, to: None } => {
                 write!(f, "it leaves the region {from} for a cluster that has no region")
+            }
+            Self::NamespaceShared(other) => write!(
+                f,
+                "on its new cluster, allocation {other} has the same namespace and pods: deploy it \
+                 to another namespace, or move it elsewhere"
+            ),
+            Self::PendingCounted(pods) => {
+                write!(f, "{pods} Pending pod(s) are counted too, and may not fit")
             }
             Self::ReplicasNotHeld(count) => write!(f, "{NOT_HELD} {count} of its replicas"),
             Self::SurgeNotHeld { cause } => {

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{Component, Demand, Runs};
+use super::{Component, ComponentKind, Demand, Runs};
 use crate::Resource;
 use crate::allocation::COMPONENT_LABEL;
 use crate::observation::PodGroup;
@@ -49,7 +49,7 @@ impl Demand {
             }
             let distance = laid.requests.distance(&group.requests);
             let is_sure = evidence == Evidence::Name
-                || (evidence == Evidence::Labels && group.controller.is_empty())
+                || (evidence == Evidence::Labels && declared.is_bare_replica(group))
                 || declared.is_size_of(group, laid);
             let is_namesake = declared.name.as_str() == &*group.controller;
             let rank = Some((evidence, is_namesake, laid.has_pods(), Reverse(distance), is_sure));
@@ -80,7 +80,7 @@ impl Component {
                     .strip_prefix(name)
                     .or(stem.and_then(|it| controller.strip_prefix(it)))
                 {
-                    Some(rest) if group.is_job && is_generated(rest) => Evidence::Name,
+                    Some(rest) if group.is_job && self.is_generated(rest) => Evidence::Name,
                     _ => Evidence::Against,
                 }
             }
@@ -90,8 +90,31 @@ impl Component {
         }
     }
 
+    /// Whether Kubernetes may have added `suffix` to its Job's name: five digits and consonants
+    /// for `generateName`, or a CronJob's time.
+    fn is_generated(&self, suffix: &str) -> bool {
+        let added = suffix.strip_prefix('-').unwrap_or(suffix);
+        let is_random = added.len() == 5 && !added.contains(['a', 'e', 'i', 'o', 'u', '-']);
+        let is_time = suffix.starts_with('-') && added.bytes().all(|byte| byte.is_ascii_digit());
+        suffix.is_empty() || is_random || (is_time && self.runs == Some(Runs::OnSchedule))
+    }
+
+    /// Whether a Job's pod has its very size, and nothing marks it as a server.
+    pub(crate) fn may_be_job(&self, laid: &Self, group: &PodGroup) -> bool {
+        let is_no_larger =
+            |(resource, _)| group.requests.get(resource) <= laid.requests.get(resource);
+        self.kind == ComponentKind::App
+            && !(self.has_volumes || self.is_daemon)
+            && self.stated_requests().amounts().all(is_no_larger)
+    }
+
+    /// For a pod that has the template's labels. So do a chart's test pods, which request next to nothing.
+    fn is_bare_replica(&self, group: &PodGroup) -> bool {
+        group.controller.is_empty() && group.requests.times(10).covers(&self.stated_requests())
+    }
+
     /// Whether the pod takes at least what was declared. A Job's must not take far more either, or
-    /// a large migration would pass for a small server, and leave its room free on finishing.
+    /// a large Job would pass for a small one, and leave its room free on finishing.
     fn is_size_of(&self, group: &PodGroup, laid: &Self) -> bool {
         let (stated, size) = (self.stated_requests(), &group.requests);
         let is_covered = |resource| size.get(resource) >= self.requests.get(resource);
@@ -102,9 +125,4 @@ impl Component {
                 || is_covered(Resource::Memory))
             && !(group.is_job && stated.amounts().any(is_far_above))
     }
-}
-
-/// Whether Kubernetes may have added `suffix` to a name. It uses digits and consonants.
-fn is_generated(suffix: &str) -> bool {
-    !suffix.contains(['a', 'e', 'i', 'o', 'u'])
 }

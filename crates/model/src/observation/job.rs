@@ -1,7 +1,12 @@
 //! A Job, as far as it tells whether an allocation's work is done.
 
+use std::sync::Arc;
+
 use super::PodGroup;
-use crate::Timestamp;
+use crate::{Namespace, Timestamp};
+
+/// Tells a Job from an earlier one of its name. Older ones sort first.
+pub type JobKey = (Timestamp, Namespace, Arc<str>);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
@@ -17,4 +22,10 @@ pub struct Job {
     pub is_finished: bool,
     /// Whether a CronJob made it, so that another will follow.
     pub is_periodic: bool,
+}
+
+impl Job {
+    pub fn key(&self) -> JobKey {
+        (self.create_time, self.template.namespace.clone(), Arc::clone(&self.template.controller))
+    }
 }

@@ -89,6 +89,16 @@ impl AllocationIndex {
         self.spread.get(&scoped(workload, workload.spread_group.as_ref())?)
     }
 
+    /// The live allocations that name this namespace, on any cluster.
+    pub(super) fn in_namespace(
+        &self,
+        namespace: &Namespace,
+    ) -> impl Iterator<Item = &Arc<Allocation>> {
+        let entries = self.by_namespace.range((namespace.clone(), None)..);
+        let entries = entries.take_while(move |(other, _)| other == namespace);
+        entries.filter_map(|(_, id)| self.live(*id))
+    }
+
     /// No other version of it may be here.
     pub(super) fn insert(&mut self, allocation: Arc<Allocation>) {
         let Allocation { id, state, ref workload, .. } = *allocation;
@@ -148,10 +158,6 @@ impl AllocationIndex {
 impl Ledger {
     /// The tenant of each live allocation that names this namespace, on any cluster.
     pub fn tenants_in(&self, namespace: &Namespace) -> impl Iterator<Item = Option<&TenantName>> {
-        let entries = self.allocations.by_namespace.range((namespace.clone(), None)..);
-        let entries = entries.take_while(move |(other, _)| other == namespace);
-        entries
-            .filter_map(|(_, id)| self.allocations.live(*id))
-            .map(|live| live.workload.tenant.as_ref())
+        self.allocations.in_namespace(namespace).map(|live| live.workload.tenant.as_ref())
     }
 }

@@ -34,7 +34,8 @@ impl Ledger {
         }
         let unknown = workload.exclude_clusters.iter().filter(|name| !self.clusters.contains(name));
         let unknown: Vec<_> = unknown.cloned().collect();
-        if !unknown.is_empty() {
+        // It would tell a tenant which clusters there are outside its pools.
+        if !unknown.is_empty() && self.limited_tenant(workload.tenant.as_ref()).is_none() {
             warnings.push(Warning::UnknownClusters(unknown));
         }
         if workload.release_when_finished {

@@ -23,7 +23,7 @@ impl Replicas {
 #[derive(Clone, Default)]
 pub(super) struct ComponentPods {
     pub(super) sure: Replicas,
-    /// Smaller than declared, and of a controller that will replace them.
+    /// Not recognisably its replicas, but of a controller that will replace them.
     pub(super) presumed: Replicas,
     /// Of those that are not terminating.
     pub(super) has_job_pod: bool,
@@ -40,7 +40,10 @@ pub(super) fn take(
     let mut census = vec![ComponentPods::default(); components.len()];
     for (group, pods) in OwnedPod::by_group(pods) {
         let likeness = allocation.likeness(group);
-        if !likeness.is_sure && (group.is_job || group.controller.is_empty()) {
+        let is_covered =
+            |index: &usize| group.requests.covers(&components[*index].stated_requests());
+        let is_small_job = group.is_job && !likeness.components.iter().any(is_covered);
+        if !likeness.is_sure && (is_small_job || group.controller.is_empty()) {
             continue;
         }
         for &OwnedPod { pod, .. } in pods {

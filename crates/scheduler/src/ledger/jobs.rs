@@ -3,11 +3,16 @@
 use std::time::Duration;
 
 use berth_model::Timestamp;
-use berth_model::allocation::{ALLOCATION_LABEL, Allocation, Hold, JobProgress, JobState};
+use berth_model::allocation::{
+    ALLOCATION_LABEL, Allocation, AllocationState, Hold, JobProgress, JobState,
+};
 use berth_model::demand::{Component, Runs};
 use berth_model::observation::{Job, Observation, Phase, Pod};
 
 use super::census::ComponentPods;
+
+/// Bounds an allocation's record.
+const REMEMBERED_JOBS: usize = 200;
 
 /// One component's Jobs.
 #[derive(Clone, Copy, Default)]
@@ -15,9 +20,10 @@ struct Tally {
     has_job: bool,
     has_unfinished: bool,
     is_periodic: bool,
-    /// These count the pods only of Jobs that are recognisably the component's.
-    parallelism: u32,
     wanted: u32,
+    /// These count only the Jobs that are recognisably the component's.
+    sure_parallelism: u32,
+    sure_wanted: u32,
 }
 
 pub(super) struct JobStatus {
@@ -35,56 +41,76 @@ impl JobStatus {
         allocation: &Allocation,
         jobs: Option<&[&Job]>,
         census: &[ComponentPods],
+        hold: Option<&Hold>,
     ) -> Self {
-        let (components, mut progress) =
-            (allocation.demand().components(), allocation.jobs.clone());
-        let (mut tallies, mut has_run) = (vec![Tally::default(); components.len()], false);
-        for job in jobs.into_iter().flatten() {
-            let likeness = allocation.likeness(&job.template);
-            let has_vacancy =
-                |index: &&usize| tallies[**index].parallelism < components[**index].replicas;
-            let nearest = &likeness.components;
-            let Some(&index) = nearest.iter().find(has_vacancy).or(nearest.first()) else {
-                continue;
+        let components = allocation.demand().components();
+        let (progress, tallies) =
+            (allocation.jobs.clone(), vec![Tally::default(); components.len()]);
+        let mut status = Self { progress, has_run: false, tallies, idle: Vec::new() };
+        if let Some(jobs) = jobs {
+            let newest = jobs.iter().rev().filter(|job| !job.is_periodic).take(REMEMBERED_JOBS);
+            status.progress.own = newest.map(|job| job.key()).collect();
+            let is_current = |job: &&&Job| {
+                allocation.jobs.is_of_this_run(job)
+                    && !hold.is_some_and(|it| is_replaced(job, allocation, it))
             };
-            // Once it has finished, it must not be taken for one of an earlier run.
-            if progress.prior.is_some_and(|prior| job.create_time <= prior) {
-                progress.prior = Some(job.create_time - Duration::from_millis(1));
-            }
-            let tally = &mut tallies[index];
-            tally.has_job = true;
-            tally.has_unfinished |= !job.is_finished;
-            tally.is_periodic |= job.is_periodic;
-            if likeness.is_sure {
-                tally.parallelism = tally.parallelism.saturating_add(job.parallelism);
-                tally.wanted = tally.wanted.saturating_add(job.wanted);
-                has_run |= job.is_finished;
-            }
+            jobs.iter().filter(is_current).for_each(|job| status.count(allocation, job));
         }
 
-        let mut idle = Vec::new();
         for (index, (component, pods)) in components.iter().zip(census).enumerate() {
-            let (old, tally) = (progress.state(component), tallies[index]);
-            let has_all = component.runs.is_some() || tally.parallelism >= component.replicas;
+            let (old, tally) = (status.progress.state(component), status.tallies[index]);
+            let has_all = component.runs.is_some() || tally.sure_parallelism >= component.replicas;
+            // Pods that were lost before any Job was seen were no Job's.
+            let has_had_other_pod =
+                pods.has_other_pod || (old.is_none() && hold.is_some_and(|it| it.is_grace));
+            let is_idle = jobs.is_some() && pods.sure.count() == 0;
             let state = match old {
-                None if !tally.has_job => continue,
+                None if !tally.has_job => {
+                    let is_awaited = component.runs == Some(Runs::Once)
+                        && allocation.state == AllocationState::Active;
+                    status.idle.extend((is_awaited && is_idle).then_some(index));
+                    continue;
+                }
                 Some(JobState::NotAJob) => continue,
-                _ if component.runs.is_none() && pods.has_other_pod => JobState::NotAJob,
+                _ if component.runs.is_none() && has_had_other_pod => JobState::NotAJob,
                 _ if tally.is_periodic || component.runs == Some(Runs::OnSchedule) => {
                     JobState::Periodic
                 }
                 Some(JobState::Periodic) => continue,
                 _ if tally.has_unfinished || pods.has_job_pod => JobState::Unfinished,
-                Some(JobState::Finished) => continue,
                 _ if tally.has_job && has_all => JobState::Finished,
+                Some(JobState::Finished) if !pods.has_other_pod => continue,
                 _ => {
-                    idle.extend(jobs.map(|_| index));
+                    status.idle.extend(is_idle.then_some(index));
                     JobState::Unfinished
                 }
             };
-            progress.components.insert(component.name.clone(), state);
+            status.progress.components.insert(component.name.clone(), state);
         }
-        Self { progress, has_run, tallies, idle }
+        status
+    }
+
+    fn count(&mut self, allocation: &Allocation, job: &Job) {
+        let (components, likeness) =
+            (allocation.demand().components(), allocation.likeness(&job.template));
+        let has_vacancy =
+            |index: &&usize| self.tallies[**index].sure_parallelism < components[**index].replicas;
+        let nearest = &likeness.components;
+        let Some(&index) = nearest.iter().find(has_vacancy).or(nearest.first()) else { return };
+        // Once it has finished, it must not be taken for one of an earlier run.
+        if self.progress.prior.is_some_and(|prior| job.create_time <= prior) {
+            self.progress.prior = Some(job.create_time - Duration::from_millis(1));
+        }
+        let tally = &mut self.tallies[index];
+        tally.has_job = true;
+        tally.has_unfinished |= !job.is_finished;
+        tally.is_periodic |= job.is_periodic;
+        tally.wanted = tally.wanted.saturating_add(job.wanted);
+        if likeness.is_sure {
+            tally.sure_parallelism = tally.sure_parallelism.saturating_add(job.parallelism);
+            tally.sure_wanted = tally.sure_wanted.saturating_add(job.wanted);
+            self.has_run |= job.is_finished;
+        }
     }
 
     /// The most pods that a component's Jobs can have from now on, if it is a Job. With
@@ -95,15 +121,14 @@ impl JobStatus {
         component: &Component,
         awaits_more: bool,
     ) -> Option<u32> {
-        let Tally { parallelism, wanted, .. } = self.tallies[index];
+        let tally = self.tallies[index];
+        let to_come = component.replicas.saturating_sub(tally.sure_parallelism);
         match self.progress.state(component)? {
             JobState::Finished => Some(0),
             JobState::NotAJob => None,
-            _ if parallelism == 0 => None,
-            _ if awaits_more => {
-                Some(wanted.saturating_add(component.replicas.saturating_sub(parallelism)))
-            }
-            _ => Some(wanted),
+            _ if !tally.has_job => None,
+            _ if awaits_more => Some(tally.sure_wanted.saturating_add(to_come)),
+            _ => Some(tally.wanted),
         }
     }
 
@@ -116,7 +141,7 @@ impl JobStatus {
 }
 
 /// Whether `job` is of a version that the hold's rollout replaces, so that its end means nothing.
-pub(super) fn is_replaced(job: &Job, allocation: &Allocation, hold: &Hold) -> bool {
+fn is_replaced(job: &Job, allocation: &Allocation, hold: &Hold) -> bool {
     let (create_time, phase) = (job.create_time, Phase::Unknown);
     let first_pod = Pod { create_time, node: None, terminating: false, phase };
     let likeness = allocation.likeness(&job.template);
@@ -141,14 +166,11 @@ pub(super) fn begin_run(
         Some(scope) => scope.covers(&job.template),
         None => job.template.labels.get(ALLOCATION_LABEL) == Some(&id),
     };
-    jobs.prior = match observation.filter(|it| it.jobs_unread.is_none()) {
-        Some(seen) => seen
-            .jobs
-            .iter()
-            .rev()
-            .filter(|job| job.is_finished)
-            .find(is_own)
-            .map(|job| job.create_time),
-        None => Some(now),
+    let newest = |seen: &Observation| {
+        let mut finished = seen.jobs.iter().rev().filter(|job| job.is_finished);
+        finished.find(is_own).map(|job| job.create_time)
     };
+    // A Job's time has whole seconds.
+    let unknown = Some(now - Duration::from_secs(1));
+    jobs.prior = observation.filter(|it| it.jobs_unread.is_none()).map_or(unknown, newest);
 }

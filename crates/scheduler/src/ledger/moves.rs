@@ -105,6 +105,15 @@ impl Ledger {
         if let Some(from) = region.filter(|from| Some(*from) != to.as_ref()) {
             warnings.push(Warning::OtherRegion { from: from.clone(), to: to.clone() });
         }
+        // Each cluster may have had its own copy, and both were adopted.
+        let scope = moved.old.workload.pods.as_ref().filter(|_| moved.old.workload.is_observed);
+        let is_twin = |other: &&Arc<Allocation>| {
+            other.cluster == target.name
+                && moved.replacement.as_ref().is_some_and(|new| new.id != other.id)
+                && other.workload.pods.as_ref() == scope
+        };
+        let twin = scope.and_then(|it| self.allocations.in_namespace(&it.namespace).find(is_twin));
+        warnings.extend(twin.map(|twin| Warning::NamespaceShared(twin.id)));
         moved.warnings = match &mut moved.decision {
             Some(decision) => {
                 decision.warnings.append(&mut warnings);

@@ -27,25 +27,14 @@ impl<'a> OwnedPod<'a> {
     }
 }
 
-/// Each allocation's Jobs, by its place in the list, without those of its earlier runs.
+/// Each allocation's Jobs, by its place in the list.
 pub(super) fn attribute_jobs<'a>(
     observation: &'a Observation,
     allocations: &[Arc<Allocation>],
 ) -> HashMap<usize, Vec<&'a Job>> {
     let mut jobs = HashMap::<usize, Vec<&Job>>::new();
-    if observation.jobs.is_empty() {
-        return jobs;
-    }
-    let (claims, mut taken) = (Claims::new(allocations), vec![0_u32; allocations.len()]);
-    for job in &observation.jobs {
-        let mut claimants = claims.on(&job.template);
-        claimants.retain(|owner| {
-            !job.is_finished || allocations[*owner].jobs.prior < Some(job.create_time)
-        });
-        let has_vacancy =
-            |owner: &&usize| taken[**owner] < allocations[**owner].demand().replicas();
-        if let Some(&owner) = claimants.iter().find(has_vacancy).or(claimants.first()) {
-            taken[owner] = taken[owner].saturating_add(job.parallelism);
+    if !observation.jobs.is_empty() {
+        for (job, owner) in Claims::new(allocations).on_jobs(&observation.jobs) {
             jobs.entry(owner).or_default().push(job);
         }
     }
@@ -60,8 +49,12 @@ pub(super) fn attribute<'a>(
     let claims = Claims::new(allocations);
     let mut vacancies: Vec<u32> = allocations.iter().map(|a| a.demand().replicas()).collect();
     let mut pods = Vec::new();
+    let name = |group: &'a PodGroup| (&group.namespace, &*group.controller);
+    let jobs = claims.on_jobs(&observation.jobs).into_iter();
+    let jobs: HashMap<_, _> = jobs.map(|(job, owner)| (name(&job.template), owner)).collect();
     for group in &observation.pod_groups {
-        let claimants = claims.on(group);
+        let of_job = jobs.get(&name(group)).filter(|_| group.is_job);
+        let claimants = of_job.map_or_else(|| claims.on(group), |owner| vec![*owner]);
         for &pod in &group.pods {
             let with_vacancy = claimants.iter().find(|owner| vacancies[**owner] > 0);
             let owner = with_vacancy.or(claimants.first()).copied();
@@ -97,6 +90,44 @@ impl<'a> Claims<'a> {
 
     fn is_live(&self, index: usize) -> bool {
         self.allocations[index].state.is_live()
+    }
+
+    /// The Jobs that have an owner, oldest first. One that an allocation has had stays with it.
+    fn on_jobs<'j>(&self, jobs: &'j [Job]) -> Vec<(&'j Job, usize)> {
+        if jobs.is_empty() {
+            return Vec::new();
+        }
+        let (mut known, mut taken) = (HashMap::new(), vec![0_u32; self.allocations.len()]);
+        for (index, allocation) in self.allocations.iter().enumerate() {
+            known.extend(allocation.jobs.own.iter().map(|key| (key, index)));
+        }
+        let mut owned = Vec::new();
+        for job in jobs {
+            let earlier = known.get(&job.key()).copied();
+            let owner = earlier.filter(|it| self.is_live(*it)).or_else(|| {
+                let ended = earlier.and_then(|it| self.allocations[it].end_time);
+                let mut claimants = self.on(&job.template);
+                claimants.retain(|owner| {
+                    let allocation = &self.allocations[*owner];
+                    // An application that is allocated or adopted anew takes its running Job along.
+                    ended.is_none_or(|ended| ended <= allocation.create_time)
+                        && allocation.jobs.is_of_this_run(job)
+                        && !allocation.likeness(&job.template).components.is_empty()
+                });
+                let waits = |owner: &&usize| {
+                    let allocation = &self.allocations[**owner];
+                    taken[**owner] < allocation.demand().replicas() && !allocation.has_finished()
+                };
+                claimants.iter().find(waits).or(claimants.first()).copied().or(earlier)
+            });
+            if let Some(owner) = owner {
+                if self.allocations[owner].jobs.is_of_this_run(job) {
+                    taken[owner] = taken[owner].saturating_add(job.parallelism);
+                }
+                owned.push((job, owner));
+            }
+        }
+        owned
     }
 
     /// Those with the strongest claim on the group, in the order in which they take its pods.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use berth_model::allocation::{Allocation, AllocationState, Hold, HoldTtl, Workload};
-use berth_model::decision::{Action, Decision, Outcome};
+use berth_model::decision::{Action, Decision, Outcome, Warning};
 use berth_model::demand::Demand;
 use berth_model::{AllocationId, AtField, Error, Reason, Resources, Timestamp};
 
@@ -62,7 +62,9 @@ impl Ledger {
         self.check_active(&old.workload)?;
         let entry = self.entry(&old.cluster)?;
         if !self.is_answering(&old.cluster, now) || entry.is_marked_stale == Some(true) {
-            return Err(entry.unobserved(now));
+            let problem =
+                format!("cluster {} is not answering, so its pods are not known", old.cluster);
+            return Err(Error::new(Reason::NoFreshObservation, problem));
         }
         let pods = observed_demand::staying(&self.pods_of(&old, entry));
         if pods.is_empty() {
@@ -82,7 +84,9 @@ impl Ledger {
         };
         next.observed.forget_drift();
         let mut decision = Decision::new(Action::Resize, workload, old.pool.clone(), now);
-        decision.allocation = Some(id);
+        (decision.allocation, decision.laid) = (Some(id), next.laid.clone());
+        let pending = old.observed.pending;
+        decision.warnings.extend((pending > 0).then_some(Warning::PendingCounted(pending)));
         let plan = self.within_quota(&old, next, decision, now)?;
         self.finish_resize(&old, plan, is_dry_run, now)
     }

@@ -10,7 +10,7 @@ use berth_model::observation::Job;
 use super::drift::{self, Drift};
 use super::grace::{self, Turnover};
 use super::hold_progress::HoldProgress;
-use super::jobs::{JobStatus, is_replaced};
+use super::jobs::JobStatus;
 use super::ownership::OwnedPod;
 use super::{census, observed_demand};
 use crate::node_set::NodeSet;
@@ -55,8 +55,10 @@ impl<'a> Review<'a> {
         let Self { allocation, pods, node_set, as_of, .. } = *self;
         let mut hold = allocation.hold.clone().filter(|hold| as_of <= hold.expire_time);
         let has_history = !allocation.running.is_empty() || !allocation.jobs.components.is_empty();
+        let awaits_job =
+            || allocation.demand().components().iter().any(|it| it.runs == Some(Runs::Once));
         if matches!(allocation.state, Reserved | Active | Expired)
-            && (has_history || !pods.is_empty() || !jobs.is_empty())
+            && (has_history || !pods.is_empty() || !jobs.is_empty() || awaits_job())
         {
             hold = self.follow_pods(jobs, hold);
         }
@@ -79,11 +81,8 @@ impl<'a> Review<'a> {
         let Self { allocation, pods, node_set, as_of, grace, .. } = *self;
         let (components, census) =
             (allocation.demand().components(), census::take(allocation, pods, node_set));
-        let is_current =
-            |job: &&Job| !hold.as_ref().is_some_and(|it| is_replaced(job, allocation, it));
-        let jobs: Vec<_> = jobs.iter().copied().filter(is_current).collect();
-        let jobs = node_set.observation.jobs_unread.is_none().then_some(&jobs[..]);
-        let jobs = self.jobs.insert(JobStatus::of(allocation, jobs, &census));
+        let jobs = node_set.observation.jobs_unread.is_none().then_some(jobs);
+        let jobs = self.jobs.insert(JobStatus::of(allocation, jobs, &census, hold.as_ref()));
         let turnover = |(index, (component, pods))| {
             let mut turnover =
                 Turnover::of(component, allocation.running.get(index), pods, node_set);

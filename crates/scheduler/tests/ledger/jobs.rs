@@ -151,7 +151,7 @@ fn neither_an_earlier_run_nor_another_job_finishes_it() {
     fleet.create_job("train", 1, 3);
     fleet.finish_job();
     let id = fleet.allocate(releasing(manifests(vec![train(1)])));
-    fleet.create_job("train-eval", 1, 3);
+    ["train-eval", "train-2"].into_iter().for_each(|job| fleet.create_job(job, 1, 3));
     fleet.finish_job();
     assert_eq!((fleet.charged_and_held(), fleet.get(id).state), ((3, 3), Reserved));
 }
@@ -170,9 +170,10 @@ fn a_job_that_began_before_the_allocation_counts_when_it_finishes() {
 
 #[test]
 fn a_migration_does_not_pass_for_a_plain_component() {
-    for cores in [1, 7] {
+    for (cores, storage) in [(1, ""), (2, "1Gi"), (3, ""), (7, "")] {
         let mut fleet = Fleet::new(&[&[16]]);
-        fleet.allocate(of_acme(in_namespace("", workload(1, 2))));
+        let server = ComponentSpec { storage: storage.into(), ..spec(1, 2) };
+        fleet.allocate(of_acme(in_namespace("", workload_of(vec![server]))));
         fleet.run_job("migrate", 1, cores);
         fleet.finish_job();
         assert_eq!(fleet.charged_and_held(), (2, 2), "{cores}");
@@ -192,7 +193,12 @@ fn a_job_that_is_deleted_unfinished_is_given_up_after_the_grace_period() {
     let mut fleet = Fleet::new(&[&[8]]);
     fleet.allocate(of_acme(manifests(vec![train(1)])));
     fleet.run_job("train", 1, 3);
-    fleet.change("a", |a| (a.jobs, a.pod_groups) = Default::default());
+    fleet.change("a", |a| {
+        a.jobs.clear();
+        a.pod_groups[0].pods[0].terminating = true;
+    });
+    assert_eq!(fleet.charged_and_held(), (3, 0));
+    fleet.remove_pod("a", 0);
     assert_eq!(fleet.charged_and_held(), (3, 3));
     fleet.wait(GRACE.as_secs() + 1);
     fleet.heartbeat("a");
@@ -218,6 +224,73 @@ fn a_resize_holds_room_for_another_run_and_a_resume_or_a_drain_does_not() {
     fleet.register("b", &[1]);
     let moved = fleet.ledger.drain_cluster(&name("a"), ttl(60), fleet.now).unwrap();
     assert!(moved[0].replacement.is_some());
+}
+
+#[test]
+fn a_job_and_its_pods_count_for_one_allocation_of_a_shared_namespace_even_after_that_has_ended() {
+    for is_released in [true, false] {
+        let mut fleet = Fleet::new(&[&[16]]);
+        let workload =
+            Workload { release_when_finished: is_released, ..of_acme(manifests(vec![train(1)])) };
+        let ids = [(); 3].map(|()| fleet.allocate(workload.clone()));
+        fleet.run_job("train-x7k2p", 1, 3);
+        fleet.finish_job();
+        fleet.restart();
+        fleet.observe("a");
+        assert_eq!(fleet.charged_and_held(), (6, 6));
+        fleet.run_job("train-b4n9q", 1, 3);
+        assert_eq!(
+            (fleet.charged_and_held(), ids.map(|id| fleet.get(id).observed_replicas)),
+            ((6, 3), [0, 1, 0])
+        );
+        fleet.ledger.release(ids[1], fleet.now).unwrap();
+        fleet.finish_job();
+        assert_eq!((fleet.charged_and_held(), fleet.get(ids[2]).state), ((3, 3), Reserved));
+    }
+}
+
+#[test]
+fn a_job_that_never_appears_and_a_pod_that_ends_are_given_up_with_their_holds() {
+    for has_pod in [true, false] {
+        let mut fleet = Fleet::new(&[&[8]]);
+        let both = manifests(vec![declared("web", Runs::Always, 1, 2), train(1)]);
+        let id = fleet.allocate(Workload { hold_ttl: ttl(60), ..of_acme(both) });
+        fleet.arrive(pod_of("web", 2, 0));
+        if has_pod {
+            fleet.arrive(PodGroup { controller: "".into(), ..pod_of("train", 3, 0) });
+            assert_eq!(fleet.charged_and_held(), (5, 0));
+            fleet.remove_pod("a", 1);
+        }
+        assert_eq!(fleet.charged_and_held(), (5, 3));
+        fleet.wait(GRACE.as_secs() + 1);
+        fleet.heartbeat("a");
+        assert_eq!((fleet.charged_and_held(), fleet.get(id).observed.is_drifted), ((2, 0), false));
+    }
+}
+
+#[test]
+fn a_migration_between_a_plain_components_old_and_new_pods_does_not_end_their_hold() {
+    let mut fleet = Fleet::new(&[&[8]]);
+    fleet.allocate(of_acme(in_namespace("", workload(1, 3))));
+    fleet.arrive(pod_of("api", 3, 0));
+    fleet.remove_pod("a", 0);
+    fleet.run_job("migrate", 1, 3);
+    fleet.finish_job();
+    assert_eq!(fleet.charged_and_held(), (3, 3));
+}
+
+#[test]
+fn a_job_from_the_second_of_its_allocation_counts_once_jobs_can_be_read() {
+    let mut fleet = Fleet::new(&[&[8]]);
+    fleet.change("a", |a| a.jobs_unread = Some("forbidden".into()));
+    let id = fleet.allocate(releasing(manifests(vec![train(1)])));
+    fleet.create_job("train", 1, 3);
+    fleet.finish_job();
+    fleet.change("a", |a| {
+        a.jobs[0].create_time.0 -= a.jobs[0].create_time.0 % 1000;
+        a.jobs_unread = None;
+    });
+    assert_eq!(fleet.get(id).state, Released);
 }
 
 #[test]

@@ -30,6 +30,7 @@ fn only_a_pod_that_is_recognisably_the_replica_gives_back_more_than_it_takes() {
         ("another controller's with the same labels", of("worker", pod_of("web", 1, 0)), 2),
         ("its controller's, made smaller", pod_of("web", 1, 0), 0),
         ("a bare one with its labels", bare(pod_of("web", 1, 0)), 0),
+        ("a chart's test pod, which requests nothing", bare(pod_of("web", 0, 0)), 3),
         ("one that names it", PodGroup { labels: hinted.clone(), ..pod_of("other", 1, 0) }, 0),
     ] {
         let mut fleet = Fleet::new(&[&[8]]);

@@ -121,7 +121,8 @@ async fn list_clusters(
     let is_picker =
         parse::variant::<v1::ClusterView>(request.view, "view")? == v1::ClusterView::Picker;
     if !is_picker && call.is_a_tenants() {
-        let problem = "a token that is limited to tenants has only the picker's view";
+        let problem = "a token that is limited to tenants has only the picker's view: use \
+                       CLUSTER_VIEW_PICKER, or `berth cluster list --picker`";
         return Err(Error::new(Reason::PermissionDenied, problem).at("view"));
     }
     let entitlement = call.entitlement().await?;

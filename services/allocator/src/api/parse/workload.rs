@@ -45,7 +45,9 @@ pub(crate) fn adopt(request: &v1::AdoptAllocationRequest) -> Result<Adopt, Error
     Ok(Adopt { adoption, tenant_from_namespace, storage_from_claims, is_dry_run: dry_run })
 }
 
-pub(crate) async fn allocate(request: v1::AllocateRequest) -> Result<Box<Allocate>, Error> {
+pub(crate) async fn allocate(mut request: v1::AllocateRequest) -> Result<Box<Allocate>, Error> {
+    // 0.1.0 drops this field, and a retry must have the same digest under either leader.
+    let release_when_finished = std::mem::take(&mut request.release_when_finished);
     let key = request_key(&request.request_id, &request)?;
     let replaces = (!request.replaces.is_empty()).then(|| allocation_id(&request.replaces));
     let replaces = replaces.transpose().map_err(|error| error.at("replaces"))?;
@@ -74,7 +76,7 @@ pub(crate) async fn allocate(request: v1::AllocateRequest) -> Result<Box<Allocat
         hold_ttl: hold_ttl.unwrap_or_default(),
         pod_overhead: overhead(&request.pod_overhead, "pod_overhead")?,
         is_observed: false,
-        release_when_finished: request.release_when_finished,
+        release_when_finished,
     };
     let inherit = request.inherit.then_some(left_open);
     Ok(Box::new(Allocate { workload, replaces, inherit, key, warnings }))
