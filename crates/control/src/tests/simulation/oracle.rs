@@ -221,8 +221,9 @@ fn rollout(
     seen: &Cluster,
     until: Timestamp,
 ) -> Hold {
-    let old_sizes = promise.hold.iter().flat_map(|hold| hold.old_sizes.clone()).collect();
-    let mut hold = Hold { until, old_sizes, ..Hold::default() };
+    let Hold { old_sizes, mut restarted, .. } = promise.hold.clone().unwrap_or_default();
+    restarted.retain(|uid| seen.pods.iter().any(|pod| pod.uid == *uid));
+    let mut hold = Hold { until, old_sizes, restarted, ..Hold::default() };
     for new @ &Component { name, .. } in &next.components {
         let Some(old) = promise.application.component(name) else { continue };
         let pods: Vec<_> = seen.pods.iter().filter(|pod| pod.is_of(promise.owner, name)).collect();
