@@ -27,6 +27,8 @@ pub struct JobProgress {
 pub enum JobState {
     Unfinished,
     Finished,
+    /// Its hold ended before it appeared. That counts as finished, but it may yet have to run.
+    Missed,
     /// A CronJob runs it, so it never finishes.
     Periodic,
     /// It has had pods of no Job, so a Job that resembles it is not its own.
@@ -43,6 +45,15 @@ impl JobProgress {
     }
 
     pub fn has_finished(&self, component: &Component) -> bool {
-        self.state(component) == Some(JobState::Finished)
+        matches!(self.state(component), Some(JobState::Finished | JobState::Missed))
+    }
+
+    pub fn has_missed(&self) -> bool {
+        self.components.values().any(|state| *state == JobState::Missed)
+    }
+
+    /// For a new hold, which waits for those Jobs again.
+    pub fn forget_missed(&mut self) {
+        self.components.retain(|_, state| *state != JobState::Missed);
     }
 }

@@ -133,7 +133,8 @@ impl Ledger {
         now: Timestamp,
     ) -> Scheduled {
         let (mut demand, has_drifted) = vacated.unwrap_or(old).demand_to_move();
-        if old.has_finished() && old.state != AllocationState::Failed && !has_drifted {
+        let has_run = old.has_finished() && !old.jobs.has_missed();
+        if has_run && old.state != AllocationState::Failed && !has_drifted {
             demand = demand.changed(|_, component| component.replicas = 0);
         }
         let mut workload = Workload { demand, ..Workload::clone(&old.workload) };

@@ -24,7 +24,8 @@ impl Turnover {
     ) -> Self {
         // A small pod that stays must not hide the loss of a true replica.
         let before = before.filter(|before| !before.nodes.is_empty());
-        let is_presumed = pods.sure.count() == 0 && before.is_none_or(|before| before.is_presumed);
+        let is_presumed =
+            pods.sure.nodes.is_empty() && before.is_none_or(|before| before.is_presumed);
         let replicas = if is_presumed { &pods.presumed } else { &pods.sure };
         let before = before.filter(|before| before.is_presumed == is_presumed);
         let mut vacated = before.map(|before| before.nodes.clone()).unwrap_or_default();

@@ -61,13 +61,16 @@ impl JobStatus {
             let (old, tally) = (status.progress.state(component), status.tallies[index]);
             let has_all = component.runs.is_some() || tally.sure_parallelism >= component.replicas;
             // Pods that were lost before any Job was seen were no Job's.
-            let has_had_other_pod =
-                pods.has_other_pod || (old.is_none() && hold.is_some_and(|it| it.is_grace));
-            let is_idle = jobs.is_some() && pods.sure.count() == 0;
+            let had_pods = allocation.running.get(index).is_some_and(|it| it.count() > 0);
+            let has_lost_pods =
+                (had_pods && !pods.has_job_pod) || hold.is_some_and(|it| it.is_grace);
+            let has_had_other_pod = pods.has_other_pod || (old.is_none() && has_lost_pods);
+            let (runs_once, has_pod) = (component.runs == Some(Runs::Once), pods.sure.count() > 0);
+            let is_idle = jobs.is_some() && !has_pod;
             let state = match old {
+                None if runs_once && has_pod && !tally.has_job => JobState::Unfinished,
                 None if !tally.has_job => {
-                    let is_awaited = component.runs == Some(Runs::Once)
-                        && allocation.state == AllocationState::Active;
+                    let is_awaited = runs_once && allocation.state == AllocationState::Active;
                     status.idle.extend((is_awaited && is_idle).then_some(index));
                     continue;
                 }
@@ -79,7 +82,7 @@ impl JobStatus {
                 Some(JobState::Periodic) => continue,
                 _ if tally.has_unfinished || pods.has_job_pod => JobState::Unfinished,
                 _ if tally.has_job && has_all => JobState::Finished,
-                Some(JobState::Finished) if !pods.has_other_pod => continue,
+                Some(JobState::Finished | JobState::Missed) if !pods.has_other_pod => continue,
                 _ => {
                     status.idle.extend(is_idle.then_some(index));
                     JobState::Unfinished
@@ -124,7 +127,7 @@ impl JobStatus {
         let tally = self.tallies[index];
         let to_come = component.replicas.saturating_sub(tally.sure_parallelism);
         match self.progress.state(component)? {
-            JobState::Finished => Some(0),
+            JobState::Finished | JobState::Missed => Some(0),
             JobState::NotAJob => None,
             _ if !tally.has_job => None,
             _ if awaits_more => Some(tally.sure_wanted.saturating_add(to_come)),
@@ -135,7 +138,8 @@ impl JobStatus {
     /// For when no hold is left. A Job that was deleted, or never came, is not waited for longer.
     pub(super) fn give_up_waiting(&mut self, components: &[Component]) {
         for index in self.idle.drain(..) {
-            self.progress.components.insert(components[index].name.clone(), JobState::Finished);
+            let state = self.progress.components.entry(components[index].name.clone());
+            state.and_modify(|seen| *seen = JobState::Finished).or_insert(JobState::Missed);
         }
     }
 }

@@ -197,6 +197,7 @@ impl Ledger {
 
         next.running.clear();
         next.observed.forget_drift();
+        next.jobs.forget_missed();
         next.observed.resized_from = Some(old.observed.requests.clone()).filter(|it| it.pods > 0);
         if action == Action::Resize {
             let observation = entry.observed.as_ref().map(|it| &**it.capacity.observation());

@@ -148,6 +148,18 @@ fn a_controllers_pod_that_is_smaller_than_declared_is_held_again_too() {
 }
 
 #[test]
+fn a_successor_that_fits_nowhere_does_not_hide_the_loss_of_a_smaller_pod() {
+    let mut fleet = Fleet::new(&[&[4, 2]]);
+    let id = fleet.allocate(Workload { hold_ttl: ttl(1), ..workload(1, 4) });
+    let of_web = |cores, node| PodGroup { controller: "web".into(), ..pod(Some(id), cores, node) };
+    fleet.arrive(of_web(3, Some(0)));
+    fleet.wait(2);
+    fleet.heartbeat("a");
+    fleet.change("a", |a| a.pod_groups = vec![of_web(4, None), pod(None, 1, Some(0))]);
+    assert_eq!(fleet.cores("a")[1], 4);
+}
+
+#[test]
 fn a_daemon_is_held_again_on_its_node_unless_that_is_gone() {
     let mut fleet = Fleet::new(&[&[4, 4, 4]]);
     let id = fleet.allocate(manifests(vec![Component {

@@ -309,3 +309,41 @@ fn where_jobs_cannot_be_read_it_says_so_and_stays_charged() {
         ((3, 0), Some("forbidden"))
     );
 }
+
+#[test]
+fn a_resume_or_a_drain_holds_a_job_that_never_appeared_and_not_a_pod_that_has_run() {
+    for (has_run, held) in [(false, 3), (true, 0)] {
+        let mut fleet = Fleet::new(&[&[8]]);
+        let id = fleet.allocate(Workload { hold_ttl: ttl(60), ..manifests(vec![train(1)]) });
+        fleet.ledger.confirm(id, Default::default(), fleet.now).unwrap();
+        if has_run {
+            fleet.arrive(PodGroup { controller: "".into(), ..pod_of("train", 3, 0) });
+            fleet.remove_pod("a", 0);
+        }
+        fleet.wait(GRACE.as_secs() + 1);
+        fleet.heartbeat("a");
+        assert!(fleet.get(id).has_finished());
+
+        fleet.ledger.pause(id, fleet.now).unwrap();
+        fleet.register("b", &[8]);
+        let moved = fleet.ledger.drain_cluster(&name("a"), ttl(60), fleet.now).unwrap();
+        assert_eq!((moved.len(), fleet.cores("b")[1]), (1, held));
+        fleet.ledger.resume(id, None, fleet.now).unwrap();
+        assert_eq!(fleet.cores("a")[1], held);
+    }
+}
+
+#[test]
+fn a_job_that_first_shows_when_a_plain_components_pod_has_gone_does_not_hide_the_loss() {
+    for cores in [1, 3] {
+        let mut fleet = Fleet::new(&[&[8]]);
+        fleet.allocate(of_acme(in_namespace("", workload(1, 3))));
+        fleet.arrive(pod_of("api", 3, 0));
+        let template = PodGroup { is_job: true, pods: Vec::new(), ..pod_of("migrate", cores, 0) };
+        let (create_time, is_finished, is_periodic) = (fleet.now, true, false);
+        let job =
+            Job { template, create_time, parallelism: 1, wanted: 0, is_finished, is_periodic };
+        fleet.change("a", |a| (a.pod_groups, a.jobs) = (Vec::new(), vec![job]));
+        assert_eq!(fleet.charged_and_held(), (3, 3), "{cores}");
+    }
+}
