@@ -65,6 +65,29 @@ async fn neither_a_stray_pod_nor_an_eviction_nor_a_new_leader_gives_a_replicas_r
 }
 
 #[tokio::test]
+async fn a_replica_is_held_while_a_recreate_rollout_has_no_pod_for_it() -> Result<()> {
+    let (berth, site) = tokio::try_join!(
+        Berth::start_with(Mode::Embedded, &[NO_THRESHOLD]),
+        Site::start(NodeSpec::several(1, "4", "16Gi")),
+    )?;
+    berth.register(cluster("a"), &site.plane).await?;
+    let mut deployment = web(1, "web:1", "3");
+    deployment["spec"]["strategy"] = json!({"type": "Recreate"});
+    berth.allocate(application("shop", &deployment)).await?;
+    site.create("shop", &deployment).await?;
+    berth.millicores_become("a", [3000, 0, 1000]).await?;
+
+    // The API server refuses a pod whose priority class does not exist.
+    let path = "/apis/apps/v1/namespaces/shop/deployments/web";
+    let with_class = |name| json!({"spec": {"template": {"spec": {"priorityClassName": name}}}});
+    site.plane.patch(path, with_class(Some("missing"))).await?;
+    berth.millicores_become("a", [0, 3000, 1000]).await?;
+    assert_eq!(refusal(berth.allocate(request(1, "3")).await).1, "NOTHING_FITS");
+    site.plane.patch(path, with_class(None)).await?;
+    berth.millicores_become("a", [3000, 0, 1000]).await
+}
+
+#[tokio::test]
 async fn a_per_node_replica_is_still_held_after_its_node_was_closed_for_a_while() -> Result<()> {
     let berth = Berth::start_with(Mode::Embedded, &[NO_THRESHOLD]).await?;
     let plane = berth.add(cluster("a"), NodeSpec::several(2, "4", "16Gi")).await?;
