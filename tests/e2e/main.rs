@@ -24,6 +24,7 @@ mod allocations;
 mod bad_input;
 mod bootstrap;
 mod calls;
+mod cases;
 mod checks;
 mod cli;
 mod clusters;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_model::demand::{NodeRules, NodeTerm, Taint, Toleration};
+use berth_model::objects::ClusterObjects;
 use berth_model::observation::{
     Checked, Job, Node, Observation, Phase, Pod, PodGroup, ProbeId, Report, ReportBody,
     ReportVersion,
@@ -56,6 +57,7 @@ impl Entry for Report {
                     jobs: observation.jobs.iter().map(write_job).collect(),
                     unread: observation.jobs_unread.as_deref().map(Into::into),
                 }),
+                objects: serde_json::to_vec(&observation.objects).unwrap_or_default(),
             }),
             ReportBody::Unchanged(version) => Body::Unchanged(write_version(*version)),
             ReportBody::Failed(cause) => Body::Failed(cause.clone()),
@@ -144,7 +146,21 @@ fn read_observation(observation: wire::Observation) -> Option<Observation> {
         unread: Some("the prober is of a release that does not read Jobs".into()),
     });
     let (jobs, jobs_unread) = (read_all(jobs, read_job)?, unread.map(Into::into));
-    is_consistent.then_some(Observation { nodes, pod_groups, jobs, jobs_unread })
+    let lacks_traits = observation.objects.is_empty();
+    let objects = Arc::new(match lacks_traits {
+        true => {
+            ClusterObjects::unread(&"the prober is of a release that does not read them".into())
+        }
+        false => serde_json::from_slice(&observation.objects).ok()?,
+    });
+    is_consistent.then_some(Observation {
+        nodes,
+        pod_groups,
+        jobs,
+        jobs_unread,
+        objects,
+        lacks_traits,
+    })
 }
 
 fn write_job(job: &Job) -> wire::Job {
@@ -227,7 +243,11 @@ fn write_group(group: &PodGroup) -> wire::PodGroup {
         controller: group.controller.to_string(),
         is_daemon: group.is_daemon,
         is_job: Some(group.is_job),
-        peers: group.peers.as_ref().and_then(|it| serde_json::to_vec(it).ok()).unwrap_or_default(),
+        traits: group
+            .traits
+            .as_ref()
+            .and_then(|it| serde_json::to_vec(it).ok())
+            .unwrap_or_default(),
         pods: group.pods.iter().map(write_pod).collect(),
     }
 }
@@ -265,12 +285,12 @@ fn read_group(group: wire::PodGroup) -> Option<PodGroup> {
         })
     };
     let labels = Labels::from_packed(&group.labels);
-    let peers = (!group.peers.is_empty()).then(|| serde_json::from_slice(&group.peers));
+    let traits = (!group.traits.is_empty()).then(|| serde_json::from_slice(&group.traits));
     Some(PodGroup {
         namespace: Namespace::trusted(group.namespace),
         is_job: group.is_job.unwrap_or_else(|| labels.get("job-name").is_some()),
         labels,
-        peers: peers.transpose().ok()?,
+        traits: traits.transpose().ok()?,
         requests: group.requests?.into(),
         rules: NodeRules {
             node_selector: Labels::from_packed(&group.node_selector),

@@ -83,17 +83,32 @@ fn observation(node: usize) -> ReportBody {
     let pods = [(Some(node), true, Phase::Ready), (None, false, Phase::Pending)].map(
         |(node, terminating, phase)| Pod { create_time: Timestamp(9), node, terminating, phase },
     );
-    let term = AntiAffinity {
+    let term = AffinityTerm {
         topology_key: "zone".into(),
-        selector: requirement(Operator::In),
-        covers_own_namespace: true,
+        selector: Some(requirement(Operator::In)),
+        namespaces: vec!["ns".into()],
+        namespace_selector: Some(Vec::new()),
     };
+    let traits = PodTraits {
+        rules: PodRules {
+            anti_affinity: vec![term],
+            host_ports: vec![HostPort::new(80, "", "")],
+            ..PodRules::default()
+        },
+        claims: vec!["data".into()],
+        device_claims: vec![DeviceClaim::Named("gpu".into())],
+        low_priority: Some(-1),
+        is_stuck: true,
+    };
+    let mut objects = berth_model::objects::ClusterObjects::unread(&"why".into());
+    objects.storage_classes = Default::default();
+    objects.storage_classes.set("disk".into(), Some(Default::default()));
     let group = PodGroup {
         namespace: Namespace::trusted("ns"),
         labels: labels.clone(),
         requests: size.clone(),
         rules,
-        peers: Some(Arc::new(PodRules { anti_affinity: vec![term], spread: Vec::new() })),
+        traits: Some(Arc::new(traits)),
         controller: "web".into(),
         is_daemon: true,
         is_job: true,
@@ -124,6 +139,8 @@ fn observation(node: usize) -> ReportBody {
         pod_groups: vec![group],
         jobs: vec![job],
         jobs_unread: Some("why".into()),
+        objects: Arc::new(objects),
+        lacks_traits: false,
     }))
 }
 

@@ -41,6 +41,9 @@ pub struct Allocate {
     /// Release it once all its Jobs have finished
     #[arg(long)]
     release_when_finished: bool,
+    /// Refuse where a rule or a workload could not be checked, instead of warning
+    #[arg(long)]
+    strict: bool,
     #[command(flatten)]
     hold_flags: HoldFlags,
     #[command(flatten)]
@@ -126,6 +129,7 @@ impl Allocate {
             pod_selector: self.pod_selector.unwrap_or_default(),
             replaces,
             release_when_finished: self.release_when_finished,
+            strict: self.strict,
             components: files.is_empty().then_some(component).into_iter().collect(),
             pod_overhead: pod_overhead.into_iter().collect(),
             ..self.placement.request(&self.hold_flags)?
@@ -143,8 +147,12 @@ pub(crate) async fn place(
     request.manifests = manifests.text();
     let dry_run = request.dry_run;
     let reply = berth.attempt(request, rpc!(allocator.allocate)).await;
-    let refused =
-        |decision, warnings| v1::AllocateResponse { allocation: None, decision, warnings };
+    let refused = |decision, warnings, warning_details| v1::AllocateResponse {
+        allocation: None,
+        decision,
+        warnings,
+        warning_details,
+    };
     let reply =
         decision::or_refusal(berth, reply, refused).await.map_err(|e| manifests.locate(e))?;
     warn(&reply.warnings);

@@ -102,7 +102,7 @@ impl List {
 pub(crate) async fn or_refusal<T>(
     berth: &Session,
     reply: Result<T, Status>,
-    refused: impl FnOnce(Option<v1::Decision>, Vec<String>) -> T,
+    refused: impl FnOnce(Option<v1::Decision>, Vec<String>, Vec<v1::WarningDetail>) -> T,
 ) -> Result<T> {
     let Err(status) = &reply else { return Ok(reply?) };
     let info = status.get_details_error_info().filter(|_| status.code() == Code::ResourceExhausted);
@@ -110,7 +110,7 @@ pub(crate) async fn or_refusal<T>(
     let request = v1::GetDecisionRequest { id: id.ok_or_else(|| berth.explain(status))? };
     let decision =
         berth.call(request, rpc!(allocator.get_decision)).await?.decision.unwrap_or_default();
-    Ok(refused(Some(decision.clone()), decision.warnings))
+    Ok(refused(Some(decision.clone()), decision.warnings, decision.warning_details))
 }
 
 pub(crate) fn subject(application: &str) -> &str {

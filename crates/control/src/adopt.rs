@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use berth_kube::ClusterError;
 use berth_kube::rbac::Feature;
-use berth_model::decision::Warning;
+use berth_model::decision::{Subject, Warning};
 use berth_model::{Bytes, Error, Reason, TenantName};
 use berth_scheduler::{Adoption, Scheduled};
 
@@ -42,7 +42,7 @@ impl Adopt {
             Err(error) if self.tenant_from_namespace => {
                 return Err(error.at("tenant_from_namespace"));
             }
-            Err(error) => warnings.push(not_checked("the namespace's tenant label", error)),
+            Err(error) => warnings.push(not_checked(Subject::TenantLabel, error)),
         }
         adoption.has_volumes = found.storage.as_ref().is_ok_and(|bound| bound.0 > 0);
         match found.storage {
@@ -50,7 +50,7 @@ impl Adopt {
             Err(error) if self.storage_from_claims => return Err(error.at("storage_from_claims")),
             _ if adoption.storage.0 > 0 => {}
             Ok(bound) => warnings.extend((bound.0 > 0).then_some(Warning::ClaimsUnused(bound))),
-            Err(error) => warnings.push(not_checked("its volume claims", error)),
+            Err(error) => warnings.push(not_checked(Subject::Claims, error)),
         }
         Ok((adoption, warnings))
     }

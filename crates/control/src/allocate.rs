@@ -44,7 +44,7 @@ enum Allocated {
 }
 
 impl Allocate {
-    fn resolve(self, ledger: &Ledger) -> (AllocationRequest, Vec<Warning>) {
+    fn resolve(self, ledger: &Ledger) -> AllocationRequest {
         let Self { mut workload, replaces, inherit, key, mut warnings } = self;
         if let Some(old) = replaces.and_then(|id| ledger.allocation(id).ok()) {
             let (demand, has_drifted) = old.demand_to_move();
@@ -52,7 +52,7 @@ impl Allocate {
             let is_larger = has_drifted && inherit.is_some_and(|inherit| inherit.demand);
             warnings.extend(is_larger.then_some(Warning::LargerSize));
         }
-        (AllocationRequest { workload: workload.into(), replaces, key }, warnings)
+        AllocationRequest { workload: workload.into(), replaces, key, warnings }
     }
 
     /// What an earlier call of the same tenant's, with the same key, made.
@@ -68,9 +68,7 @@ impl Allocate {
     }
 
     pub(crate) fn run(self, state: &mut LeaderState) -> Result<Placed> {
-        let (request, corrections) = self.resolve(&state.ledger);
-        let mut scheduled = state.ledger.allocate(request, state.now)?;
-        scheduled.decision.warnings.splice(..0, corrections);
+        let scheduled = state.ledger.allocate(self.resolve(&state.ledger), state.now)?;
         state.conclude(scheduled)
     }
 }
@@ -92,6 +90,7 @@ fn fill_in(new: &mut Workload, old: Workload, inherit: Option<Inherit>) {
         new.exclude_clusters = old.exclude_clusters;
     }
     new.release_when_finished |= old.release_when_finished;
+    new.is_strict |= old.is_strict;
     new.failed_clusters = old.failed_clusters;
     new.pool = new.pool.take().or(old.pool);
     new.strategy = new.strategy.or(old.strategy);
@@ -121,10 +120,7 @@ impl Control {
     /// Decides as [`Self::allocate`] would, explains every cluster, and changes nothing.
     pub async fn dry_run(&self, command: Box<Allocate>) -> Result<Box<Decision>> {
         self.with_allocation(command.replaces, move |state| {
-            let (request, corrections) = command.resolve(&state.ledger);
-            let mut decision = state.ledger.dry_run(request, state.now)?;
-            decision.warnings.splice(..0, corrections);
-            Ok(Box::new(decision))
+            state.ledger.dry_run(command.resolve(&state.ledger), state.now).map(Box::new)
         })
         .await
     }

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use berth_model::allocation::{ALLOCATION_LABEL, Allocation, Workload};
-use berth_model::decision::{Candidate, Decision, Rejection, RejectionReason, ScaleUp};
+use berth_model::decision::{Candidate, Decision, Rejection, RejectionReason, ScaleUp, Warning};
 use berth_model::demand::{Component, Demand, Toleration};
 use berth_model::{Error, Reason, Resources, Utilisation};
 use berth_proto::{timestamp, v1};
@@ -22,6 +22,15 @@ pub fn text(value: Option<impl ToString>) -> String {
 
 pub fn texts(values: impl IntoIterator<Item: ToString>) -> Vec<String> {
     values.into_iter().map(|value| value.to_string()).collect()
+}
+
+pub fn warning_details(warnings: &[Warning]) -> Vec<v1::WarningDetail> {
+    let detail = |warning: &Warning| v1::WarningDetail {
+        reason: warning.reason().into(),
+        message: warning.to_string(),
+        not_checked: warning.is_unchecked(),
+    };
+    warnings.iter().map(detail).collect()
 }
 
 pub fn decode<M: Message + Default>(stored: &[u8], what: &str) -> Result<M> {
@@ -166,6 +175,7 @@ pub fn decision(decision: &Decision, caller: Caller) -> RecordedDecision {
         components: components(&decision.workload, decision.laid.as_ref()),
         fallback_reason: text(decision.fallback_reason.as_ref()),
         warnings: texts(&decision.warnings),
+        warning_details: warning_details(&decision.warnings),
         create_time: Some(timestamp(decision.time)),
         action: v1::Action::from(decision.action).into(),
         scale_ups: decision.scale_ups.iter().map(scale_up).collect(),

@@ -6,6 +6,7 @@ use berth_kube::objects::{
     DynamicObject, ObjectError, ObjectExt, ObjectRef, Objects, Pending, ResourceExt, Wait, Write,
 };
 use berth_kube::workloads::SUSPENSION_QUOTA;
+use berth_model::environment::{ENVIRONMENT_LABEL, LIMITS_NAME};
 use berth_model::tenant::TENANT_LABEL;
 use berth_model::{AllocationId, EnvironmentName, Namespace, Reason, TenantName};
 use berth_operations::Failure;
@@ -17,15 +18,11 @@ use serde_json::{Value, json};
 use super::permissions::DEPLOYER_RULES;
 use super::quota::Quota;
 
-/// On a namespace and on what was applied in it, the environment's name.
-pub(super) const ENVIRONMENT_LABEL: &str = "berth.dev/environment";
 /// On a namespace, the allocation that it was made for.
 const OWNER_LABEL: &str = "berth.dev/owner";
 /// The ServiceAccount, its Role and their binding. A ClusterRole of this name adds to its rights.
 pub(super) const DEPLOYER: &str = "berth-deployer";
 const EXTRA_BINDING: &str = "berth-deployer-extra";
-/// The ResourceQuota and the LimitRange.
-const LIMITS: &str = "berth";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 /// The Pod Security level that a namespace enforces.
@@ -155,11 +152,11 @@ impl ManagedNamespace {
         wait: Wait<'_>,
     ) -> Result<(), Failure> {
         // A quota refuses a container with no request. The ledger counts such a one as none.
-        let mut range = self.object("v1", "LimitRange", LIMITS);
+        let mut range = self.object("v1", "LimitRange", LIMITS_NAME);
         let none = json!({"type": "Container", "defaultRequest": {"cpu": "0", "memory": "0"}});
         range["spec"] = json!({"limits": [none]});
         objects.apply(&range, Write::Commit).await?;
-        let mut object = self.object("v1", "ResourceQuota", LIMITS);
+        let mut object = self.object("v1", "ResourceQuota", LIMITS_NAME);
         object["spec"] = json!({"hard": quota.hard()});
         objects.apply(&object, Write::Commit).await?;
         let look = || async {
@@ -183,7 +180,7 @@ impl ManagedNamespace {
 
     /// Empty if there is none.
     pub(super) async fn quota(&self, objects: &Objects) -> Result<ResourceQuota, ObjectError> {
-        Ok(objects.get_as(Some(self.namespace.as_str()), LIMITS).await?.unwrap_or_default())
+        Ok(objects.get_as(Some(self.namespace.as_str()), LIMITS_NAME).await?.unwrap_or_default())
     }
 
     /// Makes the deployer, and gives it its rights.

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use berth_kube::objects::{DynamicObject, ObjectExt, ObjectRef, ResourceExt, items, text};
 use berth_manifest::{ManifestError, Object};
+use berth_model::environment::ENVIRONMENT_LABEL;
 use berth_model::{Bytes, EnvironmentName, Namespace, Quantity, quote};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde_json::{Value, json};
 
 use super::confinement::violation;
 use super::correction::{correct, map_in, quantity};
-use super::managed_namespace::ENVIRONMENT_LABEL;
 use super::stage::{STAGE_ANNOTATION, Wave, kind_of, pod_spec_path};
 
 const MAX_OBJECTS: usize = 1000;
@@ -152,7 +152,8 @@ impl Manifests {
     /// Manifests for the ledger to derive the demand from. They hold no Secret.
     pub fn demand(&self) -> String {
         let shown = self.objects.iter().chain(&self.other_claims).map(|object| {
-            if pod_spec_path(object).is_some() || is_claim(object) {
+            let is_for_devices = text(&object["apiVersion"]).starts_with("resource.k8s.io/");
+            if pod_spec_path(object).is_some() || is_claim(object) || is_for_devices {
                 return object.clone();
             }
             let metadata = json!({"name": object["metadata"]["name"]});

@@ -1,4 +1,4 @@
-//! A cluster's nodes, pods and Jobs in memory, with no more of each than placement needs.
+//! A cluster's nodes, pods, Jobs and other objects in memory, with no more of each than placement needs.
 //!
 //! kube's reflector keeps every object whole. A prober holds a whole fleet's pods, so here the
 //! replicas of a workload share one copy of what they have in common.
@@ -9,11 +9,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_model::demand::NodeRules;
-use berth_model::observation::{Node, Observation, Phase, Pod, PodGroup, PodRules};
+use berth_model::observation::{Node, Observation, Phase, Pod, PodGroup, PodTraits};
 use berth_model::{Labels, Namespace, NodeName, Resources, Timestamp};
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
+use crate::cluster_objects::ObjectCache;
 use crate::jobs::Jobs;
 use crate::node::NodeObject;
 use crate::pod::PodObject;
@@ -32,23 +33,26 @@ pub struct ClusterCache {
     pods: Option<Pods>,
     /// Placement does without them, so one that cannot be read is there as the reason.
     jobs: Option<Result<Jobs, Arc<str>>>,
+    pub(crate) objects: ObjectCache,
 }
 
 impl ClusterCache {
     /// Whether the watches are following the cluster.
     pub fn is_current(&self) -> bool {
-        self.nodes.is_some() && self.pods.is_some() && self.jobs.is_some()
+        self.nodes.is_some() && self.pods.is_some() && self.jobs.is_some() && self.objects.is_ready
     }
 
     /// A snapshot, if the cache is current.
     pub fn observation(&self) -> Option<Observation> {
         let (nodes, pods) = self.nodes.as_ref().zip(self.pods.as_ref())?;
-        let jobs = self.jobs.as_ref()?.as_ref();
+        let jobs = self.jobs.as_ref().filter(|_| self.objects.is_ready)?.as_ref();
         let mut observation = Observation {
             nodes: nodes.0.values().cloned().collect(),
             pod_groups: Vec::new(),
             jobs: jobs.map(Jobs::list).unwrap_or_default(),
             jobs_unread: jobs.err().cloned(),
+            objects: Arc::new(self.objects.known.clone()),
+            lacks_traits: false,
         };
         let mut places = HashMap::new();
         for entry in pods.entries.values() {
@@ -64,7 +68,7 @@ impl ClusterCache {
                     labels,
                     requests,
                     rules,
-                    peers,
+                    traits,
                     controller,
                     is_daemon,
                     is_job,
@@ -75,7 +79,7 @@ impl ClusterCache {
                     labels,
                     requests,
                     rules,
-                    peers,
+                    traits,
                     controller,
                     is_daemon,
                     is_job,
@@ -107,6 +111,7 @@ impl ClusterClient {
             error = self.follow(|change| _ = cache.send_if_modified(|m| apply_change(&mut m.nodes, change))) => error,
             error = self.follow(|change| _ = cache.send_if_modified(|m| apply_change(&mut m.pods, change))) => error,
             never = self.follow_jobs(cache) => match never {},
+            never = self.follow_objects(cache) => match never {},
         }
     }
 
@@ -177,7 +182,7 @@ struct PodTemplate {
     requests: Resources,
     /// Few pods have any.
     rules: Option<Box<NodeRules>>,
-    peers: Option<Arc<PodRules>>,
+    traits: Option<Arc<PodTraits>>,
     controller: Arc<str>,
     is_daemon: bool,
     is_job: bool,
@@ -250,7 +255,7 @@ impl Table for Pods {
         let (key, requests) = (Self::key(&object), object.requests());
         let (controller, is_daemon) = object.controller();
         let (controller, is_job) = (controller.into(), object.is_of_job());
-        let (peers, phase) = (object.peer_rules().map(Arc::new), object.phase());
+        let (traits, phase) = (object.traits().map(Arc::new), object.phase());
         let PodObject { metadata, spec, .. } = object;
         let node = (!spec.node_name.is_empty())
             .then(|| NodeName::trusted(self.share_name(&spec.node_name)));
@@ -264,7 +269,7 @@ impl Table for Pods {
             labels: Labels::trusted(metadata.labels),
             requests,
             rules: (rules != NodeRules::default()).then(|| Box::new(rules)),
-            peers,
+            traits,
             controller,
             is_daemon,
             is_job,

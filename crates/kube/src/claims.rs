@@ -9,6 +9,7 @@ use kube::api::ListParams;
 use serde::Deserialize;
 
 use crate::client::DEADLINE;
+use crate::pod::PodObject;
 use crate::slim::{Bare, Metadata};
 use crate::{ClusterClient, ClusterError};
 
@@ -32,39 +33,6 @@ struct Capacity {
     storage: String,
 }
 
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-struct MountingPod {
-    metadata: Metadata,
-    spec: Volumes,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-struct Volumes {
-    volumes: Vec<Volume>,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Volume {
-    name: String,
-    persistent_volume_claim: Option<k8s_openapi::api::core::v1::PersistentVolumeClaimVolumeSource>,
-    ephemeral: Option<serde::de::IgnoredAny>,
-}
-
-impl MountingPod {
-    fn claims(self) -> Vec<String> {
-        let claim = |volume: Volume| match (volume.persistent_volume_claim, volume.ephemeral) {
-            (Some(source), _) => Some(source.claim_name),
-            (None, ephemeral) => {
-                ephemeral.map(|_| format!("{}-{}", self.metadata.name, volume.name))
-            }
-        };
-        self.spec.volumes.into_iter().filter_map(claim).collect()
-    }
-}
-
 impl ClusterClient {
     /// The tenant that a namespace's label names.
     pub async fn tenant_of(
@@ -82,7 +50,7 @@ impl ClusterClient {
         let mut mounted = None;
         if !scope.selector.is_empty() {
             let params = ListParams::default().labels(&scope.selector.to_string());
-            let claims = |pod: MountingPod| Some(pod.claims());
+            let claims = |pod: PodObject| Some(pod.claims());
             let claims = self.list(&path("pods"), params, "list pods", claims).await?;
             mounted = Some(HashSet::<String>::from_iter(claims.into_iter().flatten()));
         }

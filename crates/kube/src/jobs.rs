@@ -3,13 +3,14 @@
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
-use berth_model::demand::{NodeRules, PodSize};
+use berth_model::demand::NodeRules;
 use berth_model::observation::{Job, PodGroup};
-use berth_model::{Labels, Namespace, Resources};
+use berth_model::{Labels, Namespace};
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use crate::slim::{Condition, Metadata, Object, ResourceList, or_default};
+use crate::pod::PodObject;
+use crate::slim::{Condition, Metadata, Object};
 use crate::timestamp;
 use crate::watch::Table;
 
@@ -30,37 +31,7 @@ struct Spec {
     parallelism: Option<u32>,
     completions: Option<u32>,
     suspend: bool,
-    template: Template,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-struct Template {
-    metadata: Metadata,
-    spec: PodSpec,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PodSpec {
-    #[serde(deserialize_with = "or_default")]
-    containers: Vec<Container>,
-    init_containers: Vec<Container>,
-    resources: Requirements,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Container {
-    resources: Requirements,
-    restart_policy: String,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-struct Requirements {
-    requests: ResourceList,
-    limits: ResourceList,
+    template: PodObject,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -72,35 +43,12 @@ struct Status {
 }
 
 impl Object for JobObject {
-    const GROUP_PATH: &'static str = "/apis/batch/v1";
+    const API_VERSION: &'static str = "batch/v1";
     const PLURAL: &'static str = "jobs";
     const FIELD_SELECTOR: &'static str = "";
 
     fn version(&self) -> &str {
         &self.metadata.resource_version
-    }
-}
-
-impl PodSpec {
-    /// In a template, unlike in a pod, a limit has not yet been copied to a missing request.
-    fn requests(&self) -> Resources {
-        let of = |container: &Container| {
-            let mut requests = container.resources.limits.resources();
-            container.resources.requests.write_over(&mut requests);
-            requests
-        };
-        let mut size = PodSize::default();
-        for container in &self.init_containers {
-            match container.restart_policy.as_str() {
-                "Always" => size.add_lasting(&of(container)),
-                _ => size.add_init(of(container)),
-            }
-        }
-        self.containers.iter().for_each(|container| size.add_lasting(&of(container)));
-        let mut requests = size.peak();
-        self.resources.requests.write_over(&mut requests);
-        requests.pods = 1;
-        requests
     }
 }
 
@@ -123,9 +71,9 @@ impl From<&JobObject> for Job {
             template: PodGroup {
                 namespace: Namespace::trusted(metadata.namespace.as_str()),
                 labels: Labels::trusted(labels),
-                requests: spec.template.spec.requests(),
+                requests: spec.template.clone().defaulted().requests(),
                 rules: NodeRules::default(),
-                peers: None,
+                traits: None,
                 controller: metadata.name.as_str().into(),
                 is_daemon: false,
                 is_job: true,

@@ -9,8 +9,9 @@ mod call;
 mod claims;
 mod client;
 pub mod client_certificate;
+mod cluster_objects;
+mod daemon_sets;
 mod dialer;
-
 mod error;
 pub mod handshake;
 mod inspect;
@@ -23,6 +24,7 @@ pub mod objects;
 mod pod;
 mod pod_rules;
 pub mod rbac;
+mod served_kinds;
 mod slim;
 pub mod system_namespaces;
 mod system_trust;

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use berth_model::demand::{NodeRules, NodeTerm, PodSize, Toleration};
-use berth_model::observation::{Phase, PodRules};
+use berth_model::observation::{DeviceClaim, HostPort, Phase, PodRules, PodTraits};
 use berth_model::{Labels, Operator, Requirement, Resources};
 use k8s_openapi::api::core::v1::{self as api, NodeSelectorRequirement};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::pod_rules;
+use crate::pod_rules::{PodAffinity, TopologySpread};
 use crate::slim::{Condition, Metadata, Object, ResourceList, or_default};
 
 #[derive(Clone, Default, Deserialize)]
@@ -33,20 +33,36 @@ pub(crate) struct Spec {
     node_selector: BTreeMap<String, String>,
     tolerations: Vec<api::Toleration>,
     affinity: Affinity,
-    topology_spread_constraints: Vec<api::TopologySpreadConstraint>,
+    topology_spread_constraints: Vec<TopologySpread>,
+    pub(crate) host_network: bool,
+    priority: i32,
+    volumes: Vec<Volume>,
+    resource_claims: Vec<ResourceClaim>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    name: String,
+    persistent_volume_claim: Option<api::PersistentVolumeClaimVolumeSource>,
+    ephemeral: Option<IgnoredAny>,
+}
+
+/// In a spec or in a status.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ResourceClaim {
+    name: String,
+    resource_claim_name: Option<String>,
+    resource_claim_template_name: Option<String>,
 }
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Affinity {
     node_affinity: api::NodeAffinity,
-    pod_anti_affinity: AntiAffinity,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct AntiAffinity {
-    required_during_scheduling_ignored_during_execution: Vec<api::PodAffinityTerm>,
+    pod_affinity: PodAffinity,
+    pod_anti_affinity: PodAffinity,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -55,12 +71,24 @@ struct Container {
     name: String,
     resources: Requirements,
     restart_policy: String,
+    ports: Vec<Port>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Port {
+    container_port: u32,
+    host_port: u32,
+    protocol: String,
+    #[serde(rename = "hostIP")]
+    host_ip: String,
 }
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 struct Requirements {
     requests: ResourceList,
+    limits: ResourceList,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -72,14 +100,21 @@ struct Status {
     conditions: Vec<Condition>,
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
+    resource_claim_statuses: Vec<ResourceClaim>,
 }
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ContainerStatus {
     name: String,
-    resources: Option<Requirements>,
+    resources: Option<Granted>,
     allocated_resources: ResourceList,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct Granted {
+    requests: ResourceList,
 }
 
 impl Object for PodObject {
@@ -127,11 +162,62 @@ impl PodObject {
         }
     }
 
-    /// `None` where it has no hard rule about other pods.
-    pub(crate) fn peer_rules(&self) -> Option<PodRules> {
-        let Spec { affinity, topology_spread_constraints: spread, .. } = &self.spec;
-        let terms = &affinity.pod_anti_affinity.required_during_scheduling_ignored_during_execution;
-        pod_rules::read(&self.metadata, terms, spread)
+    /// The pod that an API server makes of a template: a limit with no request is also the request.
+    pub(crate) fn defaulted(mut self) -> Self {
+        for container in self.spec.containers.iter_mut().chain(&mut self.spec.init_containers) {
+            let Requirements { requests, limits } = &mut container.resources;
+            requests.fill_from(std::mem::take(limits));
+        }
+        self
+    }
+
+    pub(crate) fn pod_rules(&self) -> PodRules {
+        let Spec { affinity, containers, init_containers, host_network, .. } = &self.spec;
+        let sidecars = init_containers.iter().filter(|it| it.restart_policy == "Always");
+        let on_host = |port: &Port| {
+            let number = if *host_network { port.container_port } else { port.host_port };
+            (number > 0).then(|| HostPort::new(number, &port.protocol, &port.host_ip))
+        };
+        let ports = containers.iter().chain(sidecars).flat_map(|it| &it.ports);
+        let mut host_ports: Vec<_> = ports.filter_map(on_host).collect();
+        host_ports.sort_by_key(|port| port.number);
+        let spread = self.spec.topology_spread_constraints.iter();
+        PodRules {
+            affinity: affinity.pod_affinity.terms(),
+            anti_affinity: affinity.pod_anti_affinity.terms(),
+            spread: spread.filter_map(|it| it.constraint(&self.metadata)).collect(),
+            host_ports,
+        }
+    }
+
+    /// The names of the PersistentVolumeClaims that it mounts.
+    pub(crate) fn claims(&self) -> Vec<String> {
+        let claim = |volume: &Volume| match &volume.persistent_volume_claim {
+            Some(source) => Some(source.claim_name.clone()),
+            None => volume.ephemeral.map(|_| format!("{}-{}", self.metadata.name, volume.name)),
+        };
+        self.spec.volumes.iter().filter_map(claim).collect()
+    }
+
+    /// `None` where it has none.
+    pub(crate) fn traits(&self) -> Option<PodTraits> {
+        let device_claim = |claim: &ResourceClaim| {
+            let Some(template) = claim.resource_claim_template_name.clone() else {
+                return claim.resource_claim_name.clone().map(DeviceClaim::Named);
+            };
+            let status =
+                self.status.resource_claim_statuses.iter().find(|it| it.name == claim.name);
+            let made = status.and_then(|status| status.resource_claim_name.clone());
+            Some(DeviceClaim::FromTemplate { template, made })
+        };
+        let traits = PodTraits {
+            rules: self.pod_rules(),
+            claims: self.claims(),
+            device_claims: self.spec.resource_claims.iter().filter_map(device_claim).collect(),
+            low_priority: Some(self.spec.priority).filter(|priority| *priority < 0),
+            is_stuck: self.spec.node_name.is_empty() && self.status.conditions.iter().any(is_stuck),
+        };
+        (traits != PodTraits::default()).then_some(traits)
     }
 
     /// What the pod takes on its node, its pod slot included.
@@ -174,6 +260,14 @@ impl PodObject {
         let says_so = |c: &Condition| c.r#type == "PodResizePending" && c.reason == "Infeasible";
         self.status.resize == "Infeasible" || self.status.conditions.iter().any(says_so)
     }
+}
+
+/// The scheduler gives its causes only in words. What it says after them is about preemption.
+fn is_stuck(Condition { r#type, reason, message, .. }: &Condition) -> bool {
+    let causes = message.split("preemption:").next().unwrap_or_default();
+    (r#type.as_str(), reason.as_str()) == ("PodScheduled", "Unschedulable")
+        && causes.contains("nodes are available")
+        && !["Insufficient ", "Too many pods"].iter().any(|room| causes.contains(room))
 }
 
 impl Spec {

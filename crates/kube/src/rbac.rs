@@ -34,6 +34,8 @@ const REVIEWS_AT_ONCE: usize = 16;
 pub enum Feature {
     /// Placing and probing, which every cluster must allow.
     Placement,
+    /// Checking an application against namespaces, storage and devices.
+    Fit,
     /// The deep checks.
     Health,
     /// Seeing Jobs finish, and an adopted application's volumes.
@@ -52,6 +54,7 @@ impl Feature {
     pub fn objects(self) -> Vec<Value> {
         let file = match self {
             Self::Placement => include_str!("../../../deploy/rbac/placement.yaml"),
+            Self::Fit => include_str!("../../../deploy/rbac/fit.yaml"),
             Self::Health => include_str!("../../../deploy/rbac/health.yaml"),
             Self::Accounts => include_str!("../../../deploy/rbac/accounts.yaml"),
             Self::CrashLoops => include_str!("../../../deploy/rbac/crash-loops.yaml"),
@@ -155,7 +158,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_feature_has_rules_and_those_for_placing_health_and_accounts_only_read() {
+    fn every_feature_has_rules_and_those_for_placing_fit_health_and_accounts_only_read() {
         for feature in Feature::VARIANTS {
             let permissions: Vec<_> = feature.permissions().iter().map(spelled).collect();
             let only_reads = permissions
@@ -164,7 +167,10 @@ mod tests {
             assert!(!permissions.is_empty(), "{feature}");
             assert_eq!(
                 only_reads,
-                matches!(feature, Feature::Placement | Feature::Health | Feature::Accounts),
+                matches!(
+                    feature,
+                    Feature::Placement | Feature::Fit | Feature::Health | Feature::Accounts
+                ),
                 "{feature}"
             );
             assert!(

@@ -12,8 +12,7 @@ use serde::{Deserialize, Deserializer};
 
 /// A kind of object that is listed and watched across the cluster.
 pub(crate) trait Object: Clone + DeserializeOwned {
-    /// Where its API is.
-    const GROUP_PATH: &'static str = "/api/v1";
+    const API_VERSION: &'static str = "v1";
     /// As RBAC and URLs name it.
     const PLURAL: &'static str;
     /// Leaves out objects of no interest; it may be empty.
@@ -92,6 +91,11 @@ impl ResourceList {
             };
             resources.set(&ResourceName::trusted(name.as_str()), quantity);
         }
+    }
+
+    /// Takes the amounts of `other` that it has none for.
+    pub(crate) fn fill_from(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(name, amount)| _ = self.0.entry(name).or_insert(amount));
     }
 
     pub(crate) fn resources(&self) -> Resources {

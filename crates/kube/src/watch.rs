@@ -63,7 +63,8 @@ enum Event<K> {
 }
 
 fn path<K: Object>() -> String {
-    format!("{}/{}", K::GROUP_PATH, K::PLURAL)
+    let root = if K::API_VERSION == "v1" { "api" } else { "apis" };
+    format!("/{root}/{}/{}", K::API_VERSION, K::PLURAL)
 }
 
 impl ClusterClient {
@@ -100,9 +101,19 @@ impl ClusterClient {
         &self,
         on: &mut impl FnMut(Change<T>),
     ) -> Result<Infallible, ClusterError> {
-        let (table, mut version) = Box::pin(self.fill::<T>()).await?;
+        let (table, version) = Box::pin(self.fill::<T>()).await?;
+        self.watch_from(version, Some(table), on).await
+    }
+
+    /// Hands the `listed` table over only once a watch follows it.
+    pub(crate) async fn watch_from<T: Table>(
+        &self,
+        mut version: String,
+        listed: Option<T>,
+        on: &mut impl FnMut(Change<T>),
+    ) -> Result<Infallible, ClusterError> {
         let mut stream = self.open_watch::<T::Object>(&version).await?;
-        on(Change::Listed(table));
+        listed.into_iter().for_each(|table| on(Change::Listed(table)));
         let mut was_cut = false;
         loop {
             let (opened, from) = (Instant::now(), version.clone());
@@ -118,7 +129,7 @@ impl ClusterClient {
     }
 
     /// Fills a table of its own, so that half a list is never seen.
-    async fn fill<T: Table>(&self) -> Result<(T, String), ClusterError> {
+    pub(crate) async fn fill<T: Table>(&self) -> Result<(T, String), ClusterError> {
         let (mut table, fetch) = (T::default(), |params| in_turn(self.page_of(params)));
         let version =
             paginate(ListParams::default(), fetch, |object| _ = table.apply(object)).await?;

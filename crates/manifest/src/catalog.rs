@@ -42,6 +42,8 @@ impl Kind {
 pub(crate) struct Catalog<'a> {
     pub(crate) workloads: Vec<(Kind, &'a Object)>,
     pub(crate) claims: Vec<&'a Object>,
+    /// Every object that an install creates, whatever its kind.
+    pub(crate) applied: Vec<&'a Object>,
 }
 
 /// Group, kind, namespace and name.
@@ -71,11 +73,15 @@ impl<'a> Catalog<'a> {
         let mut catalog = Self::default();
         for object in distinct {
             let is_claim = (object.group(), &*object.kind) == ("", "PersistentVolumeClaim");
+            let is_made = Kind::of(object).is_some_and(|kind| is_owned(kind, object, &places));
+            if !is_made && !object.is_idle_hook() {
+                catalog.applied.push(object);
+            }
             match Kind::of(object) {
                 None if !is_claim => note_other(object, warnings),
                 _ if object.is_idle_hook() => warnings.add(Concern::HelmHook, object),
                 None => catalog.claims.push(object),
-                Some(kind) if is_finished(kind, object) || is_owned(kind, object, &places) => {}
+                Some(kind) if is_made || is_finished(kind, object) => {}
                 Some(kind) => catalog.workloads.push((kind, object)),
             }
         }
@@ -127,8 +133,7 @@ fn is_finished(kind: Kind, object: &Object) -> bool {
 fn note_other<'a>(object: &'a Object, warnings: &mut Warnings<'a>) {
     let concern = match object.kind.as_str() {
         "HorizontalPodAutoscaler" | "VerticalPodAutoscaler" | "ScaledObject" => Concern::Autoscaler,
-        "LimitRange" | "ResourceQuota" => Concern::NamespacePolicy,
-        "CustomResourceDefinition" => return,
+        "CustomResourceDefinition" | "LimitRange" | "ResourceQuota" => return,
         // These install charts, so their pods are described elsewhere.
         "HelmRelease" | "HelmChart" | "Application" => Concern::UnknownWorkload,
         _ if describes_pods(&object.value["spec"]) => Concern::UnknownWorkload,

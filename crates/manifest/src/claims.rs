@@ -1,16 +1,21 @@
-//! Adds up persistent storage: claims, claim templates and generic ephemeral volumes.
+//! Reads and adds up persistent storage: claims, claim templates and generic ephemeral volumes.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
-use berth_model::Bytes;
 use berth_model::decision::Concern;
+use berth_model::demand::ClaimTemplate;
+use berth_model::objects::Claim;
+use berth_model::{Bytes, check_count};
 
-use crate::Object;
 use crate::catalog::{Kind, owners};
 use crate::field::{Field, Read};
 use crate::warnings::Warnings;
 use crate::workload::Workload;
+use crate::{Object, brought};
+
+/// Of one pod. No cloud attaches as many to a node.
+const MAX_VOLUMES: usize = 256;
 
 pub(crate) struct Storage<'a> {
     /// For all the replicas of each workload, in their order.
@@ -30,7 +35,6 @@ pub(crate) fn read<'a>(
 ) -> Read<Storage<'a>> {
     let mut made = Made::default();
     let of_workloads = workloads.iter().map(|w| made.add(w, warnings)).collect::<Read<_>>()?;
-    note_mounts(workloads, claims, warnings)?;
     let own = claims.iter().filter(|claim| !made.includes(claim));
     let claims = own.map(|claim| Ok((*claim, size(&claim.root())?))).collect::<Read<_>>()?;
     Ok(Storage { of_workloads, claims })
@@ -55,18 +59,12 @@ impl<'a> Made<'a> {
         let Workload { object, mut replicas, .. } = *workload;
         let namespace = object.namespace.as_deref();
         let mut sizes = Vec::new();
-        if workload.kind == Kind::StatefulSet {
-            let first = object.root().get("spec.ordinals.start")?.count()?.unwrap_or(0);
-            for template in object.root().get("spec.volumeClaimTemplates")?.items()? {
-                let stem = format!("{}-{}", template.get("metadata.name")?.text()?, object.name);
+        for ClaimTemplate { stem, claim } in templates(workload)? {
+            sizes.push(claim.spec.size().bytes());
+            if let Some((stem, first)) = stem {
                 self.numbered.insert((namespace, stem), first..first.saturating_add(replicas));
-                sizes.push(size(&template)?);
-            }
-        }
-        for volume in workload.pod.spec.get("volumes")?.items()? {
-            if volume.get("ephemeral")?.is_set() {
+            } else {
                 self.ephemeral.insert((namespace, object.stem()));
-                sizes.push(size(&volume.get("ephemeral.volumeClaimTemplate")?)?);
             }
         }
         if workload.kind == Kind::DaemonSet {
@@ -93,32 +91,48 @@ impl<'a> Made<'a> {
     }
 }
 
-/// A volume can tie its pods to a zone or a node, which the fit knows nothing of.
-fn note_mounts<'a>(
-    workloads: &[Workload<'a>],
-    claims: &[&'a Object],
-    warnings: &mut Warnings<'a>,
-) -> Read<()> {
-    let by_name: HashMap<_, _> = claims.iter().map(|claim| (claim.name.as_str(), *claim)).collect();
-    let mut mounts = BTreeMap::<&str, u32>::new();
-    for workload in workloads {
-        let pods = if workload.kind == Kind::DaemonSet { u32::MAX } else { workload.replicas };
-        for volume in workload.pod.spec.get("volumes")?.items()? {
-            match volume.get("persistentVolumeClaim.claimName")?.text()? {
-                "" => {}
-                name if by_name.contains_key(name) => {
-                    let count = mounts.entry(name).or_default();
-                    *count = count.saturating_add(pods);
-                }
-                _ => warnings.add(Concern::OutsideClaim, workload.object),
-            }
+/// The claims that all of a workload's pods mount.
+pub(crate) fn mounted(workload: &Workload<'_>) -> Read<Vec<String>> {
+    // A StatefulSet's template takes the place of a volume of its name.
+    let templates = stateful_templates(workload)?;
+    let templates: HashSet<_> =
+        templates.iter().map(|it| it.get("metadata.name")?.text()).collect::<Read<_>>()?;
+    let mut names = BTreeSet::new();
+    for volume in workload.pod.spec.get("volumes")?.items()? {
+        let name = volume.get("persistentVolumeClaim.claimName")?.name()?;
+        if !name.is_empty() && !templates.contains(volume.get("name")?.text()?) {
+            names.insert(name);
+            volume.check(check_count(names.len(), MAX_VOLUMES))?;
         }
     }
-    let shared = mounts.into_iter().filter(|(_, pods)| *pods > 1);
-    for claim in shared.filter_map(|(name, _)| by_name.get(name)) {
-        let modes = claim.root().get("spec.accessModes")?.texts()?;
-        let is_for_one = !modes.iter().any(|mode| mode.ends_with("Many"));
-        warnings.add_if(is_for_one, Concern::SharedClaim, claim);
+    Ok(names.into_iter().map(Into::into).collect())
+}
+
+fn stateful_templates<'a>(workload: &Workload<'a>) -> Read<Vec<Field<'a>>> {
+    match workload.kind {
+        Kind::StatefulSet => workload.object.root().get("spec.volumeClaimTemplates")?.rules(),
+        _ => Ok(Vec::new()),
     }
-    Ok(())
+}
+
+/// What each of a workload's pods gets a claim of its own from.
+pub(crate) fn templates(workload: &Workload<'_>) -> Read<Vec<ClaimTemplate>> {
+    let read = |given: &Field<'_>, stem| {
+        size(given)?;
+        let claim = brought::plain::<Claim>(given)?.unwrap_or_default();
+        Read::Ok(ClaimTemplate { stem, claim })
+    };
+    let (object, mut all) = (workload.object, Vec::new());
+    for template in stateful_templates(workload)? {
+        let first = object.root().get("spec.ordinals.start")?.count()?.unwrap_or(0);
+        let stem = format!("{}-{}", template.get("metadata.name")?.name()?, object.name);
+        all.push(read(&template, Some((stem, first)))?);
+    }
+    for volume in workload.pod.spec.get("volumes")?.items()? {
+        if volume.get("ephemeral")?.is_set() {
+            all.push(read(&volume.get("ephemeral.volumeClaimTemplate")?, None)?);
+            volume.check(check_count(all.len(), MAX_VOLUMES))?;
+        }
+    }
+    Ok(all)
 }

@@ -1,6 +1,7 @@
 //! Turns a manifest's workloads and claims into a demand's components.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use berth_model::decision::Warning;
 use berth_model::demand::{Component, Demand, Runs};
@@ -10,7 +11,7 @@ use crate::catalog::{Catalog, Kind};
 use crate::field::{Field, Read};
 use crate::warnings::Warnings;
 use crate::workload::Workload;
-use crate::{ManifestError, claims, objects, peers};
+use crate::{ManifestError, brought, claims, objects};
 
 /// [`Demand`]'s own limit, checked early because every workload is compared with every other.
 const MAX_COMPONENTS: usize = 200;
@@ -41,7 +42,7 @@ pub fn demand(text: &str, warnings: &mut Vec<Warning>) -> Result<Demand, Manifes
         components.push(Component {
             storage,
             rules: workload.pod.rules.clone(),
-            peers: peers::rules(workload, &workloads, &mut noted)?,
+            pod: Some(Arc::new(workload.pod_template()?)),
             is_daemon: workload.kind == Kind::DaemonSet,
             surge: Some(workload.surge),
             pod_labels: workload.pod_labels.clone(),
@@ -53,7 +54,7 @@ pub fn demand(text: &str, warnings: &mut Vec<Warning>) -> Result<Demand, Manifes
                 _ => Runs::Always,
             }),
             has_volumes: storage.0 > 0,
-            ..Component::new(name, workload.replicas, workload.pod.requests.clone())
+            ..Component::new(name, workload.replicas, workload.pod.resources.requests())
         });
     }
 
@@ -64,7 +65,9 @@ pub fn demand(text: &str, warnings: &mut Vec<Warning>) -> Result<Demand, Manifes
     components
         .extend(claims.into_iter().map(|(name, size)| claim(names.take(name, "claim"), size)));
 
-    let demand = Demand::new(components).map_err(ManifestError::whole)?;
+    let mut demand = Demand::new(components).map_err(ManifestError::whole)?;
+    demand.resolve_peers_anywhere();
+    demand.brought = Some(Arc::new(brought::read(&catalog.applied)?));
     if workloads.is_empty() {
         warnings.push(Warning::NoWorkload);
     }

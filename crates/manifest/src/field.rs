@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use berth_model::{Labels, Quantity, check_count, quote};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_path_to_error::Segment;
 
 use crate::ManifestError;
 
@@ -145,6 +147,45 @@ impl<'a> Field<'a> {
             Value::Bool(_) | Value::Number(_) => Err(self.refuse("must be text: put it in quotes")),
             _ => Err(self.refuse("must be text")),
         }
+    }
+
+    /// Text that names another object, and so may be repeated in a message.
+    pub(crate) fn name(&self) -> Read<&'a str> {
+        let is_name = |text: &&str| text.len() <= 253 && text.bytes().all(|b| b.is_ascii_graphic());
+        Some(self.text()?).filter(is_name).ok_or_else(|| self.refuse("is not an object's name"))
+    }
+
+    /// Reads the whole value by its type. Kubernetes takes a null for a missing field.
+    pub(crate) fn parse<T: DeserializeOwned>(&self) -> Read<T> {
+        fn without_nulls(value: &Value) -> Value {
+            match value {
+                Value::Array(items) => items.iter().map(without_nulls).collect(),
+                Value::Object(entries) => {
+                    let set = entries.iter().filter(|(_, value)| !value.is_null());
+                    set.map(|(key, value)| (key.clone(), without_nulls(value))).collect()
+                }
+                other => other.clone(),
+            }
+        }
+        let value = if self.is_set() { without_nulls(self.value) } else { serde_json::json!({}) };
+        serde_path_to_error::deserialize(value).map_err(|error| {
+            let mut field = self.clone();
+            for segment in error.path() {
+                let step = match (segment, field.value) {
+                    (Segment::Seq { index }, Value::Array(items)) => {
+                        items.get(*index).map(|item| (Step::Index(*index), item))
+                    }
+                    (Segment::Map { key }, Value::Object(entries)) => {
+                        entries.get_key_value(key).map(|(key, value)| (Step::Key(key), value))
+                    }
+                    _ => None,
+                };
+                let Some((step, value)) = step else { break };
+                field = field.child(step, value);
+            }
+            let problem = error.inner().to_string();
+            field.refuse(problem.chars().filter(|c| !c.is_control()).take(200).collect::<String>())
+        })
     }
 
     pub(crate) fn required_text(&self) -> Read<&'a str> {

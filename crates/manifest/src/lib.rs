@@ -3,6 +3,7 @@
 //! [`objects`] reads text as `kubectl apply -f` does, and [`demand`] adds up what those objects ask
 //! of a cluster. Neither does any I/O.
 
+mod brought;
 mod catalog;
 mod claims;
 mod demand;

@@ -25,7 +25,7 @@ pub(crate) fn read(pod: &Field<'_>) -> Read<NodeRules> {
 /// A pod with a `nodeName` skips the scheduler. The kubelet still checks its affinity and
 /// NoExecute taints, but not NoSchedule ones.
 fn pin(rules: &mut NodeRules, node: &str) {
-    let name = one_of("metadata.name", Operator::In, node);
+    let name = Requirement::of_one("metadata.name", Operator::In, node);
     if rules.affinity.is_empty() {
         rules.affinity.push(NodeTerm { labels: Vec::new(), names: vec![name] });
     } else {
@@ -38,27 +38,6 @@ fn pin(rules: &mut NodeRules, node: &str) {
     rules.tolerations.push(Toleration { key: None, value: None, effect });
 }
 
-/// Adds what the DaemonSet controller gives each of its pods.
-pub(crate) fn tolerate_as_daemon(rules: &mut NodeRules, uses_host_network: bool) {
-    use TaintEffect::{NoExecute, NoSchedule};
-    let always = [
-        ("not-ready", NoExecute),
-        ("unreachable", NoExecute),
-        ("disk-pressure", NoSchedule),
-        ("memory-pressure", NoSchedule),
-        ("pid-pressure", NoSchedule),
-        ("unschedulable", NoSchedule),
-    ];
-    let network = uses_host_network.then_some(("network-unavailable", NoSchedule));
-    for (taint, effect) in always.into_iter().chain(network) {
-        let key = Some(format!("node.kubernetes.io/{taint}"));
-        let toleration = Toleration { key, value: None, effect: Some(effect) };
-        if !rules.tolerations.contains(&toleration) {
-            rules.tolerations.push(toleration);
-        }
-    }
-}
-
 fn toleration(given: &Field<'_>) -> Read<Toleration> {
     let text = |name| given.get(name)?.text();
     given.check(Toleration::parse(text("key")?, text("operator")?, text("value")?, text("effect")?))
@@ -69,10 +48,6 @@ fn term(given: &Field<'_>) -> Read<NodeTerm> {
         labels: requirements(&given.get("matchExpressions")?)?,
         names: requirements(&given.get("matchFields")?)?,
     })
-}
-
-pub(crate) fn one_of(key: &str, operator: Operator, value: &str) -> Requirement {
-    Requirement { key: key.into(), operator, values: vec![value.into()] }
 }
 
 /// Reads a list of `matchExpressions`.

@@ -1,72 +1,55 @@
-//! Resolves anti-affinity, topology spread and host ports to the demand's own components.
+//! Reads a pod's hard rules about other pods: affinity, anti-affinity and topology spread.
 
-use berth_model::decision::Concern;
-use berth_model::demand::{Avoidance, PeerRules, Spread};
-use berth_model::{Operator, Requirement};
+use berth_model::demand::Spread;
+use berth_model::observation::{AffinityTerm, PodRules, SpreadConstraint};
+use berth_model::{Labels, Operator, Requirement};
 
 use crate::field::{Field, Read};
-use crate::node_rules::{one_of, requirements};
-use crate::warnings::Warnings;
-use crate::workload::Workload;
+use crate::node_rules::requirements;
+use crate::pod::Pod;
 
+const AFFINITY: &str = "affinity.podAffinity.requiredDuringSchedulingIgnoredDuringExecution";
 const ANTI_AFFINITY: &str =
     "affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution";
-const NAMESPACE_LABEL: &str = "kubernetes.io/metadata.name";
 
-/// `all` is in the order of the demand's components.
-pub(crate) fn rules<'a>(
-    own: &Workload<'a>,
-    all: &[Workload<'a>],
-    warnings: &mut Warnings<'a>,
-) -> Read<PeerRules> {
-    let mut rules = PeerRules::default();
-    let spec = &own.pod.spec;
-    for term in spec.get(ANTI_AFFINITY)?.rules()? {
-        let topology_key = Some(term.get("topologyKey")?.required_text()?.into());
-        let Some(selector) = pod_selector(&term, own)? else { continue };
-        let scope = Scope::read(&term)?;
-        let components = places(all, |other| scope.holds(own, other) && selects(&selector, other));
-        let is_closed = scope.is_own() && is_satisfied_within(&selector, &components, all);
-        warnings.add_if(!is_closed, Concern::OutsideAntiAffinity, own.object);
-        if !components.is_empty() {
-            rules.avoid.push(Avoidance { topology_key, components });
-        }
-    }
-
-    let components = places(all, |other| own.pod.clashes_with(&other.pod));
-    if !components.is_empty() {
-        rules.avoid.push(Avoidance { topology_key: None, components });
-    }
-
-    for constraint in spec.get("topologySpreadConstraints")?.rules()? {
+/// `labels` are the pod's, with those that its controller adds.
+pub(crate) fn rules(pod: &Pod<'_>, labels: &Labels) -> Read<PodRules> {
+    let terms = |path| -> Read<Vec<_>> {
+        pod.spec.get(path)?.rules()?.iter().map(|given| term(given, labels)).collect()
+    };
+    let mut rules = PodRules {
+        affinity: terms(AFFINITY)?,
+        anti_affinity: terms(ANTI_AFFINITY)?,
+        spread: Vec::new(),
+        host_ports: pod.host_ports.clone(),
+    };
+    for constraint in pod.spec.get("topologySpreadConstraints")?.rules()? {
         let when = constraint.get("whenUnsatisfiable")?;
-        // A pod with a `nodeName` never meets the scheduler.
-        if when.choice(["DoNotSchedule", "ScheduleAnyway"])? == "DoNotSchedule"
-            && spec.get("nodeName")?.text()?.is_empty()
-        {
-            rules.spread.push(spread(&constraint, own, all, warnings)?);
+        if when.choice(["DoNotSchedule", "ScheduleAnyway"])? == "DoNotSchedule" {
+            rules.spread.push(spread(&constraint, labels)?);
         }
+    }
+    // Such a pod never meets the scheduler, but later ones still keep away from it.
+    if !pod.spec.get("nodeName")?.text()?.is_empty() {
+        (rules.affinity, rules.spread) = (Vec::new(), Vec::new());
     }
     Ok(rules)
 }
 
-fn spread<'a>(
-    constraint: &Field<'_>,
-    own: &Workload<'a>,
-    all: &[Workload<'a>],
-    warnings: &mut Warnings<'a>,
-) -> Read<Spread> {
-    let mut components = Vec::new();
-    // Here, unlike in an affinity, kube-scheduler counts no pod for an empty selector.
-    if let Some(selector) = pod_selector(constraint, own)?.filter(|all| !all.is_empty()) {
-        let namespace = own.object.namespace.as_deref();
-        components = places(all, |other| other.may_be_in(namespace) && selects(&selector, other));
-        let is_closed = is_satisfied_within(&selector, &components, all);
-        warnings.add_if(!is_closed, Concern::OutsideSpread, own.object);
-    }
+fn term(given: &Field<'_>, labels: &Labels) -> Read<AffinityTerm> {
+    Ok(AffinityTerm {
+        topology_key: given.get("topologyKey")?.required_text()?.into(),
+        selector: pod_selector(given, labels)?,
+        namespaces: given.get("namespaces")?.texts()?,
+        namespace_selector: label_selector(&given.get("namespaceSelector")?)?,
+    })
+}
+
+fn spread(constraint: &Field<'_>, labels: &Labels) -> Read<SpreadConstraint> {
+    let selector = pod_selector(constraint, labels)?.unwrap_or_default();
     let skew = constraint.get("maxSkew")?;
     let honors = |name, words| Read::Ok(constraint.get(name)?.choice(words)? == "Honor");
-    Ok(Spread {
+    let rule = Spread {
         topology_key: constraint.get("topologyKey")?.required_text()?.into(),
         max_skew: skew
             .count()?
@@ -75,76 +58,29 @@ fn spread<'a>(
         min_domains: constraint.get("minDomains")?.count()?.unwrap_or(1),
         honors_affinity: honors("nodeAffinityPolicy", ["Honor", "Ignore"])?,
         honors_taints: honors("nodeTaintsPolicy", ["Ignore", "Honor"])?,
-        components,
-    })
-}
-
-fn places<'a>(all: &[Workload<'a>], is_wanted: impl Fn(&Workload<'a>) -> bool) -> Vec<usize> {
-    all.iter().enumerate().filter(|(_, other)| is_wanted(other)).map(|(place, _)| place).collect()
-}
-
-fn selects(selector: &[Requirement], workload: &Workload<'_>) -> bool {
-    selector.iter().all(|requirement| requirement.admits(workload.label(&requirement.key)))
-}
-
-/// Whether a selector seems meant for these components alone: it names label values, and they have
-/// every one.
-fn is_satisfied_within(selector: &[Requirement], places: &[usize], all: &[Workload<'_>]) -> bool {
-    let chosen = || places.iter().filter_map(|place| all.get(*place));
-    let mut named = selector.iter().filter(|rule| rule.operator == Operator::In).peekable();
-    named.peek().is_some()
-        && named.all(|rule| {
-            rule.values.iter().all(|value| chosen().any(|w| w.label(&rule.key) == Some(value)))
-        })
+        components: Vec::new(),
+    };
+    Ok(SpreadConstraint { selector, rule })
 }
 
 /// `None`, for a missing selector, matches nothing.
 fn label_selector(given: &Field<'_>) -> Read<Option<Vec<Requirement>>> {
     let mut selector = requirements(&given.get("matchExpressions")?)?;
     let labels = given.get("matchLabels")?.labels()?;
-    selector.extend(labels.iter().map(|(key, value)| one_of(key, Operator::In, value)));
+    selector
+        .extend(labels.iter().map(|(key, value)| Requirement::of_one(key, Operator::In, value)));
     Ok(given.is_set().then_some(selector))
 }
 
-fn pod_selector(term: &Field<'_>, own: &Workload<'_>) -> Read<Option<Vec<Requirement>>> {
+fn pod_selector(term: &Field<'_>, labels: &Labels) -> Read<Option<Vec<Requirement>>> {
     let Some(mut selector) = label_selector(&term.get("labelSelector")?)? else { return Ok(None) };
     for (list, operator) in
         [("matchLabelKeys", Operator::In), ("mismatchLabelKeys", Operator::NotIn)]
     {
         for key in term.get(list)?.rules()? {
             let key = key.text()?;
-            selector.extend(own.label(key).map(|value| one_of(key, operator, value)));
+            selector.extend(labels.get(key).map(|value| Requirement::of_one(key, operator, value)));
         }
     }
     Ok(Some(selector))
-}
-
-/// The namespaces that an affinity term looks in.
-struct Scope {
-    names: Vec<String>,
-    selector: Option<Vec<Requirement>>,
-}
-
-impl Scope {
-    fn read(term: &Field<'_>) -> Read<Self> {
-        let selector = label_selector(&term.get("namespaceSelector")?)?;
-        Ok(Self { names: term.get("namespaces")?.texts()?, selector })
-    }
-
-    fn is_own(&self) -> bool {
-        self.names.is_empty() && self.selector.is_none()
-    }
-
-    /// Of a namespace's labels only its name is known. The rest are taken to match, which errs
-    /// towards keeping pods apart.
-    fn holds(&self, own: &Workload<'_>, other: &Workload<'_>) -> bool {
-        if self.is_own() {
-            return other.may_be_in(own.object.namespace.as_deref());
-        }
-        let Some(namespace) = other.object.namespace.as_deref() else { return true };
-        let admits =
-            |rule: &Requirement| rule.key != NAMESPACE_LABEL || rule.admits(Some(namespace));
-        self.names.iter().any(|name| name == namespace)
-            || self.selector.as_ref().is_some_and(|selector| selector.iter().all(admits))
-    }
 }

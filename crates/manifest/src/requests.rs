@@ -1,21 +1,14 @@
-//! Works out a pod's request from its spec, with the defaults that an API server would add.
+//! Reads a pod's requests and limits, with the defaults that an API server would add.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use berth_model::demand::PodSize;
-use berth_model::{Quantity, ResourceName, Resources, check_count};
+use berth_model::demand::{self, PodResources, Requirements};
+use berth_model::objects::Amounts;
+use berth_model::{ResourceName, check_count};
 
 use crate::field::{Field, Read};
 
 const MAX_RESOURCES: usize = 64;
-
-type Amounts = BTreeMap<ResourceName, Quantity>;
-
-pub(crate) struct Requests {
-    pub(crate) total: Resources,
-    /// Whether a lasting container asks for neither cpu nor memory, and the pod does not for it.
-    pub(crate) has_gap: bool,
-}
 
 /// A container, and whether it runs for as long as its pod does.
 pub(crate) struct Container<'a> {
@@ -39,43 +32,37 @@ pub(crate) fn containers<'a>(pod: &Field<'a>) -> Read<Vec<Container<'a>>> {
     Ok(containers)
 }
 
-pub(crate) fn read(pod: &Field<'_>, containers: &[Container<'_>]) -> Read<Requests> {
-    let (mut size, mut named, mut has_gap) = (PodSize::default(), BTreeSet::new(), false);
+pub(crate) fn read(pod: &Field<'_>, containers: &[Container<'_>]) -> Read<PodResources> {
+    let (mut all, mut named) = (Vec::new(), BTreeSet::new());
     for Container { spec, is_lasting } in containers {
-        let mut given = amounts(&spec.get("resources.limits")?)?;
-        given.extend(amounts(&spec.get("resources.requests")?)?);
-        if *is_lasting {
-            has_gap |= !given.keys().any(|name| matches!(name.as_str(), "cpu" | "memory"));
-            size.add_lasting(&resources(&given));
-        } else {
-            size.add_init(resources(&given));
-        }
-        named.extend(given.into_keys());
+        let Requirements { requests: given, limits } = requirements(spec)?;
+        let requests: Amounts = limits.clone().into_iter().chain(given).collect();
+        named.extend(requests.keys().cloned());
         spec.get("resources")?.check(check_count(named.len(), MAX_RESOURCES))?;
+        let resources = Requirements { requests, limits };
+        all.push(demand::Container { resources, is_init: !is_lasting });
     }
+    let overhead = amounts(&pod.get("overhead")?)?;
+    Ok(PodResources { containers: all, whole: requirements(pod)?, overhead })
+}
 
-    // A pod's limit stands in for its request only where no container has one. Huge pages cannot
-    // be overcommitted, so their limit always does.
-    let mut whole = amounts(&pod.get("resources.limits")?)?;
-    whole.retain(|name, _| !named.contains(name) || name.as_str().starts_with("hugepages-"));
-    whole.extend(amounts(&pod.get("resources.requests")?)?);
-    let mut total = size.peak();
-    for (name, quantity) in &whole {
-        total.set(name, *quantity);
-    }
-    total += &resources(&amounts(&pod.get("overhead")?)?);
-    Ok(Requests { total, has_gap: has_gap && whole.is_empty() })
+/// Whether a lasting container asks for neither cpu nor memory, and the pod does not for it.
+pub(crate) fn has_gap(pod: &PodResources) -> bool {
+    let asks =
+        |it: &Requirements| ["cpu", "memory"].iter().any(|name| it.requests.contains_key(*name));
+    pod.whole == Requirements::default()
+        && pod.containers.iter().any(|it| !it.is_init && !asks(&it.resources))
+}
+
+fn requirements(owner: &Field<'_>) -> Read<Requirements> {
+    let limits = amounts(&owner.get("resources.limits")?)?;
+    Ok(Requirements { limits, requests: amounts(&owner.get("resources.requests")?)? })
 }
 
 fn amounts(list: &Field<'_>) -> Read<Amounts> {
-    let given = list.entries()?.into_iter().filter(|(_, amount)| amount.is_set());
-    given.map(|(name, amount)| Ok((amount.check(name.parse())?, amount.quantity()?))).collect()
-}
-
-fn resources(amounts: &Amounts) -> Resources {
-    let mut resources = Resources::default();
-    for (name, quantity) in amounts {
-        resources.set(name, *quantity);
-    }
-    resources
+    let read = |(name, amount): (&str, Field<'_>)| {
+        amount.check(name.parse::<ResourceName>())?;
+        Ok((name.to_owned(), amount.quantity()?))
+    };
+    list.entries()?.into_iter().filter(|(_, amount)| amount.is_set()).map(read).collect()
 }

@@ -2,12 +2,13 @@
 
 use berth_model::Labels;
 use berth_model::decision::Concern;
+use berth_model::demand::PodTemplate;
 
 use crate::catalog::Kind;
 use crate::field::{Field, Read};
 use crate::pod::Pod;
 use crate::warnings::Warnings;
-use crate::{Object, digest, node_rules};
+use crate::{Object, claims, digest, peers};
 
 /// Labels that differ each time that a Job is created.
 const JOB_UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
@@ -21,8 +22,6 @@ pub(crate) struct Workload<'a> {
     /// What tells its pods from the others'.
     pub(crate) pod_labels: Labels,
     pub(crate) template: u64,
-    /// Stands in for the hash or the UID that its controller labels its pods with.
-    revision: String,
 }
 
 impl<'a> Workload<'a> {
@@ -39,7 +38,7 @@ impl<'a> Workload<'a> {
         let replicas = match kind {
             Kind::Pod => 1,
             Kind::DaemonSet => {
-                node_rules::tolerate_as_daemon(&mut pod.rules, pod.uses_host_network);
+                pod.rules.tolerate_as_daemon(pod.uses_host_network);
                 0
             }
             Kind::Job | Kind::CronJob => {
@@ -59,29 +58,43 @@ impl<'a> Workload<'a> {
             surge: if kind == Kind::Deployment { surge(&spec, replicas)? } else { 0 },
             pod_labels: telling_labels(kind, &spec, &pod.labels)?,
             template: digest::of_template(template.value),
-            revision: format!("{}/{:?}/{}", object.kind, object.namespace, object.stem()),
             pod,
         })
     }
 
-    /// A label of its pods, those that its controller adds included.
-    pub(crate) fn label(&self, key: &str) -> Option<&str> {
-        self.pod.labels.get(key).or_else(|| match (self.kind, key) {
-            (Kind::Deployment, "pod-template-hash")
-            | (Kind::StatefulSet | Kind::DaemonSet, "controller-revision-hash") => {
-                Some(&self.revision)
-            }
-            (Kind::Job | Kind::CronJob, "job-name" | "batch.kubernetes.io/job-name") => {
-                Some(self.object.stem())
-            }
-            (Kind::Job | Kind::CronJob, _) if JOB_UID_LABELS.contains(&key) => Some(&self.revision),
-            _ => None,
+    pub(crate) fn pod_template(&self) -> Read<PodTemplate> {
+        let (pod, labels) = (&self.pod, self.labels());
+        Ok(PodTemplate {
+            namespace: self.object.namespace.clone(),
+            rules: peers::rules(pod, &labels)?,
+            labels,
+            resources: pod.resources.clone(),
+            runtime_class: pod.name_at("runtimeClassName")?,
+            priority_class: pod.name_at("priorityClassName")?,
+            has_deadline: pod.spec.get("activeDeadlineSeconds")?.is_set(),
+            claims: claims::mounted(self)?,
+            claim_templates: claims::templates(self)?,
+            device_claims: pod.device_claims()?,
         })
     }
 
-    /// An object with no namespace goes wherever it is applied, which may be any.
-    pub(crate) fn may_be_in(&self, namespace: Option<&str>) -> bool {
-        self.object.namespace.as_deref().zip(namespace).is_none_or(|(ours, other)| ours == other)
+    /// Its pods' labels, with those that its controller adds.
+    fn labels(&self) -> Labels {
+        let Object { kind, namespace, .. } = self.object;
+        let name = self.object.stem();
+        // It stands in for a hash or a UID, and is no valid label, so that no running pod has it.
+        let revision = &*format!("{kind}/{}/{name}", namespace.as_deref().unwrap_or_default());
+        let added = match self.kind {
+            Kind::Deployment => vec![("pod-template-hash", revision)],
+            Kind::StatefulSet | Kind::DaemonSet => vec![("controller-revision-hash", revision)],
+            Kind::Job | Kind::CronJob => {
+                let names = ["job-name", "batch.kubernetes.io/job-name"].map(|key| (key, name));
+                [names, JOB_UID_LABELS.map(|key| (key, revision))].concat()
+            }
+            _ => Vec::new(),
+        };
+        let all = added.into_iter().chain(self.pod.labels.iter());
+        Labels::trusted(all.map(|(key, value)| (key.into(), value.into())).collect())
     }
 }
 

@@ -1,5 +1,6 @@
 //! An allocation: a workload, the cluster it was given, and the room held for it.
 
+mod extension;
 mod hold;
 mod jobs;
 mod observed;
@@ -11,12 +12,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr};
 
+pub use self::extension::Extension;
 pub use self::hold::{Hold, HoldTtl, NodeAssignments, Running};
 pub use self::jobs::{JobProgress, JobState};
 pub use self::observed::Observed;
 pub use self::rollout::Rollout;
 use crate::cluster::Cluster;
 use crate::demand::{Demand, Evidence, Likeness};
+use crate::objects::{ClusterObjects, Lookup};
 use crate::observation::PodGroup;
 use crate::pool::Strategy;
 use crate::{
@@ -107,6 +110,9 @@ pub struct Workload {
     /// Stored in the allocation's [`Extension`].
     #[serde(skip)]
     pub release_when_finished: bool,
+    /// Whether a cluster on which anything cannot be checked is refused. It is stored likewise.
+    #[serde(skip)]
+    pub is_strict: bool,
 }
 
 impl Workload {
@@ -121,6 +127,15 @@ impl Workload {
             || self.pods.is_none()
             || self.application.as_ref().is_some_and(|name| name.as_str() == &*job.controller)
             || job.requests.extended().any(|(name, _)| name.as_str().contains('/'))
+    }
+
+    /// Finds objects as they will be once its manifests are applied to a cluster that has these.
+    pub fn lookup<'a>(&'a self, cluster: &'a ClusterObjects) -> Lookup<'a> {
+        Lookup {
+            cluster,
+            brought: self.demand.brought.as_ref().map(|brought| &brought.objects),
+            home: self.pods.as_ref().map(|scope| scope.namespace.as_str()),
+        }
     }
 
     /// What is added to each of its pods on `cluster`.
@@ -189,32 +204,8 @@ pub struct Allocation {
     pub end_time: Option<Timestamp>,
 }
 
-/// What must survive 0.1.0 rewriting an allocation's record, and so is stored beside it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Extension {
-    release_when_finished: bool,
-    jobs: JobProgress,
-}
-
 impl Allocation {
-    /// `None` where it has nothing to store there.
-    pub fn extension(&self) -> Option<Extension> {
-        let (release_when_finished, jobs) =
-            (self.workload.release_when_finished, self.jobs.clone());
-        Some(Extension { release_when_finished, jobs }).filter(|it| *it != Extension::default())
-    }
-
-    #[must_use]
-    pub fn extended(mut self, extension: Option<Extension>) -> Self {
-        if let Some(Extension { release_when_finished, jobs }) = extension {
-            Arc::make_mut(&mut self.workload).release_when_finished = release_when_finished;
-            self.jobs = jobs;
-        }
-        self
-    }
-
-    /// What it takes on its cluster: with the overhead, and with a count of each daemon's replicas.
+    /// What it takes on its cluster: as admitted there, with the overhead, and with a count of each daemon's replicas.
     pub fn demand(&self) -> &Demand {
         self.laid.as_ref().unwrap_or(&self.workload.demand)
     }

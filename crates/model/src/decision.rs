@@ -1,11 +1,15 @@
 //! The record of one placement or refusal.
 
+mod concern;
+mod subject;
 mod warning;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use self::warning::{Concern, Warning};
+pub use self::concern::Concern;
+pub use self::subject::Subject;
+pub use self::warning::Warning;
 use crate::allocation::Workload;
 use crate::cluster::Weight;
 use crate::demand::Demand;
@@ -21,6 +25,10 @@ use crate::{
 pub enum RejectionReason {
     /// It has the room, but the tenant's quota does not.
     OverQuota,
+    /// It has the room, but the request is strict and something could not be checked.
+    NotChecked,
+    /// A ResourceQuota of the namespace has too little left.
+    NamespaceQuota,
     NoNodeFits,
     /// All its nodes together have too little free.
     InsufficientResources,
@@ -28,6 +36,8 @@ pub enum RejectionReason {
     InsufficientStorage,
     /// It is already as full as a threshold allows.
     OverThreshold,
+    /// It lacks a kind, a class or a claim that the request names, or the namespace forbids a pod.
+    NotAdmitted,
     /// Too few of its nodes are ready, or none is schedulable.
     NodesNotReady,
     AddonDown,
@@ -53,6 +63,9 @@ impl RejectionReason {
     fn summary(self) -> &'static str {
         match self {
             Self::OverQuota => "over the tenant's quota",
+            Self::NotChecked => "something could not be checked",
+            Self::NamespaceQuota => "over the namespace's quota",
+            Self::NotAdmitted => "it would not admit the workload",
             Self::NoNodeFits => "no node fits a replica",
             Self::InsufficientResources => "too little free room",
             Self::InsufficientStorage => "too little storage",

@@ -4,9 +4,11 @@ mod likeness;
 mod node_rules;
 mod peer_rules;
 mod pod_size;
+mod pod_template;
 mod spec;
 
 use std::borrow::Cow;
+use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -14,8 +16,12 @@ pub use self::likeness::{Evidence, Likeness};
 pub use self::node_rules::{NodeRules, NodeTerm, Obstacle, Taint, TaintEffect, Toleration};
 pub use self::peer_rules::{Avoidance, PeerRules, Spread};
 pub use self::pod_size::PodSize;
+pub use self::pod_template::{
+    Brought, ClaimTemplate, Container, PodResources, PodTemplate, Requirements,
+};
 pub use self::spec::ComponentSpec;
-use crate::allocation::NodeAssignments;
+use crate::allocation::{NodeAssignments, PodScope};
+use crate::observation::{PodIdentity, PodRules};
 use crate::resources::Resource;
 use crate::{Bytes, ComponentName, Invalid, Labels, Millicores, Resources};
 
@@ -95,6 +101,9 @@ pub struct Component {
     /// Whether it is known to have volumes, whatever its `storage`. See [`Demand::has_volumes`].
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_volumes: bool,
+    /// Stored in its allocation's [`crate::allocation::Extension`].
+    #[serde(skip)]
+    pub pod: Option<Arc<PodTemplate>>,
 }
 
 impl Component {
@@ -116,7 +125,28 @@ impl Component {
             template: None,
             runs: None,
             has_volumes: false,
+            pod: None,
         }
+    }
+
+    /// What selectors see of its pods. `scope` is its workload's.
+    pub fn identity<'a>(&'a self, scope: Option<&'a PodScope>) -> PodIdentity<'a> {
+        static NO_LABELS: LazyLock<Labels> = LazyLock::new(Labels::default);
+        let own = self.pod.as_ref().and_then(|pod| pod.namespace.as_deref());
+        PodIdentity {
+            namespace: own.or(scope.map(|scope| scope.namespace.as_str())),
+            labels: self.pod.as_ref().map_or(&NO_LABELS, |pod| &pod.labels),
+            selected_by: scope.filter(|_| self.pod.is_none()).map(|scope| &scope.selector),
+        }
+    }
+
+    pub fn pod_rules(&self) -> &PodRules {
+        self.pod.as_ref().map_or(PodRules::NONE, |pod| &pod.rules)
+    }
+
+    /// Whether it may use a cordoned node.
+    pub fn tolerates_cordon(&self) -> bool {
+        self.is_daemon || self.rules.tolerates_cordon()
     }
 
     pub fn has_pods(&self) -> bool {
@@ -149,7 +179,13 @@ impl Component {
 
 /// All the components of one application, in the order given.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Demand(Box<[Component]>);
+#[serde(transparent)]
+pub struct Demand {
+    components: Box<[Component]>,
+    /// Known only from manifests. Stored in its allocation's [`crate::allocation::Extension`].
+    #[serde(skip)]
+    pub brought: Option<Arc<Brought>>,
+}
 
 impl Demand {
     /// Takes components that are whole, and whose names differ, if they are within the limits.
@@ -164,21 +200,25 @@ impl Demand {
                 "{replicas} replicas in all; the limit is {MAX_REPLICAS}"
             )));
         }
-        Ok(Self(components.into()))
+        Ok(Self { components: components.into(), brought: None })
     }
 
     pub fn components(&self) -> &[Component] {
-        &self.0
+        &self.components
+    }
+
+    pub fn component_mut(&mut self, index: usize) -> &mut Component {
+        &mut self.components[index]
     }
 
     pub fn replicas(&self) -> u32 {
-        self.0.iter().map(|component| component.replicas).sum()
+        self.components.iter().map(|component| component.replicas).sum()
     }
 
     /// What all replicas take together.
     pub fn total(&self) -> Resources {
         let mut total = Resources::default();
-        for component in &self.0 {
+        for component in &self.components {
             total += &component.requests.times(component.replicas);
         }
         total
@@ -192,7 +232,7 @@ impl Demand {
 
     /// With as many replicas of each daemon as `assignments` has.
     pub fn with_daemons_on(&self, assignments: &[NodeAssignments]) -> Cow<'_, Self> {
-        if !self.0.iter().any(|component| component.is_daemon) {
+        if !self.components.iter().any(|component| component.is_daemon) {
             return Cow::Borrowed(self);
         }
         Cow::Owned(self.changed(|index, component| {
@@ -209,19 +249,28 @@ impl Demand {
 
     pub fn changed(&self, change: impl Fn(usize, &mut Component)) -> Self {
         let mut demand = self.clone();
-        demand.0.iter_mut().enumerate().for_each(|(index, component)| change(index, component));
+        demand
+            .components
+            .iter_mut()
+            .enumerate()
+            .for_each(|(index, component)| change(index, component));
         demand
     }
 
     /// Whether it has data that a move would leave behind. A kind's default storage is only a guess.
     pub fn has_volumes(&self) -> bool {
-        self.0.iter().any(|component| {
+        self.components.iter().any(|component| {
             component.has_volumes
                 || ![Bytes(0), component.kind.defaults().1].contains(&component.storage)
         })
     }
 
     pub fn storage(&self) -> Bytes {
-        Bytes(self.0.iter().map(|component| component.storage.0).fold(0, i64::saturating_add))
+        Bytes(
+            self.components
+                .iter()
+                .map(|component| component.storage.0)
+                .fold(0, i64::saturating_add),
+        )
     }
 }

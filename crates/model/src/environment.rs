@@ -11,6 +11,11 @@ use crate::{
     TenantName, Timestamp,
 };
 
+/// On a namespace and on what was applied in it, the environment's name.
+pub const ENVIRONMENT_LABEL: &str = "berth.dev/environment";
+/// Of the ResourceQuota and the LimitRange that Berth puts in an environment's namespace.
+pub const LIMITS_NAME: &str = "berth";
+
 const REVISIONS_KEPT: usize = 20;
 
 /// Names an environment. It is written `tenant/name`.

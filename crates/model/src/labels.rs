@@ -64,8 +64,19 @@ impl Labels {
     }
 
     /// Whether `other` has every one of these.
-    pub(crate) fn are_among(&self, other: &Self) -> bool {
+    pub fn are_among(&self, other: &Self) -> bool {
         self.is_empty() || self.iter().all(|(key, value)| other.get(key) == Some(value))
+    }
+
+    /// The labels of both, or a key to which they give different values.
+    pub fn merged<'a>(&self, other: &'a Self) -> Result<Self, &'a str> {
+        let mut all = self.to_map();
+        for (key, value) in other.iter() {
+            if all.insert(key.into(), value.into()).is_some_and(|own| own != value) {
+                return Err(key);
+            }
+        }
+        Ok(Self::trusted(all))
     }
 
     /// A copy that shares nothing.

@@ -15,6 +15,7 @@ pub mod health;
 mod id;
 mod labels;
 mod name;
+pub mod objects;
 pub mod observation;
 pub mod operation;
 pub mod pool;

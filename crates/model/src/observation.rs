@@ -1,4 +1,4 @@
-//! What a prober saw in a cluster: as much of its nodes and pods as placement needs.
+//! What a prober saw in a cluster: as much of its nodes, pods and other objects as placement needs.
 
 mod job;
 mod pod_rules;
@@ -7,11 +7,14 @@ mod report;
 use std::sync::Arc;
 
 pub use self::job::{Job, JobKey};
-pub use self::pod_rules::{AntiAffinity, PodRules, SpreadConstraint};
+pub use self::pod_rules::{
+    AffinityTerm, DeviceClaim, HostPort, PodIdentity, PodRules, PodTraits, SpreadConstraint,
+};
 pub use self::report::{Checked, ProbeId, Report, ReportBody, ReportVersion};
 use crate::allocation::PodScope;
 use crate::demand::{NodeRules, Taint};
 use crate::health::NodeCount;
+use crate::objects::ClusterObjects;
 use crate::{Labels, Namespace, NodeName, Resources, Timestamp};
 
 /// A whole, consistent view of one cluster.
@@ -25,6 +28,9 @@ pub struct Observation {
     pub jobs: Vec<Job>,
     /// Why the Jobs are not known, if they are not.
     pub jobs_unread: Option<Arc<str>>,
+    pub objects: Arc<ClusterObjects>,
+    /// Whether the prober is of a release that does not send pods' [`PodTraits`].
+    pub lacks_traits: bool,
 }
 
 impl Observation {
@@ -86,8 +92,8 @@ pub struct PodGroup {
     /// What each takes, its pod slot included.
     pub requests: Resources,
     pub rules: NodeRules,
-    /// How they keep apart from other pods. Few have any.
-    pub peers: Option<Arc<PodRules>>,
+    /// Few have any.
+    pub traits: Option<Arc<PodTraits>>,
     /// The name of their Deployment or other controller; empty if they have none.
     pub controller: Arc<str>,
     /// Whether their controller is a DaemonSet.
@@ -95,6 +101,17 @@ pub struct PodGroup {
     /// Whether their controller is a Job.
     pub is_job: bool,
     pub pods: Vec<Pod>,
+}
+
+impl PodGroup {
+    pub fn identity(&self) -> PodIdentity<'_> {
+        let namespace = Some(self.namespace.as_str());
+        PodIdentity { namespace, labels: &self.labels, selected_by: None }
+    }
+
+    pub fn pod_rules(&self) -> &PodRules {
+        self.traits.as_ref().map_or(PodRules::NONE, |traits| &traits.rules)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
 use crate::{Bytes, Millicores, quote};
 
 /// Longer text is no quantity that a person or an API server wrote.
@@ -46,9 +48,44 @@ impl Quantity {
         self.0.div_ceil(1000).try_into().unwrap_or(i64::MAX)
     }
 
+    pub fn thousandths(self) -> u128 {
+        self.0
+    }
+
     /// Whether [`Self::units`] is exact.
     pub fn is_whole(self) -> bool {
         self.0.is_multiple_of(1000)
+    }
+}
+
+impl Serialize for Quantity {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match self.is_whole() {
+            true => to.collect_str(&(self.0 / 1000)),
+            false => to.collect_str(&format_args!("{}m", self.0)),
+        }
+    }
+}
+
+/// As an API server reads one: from text or a bare number, and capped at [`Quantity::MAX`].
+impl<'de> Deserialize<'de> for Quantity {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged, expecting = "must be a quantity, such as 250m, 2 or 1.5Gi")]
+        enum Written {
+            Text(String),
+            Whole(i64),
+            Number(f64),
+        }
+        let text = match Written::deserialize(from)? {
+            Written::Text(text) => text,
+            Written::Whole(number) => number.to_string(),
+            Written::Number(number) => number.to_string(),
+        };
+        match text.trim().parse() {
+            Err(QuantityError::TooLarge(_)) => Ok(Self::MAX),
+            parsed => parsed.map_err(de::Error::custom),
+        }
     }
 }
 

@@ -6,6 +6,7 @@ mod extended;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::iter::Sum;
 use std::ops::{AddAssign, SubAssign};
 
 use serde::{Deserialize, Serialize};
@@ -157,6 +158,27 @@ impl Resources {
         self.put(resource, if is_cpu { quantity.millicores().0 } else { quantity.units() });
     }
 
+    /// From quantities whose names were checked elsewhere.
+    pub fn of(amounts: &BTreeMap<String, Quantity>) -> Self {
+        let mut resources = Self::default();
+        amounts.iter().for_each(|(name, amount)| resources.set_named(name, *amount));
+        resources
+    }
+
+    /// Without zeros and pod slots.
+    pub fn to_amounts(&self) -> BTreeMap<String, Quantity> {
+        let all = self.quantities().into_iter();
+        all.filter_map(|(name, amount)| Some((name, amount.parse().ok()?))).collect()
+    }
+
+    pub fn set_named(&mut self, name: &str, quantity: Quantity) {
+        self.set(&ResourceName::trusted(name), quantity);
+    }
+
+    pub fn get_named(&self, name: &str) -> i64 {
+        self.get(Resource::named(&ResourceName::trusted(name)))
+    }
+
     pub fn set_extended(&mut self, name: &ResourceName, units: i64) {
         self.put(Resource::Extended(name), units);
     }
@@ -277,6 +299,14 @@ impl Resources {
 impl AddAssign<&Self> for Resources {
     fn add_assign(&mut self, other: &Self) {
         self.combine(other, i64::saturating_add);
+    }
+}
+
+impl<'a> Sum<&'a Self> for Resources {
+    fn sum<I: Iterator<Item = &'a Self>>(all: I) -> Self {
+        let mut total = Self::default();
+        all.for_each(|resources| total += resources);
+        total
     }
 }
 

@@ -32,10 +32,16 @@ pub enum Operator {
 pub struct Requirement {
     pub key: String,
     pub operator: Operator,
+    #[serde(default)]
     pub values: Vec<String>,
 }
 
 impl Requirement {
+    /// With one value.
+    pub fn of_one(key: &str, operator: Operator, value: &str) -> Self {
+        Self { key: key.into(), operator, values: vec![value.into()] }
+    }
+
     /// Whether the label's value, or its absence, meets the condition.
     pub fn admits(&self, value: Option<&str>) -> bool {
         let is_listed = || value.is_some_and(|value| self.values.iter().any(|v| v == value));

@@ -1,9 +1,9 @@
 //! One cluster's capacity: `free = allocatable - observed pods - holds`, node by node.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use berth_model::allocation::NodeAssignments;
+use berth_model::allocation::{NodeAssignments, Workload};
 use berth_model::demand::Component;
 use berth_model::health::NodeCount;
 use berth_model::observation::Observation;
@@ -14,13 +14,29 @@ use crate::node_set::NodeSet;
 /// Room held in one place for one allocation.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Held {
+    /// Its place in the demand.
+    pub(crate) component: usize,
+    pub(crate) pods: u32,
     /// `None` if the node has gone and no other had room.
     pub(crate) node: Option<usize>,
     pub(crate) amount: Resources,
-    /// Whether it is a daemon's on a node that is not usable. It needs that node's room if the node
-    /// comes back, and no other's if it does not.
+    /// Whether its node is not usable, and it stays there all the same, being a daemon's or
+    /// tolerating a cordon. It needs that node's room, and no other's.
     pub(crate) is_dormant: bool,
 }
+
+/// All that is held for one allocation.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Holding {
+    pub(crate) workload: Arc<Workload>,
+    /// In order of component.
+    pub(crate) held: Vec<Held>,
+    /// Whether it is for the workload's first pods, and not for a rollout or a lost pod.
+    pub(crate) is_first: bool,
+}
+
+/// The priority and size of each pod that only keeps room warm, by node.
+pub(crate) type Placeholders = BTreeMap<usize, Vec<(i32, Resources)>>;
 
 /// The requests of an allocation's outgoing pods, by node, which its new pods can reuse.
 pub(crate) type Reusable = BTreeMap<NodeName, Resources>;
@@ -29,13 +45,22 @@ pub(crate) type Reusable = BTreeMap<NodeName, Resources>;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Capacity {
     pub(crate) node_set: Arc<NodeSet>,
-    /// Allocatable, less pods.
+    /// Allocatable, less the pods that are not placeholders.
     pub(crate) unrequested: Vec<Resources>,
     /// Allocatable, less pods and holds.
     pub(crate) free: Vec<Resources>,
-    pub(crate) holds: BTreeMap<AllocationId, Vec<Held>>,
+    pub(crate) holds: BTreeMap<AllocationId, Holding>,
+    /// The holds whose pods have an anti-affinity.
+    pub(crate) repelling: BTreeSet<AllocationId>,
+    /// Those of them that may keep out a pod with no labels.
+    repelling_all: BTreeSet<AllocationId>,
+    pub(crate) placeholders: Placeholders,
+    /// The group of each Pending pod that takes room, and the node that it is counted on.
+    pub(crate) expected: Vec<(usize, usize)>,
     pub(crate) node_count: NodeCount,
     pub(crate) has_usable_node: bool,
+    /// One that is ready.
+    pub(crate) has_cordoned_node: bool,
     /// Of the usable nodes.
     pub(crate) total_allocatable: Resources,
     /// By the pods on the usable nodes.
@@ -56,7 +81,7 @@ pub(crate) fn needed(
     mut reusable: Reusable,
 ) -> Vec<Held> {
     let mut hold = Vec::with_capacity(assignments.iter().map(NodeAssignments::len).sum());
-    for (component, assignments) in components.iter().zip(assignments) {
+    for (index, (component, assignments)) in components.iter().zip(assignments).enumerate() {
         for (name, count) in assignments {
             let mut amount = component.requests.times(*count);
             if let Some(left) = reusable.get_mut(name) {
@@ -64,8 +89,11 @@ pub(crate) fn needed(
                     (amount.less(left).at_least_zero(), left.less(&amount).at_least_zero());
             }
             let node = node_set.find(name);
-            let is_dormant = component.is_daemon && node.is_none_or(|n| !node_set[n].is_usable());
-            hold.push(Held { node, amount, is_dormant });
+            let is_dormant = match node.map(|node| &node_set[node]) {
+                Some(node) if node.ready => node.cordoned && component.tolerates_cordon(),
+                _ => component.is_daemon,
+            };
+            hold.push(Held { component: index, pods: *count, node, amount, is_dormant });
         }
     }
     hold
@@ -85,10 +113,16 @@ impl Capacity {
             }
         }
         let has_usable_node = node_set.iter().any(|node| node.is_usable());
+        let has_cordoned_node = node_set.iter().any(|node| node.ready && node.cordoned);
         Self {
             free: unrequested.clone(),
             unrequested,
             holds: BTreeMap::new(),
+            repelling: BTreeSet::new(),
+            repelling_all: BTreeSet::new(),
+            placeholders: Placeholders::new(),
+            expected: Vec::new(),
+            has_cordoned_node,
             node_count: node_set.observation.node_count(),
             has_usable_node,
             utilisation: Utilisation::of(&total_free, &total_allocatable),
@@ -108,8 +142,17 @@ impl Capacity {
         self.total_unrequested.less(&self.total_free)
     }
 
-    pub(crate) fn hold(&mut self, id: AllocationId, hold: Vec<Held>) {
-        for Held { node, amount, is_dormant } in &hold {
+    /// Whether some pod's anti-affinity may select one that has no labels.
+    pub(crate) fn repels_unlabelled(&self) -> bool {
+        self.node_set.repels_unlabelled || !self.repelling_all.is_empty()
+    }
+
+    pub(crate) fn hold(&mut self, id: AllocationId, hold: Holding) {
+        for rules in hold.workload.demand.components().iter().map(Component::pod_rules) {
+            self.repelling.extend((!rules.anti_affinity.is_empty()).then_some(id));
+            self.repelling_all.extend(rules.repels_unlabelled().then_some(id));
+        }
+        for Held { node, amount, is_dormant, .. } in &hold.held {
             if !is_dormant {
                 self.total_free -= amount;
             }
@@ -122,9 +165,11 @@ impl Capacity {
     }
 
     /// Frees whatever is held for `id`, and returns it.
-    pub(crate) fn release(&mut self, id: AllocationId) -> Option<Vec<Held>> {
+    pub(crate) fn release(&mut self, id: AllocationId) -> Option<Holding> {
         let hold = self.holds.remove(&id)?;
-        for Held { node, amount, is_dormant } in &hold {
+        self.repelling.remove(&id);
+        self.repelling_all.remove(&id);
+        for Held { node, amount, is_dormant, .. } in &hold.held {
             if !is_dormant {
                 self.total_free += amount;
             }

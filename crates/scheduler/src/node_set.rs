@@ -1,13 +1,16 @@
 //! The nodes that a cluster has, followed by those that its autoscaler can still add.
 
+use std::collections::BTreeMap;
 use std::ops::{Index, Range};
 use std::sync::Arc;
 
 use berth_model::cluster::NodeTemplate;
+use berth_model::objects::{DaemonSet, Lookup};
 use berth_model::observation::{Node, Observation};
 use berth_model::{Labels, NodeName, Resources, TemplateName};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
+const PLATFORM: [&str; 2] = ["kubernetes.io/os", "kubernetes.io/arch"];
 /// Between a template's name and a number. No real node's name has it.
 const MARK: char = '+';
 
@@ -20,6 +23,10 @@ pub(crate) struct TemplateNodes {
     pub(crate) to_come: Range<usize>,
     /// Of a new node, less its DaemonSets.
     pub(crate) allocatable: Resources,
+    /// An existing one, whose devices and attach limits the new ones are taken to have.
+    model: Option<usize>,
+    /// The keys of the DaemonSets that would run on a new one.
+    daemons: Vec<String>,
 }
 
 /// A node that is still to come is numbered on from the existing ones of its template. So when a real
@@ -29,45 +36,89 @@ pub(crate) struct NodeSet {
     pub(crate) observation: Arc<Observation>,
     pub(crate) templates: Vec<TemplateNodes>,
     to_come: Vec<Node>,
+    /// The places of the groups whose pods have an anti-affinity.
+    pub(crate) repelling: Vec<usize>,
+    /// Whether one of those may keep out a pod with no labels.
+    pub(crate) repels_unlabelled: bool,
+    /// Whether it matters which namespace a pod is in.
+    pub(crate) has_namespace_policies: bool,
 }
 
 impl NodeSet {
     pub(crate) fn new(observation: Arc<Observation>, templates: &[NodeTemplate]) -> Self {
         let (mut groups, mut to_come) = (Vec::new(), Vec::new());
-        let loads = if templates.is_empty() { Vec::new() } else { daemon_loads(&observation) };
+        let loads = if templates.is_empty() { Vec::new() } else { unlisted_loads(&observation) };
         for template in templates {
-            let (mut existing, mut load) = (0_u32, Resources::default());
-            for (node, daemons) in observation.nodes.iter().zip(&loads) {
-                if template.covers(node) {
-                    existing += 1;
-                    load.raise_to(daemons);
-                }
-            }
-            let allocatable = template.allocatable.less(&load).at_least_zero();
-            let (first, mut labels) =
-                (observation.nodes.len() + to_come.len(), template.new_labels());
-            for number in existing..template.max_nodes {
+            let nodes = observation.nodes.iter().enumerate();
+            let existing: Vec<_> = nodes.filter(|(_, node)| template.covers(node)).collect();
+            let mut labels = inherited_labels(&existing, &observation.nodes);
+            labels.extend(template.new_labels());
+            let mut node = |number: u32| {
                 let name = format!("{}{MARK}{}", template.name, number + 1);
                 labels.insert(HOSTNAME.into(), name.clone());
-                to_come.push(Node {
+                Node {
                     name: NodeName::trusted(name),
                     labels: Labels::trusted(labels.clone()),
                     taints: template.taints.clone(),
                     ready: true,
                     cordoned: false,
                     capacity: template.allocatable.clone(),
-                    allocatable: allocatable.clone(),
-                });
+                    allocatable: Resources::default(),
+                }
+            };
+
+            let mut load = Resources::default();
+            existing.iter().for_each(|(index, _)| load.raise_to(&loads[*index]));
+            let (sample, mut daemons) = (node(0), Vec::new());
+            for (key, daemon) in observation.objects.daemon_sets.iter() {
+                if daemon.rules.obstacle(&sample).is_none() {
+                    load += &daemon_size(&observation, key, daemon);
+                    daemons.push(key.to_owned());
+                }
             }
-            let to_come = first..observation.nodes.len() + to_come.len();
+            let allocatable = template.allocatable.less(&load).at_least_zero();
+            let count = existing.len().try_into().unwrap_or(u32::MAX);
+            let first = observation.nodes.len() + to_come.len();
+            let new = (count..template.max_nodes).map(node);
+            to_come.extend(new.map(|node| Node { allocatable: allocatable.clone(), ..node }));
             groups.push(TemplateNodes {
                 template: template.name.clone(),
-                existing,
-                to_come,
+                existing: count,
+                to_come: first..observation.nodes.len() + to_come.len(),
                 allocatable,
+                model: existing.iter().find(|(_, node)| node.ready).map(|(index, _)| *index),
+                daemons,
             });
         }
-        Self { observation, templates: groups, to_come }
+
+        let (pods, objects) = (&observation.pod_groups, &observation.objects);
+        let repels = |index: &usize| !pods[*index].pod_rules().anti_affinity.is_empty();
+        let repelling: Vec<_> = (0..pods.len()).filter(repels).collect();
+        Self {
+            repels_unlabelled: repelling.iter().any(|it| pods[*it].pod_rules().repels_unlabelled()),
+            has_namespace_policies: Lookup::of_cluster(objects).has_namespace_policies(),
+            repelling,
+            observation,
+            templates: groups,
+            to_come,
+        }
+    }
+
+    /// The DaemonSets that would run on a new node of a kind, each with its namespace.
+    pub(crate) fn daemons_of(
+        &self,
+        kind: &TemplateNodes,
+    ) -> impl Iterator<Item = (&str, &DaemonSet)> {
+        let all = self.observation.objects.daemon_sets.read().ok();
+        kind.daemons.iter().filter_map(move |key| {
+            let (key, daemon) = all?.get_key_value(key)?;
+            Some((key.split_once('/')?.0, daemon))
+        })
+    }
+
+    /// The node itself or, for one that is still to come, an existing one of its kind.
+    pub(crate) fn model_of(&self, index: usize) -> Option<usize> {
+        if self.exists(index) { Some(index) } else { self.template_of(index)?.model }
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Node> {
@@ -107,13 +158,45 @@ impl Index<usize> for NodeSet {
     }
 }
 
-/// What DaemonSets take on each node.
-fn daemon_loads(observation: &Observation) -> Vec<Resources> {
-    let mut loads = vec![Resources::default(); observation.nodes.len()];
+/// The labels that a kind's nodes share, but for those that name a node. A kind with no nodes gets
+/// the platform that all the cluster's have, which most charts and DaemonSets select.
+fn inherited_labels(of_kind: &[(usize, &Node)], all: &[Node]) -> BTreeMap<String, String> {
+    let nodes: Vec<_> = match of_kind {
+        [] => all.iter().collect(),
+        _ => of_kind.iter().map(|(_, node)| *node).collect(),
+    };
+    let Some(first) = nodes.first() else { return BTreeMap::new() };
+    let own_names = [Some(first.name.as_str()), first.labels.get(HOSTNAME)];
+    let mut shared = first.labels.to_map();
+    shared.retain(|key, value| {
+        (!of_kind.is_empty() || PLATFORM.contains(&key.as_str()))
+            && !own_names.contains(&Some(value))
+            && nodes.iter().all(|node| node.labels.get(key) == Some(value))
+    });
+    shared
+}
+
+/// Its running pods also show what admission adds to its template.
+fn daemon_size(observation: &Observation, key: &str, daemon: &DaemonSet) -> Resources {
+    let mut size = daemon.requests.clone();
     for group in observation.pod_groups.iter().filter(|group| group.is_daemon) {
-        for node in group.pods.iter().filter(|pod| !pod.terminating).filter_map(|pod| pod.node) {
-            loads[node] += &group.requests;
+        if key.split_once('/') == Some((group.namespace.as_str(), &group.controller)) {
+            size.raise_to(&group.requests);
         }
+    }
+    size
+}
+
+/// What static pods take on each node, and the pods of DaemonSets that are not known.
+fn unlisted_loads(observation: &Observation) -> Vec<Resources> {
+    let mut loads = vec![Resources::default(); observation.nodes.len()];
+    let lookup = Lookup::of_cluster(&observation.objects);
+    for group in observation.pod_groups.iter().filter(|group| group.is_daemon) {
+        let listed =
+            lookup.existing::<DaemonSet>(Some(group.namespace.as_str()), &group.controller);
+        let pods =
+            group.pods.iter().filter(|pod| !pod.terminating && !matches!(listed, Ok(Some(_))));
+        pods.filter_map(|pod| pod.node).for_each(|node| loads[node] += &group.requests);
     }
     loads
 }

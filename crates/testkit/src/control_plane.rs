@@ -102,6 +102,7 @@ fn start_api_server(folder: &Path, port: &Port, etcd: &Port, token: &str) -> Res
         "--service-account-key-file=accounts.key",
         "--service-account-signing-key-file=accounts.key",
         "--allow-privileged",
+        "--enable-admission-plugins=PodNodeSelector",
         // Both rely on controllers, and none runs.
         "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
     ]);
@@ -198,6 +199,11 @@ impl ControlPlane {
         Ok(serde_json::from_str(&send(&self.kubeconfig(User::Admin)?, method, path, &body).await?)?)
     }
 
+    /// For many calls, on the current runtime.
+    pub(crate) fn admin_client(&self) -> Result<kube::Client> {
+        client(&self.kubeconfig(User::Admin)?)
+    }
+
     pub async fn add_nodes(&self, nodes: impl IntoIterator<Item = NodeSpec>) -> Result<()> {
         for node in nodes {
             self.request(Method::POST, "/api/v1/nodes", node.0).await?;
@@ -242,12 +248,16 @@ fn kubeconfig(folder: &Path, port: &Port, credentials: Value) -> Result<Value> {
     }))
 }
 
-/// A client belongs to one runtime, and a control plane outlives several, so each call makes its own.
-async fn send(kubeconfig: &Value, method: Method, path: &str, body: &Value) -> Result<String> {
+fn client(kubeconfig: &Value) -> Result<kube::Client> {
     let mut config = kube::Config::try_from(serde_json::from_value::<kube::config::Kubeconfig>(
         kubeconfig.clone(),
     )?)?;
     (config.proxy_url, config.default_retry) = (None, false);
+    Ok(config.try_into()?)
+}
+
+/// A client belongs to one runtime, and a control plane outlives several, so each call makes its own.
+async fn send(kubeconfig: &Value, method: Method, path: &str, body: &Value) -> Result<String> {
     let kind =
         if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
     let body = if body.is_null() { Vec::new() } else { serde_json::to_vec(body)? };
@@ -256,5 +266,5 @@ async fn send(kubeconfig: &Value, method: Method, path: &str, body: &Value) -> R
         .uri(path)
         .header("content-type", kind)
         .body(body)?;
-    Ok(kube::Client::try_from(config)?.request_text(request).await?)
+    Ok(client(kubeconfig)?.request_text(request).await?)
 }

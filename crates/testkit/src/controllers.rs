@@ -19,6 +19,7 @@ impl ControlPlane {
             &[
                 "--controllers=*,-node-lifecycle-controller,-taint-eviction-controller",
                 "--service-account-private-key-file=accounts.key",
+                "--pvclaimbinder-sync-period=1s",
                 "--root-ca-file=apiserver.crt",
                 "--flex-volume-plugin-dir=plugins",
             ],

@@ -12,7 +12,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
-use crate::{ControlPlane, User};
+use crate::ControlPlane;
 
 const POLL: Duration = Duration::from_millis(100);
 const VOLUME_PREFIX: &str = "stand-in-";
@@ -47,12 +47,8 @@ pub struct Kubelet {
 impl ControlPlane {
     /// Starts a stand-in kubelet for all nodes, on the current runtime.
     pub fn start_kubelet(&self) -> Result<Kubelet> {
-        let kubeconfig: kube::config::Kubeconfig =
-            serde_json::from_value(self.kubeconfig(User::Admin)?)?;
-        let mut config = kube::Config::try_from(kubeconfig)?;
-        (config.proxy_url, config.default_retry) = (None, false);
         let rules = Arc::<Mutex<Rules>>::default();
-        let worker = Worker { client: config.try_into()?, rules: rules.clone() };
+        let worker = Worker { client: self.admin_client()?, rules: rules.clone() };
         Ok(Kubelet { rules, task: tokio::spawn(worker.run()) })
     }
 }
@@ -196,24 +192,13 @@ impl Worker {
     }
 
     async fn provision(&self, claim: &Value) -> Result<()> {
-        let (metadata, spec) = (&claim["metadata"], &claim["spec"]);
+        let spec = &claim["spec"];
         if spec["volumeName"].is_string()
             || lock(&self.rules).unserved_classes.contains(text(&spec["storageClassName"]))
         {
             return Ok(());
         }
-        let volume = json!({
-            "metadata": {"name": format!("{VOLUME_PREFIX}{}", text(&metadata["uid"]))},
-            "spec": {
-                "capacity": spec["resources"]["requests"],
-                "accessModes": spec["accessModes"],
-                "volumeMode": spec["volumeMode"],
-                "storageClassName": spec["storageClassName"],
-                "claimRef": {"namespace": metadata["namespace"], "name": metadata["name"], "uid": metadata["uid"]},
-                // Not a host path, which the controller manager could be led to delete.
-                "csi": {"driver": "stand-in.berth.dev", "volumeHandle": metadata["uid"]},
-            },
-        });
+        let volume = volume_for(claim, "stand-in.berth.dev");
         self.send(Method::POST, "persistentvolumes", Some(volume)).await.map(drop)
     }
 
@@ -233,6 +218,23 @@ impl Worker {
     async fn send(&self, method: Method, path: &str, body: Option<Value>) -> Result<Value> {
         send(&self.client, method, &format!("/api/v1/{path}"), body).await
     }
+}
+
+/// A volume that is reserved for a claim.
+pub(crate) fn volume_for(claim: &Value, driver: &str) -> Value {
+    let (metadata, spec) = (&claim["metadata"], &claim["spec"]);
+    json!({
+        "metadata": {"name": format!("{VOLUME_PREFIX}{}", text(&metadata["uid"]))},
+        "spec": {
+            "capacity": spec["resources"]["requests"],
+            "accessModes": spec["accessModes"],
+            "volumeMode": spec["volumeMode"],
+            "storageClassName": spec["storageClassName"],
+            "claimRef": {"namespace": metadata["namespace"], "name": metadata["name"], "uid": metadata["uid"]},
+            // Not a host path, which the controller manager could be led to delete.
+            "csi": {"driver": driver, "volumeHandle": metadata["uid"]},
+        },
+    })
 }
 
 /// A PATCH is a JSON merge patch.

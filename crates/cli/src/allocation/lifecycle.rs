@@ -81,7 +81,8 @@ impl TargetAndHold {
         let (id, request_id) = (self.target.id(berth).await?, new_request_id()?);
         let request = v1::ResumeAllocationRequest { id, hold_ttl: self.hold.ttl(), request_id };
         let reply = berth.attempt(request, rpc!(allocator.resume_allocation)).await;
-        let refused = |decision, _| v1::ResumeAllocationResponse { decision, ..Default::default() };
+        let refused =
+            |decision, _, _| v1::ResumeAllocationResponse { decision, ..Default::default() };
         let reply = decision::or_refusal(berth, reply, refused).await?;
         warn(&reply.warnings);
         let allocation = reply.allocation.as_ref();

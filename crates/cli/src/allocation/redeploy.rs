@@ -76,7 +76,8 @@ impl Resize {
             request_id: self.hold_flags.request_id()?,
         };
         let reply = berth.attempt(request, rpc!(allocator.resize_allocation)).await;
-        let refused = |decision, warnings| v1::ResizeAllocationResponse {
+        let refused = |decision, warnings, warning_details| v1::ResizeAllocationResponse {
+            warning_details,
             allocation: None,
             decision,
             warnings,

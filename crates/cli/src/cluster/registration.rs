@@ -168,7 +168,8 @@ impl Registration {
         if !self.service_account {
             return Ok(own);
         }
-        let mut features = BTreeSet::from([Feature::Placement, Feature::Health, Feature::Accounts]);
+        let mut features =
+            BTreeSet::from([Feature::Placement, Feature::Fit, Feature::Health, Feature::Accounts]);
         features.extend(
             self.grant.iter().copied().chain(is_bootstrapped.then_some(Feature::Bootstrap)),
         );

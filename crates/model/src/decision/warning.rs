@@ -2,17 +2,20 @@
 
 use std::fmt;
 
-use super::ScaleUp;
+use super::{Concern, ScaleUp, Subject};
 use crate::pool::Strategy;
 use crate::{
-    AllocationId, Bytes, ClusterName, ComponentName, Error, PoolName, Region, TenantName, listed,
+    AllocationId, Bytes, ClusterName, ComponentName, Error, PoolName, Region, Resources,
+    TenantName, listed,
 };
 
 /// How the text of [`Warning::ReplicasNotHeld`] and [`Warning::SurgeNotHeld`] starts.
 const NOT_HELD: &str = "no room is held for";
 
-/// The API carries only its text, which callers match on, so the wording is fixed.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A variant's name is its stable [`Self::reason`]. Callers from before there were reasons match
+/// on the text, so the wording is fixed too.
+#[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum Warning {
     /// A request that replaces an allocation gives no demand, and does not inherit one.
     DefaultDemand,
@@ -41,7 +44,11 @@ pub enum Warning {
     RegionIgnored(Strategy),
     /// Excluded clusters that are not registered.
     UnknownClusters(Vec<ClusterName>),
-    CreationOrder(Vec<ComponentName>),
+    CreationOrder {
+        order: Vec<ComponentName>,
+        /// Whether the request's own order strands a pod. Otherwise some order might.
+        is_certain: bool,
+    },
     ScaleUp(Vec<ScaleUp>),
     /// How many pods in an adoption's scope belong to other allocations.
     PodsLeftOut(usize),
@@ -52,9 +59,13 @@ pub enum Warning {
     /// An adoption records no storage, though its claims are bound to this much.
     ClaimsUnused(Bytes),
     NotChecked {
-        what: &'static str,
+        what: Subject,
         why: String,
     },
+    /// These components' pods are given larger requests than they declare.
+    RequestsRaised(Vec<(ComponentName, Resources)>),
+    /// No pod mounts a claim that could not get a volume, for this reason.
+    ClaimStaysPending(String),
     /// An adopted application's cluster is not in the pool that a move would use.
     OutsidePool(PoolName),
     /// Nor does it match its cluster selector.
@@ -82,6 +93,24 @@ pub enum Warning {
 }
 
 impl Warning {
+    /// For programs.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Manifest { concern, .. } => concern.into(),
+            Self::NotChecked { what, .. } => what.into(),
+            other => other.into(),
+        }
+    }
+
+    /// Whether it says that a rule or a workload was not checked, which a strict request refuses.
+    pub fn is_unchecked(&self) -> bool {
+        match self {
+            Self::Manifest { concern, .. } => concern.is_unchecked(),
+            Self::NotChecked { .. } => true,
+            _ => false,
+        }
+    }
+
     /// Whether `text`, from a reply, is a [`Self::ReplicasNotHeld`] or a [`Self::SurgeNotHeld`].
     pub fn is_capacity_not_held(text: &str) -> bool {
         text.starts_with(NOT_HELD)
@@ -122,10 +151,11 @@ impl fmt::Display for Warning {
             Self::UnknownClusters(names) => {
                 write!(f, "exclude_clusters names no cluster: {}", listed(names))
             }
-            Self::CreationOrder(names) => write!(
+            Self::CreationOrder { order, is_certain } => write!(
                 f,
-                "create the pods in this order, since in the order given one would not fit: {}",
-                listed(names),
+                "create the pods in this order, since in {} not fit: {}",
+                if *is_certain { "the order given one would" } else { "another order one might" },
+                listed(order),
             ),
             Self::ScaleUp(needed) => write!(
                 f,
@@ -148,6 +178,21 @@ impl fmt::Display for Warning {
                 size.readable(),
             ),
             Self::NotChecked { what, why } => write!(f, "not checked: {what}: {why}"),
+            Self::RequestsRaised(raised) => {
+                let size = |(name, requests): &(ComponentName, Resources)| {
+                    let amounts = requests.quantities().into_iter();
+                    format!(
+                        "{name} ({})",
+                        listed(amounts.map(|(name, amount)| format!("{name} {amount}")))
+                    )
+                };
+                let sizes = listed(raised.iter().map(size));
+                write!(
+                    f,
+                    "a LimitRange or a RuntimeClass raises the requests of each pod of {sizes}"
+                )
+            }
+            Self::ClaimStaysPending(why) => write!(f, "a claim will stay Pending: {why}"),
             Self::OutsidePool(pool) => {
                 write!(f, "its cluster is not in pool {pool}, to which a drain would move it")
             }
@@ -186,54 +231,6 @@ impl fmt::Display for Warning {
     }
 }
 
-/// Something in a manifest that affects scheduling and is not modelled. They are reported in the
-/// order of the variants.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
-pub enum Concern {
-    #[strum(to_string = "may run pods, which are not counted: the kind is unknown")]
-    UnknownWorkload,
-    #[strum(to_string = "a container with no cpu or memory request counts as none")]
-    NoRequests,
-    #[strum(to_string = "suspended, so counted as no pods")]
-    Suspended,
-    #[strum(to_string = "not counted: a Helm hook that no install or upgrade runs")]
-    HelmHook,
-    #[strum(to_string = "given more than once; the last one counts")]
-    Repeated,
-    #[strum(to_string = "autoscaling is not modelled; workloads count as written")]
-    Autoscaler,
-    #[strum(to_string = "its defaults and limits are not applied")]
-    NamespacePolicy,
-    #[strum(to_string = "nodeName is set, so only a node of that name fits")]
-    NodeName,
-    #[strum(to_string = "required pod affinity is not checked")]
-    PodAffinity,
-    #[strum(to_string = "anti-affinity against pods outside this request is not checked")]
-    OutsideAntiAffinity,
-    #[strum(to_string = "topology spread does not count pods outside this request")]
-    OutsideSpread,
-    #[strum(to_string = "host ports are not checked against pods outside this request")]
-    HostPorts,
-    #[strum(to_string = "runtimeClassName's overhead and node rules are not applied")]
-    RuntimeClass,
-    #[strum(to_string = "has another schedulerName, but is judged by kube-scheduler's rules")]
-    Scheduler,
-    #[strum(to_string = "priorityClassName is ignored: no room is made by preemption")]
-    Priority,
-    #[strum(to_string = "resourceClaims are not checked")]
-    ResourceClaims,
-    #[strum(to_string = "schedulingGates are ignored: the pods count at once")]
-    SchedulingGates,
-    #[strum(
-        to_string = "mounts a claim from outside this request, whose size and zone are not checked"
-    )]
-    OutsideClaim,
-    #[strum(to_string = "several pods mount a claim for one node, which is not checked")]
-    SharedClaim,
-    #[strum(to_string = "its ephemeral volumes count once, not once for each node")]
-    DaemonStorage,
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -245,8 +242,8 @@ mod tests {
             (Warning::ReplicasNotHeld(2), true),
             (Warning::SurgeNotHeld { cause: "no node fits web".into() }, true),
             (Warning::NoWorkload, false),
-            (Warning::Manifest { concern: Concern::Priority, objects, more: 0 }, false),
-            (Warning::CreationOrder(Vec::new()), false),
+            (Warning::Manifest { concern: Concern::NodeName, objects, more: 0 }, false),
+            (Warning::CreationOrder { order: Vec::new(), is_certain: true }, false),
             (Warning::ScaleUp(Vec::new()), false),
         ] {
             assert_eq!(

@@ -36,9 +36,9 @@ impl Demand {
     /// `laid` is this demand with the overhead that is added to each pod.
     pub fn likeness(&self, laid: &Self, group: &PodGroup) -> Likeness {
         let hint = group.labels.get(COMPONENT_LABEL);
-        let hinted = self.0.iter().position(|c| Some(c.name.as_str()) == hint);
+        let hinted = self.components.iter().position(|c| Some(c.name.as_str()) == hint);
         let (mut best, mut likeness) = (None, Likeness::default());
-        for (index, (declared, laid)) in self.0.iter().zip(&laid.0).enumerate() {
+        for (index, (declared, laid)) in self.components.iter().zip(&laid.components).enumerate() {
             let evidence = match hinted {
                 Some(hinted) if hinted == index => Evidence::Name,
                 Some(_) => Evidence::Against,

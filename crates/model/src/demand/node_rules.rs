@@ -91,24 +91,27 @@ impl Toleration {
         Ok(Self { key, value, effect })
     }
 
-    fn tolerates(&self, taint: &Taint) -> bool {
-        self.key.as_ref().is_none_or(|key| *key == taint.key)
-            && self.value.as_ref().is_none_or(|value| *value == taint.value)
-            && self.effect.is_none_or(|effect| effect == taint.effect)
+    fn tolerates(&self, key: &str, value: &str, effect: TaintEffect) -> bool {
+        self.key.as_ref().is_none_or(|own| own == key)
+            && self.value.as_ref().is_none_or(|own| own == value)
+            && self.effect.is_none_or(|own| own == effect)
     }
 }
 
 /// One alternative of a required node affinity. An empty one matches no node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
 pub struct NodeTerm {
     /// Conditions on the node's labels.
+    #[serde(alias = "matchExpressions")]
     pub labels: Vec<Requirement>,
     /// Conditions on the node's name.
+    #[serde(alias = "matchFields")]
     pub names: Vec<Requirement>,
 }
 
 impl NodeTerm {
-    fn matches(&self, node: &Node) -> bool {
+    pub(crate) fn matches(&self, node: &Node) -> bool {
         !(self.labels.is_empty() && self.names.is_empty())
             && self.labels.iter().all(|rule| rule.admits(node.labels.get(&rule.key)))
             && self.names.iter().all(|rule| rule.admits(Some(node.name.as_str())))
@@ -146,7 +149,7 @@ impl NodeRules {
         if !node.ready {
             return Some(Obstacle::NotReady);
         }
-        if node.cordoned {
+        if node.cordoned && !self.tolerates_cordon() {
             return Some(Obstacle::Cordoned);
         }
         if !self.selects(node) {
@@ -162,10 +165,39 @@ impl NodeRules {
 
     /// The first taint that the pod does not tolerate.
     pub fn untolerated_taint<'a>(&self, node: &'a Node) -> Option<&'a Taint> {
-        node.taints.iter().find(|taint| {
-            taint.effect != TaintEffect::PreferNoSchedule
-                && !self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+        node.taints.iter().find(|Taint { key, value, effect }| {
+            *effect != TaintEffect::PreferNoSchedule
+                && !self.tolerations.iter().any(|it| it.tolerates(key, value, *effect))
         })
+    }
+
+    pub fn tolerates_cordon(&self) -> bool {
+        let cordon = "node.kubernetes.io/unschedulable";
+        self.tolerations.iter().any(|it| it.tolerates(cordon, "", TaintEffect::NoSchedule))
+    }
+
+    pub fn tolerate(&mut self, toleration: Toleration) {
+        if !self.tolerations.contains(&toleration) {
+            self.tolerations.push(toleration);
+        }
+    }
+
+    /// Adds what the DaemonSet controller gives each of its pods.
+    pub fn tolerate_as_daemon(&mut self, uses_host_network: bool) {
+        use TaintEffect::{NoExecute, NoSchedule};
+        let always = [
+            ("not-ready", NoExecute),
+            ("unreachable", NoExecute),
+            ("disk-pressure", NoSchedule),
+            ("memory-pressure", NoSchedule),
+            ("pid-pressure", NoSchedule),
+            ("unschedulable", NoSchedule),
+        ];
+        let network = uses_host_network.then_some(("network-unavailable", NoSchedule));
+        for (taint, effect) in always.into_iter().chain(network) {
+            let key = Some(format!("node.kubernetes.io/{taint}"));
+            self.tolerate(Toleration { key, value: None, effect: Some(effect) });
+        }
     }
 
     /// Whether it surely selects every node that `other` does.

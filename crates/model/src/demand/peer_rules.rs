@@ -4,6 +4,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{Component, Demand};
+use crate::allocation::PodScope;
+use crate::objects::{ClusterObjects, Lookup};
+use crate::observation::{AffinityTerm, PodIdentity, SpreadConstraint};
+
 /// A pod may not share a domain with a pod of these components, whichever of the two comes first.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Avoidance {
@@ -44,5 +49,52 @@ pub struct PeerRules {
 impl PeerRules {
     pub fn is_empty(&self) -> bool {
         self.avoid.is_empty() && self.spread.is_empty()
+    }
+}
+
+impl Demand {
+    /// Works out the [`PeerRules`] of each component that has a pod template.
+    pub fn resolve_peers(&mut self, scope: Option<&PodScope>, lookup: &Lookup<'_>) {
+        for index in 0..self.components.len() {
+            let own = &self.components[index];
+            if own.pod.as_ref().is_some_and(|pod| !pod.rules.is_empty()) {
+                self.components[index].peers = self.peers_of(own, scope, lookup);
+            }
+        }
+    }
+
+    /// The same for no cluster in particular, where a namespace's labels are not known.
+    pub fn resolve_peers_anywhere(&mut self) {
+        self.resolve_peers(None, &Lookup::of_cluster(&ClusterObjects::unread(&"".into())));
+    }
+
+    fn peers_of(
+        &self,
+        own: &Component,
+        scope: Option<&PodScope>,
+        lookup: &Lookup<'_>,
+    ) -> PeerRules {
+        let places = |is_wanted: &dyn Fn(&Component, PodIdentity<'_>) -> bool| -> Vec<usize> {
+            let with_pods = self.components.iter().enumerate().filter(|(_, it)| it.pod.is_some());
+            with_pods.filter(|(_, it)| is_wanted(it, it.identity(scope))).map(|it| it.0).collect()
+        };
+        let (rules, home) = (own.pod_rules(), own.identity(scope).namespace);
+        let avoidance = |term: &AffinityTerm| Avoidance {
+            topology_key: Some(term.topology_key.clone()),
+            components: places(&|_, pod| term.selects(home, pod, lookup)),
+        };
+        let ports = Avoidance {
+            topology_key: None,
+            components: places(&|other, _| rules.port_shared_with(other.pod_rules()).is_some()),
+        };
+        let spread = |constraint: &SpreadConstraint| Spread {
+            components: places(&|_, pod| constraint.counts(home, pod)),
+            ..constraint.rule.clone()
+        };
+        let avoid = rules.anti_affinity.iter().map(avoidance).chain([ports]);
+        PeerRules {
+            avoid: avoid.filter(|rule| !rule.components.is_empty()).collect(),
+            spread: rules.spread.iter().map(spread).collect(),
+        }
     }
 }

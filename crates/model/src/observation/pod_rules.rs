@@ -1,61 +1,170 @@
-//! A running pod's hard rules about other pods, with their selectors as the pod has them.
+//! A pod's hard rules about other pods, with their selectors as the pod has them, and what else
+//! few pods have.
 
 use serde::{Deserialize, Serialize};
 
-use super::PodGroup;
-use crate::Requirement;
-use crate::demand::{Avoidance, PeerRules, Spread};
+use crate::demand::Spread;
+use crate::objects::Lookup;
+use crate::{Labels, Requirement, Selector};
+
+/// What placement needs to know of some running pods, and most have none of.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PodTraits {
+    #[serde(skip_serializing_if = "PodRules::is_empty")]
+    pub rules: PodRules,
+    /// The names of the PersistentVolumeClaims that it mounts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub claims: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub device_claims: Vec<DeviceClaim>,
+    /// Its priority, if that is negative.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub low_priority: Option<i32>,
+    /// Whether the scheduler has found no node for it, and has blamed lack of room on none.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_stuck: bool,
+}
+
+/// One of a pod's `resourceClaims`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DeviceClaim {
+    /// A ResourceClaim, which several pods may share.
+    Named(String),
+    /// Each pod gets a claim of its own. `made` is its name, once it has one.
+    FromTemplate { template: String, made: Option<String> },
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PodRules {
-    pub anti_affinity: Vec<AntiAffinity>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub affinity: Vec<AffinityTerm>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub anti_affinity: Vec<AffinityTerm>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub spread: Vec<SpreadConstraint>,
+    /// By number.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub host_ports: Vec<HostPort>,
 }
 
-/// A term of a required pod anti-affinity.
+impl PodRules {
+    pub const NONE: &Self = &Self {
+        affinity: Vec::new(),
+        anti_affinity: Vec::new(),
+        spread: Vec::new(),
+        host_ports: Vec::new(),
+    };
+
+    pub fn is_empty(&self) -> bool {
+        self == Self::NONE
+    }
+
+    /// Whether its anti-affinity may select a pod that has no labels.
+    pub fn repels_unlabelled(&self) -> bool {
+        let mut selectors = self.anti_affinity.iter().filter_map(|term| term.selector.as_ref());
+        selectors.any(|selector| selector.iter().all(|rule| rule.admits(None)))
+    }
+
+    /// A host port that both want, so that they cannot share a node.
+    pub fn port_shared_with(&self, other: &Self) -> Option<u32> {
+        let is_wanted = |ours: &&HostPort| {
+            let first = other.host_ports.partition_point(|port| port.number < ours.number);
+            let same = other.host_ports[first..].iter().take_while(|it| it.number == ours.number);
+            same.filter(|theirs| theirs.protocol == ours.protocol).any(|theirs| {
+                ours.address.as_ref().zip(theirs.address.as_ref()).is_none_or(|(a, b)| a == b)
+            })
+        };
+        self.host_ports.iter().find(is_wanted).map(|port| port.number)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct AntiAffinity {
+pub struct HostPort {
+    pub number: u32,
+    protocol: String,
+    /// `None` is every address.
+    address: Option<String>,
+}
+
+impl HostPort {
+    /// `protocol` and `address` are as in a pod spec, and may be empty.
+    pub fn new(number: u32, protocol: &str, address: &str) -> Self {
+        Self {
+            number,
+            protocol: if protocol.is_empty() { "TCP" } else { protocol }.into(),
+            address: (!matches!(address, "" | "0.0.0.0")).then(|| address.into()),
+        }
+    }
+}
+
+/// What a selector sees of a pod.
+#[derive(Clone, Copy)]
+pub struct PodIdentity<'a> {
+    /// `None` is wherever it is going to be applied, which may be any.
+    pub namespace: Option<&'a str>,
+    pub labels: &'a Labels,
+    /// It also has the labels that this insists on.
+    pub selected_by: Option<&'a Selector>,
+}
+
+impl PodIdentity<'_> {
+    pub fn matches(&self, selector: &[Requirement]) -> bool {
+        selector.iter().all(|rule| {
+            let implied = || self.selected_by?.equalities().find(|(key, _)| *key == rule.key);
+            rule.admits(self.labels.get(&rule.key).or_else(|| Some(implied()?.1)))
+        })
+    }
+
+    pub fn may_be_in(&self, namespace: Option<&str>) -> bool {
+        self.namespace.zip(namespace).is_none_or(|(ours, other)| ours == other)
+    }
+}
+
+/// A term of a required pod affinity or anti-affinity.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AffinityTerm {
     pub topology_key: String,
-    pub selector: Vec<Requirement>,
-    /// Whether it may look in the pod's own namespace.
-    pub covers_own_namespace: bool,
+    /// `None` selects no pod.
+    pub selector: Option<Vec<Requirement>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub namespaces: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace_selector: Option<Vec<Requirement>>,
+}
+
+impl AffinityTerm {
+    /// Whether it looks only in its own pod's namespace.
+    pub fn is_local(&self) -> bool {
+        self.namespaces.is_empty() && self.namespace_selector.is_none()
+    }
+
+    /// `home` is its own pod's namespace.
+    pub fn selects(&self, home: Option<&str>, pod: PodIdentity<'_>, lookup: &Lookup<'_>) -> bool {
+        let covers = |namespace: &str| {
+            let selector = self.namespace_selector.as_deref();
+            self.namespaces.iter().any(|name| name == namespace)
+                || selector.is_some_and(|selector| lookup.namespace_matches(namespace, selector))
+        };
+        self.selector.as_ref().is_some_and(|selector| pod.matches(selector))
+            && if self.is_local() { pod.may_be_in(home) } else { pod.namespace.is_none_or(covers) }
+    }
 }
 
 /// A topology spread constraint with `whenUnsatisfiable: DoNotSchedule`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SpreadConstraint {
-    /// An empty one counts no pod.
     pub selector: Vec<Requirement>,
     /// It names no components.
     pub rule: Spread,
 }
 
-impl PodRules {
-    /// The rules among the components of one namespace, given each group with its component.
-    pub fn resolve(&self, members: &[(&PodGroup, usize)]) -> PeerRules {
-        let selected = |selector: &[Requirement]| {
-            let is_selected = |group: &PodGroup| {
-                selector.iter().all(|rule| rule.admits(group.labels.get(&rule.key)))
-            };
-            let members = members.iter().filter(|(group, _)| is_selected(group));
-            let mut components: Vec<usize> = members.map(|(_, component)| *component).collect();
-            components.sort_unstable();
-            components.dedup();
-            components
-        };
-        let avoidance = |term: &AntiAffinity| Avoidance {
-            topology_key: Some(term.topology_key.clone()),
-            components: selected(&term.selector),
-        };
-        let spread = |SpreadConstraint { selector, rule }: &SpreadConstraint| Spread {
-            components: if selector.is_empty() { Vec::new() } else { selected(selector) },
-            ..rule.clone()
-        };
-        let terms = self.anti_affinity.iter().filter(|term| term.covers_own_namespace);
-        PeerRules {
-            avoid: terms.map(avoidance).filter(|rule| !rule.components.is_empty()).collect(),
-            spread: self.spread.iter().map(spread).collect(),
-        }
+impl SpreadConstraint {
+    /// Here, unlike in an affinity, kube-scheduler counts no pod for an empty selector.
+    pub fn counts(&self, home: Option<&str>, pod: PodIdentity<'_>) -> bool {
+        !self.selector.is_empty() && pod.may_be_in(home) && pod.matches(&self.selector)
     }
 }

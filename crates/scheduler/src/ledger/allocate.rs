@@ -6,12 +6,13 @@ use berth_model::allocation::{
     Allocation, AllocationState, Hold, HoldTtl, JobProgress, Observed, RequestKey, Workload,
 };
 use berth_model::decision::{Action, Decision, Warning};
+use berth_model::demand::Component;
 use berth_model::pool::Rotation;
 use berth_model::{AllocationId, ClusterName, DecisionId, Error, TenantName, Timestamp};
 
 use super::accounts::share;
 use super::{Ledger, jobs};
-use crate::capacity::{Reusable, needed};
+use crate::capacity::{Holding, Reusable, needed};
 use crate::cluster_entry::ObservedState;
 use crate::schedule::{self, Fit, Query, Scope};
 
@@ -22,11 +23,13 @@ pub struct AllocationRequest {
     pub replaces: Option<AllocationId>,
     /// The request's id, if it has one.
     pub key: Option<RequestKey>,
+    /// What was corrected in the request, or noticed in its manifests.
+    pub warnings: Vec<Warning>,
 }
 
 impl<W: Into<Arc<Workload>>> From<W> for AllocationRequest {
     fn from(workload: W) -> Self {
-        Self { workload: workload.into(), replaces: None, key: None }
+        Self { workload: workload.into(), replaces: None, key: None, warnings: Vec::new() }
     }
 }
 
@@ -115,7 +118,7 @@ impl Ledger {
         let Plan { mut decision, fit, .. } = self.decide(request, bounds, true, now);
         if let Some((fit, entry)) = fit.zip(decision.cluster().and_then(|c| self.clusters.get(c))) {
             let overhead = decision.workload.overhead_on(&entry.cluster);
-            let demand = decision.workload.demand.with_overhead(overhead);
+            let demand = fit.admitted.as_ref().unwrap_or(&decision.workload.demand);
             decision.laid = Some(demand.with_daemons_on(&fit.assignments).into_owned());
             decision.overhead = overhead.cloned();
         }
@@ -197,6 +200,8 @@ impl Ledger {
             workload: &workload,
             total: workload.demand.with_overhead(workload.pod_overhead.as_ref()).total(),
             storage: workload.demand.storage(),
+            tolerates_cordon: workload.demand.components().iter().any(Component::tolerates_cordon),
+            unchecked: request.warnings.iter().find(|warning| warning.is_unchecked()),
             scope,
             strategy,
             rotation: self.rotations.get(&pool).unwrap_or(&START),
@@ -225,18 +230,22 @@ impl Ledger {
                 self.over_quota(workload, wanted, leaving.into_iter().chain(vacated))
             {
                 decision.refuse_over_quota(cluster, excess);
+                decision.warnings.clone_from(&request.warnings);
                 return Plan { request, decision, fit: None, rotation: None, revision };
             }
         }
         decision.fallback_reason = self.fallback_reason(&decision);
-        decision.warnings = self.warnings(&decision);
+        decision.warnings = [request.warnings.clone(), self.warnings(&decision)].concat();
+        if verdict.fit.is_none() || is_dry_run {
+            self.suggest_adoption(&mut decision);
+        }
         verdict.fit.iter().for_each(|fit| fit.explain(&mut decision));
         Plan { request, decision, fit: verdict.fit, rotation: verdict.rotation, revision }
     }
 
     fn carry_out(&mut self, plan: Plan) -> Scheduled {
         let Plan { request, mut decision, fit, rotation, .. } = plan;
-        let AllocationRequest { workload, replaces, key } = request;
+        let AllocationRequest { workload, replaces, key, .. } = request;
         let Some((fit, cluster)) = fit.zip(decision.cluster().cloned()) else {
             self.identify(&mut decision);
             return Scheduled { decision, allocation: None };
@@ -291,15 +300,19 @@ impl Ledger {
     }
 
     /// Gives a new allocation its hold, and takes that from its cluster's free capacity.
-    fn hold(&mut self, allocation: &mut Allocation, Fit { assignments, scale_ups, .. }: Fit) {
+    fn hold(
+        &mut self,
+        allocation: &mut Allocation,
+        Fit { assignments, scale_ups, admitted, .. }: Fit,
+    ) {
         let Some(entry) = self.clusters.get(&allocation.cluster) else { return };
         let Some(ObservedState { capacity, .. }) = &entry.observed else { return };
         let (workload, now) = (Arc::clone(&allocation.workload), allocation.create_time);
         allocation.observed.is_stale = entry.is_marked_stale == Some(true);
         allocation.overhead = workload.overhead_on(&entry.cluster).cloned();
-        let demand = workload.demand.with_overhead(allocation.overhead.as_ref());
-        allocation.record_fit(&demand, &assignments);
-        let needed = needed(&capacity.node_set, demand.components(), &assignments, Reusable::new());
+        let demand = admitted.as_ref().unwrap_or(&workload.demand);
+        allocation.record_fit(demand, &assignments);
+        let held = needed(&capacity.node_set, demand.components(), &assignments, Reusable::new());
         let expire_time = now + workload.hold_ttl.get();
         let prior_pods =
             workload.pods.as_ref().and_then(|scope| capacity.observation().newest_pod_in(scope));
@@ -308,7 +321,11 @@ impl Ledger {
             jobs::begin_run(allocation, Some(capacity.observation()), now);
         }
 
-        self.set_hold(&allocation.cluster, allocation.id, Some(needed));
+        self.set_hold(
+            &allocation.cluster,
+            allocation.id,
+            Some(Holding { workload, held, is_first: true }),
+        );
         self.edit_observed(&allocation.cluster, |observed| {
             observed.has_unassigned |= !scale_ups.is_empty();
             observed.resettle_after(if prior_pods.is_some() { now } else { expire_time });

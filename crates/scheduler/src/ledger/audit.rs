@@ -86,6 +86,8 @@ impl Ledger {
         }
         let mut recount =
             Capacity::new(Arc::clone(&capacity.node_set), capacity.unrequested.clone());
+        recount.placeholders.clone_from(&capacity.placeholders);
+        recount.expected.clone_from(&capacity.expected);
         for (id, hold) in &capacity.holds {
             recount.hold(*id, hold.clone());
         }

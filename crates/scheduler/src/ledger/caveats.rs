@@ -1,10 +1,14 @@
 //! What a placement tells its caller besides the cluster.
 
-use berth_model::decision::{Decision, Warning};
-use berth_model::demand::{Component, Runs};
+use berth_model::allocation::{PodScope, Workload};
+use berth_model::decision::{Decision, Rejection, RejectionReason, Warning};
+use berth_model::demand::{Component, Evidence, Runs};
+use berth_model::observation::PodGroup;
 use berth_model::pool::{Pool, Strategy};
 
-use super::Ledger;
+use super::{Ledger, ownership};
+use crate::cluster_entry::ClusterEntry;
+use crate::schedule::Applicant;
 
 impl Ledger {
     /// How a decision departs from what its caller would assume.
@@ -45,12 +49,57 @@ impl Ledger {
             let names = workload.demand.components().iter().filter(never_ends);
             let names: Vec<_> = names.map(|component| component.name.clone()).collect();
             warnings.extend((!names.is_empty()).then_some(Warning::NeverFinishes(names)));
-            let observed =
-                decision.cluster().and_then(|name| self.clusters.get(name)?.observed.as_ref());
-            let unread = observed.and_then(|it| it.capacity.observation().jobs_unread.as_deref());
-            let what = "when its Jobs finish";
-            warnings.extend(unread.map(|why| Warning::NotChecked { what, why: why.into() }));
         }
         warnings
+    }
+
+    /// An application that runs already is in its own way, which no freed room would mend.
+    pub(super) fn suggest_adoption(&self, Decision { workload, rejections, .. }: &mut Decision) {
+        use RejectionReason::{InsufficientResources, NamespaceQuota, NoNodeFits, OverThreshold};
+        let Some(scope) = &workload.pods else { return };
+        for Rejection { cluster, reason, message } in rejections {
+            if matches!(reason, InsufficientResources | NamespaceQuota | NoNodeFits | OverThreshold)
+                && self
+                    .clusters
+                    .get(cluster)
+                    .is_some_and(|it| self.runs_unallocated(workload, scope, it))
+            {
+                let namespace = &scope.namespace;
+                *message = format!(
+                    "it already runs there in namespace {namespace}, so use `berth adopt`; a second copy does not fit: {message}"
+                );
+            }
+        }
+    }
+
+    fn runs_unallocated(
+        &self,
+        workload: &Workload,
+        scope: &PodScope,
+        entry: &ClusterEntry,
+    ) -> bool {
+        let Some(observation) = entry.observed.as_ref().map(|it| it.capacity.observation()) else {
+            return false;
+        };
+        let is_alike = |group: &PodGroup| {
+            let is_named =
+                workload.application.as_ref().is_some_and(|it| it.as_str() == &*group.controller);
+            let likeness = || workload.demand.likeness(&workload.demand, group);
+            scope.covers(group)
+                && (is_named
+                    || !scope.selector.is_empty()
+                    || likeness().evidence >= Evidence::Labels)
+        };
+        if !Applicant::new(None, workload, &observation.objects).may_see(scope.namespace.as_str())
+            || !observation.pod_groups.iter().any(is_alike)
+        {
+            return false;
+        }
+        let allocations = self.allocations_on(entry);
+        ownership::attribute(observation, &allocations).iter().any(|owned| {
+            !owned.pod.terminating
+                && owned.owner.is_none_or(|owner| !allocations[owner].state.is_live())
+                && is_alike(owned.group)
+        })
     }
 }

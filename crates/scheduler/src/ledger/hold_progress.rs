@@ -16,7 +16,7 @@ pub(super) type Bound<'a> = (&'a PodGroup, Pod, &'a NodeName);
 
 /// The vectors run parallel to the components.
 pub(super) struct HoldProgress<'a> {
-    allocation: &'a Allocation,
+    pub(super) allocation: &'a Allocation,
     /// Its stored form, which says where every replica is held, replaced or not.
     pub(super) hold: Hold,
     /// The nodes of the replicas that no pod has replaced.
@@ -70,6 +70,11 @@ impl<'a> HoldProgress<'a> {
         capacity::needed(node_set, self.components(), &self.waiting, self.reusable.clone())
     }
 
+    /// Whether it is for the allocation's first pods, and not for a rollout or a lost pod.
+    pub(super) fn is_first(&self) -> bool {
+        self.hold.rollout.is_none() && !self.hold.is_grace
+    }
+
     /// Lets each pod that is recognisably a replica replace a waiting one.
     pub(super) fn replace_with_bound<'p>(&mut self, pods: Vec<Bound<'p>>) {
         let judge = |bound: Bound<'p>| (self.allocation.likeness(bound.0), bound);
@@ -92,9 +97,7 @@ impl<'a> HoldProgress<'a> {
             }) {
                 Some(&index) => {
                     unclaimed[index] -= 1;
-                    self.has_provisional_pod |= self.hold.is_prior(pod)
-                        && self.hold.rollout.is_none()
-                        && !self.hold.is_grace;
+                    self.has_provisional_pod |= self.hold.is_prior(pod) && self.is_first();
                     if !unassign(&mut self.waiting[index], node) {
                         elsewhere.push((index, node));
                     }

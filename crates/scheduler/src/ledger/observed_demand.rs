@@ -1,9 +1,10 @@
 //! Reads a demand from running pods: for an adoption, and for an allocation that has drifted.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use berth_model::allocation::{Allocation, JobState};
-use berth_model::demand::{Component, Demand, Evidence, Runs};
+use berth_model::demand::{Component, Demand, Evidence, PodTemplate, Runs};
 use berth_model::observation::PodGroup;
 use berth_model::{ComponentName, Invalid, Resources};
 
@@ -28,42 +29,40 @@ pub(super) fn of_pods(
 ) -> Result<Demand, Invalid> {
     let gather = |is_by_controller: bool| {
         let mut names = BTreeSet::from_iter(known.iter().map(|it| it.name.to_string()));
-        let (mut places, mut found) = (HashMap::new(), Vec::<(Component, Vec<&PodGroup>)>::new());
+        let (mut places, mut found) = (HashMap::new(), Vec::<(Component, &PodGroup)>::new());
         for &(group, count) in groups {
             let controller = if is_by_controller { &*group.controller } else { "" };
             let rules = if group.is_daemon { group.rules.unpinned() } else { group.rules.clone() };
-            let key = (controller, &group.requests, rules.clone(), &group.peers, group.is_daemon);
+            let key =
+                (controller, &group.requests, rules.clone(), group.pod_rules(), group.is_daemon);
             let place = *places.entry(key).or_insert_with(|| {
                 let name = ComponentName::unique(&group.controller, &mut names);
                 let component = Component::new(name, 0, without(overhead, &group.requests));
-                found.push((
-                    Component { rules, is_daemon: group.is_daemon, ..component },
-                    Vec::new(),
-                ));
+                found.push((Component { rules, is_daemon: group.is_daemon, ..component }, group));
                 found.len() - 1
             });
             found[place].0.replicas += count;
-            found[place].1.push(group);
         }
         found.sort_by(|(a, _), (b, _)| a.name.cmp(&b.name));
         let (components, groups): (Vec<_>, Vec<_>) = found.into_iter().unzip();
-        // The limits are checked first, since each component's rules look at every group.
-        Ok(with_peer_rules(&Demand::new([known, &components].concat())?, known.len(), &groups))
+        // The limits are checked first, since each component's rules look at every other.
+        let demand = Demand::new([known, &components].concat())?;
+        Ok(with_pod_rules(&demand, known.len(), &groups))
     };
     gather(true).or_else(|_: Invalid| gather(false))
 }
 
-/// `groups` has the pods of each component from the `first` on.
-fn with_peer_rules(demand: &Demand, first: usize, groups: &[Vec<&PodGroup>]) -> Demand {
-    let members = groups.iter().zip(first..);
-    let members: Vec<_> =
-        members.flat_map(|(all, index)| all.iter().map(move |it| (*it, index))).collect();
-    demand.changed(|index, component| {
-        let group = index.checked_sub(first).and_then(|index| groups[index].first());
-        if let Some(rules) = group.and_then(|group| group.peers.as_ref()) {
-            component.peers = rules.resolve(&members);
+/// `groups` has one of each component's, from the `first` on. Their claims are left out, since those
+/// stay behind in a move.
+fn with_pod_rules(demand: &Demand, first: usize, groups: &[&PodGroup]) -> Demand {
+    let mut demand = demand.changed(|index, component| {
+        if let Some(group) = index.checked_sub(first).map(|index| groups[index]) {
+            let (labels, rules) = (group.labels.clone(), group.pod_rules().clone());
+            component.pod = Some(Arc::new(PodTemplate { labels, rules, ..PodTemplate::default() }));
         }
-    })
+    });
+    demand.resolve_peers_anywhere();
+    demand
 }
 
 fn without(overhead: Option<&Resources>, size: &Resources) -> Resources {
@@ -121,7 +120,9 @@ pub(super) fn as_observed(
         }
         others.extend(sizes.flatten());
     }
-    of_pods(&components, &others, allocation.overhead.as_ref())
+    let mut demand = of_pods(&components, &others, allocation.overhead.as_ref())?;
+    demand.brought.clone_from(&allocation.workload.demand.brought);
+    Ok(demand)
 }
 
 /// The declared demand, raised wherever the pods have more. `None` if that is past a demand's limits.
@@ -133,5 +134,6 @@ pub(super) fn larger(allocation: &Allocation, groups: &Counted<'_>) -> Option<De
             component.requests.raise_to(&declared.requests);
         }
     });
-    Demand::new(larger.with_daemons_uncounted().components().to_vec()).ok()
+    let larger = larger.with_daemons_uncounted();
+    Demand::new(larger.components().to_vec()).is_ok().then_some(larger)
 }

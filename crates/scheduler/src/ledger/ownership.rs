@@ -16,6 +16,8 @@ use berth_model::{AllocationId, Namespace};
 #[derive(Clone, Copy)]
 pub(super) struct OwnedPod<'a> {
     pub(super) group: &'a PodGroup,
+    /// The group's place in the observation.
+    pub(super) place: usize,
     pub(super) pod: Pod,
     pub(super) owner: Option<usize>,
 }
@@ -52,7 +54,7 @@ pub(super) fn attribute<'a>(
     let name = |group: &'a PodGroup| (&group.namespace, &*group.controller);
     let jobs = claims.on_jobs(&observation.jobs).into_iter();
     let jobs: HashMap<_, _> = jobs.map(|(job, owner)| (name(&job.template), owner)).collect();
-    for group in &observation.pod_groups {
+    for (place, group) in observation.pod_groups.iter().enumerate() {
         let of_job = jobs.get(&name(group)).filter(|_| group.is_job);
         let claimants = of_job.map_or_else(|| claims.on(group), |owner| vec![*owner]);
         for &pod in &group.pods {
@@ -61,7 +63,7 @@ pub(super) fn attribute<'a>(
             if let Some(owner) = owner.filter(|_| !pod.terminating) {
                 vacancies[owner] = vacancies[owner].saturating_sub(1);
             }
-            pods.push(OwnedPod { group, pod, owner });
+            pods.push(OwnedPod { group, place, pod, owner });
         }
     }
     pods

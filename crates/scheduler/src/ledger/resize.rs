@@ -14,7 +14,7 @@ use super::resize_fit::ResizeFit;
 use super::rollout::{DemandChange, with_rules_of};
 use super::{Ledger, Scheduled, jobs, observed_demand};
 use crate::cluster_entry::ClusterEntry;
-use crate::schedule;
+use crate::schedule::{self, Applicant};
 
 #[derive(Clone, Debug)]
 pub struct Resize {
@@ -192,7 +192,11 @@ impl Ledger {
         let mut decision = Decision::new(action, Arc::clone(&workload), old.pool.clone(), now);
         decision.allocation = Some(old.id);
         let overhead = workload.overhead_on(&entry.cluster).cloned();
-        let demand = workload.demand.with_overhead(overhead.as_ref());
+        let node_set = entry.observed.as_ref().map(|observed| &*observed.capacity.node_set);
+        let cluster = node_set
+            .map(|it| (Applicant::new(Some(old.id), &workload, &it.observation.objects), it));
+        let admitted = schedule::admit(&workload.demand, overhead.as_ref(), cluster);
+        let demand = &*admitted.demand;
         let mut next = Allocation { workload: Arc::clone(&workload), overhead, ..old.clone() };
 
         next.running.clear();
@@ -210,15 +214,24 @@ impl Ledger {
                 component.replicas = 0;
             }
         });
-        let change = DemandChange::new(old, &workload.demand, &demand, resize.restarts_all);
+        let change = DemandChange::new(old, &workload.demand, demand, resize.restarts_all);
         let pods = self.pods_of(old, entry);
-        let attempt = ResizeFit { entry, old, demand: &unfinished, change, pods: &pods, now };
+        let attempt = ResizeFit {
+            entry,
+            old,
+            workload: &workload,
+            admitted: &admitted,
+            demand: &unfinished,
+            change,
+            pods: &pods,
+            now,
+        };
 
         let stays_paused = old.state == AllocationState::Paused && action == Action::Resize;
         let found = attempt.check_storage().and_then(|()| match action {
             _ if stays_paused => Ok(None),
             Action::Resume => attempt.fit(false).map(Some),
-            _ => attempt.fit_or_shrink(&workload, &mut decision.warnings).map(Some),
+            _ => attempt.fit_or_shrink(&mut decision.warnings).map(Some),
         });
         match found {
             Err(failure) => {
@@ -226,10 +239,10 @@ impl Ledger {
                 decision.rejections.push(failure.against(entry));
                 return Ok(ResizePlan { decision, next: None });
             }
-            Ok(None) => next.record_fit(&demand, &[]),
+            Ok(None) => next.record_fit(demand, &[]),
             Ok(Some((fit, rollout))) => {
                 fit.explain(&mut decision);
-                next.record_fit(&demand, &fit.assignments);
+                next.record_fit(demand, &fit.assignments);
                 let expire_time = now + resize.hold_ttl.unwrap_or(workload.hold_ttl).get();
                 let prior_pods = pods.iter().map(|owned| owned.pod.create_time).max();
                 let rollout = Some(Box::new(rollout));

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use berth_model::allocation::{Allocation, NodeAssignments, Rollout, Workload};
 use berth_model::decision::Warning;
-use berth_model::demand::{Component, Demand};
+use berth_model::demand::{Brought, Component, Demand};
 use berth_model::{Bytes, Timestamp};
 
 use super::ownership::OwnedPod;
@@ -12,13 +12,16 @@ use super::rollout::DemandChange;
 use crate::capacity::Capacity;
 use crate::cluster_entry::ClusterEntry;
 use crate::node_set::NodeSet;
-use crate::schedule::{self, FilterFailure, Fit};
+use crate::schedule::{self, Admitted, FilterFailure, Fit, Trial};
 
 /// One allocation's next demand, tried on its cluster.
 pub(super) struct ResizeFit<'a> {
     pub(super) entry: &'a ClusterEntry,
     pub(super) old: &'a Allocation,
-    /// With the overhead.
+    /// The next one.
+    pub(super) workload: &'a Workload,
+    pub(super) admitted: &'a Admitted<'a>,
+    /// The admitted demand, without the Jobs that have finished.
     pub(super) demand: &'a Demand,
     pub(super) change: DemandChange<'a>,
     pub(super) pods: &'a [OwnedPod<'a>],
@@ -39,8 +42,11 @@ impl<'a> ResizeFit<'a> {
             capacity.to_mut().release(self.old.id);
         }
         let (existing, rollout) = self.change.sort(self.pods, has_surge);
-        let fit = schedule::fit(&capacity, self.demand.components(), &existing);
-        Ok((fit.map_err(FilterFailure::Misfit)?, rollout))
+        self.admitted.refusal.clone().map_or(Ok(()), |why| Err(FilterFailure::NotAdmitted(why)))?;
+        let Self { workload, demand, old, .. } = *self;
+        let before = Some((old.id, &*old.workload));
+        let trial = Trial { capacity: &capacity, workload, demand, before, existing: &existing };
+        Ok((trial.run(self.admitted.remarks.clone())?, rollout))
     }
 
     /// How many replicas have no node in `assignments`.
@@ -63,17 +69,29 @@ impl<'a> ResizeFit<'a> {
         self.demand.components().iter().zip(assignments).enumerate().map(unheld).sum()
     }
 
+    /// Whether its pods and its other objects are as they were, so that a cluster that has stopped
+    /// admitting them does not forbid it to shrink.
+    fn asks_for_nothing_new(&self) -> bool {
+        let (old, new) = (&self.old.workload.demand, &self.workload.demand);
+        let is_known = |new: &Component| old.components().iter().any(|old| old.pod == new.pod);
+        let has_kinds =
+            |new: &Brought| old.brought.as_ref().is_some_and(|old| new.kinds.is_subset(&old.kinds));
+        new.components().iter().all(is_known) && new.brought.as_deref().is_none_or(has_kinds)
+    }
+
     /// What takes no more in all may go without its surge, and what only shrinks without a check.
     pub(super) fn fit_or_shrink(
         &self,
-        workload: &Workload,
         warnings: &mut Vec<Warning>,
     ) -> Result<(Fit, Rollout), FilterFailure<'a>> {
         let failure = match self.fit(true) {
             Ok(found) => return Ok(found),
             Err(failure) => failure,
         };
-        let before = &self.old.workload;
+        let (before, workload) = (&self.old.workload, self.workload);
+        if matches!(failure, FilterFailure::NotAdmitted(_)) && !self.asks_for_nothing_new() {
+            return Err(failure);
+        }
         let has_same_overhead = !before.is_observed && before.pod_overhead == workload.pod_overhead;
         let only_shrinks = self.change.only_shrinks(has_same_overhead);
         if !only_shrinks && !self.old.demand().total().covers(&self.demand.total()) {

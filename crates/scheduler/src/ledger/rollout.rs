@@ -6,7 +6,7 @@ use berth_model::demand::{Component, Demand, Evidence, PeerRules};
 
 use super::ownership::OwnedPod;
 use crate::node_set::NodeSet;
-use crate::schedule::{ExistingPods, Outgoing};
+use crate::schedule::{ExistingPods, Fate, Outgoing};
 
 /// Bounds the record of an allocation that is resized again and again, and never deployed.
 const EARLIER_SIZES: usize = 32;
@@ -55,7 +55,7 @@ fn pair(old: &[Component], new: &[Component]) -> Vec<Option<usize>> {
 pub(super) fn with_rules_of(old: &Demand, new: &Demand) -> Demand {
     let (before, after) = (old.components(), new.components());
     let place = |from: &usize| after.iter().position(|c| c.name == before[*from].name);
-    new.changed(|_, component| {
+    let mut demand = new.changed(|_, component| {
         let Some(namesake) = before.iter().find(|old| old.name == component.name) else { return };
         if component.template.is_some() || !component.peers.is_empty() {
             return;
@@ -65,6 +65,7 @@ pub(super) fn with_rules_of(old: &Demand, new: &Demand) -> Demand {
             component.has_volumes = namesake.has_volumes;
         }
         (component.template, component.runs) = (namesake.template, namesake.runs);
+        component.pod.clone_from(&namesake.pod);
         component.pod_labels = namesake.pod_labels.clone();
         component.rules.affinity.clone_from(&namesake.rules.affinity);
         component.peers = namesake.peers.clone();
@@ -73,7 +74,9 @@ pub(super) fn with_rules_of(old: &Demand, new: &Demand) -> Demand {
         for named in avoided.chain(spread.iter_mut().map(|rule| &mut rule.components)) {
             *named = named.iter().filter_map(place).collect();
         }
-    })
+    });
+    demand.brought = demand.brought.or_else(|| old.brought.clone());
+    demand
 }
 
 fn is_within(new: &Component, old: &Component) -> bool {
@@ -109,7 +112,13 @@ impl<'a> DemandChange<'a> {
                 |(to, new)| {
                     let old = self.predecessor(to).map(|from| &old.components()[from]);
                     old.is_some_and(|old| {
-                        is_within(new, old) && new.rules.is_as_wide_as(&old.rules)
+                        let pods = new
+                            .pod
+                            .as_ref()
+                            .zip(old.pod.as_ref().filter(|_| old.template.is_some()));
+                        is_within(new, old)
+                            && new.rules.is_as_wide_as(&old.rules)
+                            && pods.is_none_or(|(new, old)| new.needs_the_same_as(old))
                     })
                 },
             )
@@ -134,7 +143,7 @@ impl<'a> DemandChange<'a> {
             }
         }
 
-        self.note_unbound(pods, &mut rollout);
+        self.note_unbound(pods, &mut existing, &mut rollout);
 
         let (mut kept, mut lingering) = (vec![0; after.len()], vec![0; after.len()]);
         let judge = |owned: &'p OwnedPod<'p>| {
@@ -145,7 +154,7 @@ impl<'a> DemandChange<'a> {
         pods.sort_by_key(|(OwnedPod { pod, .. }, node, it)| {
             (pod.terminating, !it.is_sure, pod.create_time, *node)
         });
-        for (owned @ &OwnedPod { group, pod, .. }, node, likeness) in pods {
+        for (owned @ &OwnedPod { group, pod, place, .. }, node, likeness) in pods {
             let (size, nearest) = (&group.requests, likeness.components);
             let next = self.asked.likeness(self.new, group);
             if nearest.is_empty() {
@@ -158,6 +167,7 @@ impl<'a> DemandChange<'a> {
                     Some(&to) if !pod.terminating && !self.restarts_all => {
                         kept[to] += 1;
                         existing.kept.push((to, node));
+                        existing.note_fate(place, Fate::Stays);
                         continue;
                     }
                     _ => {}
@@ -175,6 +185,7 @@ impl<'a> DemandChange<'a> {
                     if !pod.terminating && (after[to].is_daemon || kept[to] < after[to].replicas) {
                         kept[to] += 1;
                         existing.kept.push((to, node));
+                        existing.note_fate(place, Fate::Stays);
                         continue;
                     }
                     successor = None;
@@ -188,6 +199,9 @@ impl<'a> DemandChange<'a> {
                 rollout.lingering.push(size.clone());
             }
             let (size, lingers) = (size.clone(), lingers.is_some());
+            existing.note_fate(place, if lingers { Fate::Lingers } else { Fate::Leaves });
+            let makes_way = from.filter(|_| !lingers && !pod.terminating);
+            existing.making_way.extend(makes_way.map(|from| (from, size.clone())));
             existing.outgoing.push(Outgoing { node, size, successor, lingers });
         }
         // An old pod must not pass for a new one of another component that has its size.
@@ -200,9 +214,16 @@ impl<'a> DemandChange<'a> {
     }
 
     /// An old pod that waits for the scheduler has no room to hand over, but must not pass for new.
-    fn note_unbound(&self, pods: &[OwnedPod<'_>], rollout: &mut Rollout) {
+    fn note_unbound(
+        &self,
+        pods: &[OwnedPod<'_>],
+        existing: &mut ExistingPods,
+        rollout: &mut Rollout,
+    ) {
         for owned in pods.iter().filter(|owned| owned.pod.node.is_none()) {
             let Some(&from) = self.old.likeness(owned.group).components.first() else { continue };
+            existing.note_fate(owned.place, Fate::Leaves);
+            existing.making_way.push((from, owned.group.requests.clone()));
             match self.successors[from].map(|to| (self.pod_change(owned, from, to), to)) {
                 Some((PodChange::Stays, _)) => {}
                 Some((PodChange::Restarts, to)) => drop(rollout.restarted.insert(to)),

@@ -10,7 +10,7 @@ use std::mem;
 use berth_model::{AllocationId, ClusterName};
 
 use super::Ledger;
-use crate::capacity::Held;
+use crate::capacity::Holding;
 use crate::cluster_entry::{ClusterEntry, ObservedState};
 
 /// A state that the ledger can return to. End it with [`Ledger::keep`] or
@@ -163,13 +163,8 @@ impl Ledger {
     }
 
     /// Replaces the capacity that is held for an allocation or, given `None`, frees it.
-    pub(super) fn set_hold(
-        &mut self,
-        name: &ClusterName,
-        id: AllocationId,
-        hold: Option<Vec<Held>>,
-    ) {
-        let put = move |state: &mut Option<ObservedState>, hold: Option<Vec<Held>>| {
+    pub(super) fn set_hold(&mut self, name: &ClusterName, id: AllocationId, hold: Option<Holding>) {
+        let put = move |state: &mut Option<ObservedState>, hold: Option<Holding>| {
             let capacity = &mut state.as_mut()?.capacity;
             let old = capacity.release(id);
             hold.into_iter().for_each(|hold| capacity.hold(id, hold));

@@ -3,21 +3,19 @@
 //! Pods are counted and the replicas that they replace are let go in the one pass, so room is
 //! counted neither twice nor zero times.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use berth_model::allocation::Allocation;
-use berth_model::demand::Component;
-use berth_model::observation::{Pod, PodGroup};
-use berth_model::{NodeName, Resources, Timestamp};
+use berth_model::{AllocationId, Resources, Timestamp};
 
 use super::hold_progress::HoldProgress;
 use super::ownership::{self, OwnedPod};
 use super::status::{AllocationStatus, Review};
-use crate::capacity::{Capacity, Held};
+use crate::capacity::{Capacity, Held, Holding, Placeholders};
 use crate::node_set::NodeSet;
-use crate::schedule::Layout;
+use crate::schedule::{Applicant, Claims, Fate, Neighbours, Surroundings, has_claims};
 
 pub(super) struct Settlement {
     pub(super) capacity: Capacity,
@@ -33,21 +31,31 @@ pub(super) fn settle(
     as_of: Timestamp,
     grace: Duration,
 ) -> Settlement {
-    let mut unrequested: Vec<_> = node_set.iter().map(|node| node.allocatable.clone()).collect();
+    let unrequested: Vec<_> = node_set.iter().map(|node| node.allocatable.clone()).collect();
+    let mut nodes = Nodes {
+        node_set,
+        allocations,
+        free: unrequested.clone(),
+        unrequested,
+        placeholders: Placeholders::new(),
+        expected: Vec::new(),
+        neighbours: Neighbours::none(node_set),
+        claims: None,
+    };
     let (mut pods, mut unbound) = (vec![Vec::new(); allocations.len()], Vec::new());
-    for owned in ownership::attribute(&node_set.observation, allocations) {
+    let all = ownership::attribute(&node_set.observation, allocations);
+    for owned in &all {
         if let Some(owner) = owned.owner {
-            pods[owner].push(owned);
+            pods[owner].push(*owned);
         }
         match owned.pod.node {
-            Some(node) => unrequested[node] -= &owned.group.requests,
+            Some(node) => nodes.add_pod(owned, node),
             None if owned.pod.terminating => {}
-            None => unbound.push(owned),
+            None => unbound.push(*owned),
         }
     }
 
     let mut jobs = ownership::attribute_jobs(&node_set.observation, allocations);
-    let mut nodes = Nodes { node_set, free: unrequested.clone(), unrequested };
     let (mut reviews, mut holds) = (Vec::with_capacity(allocations.len()), BTreeMap::new());
     for (index, (allocation, pods)) in allocations.iter().zip(&pods).enumerate() {
         let jobs = jobs.remove(&index).unwrap_or_default();
@@ -59,22 +67,21 @@ pub(super) fn settle(
         }
         reviews.push(review);
     }
+    nodes.look_around(&all, &holds);
     nodes.assign_pending(unbound, &mut holds);
-    // A node that has just arrived is for what was held in its place, before any other.
-    if !node_set.templates.is_empty() {
-        for progress in holds.values_mut() {
-            nodes.reassign(progress, |name| node_set.find(name).is_none());
-        }
-    }
-    // The newest hold is moved first.
-    let assigned = holds.values_mut().rev().map(|progress| nodes.reassign(progress, |_| true));
-    let has_unassigned = assigned.filter(|is_assigned| !is_assigned).count() > 0;
+    let has_unassigned = !nodes.relocate(&mut holds);
 
     let mut capacity = Capacity::new(Arc::clone(node_set), nodes.unrequested);
+    (capacity.placeholders, capacity.expected) = (nodes.placeholders, nodes.expected);
     let conclude = |(index, review): (usize, Review<'_>)| {
         let progress = holds.remove(&index).filter(|progress| !review.ends(progress));
         if let Some(progress) = &progress {
-            capacity.hold(allocations[index].id, progress.needed(node_set));
+            let (workload, held) =
+                (Arc::clone(&allocations[index].workload), progress.needed(node_set));
+            capacity.hold(
+                allocations[index].id,
+                Holding { workload, held, is_first: progress.is_first() },
+            );
         }
         review.conclude(progress.map(|progress| progress.hold))
     };
@@ -83,16 +90,23 @@ pub(super) fn settle(
 }
 
 /// The nodes' room while it is being worked out.
-struct Nodes<'a> {
-    node_set: &'a NodeSet,
+pub(super) struct Nodes<'a> {
+    pub(super) node_set: &'a NodeSet,
+    allocations: &'a [Arc<Allocation>],
     /// Allocatable, less pods.
-    unrequested: Vec<Resources>,
+    pub(super) unrequested: Vec<Resources>,
     /// Allocatable, less pods and waiting replicas.
-    free: Vec<Resources>,
+    pub(super) free: Vec<Resources>,
+    placeholders: Placeholders,
+    /// See [`Capacity::expected`].
+    pub(super) expected: Vec<(usize, usize)>,
+    pub(super) neighbours: Neighbours<'a>,
+    /// Unless no Pending pod and no hold has a claim.
+    pub(super) claims: Option<Claims<'a>>,
 }
 
-impl Nodes<'_> {
-    fn hold(&mut self, progress: &HoldProgress<'_>) {
+impl<'a> Nodes<'a> {
+    pub(super) fn hold(&mut self, progress: &HoldProgress<'_>) {
         for Held { node, amount, .. } in progress.needed(self.node_set) {
             if let Some(node) = node {
                 self.free[node] -= &amount;
@@ -100,7 +114,7 @@ impl Nodes<'_> {
         }
     }
 
-    fn release(&mut self, progress: &HoldProgress<'_>) {
+    pub(super) fn release(&mut self, progress: &HoldProgress<'_>) {
         for Held { node, amount, .. } in progress.needed(self.node_set) {
             if let Some(node) = node {
                 self.free[node] += &amount;
@@ -108,124 +122,62 @@ impl Nodes<'_> {
         }
     }
 
-    fn best_node(&self, free: &[Resources], group: &PodGroup) -> Option<usize> {
-        Layout::new(self.node_set, free, &[]).best_node(&group.requests, &group.rules)
-    }
-
-    /// Gives each pod that waits for the scheduler the room that it will take, oldest first. One
-    /// that no node could take takes nothing, and so replaces nothing.
-    fn assign_pending(
-        &mut self,
-        mut pods: Vec<OwnedPod<'_>>,
-        holds: &mut BTreeMap<usize, HoldProgress<'_>>,
-    ) {
-        pods.sort_by_key(|owned| owned.pod.create_time);
-        let mut unschedulable = HashSet::new();
-        for OwnedPod { group, pod, owner } in pods {
-            if unschedulable.contains(&std::ptr::from_ref(group)) {
-                continue;
-            }
-            // The scheduler knows nothing of holds, so it takes their room if there is no other.
-            let Some(last_resort) = self.best_node(&self.unrequested, group) else {
-                unschedulable.insert(std::ptr::from_ref(group));
-                continue;
-            };
-
-            let progress = owner.and_then(|owner| holds.get_mut(&owner));
-            let own = progress.and_then(|progress| self.replace_with_unbound(progress, group, pod));
-            let fits = |node: &usize| {
-                group.rules.obstacle(&self.node_set[*node]).is_none()
-                    && self.free[*node].covers(&group.requests)
-            };
-            let node = own.filter(fits).or_else(|| self.best_node(&self.free, group));
-            let node = node.unwrap_or(last_resort);
-            self.unrequested[node] -= &group.requests;
-            self.free[node] -= &group.requests;
+    pub(super) fn around<'s>(
+        &'s self,
+        free: &'s [Resources],
+        applicant: Applicant<'s>,
+    ) -> Surroundings<'s> {
+        Surroundings {
+            free,
+            placeholders: &self.placeholders,
+            neighbours: &self.neighbours,
+            applicant,
         }
     }
 
-    /// Frees the replica that a pod of `group` replaces, and returns the node that it was held on.
-    fn replace_with_unbound(
-        &mut self,
-        progress: &mut HoldProgress<'_>,
-        group: &PodGroup,
-        pod: Pod,
-    ) -> Option<usize> {
-        self.release(progress);
-        let name = progress.replace_with_unbound(group, pod, self.node_set);
-        self.hold(progress);
-        self.node_set.find(&name?)
-    }
-
-    /// Moves each waiting replica whose node has gone, closed or been filled by pods, or is still
-    /// to come while an existing one has room. Otherwise the node that it will really take would
-    /// look free. Returns whether all on the nodes that it `visits` have an existing node.
-    fn reassign(
-        &mut self,
-        progress: &mut HoldProgress<'_>,
-        visits: impl Fn(&NodeName) -> bool,
-    ) -> bool {
-        let mut are_all_assigned = true;
-        let components = progress.components().iter().enumerate();
-        for (index, component) in components.filter(|(_, component)| !component.is_daemon) {
-            let is_unassigned = |name: &&NodeName| {
-                self.node_set.observation.node_index(name).is_none()
-                    || self.is_lost(name, component)
-            };
-            let unassigned =
-                progress.waiting[index].keys().filter(|n| visits(n)).filter(is_unassigned);
-            for from in unassigned.cloned().collect::<Vec<_>>() {
-                while progress.waiting[index].contains_key(&from) {
-                    let is_lost = self.is_lost(&from, component);
-                    if !is_lost && self.node_set.observation.node_index(&from).is_some() {
-                        break;
-                    }
-                    let to = self.next_node(progress, index, &from);
-                    are_all_assigned &= to.is_some_and(|to| self.node_set.exists(to));
-                    let Some(to) = to.filter(|to| is_lost || self.node_set.exists(*to)) else {
-                        break;
-                    };
-                    self.release(progress);
-                    progress.relocate(index, &from, Some(&self.node_set[to].name));
-                    self.hold(progress);
-                }
+    /// Takes a pod's room, unless it is a placeholder's.
+    pub(super) fn add_pod(&mut self, owned: &OwnedPod<'_>, node: usize) {
+        let requests = &owned.group.requests;
+        match owned.group.traits.as_ref().and_then(|it| it.low_priority) {
+            Some(priority) if self.is_stranger(owned) => {
+                self.placeholders.entry(node).or_default().push((priority, requests.clone()));
+            }
+            _ => {
+                self.unrequested[node] -= requests;
+                self.free[node] -= requests;
             }
         }
-        are_all_assigned
     }
 
-    /// Where a replica that leaves `from` would go.
-    fn next_node(
-        &self,
-        progress: &HoldProgress<'_>,
-        component: usize,
-        from: &NodeName,
-    ) -> Option<usize> {
-        let components = progress.components();
-        let mut layout = Layout::new(self.node_set, &self.free, components);
-        if components.iter().any(|component| !component.peers.is_empty()) {
-            for (index, assignments) in progress.hold.assignments.iter().enumerate() {
-                for (name, count) in assignments {
-                    let leaving = u32::from(index == component && name == from);
-                    if let Some(node) = self.node_set.find(name) {
-                        layout.note(index, node, count - leaving);
-                    }
-                }
-            }
-        }
-        layout.next_node(component)
+    pub(super) fn is_stranger(&self, owned: &OwnedPod<'_>) -> bool {
+        owned.owner.is_none_or(|owner| !self.allocations[owner].state.is_live())
     }
 
-    fn is_closed(&self, name: &NodeName, component: &Component) -> bool {
-        self.node_set
-            .find(name)
-            .is_none_or(|n| component.rules.obstacle(&self.node_set[n]).is_some())
+    /// The allocation whose replica a pod is.
+    pub(super) fn holder_of(&self, owned: &OwnedPod<'_>) -> Option<AllocationId> {
+        let allocation = &self.allocations[owned.owner?];
+        (!allocation.likeness(owned.group).components.is_empty()).then_some(allocation.id)
     }
 
-    fn is_lost(&self, name: &NodeName, component: &Component) -> bool {
-        let is_overrun = |node: usize| {
-            component.requests.amounts().any(|(resource, _)| self.free[node].get(resource) < 0)
+    /// Gathers as much of the pods' rules and claims as the Pending pods and the holds need.
+    fn look_around(&mut self, pods: &[OwnedPod<'a>], holds: &BTreeMap<usize, HoldProgress<'a>>) {
+        let pending = || {
+            pods.iter().filter(|it| it.pod.node.is_none()).filter_map(|it| it.group.traits.as_ref())
         };
-        self.is_closed(name, component) || self.node_set.find(name).is_some_and(is_overrun)
+        let held = || holds.values().flat_map(HoldProgress::components);
+        let is_whole =
+            pending().any(|it| !it.rules.is_empty()) || held().any(|it| !it.pod_rules().is_empty());
+        let owner = |place: usize| {
+            let first = pods.get(pods.partition_point(|owned| owned.place < place))?;
+            self.holder_of(
+                Some(first).filter(|it| it.owner.is_some_and(|it| holds.contains_key(&it)))?,
+            )
+        };
+        self.neighbours = Neighbours::of_pods(self.node_set, is_whole, owner);
+        if pending().any(|it| !it.claims.is_empty() || !it.device_claims.is_empty())
+            || held().any(has_claims)
+        {
+            self.claims = Some(Claims::of_pods(self.node_set, |_| Fate::Stays));
+        }
     }
 }

@@ -121,7 +121,7 @@ impl Ledger {
         };
         let mut pods_by_node = vec![BTreeSet::new(); capacity.free.len()];
         for (id, held) in
-            capacity.holds.iter().flat_map(|(id, hold)| hold.iter().map(move |h| (id, h)))
+            capacity.holds.iter().flat_map(|(id, hold)| hold.held.iter().map(move |h| (id, h)))
         {
             if let Some(node) = held.node {
                 pods_by_node[node].insert(*id);

@@ -11,7 +11,7 @@ use berth_model::{Bytes, PoolName, Requirement, Resource, SpreadGroup, Timestamp
 
 use super::{Query, Scope, Summary};
 use crate::capacity::Capacity;
-use crate::cluster_entry::ClusterEntry;
+use crate::cluster_entry::{ClusterEntry, ObservedState};
 
 /// How full a cluster may be and still take a new allocation.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,17 +37,38 @@ pub(crate) enum FilterFailure<'a> {
     Selector(&'a Requirement),
     SpreadGroup(&'a SpreadGroup),
     NotActive(ClusterState),
-    GateClosed { gate: &'a str, why: &'a str },
+    GateClosed {
+        gate: &'a str,
+        why: &'a str,
+    },
     ProbeFailed(&'a str),
     AddonDown(&'a str),
     NeverObserved,
     Stale(Duration),
-    TooFewReady { nodes: NodeCount, wanted: Fraction },
+    TooFewReady {
+        nodes: NodeCount,
+        wanted: Fraction,
+    },
     NoUsableNode,
-    OverThreshold { resource: &'static str, used: f64, threshold: Fraction },
-    Storage { needed: Bytes, free: Bytes },
-    Short { resource: Resource<'a>, needed: i64, free: i64 },
-    Misfit(String),
+    OverThreshold {
+        resource: &'static str,
+        used: f64,
+        threshold: Fraction,
+    },
+    Storage {
+        needed: Bytes,
+        free: Bytes,
+    },
+    Short {
+        resource: Resource<'a>,
+        needed: i64,
+        free: i64,
+    },
+    /// With the place of the component that it is about.
+    Misfit(usize, String),
+    NotAdmitted(String),
+    NamespaceQuota(String),
+    NotChecked(String),
 }
 
 /// Passes a cluster that nothing but node fit can still rule out. For most requests, it reads the
@@ -137,13 +158,36 @@ fn check_capacity<'a>(
         let nodes = fresh_capacity(entry, query.now)?.node_count;
         return Err(FilterFailure::TooFewReady { nodes, wanted });
     }
+    if query.tolerates_cordon {
+        let capacity = fresh_capacity(entry, query.now)?;
+        // The sums leave cordoned nodes out, so only the nodes themselves can say.
+        if capacity.has_cordoned_node {
+            check_storage(summary, query)?;
+            return if summary.has_usable_node { check_thresholds(summary, query) } else { Ok(()) };
+        }
+    }
     if !summary.has_usable_node {
         return Err(FilterFailure::NoUsableNode);
     }
+    let short = |resource| {
+        let (needed, free) = (query.total.get(resource), summary.free.get(resource).max(0));
+        FilterFailure::Short { resource, needed, free }
+    };
+    let verdict = check_thresholds(summary, query).and_then(|()| check_storage(summary, query));
+    let verdict =
+        verdict.and_then(|()| summary.free.lacks(&query.total).map(short).map_or(Ok(()), Err));
+    // What the cluster does not have at all comes before what is only taken for now.
+    verdict.map_err(|failure| {
+        let Some(ObservedState { capacity, .. }) = &entry.observed else { return failure };
+        let is_absent = |it: &Resource<'_>| capacity.total_allocatable.get(*it) == 0;
+        let absent = query.total.amounts().map(|(resource, _)| resource).find(is_absent);
+        absent.or_else(|| capacity.total_allocatable.lacks(&query.total)).map_or(failure, short)
+    })
+}
 
-    let limits =
-        pool.and_then(|pool| pool.admission_threshold).map_or(query.thresholds, Thresholds::all);
-    let used = summary.utilisation;
+fn check_thresholds<'a>(summary: &Summary, query: &Query<'_>) -> Result<(), FilterFailure<'a>> {
+    let of_pool = query.scope.pool().and_then(|pool| pool.settings.admission_threshold);
+    let (limits, used) = (of_pool.map_or(query.thresholds, Thresholds::all), summary.utilisation);
     for (resource, used, threshold) in [
         ("cpu", used.cpu, limits.cpu),
         ("memory", used.memory, limits.memory),
@@ -153,14 +197,12 @@ fn check_capacity<'a>(
             return Err(FilterFailure::OverThreshold { resource, used, threshold });
         }
     }
+    Ok(())
+}
 
-    if let Some(free) = summary.free_storage.filter(|free| *free < query.storage) {
-        return Err(FilterFailure::Storage { needed: query.storage, free });
-    }
-    summary.free.lacks(&query.total).map_or(Ok(()), |resource| {
-        let (needed, free) = (query.total.get(resource), summary.free.get(resource).max(0));
-        Err(FilterFailure::Short { resource, needed, free })
-    })
+fn check_storage<'a>(summary: &Summary, query: &Query<'_>) -> Result<(), FilterFailure<'a>> {
+    let short = summary.free_storage.filter(|free| *free < query.storage);
+    short.map_or(Ok(()), |free| Err(FilterFailure::Storage { needed: query.storage, free }))
 }
 
 impl FilterFailure<'_> {
@@ -180,7 +222,10 @@ impl FilterFailure<'_> {
             Self::OverThreshold { .. } => RejectionReason::OverThreshold,
             Self::Storage { .. } => RejectionReason::InsufficientStorage,
             Self::Short { .. } => RejectionReason::InsufficientResources,
-            Self::Misfit(_) => RejectionReason::NoNodeFits,
+            Self::Misfit(..) => RejectionReason::NoNodeFits,
+            Self::NotAdmitted(_) => RejectionReason::NotAdmitted,
+            Self::NamespaceQuota(_) => RejectionReason::NamespaceQuota,
+            Self::NotChecked(_) => RejectionReason::NotChecked,
         }
     }
 
@@ -239,7 +284,10 @@ impl fmt::Display for FilterFailure<'_> {
                 resource.readable(*needed),
                 resource.readable(*free),
             ),
-            Self::Misfit(sentence) => f.write_str(sentence),
+            Self::Misfit(_, sentence)
+            | Self::NotAdmitted(sentence)
+            | Self::NamespaceQuota(sentence) => f.write_str(sentence),
+            Self::NotChecked(warning) => write!(f, "the request is strict: {warning}"),
         }
     }
 }

@@ -1,14 +1,14 @@
 //! Whether a whole demand fits on a cluster's nodes, and where.
 
-use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
+use berth_model::Resources;
 use berth_model::allocation::NodeAssignments;
 use berth_model::decision::{Decision, ScaleUp, Warning};
-use berth_model::demand::Component;
-use berth_model::{ComponentName, Resources};
+use berth_model::demand::{Component, Demand};
 
-use super::layout::Layout;
-use crate::capacity::Capacity;
+use super::Remarks;
+use super::layout::{Layout, Misfit};
 use crate::node_set::NodeSet;
 
 /// Where every replica of a demand goes.
@@ -16,10 +16,13 @@ use crate::node_set::NodeSet;
 pub(crate) struct Fit {
     /// By component.
     pub(crate) assignments: Vec<NodeAssignments>,
-    /// The order in which the pods must be created, where the request's own would strand one.
-    pub(crate) sequence: Option<Vec<ComponentName>>,
+    /// The order in which to create the pods, where another could strand one.
+    pub(crate) order: Option<Warning>,
     /// The nodes that it needs and that do not exist yet.
     pub(crate) scale_ups: Vec<ScaleUp>,
+    /// The demand as the cluster admits it, unless that is as it was declared.
+    pub(crate) admitted: Option<Demand>,
+    pub(crate) remarks: Remarks,
 }
 
 /// One of an allocation's pods that a resize removes.
@@ -39,45 +42,74 @@ pub(crate) struct ExistingPods {
     /// The component and node of each that goes on as a replica.
     pub(crate) kept: Vec<(usize, usize)>,
     pub(crate) outgoing: Vec<Outgoing>,
+    /// The old component and the size of each that leaves its share of a quota to the new pods.
+    pub(crate) making_way: Vec<(usize, Resources)>,
+    /// Their groups, by place in the observation.
+    pub(crate) groups: BTreeMap<usize, Fate>,
 }
 
-/// Assigns `components` to nodes in the order given or, failing that, with the hardest first. The error is a
-/// sentence about the first attempt.
-pub(crate) fn fit(
-    capacity: &Capacity,
-    components: &[Component],
-    existing: &ExistingPods,
-) -> Result<Fit, String> {
-    let mut sequence: Vec<usize> = (0..components.len()).collect();
-    let misfit = match attempt(capacity, components, existing, &sequence) {
-        Ok(fit) => return Ok(fit),
-        Err(misfit) if components.len() == 1 => return Err(misfit),
-        Err(misfit) => misfit,
-    };
-    let layout = Layout::new(&capacity.node_set, &capacity.free, components);
-    sequence.sort_by_cached_key(|index| {
-        let component @ Component { requests, is_daemon, .. } = &components[*index];
-        (!is_daemon, layout.choices(component), Reverse((requests.cpu, requests.memory)))
-    });
-    if sequence.is_sorted() {
-        return Err(misfit);
+/// What a resize does with a group of pods. Where they differ, the greatest counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fate {
+    Leaves,
+    /// They go last, and keep their devices until then.
+    Lingers,
+    Stays,
+}
+
+impl ExistingPods {
+    pub(crate) fn note_fate(&mut self, group: usize, fate: Fate) {
+        let known = self.groups.entry(group).or_insert(fate);
+        *known = fate.max(*known);
     }
-    let fit = attempt(capacity, components, existing, &sequence).map_err(|_| misfit)?;
-    let with_pods = sequence.iter().filter(|index| !fit.assignments[**index].is_empty());
-    Ok(Fit {
-        sequence: Some(with_pods.map(|index| components[*index].name.clone()).collect()),
-        ..fit
-    })
+}
+
+/// Assigns the components to nodes in the order given or, where that fails or another order might,
+/// with the hardest first. `empty` makes a layout with nothing in it. The error is about the order given.
+pub(super) fn fit<'a>(
+    empty: impl Fn() -> Layout<'a>,
+    existing: &ExistingPods,
+) -> Result<Fit, Misfit> {
+    let layout = empty();
+    let (components, mut all) = (layout.components, 0..layout.components.len());
+    let given: Vec<usize> = all.clone().collect();
+    let first = attempt(layout, existing, &given);
+    if components.len() == 1 {
+        return first;
+    }
+    let layout = empty();
+    // The pods of a rollout take their predecessors' room, in an order that their controllers choose.
+    let could_strand = |own: usize, others: &[usize], fit: &Fit| {
+        existing.outgoing.is_empty() && layout.could_strand(own, others, &fit.assignments)
+    };
+    if first.as_ref().is_ok_and(|fit| !all.any(|own| could_strand(own, &given, fit))) {
+        return first;
+    }
+    let hardest = layout.hardest_first();
+    let mut by_hardness = hardest.iter().enumerate();
+    if first
+        .as_ref()
+        .is_ok_and(|fit| !by_hardness.any(|(at, own)| could_strand(*own, &hardest[at..], fit)))
+    {
+        return first;
+    }
+    let second = (hardest != given).then(|| attempt(empty(), existing, &hardest).ok()).flatten();
+    let is_certain = first.is_err();
+    let (fit, order) = match second {
+        Some(fit) => (fit, hardest),
+        None => (first?, given),
+    };
+    let with_pods = order.iter().filter(|index| !fit.assignments[**index].is_empty());
+    let order = with_pods.map(|index| components[*index].name.clone()).collect();
+    Ok(Fit { order: Some(Warning::CreationOrder { order, is_certain }), ..fit })
 }
 
 fn attempt(
-    capacity: &Capacity,
-    components: &[Component],
+    mut layout: Layout<'_>,
     existing: &ExistingPods,
     sequence: &[usize],
-) -> Result<Fit, String> {
-    let node_set = &*capacity.node_set;
-    let mut layout = Layout::new(node_set, &capacity.free, components);
+) -> Result<Fit, Misfit> {
+    let Layout { node_set, components, .. } = layout;
     for (daemon, node) in daemons_to_come(node_set, components) {
         let (free, requests) = (layout.free_mut(node), &components[daemon].requests);
         if free.lacks(requests).is_some() {
@@ -104,7 +136,7 @@ fn attempt(
         let nodes = layout.opened.range(kind.to_come.clone()).count().try_into().ok()?;
         (nodes > 0).then(|| ScaleUp { template: kind.template.clone(), nodes })
     });
-    Ok(Fit { scale_ups: scale_ups.collect(), assignments: layout.assignments, sequence: None })
+    Ok(Fit { scale_ups: scale_ups.collect(), assignments: layout.assignments, ..Fit::default() })
 }
 
 /// Each daemon, with each node still to come that it would run on. It takes room there before any
@@ -125,9 +157,9 @@ fn daemons_to_come(
 fn roll(
     layout: &mut Layout<'_>,
     components: &[Component],
-    ExistingPods { kept, outgoing }: &ExistingPods,
+    ExistingPods { kept, outgoing, .. }: &ExistingPods,
     sequence: &[usize],
-) -> Result<(), String> {
+) -> Result<(), Misfit> {
     let before = |index: usize| outgoing.iter().filter(move |pod| pod.successor == Some(index));
     for &(component, node) in kept {
         layout.record(component, node);
@@ -156,7 +188,7 @@ fn roll(
 impl Fit {
     /// Tells the caller what the fit depends on.
     pub(crate) fn explain(&self, decision: &mut Decision) {
-        decision.warnings.extend(self.sequence.clone().map(Warning::CreationOrder));
+        decision.warnings.extend(self.order.clone().into_iter().chain(self.remarks.warnings()));
         if !self.scale_ups.is_empty() {
             decision.warnings.push(Warning::ScaleUp(self.scale_ups.clone()));
             decision.scale_ups.clone_from(&self.scale_ups);

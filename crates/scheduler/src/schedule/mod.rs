@@ -1,25 +1,42 @@
 //! Chooses a cluster: filter, rank on sums, then try node fit in rank order. It changes nothing.
 
+mod admission;
+mod applicant;
+mod claims;
+mod explain;
 mod filter;
 mod fit;
 mod layout;
+mod neighbours;
+mod order;
 mod rank;
 mod summary;
 mod topology;
+mod trial;
+mod violation;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use berth_model::allocation::Workload;
-use berth_model::decision::{Candidate, Outcome, Rejection, RejectionReason};
+use berth_model::decision::{Candidate, Outcome, Rejection, RejectionReason, Warning};
+use berth_model::demand::Demand;
 use berth_model::pool::{Pool, Rotation, Strategy};
 use berth_model::{Bytes, ClusterName, Resources, Timestamp};
 
+pub(crate) use self::admission::{Admitted, admit};
+pub(crate) use self::applicant::{Applicant, Remarks};
+pub(crate) use self::claims::{Claims, Needs};
 pub use self::filter::Thresholds;
 pub(crate) use self::filter::{FilterFailure, fresh_capacity};
-pub(crate) use self::fit::{ExistingPods, Fit, Outgoing, fit};
-pub(crate) use self::layout::Layout;
+pub(crate) use self::fit::{ExistingPods, Fate, Fit, Outgoing};
+pub(crate) use self::layout::{Layout, Surroundings};
+pub(crate) use self::neighbours::Neighbours;
 use self::rank::{Contender, Ranking};
 pub(crate) use self::summary::Summary;
+pub(crate) use self::trial::{Trial, has_claims};
+use self::violation::Violation;
+use crate::capacity::{Capacity, Reusable, needed};
 use crate::cluster_entry::ClusterEntry;
 
 /// How many candidates, and how many rejections, a recorded decision lists.
@@ -48,6 +65,10 @@ pub(crate) struct Query<'a> {
     /// The sums of the workload's demand.
     pub(crate) total: Resources,
     pub(crate) storage: Bytes,
+    /// Whether some of its pods may use a cordoned node.
+    pub(crate) tolerates_cordon: bool,
+    /// What a strict request has that no cluster can check.
+    pub(crate) unchecked: Option<&'a Warning>,
     pub(crate) scope: Scope<'a>,
     pub(crate) strategy: Strategy,
     pub(crate) rotation: &'a Rotation,
@@ -100,8 +121,8 @@ pub(crate) fn place<'a>(
                     ranking.push(contender);
                     continue;
                 }
-                Err(sentence) => {
-                    failures.push((contender.entry, FilterFailure::Misfit(sentence)));
+                Err(failure) => {
+                    failures.push((contender.entry, failure));
                     continue;
                 }
             }
@@ -118,6 +139,12 @@ pub(crate) fn place<'a>(
     }
 
     failures.sort_by_key(|(_, failure)| failure.reason());
+    if chosen.is_none() || query.is_exhaustive {
+        for (entry, failure) in failures.iter_mut().take(listed) {
+            lasting_cause(entry, failure, query).into_iter().for_each(|cause| *failure = cause);
+        }
+        failures.sort_by_key(|(_, failure)| failure.reason());
+    }
     let shown = failures.partition_point(|(_, failure)| {
         !query.hides_other_pools || failure.reason() != RejectionReason::NotInPool
     });
@@ -137,18 +164,79 @@ pub(crate) fn place<'a>(
     }
 }
 
+/// Gives `judge` the workload as the cluster admits it, and returns that demand too if it is another.
+fn with_trial<T>(
+    entry: &ClusterEntry,
+    query: &Query<'_>,
+    judge: impl FnOnce(&Trial<'_>, Remarks) -> Result<T, FilterFailure<'static>>,
+) -> Result<(T, Option<Demand>), FilterFailure<'static>> {
+    let (capacity, workload) = (fresh_capacity(entry, query.now)?, query.workload);
+    let applicant = Applicant::new(None, workload, &capacity.observation().objects);
+    let overhead = workload.overhead_on(&entry.cluster);
+    let Admitted { demand, refusal, remarks } =
+        admit(&workload.demand, overhead, Some((applicant, &capacity.node_set)));
+    refusal.map_or(Ok(()), |refusal| Err(FilterFailure::NotAdmitted(refusal)))?;
+    let existing = &ExistingPods::default();
+    let verdict =
+        judge(&Trial { capacity, workload, demand: &demand, before: None, existing }, remarks)?;
+    Ok((verdict, if let Cow::Owned(demand) = demand { Some(demand) } else { None }))
+}
+
+fn fit_on(entry: &ClusterEntry, query: &Query<'_>) -> Result<Fit, FilterFailure<'static>> {
+    let (fit, admitted) = with_trial(entry, query, |trial, remarks| {
+        let fit = trial.run(remarks)?;
+        check_sums(trial.capacity, trial.demand, &fit, query)?;
+        Ok(fit)
+    })?;
+    let unchecked =
+        || query.unchecked.cloned().or_else(|| fit.remarks.warnings().find(Warning::is_unchecked));
+    match query.workload.is_strict.then(unchecked).flatten() {
+        Some(warning) => Err(FilterFailure::NotChecked(warning.to_string())),
+        None => Ok(Fit { admitted, ..fit }),
+    }
+}
+
 /// The sums are checked again with the cluster's own overhead and daemons, since a hold that has
 /// lost its node shows only there.
-fn fit_on(entry: &ClusterEntry, query: &Query<'_>) -> Result<Fit, String> {
-    let capacity = fresh_capacity(entry, query.now).map_err(|failure| failure.to_string())?;
-    let workload = query.workload;
-    let demand = workload.demand.with_overhead(workload.overhead_on(&entry.cluster));
-    let fit = fit(capacity, demand.components(), &ExistingPods::default())?;
-    let total = demand.with_daemons_on(&fit.assignments).total();
-    capacity.total_free.lacks(&total).map_or(Ok(fit), |resource| {
+fn check_sums(
+    capacity: &Capacity,
+    demand: &Demand,
+    fit: &Fit,
+    query: &Query<'_>,
+) -> Result<(), FilterFailure<'static>> {
+    let total = if query.tolerates_cordon {
+        let held =
+            needed(&capacity.node_set, demand.components(), &fit.assignments, Reusable::new());
+        held.iter().filter(|it| !it.is_dormant).map(|it| &it.amount).sum()
+    } else {
+        demand.total()
+    };
+    capacity.total_free.lacks(&total).map_or(Ok(()), |resource| {
         let (needed, free) = (total.get(resource), capacity.total_free.get(resource).max(0));
-        Err(FilterFailure::Short { resource, needed, free }.to_string())
+        Err(FilterFailure::Misfit(0, FilterFailure::Short { resource, needed, free }.to_string()))
     })
+}
+
+/// What would rule a cluster out however much were freed there, if `failure` does not say so.
+fn lasting_cause(
+    entry: &ClusterEntry,
+    failure: &FilterFailure<'_>,
+    query: &Query<'_>,
+) -> Option<FilterFailure<'static>> {
+    use FilterFailure::{Misfit, NamespaceQuota, OverThreshold, Short, Storage};
+    let capacity = fresh_capacity(entry, query.now).ok()?;
+    let is_too_small = !capacity.total_allocatable.covers(&query.total);
+    if !matches!(
+        failure,
+        Misfit(..) | NamespaceQuota(_) | OverThreshold { .. } | Short { .. } | Storage { .. }
+    ) || (matches!(failure, Short { .. }) && is_too_small)
+    {
+        return None;
+    }
+    let cause =
+        with_trial(entry, query, |trial, _| trial.never_fits().map_or(Ok(()), Err)).err()?;
+    (!matches!((failure, &cause), (Misfit(one, _), Misfit(other, _)) if one == other))
+        .then_some(cause)
 }
 
 /// A refusal is final unless a cluster that Berth has not heard about might have room, or none of

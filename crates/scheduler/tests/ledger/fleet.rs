@@ -74,7 +74,7 @@ pub fn pod(owner: Option<AllocationId>, cores: i64, node: Option<usize>) -> PodG
         controller: "".into(),
         is_daemon: false,
         is_job: false,
-        peers: None,
+        traits: None,
         pods: vec![Pod {
             create_time: Timestamp(0),
             node,

@@ -18,8 +18,8 @@ use axum::extract::{Path, RawQuery, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::serve::ListenerExt;
-use http::StatusCode;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, ETAG, IF_NONE_MATCH};
+use http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
@@ -91,13 +91,23 @@ async fn answer(
     State(size): State<FleetSize>,
     Path((cluster, path)): Path<(usize, String)>,
     RawQuery(query): RawQuery,
+    headers: HeaderMap,
 ) -> Response {
     let query = Query(query.as_deref().unwrap_or_default());
     let kind = match path.as_str() {
         _ if cluster >= size.clusters => return not_found(),
         "api/v1/nodes" => Kind::Node,
         "api/v1/pods" => Kind::Pod,
-        "apis/batch/v1/jobs" => Kind::Job,
+        "api/v1/namespaces" => Kind::Namespace,
+        path if path.rsplit('/').next().is_some_and(|it| objects::UNUSED.contains(&it)) => {
+            Kind::Unused
+        }
+        "api" | "apis" if headers.contains_key(IF_NONE_MATCH) => {
+            return StatusCode::NOT_MODIFIED.into_response();
+        }
+        "api" | "apis" => {
+            return ([(ETAG, "\"1\"")], json(objects::discovery(path == "api"))).into_response();
+        }
         "api/v1/namespaces/kube-system" => return json(objects::system_namespace(cluster)),
         "version" => return json(json!({"gitVersion": VERSION}).to_string()),
         "livez" | "readyz" | "healthz" => return "ok".into_response(),
@@ -137,7 +147,8 @@ fn page(kind: Kind, size: FleetSize, cluster: usize, query: Query<'_>) -> String
     let count = match kind {
         Kind::Node => size.nodes,
         Kind::Pod => size.pods,
-        Kind::Job => 0,
+        Kind::Namespace => objects::namespaces(size.pods),
+        Kind::Unused => 0,
     };
     let first = query.number("continue").unwrap_or(0);
     let end = count.min(first.saturating_add(query.number("limit").unwrap_or(count)));

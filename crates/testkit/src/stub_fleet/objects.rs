@@ -18,8 +18,49 @@ const WORKLOADS_PER_NAMESPACE: usize = 4;
 pub(super) enum Kind {
     Node,
     Pod,
-    /// There are none.
-    Job,
+    Namespace,
+    /// Jobs, or another kind of which there are none.
+    Unused,
+}
+
+/// The kinds that a prober lists and that the fleet has none of.
+pub(super) const UNUSED: [&str; 15] = [
+    "csidrivers",
+    "csinodes",
+    "daemonsets",
+    "deviceclasses",
+    "jobs",
+    "limitranges",
+    "persistentvolumeclaims",
+    "persistentvolumes",
+    "priorityclasses",
+    "resourceclaims",
+    "resourceclaimtemplates",
+    "resourcequotas",
+    "resourceslices",
+    "runtimeclasses",
+    "storageclasses",
+];
+
+pub(super) fn namespaces(pods: usize) -> usize {
+    pods.div_ceil(REPLICAS * WORKLOADS_PER_NAMESPACE)
+}
+
+/// Aggregated discovery, of about as many kinds as a managed cluster serves.
+pub(super) fn discovery(is_core: bool) -> String {
+    let group = |name: String| {
+        let kind =
+            |number| serde_json::json!({"responseKind": {"kind": format!("SampleKind{number}")}});
+        let version =
+            serde_json::json!({"version": "v1", "resources": Vec::from_iter((0..4).map(kind))});
+        serde_json::json!({"metadata": {"name": name}, "versions": [version]})
+    };
+    let names: Vec<_> = if is_core {
+        vec![String::new()]
+    } else {
+        (0..25).map(|it| format!("group-{it}.example.com")).collect()
+    };
+    serde_json::json!({"items": Vec::from_iter(names.into_iter().map(group))}).to_string()
 }
 
 /// One object of a list. It displays as JSON.
@@ -51,7 +92,12 @@ impl fmt::Display for Item {
         match self.kind {
             Kind::Node => self.node(f),
             Kind::Pod => self.pod(f),
-            Kind::Job => Ok(()),
+            Kind::Namespace => write!(
+                f,
+                r#"{{"metadata":{{"name":"team-{0}","labels":{{"kubernetes.io/metadata.name":"team-{0}","team":"team-{0}"}}}}}}"#,
+                self.number
+            ),
+            Kind::Unused => Ok(()),
         }
     }
 }

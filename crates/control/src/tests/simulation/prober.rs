@@ -122,7 +122,7 @@ fn group(owner: Option<Owner>, template: Option<Component>, size: Size) -> PodGr
         labels: labels(owner, template),
         requests: size.with_pod_slots(1),
         rules: NodeRules::default(),
-        peers: None,
+        traits: None,
         controller: template.map(|it| format!("{prefix}{}", it.name)).unwrap_or_default().into(),
         is_daemon: template.is_some_and(|it| it.kind == Kind::DaemonSet),
         is_job: template.is_some_and(|it| it.kind == Kind::Job),

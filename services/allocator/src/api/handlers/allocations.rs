@@ -29,8 +29,8 @@ async fn allocate(call: Call<'_>, request: v1::AllocateRequest) -> Result<v1::Al
         let Placed { allocation, decision } = call.control.allocate(command, call.caller).await?;
         (Some(render::allocation(&allocation)), *decision)
     };
-    let warnings = decision.warnings.clone();
-    Ok(v1::AllocateResponse { allocation, decision: Some(decision), warnings })
+    let (warnings, warning_details) = (decision.warnings.clone(), decision.warning_details.clone());
+    Ok(v1::AllocateResponse { allocation, decision: Some(decision), warnings, warning_details })
 }
 
 async fn adopt_allocation(
@@ -45,6 +45,7 @@ async fn adopt_allocation(
             .map(render::allocation)
             .or_else(|| render::prospect(decision)),
         warnings: render::texts(&decision.warnings),
+        warning_details: render::warning_details(&decision.warnings),
     };
     key.once(|once| call.control.adopt(command, once), reply).await
 }
@@ -89,8 +90,8 @@ pub(super) async fn resize(
     let key = call.key(&request.request_id, &request)?.unless(request.dry_run);
     let (id, mut warnings) = (parse::allocation_id(&request.id)?, Vec::new());
     let reply = |it: &_| {
-        let (allocation, decision, warnings) = decided(it);
-        v1::ResizeAllocationResponse { allocation, decision, warnings }
+        let (allocation, decision, warnings, warning_details) = decided(it);
+        v1::ResizeAllocationResponse { allocation, decision, warnings, warning_details }
     };
     if request.to_observed {
         let has_demand = !request.components.is_empty() || !request.manifests.is_empty();
@@ -117,9 +118,10 @@ pub(super) async fn resize(
 
 fn decided(
     Decided { allocation, decision }: &Decided,
-) -> (Option<v1::Allocation>, Option<v1::Decision>, Vec<String>) {
+) -> (Option<v1::Allocation>, Option<v1::Decision>, Vec<String>, Vec<v1::WarningDetail>) {
     let warnings = decision.iter().flat_map(|decision| decision.warnings.clone()).collect();
-    (allocation.as_deref().map(render::allocation), decision.clone(), warnings)
+    let details = decision.iter().flat_map(|decision| decision.warning_details.clone()).collect();
+    (allocation.as_deref().map(render::allocation), decision.clone(), warnings, details)
 }
 
 async fn pause_allocation(
@@ -139,8 +141,8 @@ async fn resume_allocation(
     let key = call.key(&request.request_id, &request)?;
     let (id, ttl) = (parse::allocation_id(&request.id)?, parse::hold_ttl(request.hold_ttl)?);
     let reply = |it: &_| {
-        let (allocation, decision, warnings) = decided(it);
-        v1::ResumeAllocationResponse { allocation, decision, warnings }
+        let (allocation, decision, warnings, warning_details) = decided(it);
+        v1::ResumeAllocationResponse { allocation, decision, warnings, warning_details }
     };
     key.once(|once| call.control.resume(id, ttl, once), reply).await
 }
@@ -154,7 +156,7 @@ async fn report_failure(
         (free_text(request.message).at("message")?, parse::allocation_id(&request.id)?);
     let report = |once| control.report_failure(id, message, request.reallocate, once);
     let reply = |FailureReport { failed, replacement }: &_| {
-        let (replacement, decision, _) = decided(replacement);
+        let (replacement, decision, ..) = decided(replacement);
         v1::ReportFailureResponse {
             allocation: Some(render::allocation(failed)),
             replacement,

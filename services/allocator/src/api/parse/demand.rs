@@ -62,11 +62,14 @@ pub(crate) fn overhead(
 fn of_manifests(text: &str) -> Result<(Demand, Vec<Warning>), Error> {
     let mut warnings = Vec::new();
     let demand = berth_manifest::demand(text, &mut warnings).at("manifests")?;
-    if serde_json::to_vec(&demand).at("manifests")?.len() > MAX_STORED_BYTES {
+    let pods: Vec<_> = demand.components().iter().map(|component| &component.pod).collect();
+    if serde_json::to_vec(&(&demand, pods, &demand.brought)).at("manifests")?.len()
+        > MAX_STORED_BYTES
+    {
         let limit = MAX_STORED_BYTES >> 20;
         return Err(Error::invalid(
             "manifests",
-            format_args!("have over {limit} MiB of scheduling rules"),
+            format_args!("have over {limit} MiB of scheduling rules, claims and classes"),
         ));
     }
     Ok((demand, warnings))

@@ -46,8 +46,9 @@ pub(crate) fn adopt(request: &v1::AdoptAllocationRequest) -> Result<Adopt, Error
 }
 
 pub(crate) async fn allocate(mut request: v1::AllocateRequest) -> Result<Box<Allocate>, Error> {
-    // 0.1.0 drops this field, and a retry must have the same digest under either leader.
+    // 0.1.0 drops these fields, and a retry must have the same digest under either leader.
     let release_when_finished = std::mem::take(&mut request.release_when_finished);
+    let is_strict = std::mem::take(&mut request.strict);
     let key = request_key(&request.request_id, &request)?;
     let replaces = (!request.replaces.is_empty()).then(|| allocation_id(&request.replaces));
     let replaces = replaces.transpose().map_err(|error| error.at("replaces"))?;
@@ -77,6 +78,7 @@ pub(crate) async fn allocate(mut request: v1::AllocateRequest) -> Result<Box<All
         pod_overhead: overhead(&request.pod_overhead, "pod_overhead")?,
         is_observed: false,
         release_when_finished,
+        is_strict,
     };
     let inherit = request.inherit.then_some(left_open);
     Ok(Box::new(Allocate { workload, replaces, inherit, key, warnings }))

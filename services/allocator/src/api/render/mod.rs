@@ -15,7 +15,9 @@ mod machines;
 mod operations;
 mod tenants;
 
-pub(crate) use berth_control::messages::{allocation, decision, prospect, text, texts};
+pub(crate) use berth_control::messages::{
+    allocation, decision, prospect, text, texts, warning_details,
+};
 use berth_model::decision::Decision;
 use berth_proto::v1;
 use berth_scheduler::Reassignment;
@@ -36,6 +38,7 @@ pub(crate) fn reassignment(moved: &Reassignment) -> v1::Reassignment {
         decision_id: text(decision.as_ref().map_or(earlier, |decision| decision.id)),
         outcome: outcome.into(),
         message: text(decision.as_ref().and_then(Decision::refusal)),
+        warning_details: warning_details(warnings),
         warnings: texts(warnings),
     }
 }

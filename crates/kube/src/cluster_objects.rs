@@ -1,0 +1,263 @@
+//! Keeps the objects current, besides nodes and pods, that decide whether and where a pod can run.
+//!
+//! Each watch has a connection of its own, and fifteen for each of a thousand clusters would double
+//! a prober's memory. So only a prober's first clusters have every kind watched. In the others a
+//! kind is watched only where a late change could have something promised twice, and is otherwise
+//! listed again every minute.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_model::objects::{
+    self, Claim, ClusterObjects, CsiDriver, CsiNode, DeviceClass, Kind, LimitRange, Metadata,
+    NamespaceSettings, Plain, PriorityClass, ResourceClaim, ResourceClaimTemplate, ResourceQuota,
+    ResourceSlice, RuntimeClass, StorageClass, Volume,
+};
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::daemon_sets::DaemonSetBody;
+use crate::rbac::Feature;
+use crate::slim::Object;
+use crate::watch::{Change, Table};
+use crate::{ClusterCache, ClusterClient, ClusterError};
+
+/// The clusters that have every kind watched.
+static CLOSELY_FOLLOWED: Semaphore = Semaphore::const_new(32);
+const RELIST: Duration = Duration::from_mins(1);
+/// In a closely followed cluster, for what could not be read or watched.
+const RETRY: Duration = Duration::from_secs(10);
+/// In a closely followed cluster. Discovery cannot be watched.
+const REDISCOVER: Duration = Duration::from_secs(2);
+/// After a watch has fallen behind.
+const PAUSE: Duration = Duration::from_secs(1);
+/// How long a cluster's first observation waits for these objects.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// An object without its metadata, as an API server sends it.
+pub(crate) trait Followed: Clone + DeserializeOwned + Send + Sync + 'static {
+    type Kept: Kind;
+
+    fn keep(self, metadata: Metadata) -> Option<Self::Kept>;
+}
+
+impl<T: Plain> Followed for T {
+    type Kept = Self;
+
+    fn keep(self, metadata: Metadata) -> Option<Self> {
+        self.with_metadata(metadata)
+    }
+}
+
+#[derive(Clone, Deserialize)]
+struct Sent<T> {
+    #[serde(default)]
+    metadata: Metadata,
+    #[serde(flatten)]
+    body: T,
+}
+
+impl<T: Followed> Sent<T> {
+    fn key(&self) -> String {
+        objects::key(&self.metadata.namespace, &self.metadata.name)
+    }
+}
+
+impl<T: Followed> Object for Sent<T> {
+    const API_VERSION: &'static str = T::Kept::API_VERSION;
+    const PLURAL: &'static str = T::Kept::PLURAL;
+    const FIELD_SELECTOR: &'static str = "";
+
+    fn version(&self) -> &str {
+        &self.metadata.resource_version
+    }
+}
+
+/// A list that is being read.
+struct Listing<T: Followed>(BTreeMap<String, T::Kept>);
+
+impl<T: Followed> Default for Listing<T> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<T: Followed> Table for Listing<T> {
+    type Object = Sent<T>;
+
+    fn apply(&mut self, object: Sent<T>) -> bool {
+        let key = object.key();
+        object.body.keep(object.metadata).map(|kept| self.0.insert(key, kept)).is_some()
+    }
+
+    fn delete(&mut self, object: &Sent<T>) -> bool {
+        self.0.remove(&object.key()).is_some()
+    }
+
+    fn packed(self) -> Self {
+        Self(self.0.into_iter().collect())
+    }
+}
+
+type Cache = watch::Sender<ClusterCache>;
+/// Whether a cluster must have a kind watched.
+type Need = fn(&ClusterObjects) -> bool;
+/// Lists a kind and, where it is needed, returns the watch that goes on from there.
+type Read =
+    for<'a> fn(&'a ClusterClient, &'a Cache, Need) -> BoxFuture<'a, Option<BoxFuture<'a, ()>>>;
+
+const NEVER: Need = |_| false;
+const USES_VOLUMES: Need =
+    |it| it.claims.has_any() || it.volumes.has_any() || it.csi_nodes.has_any();
+
+/// Each comes after the kinds that its need depends on.
+const KINDS: [(Read, Need); 15] = [
+    (read::<NamespaceSettings>, NEVER),
+    (read::<LimitRange>, NEVER),
+    (read::<ResourceQuota>, |it| it.quotas.has_any()),
+    (read::<RuntimeClass>, NEVER),
+    (read::<PriorityClass>, NEVER),
+    (read::<DaemonSetBody>, NEVER),
+    (read::<StorageClass>, NEVER),
+    (read::<CsiDriver>, NEVER),
+    (read::<CsiNode>, NEVER),
+    (read::<Volume>, USES_VOLUMES),
+    (read::<Claim>, USES_VOLUMES),
+    (read::<DeviceClass>, NEVER),
+    (read::<ResourceSlice>, NEVER),
+    (read::<ResourceClaimTemplate>, NEVER),
+    (read::<ResourceClaim>, |it| it.slices.has_any()),
+];
+
+fn replace<T: PartialEq>(
+    cache: &Cache,
+    table: fn(&mut ClusterObjects) -> &mut objects::Table<T>,
+    new: objects::Table<T>,
+) {
+    cache.send_if_modified(|cache| {
+        let table = table(&mut cache.objects.known);
+        let is_changed = *table != new;
+        *table = new;
+        is_changed
+    });
+}
+
+fn unread<T>(error: &ClusterError) -> objects::Table<T> {
+    objects::Table::Unread(Feature::Fit.explain(error).into())
+}
+
+fn read<'a, T: Followed>(
+    client: &'a ClusterClient,
+    cache: &'a Cache,
+    is_needed: Need,
+) -> BoxFuture<'a, Option<BoxFuture<'a, ()>>> {
+    let apply = move |change: Change<Listing<T>>| {
+        let (key, kept) = match change {
+            Change::Applied(object) => (object.key(), object.body.keep(object.metadata)),
+            Change::Deleted(object) => (object.key(), None),
+            Change::Listed(_) | Change::Outdated => return,
+        };
+        cache.send_if_modified(|cache| Kind::table_mut(&mut cache.objects.known).set(key, kept));
+    };
+    Box::pin(async move {
+        let (table, version) = match client.fill::<Listing<T>>().await {
+            Ok((listing, version)) => (objects::Table::Read(Arc::new(listing.0)), Some(version)),
+            Err(error) => (unread(&error), None),
+        };
+        replace(cache, Kind::table_mut, table);
+        let version = version.filter(|_| is_needed(&cache.borrow().objects.known))?;
+        let watch = async move {
+            let Err(error) = client.watch_from(version, None, &mut { apply }).await;
+            // The list still serves. 0.1.0's roles allow listing namespaces, but not watching them.
+            sleep(if matches!(error, ClusterError::Expired(_)) { PAUSE } else { RETRY }).await;
+        };
+        Some(watch.boxed())
+    })
+}
+
+/// A cluster's objects as far as they have been read.
+pub(crate) struct ObjectCache {
+    pub(crate) known: ClusterObjects,
+    /// Whether every kind has been asked for, or that is taking too long to wait for.
+    pub(crate) is_ready: bool,
+}
+
+impl Default for ObjectCache {
+    fn default() -> Self {
+        Self { known: ClusterObjects::unread(&"they are still being read".into()), is_ready: false }
+    }
+}
+
+impl ClusterClient {
+    /// Placement does without a kind that cannot be read, and says so.
+    pub(crate) async fn follow_objects(&self, cache: &Cache) -> Infallible {
+        let ready =
+            || _ = cache.send_if_modified(|it| !std::mem::replace(&mut it.objects.is_ready, true));
+        let follow = async {
+            let (mut watches, mut is_watched) = (FuturesUnordered::new(), [false; KINDS.len()]);
+            let (mut permit, mut discovered, mut next_round) = (None, None, Instant::now());
+            loop {
+                permit = permit.or_else(|| CLOSELY_FOLLOWED.try_acquire().ok());
+                let is_close = permit.is_some();
+                let is_round = Instant::now() >= next_round;
+                for (index, (read, need)) in KINDS.into_iter().enumerate().filter(|_| is_round) {
+                    if !is_watched[index] {
+                        let list = read(self, cache, if is_close { |_| true } else { need });
+                        let watch = beside(list, &mut watches, &mut is_watched).await;
+                        is_watched[index] = watch.is_some();
+                        watches.extend(watch.map(|watch| watch.map(move |()| index).boxed()));
+                    }
+                }
+                let discover = Box::pin(self.served_kinds(&mut discovered));
+                match beside(discover, &mut watches, &mut is_watched).await {
+                    Ok(None) => {}
+                    Ok(Some(served)) => replace(cache, |it| &mut it.served, served),
+                    Err(error) => {
+                        replace(cache, |it| &mut it.served, unread(&error));
+                        discovered = None;
+                    }
+                }
+                ready();
+
+                if is_round {
+                    next_round = Instant::now() + if is_close { RETRY } else { RELIST };
+                }
+                let wake = if is_close { Instant::now() + REDISCOVER } else { next_round };
+                tokio::select! {
+                    () = sleep_until(wake) => {}
+                    Some(ended) = watches.next() => (is_watched[ended], next_round) = (false, Instant::now()),
+                }
+            }
+        };
+        let lose_patience = async {
+            Box::pin(sleep(PATIENCE)).await;
+            ready();
+            std::future::pending().await
+        };
+        tokio::select! {
+            never = follow => never,
+            never = lose_patience => never,
+        }
+    }
+}
+
+/// Runs `step` while the watches go on. One that ends meanwhile waits for the next round.
+async fn beside<T>(
+    mut step: impl Future<Output = T> + Unpin,
+    watches: &mut FuturesUnordered<BoxFuture<'_, usize>>,
+    is_watched: &mut [bool],
+) -> T {
+    loop {
+        tokio::select! {
+            done = &mut step => return done,
+            Some(ended) = watches.next() => is_watched[ended] = false,
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Reads what manifests have besides pods: the classes, claims and policies that they bring along,
+//! the kinds that a cluster must serve, and how many objects a quota would count.
+
+use std::collections::BTreeSet;
+
+use berth_model::demand::Brought;
+use berth_model::objects::{
+    self, Claim, ClusterObjects, CsiDriver, DeviceClass, LimitRange, NamespaceSettings, Plain,
+    PriorityClass, ResourceClaim, ResourceClaimTemplate, ResourceQuota, RuntimeClass, StorageClass,
+    Volume,
+};
+
+use crate::Object;
+use crate::field::{Field, Read};
+
+/// What every Kubernetes since 1.21 serves, so that the usual request needs no discovery.
+const ALWAYS_SERVED: [(&str, &str); 7] = [
+    (
+        "v1",
+        "ConfigMap Endpoints LimitRange Namespace PersistentVolume PersistentVolumeClaim Pod ReplicationController ResourceQuota Secret Service ServiceAccount",
+    ),
+    ("apps/v1", "DaemonSet Deployment ReplicaSet StatefulSet"),
+    ("batch/v1", "CronJob Job"),
+    ("apiextensions.k8s.io/v1", "CustomResourceDefinition"),
+    ("networking.k8s.io/v1", "Ingress IngressClass NetworkPolicy"),
+    ("policy/v1", "PodDisruptionBudget"),
+    ("rbac.authorization.k8s.io/v1", "ClusterRole ClusterRoleBinding Role RoleBinding"),
+];
+
+pub(crate) fn read(applied: &[&Object]) -> Read<Brought> {
+    let (mut brought, mut defined) = (Brought::default(), BTreeSet::new());
+    for object in applied {
+        for add in [
+            add::<NamespaceSettings>,
+            add::<ResourceQuota>,
+            add::<LimitRange>,
+            add::<RuntimeClass>,
+            add::<PriorityClass>,
+            add::<StorageClass>,
+            add::<Claim>,
+            add::<Volume>,
+            add::<CsiDriver>,
+            add::<DeviceClass>,
+            add::<ResourceClaim>,
+            add::<ResourceClaimTemplate>,
+        ] {
+            add(object, &mut brought.objects)?;
+        }
+        if (object.group(), &*object.kind) == ("apiextensions.k8s.io", "CustomResourceDefinition") {
+            defined.extend(defined_by(&object.root())?);
+        }
+        let is_listed = |(version, kinds): &(&str, &str)| {
+            *version == object.api_version && kinds.split(' ').any(|kind| kind == object.kind)
+        };
+        if !ALWAYS_SERVED.iter().any(is_listed) {
+            brought.kinds.insert((object.api_version.clone(), object.kind.clone()));
+        }
+        let counts =
+            brought.counts.entry(object.namespace.clone().unwrap_or_default()).or_default();
+        for (name, count) in counted_as(object) {
+            *counts.entry(name).or_default() += count;
+        }
+    }
+    brought.kinds.retain(|kind| !defined.contains(kind));
+    Ok(brought)
+}
+
+/// An object or a template, as it would be created.
+pub(crate) fn plain<T: Plain>(given: &Field<'_>) -> Read<Option<T>> {
+    Ok(given.parse::<T>()?.unused().with_metadata(given.get("metadata")?.parse()?))
+}
+
+fn add<T: Plain>(object: &Object, objects: &mut ClusterObjects) -> Read<()> {
+    let group = T::API_VERSION.split_once('/').map_or("", |(group, _)| group);
+    if (object.group(), &*object.kind) == (group, T::KIND) {
+        let root = object.root();
+        let namespace = root.get("metadata.namespace")?.name()?;
+        let name = root.get("metadata.name")?.name()?;
+        let key = objects::key(if T::IS_NAMESPACED { namespace } else { "" }, name);
+        T::table_mut(objects).set(key, plain(&root)?);
+    }
+    Ok(())
+}
+
+fn defined_by(definition: &Field<'_>) -> Read<Vec<(String, String)>> {
+    let group = definition.get("spec.group")?.text()?;
+    let (kind, mut served) = (definition.get("spec.names.kind")?.text()?, Vec::new());
+    for version in definition.get("spec.versions")?.items()? {
+        if version.get("served")?.flag()? {
+            served.push((format!("{group}/{}", version.get("name")?.text()?), kind.into()));
+        }
+    }
+    Ok(served)
+}
+
+/// The names under which a quota counts an object. Pods and claims are counted from the demand.
+fn counted_as(object: &Object) -> Vec<(String, u32)> {
+    let kind = object.kind.to_lowercase();
+    let plural = match kind.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o'])) {
+        Some(stem) => format!("{stem}ies"),
+        None if kind == "endpoints" => kind,
+        None if kind.ends_with('s') => format!("{kind}es"),
+        None => format!("{kind}s"),
+    };
+    let mut counts = match (object.group(), plural.as_str()) {
+        ("", "pods" | "persistentvolumeclaims") => return Vec::new(),
+        ("", _) => vec![(format!("count/{plural}"), 1)],
+        (group, _) => vec![(format!("count/{plural}.{group}"), 1)],
+    };
+    match (object.group(), plural.as_str()) {
+        ("apps", "deployments") => counts.push(("count/replicasets.apps".into(), 1)),
+        ("", "services") => {
+            let spec = &object.value["spec"];
+            let is_balanced = spec["type"] == "LoadBalancer";
+            let has_node_ports = spec["type"] == "NodePort"
+                || (is_balanced && spec["allocateLoadBalancerNodePorts"] != false);
+            let ports = spec["ports"].as_array().into_iter().flatten();
+            let ports = ports.map(|_| u32::from(has_node_ports)).sum();
+            counts.push(("services.loadbalancers".into(), is_balanced.into()));
+            counts.push(("services.nodeports".into(), ports));
+        }
+        _ => {}
+    }
+    counts.retain(|(_, count)| *count > 0);
+    counts
+}

@@ -1,0 +1,45 @@
+//! What a caller should know about the objects in its manifests, whatever the cluster.
+
+/// They are reported in the order of the variants, whose names are their warnings' stable reasons.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    derive_more::Display,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum Concern {
+    #[display("may run pods, which are not counted: the kind is unknown")]
+    UnknownWorkload,
+    #[display("a container with no cpu or memory request counts as none")]
+    NoRequests,
+    #[display("suspended, so counted as no pods")]
+    Suspended,
+    #[display("not counted: a Helm hook that no install or upgrade runs")]
+    HelmHook,
+    #[display("given more than once; the last one counts")]
+    Repeated,
+    #[display("autoscaling is not modelled; workloads count as written")]
+    Autoscaler,
+    #[display("nodeName is set, so only a node of that name fits")]
+    NodeName,
+    #[display("has another schedulerName, but is judged by kube-scheduler's rules")]
+    Scheduler,
+    #[display("schedulingGates are ignored: the pods count at once")]
+    SchedulingGates,
+    #[display("its ephemeral volumes count once, not once for each node")]
+    DaemonStorage,
+}
+
+impl Concern {
+    pub(super) fn is_unchecked(self) -> bool {
+        use Concern::{Autoscaler, DaemonStorage, Scheduler, SchedulingGates, UnknownWorkload};
+        matches!(self, UnknownWorkload | Autoscaler | Scheduler | SchedulingGates | DaemonStorage)
+    }
+}

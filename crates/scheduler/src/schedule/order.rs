@@ -1,0 +1,172 @@
+//! Whether the order in which a demand's pods are created matters, and which is the safest.
+//!
+//! kube-scheduler also weighs preferences, and spreads a workload's pods by default. So a pod may
+//! land on any node that it fits, and only what holds wherever the others land is safe.
+
+use std::cmp::Reverse;
+
+use berth_model::Resources;
+use berth_model::allocation::NodeAssignments;
+use berth_model::demand::{Avoidance, Component};
+
+use super::layout::Layout;
+
+/// How many pods of one size fit.
+fn slots(room: &Resources, size: &Resources) -> u64 {
+    let each = size.amounts().map(|(resource, amount)| (room.get(resource) / amount).max(0));
+    each.min().unwrap_or(i64::MAX).unsigned_abs()
+}
+
+/// How many of those a pod of the `other` size can push out.
+fn displaced(size: &Resources, other: &Resources) -> u64 {
+    let each = size.amounts().map(|(resource, amount)| {
+        other.get(resource).unsigned_abs().div_ceil(amount.unsigned_abs())
+    });
+    each.max().unwrap_or(0)
+}
+
+fn is_per_node(rule: &Avoidance) -> bool {
+    rule.topology_key.as_ref().is_none_or(|key| key == "kubernetes.io/hostname")
+}
+
+/// How one pod keeps out another that there is room for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Exclusion {
+    None,
+    Node,
+    /// From other nodes too.
+    Domain,
+}
+
+impl Layout<'_> {
+    fn exclusion(&self, one: usize, other: usize) -> Exclusion {
+        let between = |from: usize, to: usize| {
+            let peers = &self.components[from].peers;
+            let avoided = peers.avoid.iter().filter(move |rule| rule.components.contains(&to));
+            let is_spread =
+                from != to && peers.spread.iter().any(|rule| rule.components.contains(&to));
+            let avoided = avoided
+                .map(|rule| if is_per_node(rule) { Exclusion::Node } else { Exclusion::Domain });
+            avoided.chain(is_spread.then_some(Exclusion::Domain))
+        };
+        let pods = self.components[one].pod.as_ref().zip(self.components[other].pod.as_ref());
+        let claims = pods.filter(|_| one != other).map(|(one, other)| {
+            if one.claims.iter().any(|name| other.claims.contains(name)) {
+                Exclusion::Domain
+            } else if one.device_claims.is_empty() || other.device_claims.is_empty() {
+                Exclusion::None
+            } else {
+                Exclusion::Node
+            }
+        });
+        between(one, other)
+            .chain(between(other, one))
+            .chain(claims)
+            .max()
+            .unwrap_or(Exclusion::None)
+    }
+
+    /// The components in the order in which their pods are the least likely to strand one another:
+    /// daemons, then those with the fewest nodes to spare, then the largest. One comes after those
+    /// that it must be beside.
+    pub(super) fn hardest_first(&self) -> Vec<usize> {
+        let mut waiting: Vec<usize> = (0..self.components.len()).collect();
+        let attracting: Vec<_> = waiting.iter().map(|it| self.company(*it).attracting()).collect();
+        waiting.sort_by_cached_key(|index| {
+            let Component { requests, is_daemon, replicas, peers, .. } = &self.components[*index];
+            let topology = self.peers_without_spread(*index);
+            let existing = 0..self.node_set.to_come().start;
+            let choices = existing.filter(|node| self.admits(*index, &topology, *node)).count();
+            let is_apart =
+                self.exclusion(*index, *index) > Exclusion::None || !peers.spread.is_empty();
+            let spare = choices.saturating_sub(if is_apart { *replicas as usize } else { 1 });
+            (!is_daemon, spare, Reverse((requests.cpu, requests.memory)))
+        });
+        let mut order = Vec::with_capacity(waiting.len());
+        while !waiting.is_empty() {
+            let is_ready = |index: &usize| {
+                attracting[*index].iter().all(|it| it == index || !waiting.contains(it))
+            };
+            order.push(waiting.remove(waiting.iter().position(is_ready).unwrap_or(0)));
+        }
+        order
+    }
+
+    /// Whether the pods of the `others`, created first, might leave no node for one of `own`'s.
+    /// `assignments` show that they all fit in some order. Nothing has been assigned in `self`.
+    pub(super) fn could_strand(
+        &self,
+        own: usize,
+        others: &[usize],
+        assignments: &[NodeAssignments],
+    ) -> bool {
+        let component = &self.components[own];
+        let count = |index: usize| u64::from(assignments[index].values().sum::<u32>());
+        let others = others.iter().filter(|other| **other != own && count(**other) > 0);
+        let others: Vec<_> = others.map(|other| (*other, self.exclusion(own, *other))).collect();
+        if count(own) == 0 || others.is_empty() {
+            return false;
+        }
+        let alone = self.exclusion(own, own);
+        // Where one replica's node decides another's, only the nodes that were found are known to do.
+        let is_tied = alone == Exclusion::Domain
+            || !component.peers.spread.is_empty()
+            || component.pod.as_ref().is_some_and(|pod| {
+                !pod.rules.affinity.is_empty() || pod.has_volumes() || !pod.device_claims.is_empty()
+            });
+        let (topology, mut rivals) = (self.peers_without_spread(own), vec![false; others.len()]);
+        let most = if component.is_daemon || alone == Exclusion::Node { 1 } else { count(own) };
+        // The slots that there are, and those that are left if every rival lands on every node.
+        let (mut all, mut safe) = (0_u64, 0_u64);
+        for (index, node) in self.node_set.iter().enumerate() {
+            let most = match assignments[own].get(&node.name) {
+                Some(found) if is_tied => (*found).into(),
+                Some(_) => most,
+                None if !is_tied && !component.is_daemon && self.admits(own, &topology, index) => {
+                    most
+                }
+                None => continue,
+            };
+            let mut room = self.room(own, index).into_owned();
+            let (before, mut is_closed, mut here) =
+                (slots(&room, &component.requests), false, Vec::new());
+            for (place, (other, exclusion)) in others.iter().enumerate() {
+                let Component { requests, rules, is_daemon, .. } = &self.components[*other];
+                let fitting = slots(&self.room(*other, index), requests).min(count(*other));
+                let is_single = *is_daemon || self.exclusion(*other, *other) > Exclusion::None;
+                let pods = if rules.obstacle(node).is_some() {
+                    0
+                } else if is_single {
+                    fitting.min(1)
+                } else {
+                    fitting
+                };
+                if pods > 0 || *exclusion == Exclusion::Domain {
+                    room -= &requests.times(pods.try_into().unwrap_or(u32::MAX));
+                    is_closed |= *exclusion > Exclusion::None;
+                    here.push(place);
+                }
+            }
+            let after = if is_closed { 0 } else { slots(&room, &component.requests).min(most) };
+            (all, safe) = (all.saturating_add(before.min(most)), safe.saturating_add(after));
+            if safe >= count(own) {
+                return false;
+            }
+            here.into_iter()
+                .filter(|_| after < before.min(most))
+                .for_each(|place| rivals[place] = true);
+        }
+        // But each rival lands on only one.
+        let loss = |((other, exclusion), _): (&(usize, Exclusion), _)| {
+            count(*other).saturating_mul(match exclusion {
+                Exclusion::None => {
+                    displaced(&component.requests, &self.components[*other].requests).min(most)
+                }
+                Exclusion::Node => most,
+                Exclusion::Domain => all,
+            })
+        };
+        let lost = others.iter().zip(rivals).filter(|(_, is_rival)| *is_rival).map(loss);
+        lost.reduce(u64::saturating_add).is_some_and(|lost| all.saturating_sub(lost) < count(own))
+    }
+}

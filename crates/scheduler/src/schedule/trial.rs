@@ -1,0 +1,216 @@
+//! Tries an admitted demand on one cluster: its claims, its nodes and its namespace's quotas.
+
+use std::collections::BTreeMap;
+
+use berth_model::allocation::Workload;
+use berth_model::decision::Subject;
+use berth_model::demand::{Component, Demand, PodTemplate};
+use berth_model::{AllocationId, Resources};
+
+use super::admission::{Change, Share, check_quotas};
+use super::claims::{Claims, Needs};
+use super::layout::{Layout, Surroundings};
+use super::{Applicant, ExistingPods, Fate, FilterFailure, Fit, Neighbours, Remarks, fit};
+use crate::capacity::{Capacity, Holding, Placeholders};
+
+pub(crate) struct Trial<'a> {
+    pub(crate) capacity: &'a Capacity,
+    pub(crate) workload: &'a Workload,
+    /// The workload's, as the cluster admits it.
+    pub(crate) demand: &'a Demand,
+    /// In a resize, the allocation and its workload until now.
+    pub(crate) before: Option<(AllocationId, &'a Workload)>,
+    pub(crate) existing: &'a ExistingPods,
+}
+
+pub(crate) fn has_claims(component: &Component) -> bool {
+    component.pod.as_ref().is_some_and(|pod| pod.has_volumes() || !pod.device_claims.is_empty())
+}
+
+impl<'a> Trial<'a> {
+    fn applicant(&self) -> Applicant<'a> {
+        let id = self.before.map(|(id, _)| id);
+        Applicant::new(id, self.workload, &self.capacity.observation().objects)
+    }
+
+    fn pods(&self) -> impl Iterator<Item = &'a PodTemplate> {
+        self.demand.components().iter().filter_map(|component| component.pod.as_deref())
+    }
+
+    fn neighbours(&self) -> Neighbours<'a> {
+        let Capacity { node_set, holds, repelling, expected, .. } = self.capacity;
+        let has_selector = self.workload.pods.as_ref().is_some_and(|it| !it.selector.is_empty());
+        if self.pods().next().is_none() && !has_selector && !self.capacity.repels_unlabelled() {
+            return Neighbours::none(node_set);
+        }
+        let is_whole = self.pods().any(|pod| !pod.rules.is_empty());
+        let owner =
+            |group| self.applicant().id.filter(|_| self.existing.groups.contains_key(&group));
+        let mut neighbours = Neighbours::of_pods(node_set, is_whole, owner);
+        for &(group, node) in expected {
+            neighbours.expect(&node_set.observation.pod_groups[group], node, owner(group));
+        }
+        let some = repelling.iter().filter(|_| !is_whole).filter_map(|id| holds.get_key_value(id));
+        for (id, Holding { workload, held, .. }) in
+            holds.iter().take_while(|_| is_whole).chain(some)
+        {
+            neighbours.set_hold(*id, workload, held);
+        }
+        neighbours
+    }
+
+    /// What the cluster's pods and holds have claimed.
+    fn claims(&self) -> Claims<'a> {
+        let Capacity { node_set, holds, expected, .. } = self.capacity;
+        let fate = |group| self.existing.groups.get(&group).copied().unwrap_or(Fate::Stays);
+        let mut claims = Claims::of_pods(node_set, fate);
+        for &(group, node) in expected.iter().filter(|(group, _)| fate(*group) == Fate::Stays) {
+            claims.add_pod(&node_set.observation.pod_groups[group], node);
+        }
+        // A new replica whose node no longer has what it claims is still promised it somewhere.
+        let mut displaced = Vec::new();
+        for (id, Holding { workload, held, is_first }) in holds {
+            let applicant = Applicant::new(Some(*id), workload, &node_set.observation.objects);
+            for held in held.chunk_by(|one, next| one.component == next.component) {
+                let component = &workload.demand.components()[held[0].component];
+                let nodes =
+                    held.iter().flat_map(|it| std::iter::repeat_n(it.node, it.pods as usize));
+                let needs = || {
+                    claims.needs(
+                        applicant,
+                        component,
+                        nodes.clone().count(),
+                        &mut Remarks::default(),
+                    )
+                };
+                let Some(Ok(mut needs)) = has_claims(component).then(needs) else { continue };
+                let lost =
+                    nodes.filter(|node| !node.is_some_and(|node| claims.take(&mut needs, node)));
+                if let lost @ 1.. = lost.count()
+                    && *is_first
+                {
+                    displaced.push((component, needs, lost));
+                }
+            }
+        }
+        for (component, mut needs, mut lost) in displaced {
+            for (index, node) in node_set.iter().enumerate() {
+                while lost > 0
+                    && component.rules.obstacle(node).is_none()
+                    && claims.take(&mut needs, index)
+                {
+                    lost -= 1;
+                }
+            }
+        }
+        claims
+    }
+
+    /// How many of each component's replicas have a pod that stays.
+    fn kept(&self) -> Vec<u32> {
+        let mut kept = vec![0; self.demand.components().len()];
+        self.existing.kept.iter().for_each(|(component, _)| kept[*component] += 1);
+        kept
+    }
+
+    /// `None` where the demand has no volumes or devices.
+    fn needs(
+        &self,
+        claims: impl FnOnce() -> Claims<'a>,
+        remarks: &mut Remarks,
+    ) -> Result<Option<(Claims<'a>, Vec<Needs<'a>>)>, FilterFailure<'static>> {
+        let (components, applicant) = (self.demand.components(), self.applicant());
+        let brings_claims = applicant.lookup.brought.is_some_and(|it| it.claims.has_any());
+        if !brings_claims && !components.iter().any(has_claims) {
+            return Ok(None);
+        }
+        let (claims, nodes) = (claims(), self.capacity.free.len());
+        let needs = |(component, kept): (&'a Component, u32)| {
+            let count = if component.is_daemon {
+                nodes
+            } else {
+                component.replicas.saturating_sub(kept) as usize
+            };
+            claims.needs(applicant, component, count, remarks)
+        };
+        let needs: Result<Vec<_>, _> = components.iter().zip(self.kept()).map(needs).collect();
+        let needs = needs.map_err(FilterFailure::NotAdmitted)?;
+        claims.review(applicant, components, &needs, remarks);
+        Ok(Some((claims, needs)))
+    }
+
+    /// `remarks` are those of its admission.
+    pub(crate) fn run(&self, mut remarks: Remarks) -> Result<Fit, FilterFailure<'static>> {
+        let Capacity { free, placeholders, node_set, .. } = self.capacity;
+        let (claims, neighbours) = (self.needs(|| self.claims(), &mut remarks)?, self.neighbours());
+        let around = Surroundings {
+            free,
+            placeholders,
+            neighbours: &neighbours,
+            applicant: self.applicant(),
+        };
+        let layout = || Layout::new(around, self.demand.components()).with_claims(claims.clone());
+        let fit = fit::fit(layout, self.existing)
+            .map_err(|misfit| FilterFailure::Misfit(misfit.component, misfit.sentence))?;
+        self.check_quotas(&fit).map_err(FilterFailure::NamespaceQuota)?;
+        if !fit.scale_ups.is_empty() {
+            remarks.known(Subject::DaemonSets, node_set.observation.objects.daemon_sets.read());
+        }
+        if let Some(why) = &node_set.observation.jobs_unread
+            && self.workload.release_when_finished
+        {
+            remarks.unchecked(Subject::Jobs, &**why);
+        }
+        Ok(Fit { remarks, ..fit })
+    }
+
+    fn check_quotas(&self, fit: &Fit) -> Result<(), String> {
+        let added = || {
+            let all = self.workload.demand.components().iter().zip(self.demand.components());
+            let all = all.zip(fit.assignments.iter().zip(self.kept()));
+            let share =
+                |((component, laid), (nodes, kept)): ((_, &Component), (&BTreeMap<_, u32>, _))| {
+                    let pods = nodes.values().sum::<u32>().saturating_sub(kept);
+                    Share { component, pods: pods.into(), requests: laid.requests.times(pods) }
+                };
+            all.map(share).collect()
+        };
+        let removed = self.before.map(|(_, old)| {
+            let share = |(from, size): &(usize, Resources)| Share {
+                component: &old.demand.components()[*from],
+                pods: -1,
+                requests: Resources::default().less(size),
+            };
+            (old, self.existing.making_way.iter().map(share).collect::<Vec<_>>())
+        });
+        let before = removed.as_ref().map(|(old, shares)| (*old, &shares[..]));
+        check_quotas(
+            self.capacity,
+            self.applicant(),
+            Change { workload: self.workload, added: &added, before },
+        )
+    }
+
+    /// A component that no node would take even if the cluster were empty, with the failure that says so.
+    pub(super) fn never_fits(&self) -> Option<FilterFailure<'static>> {
+        let node_set = &*self.capacity.node_set;
+        let claims = match self.needs(|| Claims::unused(node_set), &mut Remarks::default()) {
+            Ok(claims) => claims,
+            Err(failure) => return Some(failure),
+        };
+        let free: Vec<_> = node_set.iter().map(|node| node.allocatable.clone()).collect();
+        let (neighbours, placeholders) = (&Neighbours::none(node_set), &Placeholders::new());
+        let around =
+            Surroundings { free: &free, placeholders, neighbours, applicant: self.applicant() };
+        let layout = Layout::new(around, self.demand.components()).with_claims(claims);
+        let (any, mut components) =
+            (super::topology::Topology::default(), self.demand.components().iter().enumerate());
+        let fits = |index| (0..free.len()).any(|node| layout.admits(index, &any, node));
+        let (index, component) = components.find(|(index, it)| it.replicas > 0 && !fits(*index))?;
+        let causes = layout.causes(index, &any, "in all");
+        Some(FilterFailure::Misfit(
+            index,
+            format!("no node fits {}, even an empty one: {causes}", component.name),
+        ))
+    }
+}
