@@ -24,7 +24,7 @@ async fn a_replica_larger_than_any_node_is_refused_with_the_reasons(mode: Mode) 
         (
             component(1, "6", "1Gi"),
             RejectionReason::NoNodeFits,
-            "no node fits app: 4 short of cpu (6 needed, at most 4 free)",
+            "no node fits app: 4 nodes short of cpu (6 needed, at most 4 free)",
         ),
         (
             component(1, "1", "500G"),
@@ -70,7 +70,7 @@ async fn cordoned_tainted_and_unready_nodes_give_no_room(mode: Mode) -> Result<(
     ]);
     let plane = berth.add(cluster("a"), nodes).await?;
     assert_eq!(berth.millicores("a").await?, [0, 0, 20_000]);
-    let sentence = "no node fits app: 2 short of cpu (8 needed, at most 2 free), 1 not ready, 1 cordoned, 1 tainted with dedicated";
+    let sentence = "no node fits app: 2 nodes short of cpu (8 needed, at most 2 free), 1 not ready, 1 cordoned, 1 tainted with dedicated";
     assert_eq!(berth.dry_run(request(1, "8")).await?.rejections[0].message, sentence);
 
     let tolerant = |cpu, effect: &str| {

@@ -129,7 +129,7 @@ async fn the_command_line_adds_a_cluster_and_allocates(mode: Mode) -> Result<()>
     let table = "NAME  STATE   HEALTH   CPU         MEMORY      APPS  NODES  REGION\n\
         dev   active  healthy  █░░░░  25%  █░░░░  25%  1     2/2    eu\n";
     assert_eq!(run("cluster list")?, (0, table.into()));
-    let reasons = "No cluster fits big.\n\nCLUSTER  WHY NOT\ndev      no node fits app: 2 short of cpu (4 needed, at most 3 free)\n";
+    let reasons = "No cluster fits big.\n\nCLUSTER  WHY NOT\ndev      no node fits app: 2 nodes short of cpu (4 needed, at most 3 free)\n";
     assert_eq!(run("allocate big --cpu 4")?, (3, reasons.into()));
     assert_eq!(run("allocate big --cpu 4 --dry-run")?, (3, reasons.into()));
     assert_eq!(

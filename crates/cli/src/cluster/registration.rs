@@ -33,7 +33,7 @@ pub struct Registration {
     /// Use your own login once, to make a ServiceAccount for Berth, and store its token
     #[arg(long)]
     service_account: bool,
-    /// What else the ServiceAccount may do, beyond placement, health, accounts and the bootstrap
+    /// What else the ServiceAccount may do, beyond placement, fit, health, accounts and the bootstrap
     #[arg(long, requires = "service_account", value_delimiter = ',', value_name = "FEATURE")]
     #[arg(value_parser = PossibleValuesParser::new(Feature::VARIANTS).try_map(|name| name.parse::<Feature>()))]
     grant: Vec<Feature>,

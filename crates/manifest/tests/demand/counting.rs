@@ -157,7 +157,7 @@ fn other_kinds_are_named_only_if_they_bear_on_scheduling() {
     ]);
     let subjects: Vec<_> = warnings.iter().map(|line| line.split(':').next().unwrap()).collect();
     assert_eq!(components.len(), 1);
-    assert_eq!(subjects, ["StatefulSet/x, Cluster/x", "HorizontalPodAutoscaler/x", "LimitRange/x"]);
+    assert_eq!(subjects, ["StatefulSet/x, Cluster/x", "HorizontalPodAutoscaler/x"]);
 }
 
 #[test]

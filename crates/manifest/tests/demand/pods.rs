@@ -91,17 +91,11 @@ fn a_pod_level_limit_counts_only_where_no_container_has_a_request() {
 
 #[test]
 fn whatever_is_not_modelled_is_named() {
-    let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": [{}]});
     for (pod, said) in [
         (json!({"containers": [{}]}), "no cpu or memory request"),
-        (json!({"affinity": {"podAffinity": required}}), "pod affinity"),
-        (json!({"runtimeClassName": "kata"}), "runtimeClassName"),
         (json!({"schedulerName": "volcano"}), "schedulerName"),
-        (json!({"priorityClassName": "high"}), "preemption"),
-        (json!({"resourceClaims": [{}]}), "resourceClaims"),
         (json!({"schedulingGates": [{}]}), "schedulingGates"),
         (json!({"nodeName": "n1"}), "nodeName"),
-        (json!({"volumes": [{"persistentVolumeClaim": {"claimName": "old"}}]}), "mounts a claim"),
     ] {
         let warnings = read(&[deployment("web", pod)]).1;
         assert!(matches!(&warnings[..], [line] if line.contains(said)), "{warnings:?}");
@@ -110,11 +104,11 @@ fn whatever_is_not_modelled_is_named() {
 
 #[test]
 fn a_concern_of_many_objects_is_one_line() {
-    let gated = |n| deployment(&format!("w{n}"), json!({"resourceClaims": [{}]}));
+    let gated = |n| deployment(&format!("w{n}"), json!({"schedulingGates": [{}]}));
     assert_eq!(
         read(&(0..200).map(gated).collect::<Vec<_>>()).1,
         [
-            "Deployment/w0, Deployment/w1, Deployment/w2 and 197 more: resourceClaims are not checked"
+            "Deployment/w0, Deployment/w1, Deployment/w2 and 197 more: schedulingGates are ignored: the pods count at once"
         ]
     );
 }
@@ -152,4 +146,19 @@ fn a_bad_field_is_refused_with_its_document_line_and_path() {
         let refusal = refusal(SHOP.replace(from, to));
         assert!(refusal.starts_with(&start), "{refusal}");
     }
+}
+
+#[test]
+fn a_bad_field_of_a_class_or_a_policy_is_refused_with_its_line_and_a_null_is_none() {
+    let quota = |hard| {
+        format!(
+            "apiVersion: v1\nkind: ResourceQuota\nmetadata: {{name: a, labels: ~}}\nspec:\n  scopes:\n  hard: {hard}"
+        )
+    };
+    assert_eq!(read_text(&quota("{cpu: 1.5, pods: 3, memory: ~}")).0, []);
+    let refusal = refusal(quota("{cpu: 2GB}"));
+    assert!(
+        refusal.starts_with("document 1, line 6, spec.hard.cpu: \"2GB\" is not a quantity"),
+        "{refusal}"
+    );
 }

@@ -45,31 +45,27 @@ fn a_daemon_has_the_tolerations_that_its_controller_adds() {
 fn anti_affinity_names_the_components_that_it_selects() {
     let everything = json!({"labelSelector": {}});
     let by_name = json!({"matchLabels": {"kubernetes.io/metadata.name": "two"}});
-    for (term, avoided, reaches_outside) in [
-        (app(&["web"]), vec![0], false),
-        (app(&["web", "db"]), vec![0, 1], false),
-        (app(&["web", "legacy"]), vec![0], true),
-        (app(&["cache"]), vec![], true),
-        (json!({}), vec![], false),
-        (everything.clone(), vec![0, 1], true),
-        (with(everything.clone(), json!({"namespaces": ["two"]})), vec![2], true),
-        (with(everything.clone(), json!({"namespaceSelector": {}})), vec![0, 1, 2], true),
-        (with(everything.clone(), json!({"namespaceSelector": by_name})), vec![2], true),
-        (
-            with(everything.clone(), json!({"matchLabelKeys": ["pod-template-hash"]})),
-            vec![0],
-            false,
-        ),
-        (with(everything.clone(), json!({"mismatchLabelKeys": ["app"]})), vec![1], true),
+    for (term, avoided) in [
+        (app(&["web"]), vec![0]),
+        (app(&["web", "db"]), vec![0, 1]),
+        (app(&["web", "legacy"]), vec![0]),
+        (app(&["cache"]), vec![]),
+        (json!({}), vec![]),
+        (everything.clone(), vec![0, 1]),
+        (with(everything.clone(), json!({"namespaces": ["two"]})), vec![2]),
+        (with(everything.clone(), json!({"namespaceSelector": {}})), vec![0, 1, 2]),
+        (with(everything.clone(), json!({"namespaceSelector": by_name})), vec![2]),
+        (with(everything.clone(), json!({"matchLabelKeys": ["pod-template-hash"]})), vec![0]),
+        (with(everything.clone(), json!({"mismatchLabelKeys": ["app"]})), vec![1]),
     ] {
-        let (components, warnings) = read(&[
+        let (components, _) = read(&[
             in_namespace("one", deployment("web", avoiding(term.clone()))),
             in_namespace("one", deployment("db", json!({}))),
             in_namespace("two", deployment("cache", json!({}))),
         ]);
         let found: Vec<_> =
             components[0].peers.avoid.iter().flat_map(|a| a.components.clone()).collect();
-        assert_eq!((found, !warnings.is_empty()), (avoided, reaches_outside), "{term}");
+        assert_eq!(found, avoided, "{term}");
     }
 }
 

@@ -25,4 +25,5 @@ mod shorthand;
 mod strangers;
 mod tenant_pools;
 mod tenants;
+mod whole_cluster;
 mod world;

@@ -69,7 +69,7 @@ fn each_filter_gives_its_reason_and_its_figures() {
         (
             "k",
             NoNodeFits,
-            "no node fits replica 2 of 2 of app: 2 short of cpu (3 needed, at most 2 free)",
+            "no node fits replica 2 of 2 of app: 2 nodes short of cpu (3 needed, at most 2 free)",
         ),
         ("j", InsufficientResources, "short of cpu (6 needed, 5 free)"),
         ("i", InsufficientStorage, "short of storage (2Gi needed, 1Gi free)"),

@@ -130,7 +130,7 @@ fn growth_that_does_not_fit_is_refused_and_changes_nothing() {
     let decision = fleet.resize(id, 3, 4);
     assert_eq!(
         objection(&decision),
-        "no node fits replica 3 of 3 of app: 1 short of cpu (4 needed, at most 3 free)"
+        "no node fits replica 3 of 3 of app: 1 node short of cpu (4 needed, at most 3 free)"
     );
     assert!(decision.id.is_some() && !fleet.commit());
 

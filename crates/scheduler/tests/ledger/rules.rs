@@ -122,7 +122,7 @@ fn a_spread_is_bounded_by_its_smallest_zone_and_uses_no_node_outside_one() {
     let mut fleet = zoned(&[(16, "x"), (2, "y"), (64, "")]);
     assert_eq!(
         objection(&fleet.dry_run(over_zones(6, 1))),
-        "no node fits replica 6 of 6 of app: 1 short of cpu (1 needed, at most 0 free), \
+        "no node fits replica 6 of 6 of app: 1 node short of cpu (1 needed, at most 0 free), \
          2 ruled out by its topology spread"
     );
     assert_eq!([2, 3].map(|replicas| fleet.fits(over_zones(replicas, 3))), [true, false]);

@@ -93,8 +93,14 @@ impl Judge {
                     (Some(_), _) => {
                         claims_of(pod).for_each(|claim| _ = mounts.entry(claim).or_default())
                     }
-                    (None, Some(it)) if !pod["status"]["nominatedNodeName"].is_string() => {
+                    (None, Some(it))
+                        if it["reason"] == "Unschedulable"
+                            && !pod["status"]["nominatedNodeName"].is_string() =>
+                    {
                         progress.refused.push(format!("{name}: {}", it["message"]));
+                    }
+                    (None, None) if self.lacks_device_claim(pod).await => {
+                        progress.refused.push(format!("{name} lacks its resource claim"));
                     }
                     (None, _) => progress.awaited.push(name.into()),
                 }
@@ -115,6 +121,18 @@ impl Judge {
             }
         }
         Ok(progress)
+    }
+
+    /// The scheduler does not try such a pod, and so says nothing of it.
+    async fn lacks_device_claim(&self, pod: &Value) -> bool {
+        let claim = &pod["spec"]["resourceClaims"][0];
+        let (kind, name) = match claim["resourceClaimName"].as_str() {
+            Some(name) => ("ResourceClaim", name),
+            None => ("ResourceClaimTemplate", text(&claim["resourceClaimTemplateName"])),
+        };
+        let path = collection("resource.k8s.io/v1", kind, text(&pod["metadata"]["namespace"]));
+        claim.is_object()
+            && send(&self.client, Method::GET, &format!("{path}/{name}"), None).await.is_err()
     }
 
     /// Notes whether a workload's controller has made all its pods, or has been refused one.
