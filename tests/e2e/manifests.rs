@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use berth_proto::v1::*;
-use berth_testkit::NodeSpec;
+use berth_testkit::{Borrowed, ControlPlane, NodeSpec};
 use tonic::Code;
 use tonic_types::StatusExt;
 
@@ -27,10 +27,21 @@ fn applying(manifests: impl Into<String>) -> AllocateRequest {
     AllocateRequest { manifests: manifests.into(), ..Default::default() }
 }
 
+async fn add_with_storage(
+    berth: &Berth,
+    cluster: Cluster,
+    nodes: Vec<NodeSpec>,
+) -> Result<Borrowed> {
+    let plane = ControlPlane::borrow(nodes).await?;
+    plane.ensure_default_storage_class().await?;
+    berth.register(cluster, &plane).await?;
+    Ok(plane)
+}
+
 #[tokio::test]
 async fn every_saved_form_of_a_manifest_gives_the_same_demand() -> Result<()> {
     let berth = Berth::start(Mode::Embedded).await?;
-    let _plane = berth.add(cluster("a"), NodeSpec::several(2, "4", "16Gi")).await?;
+    let _plane = add_with_storage(&berth, cluster("a"), NodeSpec::several(2, "4", "16Gi")).await?;
     let components = berth.dry_run(applying(SHOP)).await?.components;
     let summary: Vec<_> = (components.iter())
         .map(|c| (c.name.as_str(), c.replicas(), c.requests.clone(), c.storage.as_str()))
@@ -76,7 +87,7 @@ async fn every_saved_form_of_a_manifest_gives_the_same_demand() -> Result<()> {
 #[tokio::test]
 async fn a_refusal_names_the_place_and_no_secret_is_quoted_or_kept() -> Result<()> {
     let berth = Berth::start_with(Mode::Separate, &[("BERTH_LOG_LEVEL", "trace")]).await?;
-    let _plane = berth.add(cluster("a"), NodeSpec::several(2, "4", "16Gi")).await?;
+    let _plane = add_with_storage(&berth, cluster("a"), NodeSpec::several(2, "4", "16Gi")).await?;
     for (text, place) in [
         (
             SHOP.replace("2Gi", "2GB"),
@@ -125,7 +136,7 @@ async fn a_daemon_set_takes_room_on_each_node_that_it_may_run_on() -> Result<()>
 async fn a_pod_overhead_is_added_to_every_pod_and_a_request_may_override_it() -> Result<()> {
     let berth = Berth::start(Mode::Embedded).await?;
     let meshed = Cluster { pod_overhead: map(&[("cpu", "600m")]), ..cluster("a") };
-    let _plane = berth.add(meshed, NodeSpec::several(1, "8", "16Gi")).await?;
+    let _plane = add_with_storage(&berth, meshed, NodeSpec::several(1, "8", "16Gi")).await?;
     let with_overhead =
         |cpu| AllocateRequest { pod_overhead: map(&[("cpu", cpu)]), ..applying(SHOP) };
 

@@ -7,13 +7,12 @@ use berth_kube::objects::{
 };
 use berth_kube::workloads::{Typed, Workload};
 use berth_model::Reason;
-use berth_model::environment::ENVIRONMENT_LABEL;
 use berth_operations::{Failure, FailureReason};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::confinement::CLUSTER_SCOPED;
-use super::managed_namespace::{DEPLOYER, ManagedNamespace};
+use super::managed_namespace::{DEPLOYER, ENVIRONMENT_LABEL, ManagedNamespace};
 use super::manifests::Manifests;
 use super::stage::{Wave, kind_of, pod_spec};
 

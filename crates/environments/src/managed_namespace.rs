@@ -6,7 +6,7 @@ use berth_kube::objects::{
     DynamicObject, ObjectError, ObjectExt, ObjectRef, Objects, Pending, ResourceExt, Wait, Write,
 };
 use berth_kube::workloads::SUSPENSION_QUOTA;
-use berth_model::environment::{ENVIRONMENT_LABEL, LIMITS_NAME};
+use berth_model::environment::{LIMITS_NAME, OWNER_LABEL};
 use berth_model::tenant::TENANT_LABEL;
 use berth_model::{AllocationId, EnvironmentName, Namespace, Reason, TenantName};
 use berth_operations::Failure;
@@ -18,8 +18,8 @@ use serde_json::{Value, json};
 use super::permissions::DEPLOYER_RULES;
 use super::quota::Quota;
 
-/// On a namespace, the allocation that it was made for.
-const OWNER_LABEL: &str = "berth.dev/owner";
+/// On a namespace and on what was applied in it, the environment's name.
+pub(super) const ENVIRONMENT_LABEL: &str = "berth.dev/environment";
 /// The ServiceAccount, its Role and their binding. A ClusterRole of this name adds to its rights.
 pub(super) const DEPLOYER: &str = "berth-deployer";
 const EXTRA_BINDING: &str = "berth-deployer-extra";

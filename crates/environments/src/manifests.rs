@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use berth_kube::objects::{DynamicObject, ObjectExt, ObjectRef, ResourceExt, items, text};
 use berth_manifest::{ManifestError, Object};
-use berth_model::environment::ENVIRONMENT_LABEL;
 use berth_model::{Bytes, EnvironmentName, Namespace, Quantity, quote};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde_json::{Value, json};
 
 use super::confinement::violation;
 use super::correction::{correct, map_in, quantity};
+use super::managed_namespace::ENVIRONMENT_LABEL;
 use super::stage::{STAGE_ANNOTATION, Wave, kind_of, pod_spec_path};
 
 const MAX_OBJECTS: usize = 1000;

@@ -11,9 +11,9 @@ use crate::{
     TenantName, Timestamp,
 };
 
-/// On a namespace and on what was applied in it, the environment's name.
-pub const ENVIRONMENT_LABEL: &str = "berth.dev/environment";
-/// Of the ResourceQuota and the LimitRange that Berth puts in an environment's namespace.
+/// On a namespace that Berth has made, the allocation that it was made for.
+pub const OWNER_LABEL: &str = "berth.dev/owner";
+/// Of the ResourceQuota and the LimitRange that Berth puts in such a namespace.
 pub const LIMITS_NAME: &str = "berth";
 
 const REVISIONS_KEPT: usize = 20;

@@ -211,6 +211,21 @@ impl ControlPlane {
         Ok(())
     }
 
+    /// As a cloud's clusters have. Nothing provisions its volumes.
+    pub async fn ensure_default_storage_class(&self) -> Result<()> {
+        let path = "/apis/storage.k8s.io/v1/storageclasses";
+        let annotations = json!({"storageclass.kubernetes.io/is-default-class": "true"});
+        let class = json!({
+            "metadata": {"name": "standard", "annotations": annotations},
+            "provisioner": "stand-in.berth.dev",
+            "volumeBindingMode": "WaitForFirstConsumer",
+        });
+        if self.request(Method::GET, &format!("{path}/standard"), Value::Null).await.is_err() {
+            self.request(Method::POST, path, class).await?;
+        }
+        Ok(())
+    }
+
     pub async fn add_pod(&self, pod: PodSpec) -> Result<()> {
         let namespace =
             pod.0["metadata"]["namespace"].as_str().context("the pod has no namespace")?;

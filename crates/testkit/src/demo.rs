@@ -55,6 +55,9 @@ async fn start_fleet() -> Result<[(&'static str, ControlPlane); 3]> {
     for node in ["node-1", "node-2", "node-3"] {
         large.add_pod(PodSpec::new(&format!("batch-on-{node}"), "6", "16Gi").on(node)).await?;
     }
+    for plane in [&small, &large, &lab] {
+        plane.ensure_default_storage_class().await?;
+    }
     Ok([("eu-small", small), ("us-large", large), ("gpu-lab", lab)])
 }
 

@@ -5,7 +5,7 @@ use std::ops::Bound;
 
 use super::{ClusterObjects, Kind, NamespaceSettings, key};
 use crate::Requirement;
-use crate::environment::{ENVIRONMENT_LABEL, LIMITS_NAME};
+use crate::environment::LIMITS_NAME;
 
 pub(super) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
@@ -72,7 +72,7 @@ impl<'a> Lookup<'a> {
     }
 
     /// The LimitRanges or ResourceQuotas that are known to be in a namespace, by name. Those that
-    /// Berth gives an environment are left out: they follow its allocation, and must not limit that.
+    /// Berth gives a namespace of its own making are left out: they follow its allocation, and must not limit that.
     pub fn policies<T: Kind>(&self, namespace: Option<&str>) -> BTreeMap<&'a str, &'a T> {
         let mut found = BTreeMap::new();
         if !T::table(self.cluster).has_any() && self.own::<T>().is_none_or(BTreeMap::is_empty) {
@@ -92,8 +92,7 @@ impl<'a> Lookup<'a> {
 
     fn is_set_by_berth(&self, namespace: &str, name: &str) -> bool {
         let settings = || self.get::<NamespaceSettings>(namespace).ok()?;
-        name == LIMITS_NAME
-            && settings().is_some_and(|it| it.labels.get(ENVIRONMENT_LABEL).is_some())
+        name == LIMITS_NAME && settings().is_some_and(NamespaceSettings::is_made_by_berth)
     }
 
     /// Whether some namespace of the cluster has a quota, a LimitRange or a node selector.

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lookup::NAME_LABEL;
 use super::{Amounts, Metadata, Plain};
+use crate::environment::OWNER_LABEL;
 use crate::tenant::SUSPENSION_LABEL;
 use crate::{Labels, Operator};
 
@@ -19,6 +20,12 @@ pub struct NamespaceSettings {
     pub node_selector: Labels,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_terminating: bool,
+}
+
+impl NamespaceSettings {
+    pub fn is_made_by_berth(&self) -> bool {
+        self.labels.get(OWNER_LABEL).is_some()
+    }
 }
 
 impl Plain for NamespaceSettings {

@@ -9,7 +9,6 @@ use berth_model::demand::{Component, Demand};
 
 use super::Remarks;
 use super::layout::{Layout, Misfit};
-use crate::node_set::NodeSet;
 
 /// Where every replica of a demand goes.
 #[derive(Debug, Default)]
@@ -110,12 +109,8 @@ fn attempt(
     sequence: &[usize],
 ) -> Result<Fit, Misfit> {
     let Layout { node_set, components, .. } = layout;
-    for (daemon, node) in daemons_to_come(node_set, components) {
-        let (free, requests) = (layout.free_mut(node), &components[daemon].requests);
-        if free.lacks(requests).is_some() {
-            free.pods = 0;
-        }
-        *free -= requests;
+    for daemon in (0..components.len()).filter(|index| components[*index].is_daemon) {
+        layout.expect_daemon(daemon);
     }
     if !(existing.kept.is_empty() && existing.outgoing.is_empty()) {
         roll(&mut layout, components, existing, sequence)?;
@@ -126,9 +121,11 @@ fn attempt(
             Component { replicas, .. } => layout.assign_up_to(index, replicas)?,
         }
     }
-    for (daemon, node) in daemons_to_come(node_set, components) {
-        if layout.opened.contains(&node) {
-            layout.record(daemon, node);
+    for (daemon, component) in components.iter().enumerate().filter(|(_, it)| it.is_daemon) {
+        for node in layout.opened.clone() {
+            if component.rules.obstacle(&node_set[node]).is_none() {
+                layout.record(daemon, node);
+            }
         }
     }
 
@@ -137,20 +134,6 @@ fn attempt(
         (nodes > 0).then(|| ScaleUp { template: kind.template.clone(), nodes })
     });
     Ok(Fit { scale_ups: scale_ups.collect(), assignments: layout.assignments, ..Fit::default() })
-}
-
-/// Each daemon, with each node still to come that it would run on. It takes room there before any
-/// other pod, but is no reason to add the node.
-fn daemons_to_come(
-    node_set: &NodeSet,
-    components: &[Component],
-) -> impl Iterator<Item = (usize, usize)> {
-    let daemons = components.iter().enumerate().filter(|(_, component)| component.is_daemon);
-    daemons.flat_map(move |(index, daemon)| {
-        let nodes =
-            node_set.to_come().filter(|node| daemon.rules.obstacle(&node_set[*node]).is_none());
-        nodes.map(move |node| (index, node))
-    })
 }
 
 /// Plays a rollout: the surge starts beside every old pod, and then the old pods make way.

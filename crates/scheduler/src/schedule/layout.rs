@@ -289,6 +289,21 @@ impl<'a> Layout<'a> {
         Ok(())
     }
 
+    /// Counts a daemon on each node still to come that it would run on. It is there before any other
+    /// pod, but is no reason to add the node. A node that could not take it is of no use.
+    pub(super) fn expect_daemon(&mut self, component: usize) {
+        let (components, node_set) = (self.components, self.node_set);
+        let Component { requests, rules, .. } = &components[component];
+        let peers = self.peers_without_spread(component);
+        for node in node_set.to_come().filter(|node| rules.obstacle(&node_set[*node]).is_none()) {
+            if !self.admits(component, &peers, node) {
+                self.free_mut(node).pods = 0;
+            }
+            *self.free_mut(node) -= requests;
+            self.note(component, node, 1);
+        }
+    }
+
     /// Assigns a daemon to each existing node that it selects, and that has none of its replicas yet.
     /// Each of its pods can go to only one node, so it has no spread to keep.
     pub(super) fn assign_daemon(&mut self, component: usize) -> Result<(), Misfit> {

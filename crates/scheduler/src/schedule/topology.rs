@@ -179,11 +179,15 @@ impl<'s, 'a> Company<'s, 'a> {
         terms.iter().map(occupied).collect()
     }
 
+    fn spread_domains(&self) -> Vec<Domains> {
+        let rules = self.components[self.own].peers.spread.iter();
+        rules.map(|rule| self.neighbours.domains(&rule.topology_key)).collect()
+    }
+
     fn skews(&self) -> Vec<Skew<'a>> {
         let (component, node_set) = (&self.components[self.own], self.neighbours.node_set);
         let Component { peers, rules, .. } = component;
-        let keys: Vec<_> =
-            peers.spread.iter().map(|rule| self.neighbours.domains(&rule.topology_key)).collect();
+        let keys = self.spread_domains();
         let skew = |(index, rule): (usize, &'a Spread)| {
             let is_eligible = |node: usize| {
                 keys.iter().all(|domains| domains[node].is_some())
@@ -222,6 +226,8 @@ impl<'s, 'a> Company<'s, 'a> {
 pub(crate) struct Topology<'a> {
     avoided: Vec<(Violation, Occupied)>,
     attracted: Vec<Occupied>,
+    /// Of its spread constraints. A node that is in no domain of one takes no replica.
+    spread_domains: Vec<Domains>,
     skews: Vec<Skew<'a>>,
 }
 
@@ -230,9 +236,14 @@ impl<'a> Topology<'a> {
         Self { skews: company.skews(), ..Self::without_spread(company) }
     }
 
-    /// Whether a spread holds depends on the order in which pods come, which the other rules do not.
+    /// Whether a skew is kept depends on the order in which pods come, which the other rules do not.
     pub(super) fn without_spread(company: Company<'_, 'a>) -> Self {
-        Self { avoided: company.avoided(), attracted: company.attracted(), skews: Vec::new() }
+        Self {
+            avoided: company.avoided(),
+            attracted: company.attracted(),
+            spread_domains: company.spread_domains(),
+            skews: Vec::new(),
+        }
     }
 
     pub(crate) fn violation(&self, node: usize) -> Option<Violation> {
@@ -245,7 +256,9 @@ impl<'a> Topology<'a> {
         if !self.attracted.iter().all(|it| it.has(node)) && !self.attracted.iter().all(is_first) {
             return Some(Violation::Affinity);
         }
-        (!self.skews.iter().all(|skew| skew.admits(node))).then_some(Violation::Spread)
+        let is_spread = self.spread_domains.iter().all(|domains| domains[node].is_some())
+            && self.skews.iter().all(|skew| skew.admits(node));
+        (!is_spread).then_some(Violation::Spread)
     }
 
     /// Counts a replica on `node`. Returns whether that may have lifted a [`Violation::Spread`].

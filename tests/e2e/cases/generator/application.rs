@@ -26,7 +26,7 @@ impl Dice {
                 json!({"spec": spec}),
             ));
         }
-        if self.on(Classes, 30) {
+        if self.on(Classes, 20) {
             self.make_custom_object();
         }
         let mut names = APPS;
@@ -77,7 +77,7 @@ impl Dice {
         let mut pod = pod_spec(self.pick(sizes));
         self.resize(&mut pod["containers"][0]["resources"]);
         self.restrict(&mut pod, name);
-        if self.on(Ports, 60) {
+        if self.on(Ports, 45) {
             pod["containers"][0]["ports"] = self.port();
         }
         if self.on(Classes, 55) {
@@ -86,7 +86,7 @@ impl Dice {
         if self.on(Idlers, 30) {
             pod["priorityClassName"] = self.pick(&["polite", "polite", "spare", "missing"]).into();
         }
-        if self.on(Devices, 65) {
+        if self.on(Devices, 50) {
             let field = self.pick(&[
                 "resourceClaimTemplateName",
                 "resourceClaimTemplateName",
@@ -106,14 +106,14 @@ impl Dice {
                 Some("missing"),
             ]),
         );
-        if kind != "StatefulSet" && self.on(Storage, 60) {
+        if kind != "StatefulSet" && self.on(Storage, 45) {
             pod["volumes"] = match self.rng.u32(0..3) {
                 0 => json!([{"name": "v", "ephemeral": {"volumeClaimTemplate": {"spec": own}}}]),
                 1 => mounting("data"),
                 _ => mounting("files"),
             };
         }
-        let mut workload = workload(kind, name, self.pick(&[1, 1, 2, 2, 3, 4]), pod);
+        let mut workload = workload(kind, name, self.pick(&[1, 1, 1, 2, 2, 3]), pod);
         if kind == "StatefulSet" && self.on(Storage, 100) {
             workload["spec"]["volumeClaimTemplates"] =
                 json!([{"metadata": {"name": "own"}, "spec": own}]);
@@ -150,7 +150,7 @@ impl Dice {
         if self.on(Neighbours, 35) {
             pod["affinity"]["podAntiAffinity"][REQUIRED] = json!([self.term()]);
         }
-        if self.on(Neighbours, 25) {
+        if self.on(Neighbours, 18) {
             pod["affinity"]["podAffinity"][REQUIRED] = json!([self.term()]);
         }
         if self.on(Neighbours, 30) {

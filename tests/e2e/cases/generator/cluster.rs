@@ -21,7 +21,7 @@ impl Dice {
 
     pub(super) fn make_cluster(&mut self) {
         let mut nodes = Vec::new();
-        for number in 1..=self.rng.u32(1..=4) {
+        for number in 1..=self.pick(&[1, 2, 2, 3, 3, 4, 4]) {
             let (name, cpu) = (format!("n{number}"), self.pick(&[2, 4, 4, 8]));
             let mut labels = json!({"pool": self.pick(&["a", "b"]), "kubernetes.io/os": "linux"});
             if self.chance(90) {

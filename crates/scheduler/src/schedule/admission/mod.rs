@@ -139,7 +139,8 @@ fn admit_pod<'a>(
     }
     let mut rules = Cow::Borrowed(&component.rules);
     if let Some((name, Ok(Some(settings)))) = namespace.map(|it| (it, applicant.settings(it))) {
-        if settings.is_terminating {
+        // Berth waits for one of its own to go, and makes it again.
+        if settings.is_terminating && !settings.is_made_by_berth() {
             return Err(format!("namespace {name} is being deleted"));
         }
         confine(

@@ -170,3 +170,24 @@ fn a_new_node_has_its_kinds_shared_labels_and_the_daemons_that_select_it() {
     assert!(!fits(2, on("zone", "x")));
     assert!(!fits(2, json!({"containers": [{"ports": [{"hostPort": 80}]}]})));
 }
+
+#[test]
+fn a_requests_own_daemon_keeps_to_its_rules_on_a_new_node_too() {
+    let mut fleet = cluster(&[1]);
+    fleet.declare("a", vec![template("auto", 8, 1)]);
+    let as_daemon = |mut workload: Value| {
+        workload["kind"] = "DaemonSet".into();
+        workload
+    };
+    let fits = |agent| fleet.fits(app(&[as_daemon(agent), plain("web", 1, 2)]));
+    let avoiding = |other| with_term("agent", 1, "podAntiAffinity", other);
+    assert_eq!(["db", "web"].map(|other| fits(avoiding(other))), [true, false]);
+    let over = |key| {
+        having(
+            "agent",
+            1,
+            json!({"topologySpreadConstraints": [{"topologyKey": key, "maxSkew": 1}]}),
+        )
+    };
+    assert_eq!([HOST, "zone", "rack"].map(|key| fits(over(key))), [true, false, false]);
+}
