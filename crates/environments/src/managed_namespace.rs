@@ -5,8 +5,8 @@ use std::time::Duration;
 use berth_kube::objects::{
     DynamicObject, ObjectError, ObjectExt, ObjectRef, Objects, Pending, ResourceExt, Wait, Write,
 };
-use berth_kube::workloads::SUSPENSION_QUOTA;
 use berth_model::environment::{LIMITS_NAME, OWNER_LABEL};
+use berth_model::tenant::SUSPENSION_QUOTA;
 use berth_model::tenant::TENANT_LABEL;
 use berth_model::{AllocationId, EnvironmentName, Namespace, Reason, TenantName};
 use berth_operations::Failure;

@@ -13,8 +13,8 @@ use crate::{ClusterName, Invalid, Namespace, PoolName, StorageUser, TenantName, 
 
 /// On a namespace, names the tenant that owns it.
 pub const TENANT_LABEL: &str = "berth.dev/tenant";
-/// On what a suspension has put in a namespace.
-pub const SUSPENSION_LABEL: &str = "berth.dev/suspension";
+/// The ResourceQuota of zero that marks a namespace as suspended, and keeps new pods out of it.
+pub const SUSPENSION_QUOTA: &str = "berth-suspended";
 
 /// A tenant needs no registration: one that was never changed is [`Tenant::new`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

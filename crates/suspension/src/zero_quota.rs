@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use berth_kube::ListParams;
 use berth_kube::objects::{ObjectError, ObjectExt, ObjectRef, Objects, ResourceExt, Write};
-use berth_kube::workloads::SUSPENSION_QUOTA as NAME;
 use berth_model::Namespace;
-use berth_model::tenant::SUSPENSION_LABEL;
+use berth_model::tenant::SUSPENSION_QUOTA as NAME;
 use k8s_openapi::api::core::v1::ResourceQuota;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde_json::{Value, json};
 
+const LABEL: &str = "berth.dev/suspension";
 /// Without `pods`, a pod whose limits are zero would still be admitted.
 const ZEROED: [&str; 4] = ["pods", "limits.cpu", "limits.memory", "requests.storage"];
 
@@ -40,7 +40,7 @@ pub(super) async fn create(objects: &Objects, namespace: &Namespace) -> Result<(
         delete(objects, namespace).await?;
     }
     let hard: Value = ZEROED.into_iter().map(|resource| (resource, "0")).collect();
-    let labels = json!({SUSPENSION_LABEL: "quota", "app.kubernetes.io/managed-by": "berth"});
+    let labels = json!({LABEL: "quota", "app.kubernetes.io/managed-by": "berth"});
     let quota = json!({
         "apiVersion": "v1",
         "kind": "ResourceQuota",
@@ -110,7 +110,7 @@ async fn refusal(
 pub(super) async fn namespaces_with_it(
     objects: &Objects,
 ) -> Result<BTreeSet<Namespace>, ObjectError> {
-    let quotas = objects.list_as(None, ListParams::default().labels(SUSPENSION_LABEL)).await?;
+    let quotas = objects.list_as(None, ListParams::default().labels(LABEL)).await?;
     let if_intact = |quota: ResourceQuota| {
         let hard = quota.spec.as_ref()?.hard.as_ref()?;
         let is_intact = quota.name_any() == NAME && is_zero(hard) && !is_scoped(&quota);

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 pub use self::obstacle::Obstacle;
 pub use self::rollout::{Progress, Rollout};
-pub use self::scale::{SUSPENSION_QUOTA, Scale};
+pub use self::scale::Scale;
 use crate::objects::{DynamicObject, ObjectRef, Objects, Result};
 use crate::{ClusterError, Condition};
 

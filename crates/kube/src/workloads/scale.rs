@@ -9,8 +9,6 @@ use serde_json::{Value, json};
 use super::{Typed, Workload};
 use crate::objects::{ObjectError, ObjectExt, ObjectRef, Objects, ResourceExt, Result};
 
-/// The ResourceQuota of zero that marks a namespace as suspended, and keeps new pods out of it.
-pub const SUSPENSION_QUOTA: &str = "berth-suspended";
 /// On a paused workload, its replicas. As a node selector, it keeps a DaemonSet off every node.
 const PAUSED: &str = "berth.dev/paused";
 /// A controller that writes its status between a read and a patch makes the patch fail.

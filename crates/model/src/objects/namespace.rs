@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::lookup::NAME_LABEL;
 use super::{Amounts, Metadata, Plain};
 use crate::environment::OWNER_LABEL;
-use crate::tenant::SUSPENSION_LABEL;
+use crate::tenant::SUSPENSION_QUOTA;
 use crate::{Labels, Operator};
 
 /// A namespace that has none of these is left out, as if it did not exist yet.
@@ -168,6 +168,6 @@ impl Plain for ResourceQuota {
         };
         scope_selector.match_expressions.extend(scopes.drain(..).map(exists));
         // A suspension's quota is lifted only after the resume that it would forbid.
-        metadata.labels.get(SUSPENSION_LABEL).is_none().then_some(self)
+        (metadata.name != SUSPENSION_QUOTA).then_some(self)
     }
 }
