@@ -109,9 +109,11 @@ impl<T: Followed> Table for Listing<T> {
 type Cache = watch::Sender<ClusterCache>;
 /// Whether a cluster must have a kind watched.
 type Need = fn(&ClusterObjects) -> bool;
-/// Lists a kind and, where it is needed, returns the watch that goes on from there.
+type Watch<'a> = BoxFuture<'a, ()>;
+/// Lists a kind and, where it is needed, returns the watch that goes on from there. A watch that
+/// is forbidden ends after the given time.
 type Read =
-    for<'a> fn(&'a ClusterClient, &'a Cache, Need) -> BoxFuture<'a, Option<BoxFuture<'a, ()>>>;
+    for<'a> fn(&'a ClusterClient, &'a Cache, Need, Duration) -> BoxFuture<'a, Option<Watch<'a>>>;
 
 const NEVER: Need = |_| false;
 const USES_VOLUMES: Need =
@@ -157,7 +159,8 @@ fn read<'a, T: Followed>(
     client: &'a ClusterClient,
     cache: &'a Cache,
     is_needed: Need,
-) -> BoxFuture<'a, Option<BoxFuture<'a, ()>>> {
+    relist: Duration,
+) -> BoxFuture<'a, Option<Watch<'a>>> {
     let apply = move |change: Change<Listing<T>>| {
         let (key, kept) = match change {
             Change::Applied(object) => (object.key(), object.body.keep(object.metadata)),
@@ -175,8 +178,13 @@ fn read<'a, T: Followed>(
         let version = version.filter(|_| is_needed(&cache.borrow().objects.known))?;
         let watch = async move {
             let Err(error) = client.watch_from(version, None, &mut { apply }).await;
-            // The list still serves. 0.1.0's roles allow listing namespaces, but not watching them.
-            sleep(if matches!(error, ClusterError::Expired(_)) { PAUSE } else { RETRY }).await;
+            let pause = match error {
+                ClusterError::Expired(_) => PAUSE,
+                // The list still serves. 0.1.0's roles allow listing namespaces, but not watching.
+                ClusterError::Permission(_) => relist,
+                _ => RETRY,
+            };
+            sleep(pause).await;
         };
         Some(watch.boxed())
     })
@@ -206,10 +214,12 @@ impl ClusterClient {
             loop {
                 permit = permit.or_else(|| CLOSELY_FOLLOWED.try_acquire().ok());
                 let is_close = permit.is_some();
+                let relist = if is_close { RETRY } else { RELIST };
                 let is_round = Instant::now() >= next_round;
                 for (index, (read, need)) in KINDS.into_iter().enumerate().filter(|_| is_round) {
                     if !is_watched[index] {
-                        let list = read(self, cache, if is_close { |_| true } else { need });
+                        let list =
+                            read(self, cache, if is_close { |_| true } else { need }, relist);
                         let watch = beside(list, &mut watches, &mut is_watched).await;
                         is_watched[index] = watch.is_some();
                         watches.extend(watch.map(|watch| watch.map(move |()| index).boxed()));
@@ -227,7 +237,7 @@ impl ClusterClient {
                 ready();
 
                 if is_round {
-                    next_round = Instant::now() + if is_close { RETRY } else { RELIST };
+                    next_round = Instant::now() + relist;
                 }
                 let wake = if is_close { Instant::now() + REDISCOVER } else { next_round };
                 tokio::select! {

@@ -35,6 +35,10 @@ const MAX_REQUEST_BYTES: usize = 8 << 20;
 /// Keeps a caller that never finishes its request from holding a place for ever.
 const CALL_LIMIT: Duration = Duration::from_mins(2);
 
+/// HTTP/2's flood guard closes a connection whose unread small requests, at up to 256 bytes each,
+/// come to half its window. The default of 1 MiB would cut off a burst of some 2,000 calls.
+const CONNECTION_WINDOW: u32 = 4 << 20;
+
 /// What the handlers and the middleware share.
 pub(crate) struct Api {
     control: Arc<Control>,
@@ -70,8 +74,9 @@ pub(crate) fn start(
     let service = tower::service_fn(move |request| {
         Arc::clone(&middleware).serve(request).map(Ok::<_, Infallible>)
     });
-    let (server, stopped) =
-        (Server::builder().timeout(CALL_LIMIT), leader.stopped().cancelled_owned());
+    let server =
+        Server::builder().timeout(CALL_LIMIT).initial_connection_window_size(CONNECTION_WINDOW);
+    let stopped = leader.stopped().cancelled_owned();
     let serve = server.serve_with_incoming_shutdown(service, listener.connections(), stopped);
     process.spawn("gRPC server", async move {
         tokio::select! {
