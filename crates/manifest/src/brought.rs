@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 
 use berth_model::demand::Brought;
 use berth_model::objects::{
-    self, Claim, ClusterObjects, CsiDriver, DeviceClass, LimitRange, NamespaceSettings, Plain,
-    PriorityClass, ResourceClaim, ResourceClaimTemplate, ResourceQuota, RuntimeClass, StorageClass,
-    Volume,
+    self, Claim, ClusterObjects, CsiDriver, DeviceClass, Kind, LimitRange, NamespaceSettings,
+    Plain, PriorityClass, ResourceClaim, ResourceClaimTemplate, ResourceQuota, RuntimeClass,
+    StorageClass, Volume,
 };
 
 use crate::Object;
@@ -67,7 +67,43 @@ pub(crate) fn read(applied: &[&Object]) -> Read<Brought> {
 
 /// An object or a template, as it would be created.
 pub(crate) fn plain<T: Plain>(given: &Field<'_>) -> Read<Option<T>> {
+    check_words(T::KIND, given)?;
     Ok(given.parse::<T>()?.unused().with_metadata(given.get("metadata")?.parse()?))
+}
+
+/// An API server refuses any other word here, and Berth would take it for the default.
+fn check_words(kind: &str, given: &Field<'_>) -> Read<()> {
+    const MODES: [&str; 4] = ["ReadWriteOnce", "ReadWriteOncePod", "ReadWriteMany", "ReadOnlyMany"];
+    const SCOPES: [&str; 7] = [
+        "Terminating",
+        "NotTerminating",
+        "BestEffort",
+        "NotBestEffort",
+        "PriorityClass",
+        "CrossNamespacePodAffinity",
+        "VolumeAttributesClass",
+    ];
+    let items = |path| given.get(path)?.items();
+    match kind {
+        Claim::KIND | Volume::KIND => {
+            items("spec.accessModes")?.iter().try_for_each(|it| it.choice(MODES).map(drop))
+        }
+        ResourceQuota::KIND => {
+            items("spec.scopes")?.iter().try_for_each(|it| it.choice(SCOPES).map(drop))
+        }
+        StorageClass::KIND => {
+            given.get("volumeBindingMode")?.choice(["Immediate", "WaitForFirstConsumer"]).map(drop)
+        }
+        LimitRange::KIND => items("spec.limits")?.iter().try_for_each(|limits| {
+            let kind = limits.get("type")?;
+            // One with a domain is an extension's.
+            if !kind.text()?.contains('/') {
+                kind.choice(["Container", "Pod", "PersistentVolumeClaim"])?;
+            }
+            Ok(())
+        }),
+        _ => Ok(()),
+    }
 }
 
 fn add<T: Plain>(object: &Object, objects: &mut ClusterObjects) -> Read<()> {

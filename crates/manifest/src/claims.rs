@@ -100,7 +100,10 @@ pub(crate) fn mounted(workload: &Workload<'_>) -> Read<Vec<String>> {
     let mut names = BTreeSet::new();
     for volume in workload.pod.spec.get("volumes")?.items()? {
         let name = volume.get("persistentVolumeClaim.claimName")?.name()?;
-        if !name.is_empty() && !templates.contains(volume.get("name")?.text()?) {
+        if volume.get("persistentVolumeClaim")?.is_set()
+            && !templates.contains(volume.get("name")?.text()?)
+        {
+            volume.get("persistentVolumeClaim.claimName")?.required_text()?;
             names.insert(name);
             volume.check(check_count(names.len(), MAX_VOLUMES))?;
         }

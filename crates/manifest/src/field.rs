@@ -183,7 +183,9 @@ impl<'a> Field<'a> {
                 let Some((step, value)) = step else { break };
                 field = field.child(step, value);
             }
-            let problem = error.inner().to_string();
+            let problem = (error.inner().to_string())
+                .replace("expected u32", "expected a whole number from 0")
+                .replace("expected i32", "expected a whole number");
             field.refuse(problem.chars().filter(|c| !c.is_control()).take(200).collect::<String>())
         })
     }
@@ -193,10 +195,11 @@ impl<'a> Field<'a> {
     }
 
     /// One of `words`; the first if none is given.
-    pub(crate) fn choice(&self, words: [&'static str; 2]) -> Read<&'static str> {
+    pub(crate) fn choice<const N: usize>(&self, words: [&'static str; N]) -> Read<&'static str> {
         let text = self.text()?;
         let word = words.into_iter().find(|word| text.is_empty() || *word == text);
-        word.ok_or_else(|| self.refuse(format_args!("must be {} or {}", words[0], words[1])))
+        let known = || format!("must be {} or {}", words[..N - 1].join(", "), words[N - 1]);
+        word.ok_or_else(|| self.refuse(known()))
     }
 
     pub(crate) fn texts(&self) -> Read<Vec<String>> {

@@ -36,6 +36,16 @@ pub(crate) fn rules(pod: &Pod<'_>, labels: &Labels) -> Read<PodRules> {
     Ok(rules)
 }
 
+pub(crate) fn has_preferences(pod: &Pod<'_>) -> Read<bool> {
+    let mut has_any = false;
+    for kind in ["affinity.nodeAffinity", "affinity.podAffinity", "affinity.podAntiAffinity"] {
+        let terms = pod.spec.get(kind)?.get("preferredDuringSchedulingIgnoredDuringExecution")?;
+        has_any |= terms.value.as_array().is_some_and(|terms| !terms.is_empty());
+    }
+    let spread = pod.spec.get("topologySpreadConstraints")?.rules()?;
+    Ok(has_any || spread.iter().any(|it| it.value["whenUnsatisfiable"] == "ScheduleAnyway"))
+}
+
 fn term(given: &Field<'_>, labels: &Labels) -> Read<AffinityTerm> {
     Ok(AffinityTerm {
         topology_key: given.get("topologyKey")?.required_text()?.into(),
@@ -65,7 +75,18 @@ fn spread(constraint: &Field<'_>, labels: &Labels) -> Read<SpreadConstraint> {
 
 /// `None`, for a missing selector, matches nothing.
 fn label_selector(given: &Field<'_>) -> Read<Option<Vec<Requirement>>> {
-    let mut selector = requirements(&given.get("matchExpressions")?)?;
+    // Left out, a stray label would leave an empty selector, which matches every pod.
+    let mut entries = given.entries()?.into_iter();
+    if let Some((_, stray)) =
+        entries.find(|it| !["matchLabels", "matchExpressions"].contains(&it.0))
+    {
+        return Err(stray.refuse("is no field of a selector: labels go under matchLabels"));
+    }
+    let expressions = given.get("matchExpressions")?;
+    for expression in expressions.rules()? {
+        expression.get("operator")?.choice(["In", "NotIn", "Exists", "DoesNotExist"])?;
+    }
+    let mut selector = requirements(&expressions)?;
     let labels = given.get("matchLabels")?.labels()?;
     selector
         .extend(labels.iter().map(|(key, value)| Requirement::of_one(key, Operator::In, value)));

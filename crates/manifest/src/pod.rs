@@ -86,8 +86,11 @@ fn host_ports(containers: &[Container<'_>], on_host: bool) -> Read<Vec<HostPort>
                 given => given,
             };
             let Some(number @ 1..) = number else { continue };
-            let (protocol, address) = (port.get("protocol")?.text()?, port.get("hostIP")?.text()?);
-            ports.push(HostPort::new(number, protocol, address));
+            if number > u16::MAX.into() {
+                return Err(port.refuse("must have a number from 1 to 65535"));
+            }
+            let protocol = port.get("protocol")?.choice(["TCP", "UDP", "SCTP"])?;
+            ports.push(HostPort::new(number, protocol, port.get("hostIP")?.text()?));
             let variants = ports.iter().filter(|other| other.number == number).count();
             port.check(check_count(variants, MAX_VARIANTS))?;
             port.check(check_count(ports.len(), MAX_HOST_PORTS))?;

@@ -1,8 +1,11 @@
 //! Reads what a controller does with its pod template: how many pods, and how it rolls them out.
 
+use std::collections::BTreeMap;
+
 use berth_model::Labels;
 use berth_model::decision::Concern;
 use berth_model::demand::PodTemplate;
+use berth_model::observation::NUMBERING_LABELS;
 
 use crate::catalog::Kind;
 use crate::field::{Field, Read};
@@ -63,7 +66,7 @@ impl<'a> Workload<'a> {
     }
 
     pub(crate) fn pod_template(&self) -> Read<PodTemplate> {
-        let (pod, labels) = (&self.pod, self.labels());
+        let (pod, labels) = (&self.pod, self.labels()?);
         Ok(PodTemplate {
             namespace: self.object.namespace.clone(),
             rules: peers::rules(pod, &labels)?,
@@ -72,14 +75,15 @@ impl<'a> Workload<'a> {
             runtime_class: pod.name_at("runtimeClassName")?,
             priority_class: pod.name_at("priorityClassName")?,
             has_deadline: pod.spec.get("activeDeadlineSeconds")?.is_set(),
+            has_preferences: peers::has_preferences(pod)?,
             claims: claims::mounted(self)?,
             claim_templates: claims::templates(self)?,
             device_claims: pod.device_claims()?,
         })
     }
 
-    /// Its pods' labels, with those that its controller adds.
-    fn labels(&self) -> Labels {
+    /// Its pods' labels, with those that its controller adds. Where they differ, the first pod's.
+    fn labels(&self) -> Read<Labels> {
         let Object { kind, namespace, .. } = self.object;
         let name = self.object.stem();
         // It stands in for a hash or a UID, and is no valid label, so that no running pod has it.
@@ -94,7 +98,13 @@ impl<'a> Workload<'a> {
             _ => Vec::new(),
         };
         let all = added.into_iter().chain(self.pod.labels.iter());
-        Labels::trusted(all.map(|(key, value)| (key.into(), value.into())).collect())
+        let mut all: BTreeMap<_, _> = all.map(|(key, value)| (key.into(), value.into())).collect();
+        if self.kind == Kind::StatefulSet {
+            let first = self.object.root().get("spec.ordinals.start")?.count()?.unwrap_or(0);
+            let values = [format!("{name}-{first}"), first.to_string()];
+            all.extend(NUMBERING_LABELS.map(Into::into).into_iter().zip(values));
+        }
+        Ok(Labels::trusted(all))
     }
 }
 

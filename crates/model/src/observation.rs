@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 pub use self::job::{Job, JobKey};
 pub use self::pod_rules::{
-    AffinityTerm, DeviceClaim, HostPort, PodIdentity, PodRules, PodTraits, SpreadConstraint,
+    AffinityTerm, DeviceClaim, HostPort, NUMBERING_LABELS, PodIdentity, PodRules, PodTraits,
+    SpreadConstraint,
 };
 pub use self::report::{Checked, ProbeId, Report, ReportBody, ReportVersion};
 use crate::allocation::PodScope;

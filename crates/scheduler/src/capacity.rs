@@ -54,6 +54,8 @@ pub(crate) struct Capacity {
     pub(crate) repelling: BTreeSet<AllocationId>,
     /// Those of them that may keep out a pod with no labels.
     repelling_all: BTreeSet<AllocationId>,
+    /// The holds that have a DaemonSet.
+    with_daemons: BTreeSet<AllocationId>,
     pub(crate) placeholders: Placeholders,
     /// The group of each Pending pod that takes room, and the node that it is counted on.
     pub(crate) expected: Vec<(usize, usize)>,
@@ -120,6 +122,7 @@ impl Capacity {
             holds: BTreeMap::new(),
             repelling: BTreeSet::new(),
             repelling_all: BTreeSet::new(),
+            with_daemons: BTreeSet::new(),
             placeholders: Placeholders::new(),
             expected: Vec::new(),
             has_cordoned_node,
@@ -147,8 +150,29 @@ impl Capacity {
         self.node_set.repels_unlabelled || !self.repelling_all.is_empty()
     }
 
+    /// Each DaemonSet that is held and not made yet, with the nodes to come that it would run on
+    /// and holds nothing on. Holding room there would call for the node.
+    pub(crate) fn daemons_to_come(
+        &self,
+    ) -> impl Iterator<Item = (&Workload, &Component, Vec<usize>)> {
+        let holds = self.with_daemons.iter().filter(|_| !self.node_set.to_come().is_empty());
+        let holds = holds.filter_map(|id| self.holds.get(id)).filter(|hold| hold.is_first);
+        holds.flat_map(move |Holding { workload, held, .. }| {
+            let all = workload.demand.components().iter().enumerate();
+            all.filter(|(_, it)| it.is_daemon).map(move |(index, daemon)| {
+                let own = held.iter().filter(|it| it.component == index);
+                let own: BTreeSet<_> = own.filter_map(|it| it.node).collect();
+                let runs_on = |node: &usize| daemon.rules.obstacle(&self.node_set[*node]).is_none();
+                let nodes = self.node_set.to_come().filter(|it| !own.contains(it) && runs_on(it));
+                (&**workload, daemon, nodes.collect())
+            })
+        })
+    }
+
     pub(crate) fn hold(&mut self, id: AllocationId, hold: Holding) {
-        for rules in hold.workload.demand.components().iter().map(Component::pod_rules) {
+        for component in hold.workload.demand.components() {
+            let rules = component.pod_rules();
+            self.with_daemons.extend(component.is_daemon.then_some(id));
             self.repelling.extend((!rules.anti_affinity.is_empty()).then_some(id));
             self.repelling_all.extend(rules.repels_unlabelled().then_some(id));
         }
@@ -169,6 +193,7 @@ impl Capacity {
         let hold = self.holds.remove(&id)?;
         self.repelling.remove(&id);
         self.repelling_all.remove(&id);
+        self.with_daemons.remove(&id);
         for Held { node, amount, is_dormant, .. } in &hold.held {
             if !is_dormant {
                 self.total_free += amount;

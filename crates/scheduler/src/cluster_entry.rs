@@ -1,9 +1,10 @@
 //! Everything the ledger knows of one cluster: what is wanted, what is promised and what is seen.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use berth_model::allocation::Workload;
 use berth_model::checks::{Checks, Findings};
 use berth_model::cluster::Cluster;
 use berth_model::decision::Candidate;
@@ -22,6 +23,9 @@ const REPORT_SLACK: Duration = Duration::from_secs(10);
 const LONGEST_INTERVAL: Duration = Duration::from_mins(1);
 /// How long a reported failure counts against a cluster.
 const SUSPECT_FOR: Duration = Duration::from_mins(2);
+
+/// The workloads of a cluster's live allocations that were given as manifests.
+pub(crate) type Manifests = BTreeMap<AllocationId, Arc<Workload>>;
 
 /// The latest report that was accepted.
 #[derive(Debug, PartialEq)]
@@ -78,6 +82,7 @@ pub(crate) struct ClusterEntry {
     pub(crate) cluster: Cluster,
     /// Those in the ledger's memory, ended ones too: their pods are still counted.
     pub(crate) allocations: BTreeSet<AllocationId>,
+    pub(crate) manifests: Manifests,
     /// Live, unpaused allocations.
     pub(crate) applications: u32,
     /// Storage of live allocations. Wide enough to stay exact where no capacity bounds it.
@@ -96,6 +101,7 @@ impl ClusterEntry {
         Self {
             cluster,
             allocations: BTreeSet::new(),
+            manifests: Manifests::new(),
             applications: 0,
             claimed_storage: 0,
             pods: PodTotals::default(),

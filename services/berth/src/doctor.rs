@@ -128,7 +128,7 @@ async fn rights(
     Ok(match refused.is_empty() {
         true => "it allows every feature".into(),
         false => format!(
-            "it allows {}; not {}; to grant one, apply its file in deploy/rbac",
+            "it has the roles {}, and lacks {}; to grant one, apply its file in deploy/rbac",
             listed(allowed),
             refused.join(", "),
         ),

@@ -115,8 +115,50 @@ fn a_rule_that_an_api_server_would_refuse_is_refused() {
             "maxSkew: must be 1 or more",
         ),
         (json!({"affinity": []}), "affinity: must be a mapping"),
+        (avoiding(json!({"labelSelector": {"app": "a"}})), "labels go under matchLabels"),
+        (
+            avoiding(json!({"labelSelector": {"matchExpressions": [{"operator": "Gt"}]}})),
+            "must be In, NotIn, Exists or DoesNotExist",
+        ),
+        (json!({"containers": [{"ports": [{"hostPort": 70000}]}]}), "from 1 to 65535"),
+        (
+            json!({"containers": [{"ports": [{"hostPort": 80, "protocol": "tcp"}]}]}),
+            "protocol: must be TCP, UDP or SCTP",
+        ),
+        (json!({"volumes": [{"persistentVolumeClaim": {}}]}), "claimName: is required"),
     ] {
         let refusal = refusal(deployment("a", pod));
         assert!(refusal.ends_with(end), "{refusal}");
+    }
+}
+
+#[test]
+fn a_word_that_would_pass_for_the_default_is_refused() {
+    let size = json!({"requests": {"storage": "1Gi"}});
+    for (version, kind, body, cause) in [
+        (
+            "v1",
+            "PersistentVolumeClaim",
+            json!({"spec": {"accessModes": ["RWO"], "resources": size}}),
+            "accessModes[0]: must be ReadWriteOnce,",
+        ),
+        ("v1", "ResourceQuota", json!({"spec": {"scopes": ["All"]}}), "must be Terminating,"),
+        (
+            "v1",
+            "LimitRange",
+            json!({"spec": {"limits": [{"type": "container"}]}}),
+            "type: must be Container,",
+        ),
+        (
+            "storage.k8s.io/v1",
+            "StorageClass",
+            json!({"volumeBindingMode": "Later"}),
+            "must be Immediate or WaitForFirstConsumer",
+        ),
+        ("scheduling.k8s.io/v1", "PriorityClass", json!({"value": "1"}), "expected a whole number"),
+    ] {
+        let head = json!({"apiVersion": version, "kind": kind, "metadata": {"name": "a"}});
+        let refusal = refusal(with(head, body));
+        assert!(refusal.contains(cause), "{refusal}");
     }
 }

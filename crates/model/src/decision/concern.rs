@@ -17,7 +17,9 @@
 pub enum Concern {
     #[display("may run pods, which are not counted: the kind is unknown")]
     UnknownWorkload,
-    #[display("a container with no cpu or memory request counts as none")]
+    #[display(
+        "a container with no cpu or memory request counts as none, unless a LimitRange gives it one"
+    )]
     NoRequests,
     #[display("suspended, so counted as no pods")]
     Suspended,

@@ -29,6 +29,8 @@ pub enum Subject {
     PriorityClass,
     #[display("rules about other pods")]
     PodRules,
+    #[display("the scheduler's preferences")]
+    Preferences,
     #[display("volumes")]
     Volumes,
     #[display("how many volumes a node can attach")]

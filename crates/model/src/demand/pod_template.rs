@@ -27,6 +27,9 @@ pub struct PodTemplate {
     /// Whether it has `activeDeadlineSeconds`, which a quota's scope may ask.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_deadline: bool,
+    /// Whether it has a preferred affinity or spread, which may take it to any node that it fits.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_preferences: bool,
     /// The names of the claims that all its replicas mount.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub claims: Vec<String>,
@@ -66,6 +69,15 @@ impl ClaimTemplate {
     pub fn name_for(&self, replica: u32) -> Option<String> {
         let (stem, first) = self.stem.as_ref()?;
         Some(format!("{stem}-{}", first.saturating_add(replica)))
+    }
+
+    /// Whether one of so many replicas gets a claim of this name.
+    pub fn makes(&self, name: &str, replicas: u32) -> bool {
+        let replica = || {
+            let ordinal: u32 = name.rsplit_once('-')?.1.parse().ok()?;
+            ordinal.checked_sub(self.stem.as_ref()?.1).filter(|replica| *replica < replicas)
+        };
+        replica().and_then(|replica| self.name_for(replica)).is_some_and(|made| made == name)
     }
 }
 

@@ -104,14 +104,21 @@ impl<'a> Lookup<'a> {
             || namespaces.iter().any(|(_, settings)| !settings.node_selector.is_empty())
     }
 
-    /// The objects of a kind that the request brings to a namespace, and that are not there yet.
-    pub fn new_in<T: Kind>(self, namespace: Option<&'a str>) -> impl Iterator<Item = &'a T> {
+    /// The objects of a kind that the request brings to a namespace, each with the one that is there.
+    pub fn brought_to<T: Kind>(
+        self,
+        namespace: Option<&'a str>,
+    ) -> impl Iterator<Item = (&'a T, Option<&'a T>)> {
         self.own::<T>().into_iter().flatten().filter_map(move |(key, object)| {
             let (home, name) =
                 key.split_once('/').map_or((self.home, &**key), |(a, b)| (Some(a), b));
-            let exists = matches!(self.existing::<T>(home, name), Ok(Some(_)));
-            (home == namespace && !exists).then_some(object)
+            (home == namespace).then(|| (object, self.existing(home, name).ok().flatten()))
         })
+    }
+
+    /// Those of them that are not there yet.
+    pub fn new_in<T: Kind>(self, namespace: Option<&'a str>) -> impl Iterator<Item = &'a T> {
+        self.brought_to(namespace).filter(|(_, old)| old.is_none()).map(|(new, _)| new)
     }
 
     /// Where the labels are not known they are taken to match, which errs towards keeping pods apart.

@@ -7,6 +7,10 @@ use crate::demand::Spread;
 use crate::objects::Lookup;
 use crate::{Labels, Requirement, Selector};
 
+/// A StatefulSet gives each of its pods its own value of these: its name, and its ordinal.
+pub const NUMBERING_LABELS: [&str; 2] =
+    ["statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"];
+
 /// What placement needs to know of some running pods, and most have none of.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
@@ -60,6 +64,13 @@ impl PodRules {
 
     pub fn is_empty(&self) -> bool {
         self == Self::NONE
+    }
+
+    /// The labels that it selects pods by.
+    pub fn selected_keys(&self) -> impl Iterator<Item = &str> {
+        let terms = self.affinity.iter().chain(&self.anti_affinity).flat_map(|it| &it.selector);
+        let selectors = terms.chain(self.spread.iter().map(|it| &it.selector));
+        selectors.flatten().map(|rule| rule.key.as_str())
     }
 
     /// Whether its anti-affinity may select a pod that has no labels.

@@ -7,7 +7,7 @@ use berth_model::AllocationId;
 use berth_model::allocation::AllocationState;
 
 use super::allocation_index::AllocationIndex;
-use super::{Ledger, PodTotals, footprint};
+use super::{Ledger, PodTotals, footprint, manifests_of};
 use crate::capacity::Capacity;
 use crate::cluster_entry::ClusterEntry;
 
@@ -75,6 +75,11 @@ impl Ledger {
         }
         if own().fold(PodTotals::default(), |sum, a| sum + PodTotals::of(a)) != entry.pods {
             return Err("its allocations' pods differ from a recount");
+        }
+        let with_manifests: BTreeSet<_> =
+            own().filter_map(|a| manifests_of(a).map(|_| a.id)).collect();
+        if !with_manifests.iter().eq(entry.manifests.keys()) {
+            return Err("its allocations' manifests differ from a recount");
         }
         let Some(capacity) = entry.observed.as_ref().map(|observed| &observed.capacity) else {
             return Ok(());

@@ -44,7 +44,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_model::allocation::{Allocation, AllocationState};
+use berth_model::allocation::{Allocation, AllocationState, Workload};
 use berth_model::pool::{Pool, Rotation};
 use berth_model::records::{Changes, IDEMPOTENCY_WINDOW, Records};
 use berth_model::tenant::Tenant;
@@ -214,14 +214,20 @@ impl Ledger {
         let more_pods = totals(&new) - totals(&old);
         self.undo.record(move |ledger| drop(ledger.swap_allocation(id, old)));
 
-        let put = move |entry: &mut ClusterEntry, (is_listed, applications, storage, pods)| {
+        let put = move |entry: &mut ClusterEntry,
+                        (is_listed, manifests, applications, storage, pods)| {
             let ids = &mut entry.allocations;
             let was_listed = if is_listed { !ids.insert(id) } else { ids.remove(&id) };
-            let old = (was_listed, entry.applications, entry.claimed_storage, entry.pods);
+            let had = match manifests {
+                Some(workload) => entry.manifests.insert(id, workload),
+                None => entry.manifests.remove(&id),
+            };
+            let old = (was_listed, had, entry.applications, entry.claimed_storage, entry.pods);
             (entry.applications, entry.claimed_storage, entry.pods) = (applications, storage, pods);
             old
         };
         let change = |entry: &mut ClusterEntry| {
+            let manifests = new.as_deref().and_then(manifests_of).cloned();
             // An ended allocation may be from an earlier cluster of the same name.
             let is_listed = new.is_some_and(|new| {
                 new.state.is_live()
@@ -230,7 +236,7 @@ impl Ledger {
             });
             let applications = entry.applications + new_applications - old_applications;
             let storage = entry.claimed_storage + new_storage - old_storage;
-            put(entry, (is_listed, applications, storage, entry.pods + more_pods))
+            put(entry, (is_listed, manifests, applications, storage, entry.pods + more_pods))
         };
         self.edit_entry(cluster, change, move |entry, old| _ = put(entry, old));
     }
@@ -259,4 +265,9 @@ fn check_etag(given: &str, current: &str) -> Result<(), Error> {
         return Ok(());
     }
     Err(Error::new(Reason::EtagMismatch, "the etag is out of date: read it again, then retry"))
+}
+
+fn manifests_of(allocation: &Allocation) -> Option<&Arc<Workload>> {
+    Some(&allocation.workload)
+        .filter(|it| allocation.state.is_live() && it.demand.brought.is_some())
 }

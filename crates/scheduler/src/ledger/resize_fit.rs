@@ -45,7 +45,8 @@ impl<'a> ResizeFit<'a> {
         self.admitted.refusal.clone().map_or(Ok(()), |why| Err(FilterFailure::NotAdmitted(why)))?;
         let Self { workload, demand, old, .. } = *self;
         let before = Some((old.id, &*old.workload));
-        let trial = Trial { capacity: &capacity, workload, demand, before, existing: &existing };
+        let (capacity, manifests) = (&*capacity, &self.entry.manifests);
+        let trial = Trial { capacity, manifests, workload, demand, before, existing: &existing };
         Ok((trial.run(self.admitted.remarks.clone())?, rollout))
     }
 
@@ -79,6 +80,19 @@ impl<'a> ResizeFit<'a> {
         new.components().iter().all(is_known) && new.brought.as_deref().is_none_or(has_kinds)
     }
 
+    /// Whether it has more objects than it had, or larger claims.
+    fn brings_more(&self) -> bool {
+        let (old, new) = (&self.old.workload.demand, &self.workload.demand);
+        let has_more = |(old, new): (&Brought, &Brought)| {
+            new.counts.iter().any(|(namespace, counts)| {
+                let had = |name| old.counts.get(namespace)?.get(name);
+                counts.iter().any(|(name, count)| had(name) < Some(count))
+            })
+        };
+        new.storage() > old.storage()
+            || old.brought.as_deref().zip(new.brought.as_deref()).is_some_and(has_more)
+    }
+
     /// What takes no more in all may go without its surge, and what only shrinks without a check.
     pub(super) fn fit_or_shrink(
         &self,
@@ -99,6 +113,7 @@ impl<'a> ResizeFit<'a> {
         }
         let found = match self.fit(false) {
             Ok(found) => found,
+            Err(over @ FilterFailure::NamespaceQuota(_)) if self.brings_more() => return Err(over),
             Err(_) if only_shrinks => {
                 let (existing, rollout) = self.change.sort(self.pods, false);
                 let node_set =

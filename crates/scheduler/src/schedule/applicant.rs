@@ -16,6 +16,8 @@ pub(crate) struct Applicant<'a> {
     pub(crate) id: Option<AllocationId>,
     pub(crate) scope: Option<&'a PodScope>,
     tenant: Option<&'a TenantName>,
+    /// As they were declared.
+    pub(super) components: &'a [Component],
     pub(crate) lookup: Lookup<'a>,
 }
 
@@ -26,12 +28,24 @@ impl<'a> Applicant<'a> {
         cluster: &'a ClusterObjects,
     ) -> Self {
         let (scope, tenant) = (workload.pods.as_ref(), workload.tenant.as_ref());
-        Self { id, scope, tenant, lookup: workload.lookup(cluster) }
+        Self {
+            id,
+            scope,
+            tenant,
+            components: workload.demand.components(),
+            lookup: workload.lookup(cluster),
+        }
     }
 
     /// For a pod that exists already.
     pub(crate) fn nobody(cluster: &'a ClusterObjects) -> Self {
-        Self { id: None, scope: None, tenant: None, lookup: Lookup::of_cluster(cluster) }
+        Self {
+            id: None,
+            scope: None,
+            tenant: None,
+            components: &[],
+            lookup: Lookup::of_cluster(cluster),
+        }
     }
 
     pub(crate) fn identity(&self, component: &'a Component) -> PodIdentity<'a> {

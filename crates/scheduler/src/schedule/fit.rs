@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use berth_model::Resources;
 use berth_model::allocation::NodeAssignments;
-use berth_model::decision::{Decision, ScaleUp, Warning};
+use berth_model::decision::{Decision, ScaleUp, Subject, Warning};
 use berth_model::demand::{Component, Demand};
 
 use super::Remarks;
@@ -68,6 +68,7 @@ impl ExistingPods {
 pub(super) fn fit<'a>(
     empty: impl Fn() -> Layout<'a>,
     existing: &ExistingPods,
+    remarks: &mut Remarks,
 ) -> Result<Fit, Misfit> {
     let layout = empty();
     let (components, mut all) = (layout.components, 0..layout.components.len());
@@ -84,7 +85,7 @@ pub(super) fn fit<'a>(
     if first.as_ref().is_ok_and(|fit| !all.any(|own| could_strand(own, &given, fit))) {
         return first;
     }
-    let hardest = layout.hardest_first();
+    let hardest = empty().hardest_first();
     let mut by_hardness = hardest.iter().enumerate();
     if first
         .as_ref()
@@ -92,15 +93,49 @@ pub(super) fn fit<'a>(
     {
         return first;
     }
-    let second = (hardest != given).then(|| attempt(empty(), existing, &hardest).ok()).flatten();
+    let second = (hardest != given).then(|| attempt(empty(), existing, &hardest));
     let is_certain = first.is_err();
-    let (fit, order) = match second {
-        Some(fit) => (fit, hardest),
-        None => (first?, given),
+    let (fit, order) = match (first, second) {
+        (_, Some(Ok(fit))) => (fit, hardest),
+        (Ok(fit), None) => (fit, given),
+        (Ok(fit), Some(Err(_))) => {
+            if let Some(own) = given.iter().find(|own| could_strand(**own, &given[..**own], &fit)) {
+                let name = &components[*own].name;
+                let why = format!("they may leave no node for {name}, and no order is safe");
+                remarks.unchecked(Subject::Preferences, why);
+            }
+            (fit, given)
+        }
+        (Err(misfit), second) => {
+            let stranded = second.and_then(Result::err).map_or(misfit.component, |it| it.component);
+            stranded_first(empty, existing, hardest, stranded).ok_or(misfit)?
+        }
     };
     let with_pods = order.iter().filter(|index| !fit.assignments[**index].is_empty());
     let order = with_pods.map(|index| components[*index].name.clone()).collect();
     Ok(Fit { order: Some(Warning::CreationOrder { order, is_certain }), ..fit })
+}
+
+/// Rules among pods can make a component harder than it looks. So the one that found no node is
+/// moved to just after the daemons, a few times over.
+fn stranded_first<'a>(
+    empty: impl Fn() -> Layout<'a>,
+    existing: &ExistingPods,
+    mut order: Vec<usize>,
+    mut stranded: usize,
+) -> Option<(Fit, Vec<usize>)> {
+    const TRIES: usize = 2;
+    let components = empty().components;
+    let front = order.iter().take_while(|index| components[**index].is_daemon).count();
+    for _ in (0..TRIES).filter(|_| components.iter().any(|it| !it.peers.is_empty())) {
+        let place = order.iter().position(|index| *index == stranded).filter(|it| *it > front)?;
+        order[front..=place].rotate_right(1);
+        match attempt(empty(), existing, &order) {
+            Ok(fit) => return Some((fit, order)),
+            Err(misfit) => stranded = misfit.component,
+        }
+    }
+    None
 }
 
 fn attempt(

@@ -186,6 +186,22 @@ impl<'a> Layout<'a> {
             && self.violation(component, peers, node).is_none()
     }
 
+    /// The existing nodes that the scheduler may well choose for a component's next replica.
+    pub(super) fn likely_nodes(&self, component: usize) -> Vec<usize> {
+        /// Of a node's free share. Lesser plugins, such as for images that a node has, outweigh it.
+        const MARGIN: f64 = 0.1;
+        let peers = self.peers(component);
+        let open = self.node_scores(component).filter(|it| {
+            it.tier != Tier::ToCome && self.violation(component, &peers, it.node.0).is_none()
+        });
+        let open: Vec<_> = open.map(|it| (it.node.0, f64::from_bits(it.score))).collect();
+        let least = match &self.components[component].pod {
+            Some(pod) if pod.has_preferences => 0.0,
+            _ => open.iter().map(|it| it.1).fold(0.0, f64::max) - MARGIN,
+        };
+        open.into_iter().filter(|it| it.1 >= least).map(|it| it.0).collect()
+    }
+
     /// The node that a pod from outside the demand would get, among those that `is_open` passes.
     pub(crate) fn best_node(
         &self,

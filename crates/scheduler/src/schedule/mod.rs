@@ -6,6 +6,7 @@ mod claims;
 mod explain;
 mod filter;
 mod fit;
+mod lasting;
 mod layout;
 mod neighbours;
 mod order;
@@ -22,7 +23,7 @@ use berth_model::allocation::Workload;
 use berth_model::decision::{Candidate, Outcome, Rejection, RejectionReason, Warning};
 use berth_model::demand::Demand;
 use berth_model::pool::{Pool, Rotation, Strategy};
-use berth_model::{Bytes, ClusterName, Resources, Timestamp};
+use berth_model::{Bytes, ClusterName, Resources, Timestamp, listed};
 
 pub(crate) use self::admission::{Admitted, admit};
 pub(crate) use self::applicant::{Applicant, Remarks};
@@ -108,10 +109,10 @@ pub(crate) fn place<'a>(
         }
     }
 
-    let listed = if query.is_exhaustive { usize::MAX } else { LISTED };
+    let most = if query.is_exhaustive { usize::MAX } else { LISTED };
     let mut ranking = Ranking::new(rank::score(&admitted, query));
     let (mut chosen, mut rotation, mut candidates) = (None, None, Vec::new());
-    while let Some(mut contender) = ranking.pop().filter(|_| candidates.len() < listed) {
+    while let Some(mut contender) = ranking.pop().filter(|_| candidates.len() < most) {
         let mut found = None;
         if contender.scale_up.is_none() && (chosen.is_none() || query.is_exhaustive) {
             match fit_on(contender.entry, query) {
@@ -140,7 +141,7 @@ pub(crate) fn place<'a>(
 
     failures.sort_by_key(|(_, failure)| failure.reason());
     if chosen.is_none() || query.is_exhaustive {
-        for (entry, failure) in failures.iter_mut().take(listed) {
+        for (entry, failure) in failures.iter_mut().take(most) {
             lasting_cause(entry, failure, query).into_iter().for_each(|cause| *failure = cause);
         }
         failures.sort_by_key(|(_, failure)| failure.reason());
@@ -148,7 +149,7 @@ pub(crate) fn place<'a>(
     let shown = failures.partition_point(|(_, failure)| {
         !query.hides_other_pools || failure.reason() != RejectionReason::NotInPool
     });
-    let (first, rest) = failures.split_at(listed.min(shown));
+    let (first, rest) = failures.split_at(most.min(shown));
     let mut other_rejections = BTreeMap::new();
     for (_, failure) in rest {
         *other_rejections.entry(failure.reason()).or_default() += 1;
@@ -176,9 +177,15 @@ fn with_trial<T>(
     let Admitted { demand, refusal, remarks } =
         admit(&workload.demand, overhead, Some((applicant, &capacity.node_set)));
     refusal.map_or(Ok(()), |refusal| Err(FilterFailure::NotAdmitted(refusal)))?;
-    let existing = &ExistingPods::default();
-    let verdict =
-        judge(&Trial { capacity, workload, demand: &demand, before: None, existing }, remarks)?;
+    let (existing, manifests) = (&ExistingPods::default(), &entry.manifests);
+    let trial = Trial { capacity, manifests, workload, demand: &demand, before: None, existing };
+    let raised = remarks.warnings().find(|it| matches!(it, Warning::RequestsRaised(_)));
+    let verdict = judge(&trial, remarks).map_err(|failure| match (failure, raised) {
+        (FilterFailure::Misfit(component, sentence), Some(raised)) => {
+            FilterFailure::Misfit(component, format!("{sentence}; {raised}"))
+        }
+        (failure, _) => failure,
+    })?;
     Ok((verdict, if let Cow::Owned(demand) = demand { Some(demand) } else { None }))
 }
 
@@ -188,12 +195,15 @@ fn fit_on(entry: &ClusterEntry, query: &Query<'_>) -> Result<Fit, FilterFailure<
         check_sums(trial.capacity, trial.demand, &fit, query)?;
         Ok(fit)
     })?;
-    let unchecked =
-        || query.unchecked.cloned().or_else(|| fit.remarks.warnings().find(Warning::is_unchecked));
-    match query.workload.is_strict.then(unchecked).flatten() {
-        Some(warning) => Err(FilterFailure::NotChecked(warning.to_string())),
-        None => Ok(Fit { admitted, ..fit }),
+    if query.workload.is_strict {
+        let here = fit.remarks.warnings().filter(Warning::is_unchecked);
+        let all: Vec<_> = query.unchecked.cloned().into_iter().chain(here).collect();
+        if let Some(first) = all.first() {
+            let reasons = listed(all.iter().map(Warning::reason));
+            return Err(FilterFailure::NotChecked(format!("{first} ({reasons})")));
+        }
     }
+    Ok(Fit { admitted, ..fit })
 }
 
 /// The sums are checked again with the cluster's own overhead and daemons, since a hold that has
@@ -233,10 +243,7 @@ fn lasting_cause(
     {
         return None;
     }
-    let cause =
-        with_trial(entry, query, |trial, _| trial.never_fits().map_or(Ok(()), Err)).err()?;
-    (!matches!((failure, &cause), (Misfit(one, _), Misfit(other, _)) if one == other))
-        .then_some(cause)
+    with_trial(entry, query, |trial, _| trial.lasting_cause(failure).map_or(Ok(()), Err)).err()
 }
 
 /// A refusal is final unless a cluster that Berth has not heard about might have room, or none of

@@ -92,16 +92,21 @@ impl<'a> Neighbours<'a> {
             for (namespace, daemon) in node_set.daemons_of(kind) {
                 let (namespace, rules) = (Some(namespace), &daemon.pod_rules);
                 let pod = PodIdentity { namespace, labels: &daemon.labels, selected_by: None };
-                let nodes = kind.to_come.clone().map(|node| (node, 1, Presence::WithNode));
-                neighbours.add(pod, rules, || Neighbour {
-                    pod,
-                    rules,
-                    owner: None,
-                    nodes: nodes.collect(),
-                });
+                neighbours.expect_daemon(pod, rules, kind.to_come.clone());
             }
         }
         neighbours
+    }
+
+    /// Adds a DaemonSet's pods on nodes that are still to come.
+    pub(super) fn expect_daemon(
+        &mut self,
+        pod: PodIdentity<'a>,
+        rules: &'a PodRules,
+        nodes: impl Iterator<Item = usize>,
+    ) {
+        let nodes = nodes.map(|node| (node, 1, Presence::WithNode));
+        self.add(pod, rules, || Neighbour { pod, rules, owner: None, nodes: nodes.collect() });
     }
 
     /// Adds a pod that waits for the scheduler, on the node that it is expected to get.

@@ -4,6 +4,7 @@
 //! land on any node that it fits, and only what holds wherever the others land is safe.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
 use berth_model::Resources;
 use berth_model::allocation::NodeAssignments;
@@ -69,8 +70,12 @@ impl Layout<'_> {
     /// The components in the order in which their pods are the least likely to strand one another:
     /// daemons, then those with the fewest nodes to spare, then the largest. One comes after those
     /// that it must be beside.
-    pub(super) fn hardest_first(&self) -> Vec<usize> {
+    pub(super) fn hardest_first(mut self) -> Vec<usize> {
         let mut waiting: Vec<usize> = (0..self.components.len()).collect();
+        // Daemons have no choice, and narrow the others'. If one does not fit, no order helps.
+        for daemon in waiting.iter().filter(|index| self.components[**index].is_daemon) {
+            self.assign_daemon(*daemon).ok();
+        }
         let attracting: Vec<_> = waiting.iter().map(|it| self.company(*it).attracting()).collect();
         waiting.sort_by_cached_key(|index| {
             let Component { requests, is_daemon, replicas, peers, .. } = &self.components[*index];
@@ -90,6 +95,50 @@ impl Layout<'_> {
             order.push(waiting.remove(waiting.iter().position(is_ready).unwrap_or(0)));
         }
         order
+    }
+
+    /// Says how the scheduler's preferences could put a pod where those that must be beside it do not fit, which
+    /// no order prevents. Nothing has been assigned in `self`.
+    pub(super) fn misleading_choice(&self) -> Option<String> {
+        let (led, leader) = (0..self.components.len()).find_map(|own| {
+            let mut leaders = self.company(own).attracting().into_iter();
+            Some((own, leaders.find(|leader| self.could_mislead(*leader, own))?))
+        })?;
+        let [led, leader] = [led, leader].map(|index| &self.components[index].name);
+        Some(format!(
+            "they may put {leader} where the pods of {led} that must be beside it do not fit"
+        ))
+    }
+
+    /// Whether a pod of `leader` may go to a domain that then lacks the room for its share of `own`'s.
+    fn could_mislead(&self, leader: usize, own: usize) -> bool {
+        let Component { requests, rules, replicas, .. } = &self.components[own];
+        let first = &self.components[leader];
+        let needed = match leader == own {
+            true => replicas.saturating_sub(1),
+            false => replicas.div_ceil(first.replicas.max(1)),
+        };
+        if leader != own && !self.likely_nodes(own).is_empty() {
+            return false;
+        }
+        let choices = self.likely_nodes(leader);
+        let fitting = |node: usize, room: &Resources| {
+            let is_open = rules.obstacle(&self.node_set[node]).is_none();
+            if is_open { slots(room, requests).min(needed.into()) } else { 0 }
+        };
+        self.components[own].pod_rules().affinity.iter().any(|term| {
+            let domain = |node: usize| self.node_set[node].labels.get(&term.topology_key);
+            let mut by_domain = HashMap::<_, u64>::new();
+            for node in 0..self.node_set.to_come().end {
+                *by_domain.entry(domain(node)).or_default() += fitting(node, &self.room(own, node));
+            }
+            choices.iter().any(|&node| {
+                let room = self.room(own, node);
+                let lost = fitting(node, &room) - fitting(node, &room.less(&first.requests));
+                let left = domain(node).map_or(0, |_| by_domain[&domain(node)] - lost);
+                left < needed.into()
+            })
+        })
     }
 
     /// Whether the pods of the `others`, created first, might leave no node for one of `own`'s.

@@ -1,5 +1,6 @@
 //! Tries an admitted demand on one cluster: its claims, its nodes and its namespace's quotas.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use berth_model::allocation::Workload;
@@ -7,14 +8,16 @@ use berth_model::decision::Subject;
 use berth_model::demand::{Component, Demand, PodTemplate};
 use berth_model::{AllocationId, Resources};
 
-use super::admission::{Change, Share, check_quotas};
+use super::admission::{Change, Share};
 use super::claims::{Claims, Needs};
 use super::layout::{Layout, Surroundings};
 use super::{Applicant, ExistingPods, Fate, FilterFailure, Fit, Neighbours, Remarks, fit};
-use crate::capacity::{Capacity, Holding, Placeholders};
+use crate::capacity::{Capacity, Holding};
+use crate::cluster_entry::Manifests;
 
 pub(crate) struct Trial<'a> {
     pub(crate) capacity: &'a Capacity,
+    pub(crate) manifests: &'a Manifests,
     pub(crate) workload: &'a Workload,
     /// The workload's, as the cluster admits it.
     pub(crate) demand: &'a Demand,
@@ -28,7 +31,7 @@ pub(crate) fn has_claims(component: &Component) -> bool {
 }
 
 impl<'a> Trial<'a> {
-    fn applicant(&self) -> Applicant<'a> {
+    pub(super) fn applicant(&self) -> Applicant<'a> {
         let id = self.before.map(|(id, _)| id);
         Applicant::new(id, self.workload, &self.capacity.observation().objects)
     }
@@ -114,7 +117,7 @@ impl<'a> Trial<'a> {
     }
 
     /// `None` where the demand has no volumes or devices.
-    fn needs(
+    pub(super) fn needs(
         &self,
         claims: impl FnOnce() -> Claims<'a>,
         remarks: &mut Remarks,
@@ -142,17 +145,32 @@ impl<'a> Trial<'a> {
     /// `remarks` are those of its admission.
     pub(crate) fn run(&self, mut remarks: Remarks) -> Result<Fit, FilterFailure<'static>> {
         let Capacity { free, placeholders, node_set, .. } = self.capacity;
-        let (claims, neighbours) = (self.needs(|| self.claims(), &mut remarks)?, self.neighbours());
+        let claims = self.needs(|| self.claims(), &mut remarks)?;
+        let (mut free, mut neighbours) = (Cow::Borrowed(&free[..]), self.neighbours());
+        for (workload, daemon, nodes) in self.capacity.daemons_to_come() {
+            // A node to come with a pod slot taken is thought to be on its way.
+            let mut size = daemon.requests.clone();
+            size.pods = 0;
+            nodes.iter().for_each(|node| free.to_mut()[*node] -= &size);
+            let pod = daemon.identity(workload.pods.as_ref());
+            neighbours.expect_daemon(pod, daemon.pod_rules(), nodes.into_iter());
+        }
         let around = Surroundings {
-            free,
+            free: &free,
             placeholders,
             neighbours: &neighbours,
             applicant: self.applicant(),
         };
         let layout = || Layout::new(around, self.demand.components()).with_claims(claims.clone());
-        let fit = fit::fit(layout, self.existing)
+        let fit = fit::fit(layout, self.existing, &mut remarks)
             .map_err(|misfit| FilterFailure::Misfit(misfit.component, misfit.sentence))?;
-        self.check_quotas(&fit).map_err(FilterFailure::NamespaceQuota)?;
+        self.check_quotas(&fit, &mut remarks).map_err(FilterFailure::NamespaceQuota)?;
+        if self.before.is_none()
+            && self.pods().any(|pod| !pod.rules.affinity.is_empty())
+            && let Some(why) = layout().misleading_choice()
+        {
+            remarks.unchecked(Subject::Preferences, why);
+        }
         if !fit.scale_ups.is_empty() {
             remarks.known(Subject::DaemonSets, node_set.observation.objects.daemon_sets.read());
         }
@@ -164,7 +182,7 @@ impl<'a> Trial<'a> {
         Ok(Fit { remarks, ..fit })
     }
 
-    fn check_quotas(&self, fit: &Fit) -> Result<(), String> {
+    fn check_quotas(&self, fit: &Fit, remarks: &mut Remarks) -> Result<(), String> {
         let added = || {
             let all = self.workload.demand.components().iter().zip(self.demand.components());
             let all = all.zip(fit.assignments.iter().zip(self.kept()));
@@ -184,33 +202,7 @@ impl<'a> Trial<'a> {
             (old, self.existing.making_way.iter().map(share).collect::<Vec<_>>())
         });
         let before = removed.as_ref().map(|(old, shares)| (*old, &shares[..]));
-        check_quotas(
-            self.capacity,
-            self.applicant(),
-            Change { workload: self.workload, added: &added, before },
-        )
-    }
-
-    /// A component that no node would take even if the cluster were empty, with the failure that says so.
-    pub(super) fn never_fits(&self) -> Option<FilterFailure<'static>> {
-        let node_set = &*self.capacity.node_set;
-        let claims = match self.needs(|| Claims::unused(node_set), &mut Remarks::default()) {
-            Ok(claims) => claims,
-            Err(failure) => return Some(failure),
-        };
-        let free: Vec<_> = node_set.iter().map(|node| node.allocatable.clone()).collect();
-        let (neighbours, placeholders) = (&Neighbours::none(node_set), &Placeholders::new());
-        let around =
-            Surroundings { free: &free, placeholders, neighbours, applicant: self.applicant() };
-        let layout = Layout::new(around, self.demand.components()).with_claims(claims);
-        let (any, mut components) =
-            (super::topology::Topology::default(), self.demand.components().iter().enumerate());
-        let fits = |index| (0..free.len()).any(|node| layout.admits(index, &any, node));
-        let (index, component) = components.find(|(index, it)| it.replicas > 0 && !fits(*index))?;
-        let causes = layout.causes(index, &any, "in all");
-        Some(FilterFailure::Misfit(
-            index,
-            format!("no node fits {}, even an empty one: {causes}", component.name),
-        ))
+        let change = Change { workload: self.workload, added: &added, before };
+        change.check(self.applicant(), self.capacity, self.manifests, remarks)
     }
 }

@@ -4,7 +4,7 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 pub(crate) enum Violation {
     /// With its own demand's pods.
-    #[display("ruled out by its anti-affinity or host ports")]
+    #[display("ruled out by an anti-affinity or a host port among its own pods")]
     Avoidance,
     #[display("ruled out by its anti-affinity to other pods")]
     Avoided,

@@ -62,7 +62,7 @@ fn replicas_that_avoid_each_other_need_a_domain_each() {
     let apart = |replicas, key| ruled(vec![spec(replicas, 1)], avoiding(key, 0));
     assert_eq!(
         objection(&fleet.dry_run(apart(4, HOSTNAME))),
-        "no node fits replica 4 of 4 of app: 3 ruled out by its anti-affinity or host ports"
+        "no node fits replica 4 of 4 of app: 3 ruled out by an anti-affinity or a host port among its own pods"
     );
     assert_eq!([2, 3].map(|replicas| fleet.fits(apart(replicas, "zone"))), [true, false]);
     let id = fleet.allocate(apart(3, HOSTNAME));

@@ -28,7 +28,11 @@ impl Judge {
             let class = text(&claim["spec"]["storageClassName"]);
             let class = get(format!("/apis/storage.k8s.io/v1/storageclasses/{class}")).await?;
             let mut place = class["allowedTopologies"][0]["matchLabelExpressions"][0].clone();
-            if let Some(node) = annotations["volume.kubernetes.io/selected-node"].as_str() {
+            // A shared volume is in no one zone, but still within what its class allows.
+            let is_zonal =
+                !items(&claim["spec"]["accessModes"]).any(|mode| mode == "ReadWriteMany");
+            let selected = annotations["volume.kubernetes.io/selected-node"].as_str();
+            if let Some(node) = selected.filter(|_| is_zonal) {
                 let zone = &get(format!("/api/v1/nodes/{node}")).await?["metadata"]["labels"][ZONE];
                 place = if zone.is_string() {
                     json!({"key": ZONE, "values": [zone]})
@@ -37,9 +41,7 @@ impl Judge {
                 };
             }
             let mut volume = volume_for(claim, driver);
-            let is_zonal =
-                !items(&claim["spec"]["accessModes"]).any(|mode| mode == "ReadWriteMany");
-            if place.is_object() && is_zonal {
+            if place.is_object() {
                 place["operator"] = "In".into();
                 volume["spec"]["nodeAffinity"] =
                     json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [place]}]}});

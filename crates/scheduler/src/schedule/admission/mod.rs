@@ -3,15 +3,17 @@
 
 mod limit_range;
 mod quota;
+mod usage;
 
 use std::borrow::Cow;
 
 use berth_model::decision::{Subject, Warning};
 use berth_model::demand::{Component, Container, Demand, NodeRules, PodResources, Requirements};
 use berth_model::objects::{LimitRange, RuntimeClass};
+use berth_model::observation::NUMBERING_LABELS;
 use berth_model::{Labels, Resources, listed, quote};
 
-pub(super) use self::quota::{Change, Share, check as check_quotas};
+pub(super) use self::quota::{Change, Share};
 use super::{Applicant, Remarks};
 use crate::node_set::NodeSet;
 
@@ -253,6 +255,10 @@ fn note_unknowns<'a>(
         remarks.unchecked(Subject::Namespace, why);
     }
 
+    if let Some(key) = rules.selected_keys().find(|key| NUMBERING_LABELS.contains(key)) {
+        let why = format!("one selects by {key}, and Berth gives each replica that of the first");
+        remarks.unchecked(Subject::PodRules, why);
+    }
     let mut terms = rules.affinity.iter().chain(&rules.anti_affinity);
     if component.pod.is_some() && node_set.observation.lacks_traits {
         remarks.unchecked(

@@ -1,19 +1,24 @@
 //! Whether a namespace's ResourceQuotas have enough left, once other holds have had their share.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use berth_model::allocation::Workload;
+use berth_model::decision::Subject;
 use berth_model::demand::{Component, Demand, PodResources, Requirements};
-use berth_model::objects::{
-    Claim, DeviceClaimSpec, QuotaScope, ResourceClaim, ResourceQuota, ScopeRequirement,
-};
+use berth_model::objects::{Claim, QuotaScope, ResourceClaim, ResourceQuota, ScopeRequirement};
 use berth_model::observation::{DeviceClaim, Observation};
-use berth_model::{AllocationId, Bytes, Millicores, Operator, Quantity, Resources};
+use berth_model::{AllocationId, Operator, Resources};
 
 use super::sized;
+use super::usage::{Usage, canonical, is_of_objects, is_of_pods, shown, units};
 use crate::capacity::{Capacity, Held, Holding};
-use crate::schedule::Applicant;
+use crate::cluster_entry::Manifests;
 use crate::schedule::claims::{Place, class_of};
+use crate::schedule::{Applicant, Remarks};
+
+/// Kubernetes makes `kube-root-ca.crt` and `default`.
+const IN_EVERY_NAMESPACE: [&str; 2] = ["count/configmaps", "count/serviceaccounts"];
 
 /// Some of a component's pods. Both figures are negative for pods that go.
 pub(crate) struct Share<'a> {
@@ -28,64 +33,6 @@ impl<'a> Share<'a> {
     pub(super) fn all_of(demand: &'a Demand) -> Vec<Self> {
         let whole = |component| Self { component, pods: 1, requests: Resources::default() };
         demand.components().iter().filter(|it| it.has_pods()).map(whole).collect()
-    }
-}
-
-/// Amounts by the name that [`canonical`] gives: cpu in millicores, and all else in units.
-#[derive(Default)]
-struct Usage(BTreeMap<String, i64>);
-
-impl Usage {
-    fn add(&mut self, name: impl Into<String>, amount: i64) {
-        let sum = self.0.entry(name.into()).or_default();
-        *sum = sum.saturating_add(amount);
-    }
-
-    fn add_all(&mut self, prefix: &str, resources: &Resources, times: i64) {
-        for (resource, amount) in resources.amounts() {
-            self.add(format!("{prefix}.{resource}"), amount.saturating_mul(times));
-        }
-    }
-
-    fn add_devices(&mut self, spec: &DeviceClaimSpec, claims: i64) {
-        /// What a quota charges for "all devices": the most that a claim can have.
-        const ALL: u32 = 32;
-        self.add("count/resourceclaims.resource.k8s.io", claims);
-        for request in spec.requests().flatten() {
-            let name = format!("{}.deviceclass.resource.k8s.io/devices", request.device_class_name);
-            self.add(name, claims.saturating_mul(request.count().unwrap_or(ALL).into()));
-        }
-    }
-
-    fn get(&self, name: &str) -> i64 {
-        self.0.get(name).copied().unwrap_or(0)
-    }
-}
-
-/// A quota may name some things in two ways.
-fn canonical(name: &str) -> String {
-    match name {
-        "cpu" | "memory" | "ephemeral-storage" => format!("requests.{name}"),
-        _ if name.starts_with("hugepages-") => format!("requests.{name}"),
-        _ if !name.contains(['.', '/']) => format!("count/{name}"),
-        _ => name.into(),
-    }
-}
-
-fn units(name: &str, amount: Quantity) -> i64 {
-    if name.ends_with(".cpu") { amount.millicores().0 } else { amount.units() }
-}
-
-fn shown(name: &str, amount: i64) -> String {
-    match name {
-        _ if name.ends_with(".cpu") => Millicores(amount).to_string(),
-        _ if name.ends_with("storage")
-            || name.ends_with(".memory")
-            || name.contains(".hugepages-") =>
-        {
-            Bytes(amount).readable()
-        }
-        _ => amount.to_string(),
     }
 }
 
@@ -207,6 +154,10 @@ struct Account<'a> {
 }
 
 impl<'a> Account<'a> {
+    fn new(namespace: Option<&'a str>, quota: &'a ResourceQuota) -> Self {
+        Self { namespace, quota, usage: Usage::default() }
+    }
+
     fn add_pods(&mut self, applicant: Applicant<'a>, shares: &[Share<'a>]) {
         for Share { component, pods, requests } in shares {
             let place = Place::of(applicant, component);
@@ -229,8 +180,14 @@ impl<'a> Account<'a> {
     }
 
     fn add_claims(&mut self, applicant: Applicant<'a>, shares: &[Share<'a>]) {
-        for (claim, count) in new_claims(applicant, self.namespace, shares) {
-            let size = claim.spec.size().units().saturating_mul(count);
+        let size = |claim: &Claim| claim.spec.size().units();
+        let new = new_claims(applicant, self.namespace, shares).into_iter();
+        let new = new.map(|(claim, count)| (claim, count, size(claim).saturating_mul(count)));
+        let grown =
+            applicant.lookup.brought_to::<Claim>(self.namespace).filter_map(|(claim, old)| {
+                Some((old?, 0, size(claim).saturating_sub(size(old?)).max(0)))
+            });
+        for (claim, count, size) in new.chain(grown) {
             self.usage.add("count/persistentvolumeclaims", count);
             self.usage.add("requests.storage", size);
             if let Ok((class, _)) = class_of(claim, &applicant.lookup) {
@@ -280,7 +237,7 @@ impl<'a> Account<'a> {
     }
 
     /// What the namespace uses now. A pod can be seen, and end its hold, before the status of its
-    /// quota is seen to count it.
+    /// quota is seen to count it, and a quota that is still to be made has no status.
     fn used(&self, live: Option<&ResourceQuota>, observation: &Observation) -> Usage {
         let mut used = Usage::default();
         let groups = observation.pod_groups.iter().filter(|_| self.quota.scopes().is_empty());
@@ -289,10 +246,12 @@ impl<'a> Account<'a> {
             used.add("count/pods", pods);
             used.add_all("requests", &group.requests, pods);
         }
-        for (name, amount) in live.into_iter().flat_map(ResourceQuota::used) {
-            let name = canonical(name);
-            let more = units(&name, *amount).saturating_sub(used.get(&name));
-            used.add(name, more.max(0));
+        match live {
+            Some(live) => live.used().iter().for_each(|(name, amount)| {
+                let name = canonical(name);
+                used.raise_to(&name, units(&name, *amount));
+            }),
+            None => IN_EVERY_NAMESPACE.into_iter().for_each(|name| used.add(name, 1)),
         }
         used
     }
@@ -306,35 +265,61 @@ pub(crate) struct Change<'s, 'a> {
     pub(crate) before: Option<(&'a Workload, &'s [Share<'a>])>,
 }
 
-/// The error is a sentence.
-pub(crate) fn check<'a>(
-    capacity: &'a Capacity,
-    applicant: Applicant<'a>,
-    Change { workload, added, before }: Change<'_, 'a>,
-) -> Result<(), String> {
-    let lookup = applicant.lookup;
-    if !lookup.cluster.quotas.has_any() && lookup.brought.is_none_or(|it| !it.quotas.has_any()) {
-        return Ok(());
-    }
-    for namespace in namespaces(applicant, &workload.demand) {
-        for (quota_name, quota) in lookup.policies::<ResourceQuota>(namespace) {
-            let mut own = Account { namespace, quota, usage: Usage::default() };
-            let added = added();
-            own.add_pods(applicant, &added);
-            own.add_claims(applicant, &added);
-            own.add_objects(workload, 1);
-            if let Some((old, removed)) = before {
-                own.add_pods(Applicant::new(applicant.id, old, lookup.cluster), removed);
-                own.add_objects(old, -1);
+impl<'a> Change<'_, 'a> {
+    /// Each quota that it meets, by name, with what it needs of that.
+    fn accounts(&self, applicant: Applicant<'a>) -> Vec<(&'a str, Account<'a>)> {
+        let (lookup, mut accounts) = (applicant.lookup, Vec::new());
+        if !lookup.cluster.quotas.has_any() && lookup.brought.is_none_or(|it| !it.quotas.has_any())
+        {
+            return accounts;
+        }
+        for namespace in namespaces(applicant, &self.workload.demand) {
+            for (name, quota) in lookup.policies::<ResourceQuota>(namespace) {
+                let (mut own, added) = (Account::new(namespace, quota), (self.added)());
+                own.add_pods(applicant, &added);
+                own.add_claims(applicant, &added);
+                // One that was adopted, or given as components, has objects that Berth has not seen.
+                if self.before.is_none_or(|(old, _)| old.demand.brought.is_some()) {
+                    own.add_objects(self.workload, 1);
+                }
+                if let Some((old, removed)) = self.before {
+                    own.add_pods(Applicant::new(applicant.id, old, lookup.cluster), removed);
+                    own.add_objects(old, -1);
+                }
+                accounts.push((name, own));
             }
-            let mut others = Account { namespace, quota, usage: Usage::default() };
-            others.add_holds(capacity, applicant.id);
-            let live = lookup.existing(namespace, quota_name).ok().flatten();
+        }
+        accounts
+    }
+
+    /// The error is a sentence.
+    pub(crate) fn check(
+        &self,
+        applicant: Applicant<'a>,
+        capacity: &'a Capacity,
+        manifests: &Manifests,
+        remarks: &mut Remarks,
+    ) -> Result<(), String> {
+        for (quota_name, own) in self.accounts(applicant) {
+            let Account { namespace, quota, .. } = own;
+            let mut holds = Account::new(namespace, quota);
+            holds.add_holds(capacity, applicant.id);
+            // Berth does not see these objects come, and they may come after their pods.
+            let promised = LazyCell::new(|| {
+                let mut promised = Account::new(namespace, quota);
+                let all = manifests.values().filter(|_| namespace.is_some());
+                all.for_each(|workload| promised.add_objects(workload, 1));
+                promised.usage
+            });
+            let live = applicant.lookup.existing(namespace, quota_name).ok().flatten();
             let used = own.used(live, capacity.observation());
 
             for (given, hard) in quota.hard() {
                 let name = &canonical(given);
-                let (needed, held) = (own.usage.get(name), others.usage.get(name));
+                let (needed, mut held) = (own.usage.get(name), holds.usage.get(name));
+                if needed > 0 && is_of_objects(name) {
+                    held = held.max(promised.get(name) - used.get(name));
+                }
                 let left =
                     units(name, *hard).saturating_sub(used.get(name)).saturating_sub(held).max(0);
                 if needed > left {
@@ -348,8 +333,32 @@ pub(crate) fn check<'a>(
                         "the ResourceQuota {quota_name} is short of {given} ({needed} needed, {left} left{after})"
                     ));
                 }
+                let is_in_use = used.get("count/pods") > 0;
+                if live.is_none() && is_in_use && needed > 0 && !is_of_pods(name) {
+                    let why = format!(
+                        "{quota_name} is new, and Berth cannot tell how much of its {given} the namespace uses"
+                    );
+                    remarks.unchecked(Subject::Quota, why);
+                }
             }
         }
+        Ok(())
     }
-    Ok(())
+
+    /// The same, as if the namespace were empty.
+    pub(crate) fn check_alone(&self, applicant: Applicant<'a>) -> Result<(), String> {
+        for (quota_name, Account { quota, usage, .. }) in self.accounts(applicant) {
+            for (given, hard) in quota.hard() {
+                let name = &canonical(given);
+                let (needed, hard) = (usage.get(name), units(name, *hard));
+                if needed > hard {
+                    let (needed, hard) = (shown(name, needed), shown(name, hard));
+                    return Err(format!(
+                        "the ResourceQuota {quota_name} is short of {given} ({needed} needed, {hard} in all)"
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
 }

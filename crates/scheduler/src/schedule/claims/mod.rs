@@ -48,6 +48,21 @@ impl<'a> Place<'a> {
         format!("namespace {namespace} has no {kind} {name}, and the request brings none")
     }
 
+    /// The applicant's components whose pods are here.
+    fn pods(self) -> impl Iterator<Item = (&'a Component, &'a PodTemplate)> {
+        let all = self.applicant.components.iter();
+        let here = all.filter(move |it| self.applicant.namespace(it) == self.namespace);
+        here.filter_map(|it| Some((it, it.pod.as_deref()?)))
+    }
+
+    /// The claim that one of the applicant's StatefulSets makes under a name.
+    fn made(self, name: &str) -> Option<&'a Claim> {
+        self.pods().find_map(|(component, pod)| {
+            let mut templates = pod.claim_templates.iter();
+            Some(&templates.find(|it| it.makes(name, component.replicas))?.claim)
+        })
+    }
+
     /// Whether the cluster has the claim that a template makes for one replica.
     pub(super) fn has(&self, template: &ClaimTemplate, replica: u32) -> bool {
         let find =
@@ -60,7 +75,8 @@ impl<'a> Place<'a> {
 #[derive(Clone, Default)]
 pub(crate) struct Needs<'a> {
     shared: Vec<Mount<'a>>,
-    /// The own claims of each replica that has some already, and has not been given a node.
+    /// The own claims of each replica that has not been given a node, where one exists, has a
+    /// volume reserved or is mounted by another pod.
     particular: Vec<Vec<Mount<'a>>>,
     /// Those of any other replica.
     fresh: Vec<Mount<'a>>,
@@ -190,10 +206,16 @@ impl<'a> Claims<'a> {
 
         let mut resolver = self.resolver(place, remarks);
         let is_stateful = pod.claim_templates.iter().any(|template| template.stem.is_some());
+        let mut awaited = HashSet::new();
+        if is_stateful {
+            let mounted = place.pods().flat_map(|(_, pod)| &pod.claims).map(String::as_str);
+            awaited.extend(mounted.chain(resolver.reserved_for()));
+        }
         for replica in (0..component.replicas).filter(|_| is_stateful) {
             let names = || pod.claim_templates.iter().filter_map(|it| it.name_for(replica));
             let is_known = |name: &str| {
-                matches!(lookup.immutable::<Claim>(place.namespace, name), Ok(Some(_)))
+                awaited.contains(name)
+                    || matches!(lookup.immutable::<Claim>(place.namespace, name), Ok(Some(_)))
             };
             if names().any(|name| is_known(&name))
                 && !names().any(|name| self.volumes.is_mounted(&place.key(&name)))
@@ -226,7 +248,8 @@ impl<'a> Claims<'a> {
         needs: &[Needs<'a>],
         remarks: &mut Remarks,
     ) {
-        let mut seen = HashSet::new();
+        let own = needs.iter().flat_map(|it| it.particular.iter().flatten());
+        let mut seen: HashSet<_> = own.filter_map(|mount| mount.key.as_ref()).collect();
         for (component, needs) in components.iter().zip(needs) {
             let names = component.pod.iter().flat_map(|pod| &pod.claims);
             for (name, Mount { key, sharing, supply }) in names.zip(&needs.shared) {

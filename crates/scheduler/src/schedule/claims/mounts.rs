@@ -79,7 +79,11 @@ impl<'a> Resolver<'_, 'a> {
     pub(super) fn named(&mut self, name: &str) -> Result<Mount<'a>, String> {
         let Place { applicant, namespace } = self.place;
         let key = Some(self.place.key(name));
-        match applicant.lookup.immutable::<Claim>(namespace, name) {
+        let found = match applicant.lookup.immutable::<Claim>(namespace, name) {
+            Ok(Some(claim)) => Ok(Some(claim)),
+            lacking => self.place.made(name).map_or(lacking, |claim| Ok(Some(claim))),
+        };
+        match found {
             Ok(Some(claim)) => Ok(Mount { key, ..self.mount(name, claim)? }),
             Ok(None) => Err(self.place.lacks("PersistentVolumeClaim", name)),
             Err(why) => {
@@ -98,6 +102,14 @@ impl<'a> Resolver<'_, 'a> {
             volume => self.bound(name, volume)?,
         };
         Ok(Mount { key: None, sharing: claim.spec.sharing(), supply })
+    }
+
+    /// The names of the claims that a volume is kept for.
+    pub(super) fn reserved_for(&self) -> Vec<&'a str> {
+        let brought = self.place.applicant.lookup.brought.into_iter();
+        let all = self.free.iter().copied().chain(brought.flat_map(|it| it.volumes.iter()));
+        let claimants = all.filter_map(|(_, volume)| volume.claimant());
+        claimants.filter(|it| self.is_ours(*it, it.1)).map(|(_, name)| name).collect()
     }
 
     fn is_ours(&self, (namespace, name): (&str, &str), claim: &str) -> bool {

@@ -23,6 +23,13 @@ fn an_order_is_given_only_where_another_could_strand_a_pod() {
 }
 
 #[test]
+fn a_fit_that_no_order_makes_safe_is_named() {
+    // It fits only if web's pods share the large node, and db's first would take all of that.
+    let decision = cluster(&[7, 3]).dry_run(app(&[plain("web", 2, 2), plain("db", 2, 3)]));
+    assert_eq!(reasons(&decision), ["CREATION_ORDER", "PREFERENCES_NOT_CHECKED"]);
+}
+
+#[test]
 fn a_refusal_gives_the_cause_that_would_last() {
     let mut fleet = cluster(&[4, 4]);
     let settings = PoolSettings {

@@ -171,5 +171,50 @@ fn a_selector_that_is_not_evaluated_is_named_and_a_strict_request_is_refused() {
         (vec!["DEVICE_SELECTOR_NOT_CHECKED"], vec![warning.into()])
     );
     let decision = fleet.dry_run(Workload { is_strict: true, ..workload });
-    assert_eq!(objection(&decision), format!("the request is strict: {warning}"));
+    assert_eq!(
+        objection(&decision),
+        format!("the request is strict: {warning} (DEVICE_SELECTOR_NOT_CHECKED)")
+    );
+}
+
+#[test]
+fn a_volume_that_is_reserved_for_a_replicas_claim_serves_that_replica() {
+    let mut fleet = cluster(&[4]);
+    fleet.add_class("local", "kubernetes.io/no-provisioner");
+    let spec = json!({
+        "storageClassName": "local", "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"},
+        "claimRef": {"namespace": "default", "name": "data-db-0"},
+    });
+    fleet.put::<Volume>("kept", json!({"spec": spec}));
+    let fits = |(name, replicas)| fleet.fits(app(&[stateful(name, replicas, "local")]));
+    assert_eq!([("db", 1), ("db", 2), ("queue", 1)].map(fits), [true, false, false]);
+}
+
+#[test]
+fn a_pod_may_mount_the_claim_that_a_stateful_set_of_its_request_makes() {
+    let with = |cores: &[i64], claim: &str| {
+        let mut fleet = cluster(cores);
+        fleet.add_class("ssd", "csi.example.com");
+        let volumes = json!([{"persistentVolumeClaim": {"claimName": claim}}]);
+        fleet.fits(app(&[
+            stateful("db", 1, "ssd"),
+            having("backup", 1, json!({"volumes": volumes})),
+        ]))
+    };
+    assert_eq!(["data-db-0", "data-db-1"].map(|claim| with(&[2], claim)), [true, false]);
+    assert!(!with(&[1, 1], "data-db-0"));
+}
+
+#[test]
+fn a_lack_of_devices_comes_before_a_lack_of_room() {
+    let mut fleet = cluster(&[1, 1]);
+    let request = json!({"exactly": {"deviceClassName": "gpu"}});
+    fleet.put::<DeviceClass>("gpu", json!({}));
+    let template = json!({"spec": {"spec": {"devices": {"requests": [request]}}}});
+    fleet.put::<ResourceClaimTemplate>("gpu", template);
+    fleet.arrive(pod_of("api", 1, 0));
+    let mut train = claiming("train", 1);
+    train["spec"]["template"]["spec"]["nodeSelector"] = json!({"zone": "z0"});
+    let cause = fleet.refuses(&[train]);
+    assert!(cause.contains("even an empty one: 1 without the free devices"), "{cause}");
 }

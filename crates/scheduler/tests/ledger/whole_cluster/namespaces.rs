@@ -1,7 +1,7 @@
 //! ResourceQuotas and LimitRanges.
 
 use berth_model::decision::Outcome;
-use berth_model::objects::{LimitRange, NamespaceSettings, ResourceQuota};
+use berth_model::objects::{Claim, LimitRange, NamespaceSettings, ResourceQuota};
 
 use super::*;
 
@@ -96,5 +96,90 @@ fn a_tenant_learns_nothing_of_anothers_namespace() {
     assert_eq!(
         texts(&of("rival").warnings),
         ["not checked: the namespace's settings: default is another tenant's"]
+    );
+}
+
+fn core(kind: &str, name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}})
+}
+
+#[test]
+fn objects_stay_promised_after_the_pods_have_come_and_through_a_resize() {
+    let mut fleet = with_quota(json!({"services": "2"}), json!({}));
+    let with = |count: usize| {
+        let services = (0..count).map(|number| core("Service", &format!("s{number}")));
+        Vec::from_iter(services.chain([plain("web", 1, 1)]))
+    };
+    let room = |fleet: &Fleet| (0..=2).rfind(|count| fleet.fits(app(&with(*count)))).unwrap();
+    let id = fleet.allocate(app(&with(1)));
+    fleet.arrive(pod_of("web", 1, 0));
+    assert_eq!((fleet.get(id).hold.is_none(), room(&fleet)), (true, 1));
+    assert_eq!(
+        objection(&fleet.roll(id, &with(3))),
+        "the ResourceQuota team is short of services (2 needed, 1 left after 1 held for others)"
+    );
+    assert_eq!(fleet.roll(id, &with(2)).outcome, Outcome::Placed);
+    fleet.restart();
+    fleet.observe("a");
+    assert_eq!(room(&fleet), 0);
+    fleet.ledger.release(id, fleet.now).unwrap();
+    assert_eq!(room(&fleet), 2);
+}
+
+#[test]
+fn the_first_manifests_of_an_allocation_are_not_charged_for_objects_that_it_may_have() {
+    let mut fleet = with_quota(json!({"secrets": "1"}), json!({"secrets": "1"}));
+    let id = fleet.allocate(in_namespace("", workload(1, 1)));
+    let resized = fleet.roll(id, &[core("Secret", "key"), plain("web", 2, 1)]);
+    assert_eq!(resized.outcome, Outcome::Placed);
+}
+
+#[test]
+fn a_claim_that_grows_is_charged_the_difference() {
+    let storage = |amount| json!({"requests.storage": amount});
+    let mut fleet = with_quota(storage("5Gi"), storage("1Gi"));
+    let claim = |size| {
+        let mut claim = core("PersistentVolumeClaim", "data");
+        claim["spec"] = json!({"resources": {"requests": {"storage": size}}});
+        claim
+    };
+    fleet.put::<Claim>("data", claim("1Gi"));
+    let id = fleet.allocate(app(&[claim("1Gi"), plain("web", 1, 1)]));
+    assert_eq!(
+        objection(&fleet.roll(id, &[claim("8Gi"), plain("web", 1, 1)])),
+        "the ResourceQuota team is short of requests.storage (7Gi needed, 4Gi left)"
+    );
+    assert_eq!(fleet.roll(id, &[claim("5Gi"), plain("web", 1, 1)]).outcome, Outcome::Placed);
+}
+
+#[test]
+fn a_new_quota_counts_what_every_namespace_has_and_names_what_one_in_use_may() {
+    let mut fleet = cluster(&[4]);
+    let with = |hard: u32| {
+        let mut quota = core("ResourceQuota", "own");
+        quota["spec"] = json!({"hard": {"configmaps": hard}});
+        app(&[quota, core("ConfigMap", "settings"), plain("web", 1, 1)])
+    };
+    assert!(!fleet.fits(with(1)));
+    assert_eq!(reasons(&fleet.dry_run(with(2))), [""; 0]);
+    fleet.arrive(pod_of("api", 1, 0));
+    assert_eq!(reasons(&fleet.dry_run(with(2))), ["QUOTA_NOT_CHECKED"]);
+}
+
+#[test]
+fn a_refusal_names_a_quota_that_could_never_do_and_a_default_that_is_to_blame() {
+    let mut fleet = with_quota(json!({"cpu": "3"}), json!({}));
+    fleet.arrive(PodGroup { namespace: name("other"), ..pod_of("api", 13, 0) });
+    assert_eq!(
+        fleet.refuses(&[plain("web", 1, 4)]),
+        "the ResourceQuota team is short of cpu (4 needed, 3 in all)"
+    );
+    let mut fleet = cluster(&[4]);
+    let limits = json!([{"type": "Container", "defaultRequest": {"cpu": "4"}}]);
+    fleet.put::<LimitRange>("team", json!({"spec": {"limits": limits}}));
+    let cause = fleet.refuses(&[having("web", 1, json!({"containers": [{}, {}]}))]);
+    assert!(
+        cause.ends_with("raises the requests of each pod of web (cpu 5, memory 128Mi)"),
+        "{cause}"
     );
 }

@@ -191,3 +191,83 @@ fn a_requests_own_daemon_keeps_to_its_rules_on_a_new_node_too() {
     };
     assert_eq!([HOST, "zone", "rack"].map(|key| fits(over(key))), [true, false, false]);
 }
+
+#[test]
+fn a_held_daemon_takes_its_room_and_its_port_on_nodes_to_come_and_calls_for_none() {
+    let mut fleet = cluster(&[2]);
+    fleet.declare("a", vec![template("auto", 8, 2)]);
+    let mut agent = listening("agent", 1);
+    agent["kind"] = "DaemonSet".into();
+    let id = fleet.allocate(app(&[agent]));
+    assert_eq!(fleet.assignments(id, 0), "n0:1");
+    assert_eq!([7, 8].map(|cores| fleet.fits(app(&[plain("web", 1, cores)]))), [true, false]);
+    assert!(!fleet.fits(app(&[listening("web", 1)])));
+    fleet.ledger.release(id, fleet.now).unwrap();
+    assert!(fleet.fits(app(&[plain("web", 1, 8)])));
+}
+
+#[test]
+fn a_preference_or_a_tie_that_could_part_pods_that_must_be_together_is_named() {
+    let preferring = |mut workload: Value| {
+        let affinity = &mut workload["spec"]["template"]["spec"]["affinity"]["nodeAffinity"];
+        *affinity = json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1}]});
+        workload
+    };
+    let is_named = |cores: &[i64], objects: &[Value]| {
+        reasons(&cluster(cores).dry_run(app(objects))).contains(&"PREFERENCES_NOT_CHECKED")
+    };
+    let (db, cache) = (|| plain("db", 1, 2), || with_term("cache", 1, "podAffinity", "db"));
+    assert!(is_named(&[4, 2], &[preferring(db()), cache()]));
+    assert!(!is_named(&[4, 3], &[preferring(db()), cache()]));
+    assert!(!is_named(&[4, 1], &[preferring(db()), cache()]));
+    assert!(!is_named(&[4, 2], &[db(), cache()]));
+    let mut pinned = cache();
+    pinned["spec"]["template"]["spec"]["nodeSelector"] = json!({"zone": "z0"});
+    let with_rival = |cores| is_named(&[16, cores], &[db(), pinned.clone()]);
+    assert_eq!([16, 4].map(with_rival), [true, false]);
+    let together = [preferring(with_term("db", 3, "podAffinity", "db"))];
+    assert_eq!([2, 3].map(|cores| is_named(&[4, cores], &together)), [true, false]);
+}
+
+#[test]
+fn a_rule_may_name_one_pod_of_a_stateful_set() {
+    let mut db = plain("db", 1, 1);
+    db["kind"] = "StatefulSet".into();
+    let labels = json!({"statefulset.kubernetes.io/pod-name": "db-0"});
+    let term = json!({"topologyKey": HOST, "labelSelector": {"matchLabels": labels}});
+    let with = |kind: &str| {
+        app(&[db.clone(), having("web", 1, json!({"affinity": {kind: {REQUIRED: [term]}}}))])
+    };
+    let fleet = cluster(&[4]);
+    assert_eq!(
+        ["podAffinity", "podAntiAffinity"].map(|kind| fleet.fits(with(kind))),
+        [true, false]
+    );
+    assert!(reasons(&fleet.dry_run(with("podAffinity"))).contains(&"POD_RULES_NOT_CHECKED"));
+}
+
+#[test]
+fn a_component_that_even_the_hardest_first_strands_goes_to_the_front() {
+    let mut fleet = cluster(&[4]);
+    fleet.declare("a", vec![template("auto", 8, 1)]);
+    let pinned = having("web", 1, json!({"nodeSelector": {"zone": "z0"}}));
+    let decision = fleet.dry_run(app(&[with_term("cache", 1, "podAntiAffinity", "web"), pinned]));
+    assert!(texts(&decision.warnings)[0].ends_with("web, cache"), "{decision:?}");
+}
+
+#[test]
+fn too_few_nodes_to_keep_replicas_apart_comes_before_a_lack_of_room() {
+    let mut fleet = cluster(&[4]);
+    fleet.arrive(pod_of("api", 3, 0));
+    let cause = fleet.refuses(&[with_term("web", 2, "podAntiAffinity", "web")]);
+    assert!(cause.starts_with("even if it were empty, no node fits replica 2 of 2"), "{cause}");
+}
+
+#[test]
+fn the_hardest_is_judged_with_the_requests_own_daemons_in_place() {
+    let mut agent = with_term("agent", 1, "podAntiAffinity", "db");
+    agent["kind"] = "DaemonSet".into();
+    agent["spec"]["template"]["spec"]["nodeSelector"] = json!({"zone": "z0"});
+    let decision = cluster(&[16, 3]).dry_run(app(&[plain("web", 1, 3), plain("db", 1, 1), agent]));
+    assert!(texts(&decision.warnings)[0].ends_with("agent, db, web"), "{decision:?}");
+}
