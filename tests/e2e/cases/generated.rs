@@ -26,15 +26,12 @@ fn seeds() -> Result<Range<u64>> {
 /// How a case came out, and whether that is a fault of Berth's.
 async fn outcome(court: &mut Court, seed: u64) -> Result<(&'static str, bool)> {
     let case = generator::case(seed);
-    let first = court.hear(&case).await?;
+    let objects = || json!({"cluster": case.cluster, "app": case.app, "then": case.then});
+    let first = court.hear(&case).await.inspect_err(|_| println!("seed {seed}:\n{}", objects()))?;
     if first.agree() {
         return Ok((if first.fits() { "both place it" } else { "both refuse it" }, false));
     }
-    println!(
-        "seed {seed}: {}\n{}",
-        first.describe(),
-        json!({"cluster": case.cluster, "app": case.app, "then": case.then})
-    );
+    println!("seed {seed}: {}\n{}", first.describe(), objects());
     if first.fits() && first.decision.warning_details.iter().any(|it| it.not_checked) {
         return Ok(("it does not run, and Berth warned of what it had not checked", false));
     }

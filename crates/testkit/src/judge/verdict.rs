@@ -15,6 +15,9 @@ const POLL: Duration = Duration::from_millis(40);
 /// No event says that a pod will never get a node. This is longer than the scheduler's first backoff.
 const QUIET: Duration = Duration::from_millis(1500);
 
+/// A pod can preempt for ever, where its victim's successor keeps taking the node back.
+const PREEMPTION: Duration = Duration::from_secs(20);
+
 pub(super) fn makes_pods(kind: &str) -> bool {
     matches!(kind, "Deployment" | "StatefulSet" | "DaemonSet" | "Job" | "Pod")
 }
@@ -24,6 +27,8 @@ pub(super) fn makes_pods(kind: &str) -> bool {
 struct Progress {
     /// What a controller or the scheduler has yet to look at.
     awaited: Vec<String>,
+    /// The pods that have been promised a node, once others have left it.
+    preempting: Vec<String>,
     /// What one of them has refused, for now.
     refused: Vec<String>,
 }
@@ -51,7 +56,11 @@ impl Judge {
             if progress != last {
                 (last, since) = (progress, Instant::now());
             }
-            if last.awaited.is_empty() && (last.refused.is_empty() || since.elapsed() >= quiet) {
+            if !last.preempting.is_empty() && start.elapsed() >= PREEMPTION {
+                return Ok([last.preempting, last.refused].concat());
+            }
+            let is_settled = last.awaited.is_empty() && last.preempting.is_empty();
+            if is_settled && (last.refused.is_empty() || since.elapsed() >= quiet) {
                 return Ok(last.refused);
             }
             ensure!(start.elapsed() < DEADLINE, "no verdict on {:?}", last.awaited);
@@ -93,10 +102,10 @@ impl Judge {
                     (Some(_), _) => {
                         claims_of(pod).for_each(|claim| _ = mounts.entry(claim).or_default())
                     }
-                    (None, Some(it))
-                        if it["reason"] == "Unschedulable"
-                            && !pod["status"]["nominatedNodeName"].is_string() =>
-                    {
+                    (None, _) if pod["status"]["nominatedNodeName"].is_string() => {
+                        progress.preempting.push(format!("{name} never ends its preemption"));
+                    }
+                    (None, Some(it)) if it["reason"] == "Unschedulable" => {
                         progress.refused.push(format!("{name}: {}", it["message"]));
                     }
                     (None, None) if self.lacks_device_claim(pod).await => {
