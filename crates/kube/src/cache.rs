@@ -3,8 +3,10 @@
 //! kube's reflector keeps every object whole. A prober holds a whole fleet's pods, so here the
 //! replicas of a workload share one copy of what they have in common.
 
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::convert::Infallible;
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -88,7 +90,7 @@ impl ClusterCache {
                 groups.len() - 1
             });
             groups[place].pods.push(Pod {
-                create_time: entry.create_time,
+                create_time: Timestamp(i64::from(entry.create_seconds) * 1000),
                 node,
                 terminating: entry.terminating,
                 phase: entry.phase,
@@ -188,11 +190,13 @@ struct PodTemplate {
     is_job: bool,
 }
 
+/// A prober may have a million, so it is kept to three words.
 #[derive(PartialEq)]
 struct Entry {
     template: Arc<PodTemplate>,
-    node: Option<NodeName>,
-    create_time: Timestamp,
+    node: Option<Arc<NodeName>>,
+    /// Since 1970. Kubernetes gives no finer time.
+    create_seconds: u32,
     terminating: bool,
     phase: Phase,
 }
@@ -205,8 +209,33 @@ type Key = [u8; 16];
 struct Pods {
     entries: BTreeMap<Key, Entry>,
     templates: HashSet<Arc<PodTemplate>>,
-    /// Of nodes and namespaces, so that each is kept once.
-    names: HashSet<Arc<str>>,
+    nodes: Names<NodeName>,
+    namespaces: Names<str>,
+}
+
+/// Keeps each name once.
+struct Names<T: ?Sized>(HashSet<Arc<T>>);
+
+impl<T: ?Sized> Default for Names<T> {
+    fn default() -> Self {
+        Self(HashSet::new())
+    }
+}
+
+impl<T: ?Sized + Eq + Hash> Names<T> {
+    fn share(&mut self, name: impl Borrow<T> + Into<Arc<T>>) -> Arc<T> {
+        if let Some(shared) = self.0.get(name.borrow()) {
+            return Arc::clone(shared);
+        }
+        // Unused names go whenever the set would otherwise grow.
+        if self.0.len() == self.0.capacity() {
+            self.0.retain(|name| Arc::strong_count(name) > 1);
+            self.0.reserve(self.0.len());
+        }
+        let shared = name.into();
+        self.0.insert(Arc::clone(&shared));
+        shared
+    }
 }
 
 impl Pods {
@@ -220,20 +249,6 @@ impl Pods {
     fn share(&mut self, template: PodTemplate) -> Arc<PodTemplate> {
         let shared = self.templates.get(&template).cloned().unwrap_or_else(|| Arc::new(template));
         self.templates.insert(Arc::clone(&shared));
-        shared
-    }
-
-    fn share_name(&mut self, name: &str) -> Arc<str> {
-        if let Some(shared) = self.names.get(name) {
-            return Arc::clone(shared);
-        }
-        // Unused names go whenever the set would otherwise grow.
-        if self.names.len() == self.names.capacity() {
-            self.names.retain(|name| Arc::strong_count(name) > 1);
-            self.names.reserve(self.names.len());
-        }
-        let shared = Arc::from(name);
-        self.names.insert(Arc::clone(&shared));
         shared
     }
 
@@ -258,12 +273,12 @@ impl Table for Pods {
         let (traits, phase) = (object.traits().map(Arc::new), object.phase());
         let PodObject { metadata, spec, .. } = object;
         let node = (!spec.node_name.is_empty())
-            .then(|| NodeName::trusted(self.share_name(&spec.node_name)));
+            .then(|| self.nodes.share(NodeName::trusted(spec.node_name.as_str())));
         let mut rules = spec.into_rules();
         if is_daemon && node.is_some() {
             rules = rules.unpinned();
         }
-        let namespace = Namespace::trusted(self.share_name(&metadata.namespace));
+        let namespace = Namespace::trusted(self.namespaces.share(metadata.namespace));
         let template = self.share(PodTemplate {
             namespace,
             labels: Labels::trusted(metadata.labels),
@@ -278,7 +293,7 @@ impl Table for Pods {
         let entry = Entry {
             template,
             node,
-            create_time,
+            create_seconds: (create_time.0 / 1000).try_into().unwrap_or_default(),
             terminating: metadata.deletion_timestamp.is_some(),
             phase,
         };
