@@ -82,7 +82,7 @@ async fn what_is_adopted_keeps_its_rules_tenant_storage_and_bounds_through_a_dra
 
     let decision = berth.output("allocation move shop --dry-run").await?;
     for reason in
-        ["ruled out by its anti-affinity", "ruled out by its topology spread", "not in pool prod"]
+        ["ruled out by an anti-affinity", "ruled out by its topology spread", "not in pool prod"]
     {
         assert!(decision.contains(reason), "{decision}");
     }

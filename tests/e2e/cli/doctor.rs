@@ -39,7 +39,7 @@ async fn the_doctor_says_what_each_cluster_allows_and_what_is_broken(mode: Mode)
         })
         .await
     };
-    says(&berth, &["a"], true, "not tear-down (get challenges.acme.cert-manager.io, ").await?;
+    says(&berth, &["a"], true, "lacks tear-down (get challenges.acme.cert-manager.io, ").await?;
     let rules = &shipped_rules(&["placement"])?[1..];
     plane.patch(&format!("{roles}/test-berth-placement"), json!({"rules": rules})).await?;
     says(
