@@ -127,7 +127,7 @@ pub(crate) fn templates(workload: &Workload<'_>) -> Read<Vec<ClaimTemplate>> {
     };
     let (object, mut all) = (workload.object, Vec::new());
     for template in stateful_templates(workload)? {
-        let first = object.root().get("spec.ordinals.start")?.count()?.unwrap_or(0);
+        let first = workload.first_ordinal()?;
         let stem = format!("{}-{}", template.get("metadata.name")?.name()?, object.name);
         all.push(read(&template, Some((stem, first)))?);
     }

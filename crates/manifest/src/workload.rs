@@ -82,6 +82,11 @@ impl<'a> Workload<'a> {
         })
     }
 
+    /// Of a StatefulSet's pods.
+    pub(crate) fn first_ordinal(&self) -> Read<u32> {
+        Ok(self.object.root().get("spec.ordinals.start")?.count()?.unwrap_or(0))
+    }
+
     /// Its pods' labels, with those that its controller adds. Where they differ, the first pod's.
     fn labels(&self) -> Read<Labels> {
         let Object { kind, namespace, .. } = self.object;
@@ -100,7 +105,7 @@ impl<'a> Workload<'a> {
         let all = added.into_iter().chain(self.pod.labels.iter());
         let mut all: BTreeMap<_, _> = all.map(|(key, value)| (key.into(), value.into())).collect();
         if self.kind == Kind::StatefulSet {
-            let first = self.object.root().get("spec.ordinals.start")?.count()?.unwrap_or(0);
+            let first = self.first_ordinal()?;
             let values = [format!("{name}-{first}"), first.to_string()];
             all.extend(NUMBERING_LABELS.map(Into::into).into_iter().zip(values));
         }

@@ -116,6 +116,11 @@ impl Remarks {
         self.others.push(warning);
     }
 
+    /// The warning that the cluster makes the pods larger, if it does.
+    pub(super) fn raised(&self) -> Option<&Warning> {
+        self.others.iter().find(|it| matches!(it, Warning::RequestsRaised(_)))
+    }
+
     pub(crate) fn warnings(&self) -> impl Iterator<Item = Warning> {
         let unchecked = |(what, why): (&Subject, &String)| Warning::NotChecked {
             what: *what,

@@ -108,7 +108,7 @@ pub(super) fn fit<'a>(
         }
         (Err(misfit), second) => {
             let stranded = second.and_then(Result::err).map_or(misfit.component, |it| it.component);
-            stranded_first(empty, existing, hardest, stranded).ok_or(misfit)?
+            stranded_first(empty, components, existing, hardest, stranded).ok_or(misfit)?
         }
     };
     let with_pods = order.iter().filter(|index| !fit.assignments[**index].is_empty());
@@ -120,12 +120,12 @@ pub(super) fn fit<'a>(
 /// moved to just after the daemons, a few times over.
 fn stranded_first<'a>(
     empty: impl Fn() -> Layout<'a>,
+    components: &[Component],
     existing: &ExistingPods,
     mut order: Vec<usize>,
     mut stranded: usize,
 ) -> Option<(Fit, Vec<usize>)> {
     const TRIES: usize = 2;
-    let components = empty().components;
     let front = order.iter().take_while(|index| components[**index].is_daemon).count();
     for _ in (0..TRIES).filter(|_| components.iter().any(|it| !it.peers.is_empty())) {
         let place = order.iter().position(|index| *index == stranded).filter(|it| *it > front)?;

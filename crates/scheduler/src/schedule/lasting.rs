@@ -14,7 +14,8 @@ impl Trial<'_> {
         failure: &FilterFailure<'_>,
     ) -> Option<FilterFailure<'static>> {
         let is_over_quota = matches!(failure, FilterFailure::NamespaceQuota(_));
-        self.empty_nodes(failure).or_else(|| self.empty_namespace().filter(|_| !is_over_quota))
+        self.empty_nodes(failure)
+            .or_else(|| if is_over_quota { None } else { self.empty_namespace() })
     }
 
     fn empty_nodes(&self, failure: &FilterFailure<'_>) -> Option<FilterFailure<'static>> {

@@ -179,7 +179,7 @@ fn with_trial<T>(
     refusal.map_or(Ok(()), |refusal| Err(FilterFailure::NotAdmitted(refusal)))?;
     let (existing, manifests) = (&ExistingPods::default(), &entry.manifests);
     let trial = Trial { capacity, manifests, workload, demand: &demand, before: None, existing };
-    let raised = remarks.warnings().find(|it| matches!(it, Warning::RequestsRaised(_)));
+    let raised = remarks.raised().cloned();
     let verdict = judge(&trial, remarks).map_err(|failure| match (failure, raised) {
         (FilterFailure::Misfit(component, sentence), Some(raised)) => {
             FilterFailure::Misfit(component, format!("{sentence}; {raised}"))
