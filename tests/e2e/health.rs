@@ -119,7 +119,8 @@ async fn a_hung_cluster_delays_no_other_and_comes_back_by_itself() -> Result<()>
     hung.signal(Signal::STOP)?;
     sound.add_pod(PodSpec::new("new", "1", "1Gi").on("node-1")).await?;
     berth.millicores_become("sound", [1000, 0, 3000]).await?;
-    assert!(probe(&berth, "hung").await?.message.contains("route: no answer in 5 s"));
+    let message = probe(&berth, "hung").await?.message;
+    assert!(message.contains("route: no answer in 5 s"), "{message}");
     assert_eq!(berth.allocate(request(1, "1")).await?.cluster, "sound");
 
     hung.signal(Signal::CONT)?;

@@ -41,7 +41,7 @@ mod tests {
     #[test]
     fn one_lasting_fault_is_always_told_in_the_same_words() {
         let route = |text: &str| unknown(&ClusterError::Route(text.into()));
-        assert_eq!(route("deadline has elapsed"), route("No route to host"));
+        assert_eq!(route("Connection refused"), route("No route to host"));
         let expired = "invalid peer certificate: certificate expired: verification time 17 (UNIX)";
         assert_eq!(
             unknown(&ClusterError::Tls(expired.into())).reason,

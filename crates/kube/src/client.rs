@@ -8,7 +8,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::{ClusterError, ObjectList};
 
-/// For a call that does little work on the server.
+/// For a connection, and for a call that does little work on the server.
 pub(crate) const DEADLINE: Duration = Duration::from_secs(5);
 
 /// A client for one cluster. Clones share its connections.
@@ -23,10 +23,7 @@ pub(crate) async fn within<T>(
     action: &str,
     call: impl Future<Output = T>,
 ) -> Result<T, ClusterError> {
-    tokio::time::timeout(deadline, call).await.map_err(|_| {
-        let seconds = deadline.as_secs();
-        ClusterError::Route(format!("no answer in {seconds} s to the request to {action}"))
-    })
+    tokio::time::timeout(deadline, call).await.map_err(|_| ClusterError::silent(deadline, action))
 }
 
 /// kube would log a body that it cannot decode, and a pod's may hold secrets.
@@ -102,7 +99,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::ListParams;
+    use crate::{Dialer, Kubeconfig, ListParams};
 
     #[tokio::test(start_paused = true)]
     async fn a_refusal_is_named_though_its_body_never_ends() {
@@ -113,6 +110,24 @@ mod tests {
         let client = ClusterClient::new(kube::Client::new(tower::service_fn(serve), ""), "".into());
         let error = client.probe().await.unwrap_err();
         assert!(matches!(&error, ClusterError::Permission(it) if it == "list nodes"), "{error}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_hung_server_is_named_alike_whether_the_connection_or_the_call_runs_out() {
+        let hung = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let kubeconfig = json!({
+            "current-context": "c",
+            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+            "clusters": [{"name": "c", "cluster": {"server": hung.local_addr().unwrap()}}],
+            "users": [{"name": "u", "user": {"token": "t"}}],
+        });
+        let kubeconfig = Kubeconfig::parse(&kubeconfig.to_string().into(), "").unwrap();
+        let client = Dialer::default().connect(&kubeconfig).await.unwrap();
+        // With a probe's deadline the two end together. With a page's, the connection's ends first.
+        for deadline in [DEADLINE, DEADLINE * 6] {
+            let error = client.get::<Value>("/", "list nodes", deadline).await.unwrap_err();
+            assert_eq!(error.to_string(), "route: no answer in 5 s to the request to list nodes");
+        }
     }
 
     #[tokio::test]

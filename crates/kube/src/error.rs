@@ -2,8 +2,12 @@
 
 use std::error::Error;
 use std::io;
+use std::time::Duration;
 
 use rustls::pki_types::InvalidDnsNameError;
+use tokio::time::error::Elapsed;
+
+use crate::client::DEADLINE;
 
 /// A failed call on a cluster. Its text starts with the step.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -56,6 +60,10 @@ impl ClusterError {
         }
     }
 
+    pub(crate) fn silent(deadline: Duration, action: &str) -> Self {
+        Self::Route(format!("no answer in {} s to the request to {action}", deadline.as_secs()))
+    }
+
     pub(crate) fn undecodable(action: &str) -> Self {
         Self::Server(format!("the answer to the request to {action} is not the Kubernetes API's"))
     }
@@ -70,6 +78,10 @@ impl ClusterError {
                 "the kubeconfig's certificate authority, client certificate or key cannot be used"
                     .into(),
             ),
+            // The connection's own deadline, which may pass before the call's or together with it.
+            kube::Error::Service(_) if causes(error).any(|cause| cause.is::<Elapsed>()) => {
+                Self::silent(DEADLINE, action)
+            }
             kube::Error::Service(_) | kube::Error::HyperError(_) => Self::of_transport(error),
             _ => Self::Server(format!("the request to {action} could not be made or read")),
         }
