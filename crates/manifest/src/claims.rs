@@ -77,9 +77,8 @@ impl<'a> Made<'a> {
     /// A claim that is left from a scale-down is not included: it still takes its storage.
     fn includes(&self, claim: &Object) -> bool {
         let namespace = claim.namespace.as_deref();
-        let is_numbered = claim.name.rsplit_once('-').is_some_and(|(stem, ordinal)| {
-            let ordinals = self.numbered.get(&(namespace, stem.into()));
-            ordinals.zip(ordinal.parse().ok()).is_some_and(|(all, one)| all.contains(&one))
+        let is_numbered = ClaimTemplate::split_name(&claim.name).is_some_and(|(stem, ordinal)| {
+            self.numbered.get(&(namespace, stem.into())).is_some_and(|all| all.contains(&ordinal))
         });
         // A pod's name is its workload's, with at most two suffixes.
         let is_ours = |pod: &str| {

@@ -78,10 +78,18 @@ fn a_listing_of_a_namespace_counts_each_thing_once() {
         claim("data-db-0", "1Gi"),
         claim("data-db-1", "1Gi"),
         claim("data-db-2", "1Gi"),
+        claim("data-db-01", "3Gi"),
     ];
     assert_eq!(
         summary(&listing),
-        ["stray-1-x x1 0", "web x2 0", "db x2 2Gi", "report x1 0", "data-db-2 x0 1Gi"]
+        [
+            "stray-1-x x1 0",
+            "web x2 0",
+            "db x2 2Gi",
+            "report x1 0",
+            "data-db-2 x0 1Gi",
+            "data-db-01 x0 3Gi"
+        ]
     );
 }
 

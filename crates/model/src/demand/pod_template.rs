@@ -71,13 +71,18 @@ impl ClaimTemplate {
         Some(format!("{stem}-{}", first.saturating_add(replica)))
     }
 
+    /// The stem and the ordinal, if a StatefulSet could have given a claim this name.
+    pub fn split_name(name: &str) -> Option<(&str, u32)> {
+        let (stem, digits) = name.rsplit_once('-')?;
+        let ordinal: u32 = digits.parse().ok()?;
+        (ordinal.to_string() == digits).then_some((stem, ordinal))
+    }
+
     /// Whether one of so many replicas gets a claim of this name.
     pub fn makes(&self, name: &str, replicas: u32) -> bool {
-        let replica = || {
-            let ordinal: u32 = name.rsplit_once('-')?.1.parse().ok()?;
-            ordinal.checked_sub(self.stem.as_ref()?.1).filter(|replica| *replica < replicas)
-        };
-        replica().and_then(|replica| self.name_for(replica)).is_some_and(|made| made == name)
+        self.stem.as_ref().zip(Self::split_name(name)).is_some_and(|((own, first), (stem, at))| {
+            own == stem && (*first..first.saturating_add(replicas)).contains(&at)
+        })
     }
 }
 
