@@ -104,14 +104,18 @@ impl<'a> Lookup<'a> {
             || namespaces.iter().any(|(_, settings)| !settings.node_selector.is_empty())
     }
 
+    /// The namespace and the name of the object that the request brings under a key.
+    pub fn place_of(&self, key: &'a str) -> (Option<&'a str>, &'a str) {
+        key.split_once('/').map_or((self.home, key), |(namespace, name)| (Some(namespace), name))
+    }
+
     /// The objects of a kind that the request brings to a namespace, each with the one that is there.
     pub fn brought_to<T: Kind>(
         self,
         namespace: Option<&'a str>,
     ) -> impl Iterator<Item = (&'a T, Option<&'a T>)> {
         self.own::<T>().into_iter().flatten().filter_map(move |(key, object)| {
-            let (home, name) =
-                key.split_once('/').map_or((self.home, &**key), |(a, b)| (Some(a), b));
+            let (home, name) = self.place_of(key);
             (home == namespace).then(|| (object, self.existing(home, name).ok().flatten()))
         })
     }

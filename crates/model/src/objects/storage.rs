@@ -20,6 +20,7 @@ pub struct StorageClass {
     provisioner: String,
     volume_binding_mode: String,
     allowed_topologies: Vec<TopologyTerm>,
+    pub allow_volume_expansion: bool,
     /// When it was created, if it is a default class. The newest of those is used.
     pub default_since: Option<String>,
 }
@@ -219,12 +220,18 @@ impl Volume {
         self.spec.claim_ref.as_ref().is_some_and(|it| !it.uid.is_empty())
     }
 
+    /// Whether it has the size and the modes that a claim asks for. No more is asked of a volume
+    /// that is reserved for the claim.
+    pub fn can_serve(&self, claim: &ClaimSpec) -> bool {
+        self.size() >= claim.size()
+            && (self.spec.volume_mode == "Block") == (claim.volume_mode == "Block")
+            && claim.access_modes.iter().all(|mode| self.spec.access_modes.contains(mode))
+    }
+
     /// Whether it is what a claim of this class asks for.
     pub fn suits(&self, claim: &ClaimSpec, class: &str) -> bool {
         self.spec.storage_class_name == class
-            && self.size() >= claim.size()
-            && (self.spec.volume_mode == "Block") == (claim.volume_mode == "Block")
-            && claim.access_modes.iter().all(|mode| self.spec.access_modes.contains(mode))
+            && self.can_serve(claim)
             && claim.selector.as_ref().is_none_or(|selector| selector.matches(&self.labels))
     }
 

@@ -77,7 +77,9 @@ impl<'a> ResizeFit<'a> {
         let is_known = |new: &Component| old.components().iter().any(|old| old.pod == new.pod);
         let has_kinds =
             |new: &Brought| old.brought.as_ref().is_some_and(|old| new.kinds.is_subset(&old.kinds));
-        new.components().iter().all(is_known) && new.brought.as_deref().is_none_or(has_kinds)
+        new.components().iter().all(is_known)
+            && new.brought.as_deref().is_none_or(has_kinds)
+            && !self.brings_more()
     }
 
     /// Whether it has more objects than it had, or larger claims.

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use berth_model::allocation::{PodScope, Workload};
 use berth_model::decision::{Subject, Warning};
 use berth_model::demand::Component;
-use berth_model::objects::{ClusterObjects, Found, Lookup, NamespaceSettings, PriorityClass};
+use berth_model::objects::{
+    Claim, ClusterObjects, Found, Lookup, NamespaceSettings, PriorityClass,
+};
 use berth_model::observation::PodIdentity;
 use berth_model::tenant::TENANT_LABEL;
 use berth_model::{AllocationId, TenantName};
@@ -64,6 +66,14 @@ impl<'a> Applicant<'a> {
             settings.labels.get(TENANT_LABEL)
         };
         self.tenant.is_none_or(|tenant| owner().is_none_or(|owner| owner == tenant.as_str()))
+    }
+
+    /// The claims that it brings, each with its namespace, if it may see that, and its name.
+    pub(super) fn claims(self) -> impl Iterator<Item = (Option<&'a str>, &'a str, &'a Claim)> {
+        self.lookup.brought.into_iter().flat_map(|it| it.claims.iter()).map(move |(key, claim)| {
+            let (namespace, name) = self.lookup.place_of(key);
+            (namespace.filter(|it| self.may_see(it)), name, claim)
+        })
     }
 
     pub(super) fn settings(&self, namespace: &str) -> Found<'a, Option<&'a NamespaceSettings>> {

@@ -74,6 +74,9 @@ impl<'a> Trial<'a> {
         let mut displaced = Vec::new();
         for (id, Holding { workload, held, is_first }) in holds {
             let applicant = Applicant::new(Some(*id), workload, &node_set.observation.objects);
+            if applicant.claims().next().is_some() {
+                claims.bind_unmounted(applicant, &mut Remarks::default());
+            }
             for held in held.chunk_by(|one, next| one.component == next.component) {
                 let component = &workload.demand.components()[held[0].component];
                 let nodes =
@@ -123,11 +126,11 @@ impl<'a> Trial<'a> {
         remarks: &mut Remarks,
     ) -> Result<Option<(Claims<'a>, Vec<Needs<'a>>)>, FilterFailure<'static>> {
         let (components, applicant) = (self.demand.components(), self.applicant());
-        let brings_claims = applicant.lookup.brought.is_some_and(|it| it.claims.has_any());
-        if !brings_claims && !components.iter().any(has_claims) {
+        if applicant.claims().next().is_none() && !components.iter().any(has_claims) {
             return Ok(None);
         }
-        let (claims, nodes) = (claims(), self.capacity.free.len());
+        let (mut claims, nodes) = (claims(), self.capacity.free.len());
+        claims.bind_unmounted(applicant, remarks);
         let needs = |(component, kept): (&'a Component, u32)| {
             let count = if component.is_daemon {
                 nodes
@@ -138,7 +141,7 @@ impl<'a> Trial<'a> {
         };
         let needs: Result<Vec<_>, _> = components.iter().zip(self.kept()).map(needs).collect();
         let needs = needs.map_err(FilterFailure::NotAdmitted)?;
-        claims.review(applicant, components, &needs, remarks);
+        claims.review(components, &needs, remarks);
         Ok(Some((claims, needs)))
     }
 

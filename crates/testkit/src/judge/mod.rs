@@ -67,9 +67,38 @@ impl Judge {
         Ok(items(&send(&self.client, Method::GET, path, None).await?["items"]).cloned().collect())
     }
 
-    /// Creates an object, in `namespace` unless it names one, and waits for the scheduler's verdict
-    /// on its pods. The inner error is the API server's refusal. Admission remembers a namespace's
-    /// policies for a while, so a name must not be used again after [`Self::empty`].
+    /// The path of the claim that `object` is to change, once that has the volume that it names.
+    async fn existing_claim(&self, collection: &str, object: &Value) -> Result<Option<String>> {
+        if object["kind"] != "PersistentVolumeClaim" {
+            return Ok(None);
+        }
+        let name = text(&object["metadata"]["name"]);
+        eventually(async || {
+            let claims = self.list(collection).await?;
+            let claim = claims.iter().find(|it| it["metadata"]["name"] == name);
+            let is_binding = |it: &Value| {
+                it["spec"]["volumeName"].is_string() && it["status"]["phase"] != "Bound"
+            };
+            ensure!(!claim.is_some_and(is_binding), "the claim {name} is not bound");
+            Ok(claim.map(|_| format!("{collection}/{name}")))
+        })
+        .await
+    }
+
+    /// Once the controller has seen the volumes, claims bind them in the order of their creation.
+    async fn wait_for_volumes(&self, collection: &str) -> Result<()> {
+        eventually(async || {
+            let volumes = self.list(collection).await?;
+            ensure!(volumes.iter().all(|it| it["status"]["phase"] != "Pending"), "{volumes:?}");
+            Ok(())
+        })
+        .await
+    }
+
+    /// Creates an object or changes a claim, in `namespace` unless it names one, and waits for the
+    /// scheduler's verdict on its pods. The inner error is the API server's refusal. Admission
+    /// remembers a namespace's policies for a while, so a name must not be used again after
+    /// [`Self::empty`].
     pub async fn apply(&mut self, object: &Value, namespace: &str) -> Result<Result<(), String>> {
         let (mut object, kind) = (object.clone(), text(&object["kind"]));
         let namespace = object["metadata"]["namespace"].as_str().unwrap_or(namespace).to_owned();
@@ -79,12 +108,19 @@ impl Judge {
         } else if !CLUSTER_KINDS.contains(&kind) {
             object["metadata"]["namespace"] = namespace.into();
         }
+        let (method, target) = match self.existing_claim(&path, &object).await? {
+            Some(claim) => (Method::PATCH, claim),
+            None => (Method::POST, path.clone()),
+        };
         for attempt in 1.. {
-            match send(&self.client, Method::POST, &path, Some(object.clone())).await {
+            match send(&self.client, method.clone(), &target, Some(object.clone())).await {
                 Ok(_) => break,
                 Err(refusal) if attempt == ATTEMPTS.0 => return Ok(Err(refusal.to_string())),
                 Err(_) => tokio::time::sleep(ATTEMPTS.1).await,
             }
+        }
+        if kind == "PersistentVolume" {
+            self.wait_for_volumes(&path).await?;
         }
         if kind != "Namespace" && !text(&object["apiVersion"]).contains("example") {
             self.collections.insert(path);

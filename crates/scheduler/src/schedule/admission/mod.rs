@@ -1,6 +1,7 @@
 //! What a cluster's API server makes of a workload's objects: which it refuses, and what it adds to
 //! their pods.
 
+mod expansion;
 mod limit_range;
 mod quota;
 mod usage;
@@ -49,6 +50,7 @@ pub(crate) fn admit<'a>(
             }
         }
         refusal = refusal.or(limit_range::check_claims(applicant, declared).err());
+        refusal = refusal.or(expansion::check(applicant, &mut remarks).err());
         if declared.components().iter().any(|it| !it.pod_rules().is_empty()) {
             demand.to_mut().resolve_peers(applicant.scope, &applicant.lookup);
         }

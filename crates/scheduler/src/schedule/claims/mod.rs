@@ -3,12 +3,13 @@
 mod devices;
 mod mounts;
 mod selector;
+mod unmounted;
 mod volumes;
 
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use berth_model::decision::{Subject, Warning};
+use berth_model::decision::Subject;
 use berth_model::demand::{ClaimTemplate, Component, PodTemplate};
 use berth_model::objects::{self, Claim, Sharing};
 use berth_model::observation::{DeviceClaim, PodGroup};
@@ -240,10 +241,9 @@ impl<'a> Claims<'a> {
         Ok(needs)
     }
 
-    /// Warns of the claims that will not serve their purpose, though no pod is kept from a node.
+    /// Warns of the single-node claims whose pods the scheduler may part.
     pub(super) fn review(
         &self,
-        applicant: Applicant<'a>,
         components: &'a [Component],
         needs: &[Needs<'a>],
         remarks: &mut Remarks,
@@ -275,20 +275,6 @@ impl<'a> Claims<'a> {
                 }
             }
         }
-
-        let pods = || components.iter().filter_map(|it| it.pod.as_deref());
-        let mounted: HashSet<_> =
-            pods().flat_map(|pod: &PodTemplate| &pod.claims).map(String::as_str).collect();
-        let mut brought = applicant.lookup.brought.into_iter().flat_map(|it| it.claims.iter());
-        let pending = brought.find_map(|(key, _)| {
-            let (namespace, name) =
-                key.split_once('/').map_or((applicant.lookup.home, key), |(a, b)| (Some(a), b));
-            let place =
-                Place { applicant, namespace: namespace.filter(|it| applicant.may_see(it)) };
-            let mut resolver = (!mounted.contains(name)).then(|| self.resolver(place, remarks))?;
-            resolver.named(name).err()
-        });
-        pending.into_iter().for_each(|why| remarks.add(Warning::ClaimStaysPending(why)));
     }
 
     fn plan(&self, needs: &Needs<'a>, node: usize) -> Result<Plan<'a>, Violation> {

@@ -146,15 +146,17 @@ impl<'a> Resolver<'_, 'a> {
         let brought = lookup.brought.into_iter().flat_map(|brought| brought.volumes.iter());
         let brought =
             brought.filter(|(name, _)| !existing.is_ok_and(|all| all.contains_key(*name)));
-        let suitable = self.free.iter().copied().chain(brought);
-        let suitable: Vec<_> =
-            suitable.filter(|(_, it)| it.suits(&claim.spec, class_name)).collect();
-        let is_reserved =
-            |it: &&(&str, &Volume)| it.1.claimant().is_some_and(|it| self.is_ours(it, name));
-        if let Some((_, volume)) = suitable.iter().find(is_reserved) {
-            return Ok(Supply::Bound(volume));
+        let mut suitable = Vec::new();
+        for (own_name, volume) in self.free.iter().copied().chain(brought) {
+            match volume.claimant() {
+                Some(it) if self.is_ours(it, name) && volume.can_serve(&claim.spec) => {
+                    return Ok(Supply::Bound(volume));
+                }
+                None if volume.suits(&claim.spec, class_name) => suitable.push((own_name, volume)),
+                _ => {}
+            }
         }
-        let free = free_volumes(suitable.into_iter().filter(|(_, it)| it.claimant().is_none()));
+        let free = free_volumes(suitable.into_iter());
         let waits_for_pod = class.is_some_and(StorageClass::waits_for_pod);
         match class.filter(|class| class.provisions()) {
             Some(class) => self.note_provisioning(class_name, class, claim),

@@ -129,6 +129,21 @@ impl<'a> Volumes<'a> {
         }
     }
 
+    /// For a claim that no pod mounts. Returns whether it gets a volume, now or with its first pod.
+    pub(super) fn bind(&mut self, Mount { key, supply, .. }: &Mount<'a>) -> bool {
+        let (Some(key), Supply::Unbound { free, waits_for_pod: false, class, .. }) = (key, supply)
+        else {
+            return true;
+        };
+        if !self.given.contains_key(key)
+            && let Some((name, volume)) = free.iter().find(|it| !self.taken.contains(it.0))
+        {
+            self.taken.insert(name);
+            self.given.insert(key.clone(), volume);
+        }
+        self.given.contains_key(key) || class.is_some()
+    }
+
     /// For a pod that has its node, whatever rule that breaks.
     pub(super) fn force(&mut self, mount: &Mount<'a>, node: usize) {
         let unknown = |_| Attachment { key: mount.key.clone(), volume: None, driver: None };

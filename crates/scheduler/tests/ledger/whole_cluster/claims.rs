@@ -10,6 +10,13 @@ fn claim(class: &str, mode: &str) -> Value {
     json!({"spec": {"storageClassName": class, "accessModes": [mode], "resources": {"requests": {"storage": "1Gi"}}}})
 }
 
+fn brought(name: &str, class: &str) -> Value {
+    let mut claim = claim(class, "ReadWriteOnce");
+    (claim["apiVersion"], claim["kind"]) = ("v1".into(), "PersistentVolumeClaim".into());
+    claim["metadata"] = json!({"name": name});
+    claim
+}
+
 fn stateful(name: &str, replicas: u32, class: &str) -> Value {
     let (mut set, mut template) = (plain(name, replicas, 1), claim(class, "ReadWriteOnce"));
     template["metadata"] = json!({"name": "data"});
@@ -122,15 +129,59 @@ fn a_single_pod_claim_is_held_once_and_passes_to_its_pods_successor() {
 
 #[test]
 fn a_claim_that_no_pod_mounts_and_no_class_serves_is_only_warned_of() {
-    let mut unused = claim("gp3", "ReadWriteOnce");
-    (unused["apiVersion"], unused["kind"]) = ("v1".into(), "PersistentVolumeClaim".into());
-    unused["metadata"] = json!({"name": "backups"});
+    let unused = brought("backups", "gp3");
     assert_eq!(
         texts(&cluster(&[4]).dry_run(app(&[unused, plain("web", 1, 1)])).warnings),
         [
             "a claim will stay Pending: the claim backups names the StorageClass \"gp3\", which the cluster lacks"
         ]
     );
+}
+
+#[test]
+fn a_claim_that_no_pod_mounts_takes_a_free_volume_unless_its_class_waits_for_a_pod() {
+    let mut fleet = cluster(&[8]);
+    fleet.add_volume("only", "local", "z0");
+    let (archive, db) = (brought("archive", "local"), stateful("db", 1, "local"));
+    let lack = "no node fits db: 1 with no free PersistentVolume for it";
+    assert!(
+        fleet.refuses(&[archive.clone(), db.clone()]).ends_with("no free PersistentVolume for it")
+    );
+    assert!(fleet.fits(app(&[brought("data-db-0", "local"), db.clone()])));
+    let two = app(&[archive.clone(), brought("backups", "local"), plain("web", 1, 1)]);
+    assert_eq!(
+        texts(&fleet.dry_run(two).warnings),
+        ["a claim will stay Pending: other claims take each PersistentVolume that suits backups"]
+    );
+
+    fleet.allocate(app(&[archive, plain("web", 1, 1)]));
+    assert_eq!(fleet.refuses(std::slice::from_ref(&db)), lack);
+    fleet.add_class("local", "kubernetes.io/no-provisioner");
+    assert!(fleet.fits(app(&[db])));
+}
+
+#[test]
+fn a_claim_grows_only_once_it_is_bound_and_in_a_class_that_allows_it() {
+    let mut fleet = cluster(&[8]);
+    let (small, mut large) = (brought("data", "disk"), brought("data", "disk"));
+    large["spec"]["resources"]["requests"]["storage"] = "2Gi".into();
+    let (id, large) =
+        (fleet.allocate(app(&[small, plain("web", 1, 1)])), [large, plain("web", 1, 1)]);
+    fleet.add_class("fixed", "disk.io");
+    for (class, volume, obstacle) in [
+        ("fixed", "", "it has no volume yet"),
+        ("", "data", "it has no StorageClass"),
+        ("fixed", "data", "the StorageClass fixed lacks allowVolumeExpansion"),
+        ("disk", "data", "the cluster lacks its StorageClass \"disk\""),
+    ] {
+        let mut old = claim(class, "ReadWriteOnce");
+        old["spec"]["volumeName"] = volume.into();
+        fleet.put::<Claim>("data", old);
+        let refusal = format!("the claim data cannot grow: {obstacle}");
+        assert_eq!(objection(&fleet.roll(id, &large)), refusal);
+    }
+    fleet.put::<StorageClass>("disk", json!({"allowVolumeExpansion": true}));
+    assert_eq!(fleet.roll(id, &large).outcome, Outcome::Placed);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! ResourceQuotas and LimitRanges.
 
 use berth_model::decision::Outcome;
-use berth_model::objects::{Claim, LimitRange, NamespaceSettings, ResourceQuota};
+use berth_model::objects::{Claim, LimitRange, NamespaceSettings, ResourceQuota, StorageClass};
 
 use super::*;
 
@@ -140,9 +140,12 @@ fn a_claim_that_grows_is_charged_the_difference() {
     let mut fleet = with_quota(storage("5Gi"), storage("1Gi"));
     let claim = |size| {
         let mut claim = core("PersistentVolumeClaim", "data");
-        claim["spec"] = json!({"resources": {"requests": {"storage": size}}});
+        let resources = json!({"requests": {"storage": size}});
+        claim["spec"] =
+            json!({"storageClassName": "disk", "volumeName": "data", "resources": resources});
         claim
     };
+    fleet.put::<StorageClass>("disk", json!({"allowVolumeExpansion": true}));
     fleet.put::<Claim>("data", claim("1Gi"));
     let id = fleet.allocate(app(&[claim("1Gi"), plain("web", 1, 1)]));
     assert_eq!(
