@@ -74,9 +74,7 @@ impl<'a> Trial<'a> {
         let mut displaced = Vec::new();
         for (id, Holding { workload, held, is_first }) in holds {
             let applicant = Applicant::new(Some(*id), workload, &node_set.observation.objects);
-            if applicant.claims().next().is_some() {
-                claims.bind_unmounted(applicant, &mut Remarks::default());
-            }
+            claims.bind_unmounted(applicant, &mut Remarks::default());
             for held in held.chunk_by(|one, next| one.component == next.component) {
                 let component = &workload.demand.components()[held[0].component];
                 let nodes =

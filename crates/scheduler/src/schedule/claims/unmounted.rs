@@ -11,6 +11,9 @@ impl<'a> Claims<'a> {
     /// Gives a volume to each that does not wait for a pod, and warns of the first that can get
     /// none. They go before the mounted claims, since any may be created first.
     pub(crate) fn bind_unmounted(&mut self, applicant: Applicant<'a>, remarks: &mut Remarks) {
+        if applicant.claims().next().is_none() {
+            return;
+        }
         let running = applicant.components.iter().filter(|it| it.expects_pods());
         let pods = running.filter_map(|it| it.pod.as_deref());
         let mounted: HashSet<_> = pods.flat_map(|pod| &pod.claims).map(String::as_str).collect();

@@ -144,9 +144,7 @@ fn a_claim_that_no_pod_mounts_takes_a_free_volume_unless_its_class_waits_for_a_p
     fleet.add_volume("only", "local", "z0");
     let (archive, db) = (brought("archive", "local"), stateful("db", 1, "local"));
     let lack = "no node fits db: 1 with no free PersistentVolume for it";
-    assert!(
-        fleet.refuses(&[archive.clone(), db.clone()]).ends_with("no free PersistentVolume for it")
-    );
+    assert_eq!(fleet.refuses(&[archive.clone(), db.clone()]), lack);
     assert!(fleet.fits(app(&[brought("data-db-0", "local"), db.clone()])));
     let two = app(&[archive.clone(), brought("backups", "local"), plain("web", 1, 1)]);
     assert_eq!(
