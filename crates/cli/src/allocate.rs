@@ -20,7 +20,7 @@ Examples:
   berth allocate shop --cpu 500m --memory 1Gi --replicas 3
   berth allocate train --request nvidia.com/gpu=2 --tolerate nvidia.com/gpu
   berth allocate shop -f app.yaml --selector region=eu-west-1 --dry-run
-  helm template shop ./chart | berth allocate shop -n shop -f - -o json";
+  helm template shop ./chart | berth allocate shop -n shop -f - --verify -o json";
 
 #[derive(clap::Args, Debug)]
 pub struct Allocate {
@@ -44,6 +44,9 @@ pub struct Allocate {
     /// Refuse where a rule or a workload could not be checked, instead of warning
     #[arg(long)]
     strict: bool,
+    /// Have the cluster's API server judge the manifests in a dry run, and go elsewhere if it refuses
+    #[arg(long, requires = "files")]
+    verify: bool,
     #[command(flatten)]
     hold_flags: HoldFlags,
     #[command(flatten)]
@@ -114,7 +117,7 @@ impl PlacementFlags {
 
 impl Allocate {
     pub(crate) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
-        let Demand { files, shape, pod_overhead } = self.demand;
+        let Demand { files, count_max_replicas, shape, pod_overhead } = self.demand;
         let (manifests, tenant) = (Manifests::read(&files)?, self.tenant.unwrap_or_default());
         let mut component = v1::Component::default();
         shape.apply(&mut component);
@@ -130,6 +133,8 @@ impl Allocate {
             replaces,
             release_when_finished: self.release_when_finished,
             strict: self.strict,
+            verify: self.verify,
+            count_max_replicas,
             components: files.is_empty().then_some(component).into_iter().collect(),
             pod_overhead: pod_overhead.into_iter().collect(),
             ..self.placement.request(&self.hold_flags)?

@@ -14,6 +14,9 @@ pub(crate) struct Demand {
     /// repeated
     #[arg(long = "filename", short, value_name = "FILE", conflicts_with = "ComponentFlags")]
     pub(crate) files: Vec<PathBuf>,
+    /// Count autoscaled workloads at their maximum, instead of their minimum
+    #[arg(long, requires = "files")]
+    pub(crate) count_max_replicas: bool,
     #[command(flatten)]
     pub(crate) shape: ComponentFlags,
     /// Added to every pod, for injected sidecars, as in cpu=100m,memory=128Mi [default: the

@@ -38,13 +38,13 @@ pub struct Placed {
     pub decision: Box<RecordedDecision>,
 }
 
-enum Allocated {
+pub(crate) enum Allocated {
     Now(Placed),
     Earlier(Arc<Allocation>),
 }
 
 impl Allocate {
-    fn resolve(self, ledger: &Ledger) -> AllocationRequest {
+    pub(crate) fn resolve(self, ledger: &Ledger) -> AllocationRequest {
         let Self { mut workload, replaces, inherit, key, mut warnings } = self;
         if let Some(old) = replaces.and_then(|id| ledger.allocation(id).ok()) {
             let (demand, has_drifted) = old.demand_to_move();
@@ -52,11 +52,11 @@ impl Allocate {
             let is_larger = has_drifted && inherit.is_some_and(|inherit| inherit.demand);
             warnings.extend(is_larger.then_some(Warning::LargerSize));
         }
-        AllocationRequest { workload: workload.into(), replaces, key, warnings }
+        AllocationRequest { workload: workload.into(), replaces, key, warnings, verification: None }
     }
 
     /// What an earlier call of the same tenant's, with the same key, made.
-    fn earlier(&self, ledger: &Ledger) -> Result<Option<Arc<Allocation>>> {
+    pub(crate) fn earlier(&self, ledger: &Ledger) -> Result<Option<Arc<Allocation>>> {
         let Some(key) = &self.key else { return Ok(None) };
         match (&self.workload.tenant, self.replaces) {
             (None, Some(id)) => {
@@ -111,7 +111,11 @@ impl Control {
                 None => command.run(state).map(Allocated::Now),
             }
         };
-        match self.with_allocation(replaces, step).await? {
+        self.placed(self.with_allocation(replaces, step).await?).await
+    }
+
+    pub(crate) async fn placed(&self, allocated: Allocated) -> Result<Placed> {
+        match allocated {
             Allocated::Now(placed) => Ok(placed),
             Allocated::Earlier(allocation) => Box::pin(self.with_decision(allocation)).await,
         }

@@ -29,6 +29,7 @@ pub mod tenants;
 #[cfg(test)]
 mod tests;
 pub mod tokens;
+pub mod verify;
 mod workers;
 
 use std::sync::Arc;
@@ -82,6 +83,7 @@ pub struct Control {
     pub settings: Settings,
     dialer: Dialer,
     grants: credentials::Grants,
+    turns: verify::Turns,
     /// Wakes the controller that follows the clusters' settings.
     clusters_changed: Notify,
 }
@@ -94,8 +96,9 @@ impl Control {
     ) -> (Arc<Self>, impl Future<Output = anyhow::Result<()>>) {
         let (store, dialer) = (replica.store.clone(), replica.dialer.clone());
         let (leader, candidate) = Candidate::new(replica);
-        let (grants, clusters_changed) = Default::default();
-        let control = Arc::new(Self { leader, store, settings, dialer, grants, clusters_changed });
+        let (grants, turns, clusters_changed) = Default::default();
+        let control =
+            Arc::new(Self { leader, store, settings, dialer, grants, turns, clusters_changed });
         (Arc::clone(&control), candidate.run(control))
     }
 

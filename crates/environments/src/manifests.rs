@@ -152,8 +152,9 @@ impl Manifests {
     /// Manifests for the ledger to derive the demand from. They hold no Secret.
     pub fn demand(&self) -> String {
         let shown = self.objects.iter().chain(&self.other_claims).map(|object| {
-            let is_for_devices = text(&object["apiVersion"]).starts_with("resource.k8s.io/");
-            if pod_spec_path(object).is_some() || is_claim(object) || is_for_devices {
+            // Outside the core group, a spec may be an autoscaler's or an operator's.
+            let has_spec = !kind_of(object).0.is_empty() && object["spec"].is_object();
+            if has_spec || pod_spec_path(object).is_some() || is_claim(object) {
                 return object.clone();
             }
             let metadata = json!({"name": object["metadata"]["name"]});

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use berth_model::demand::NodeRules;
-use berth_model::observation::{Job, PodGroup};
+use berth_model::observation::{Job, PodGroup, QUEUE_LABEL};
 use berth_model::{Labels, Namespace};
 use serde::Deserialize;
 use tokio::time::Instant;
@@ -58,8 +58,9 @@ impl From<&JobObject> for Job {
             |it: &Condition| matches!(&*it.r#type, "Complete" | "Failed") && it.status == "True";
         let is_finished = status.conditions.iter().any(is_end);
         let parallelism = spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(u32::MAX));
+        let is_suspended = spec.suspend && !metadata.labels.contains_key(QUEUE_LABEL);
         let left = match spec.completions {
-            _ if is_finished || spec.suspend => 0,
+            _ if is_finished || is_suspended => 0,
             Some(completions) => completions.saturating_sub(status.succeeded),
             // A work queue starts no further pod once one has succeeded.
             None if status.succeeded > 0 => status.active,
@@ -156,6 +157,13 @@ mod tests {
             let job = Job::from(&object(spec.clone(), status.clone()));
             assert_eq!((job.parallelism, job.wanted, job.is_finished), expected, "{spec} {status}");
         }
+    }
+
+    #[test]
+    fn a_job_that_waits_in_a_queue_wants_all_its_pods() {
+        let mut queued = object(json!({"suspend": true, "parallelism": 4}), ended("Suspended"));
+        queued.metadata.labels.insert(QUEUE_LABEL.into(), "team".into());
+        assert_eq!(Job::from(&queued).wanted, 4);
     }
 
     #[test]

@@ -140,8 +140,8 @@ impl PodObject {
         let Some(owner) = owner_references.iter().find(|owner| owner.controller) else {
             return ("", false);
         };
-        let deployment =
-            || owner.name.strip_suffix(labels.get("pod-template-hash")?)?.strip_suffix('-');
+        let hash = || labels.get("pod-template-hash").or(labels.get("rollouts-pod-template-hash"));
+        let deployment = || owner.name.strip_suffix(hash()?)?.strip_suffix('-');
         match owner.kind.as_str() {
             "Node" => ("", true),
             kind => (deployment().unwrap_or(&owner.name), kind == "DaemonSet"),
@@ -277,13 +277,7 @@ impl Spec {
             let [key, operator, value, effect] =
                 [given.key, given.operator, given.value, given.effect]
                     .map(Option::unwrap_or_default);
-            // Nearly every pod has these, and they concern only nodes that give no room anyway.
-            let is_usual = effect == "NoExecute"
-                && matches!(
-                    &*key,
-                    "node.kubernetes.io/not-ready" | "node.kubernetes.io/unreachable"
-                );
-            Toleration::parse(&key, &operator, &value, &effect).ok().filter(|_| !is_usual)
+            Toleration::parse(&key, &operator, &value, &effect).ok().filter(|it| !it.is_usual())
         };
         let requirements = |given: Option<Vec<NodeSelectorRequirement>>| {
             let read = |rule: NodeSelectorRequirement| {

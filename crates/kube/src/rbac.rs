@@ -40,6 +40,8 @@ pub enum Feature {
     Health,
     /// Seeing Jobs finish, and an adopted application's volumes.
     Accounts,
+    /// Dry runs of what is to be placed.
+    Verify,
     CrashLoops,
     Bootstrap,
     Logging,
@@ -57,6 +59,7 @@ impl Feature {
             Self::Fit => include_str!("../../../deploy/rbac/fit.yaml"),
             Self::Health => include_str!("../../../deploy/rbac/health.yaml"),
             Self::Accounts => include_str!("../../../deploy/rbac/accounts.yaml"),
+            Self::Verify => include_str!("../../../deploy/rbac/verify.yaml"),
             Self::CrashLoops => include_str!("../../../deploy/rbac/crash-loops.yaml"),
             Self::Bootstrap => include_str!("../../../deploy/rbac/bootstrap.yaml"),
             Self::Logging => include_str!("../../../deploy/rbac/logging.yaml"),

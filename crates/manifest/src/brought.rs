@@ -10,7 +10,7 @@ use berth_model::objects::{
     StorageClass, Volume,
 };
 
-use crate::Object;
+use crate::Source;
 use crate::field::{Field, Read};
 
 /// What every Kubernetes since 1.21 serves, so that the usual request needs no discovery.
@@ -27,8 +27,8 @@ const ALWAYS_SERVED: [(&str, &str); 7] = [
     ("rbac.authorization.k8s.io/v1", "ClusterRole ClusterRoleBinding Role RoleBinding"),
 ];
 
-pub(crate) fn read(applied: &[&Object]) -> Read<Brought> {
-    let (mut brought, mut defined) = (Brought::default(), BTreeSet::new());
+pub(crate) fn read(applied: &[&Source]) -> Read<Brought> {
+    let (mut brought, defined) = (Brought::default(), defined_kinds(applied)?);
     for object in applied {
         for add in [
             add::<NamespaceSettings>,
@@ -45,9 +45,6 @@ pub(crate) fn read(applied: &[&Object]) -> Read<Brought> {
             add::<ResourceClaimTemplate>,
         ] {
             add(object, &mut brought.objects)?;
-        }
-        if (object.group(), &*object.kind) == ("apiextensions.k8s.io", "CustomResourceDefinition") {
-            defined.extend(defined_by(&object.root())?);
         }
         let is_listed = |(version, kinds): &(&str, &str)| {
             *version == object.api_version && kinds.split(' ').any(|kind| kind == object.kind)
@@ -106,7 +103,7 @@ fn check_words(kind: &str, given: &Field<'_>) -> Read<()> {
     }
 }
 
-fn add<T: Plain>(object: &Object, objects: &mut ClusterObjects) -> Read<()> {
+fn add<T: Plain>(object: &Source, objects: &mut ClusterObjects) -> Read<()> {
     let group = T::API_VERSION.split_once('/').map_or("", |(group, _)| group);
     if (object.group(), &*object.kind) == (group, T::KIND) {
         let root = object.root();
@@ -118,19 +115,26 @@ fn add<T: Plain>(object: &Object, objects: &mut ClusterObjects) -> Read<()> {
     Ok(())
 }
 
-fn defined_by(definition: &Field<'_>) -> Read<Vec<(String, String)>> {
-    let group = definition.get("spec.group")?.text()?;
-    let (kind, mut served) = (definition.get("spec.names.kind")?.text()?, Vec::new());
-    for version in definition.get("spec.versions")?.items()? {
-        if version.get("served")?.flag()? {
-            served.push((format!("{group}/{}", version.get("name")?.text()?), kind.into()));
+/// The API version and name of each kind whose CRD is among the objects.
+pub(crate) fn defined_kinds(objects: &[&Source]) -> Read<BTreeSet<(String, String)>> {
+    let mut served = BTreeSet::new();
+    for object in objects {
+        if (object.group(), &*object.kind) != ("apiextensions.k8s.io", "CustomResourceDefinition") {
+            continue;
+        }
+        let spec = object.root().get("spec")?;
+        let (group, kind) = (spec.get("group")?.name()?, spec.get("names.kind")?.name()?);
+        for version in spec.get("versions")?.items()? {
+            if version.get("served")?.flag()? {
+                served.insert((format!("{group}/{}", version.get("name")?.name()?), kind.into()));
+            }
         }
     }
     Ok(served)
 }
 
 /// The names under which a quota counts an object. Pods and claims are counted from the demand.
-fn counted_as(object: &Object) -> Vec<(String, u32)> {
+fn counted_as(object: &Source) -> Vec<(String, u32)> {
     let kind = object.kind.to_lowercase();
     let plural = match kind.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o'])) {
         Some(stem) => format!("{stem}ies"),
@@ -149,9 +153,8 @@ fn counted_as(object: &Object) -> Vec<(String, u32)> {
             let spec = &object.value["spec"];
             let is_balanced = spec["type"] == "LoadBalancer";
             let has_node_ports = spec["type"] == "NodePort"
-                || (is_balanced && spec["allocateLoadBalancerNodePorts"] != false);
-            let ports = spec["ports"].as_array().into_iter().flatten();
-            let ports = ports.map(|_| u32::from(has_node_ports)).sum();
+                || (is_balanced && spec["allocateLoadBalancerNodePorts"].as_bool() != Some(false));
+            let ports = spec["ports"].items().iter().map(|_| u32::from(has_node_ports)).sum();
             counts.push(("services.loadbalancers".into(), is_balanced.into()));
             counts.push(("services.nodeports".into(), ports));
         }

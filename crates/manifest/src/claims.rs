@@ -12,7 +12,7 @@ use crate::catalog::{Kind, owners};
 use crate::field::{Field, Read};
 use crate::warnings::Warnings;
 use crate::workload::Workload;
-use crate::{Object, brought};
+use crate::{Source, brought};
 
 /// Of one pod. No cloud attaches as many to a node.
 const MAX_VOLUMES: usize = 256;
@@ -21,7 +21,7 @@ pub(crate) struct Storage<'a> {
     /// For all the replicas of each workload, in their order.
     pub(crate) of_workloads: Vec<Bytes>,
     /// The claims that no template stands for.
-    pub(crate) claims: Vec<(&'a Object, Bytes)>,
+    pub(crate) claims: Vec<(&'a Source, Bytes)>,
 }
 
 pub(crate) fn sum(sizes: impl IntoIterator<Item = Bytes>) -> Bytes {
@@ -30,7 +30,7 @@ pub(crate) fn sum(sizes: impl IntoIterator<Item = Bytes>) -> Bytes {
 
 pub(crate) fn read<'a>(
     workloads: &[Workload<'a>],
-    claims: &[&'a Object],
+    claims: &[&'a Source],
     warnings: &mut Warnings<'a>,
 ) -> Read<Storage<'a>> {
     let mut made = Made::default();
@@ -75,7 +75,7 @@ impl<'a> Made<'a> {
     }
 
     /// A claim that is left from a scale-down is not included: it still takes its storage.
-    fn includes(&self, claim: &Object) -> bool {
+    fn includes(&self, claim: &Source) -> bool {
         let namespace = claim.namespace.as_deref();
         let is_numbered = ClaimTemplate::split_name(&claim.name).is_some_and(|(stem, ordinal)| {
             self.numbered.get(&(namespace, stem.into())).is_some_and(|all| all.contains(&ordinal))

@@ -3,15 +3,18 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use berth_model::decision::Warning;
-use berth_model::demand::{Component, Demand, Runs};
+use berth_model::decision::{Concern, Warning};
+use berth_model::demand::{Component, Demand};
 use berth_model::{Bytes, ComponentName, Resources};
 
+use crate::autoscalers::Autoscalers;
 use crate::catalog::{Catalog, Kind};
-use crate::field::{Field, Read};
+use crate::field::Read;
+use crate::kinds::{Kinds, PodSet};
+use crate::object::sources;
 use crate::warnings::Warnings;
-use crate::workload::Workload;
-use crate::{ManifestError, brought, claims, objects};
+use crate::workload::{Context, Workload};
+use crate::{Drafts, MAX_BYTES, ManifestError, Source, brought, claims, digest};
 
 /// [`Demand`]'s own limit, checked early because every workload is compared with every other.
 const MAX_COMPONENTS: usize = 200;
@@ -19,26 +22,113 @@ const MAX_COMPONENTS: usize = 200;
 const MAX_SEPARATE_CLAIMS: usize = 10;
 const MAX_NAME_LENGTH: usize = 63;
 
-/// What the objects in `text` ask of a cluster: a component for each workload, in order, and then
-/// for the claims. Whatever affects scheduling and is not modelled adds to `warnings`.
-pub fn demand(text: &str, warnings: &mut Vec<Warning>) -> Result<Demand, ManifestError> {
-    let objects = objects(text)?;
-    let mut noted = Warnings::default();
-    let catalog = Catalog::of(&objects, &mut noted);
-    if let Some((_, object)) = catalog.workloads.get(MAX_COMPONENTS) {
-        let count = catalog.workloads.len();
-        let problem = format_args!("there are {count} workloads; the limit is {MAX_COMPONENTS}");
-        return Err(object.root().refuse(problem));
+/// How manifests are to be read.
+#[derive(Clone, Default)]
+pub struct Reader {
+    pub kinds: Kinds,
+    /// Whether an autoscaled workload counts at its maximum, instead of its minimum.
+    pub counts_max_replicas: bool,
+    /// For an environment, whose cpu limits are raised to their requests before they are applied.
+    pub raises_cpu_limits: bool,
+    /// Whether to prepare a dry run too.
+    pub wants_drafts: bool,
+}
+
+pub struct Reading {
+    /// A component for each workload, in order, and then for the claims.
+    pub demand: Demand,
+    /// About whatever affects scheduling and is not modelled.
+    pub warnings: Vec<Warning>,
+    /// Empty unless they were wanted.
+    pub drafts: Drafts,
+}
+
+impl Reader {
+    pub fn of(kinds: &Kinds) -> Self {
+        let kinds = kinds.clone();
+        Self { kinds, counts_max_replicas: false, raises_cpu_limits: false, wants_drafts: false }
     }
-    let workloads: Vec<_> = (catalog.workloads.iter())
-        .map(|(kind, object)| Workload::read(*kind, object, &mut noted))
-        .collect::<Result<_, _>>()?;
-    let storage = claims::read(&workloads, &catalog.claims, &mut noted)?;
+
+    /// What the objects in `text` ask of a cluster.
+    pub fn read(&self, text: &str) -> Result<Reading, ManifestError> {
+        let (objects, mut noted) = (sources(text, MAX_BYTES)?, Warnings::default());
+        let catalog = Catalog::of(&objects, &self.kinds, &mut noted);
+        let pod_sets = self.pod_sets(&catalog)?;
+        let targets: Vec<_> = catalog.workloads.iter().map(|(_, object)| *object).collect();
+        let autoscalers = Autoscalers::read(&catalog.autoscalers, &targets, &mut noted)?;
+        let mut context = Context { reader: self, autoscalers, warnings: &mut noted };
+
+        let mut workloads = Vec::new();
+        for (&(kind, object), sets) in catalog.workloads.iter().zip(&pod_sets) {
+            if object.stem().is_empty() {
+                return Err(object.root().get("metadata.name")?.refuse("is required"));
+            }
+            if kind != Kind::Described {
+                workloads.push(Workload::read(kind, object, &mut context)?);
+            }
+            context.warnings.add_if(
+                kind == Kind::Described && sets.is_empty(),
+                Concern::NoTemplate,
+                object,
+            );
+            for set in sets {
+                match set.template.node().is_null() {
+                    true => context.warnings.add(Concern::NoTemplate, object),
+                    false => workloads.push(Workload::described(set, object, &mut context)?),
+                }
+            }
+        }
+        let demand = demand_of(&workloads, &catalog, &mut noted)?;
+        let drafts = match self.wants_drafts {
+            true => Drafts::of(&catalog.applied, &workloads, demand.components())?,
+            false => Drafts::default(),
+        };
+        let none = workloads.is_empty().then_some(Warning::NoWorkload);
+        Ok(Reading { demand, warnings: none.into_iter().chain(noted.finish()).collect(), drafts })
+    }
+
+    /// By workload. Only an operator's kind has any.
+    fn pod_sets<'a>(&'a self, catalog: &Catalog<'a>) -> Read<Vec<Vec<PodSet<'a>>>> {
+        let too_many = |object: &Source, count| {
+            let problem =
+                format_args!("there are {count} workloads; the limit is {MAX_COMPONENTS}");
+            Err(object.root().refuse(problem))
+        };
+        if let Some((_, object)) = catalog.workloads.get(MAX_COMPONENTS) {
+            return too_many(object, catalog.workloads.len().to_string());
+        }
+        let (mut all, mut count) = (Vec::new(), 0);
+        for &(_, object) in &catalog.workloads {
+            let sets = self.kinds.of(object).map(|it| it.pod_sets(object, &catalog.applied));
+            let sets = sets.transpose()?.unwrap_or_default();
+            count += sets.len().max(1);
+            if count > MAX_COMPONENTS {
+                return too_many(object, format!("at least {count}"));
+            }
+            all.push(sets);
+        }
+        Ok(all)
+    }
+}
+
+fn demand_of<'a>(
+    workloads: &[Workload<'a>],
+    catalog: &Catalog<'a>,
+    noted: &mut Warnings<'a>,
+) -> Read<Demand> {
+    let storage = claims::read(workloads, &catalog.claims, noted)?;
 
     let mut names = Names::default();
     let mut components = Vec::new();
     for (workload, storage) in workloads.iter().zip(storage.of_workloads) {
-        let name = names.take(workload.object.stem(), &workload.object.kind);
+        let Workload { name, object, .. } = workload;
+        // A Rollout's pods are known by its name, which the Deployment that it replaces may have too.
+        let is_heir = |it: &Workload<'_>| it.kind == Kind::Described && it.name == *name;
+        let name = match (workload.kind, workload.replicas) {
+            (Kind::Deployment, 0) if workloads.iter().any(is_heir) => &format!("{name}-deployment"),
+            _ => *name,
+        };
+        let name = names.take(name, &object.kind);
         components.push(Component {
             storage,
             rules: workload.pod.rules.clone(),
@@ -46,13 +136,8 @@ pub fn demand(text: &str, warnings: &mut Vec<Warning>) -> Result<Demand, Manifes
             is_daemon: workload.kind == Kind::DaemonSet,
             surge: Some(workload.surge),
             pod_labels: workload.pod_labels.clone(),
-            template: Some(workload.template),
-            runs: Some(match workload.kind {
-                Kind::Job => Runs::Once,
-                Kind::Pod if ends(&workload.pod.spec)? => Runs::Once,
-                Kind::CronJob => Runs::OnSchedule,
-                _ => Runs::Always,
-            }),
+            template: Some(digest::of_template(workload.pod.template)),
+            runs: workload.runs,
             has_volumes: storage.0 > 0,
             ..Component::new(name, workload.replicas, workload.pod.resources.requests())
         });
@@ -68,15 +153,7 @@ pub fn demand(text: &str, warnings: &mut Vec<Warning>) -> Result<Demand, Manifes
     let mut demand = Demand::new(components).map_err(ManifestError::whole)?;
     demand.resolve_peers_anywhere();
     demand.brought = Some(Arc::new(brought::read(&catalog.applied)?));
-    if workloads.is_empty() {
-        warnings.push(Warning::NoWorkload);
-    }
-    warnings.extend(noted.finish());
     Ok(demand)
-}
-
-fn ends(pod_spec: &Field<'_>) -> Read<bool> {
-    Ok(matches!(pod_spec.get("restartPolicy")?.text()?, "Never" | "OnFailure"))
 }
 
 fn claim(name: ComponentName, storage: Bytes) -> Component {
@@ -91,6 +168,7 @@ struct Names(HashSet<String>);
 impl Names {
     /// The object's name as a label value; if that is taken, with its kind, and then a number.
     fn take(&mut self, name: &str, kind: &str) -> ComponentName {
+        let kind: String = kind.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
         let kind = kind.to_lowercase();
         let is_edge = |c: char| c.is_ascii_alphanumeric();
         let name = name.replace(|c| !is_edge(c) && !"._".contains(c), "-");

@@ -4,48 +4,47 @@
 //! rollout once.
 
 use berth_model::Quantity;
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use crate::node::{Content, NULL, Node};
+
 /// The same for every spelling of a template: key order, nulls and the form of a quantity aside.
-pub(crate) fn of_template(template: &Value) -> u64 {
+pub(crate) fn of_template(template: &Node) -> u64 {
     let mut hash = Sha256::new();
     let metadata = &template["metadata"];
     for part in [&metadata["labels"], &metadata["annotations"], &template["spec"]] {
-        write(&mut hash, if is_blank(part) { &Value::Null } else { part }, false);
+        write(&mut hash, if is_blank(part) { &NULL } else { part }, false);
     }
     hash.finalize().iter().take(8).fold(0, |digest, byte| digest << 8 | u64::from(*byte))
 }
 
-fn is_blank(value: &Value) -> bool {
-    match value {
-        Value::Null => true,
-        Value::Array(items) => items.is_empty(),
-        Value::Object(entries) => entries.values().all(is_blank),
+fn is_blank(value: &Node) -> bool {
+    match &value.content {
+        Content::Null => true,
+        Content::List(items) => items.is_empty(),
+        Content::Map(entries) => entries.iter().all(|(_, value)| is_blank(value)),
         _ => false,
     }
 }
 
-fn write(hash: &mut Sha256, value: &Value, is_amount: bool) {
-    match value {
-        Value::Array(items) => {
+fn write(hash: &mut Sha256, value: &Node, is_amount: bool) {
+    match &value.content {
+        Content::List(items) => {
             hash.update("[");
             items.iter().for_each(|item| write(hash, item, false));
             hash.update("]");
         }
-        Value::Object(entries) => {
-            let mut entries: Vec<_> = entries.iter().filter(|(_, v)| !is_blank(v)).collect();
-            entries.sort_by_key(|(key, _)| *key);
+        Content::Map(entries) => {
             hash.update("{");
-            for (key, value) in entries {
+            for (key, value) in entries.iter().filter(|(_, value)| !is_blank(value)) {
                 write_text(hash, key);
-                let holds_amounts = matches!(key.as_str(), "requests" | "limits" | "overhead");
+                let holds_amounts = matches!(&**key, "requests" | "limits" | "overhead");
                 write(hash, value, is_amount || holds_amounts);
             }
             hash.update("}");
         }
-        scalar => {
-            let text = scalar.as_str().map_or_else(|| scalar.to_string(), Into::into);
+        _ => {
+            let text = value.scalar_text().unwrap_or_else(|| "null".into());
             match is_amount.then(|| text.parse::<Quantity>()) {
                 Some(Ok(amount)) => write_text(hash, &amount.millicores().0.to_string()),
                 _ => write_text(hash, &text),

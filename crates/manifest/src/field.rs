@@ -3,31 +3,21 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
+use berth_model::demand::Portion;
 use berth_model::{Labels, Quantity, check_count, quote};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde::{Serialize, Serializer};
 use serde_path_to_error::Segment;
 
 use crate::ManifestError;
+use crate::node::{Content, Node};
 
 /// Of any list of rules, since each is tried against every node or every component.
 const MAX_RULES: usize = 64;
+/// Of any other list that is read, since each item gets a path of its own.
+const MAX_ITEMS: usize = 20_000;
 
 pub(crate) type Read<T> = Result<T, ManifestError>;
-
-/// Where a value and its parts were written. What an alias stands for has the alias's line.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Lines {
-    pub(crate) line: usize,
-    pub(crate) items: Vec<Lines>,
-    pub(crate) entries: Vec<(Box<str>, Lines)>,
-}
-
-impl Lines {
-    pub(crate) fn at(line: usize) -> Self {
-        Self { line, ..Self::default() }
-    }
-}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Step<'a> {
@@ -51,62 +41,58 @@ pub(crate) fn path_text<'a>(steps: impl IntoIterator<Item = Step<'a>>) -> String
 }
 
 /// Where an object is in the text.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Origin {
     pub(crate) document: usize,
     /// Its index in each list that it is inside.
     pub(crate) within: Vec<usize>,
-    pub(crate) lines: Lines,
 }
 
 /// A missing field reads as null, and null as empty, as they do to an API server.
 #[derive(Clone)]
 pub(crate) struct Field<'a> {
-    pub(crate) value: &'a Value,
+    pub(crate) value: &'a Node,
     origin: &'a Origin,
     path: Vec<Step<'a>>,
+    /// A value that was not written has that of the nearest parent that was.
+    line: usize,
 }
 
 impl<'a> Field<'a> {
-    pub(crate) fn root(value: &'a Value, origin: &'a Origin) -> Self {
-        Self { value, origin, path: Vec::new() }
+    pub(crate) fn root(value: &'a Node, origin: &'a Origin) -> Self {
+        Self { value, origin, path: Vec::new(), line: value.line }
     }
 
-    /// Blames this field. A missing one has the line of the nearest parent that is there.
     pub(crate) fn refuse(&self, problem: impl Display) -> ManifestError {
-        let mut lines = &self.origin.lines;
-        for step in &self.path {
-            let child = match *step {
-                Step::Key(key) => lines.entries.iter().rfind(|e| *e.0 == *key).map(|e| &e.1),
-                Step::Index(index) => lines.items.get(index),
-            };
-            let Some(child) = child else { break };
-            lines = child;
-        }
         let lists = self.origin.within.iter().flat_map(|i| [Step::Key("items"), Step::Index(*i)]);
         let path = path_text(lists.chain(self.path.iter().copied()));
-        ManifestError::at(self.origin.document, lines.line, &path, problem)
+        ManifestError::at(self.origin.document, self.line, &path, problem)
     }
 
     pub(crate) fn check<T>(&self, result: Result<T, impl Display>) -> Read<T> {
         result.map_err(|problem| self.refuse(problem))
     }
 
-    fn child(&self, step: Step<'a>, value: &'a Value) -> Self {
-        Self { value, origin: self.origin, path: [&self.path[..], &[step]].concat() }
+    pub(crate) fn child(&self, step: Step<'a>, value: &'a Node) -> Self {
+        let line = if value.line > 0 { value.line } else { self.line };
+        Self { value, origin: self.origin, path: [&self.path[..], &[step]].concat(), line }
     }
 
     /// The field at a dotted path.
-    pub(crate) fn get(&self, path: &'static str) -> Read<Self> {
+    pub(crate) fn get(&self, path: &'a str) -> Read<Self> {
         let mut field = self.clone();
         for key in path.split('.') {
-            if field.is_set() && !field.value.is_object() {
-                return Err(field.refuse("must be a mapping"));
-            }
-            field.value = &field.value[key];
-            field.path.push(Step::Key(key));
+            field = field.entry(key)?;
         }
         Ok(field)
+    }
+
+    /// The field of a key that may have dots.
+    pub(crate) fn entry(&self, key: &'a str) -> Read<Self> {
+        if self.is_set() && !self.value.is_map() {
+            return Err(self.refuse("must be a mapping"));
+        }
+        Ok(self.child(Step::Key(key), &self.value[key]))
     }
 
     pub(crate) fn is_set(&self) -> bool {
@@ -114,37 +100,39 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn items(&self) -> Read<Vec<Self>> {
-        match self.value {
-            Value::Null => Ok(Vec::new()),
-            Value::Array(items) => {
-                Ok(items.iter().enumerate().map(|(i, v)| self.child(Step::Index(i), v)).collect())
-            }
-            _ => Err(self.refuse("must be a list")),
+        self.at_most(MAX_ITEMS)
+    }
+
+    fn at_most(&self, limit: usize) -> Read<Vec<Self>> {
+        if self.is_set() && !self.value.is_list() {
+            return Err(self.refuse("must be a list"));
         }
+        let items = self.value.items();
+        self.check(check_count(items.len(), limit))?;
+        Ok(items.iter().enumerate().map(|(i, v)| self.child(Step::Index(i), v)).collect())
     }
 
     /// The items of a list that must stay short.
     pub(crate) fn rules(&self) -> Read<Vec<Self>> {
-        self.check(check_count(self.value.as_array().map_or(0, Vec::len), MAX_RULES))?;
-        self.items()
+        self.at_most(MAX_RULES)
     }
 
     pub(crate) fn entries(&self) -> Read<Vec<(&'a str, Self)>> {
-        match self.value {
-            Value::Null => Ok(Vec::new()),
-            Value::Object(entries) => {
-                self.check(check_count(entries.len(), MAX_RULES))?;
-                Ok(entries.iter().map(|(k, v)| (k.as_str(), self.child(Step::Key(k), v))).collect())
-            }
-            _ => Err(self.refuse("must be a mapping")),
+        if self.is_set() && !self.value.is_map() {
+            return Err(self.refuse("must be a mapping"));
         }
+        let entries = self.value.entries();
+        self.check(check_count(entries.len(), MAX_RULES))?;
+        Ok(entries.iter().map(|(k, v)| (&**k, self.child(Step::Key(k), v))).collect())
     }
 
     pub(crate) fn text(&self) -> Read<&'a str> {
-        match self.value {
-            Value::Null => Ok(""),
-            Value::String(text) => Ok(text),
-            Value::Bool(_) | Value::Number(_) => Err(self.refuse("must be text: put it in quotes")),
+        match &self.value.content {
+            Content::Null => Ok(""),
+            Content::Text(text) => Ok(text),
+            Content::Bool(_) | Content::Number(_) => {
+                Err(self.refuse("must be text: put it in quotes"))
+            }
             _ => Err(self.refuse("must be text")),
         }
     }
@@ -157,33 +145,27 @@ impl<'a> Field<'a> {
 
     /// Reads the whole value by its type. Kubernetes takes a null for a missing field.
     pub(crate) fn parse<T: DeserializeOwned>(&self) -> Read<T> {
-        fn without_nulls(value: &Value) -> Value {
-            match value {
-                Value::Array(items) => items.iter().map(without_nulls).collect(),
-                Value::Object(entries) => {
-                    let set = entries.iter().filter(|(_, value)| !value.is_null());
-                    set.map(|(key, value)| (key.clone(), without_nulls(value))).collect()
-                }
-                other => other.clone(),
-            }
-        }
-        let value = if self.is_set() { without_nulls(self.value) } else { serde_json::json!({}) };
-        serde_path_to_error::deserialize(value).map_err(|error| {
+        let json = serde_json::to_vec(&WithoutNulls(self.value)).unwrap_or_default();
+        let json = if self.is_set() { &json[..] } else { b"{}" };
+        let mut from = serde_json::Deserializer::from_slice(json);
+        serde_path_to_error::deserialize(&mut from).map_err(|error| {
             let mut field = self.clone();
             for segment in error.path() {
-                let step = match (segment, field.value) {
-                    (Segment::Seq { index }, Value::Array(items)) => {
-                        items.get(*index).map(|item| (Step::Index(*index), item))
+                let step = match segment {
+                    Segment::Seq { index } => {
+                        field.value.items().get(*index).map(|item| (Step::Index(*index), item))
                     }
-                    (Segment::Map { key }, Value::Object(entries)) => {
-                        entries.get_key_value(key).map(|(key, value)| (Step::Key(key), value))
+                    Segment::Map { key } => {
+                        let entry = field.value.entries().iter().find(|it| *it.0 == **key);
+                        entry.map(|(key, value)| (Step::Key(key), value))
                     }
                     _ => None,
                 };
                 let Some((step, value)) = step else { break };
                 field = field.child(step, value);
             }
-            let problem = (error.inner().to_string())
+            let said = error.inner().to_string();
+            let problem = (said.rsplit_once(" at line ").map_or(&*said, |(problem, _)| problem))
                 .replace("expected u32", "expected a whole number from 0")
                 .replace("expected i32", "expected a whole number");
             field.refuse(problem.chars().filter(|c| !c.is_control()).take(200).collect::<String>())
@@ -207,25 +189,31 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn flag(&self) -> Read<bool> {
-        match self.value {
-            Value::Null => Ok(false),
-            value => value.as_bool().ok_or_else(|| self.refuse("must be true or false")),
-        }
+        let flag = self.value.as_bool().or((!self.is_set()).then_some(false));
+        flag.ok_or_else(|| self.refuse("must be true or false"))
     }
 
     pub(crate) fn count(&self) -> Read<Option<u32>> {
         if !self.is_set() {
             return Ok(None);
         }
-        let count = self.value.as_u64().and_then(|count| u32::try_from(count).ok());
+        let count = self.value.as_number().and_then(|count| u32::try_from(count.as_u64()?).ok());
         count.map(Some).ok_or_else(|| self.refuse("must be a whole number from 0, with no quotes"))
     }
 
+    /// A count, or a percentage of a workload's replicas.
+    pub(crate) fn portion(&self) -> Read<Option<Portion>> {
+        let Some(text) = self.value.as_str() else { return Ok(self.count()?.map(Portion::Count)) };
+        let percent = text.strip_suffix('%').and_then(|number| number.parse().ok());
+        let percent = percent.ok_or_else(|| self.refuse("must be a number or a percentage"))?;
+        Ok(Some(Portion::Percent(percent)))
+    }
+
     pub(crate) fn quantity(&self) -> Read<Quantity> {
-        match self.value {
-            Value::Null => Err(self.refuse("is required")),
-            Value::Number(number) => self.check(number.to_string().parse()),
-            Value::String(text) => self.check(text.trim().parse()),
+        match &self.value.content {
+            Content::Null => Err(self.refuse("is required")),
+            Content::Number(number) => self.check(number.to_string().parse()),
+            Content::Text(text) => self.check(text.trim().parse()),
             _ => Err(self.refuse("must be a quantity, such as 250m, 2 or 1.5Gi")),
         }
     }
@@ -236,5 +224,20 @@ impl<'a> Field<'a> {
             labels.insert(key.into(), value.text()?.into());
         }
         self.check(Labels::parse(labels))
+    }
+}
+
+struct WithoutNulls<'a>(&'a Node);
+
+impl Serialize for WithoutNulls<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match &self.0.content {
+            Content::List(items) => to.collect_seq(items.iter().map(WithoutNulls)),
+            Content::Map(entries) => {
+                let set = entries.iter().filter(|(_, value)| !value.is_null());
+                to.collect_map(set.map(|(key, value)| (key, WithoutNulls(value))))
+            }
+            _ => self.0.serialize(to),
+        }
     }
 }

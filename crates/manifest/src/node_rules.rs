@@ -1,19 +1,22 @@
 //! Reads which nodes a pod may run on.
 
 use berth_model::demand::{NodeRules, NodeTerm, TaintEffect, Toleration};
-use berth_model::{Operator, Requirement};
+use berth_model::{Operator, Requirement, label_key, label_value};
 
 use crate::field::{Field, Read};
 
-const REQUIRED_TERMS: &str =
-    "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms";
+const REQUIRED: &str = "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution";
 
 pub(crate) fn read(pod: &Field<'_>) -> Read<NodeRules> {
     let tolerations = pod.get("tolerations")?.rules()?;
+    let terms = pod.get(REQUIRED)?.get("nodeSelectorTerms")?;
+    if pod.get(REQUIRED)?.is_set() && terms.rules()?.is_empty() {
+        return Err(terms.refuse("must have at least one term"));
+    }
     let mut rules = NodeRules {
         node_selector: pod.get("nodeSelector")?.labels()?,
         tolerations: tolerations.iter().map(toleration).collect::<Read<_>>()?,
-        affinity: pod.get(REQUIRED_TERMS)?.rules()?.iter().map(term).collect::<Read<_>>()?,
+        affinity: terms.rules()?.iter().map(term).collect::<Read<_>>()?,
     };
     match pod.get("nodeName")?.text()? {
         "" => {}
@@ -46,13 +49,31 @@ fn toleration(given: &Field<'_>) -> Read<Toleration> {
 fn term(given: &Field<'_>) -> Read<NodeTerm> {
     Ok(NodeTerm {
         labels: requirements(&given.get("matchExpressions")?)?,
-        names: requirements(&given.get("matchFields")?)?,
+        names: given.get("matchFields")?.rules()?.iter().map(name_rule).collect::<Read<_>>()?,
     })
 }
 
 /// Reads a list of `matchExpressions`.
 pub(crate) fn requirements(list: &Field<'_>) -> Read<Vec<Requirement>> {
-    list.rules()?.iter().map(requirement).collect()
+    list.rules()?.iter().map(label_rule).collect()
+}
+
+fn label_rule(given: &Field<'_>) -> Read<Requirement> {
+    let rule = requirement(given)?;
+    given.get("key")?.check(label_key(&rule.key))?;
+    for value in given.get("values")?.items()? {
+        value.check(label_value(value.text()?))?;
+    }
+    Ok(rule)
+}
+
+fn name_rule(given: &Field<'_>) -> Read<Requirement> {
+    let rule = requirement(given)?;
+    let is_valid = rule.key == "metadata.name"
+        && matches!(rule.operator, Operator::In | Operator::NotIn)
+        && rule.values.len() == 1;
+    let problem = "must have the key metadata.name, In or NotIn, and one value";
+    is_valid.then_some(rule).ok_or_else(|| given.refuse(problem))
 }
 
 fn requirement(given: &Field<'_>) -> Read<Requirement> {

@@ -40,7 +40,7 @@ pub(crate) fn has_preferences(pod: &Pod<'_>) -> Read<bool> {
     let mut has_any = false;
     for kind in ["affinity.nodeAffinity", "affinity.podAffinity", "affinity.podAntiAffinity"] {
         let terms = pod.spec.get(kind)?.get("preferredDuringSchedulingIgnoredDuringExecution")?;
-        has_any |= terms.value.as_array().is_some_and(|terms| !terms.is_empty());
+        has_any |= !terms.value.items().is_empty();
     }
     let spread = pod.spec.get("topologySpreadConstraints")?.rules()?;
     Ok(has_any || spread.iter().any(|it| it.value["whenUnsatisfiable"] == "ScheduleAnyway"))

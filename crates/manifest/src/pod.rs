@@ -6,13 +6,16 @@ use berth_model::observation::{DeviceClaim, HostPort};
 use berth_model::{Labels, check_count};
 
 use crate::field::{Field, Read};
+use crate::node::Node;
 use crate::requests::{self, Container};
 use crate::warnings::Warnings;
-use crate::{Object, node_rules};
+use crate::{Source, node_rules};
 
 const MAX_HOST_PORTS: usize = 1024;
 
 pub(crate) struct Pod<'a> {
+    /// It has the pod's `metadata` and `spec`.
+    pub(crate) template: &'a Node,
     pub(crate) spec: Field<'a>,
     pub(crate) labels: Labels,
     pub(crate) resources: PodResources,
@@ -23,36 +26,34 @@ pub(crate) struct Pod<'a> {
 }
 
 impl<'a> Pod<'a> {
-    /// `template` has the pod's `metadata` and `spec`, and is part of `object`.
-    pub(crate) fn read(
-        template: &Field<'a>,
-        object: &'a Object,
-        warnings: &mut Warnings<'a>,
-    ) -> Read<Self> {
+    pub(crate) fn read(template: &Field<'a>, raises_cpu_limits: bool) -> Read<Self> {
         let spec = template.get("spec")?;
         let containers = requests::containers(&spec)?;
-        let resources = requests::read(&spec, &containers)?;
         let uses_host_network = spec.get("hostNetwork")?.flag()?;
-        let host_ports = host_ports(&containers, uses_host_network)?;
+        Ok(Self {
+            template: template.value,
+            resources: requests::read(&spec, &containers, raises_cpu_limits)?,
+            host_ports: host_ports(&containers, uses_host_network)?,
+            labels: template.get("metadata.labels")?.labels()?,
+            rules: node_rules::read(&spec)?,
+            uses_host_network,
+            spec,
+        })
+    }
 
+    /// Names what is not modelled. `object` has its template.
+    pub(crate) fn warn(&self, object: &'a Source, warnings: &mut Warnings<'a>) -> Read<()> {
+        let spec = &self.spec;
         let scheduler = spec.get("schedulerName")?.text()?;
         for (applies, concern) in [
-            (requests::has_gap(&resources), Concern::NoRequests),
+            (requests::has_gap(&self.resources), Concern::NoRequests),
             (!matches!(scheduler, "" | "default-scheduler"), Concern::Scheduler),
             (!spec.get("nodeName")?.text()?.is_empty(), Concern::NodeName),
             (!spec.get("schedulingGates")?.items()?.is_empty(), Concern::SchedulingGates),
         ] {
             warnings.add_if(applies, concern, object);
         }
-
-        Ok(Self {
-            labels: template.get("metadata.labels")?.labels()?,
-            resources,
-            rules: node_rules::read(&spec)?,
-            uses_host_network,
-            host_ports,
-            spec,
-        })
+        Ok(())
     }
 
     /// The name in a field of its spec, if there is one.
@@ -81,8 +82,14 @@ fn host_ports(containers: &[Container<'_>], on_host: bool) -> Read<Vec<HostPort>
     let mut ports: Vec<HostPort> = Vec::new();
     for container in containers.iter().filter(|container| container.is_lasting) {
         for port in container.spec.get("ports")?.items()? {
+            let inner = || port.get("containerPort")?.count();
             let number = match port.get("hostPort")?.count()? {
-                None | Some(0) if on_host => port.get("containerPort")?.count()?,
+                None | Some(0) if on_host => inner()?,
+                given if on_host && given != inner()? => {
+                    return Err(
+                        port.refuse("must have hostPort equal containerPort on hostNetwork")
+                    );
+                }
                 given => given,
             };
             let Some(number @ 1..) = number else { continue };

@@ -32,7 +32,13 @@ pub(crate) fn containers<'a>(pod: &Field<'a>) -> Read<Vec<Container<'a>>> {
     Ok(containers)
 }
 
-pub(crate) fn read(pod: &Field<'_>, containers: &[Container<'_>]) -> Read<PodResources> {
+/// With `raises_cpu_limits`, a cpu limit that is below its request is no error.
+pub(crate) fn read(
+    pod: &Field<'_>,
+    containers: &[Container<'_>],
+    raises_cpu_limits: bool,
+) -> Read<PodResources> {
+    let requirements = |owner| requirements(owner, raises_cpu_limits);
     let (mut all, mut named) = (Vec::new(), BTreeSet::new());
     for Container { spec, is_lasting } in containers {
         let Requirements { requests: given, limits } = requirements(spec)?;
@@ -54,9 +60,28 @@ pub(crate) fn has_gap(pod: &PodResources) -> bool {
         && pod.containers.iter().any(|it| !it.is_init && !asks(&it.resources))
 }
 
-fn requirements(owner: &Field<'_>) -> Read<Requirements> {
-    let limits = amounts(&owner.get("resources.limits")?)?;
-    Ok(Requirements { limits, requests: amounts(&owner.get("resources.requests")?)? })
+fn requirements(owner: &Field<'_>, raises_cpu_limits: bool) -> Read<Requirements> {
+    let (given, limits) = (owner.get("resources.requests")?, owner.get("resources.limits")?);
+    let all = Requirements { limits: amounts(&limits)?, requests: amounts(&given)? };
+    for (name, request) in given.entries()? {
+        let Some(amount) = all.requests.get(name) else { continue };
+        // Only these cannot be overcommitted.
+        let is_exact = name.starts_with("hugepages-")
+            || (name.contains('/') && !name.contains("kubernetes.io/"));
+        let limit = || limits.value[name].scalar_text().unwrap_or_default();
+        match all.limits.get(name) {
+            Some(most) if amount > most && !(raises_cpu_limits && name == "cpu") => {
+                return Err(
+                    request.refuse(format_args!("is above its limit of {}", limit().trim()))
+                );
+            }
+            most if is_exact && most != Some(amount) => {
+                return Err(request.refuse("needs a limit of the same amount"));
+            }
+            _ => {}
+        }
+    }
+    Ok(all)
 }
 
 fn amounts(list: &Field<'_>) -> Read<Amounts> {

@@ -1,29 +1,29 @@
-//! Builds JSON values from YAML events, within limits, and remembers the line of each.
+//! Builds values from YAML events, within limits.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle};
 
-use crate::field::{Lines, Step, path_text};
+use crate::field::{Step, path_text};
+use crate::node::{Content, Entry, Node};
 use crate::syntax::{self, TOO_DEEP, safe_steps};
 use crate::{ManifestError, json, scalar};
 
 const MAX_DEPTH: usize = 100;
-/// Of the whole text, with aliases expanded. 4 MiB of real manifests has about 200,000 values.
-const MAX_VALUES: usize = 1_000_000;
-const MAX_EXPANDED_BYTES: usize = 16 << 20;
+/// 16 MiB of real manifests has about 800,000.
+const MAX_VALUES: usize = 2_000_000;
+const MAX_EXPANDED_BYTES: usize = 32 << 20;
 
 /// One document that is not empty.
 pub(crate) struct Document {
     pub(crate) number: usize,
-    pub(crate) value: Value,
-    pub(crate) lines: Lines,
+    pub(crate) value: Node,
 }
 
 /// Reads YAML documents, or JSON values one after another.
 pub(crate) fn documents(text: &str) -> Result<Vec<Document>, ManifestError> {
-    let mut builder = Builder::default();
+    let mut builder = Builder { limit: Size::most_for(text), ..Builder::default() };
     let mut rest = text;
     while let Some((json, after)) = json::leading_object(rest) {
         builder.read(&json::printable(json))?;
@@ -41,27 +41,37 @@ struct Size {
     bytes: usize,
 }
 
+impl Size {
+    /// Whoever walks the values, or writes them out, pays for each use of an alias.
+    fn most_for(text: &str) -> Self {
+        Self {
+            values: MAX_VALUES.min(50_000 + text.len()),
+            bytes: MAX_EXPANDED_BYTES.min((1 << 20) + 16 * text.len()),
+        }
+    }
+}
+
 struct Anchored {
-    value: Value,
+    value: Node,
     size: Size,
     height: usize,
 }
 
 /// What a mapping's next value is for.
 enum Key {
-    Named(String, usize),
+    Named(Arc<str>, usize),
     Merge,
 }
 
 enum Collection {
-    Sequence(Vec<Value>),
-    Mapping(Map<String, Value>, Option<Key>),
+    Sequence(Vec<Node>),
+    Mapping(Vec<Entry>, Option<Key>),
 }
 
 /// A collection whose end has not come yet.
 struct Open {
     collection: Collection,
-    lines: Lines,
+    line: usize,
     anchor: usize,
     size_before: Size,
     height: usize,
@@ -75,6 +85,7 @@ struct Builder {
     open: Vec<Open>,
     anchors: HashMap<usize, Anchored>,
     size: Size,
+    limit: Size,
 }
 
 type Built = Result<(), &'static str>;
@@ -118,9 +129,9 @@ impl Builder {
                     return Ok(());
                 }
                 self.grow(Size { values: usize::from(!is_key), bytes: text.len() })?;
-                let value = scalar::resolve(&text, style, tag.as_deref())?;
-                self.remember(anchor, &value, size_before, 0)?;
-                self.place(value, Lines::at(line), 0)
+                let value = Node::from(scalar::resolve(&text, style, tag.as_deref())?).at(line);
+                self.remember(anchor, &value, size_before, 0);
+                self.place(value, 0)
             }
             Event::Alias(anchor) => {
                 let anchored = self.anchors.get(&anchor).ok_or("is an alias inside its anchor")?;
@@ -128,13 +139,13 @@ impl Builder {
                 let value = anchored.value.clone();
                 self.grow(size)?;
                 self.check_depth(height)?;
-                self.place(value, Lines::at(line), height)
+                self.place(value.at(line), height)
             }
             Event::SequenceStart(_, anchor, _) => {
                 self.start(Collection::Sequence(Vec::new()), anchor, line)
             }
             Event::MappingStart(_, anchor, _) => {
-                self.start(Collection::Mapping(Map::new(), None), anchor, line)
+                self.start(Collection::Mapping(Vec::new(), None), anchor, line)
             }
             Event::SequenceEnd | Event::MappingEnd => self.end(),
             _ => Ok(()),
@@ -155,54 +166,43 @@ impl Builder {
         let size_before = self.size;
         self.grow(Size { values: 1, bytes: 0 })?;
         self.check_depth(1)?;
-        self.open.push(Open { collection, lines: Lines::at(line), anchor, size_before, height: 1 });
+        self.open.push(Open { collection, line, anchor, size_before, height: 1 });
         Ok(())
     }
 
     fn end(&mut self) -> Built {
         let Some(open) = self.open.pop() else { return Ok(()) };
         let value = match open.collection {
-            Collection::Sequence(items) => Value::Array(items),
-            Collection::Mapping(entries, _) => Value::Object(entries),
+            Collection::Sequence(items) => Node::list(items),
+            Collection::Mapping(entries, _) => Node::map(entries),
         };
-        self.remember(open.anchor, &value, open.size_before, open.height)?;
-        self.place(value, open.lines, open.height)
+        self.remember(open.anchor, &value, open.size_before, open.height);
+        self.place(value.at(open.line), open.height)
     }
 
-    fn remember(&mut self, anchor: usize, value: &Value, before: Size, height: usize) -> Built {
+    fn remember(&mut self, anchor: usize, value: &Node, before: Size, height: usize) {
         if anchor != 0 {
             let values = self.size.values - before.values;
             let size = Size { values: values.max(1), bytes: self.size.bytes - before.bytes };
-            // The copy counts too, or nested anchors would multiply memory with no alias at all.
-            self.grow(size)?;
             self.anchors.insert(anchor, Anchored { value: value.clone(), size, height });
         }
-        Ok(())
     }
 
     /// Puts a finished value where it belongs.
-    fn place(&mut self, value: Value, mut lines: Lines, height: usize) -> Built {
+    fn place(&mut self, value: Node, height: usize) -> Built {
         let Some(parent) = self.open.last_mut() else {
             if !value.is_null() {
-                self.documents.push(Document { number: self.number, value, lines });
+                self.documents.push(Document { number: self.number, value });
             }
             return Ok(());
         };
         parent.height = parent.height.max(height + 1);
         match &mut parent.collection {
-            Collection::Sequence(items) => {
-                parent.lines.items.push(lines);
-                items.push(value);
-            }
+            Collection::Sequence(items) => items.push(value),
             Collection::Mapping(entries, key) => match key.take() {
-                None => *key = Some(Key::Named(key_text(value)?, lines.line)),
-                Some(Key::Merge) => merge(entries, value)?,
-                Some(Key::Named(name, line)) => {
-                    lines.line = line;
-                    parent.lines.entries.push((name.as_str().into(), lines));
-                    // As with kubectl, the last of a repeated key wins. Helm charts rely on it.
-                    entries.insert(name, value);
-                }
+                None => *key = Some(Key::Named(key_text(&value)?, value.line)),
+                Some(Key::Merge) => merge(entries, &value)?,
+                Some(Key::Named(name, line)) => entries.push((name, value.at(line))),
             },
         }
         Ok(())
@@ -212,7 +212,10 @@ impl Builder {
         self.size.values += by.values;
         self.size.bytes += by.bytes;
         if self.size.values > MAX_VALUES || self.size.bytes > MAX_EXPANDED_BYTES {
-            return Err("with aliases expanded, the text is over a million values or 16 MiB");
+            return Err("with aliases expanded, the text is over two million values or 32 MiB");
+        }
+        if self.size.values > self.limit.values || self.size.bytes > self.limit.bytes {
+            return Err("with aliases expanded, the text is too many times its own size");
         }
         Ok(())
     }
@@ -231,20 +234,21 @@ impl Builder {
     }
 }
 
-fn key_text(key: Value) -> Result<String, &'static str> {
-    match key {
-        Value::String(text) => Ok(text),
-        Value::Bool(_) | Value::Number(_) => Ok(key.to_string()),
-        _ => Err("has a key that is not text"),
+fn key_text(key: &Node) -> Result<Arc<str>, &'static str> {
+    match &key.content {
+        Content::Text(text) => Ok(Arc::clone(text)),
+        _ => key.scalar_text().map(Into::into).ok_or("has a key that is not text"),
     }
 }
 
 /// kubectl lets `<<` overwrite the keys before it, and the first of several sources win.
-fn merge(entries: &mut Map<String, Value>, sources: Value) -> Built {
-    let sources = if let Value::Array(sources) = sources { sources } else { vec![sources] };
-    for source in sources.into_iter().rev() {
-        let Value::Object(source) = source else { return Err("<< takes only mappings") };
-        entries.extend(source);
+fn merge(entries: &mut Vec<Entry>, sources: &Node) -> Built {
+    let sources = if sources.is_list() { sources.items() } else { std::slice::from_ref(sources) };
+    for source in sources.iter().rev() {
+        if !source.is_map() {
+            return Err("<< takes only mappings");
+        }
+        entries.extend_from_slice(source.entries());
     }
     Ok(())
 }

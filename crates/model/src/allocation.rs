@@ -236,7 +236,7 @@ impl Allocation {
     /// The demand for its successor on another cluster, and whether drift has made that larger.
     pub fn demand_to_move(&self) -> (Demand, bool) {
         let larger = self.observed.larger_demand.as_ref();
-        (larger.unwrap_or(&self.workload.demand).clone(), larger.is_some())
+        (larger.unwrap_or(&self.workload.demand).for_another_cluster(), larger.is_some())
     }
 
     /// Whether its figures are from before its cluster stopped answering, and may have changed.

@@ -27,6 +27,10 @@ pub enum RejectionReason {
     OverQuota,
     /// It has the room, but the request is strict and something could not be checked.
     NotChecked,
+    /// It has the room, but its API server refused an object or a pod in a dry run.
+    DryRunRefused,
+    /// It may have the room, but its API server gave no verdict.
+    DryRunFailed,
     /// A ResourceQuota of the namespace has too little left.
     NamespaceQuota,
     NoNodeFits,
@@ -38,6 +42,8 @@ pub enum RejectionReason {
     OverThreshold,
     /// It lacks a kind, a class or a claim that the request names, or the namespace forbids a pod.
     NotAdmitted,
+    /// It may have the room, but as many clusters have been asked for a dry run as may be.
+    NotAsked,
     /// Too few of its nodes are ready, or none is schedulable.
     NodesNotReady,
     AddonDown,
@@ -64,6 +70,9 @@ impl RejectionReason {
         match self {
             Self::OverQuota => "over the tenant's quota",
             Self::NotChecked => "something could not be checked",
+            Self::DryRunRefused => "its API server refuses the workload",
+            Self::DryRunFailed => "its API server gave no verdict",
+            Self::NotAsked => "not asked for a dry run",
             Self::NamespaceQuota => "over the namespace's quota",
             Self::NotAdmitted => "it would not admit the workload",
             Self::NoNodeFits => "no node fits a replica",

@@ -6,6 +6,7 @@ mod peer_rules;
 mod pod_size;
 mod pod_template;
 mod spec;
+mod verified;
 
 use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
@@ -17,9 +18,11 @@ pub use self::node_rules::{NodeRules, NodeTerm, Obstacle, Taint, TaintEffect, To
 pub use self::peer_rules::{Avoidance, PeerRules, Spread};
 pub use self::pod_size::PodSize;
 pub use self::pod_template::{
-    Brought, ClaimTemplate, Container, PodResources, PodTemplate, Requirements,
+    Brought, ClaimTemplate, Container, PodResources, PodTemplate, Portion, Requirements,
+    SecurityBreaches,
 };
 pub use self::spec::ComponentSpec;
+pub use self::verified::Verified;
 use crate::allocation::{NodeAssignments, PodScope};
 use crate::observation::{PodIdentity, PodRules};
 use crate::resources::Resource;
@@ -174,6 +177,12 @@ impl Component {
     pub fn surge(&self) -> u32 {
         let usual = if self.kind == ComponentKind::App { self.replicas.div_ceil(4) } else { 0 };
         self.surge.unwrap_or(usual).min(self.replicas)
+    }
+
+    /// Whether its rollout may stop no old pod until a new one runs. `None` where that is not known.
+    pub fn must_surge(&self) -> Option<bool> {
+        let unavailable = self.pod.as_ref()?.max_unavailable?.rounded_down(self.replicas);
+        Some(unavailable == 0 && self.surge() > 0)
     }
 }
 

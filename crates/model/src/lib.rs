@@ -34,6 +34,7 @@ pub use labels::Labels;
 pub use name::{
     ApplicationName, ClusterName, ComponentName, EnvironmentName, Namespace, NodeName, PoolName,
     Provider, Region, RequestId, ResourceName, SpreadGroup, StorageUser, TemplateName, TenantName,
+    label_key, label_value,
 };
 pub use quantity::{Quantity, QuantityError};
 pub use resources::{Bytes, Millicores, Resource, Resources, Utilisation};

@@ -99,7 +99,7 @@ fn dns_label(text: &str) -> Result<(), Invalid> {
     )
 }
 
-pub(crate) fn label_value(text: &str) -> Result<(), Invalid> {
+pub fn label_value(text: &str) -> Result<(), Invalid> {
     require(
         text.is_empty() || is_word(text, u8::is_ascii_alphabetic, b"-_."),
         text,
@@ -107,7 +107,7 @@ pub(crate) fn label_value(text: &str) -> Result<(), Invalid> {
     )
 }
 
-pub(crate) fn label_key(text: &str) -> Result<(), Invalid> {
+pub fn label_key(text: &str) -> Result<(), Invalid> {
     let is_domain = |prefix: &str| {
         prefix.len() <= 253 && prefix.split('.').all(|p| is_word(p, u8::is_ascii_lowercase, b"-"))
     };

@@ -6,7 +6,7 @@ mod report;
 
 use std::sync::Arc;
 
-pub use self::job::{Job, JobKey};
+pub use self::job::{Job, JobKey, QUEUE_LABEL};
 pub use self::pod_rules::{
     AffinityTerm, DeviceClaim, HostPort, NUMBERING_LABELS, PodIdentity, PodRules, PodTraits,
     SpreadConstraint,

@@ -66,6 +66,7 @@ twins! {
         CannotPlaceAgain, NotInPool, Excluded, SelectorMismatch, SpreadGroup, NotActive, GateClosed,
         ProbeFailed, ObservationStale, NodesNotReady, OverThreshold, InsufficientStorage,
         InsufficientResources, NoNodeFits, OverQuota, AddonDown, NotAdmitted, NamespaceQuota, NotChecked,
+        DryRunRefused, DryRunFailed, NotAsked,
     }
     Strategy {
         WeightedResource, LeastLoaded, LeastApps, RoundRobin, WeightedRoundRobin, RegionBased, BinPack,

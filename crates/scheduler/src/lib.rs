@@ -10,4 +10,4 @@ mod node_set;
 mod schedule;
 
 pub use ledger::*;
-pub use schedule::Thresholds;
+pub use schedule::{Acceptance, Answer, Thresholds, Verification};

@@ -20,6 +20,8 @@ tls:
 
 # An existing ConfigMap of bootstrap profiles.
 profilesConfigMap: ""
+# An existing ConfigMap of descriptions of operators' kinds.
+kindsConfigMap: ""
 
 # Whether pods have IPv6 addresses.
 ipv6: false

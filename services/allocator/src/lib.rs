@@ -1,12 +1,14 @@
 //! The allocator: Berth's gRPC API, in front of the control crate's use cases.
 
 mod api;
+mod kinds;
 mod settings;
 mod transport;
 
 use anyhow::{Context, Result};
 use berth_bootstrap::Profiles;
 use berth_control::{Control, Replica};
+use berth_manifest::Kinds;
 use berth_runtime::Process;
 
 pub use self::api::create_first_token;
@@ -15,7 +17,7 @@ use self::transport::Listener;
 
 /// Starts the allocator's tasks on `process`.
 pub async fn start(process: &mut Process, settings: &AllocatorSettings) -> Result<()> {
-    let profiles = load_profiles(settings)?;
+    let (profiles, kinds) = (load_profiles(settings)?, load_kinds(settings)?);
     let listener = Listener::bind(process, settings.listen, &settings.access).await?;
     let address = listener.address;
     let mut holder = process.new_holder(settings.advertised(address, process.is_embedded())?)?;
@@ -33,7 +35,7 @@ pub async fn start(process: &mut Process, settings: &AllocatorSettings) -> Resul
     };
     let (control, lead) = Control::new(replica, settings.for_control(profiles));
     process.spawn("leader", lead);
-    api::start(process, listener, control, settings.max_calls.get().into())?;
+    api::start(process, listener, control, kinds, settings.max_calls.get().into())?;
     tracing::info!(%address, "serving gRPC");
     Ok(())
 }
@@ -41,10 +43,16 @@ pub async fn start(process: &mut Process, settings: &AllocatorSettings) -> Resul
 /// Refuses the settings that [`start`] would, and else describes them. Nothing is opened to callers.
 pub fn check(settings: &AllocatorSettings, is_embedded: bool) -> Result<String> {
     load_profiles(settings)?;
+    load_kinds(settings)?;
     settings.advertised(settings.listen, is_embedded)?;
     settings.access.check(settings.listen)
 }
 
 fn load_profiles(settings: &AllocatorSettings) -> Result<Profiles> {
     Profiles::load(settings.profiles_dir.as_deref()).context("BERTH_PROFILES_DIR")
+}
+
+fn load_kinds(settings: &AllocatorSettings) -> Result<Kinds> {
+    let folder = settings.kinds_dir.as_deref();
+    folder.map_or_else(|| Ok(Kinds::default()), kinds::load).context("BERTH_KINDS_DIR")
 }

@@ -43,6 +43,9 @@ pub struct AllocatorSettings {
     /// Folder of your own bootstrap profiles, which is read at start
     #[arg(long, env = "BERTH_PROFILES_DIR", value_name = "DIR")]
     pub(crate) profiles_dir: Option<PathBuf>,
+    /// Folder of your own descriptions of operators' kinds, which is read at start
+    #[arg(long, env = "BERTH_KINDS_DIR", value_name = "DIR")]
+    pub(crate) kinds_dir: Option<PathBuf>,
 
     /// How often clusters are checked against tenants' suspensions, from 100ms to 1h
     #[arg(long, env = "BERTH_TENANT_SWEEP_INTERVAL", default_value = "30s", value_parser = interval_up_to(Duration::from_hours(1)), value_name = "DURATION")]

@@ -44,7 +44,7 @@ pub struct Move {
 
 impl Resize {
     pub(super) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
-        let Demand { files, shape, pod_overhead } = self.demand;
+        let Demand { files, count_max_replicas, shape, pod_overhead } = self.demand;
         let is_reshaped = shape != ComponentFlags::default();
         ensure!(
             is_reshaped
@@ -71,6 +71,7 @@ impl Resize {
             pod_overhead: pod_overhead.into_iter().collect(),
             hold_ttl: self.hold_flags.hold.ttl(),
             rollout: self.rollout,
+            count_max_replicas,
             to_observed: self.to_observed,
             dry_run: self.hold_flags.dry_run,
             request_id: self.hold_flags.request_id()?,

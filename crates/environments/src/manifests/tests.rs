@@ -89,6 +89,6 @@ fn claims_that_stay_are_counted_once_and_never_shrink() {
     let live = live.map(|(name, size)| serde_json::from_value(claim(name, size)).unwrap());
     let warnings = manifests.keep_claims(live.into());
     assert_eq!(warnings, ["the claim files stays at 4Gi: a volume cannot shrink"]);
-    let demand = berth_manifest::demand(&manifests.demand(), &mut Vec::new()).unwrap();
+    let demand = berth_manifest::Reader::default().read(&manifests.demand()).unwrap().demand;
     assert_eq!(demand.storage(), Bytes(14 << 30));
 }

@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use berth_model::Namespace;
 use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestStatus};
 use kube::Resource;
 pub use kube::ResourceExt;
@@ -126,6 +127,22 @@ impl Objects {
         let field_manager = Some(FIELD_MANAGER.into());
         let params = PostParams { dry_run: write == Write::DryRun, field_manager };
         request.send(request.api.create(&params, &object)).await
+    }
+
+    /// Has the server validate and admit a new object, and store nothing. Returns what it would
+    /// have stored, as JSON. Unlike in [`Self::create`], the object may have a `generateName`.
+    pub async fn try_creating(
+        &self,
+        kind: ApiKind,
+        namespace: Option<&Namespace>,
+        json: Vec<u8>,
+    ) -> Result<String> {
+        let request = self.collection("create", kind, namespace.map(Namespace::as_str));
+        let params = PostParams { dry_run: true, field_manager: Some(FIELD_MANAGER.into()) };
+        let post = kube::core::Request::new(request.api.resource_url()).create(&params, json);
+        let send =
+            async { self.client.request_text(post.map_err(kube::Error::BuildRequest)?).await };
+        request.send(send).await
     }
 
     /// Applies an object on the server, taking back any field that another manager has changed. A

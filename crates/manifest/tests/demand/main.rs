@@ -6,6 +6,7 @@ mod counting;
 mod pods;
 mod rules;
 
+use berth_manifest::{Reader, Reading};
 use berth_model::demand::Component;
 use serde_json::{Value, json};
 
@@ -50,8 +51,11 @@ fn deployment(name: &str, pod: Value) -> Value {
 }
 
 fn read_text(text: &str) -> (Vec<Component>, Vec<String>) {
-    let mut warnings = Vec::new();
-    let demand = berth_manifest::demand(text, &mut warnings).unwrap();
+    read_with(&Reader::default(), text)
+}
+
+fn read_with(reader: &Reader, text: &str) -> (Vec<Component>, Vec<String>) {
+    let Reading { demand, warnings, .. } = reader.read(text).unwrap();
     (demand.components().to_vec(), warnings.iter().map(ToString::to_string).collect())
 }
 
@@ -64,5 +68,5 @@ fn one(object: Value) -> Component {
 }
 
 fn refusal(text: impl ToString) -> String {
-    berth_manifest::demand(&text.to_string(), &mut Vec::new()).unwrap_err().to_string()
+    Reader::default().read(&text.to_string()).err().unwrap().to_string()
 }

@@ -17,6 +17,8 @@
 pub enum Concern {
     #[display("may run pods, which are not counted: the kind is unknown")]
     UnknownWorkload,
+    #[display("its pods are not counted: their template is not in the manifests")]
+    NoTemplate,
     #[display(
         "a container with no cpu or memory request counts as none, unless a LimitRange gives it one"
     )]
@@ -29,6 +31,8 @@ pub enum Concern {
     Repeated,
     #[display("autoscaling is not modelled; workloads count as written")]
     Autoscaler,
+    #[display("autoscaled, and counted at its minimum; count_max_replicas counts the maximum")]
+    CountedAtMinimum,
     #[display("nodeName is set, so only a node of that name fits")]
     NodeName,
     #[display("has another schedulerName, but is judged by kube-scheduler's rules")]
@@ -41,7 +45,14 @@ pub enum Concern {
 
 impl Concern {
     pub(super) fn is_unchecked(self) -> bool {
-        use Concern::{Autoscaler, DaemonStorage, Scheduler, SchedulingGates, UnknownWorkload};
-        matches!(self, UnknownWorkload | Autoscaler | Scheduler | SchedulingGates | DaemonStorage)
+        matches!(
+            self,
+            Self::UnknownWorkload
+                | Self::NoTemplate
+                | Self::Autoscaler
+                | Self::Scheduler
+                | Self::SchedulingGates
+                | Self::DaemonStorage
+        )
     }
 }

@@ -23,6 +23,10 @@ pub enum Subject {
     Quota,
     #[display("LimitRanges")]
     LimitRange,
+    #[display("Pod Security")]
+    PodSecurity,
+    #[display("what the API server admits")]
+    Admission,
     #[display("the RuntimeClass")]
     RuntimeClass,
     #[display("the PriorityClass")]

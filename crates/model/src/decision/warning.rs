@@ -64,6 +64,17 @@ pub enum Warning {
     },
     /// These components' pods are given larger requests than they declare.
     RequestsRaised(Vec<(ComponentName, Resources)>),
+    /// In a dry run, these components' pods came back with other requests or rules.
+    PodsChanged(Vec<(ComponentName, Resources)>),
+    /// A verified allocation has new pods or a new cluster.
+    NotVerifiedAgain,
+    /// The cluster was passed over only for a taint that is named after an extended resource.
+    TaintMayBeTolerated {
+        cluster: ClusterName,
+        taint: String,
+    },
+    /// These components have no node for a surge, and may not do without.
+    NeverRolls(Vec<ComponentName>),
     /// No pod mounts a claim that could not get a volume, for this reason.
     ClaimStaysPending(String),
     /// An adopted application's cluster is not in the pool that a move would use.
@@ -115,6 +126,15 @@ impl Warning {
     pub fn is_capacity_not_held(text: &str) -> bool {
         text.starts_with(NOT_HELD)
     }
+}
+
+fn sizes(components: &[(ComponentName, Resources)]) -> String {
+    listed(components.iter().map(|(name, requests)| {
+        let amounts = requests.quantities().into_iter().map(|(name, it)| format!("{name} {it}"));
+        Some(listed(amounts))
+            .filter(|amounts| !amounts.is_empty())
+            .map_or_else(|| name.to_string(), |amounts| format!("{name} ({amounts})"))
+    }))
 }
 
 impl fmt::Display for Warning {
@@ -178,20 +198,32 @@ impl fmt::Display for Warning {
                 size.readable(),
             ),
             Self::NotChecked { what, why } => write!(f, "not checked: {what}: {why}"),
-            Self::RequestsRaised(raised) => {
-                let size = |(name, requests): &(ComponentName, Resources)| {
-                    let amounts = requests.quantities().into_iter();
-                    format!(
-                        "{name} ({})",
-                        listed(amounts.map(|(name, amount)| format!("{name} {amount}")))
-                    )
-                };
-                let sizes = listed(raised.iter().map(size));
-                write!(
-                    f,
-                    "a LimitRange or a RuntimeClass raises the requests of each pod of {sizes}"
-                )
-            }
+            Self::RequestsRaised(raised) => write!(
+                f,
+                "a LimitRange or a RuntimeClass raises the requests of each pod of {}",
+                sizes(raised),
+            ),
+            Self::PodsChanged(changed) => write!(
+                f,
+                "the API server changes the requests or the scheduling rules of {}, and the pods \
+                 count as changed",
+                sizes(changed),
+            ),
+            Self::NotVerifiedAgain => f.write_str(
+                "it is not verified again: the sidecars that it was given then still count",
+            ),
+            Self::TaintMayBeTolerated { cluster, taint } => write!(
+                f,
+                "it would fit on {cluster} but for the taint {taint}, which the \
+                 ExtendedResourceToleration plugin tolerates where it is on: add the toleration, \
+                 or set verify to ask"
+            ),
+            Self::NeverRolls(names) => write!(
+                f,
+                "{} can start but never roll, since its anti-affinity or host port leaves no node \
+                 for one more pod, and no old pod may stop first: set maxUnavailable to 1 or more",
+                listed(names),
+            ),
             Self::ClaimStaysPending(why) => write!(f, "a claim will stay Pending: {why}"),
             Self::OutsidePool(pool) => {
                 write!(f, "its cluster is not in pool {pool}, to which a drain would move it")

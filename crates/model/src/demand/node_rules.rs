@@ -91,6 +91,13 @@ impl Toleration {
         Ok(Self { key, value, effect })
     }
 
+    /// Admission gives these to nearly every pod, and they concern only nodes that give no room.
+    pub fn is_usual(&self) -> bool {
+        let key = self.key.as_ref().and_then(|key| key.strip_prefix("node.kubernetes.io/"));
+        self.effect == Some(TaintEffect::NoExecute)
+            && matches!(key, Some("not-ready" | "unreachable"))
+    }
+
     fn tolerates(&self, key: &str, value: &str, effect: TaintEffect) -> bool {
         self.key.as_ref().is_none_or(|own| own == key)
             && self.value.as_ref().is_none_or(|own| own == value)
@@ -165,7 +172,11 @@ impl NodeRules {
 
     /// The first taint that the pod does not tolerate.
     pub fn untolerated_taint<'a>(&self, node: &'a Node) -> Option<&'a Taint> {
-        node.taints.iter().find(|Taint { key, value, effect }| {
+        self.untolerated_taints(node).next()
+    }
+
+    pub fn untolerated_taints<'a>(&self, node: &'a Node) -> impl Iterator<Item = &'a Taint> {
+        node.taints.iter().filter(|Taint { key, value, effect }| {
             *effect != TaintEffect::PreferNoSchedule
                 && !self.tolerations.iter().any(|it| it.tolerates(key, value, *effect))
         })

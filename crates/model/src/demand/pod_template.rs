@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::PodSize;
+use super::{PodSize, Verified};
 use crate::objects::{Amounts, Claim, ClusterObjects};
 use crate::observation::{DeviceClaim, PodRules};
 use crate::{Labels, Resources};
@@ -38,6 +38,53 @@ pub struct PodTemplate {
     pub claim_templates: Vec<ClaimTemplate>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub device_claims: Vec<DeviceClaim>,
+    /// Of a workload whose rollout has a surge.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_unavailable: Option<Portion>,
+    /// How few pods its autoscaler may leave, where more than that are counted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub least_replicas: Option<u32>,
+    /// `None` where Berth does not see the whole pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub breaches: Option<SecurityBreaches>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verified: Option<Verified>,
+}
+
+/// Some of a workload's replicas.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Portion {
+    Count(u32),
+    Percent(u32),
+}
+
+impl Portion {
+    pub fn rounded_down(self, replicas: u32) -> u32 {
+        self.of(replicas, 0)
+    }
+
+    pub fn rounded_up(self, replicas: u32) -> u32 {
+        self.of(replicas, 99)
+    }
+
+    fn of(self, replicas: u32, rounding: u64) -> u32 {
+        let count = match self {
+            Self::Count(count) => count.into(),
+            Self::Percent(percent) => (u64::from(replicas) * u64::from(percent) + rounding) / 100,
+        };
+        u32::try_from(count).map_or(replicas, |count| count.min(replicas))
+    }
+}
+
+/// The first way in which a pod breaks each Pod Security level, in words that follow its name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SecurityBreaches {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restricted: Option<String>,
 }
 
 impl PodTemplate {

@@ -5,6 +5,9 @@ use std::sync::Arc;
 use super::PodGroup;
 use crate::{Namespace, Timestamp};
 
+/// Kueue keeps what has this label suspended until it is its turn, and then starts it.
+pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
+
 /// Tells a Job from an earlier one of its name. Older ones sort first.
 pub type JobKey = (Timestamp, Namespace, Arc<str>);
 

@@ -14,7 +14,7 @@ use super::accounts::share;
 use super::{Ledger, jobs};
 use crate::capacity::{Holding, Reusable, needed};
 use crate::cluster_entry::ObservedState;
-use crate::schedule::{self, Fit, Query, Scope};
+use crate::schedule::{self, Fit, Query, Scope, Verdict, Verification};
 
 #[derive(Clone, Debug)]
 pub struct AllocationRequest {
@@ -25,11 +25,14 @@ pub struct AllocationRequest {
     pub key: Option<RequestKey>,
     /// What was corrected in the request, or noticed in its manifests.
     pub warnings: Vec<Warning>,
+    /// If set, it goes only to a cluster that has accepted it in a dry run.
+    pub verification: Option<Arc<Verification>>,
 }
 
 impl<W: Into<Arc<Workload>>> From<W> for AllocationRequest {
     fn from(workload: W) -> Self {
-        Self { workload: workload.into(), replaces: None, key: None, warnings: Vec::new() }
+        let (workload, warnings) = (workload.into(), Vec::new());
+        Self { workload, replaces: None, key: None, warnings, verification: None }
     }
 }
 
@@ -60,6 +63,7 @@ pub struct Plan {
     decision: Decision,
     fit: Option<Fit>,
     rotation: Option<Rotation>,
+    to_ask: Vec<ClusterName>,
     /// The [`Ledger::revision`] that it was made on.
     revision: (u64, u64),
 }
@@ -68,6 +72,11 @@ impl Plan {
     /// Neither it nor its allocation has an id yet.
     pub fn decision(&self) -> &Decision {
         &self.decision
+    }
+
+    /// The clusters whose dry runs it waits for. Until it waits for none, it must not be applied.
+    pub fn to_ask(&self) -> &[ClusterName] {
+        &self.to_ask
     }
 }
 
@@ -209,11 +218,15 @@ impl Ledger {
             spread_over: self.allocations.spread_of(&workload),
             leaving: leaving.map(|old| &old.cluster),
             is_exhaustive: is_dry_run,
+            verification: request.verification.as_deref(),
             hides_other_pools: self.limited_tenant(workload.tenant.as_ref()).is_some(),
             now,
         };
         let verdict = schedule::place(self.clusters.summarised(), &query);
         let pool = pool.or_else(|| workload.pool.clone());
+        let winner = verdict.candidates.first().map(|candidate| &candidate.cluster);
+        let acceptance = request.verification.as_ref().and_then(|it| it.acceptance(winner?));
+        let workload = acceptance.map(|it| it.workload(&workload).into()).unwrap_or(workload);
         let mut decision = Decision {
             strategy,
             outcome: verdict.outcome,
@@ -231,16 +244,19 @@ impl Ledger {
             {
                 decision.refuse_over_quota(cluster, excess);
                 decision.warnings.clone_from(&request.warnings);
-                return Plan { request, decision, fit: None, rotation: None, revision };
+                let to_ask = Vec::new();
+                return Plan { request, decision, fit: None, rotation: None, to_ask, revision };
             }
         }
         decision.fallback_reason = self.fallback_reason(&decision);
-        decision.warnings = [request.warnings.clone(), self.warnings(&decision)].concat();
+        decision.warnings =
+            [request.warnings.clone(), self.warnings(&decision), verdict.warnings].concat();
         if verdict.fit.is_none() || is_dry_run {
             self.suggest_adoption(&mut decision);
         }
         verdict.fit.iter().for_each(|fit| fit.explain(&mut decision));
-        Plan { request, decision, fit: verdict.fit, rotation: verdict.rotation, revision }
+        let Verdict { fit, rotation, to_ask, .. } = verdict;
+        Plan { request, decision, fit, rotation, to_ask, revision }
     }
 
     fn carry_out(&mut self, plan: Plan) -> Scheduled {

@@ -160,4 +160,22 @@ impl Ledger {
     pub fn tenants_in(&self, namespace: &Namespace) -> impl Iterator<Item = Option<&TenantName>> {
         self.allocations.in_namespace(namespace).map(|live| live.workload.tenant.as_ref())
     }
+
+    /// The namespaces of a cluster's live allocations that are not the tenant's.
+    pub fn namespaces_of_others(
+        &self,
+        cluster: &ClusterName,
+        tenant: &TenantName,
+    ) -> BTreeSet<String> {
+        let ids = self.clusters.get(cluster).into_iter().flat_map(|entry| &entry.allocations);
+        let others = ids.filter_map(|id| self.allocations.live(Some(*id))).map(|it| &it.workload);
+        let mut namespaces = BTreeSet::new();
+        for workload in others.filter(|it| it.tenant.as_ref() != Some(tenant)) {
+            let scope = workload.pods.as_ref();
+            let homes = workload.demand.components().iter().map(|it| it.identity(scope).namespace);
+            let homes = homes.chain([scope.map(|scope| scope.namespace.as_str())]);
+            namespaces.extend(homes.flatten().map(String::from));
+        }
+        namespaces
+    }
 }

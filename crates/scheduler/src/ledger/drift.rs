@@ -49,7 +49,9 @@ fn least(allocation: &Allocation, jobs: &JobProgress) -> Resources {
         if declared.runs.is_none_or(|runs| runs == Runs::Always)
             && jobs.state(declared).is_none_or(|state| state == JobState::NotAJob)
         {
-            total += &declared.stated_requests().times(laid.replicas);
+            let least = declared.pod.as_ref().and_then(|pod| pod.least_replicas);
+            total +=
+                &declared.stated_requests().times(laid.replicas.min(least.unwrap_or(u32::MAX)));
         }
     }
     total

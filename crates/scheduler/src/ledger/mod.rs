@@ -17,6 +17,7 @@ mod clusters;
 mod drift;
 mod grace;
 mod hold_progress;
+mod inheritance;
 mod jobs;
 mod lifecycle;
 mod moves;

@@ -8,10 +8,11 @@ use berth_model::demand::Demand;
 use berth_model::{AllocationId, AtField, Error, Reason, Resources, Timestamp};
 
 use super::accounts::declared_share;
+use super::inheritance::with_rules_of;
 use super::lifecycle::forbidden;
 use super::ownership::{self, OwnedPod};
 use super::resize_fit::ResizeFit;
-use super::rollout::{DemandChange, with_rules_of};
+use super::rollout::DemandChange;
 use super::{Ledger, Scheduled, jobs, observed_demand};
 use crate::cluster_entry::ClusterEntry;
 use crate::schedule::{self, Applicant};
@@ -230,7 +231,7 @@ impl Ledger {
         let stays_paused = old.state == AllocationState::Paused && action == Action::Resize;
         let found = attempt.check_storage().and_then(|()| match action {
             _ if stays_paused => Ok(None),
-            Action::Resume => attempt.fit(false).map(Some),
+            Action::Resume => attempt.fit(&[]).map(Some),
             _ => attempt.fit_or_shrink(&mut decision.warnings).map(Some),
         });
         match found {

@@ -1,6 +1,7 @@
 //! Whether an allocation's next demand fits on its cluster, beside the pods that it has.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 
 use berth_model::allocation::{Allocation, NodeAssignments, Rollout, Workload};
 use berth_model::decision::Warning;
@@ -12,7 +13,7 @@ use super::rollout::DemandChange;
 use crate::capacity::Capacity;
 use crate::cluster_entry::ClusterEntry;
 use crate::node_set::NodeSet;
-use crate::schedule::{self, Admitted, FilterFailure, Fit, Trial};
+use crate::schedule::{self, Admitted, ExistingPods, FilterFailure, Fit, Trial};
 
 /// One allocation's next demand, tried on its cluster.
 pub(super) struct ResizeFit<'a> {
@@ -35,19 +36,87 @@ impl<'a> ResizeFit<'a> {
         short.map_or(Ok(()), |free| Err(FilterFailure::Storage { needed, free }))
     }
 
-    pub(super) fn fit(&self, has_surge: bool) -> Result<(Fit, Rollout), FilterFailure<'a>> {
+    /// `surges` are by component. One that is left out has none.
+    pub(super) fn fit(&self, surges: &[u32]) -> Result<(Fit, Rollout), FilterFailure<'a>> {
+        let (existing, rollout) = self.change.sort(self.pods, surges);
+        let fit =
+            self.with_trial(&existing, |trial| trial.run(self.admitted.remarks.clone()))??;
+        Ok((fit, rollout))
+    }
+
+    fn with_trial<T>(
+        &self,
+        existing: &ExistingPods,
+        judge: impl FnOnce(&Trial<'_>) -> T,
+    ) -> Result<T, FilterFailure<'a>> {
         let mut capacity: Cow<'_, Capacity> =
             Cow::Borrowed(schedule::fresh_capacity(self.entry, self.now)?);
         if capacity.holds.contains_key(&self.old.id) {
             capacity.to_mut().release(self.old.id);
         }
-        let (existing, rollout) = self.change.sort(self.pods, has_surge);
         self.admitted.refusal.clone().map_or(Ok(()), |why| Err(FilterFailure::NotAdmitted(why)))?;
         let Self { workload, demand, old, .. } = *self;
         let before = Some((old.id, &*old.workload));
         let (capacity, manifests) = (&*capacity, &self.entry.manifests);
-        let trial = Trial { capacity, manifests, workload, demand, before, existing: &existing };
-        Ok((trial.run(self.admitted.remarks.clone())?, rollout))
+        Ok(judge(&Trial { capacity, manifests, workload, demand, before, existing }))
+    }
+
+    /// The components that may stop no old pod until a new one runs. Where one has more pods than
+    /// it is to have, those go first.
+    fn surging_first(&self) -> Vec<usize> {
+        let (existing, _) = self.change.sort(self.pods, &[]);
+        let must_surge = |(index, component): &(usize, &Component)| {
+            let old = existing.outgoing.iter().filter(|pod| pod.successor == Some(*index)).count();
+            let before = self.change.replicas_before(*index);
+            component.must_surge() == Some(true)
+                && self.change.surely_rolls(*index)
+                && (old > 0 && before <= component.replicas)
+        };
+        self.demand.components().iter().enumerate().filter(must_surge).map(|it| it.0).collect()
+    }
+
+    /// Refuses a rollout that would wait for ever. Those of different components can take turns.
+    fn check_each_can_start(&self, surging_first: &[usize]) -> Result<(), FilterFailure<'a>> {
+        /// Each is a whole fit.
+        const MOST: usize = 8;
+        let (components, mut all) = (self.demand.components(), surging_first.to_vec());
+        all.sort_by_key(|it| {
+            Reverse((components[*it].requests.cpu, components[*it].requests.memory))
+        });
+        for index in all.into_iter().take(MOST) {
+            let surges: Vec<_> = (0..components.len()).map(|it| u32::from(it == index)).collect();
+            match self.fit(&surges) {
+                Err(FilterFailure::Misfit(at, cause)) if at == index => {
+                    return Err(FilterFailure::Misfit(at, self.stuck(index, &cause)));
+                }
+                Err(FilterFailure::NamespaceQuota(cause)) => {
+                    return Err(FilterFailure::NamespaceQuota(self.stuck(index, &cause)));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn stuck(&self, index: usize, cause: &str) -> String {
+        let name = &self.demand.components()[index].name;
+        format!(
+            "{name} would never roll, since no old pod may stop before a new one runs: set its \
+             maxUnavailable to 1 or more, or its strategy to Recreate; {cause}"
+        )
+    }
+
+    /// `full`, less the pods that their own rules keep off every node.
+    fn possible_surges(&self, full: &[u32]) -> Vec<u32> {
+        let possible = |trial: &Trial<'_>| {
+            let all = self.demand.components().iter().zip(full).enumerate();
+            all.map(|(index, (component, full))| match component.must_surge() {
+                Some(_) => trial.possible_surge(index),
+                None => *full,
+            })
+            .collect()
+        };
+        self.with_trial(&ExistingPods::default(), possible).unwrap_or_else(|_| full.to_vec())
     }
 
     /// How many replicas have no node in `assignments`.
@@ -95,12 +164,14 @@ impl<'a> ResizeFit<'a> {
             || old.brought.as_deref().zip(new.brought.as_deref()).is_some_and(has_more)
     }
 
-    /// What takes no more in all may go without its surge, and what only shrinks without a check.
+    /// What takes no more in all may go without its surge, and what only shrinks without a check,
+    /// as long as its strategy lets the old pods go first.
     pub(super) fn fit_or_shrink(
         &self,
         warnings: &mut Vec<Warning>,
     ) -> Result<(Fit, Rollout), FilterFailure<'a>> {
-        let failure = match self.fit(true) {
+        let full: Vec<_> = self.workload.demand.components().iter().map(Component::surge).collect();
+        let failure = match self.fit(&full) {
             Ok(found) => return Ok(found),
             Err(failure) => failure,
         };
@@ -108,16 +179,26 @@ impl<'a> ResizeFit<'a> {
         if matches!(failure, FilterFailure::NotAdmitted(_)) && !self.asks_for_nothing_new() {
             return Err(failure);
         }
+        let (possible, surging_first) = (self.possible_surges(&full), self.surging_first());
+        if let Some(&index) = surging_first.iter().find(|index| possible[**index] == 0) {
+            let cause = "its anti-affinity or host port leaves no node for one more pod";
+            return Err(FilterFailure::Misfit(index, self.stuck(index, cause)));
+        }
+        if let Some(Ok(found)) = (possible != full).then(|| self.fit(&possible)) {
+            warnings.push(Warning::SurgeNotHeld { cause: failure.to_string() });
+            return Ok(found);
+        }
         let has_same_overhead = !before.is_observed && before.pod_overhead == workload.pod_overhead;
         let only_shrinks = self.change.only_shrinks(has_same_overhead);
         if !only_shrinks && !self.old.demand().total().covers(&self.demand.total()) {
             return Err(failure);
         }
-        let found = match self.fit(false) {
+        self.check_each_can_start(&surging_first)?;
+        let found = match self.fit(&[]) {
             Ok(found) => found,
             Err(over @ FilterFailure::NamespaceQuota(_)) if self.brings_more() => return Err(over),
             Err(_) if only_shrinks => {
-                let (existing, rollout) = self.change.sort(self.pods, false);
+                let (existing, rollout) = self.change.sort(self.pods, &[]);
                 let node_set =
                     self.entry.observed.as_ref().map(|observed| &*observed.capacity.node_set);
                 let assignments = self.change.in_place(&existing, node_set);

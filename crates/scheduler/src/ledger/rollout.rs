@@ -2,7 +2,7 @@
 
 use berth_model::Resources;
 use berth_model::allocation::{Allocation, Hold, JobState, NodeAssignments, Rollout};
-use berth_model::demand::{Component, Demand, Evidence, PeerRules};
+use berth_model::demand::{Component, Demand, Evidence};
 
 use super::ownership::OwnedPod;
 use crate::node_set::NodeSet;
@@ -48,35 +48,6 @@ fn pair(old: &[Component], new: &[Component]) -> Vec<Option<usize>> {
         }
     }
     successors
-}
-
-/// `new`, in which a component that is not from manifests keeps what only they can say of its
-/// predecessor of that name in `old`. Otherwise scaling by number would forget an anti-affinity.
-pub(super) fn with_rules_of(old: &Demand, new: &Demand) -> Demand {
-    let (before, after) = (old.components(), new.components());
-    let place = |from: &usize| after.iter().position(|c| c.name == before[*from].name);
-    let mut demand = new.changed(|_, component| {
-        let Some(namesake) = before.iter().find(|old| old.name == component.name) else { return };
-        if component.template.is_some() || !component.peers.is_empty() {
-            return;
-        }
-        // A client that reads, changes and writes sends back even a default storage.
-        if component.storage == namesake.storage {
-            component.has_volumes = namesake.has_volumes;
-        }
-        (component.template, component.runs) = (namesake.template, namesake.runs);
-        component.pod.clone_from(&namesake.pod);
-        component.pod_labels = namesake.pod_labels.clone();
-        component.rules.affinity.clone_from(&namesake.rules.affinity);
-        component.peers = namesake.peers.clone();
-        let PeerRules { avoid, spread } = &mut component.peers;
-        let avoided = avoid.iter_mut().map(|rule| &mut rule.components);
-        for named in avoided.chain(spread.iter_mut().map(|rule| &mut rule.components)) {
-            *named = named.iter().filter_map(place).collect();
-        }
-    });
-    demand.brought = demand.brought.or_else(|| old.brought.clone());
-    demand
 }
 
 fn is_within(new: &Component, old: &Component) -> bool {
@@ -127,11 +98,27 @@ impl<'a> DemandChange<'a> {
             || (has_same_overhead && shrinks(&self.old.workload.demand, self.asked))
     }
 
+    /// Whether a component's pods are sure to be replaced. An adopted one's template is not known,
+    /// and during an earlier rollout a change may be going back to the pods that still run.
+    pub(super) fn surely_rolls(&self, to: usize) -> bool {
+        let earlier = self.old.hold.as_ref().and_then(|hold| hold.rollout.as_ref());
+        let is_rolling =
+            earlier.is_some_and(|it| !it.restarted.is_empty() || !it.seen_sizes.is_empty());
+        let differs = |from: usize| {
+            let (before, after) =
+                (&self.old.workload.demand.components()[from], &self.asked.components()[to]);
+            before.template.is_some() && before.template != after.template
+                || (!self.old.workload.is_observed && before.requests != after.requests)
+        };
+        !is_rolling && (self.restarts_all || self.predecessor(to).is_some_and(differs))
+    }
+
     /// Sorts the allocation's `pods`, and says how later observations are to tell them apart.
+    /// `surges` says how many of each component's old pods stay until its last new one starts.
     pub(super) fn sort<'p>(
         &self,
         pods: &'p [OwnedPod<'p>],
-        has_surge: bool,
+        surges: &[u32],
     ) -> (ExistingPods, Rollout) {
         let (before, after) = (self.old.workload.demand.components(), self.asked.components());
         let (mut existing, mut rollout) = (ExistingPods::default(), Rollout::default());
@@ -193,7 +180,7 @@ impl<'a> DemandChange<'a> {
                 Some((PodChange::Restarts, to)) => drop(rollout.restarted.insert(to)),
                 Some((PodChange::Resizes, _)) | None => add_once(&mut rollout.seen_sizes, size),
             }
-            let lingers = successor.filter(|to| has_surge && lingering[*to] < after[*to].surge());
+            let lingers = successor.filter(|to| surges.get(*to) > Some(&lingering[*to]));
             if let Some(to) = lingers {
                 lingering[to] += 1;
                 rollout.lingering.push(size.clone());

@@ -128,7 +128,9 @@ impl Remarks {
 
     /// The warning that the cluster makes the pods larger, if it does.
     pub(super) fn raised(&self) -> Option<&Warning> {
-        self.others.iter().find(|it| matches!(it, Warning::RequestsRaised(_)))
+        self.others
+            .iter()
+            .find(|it| matches!(it, Warning::RequestsRaised(_) | Warning::PodsChanged(_)))
     }
 
     pub(crate) fn warnings(&self) -> impl Iterator<Item = Warning> {

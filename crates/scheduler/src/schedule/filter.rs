@@ -69,6 +69,9 @@ pub(crate) enum FilterFailure<'a> {
     NotAdmitted(String),
     NamespaceQuota(String),
     NotChecked(String),
+    DryRunRefused(&'a str),
+    DryRunFailed(&'a str),
+    NotAsked,
 }
 
 /// Passes a cluster that nothing but node fit can still rule out. For most requests, it reads the
@@ -82,7 +85,8 @@ pub(super) fn admit<'a>(
     if !summary.is_surely_open(query.now) {
         check_open(entry, query.now)?;
     }
-    check_capacity(entry, summary, query)
+    check_capacity(entry, summary, query)?;
+    query.verification.map_or(Ok(()), |it| it.check(&entry.cluster.name))
 }
 
 fn check_wanted<'a>(
@@ -226,6 +230,9 @@ impl FilterFailure<'_> {
             Self::NotAdmitted(_) => RejectionReason::NotAdmitted,
             Self::NamespaceQuota(_) => RejectionReason::NamespaceQuota,
             Self::NotChecked(_) => RejectionReason::NotChecked,
+            Self::DryRunRefused(_) => RejectionReason::DryRunRefused,
+            Self::DryRunFailed(_) => RejectionReason::DryRunFailed,
+            Self::NotAsked => RejectionReason::NotAsked,
         }
     }
 
@@ -288,6 +295,9 @@ impl fmt::Display for FilterFailure<'_> {
             | Self::NotAdmitted(sentence)
             | Self::NamespaceQuota(sentence) => f.write_str(sentence),
             Self::NotChecked(warning) => write!(f, "the request is strict: {warning}"),
+            Self::DryRunRefused(why) => write!(f, "in a dry run, {why}"),
+            Self::DryRunFailed(why) => write!(f, "its dry run failed: {why}"),
+            Self::NotAsked => f.write_str("the call reached its limit of dry runs before its turn"),
         }
     }
 }

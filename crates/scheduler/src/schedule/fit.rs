@@ -9,6 +9,7 @@ use berth_model::demand::{Component, Demand};
 
 use super::Remarks;
 use super::layout::{Layout, Misfit};
+use super::surge::minds_old_pods;
 
 /// Where every replica of a demand goes.
 #[derive(Debug, Default)]
@@ -172,9 +173,9 @@ fn attempt(
 }
 
 /// Plays a rollout: the surge starts beside every old pod, and then the old pods make way.
-fn roll(
-    layout: &mut Layout<'_>,
-    components: &[Component],
+fn roll<'a>(
+    layout: &mut Layout<'a>,
+    components: &'a [Component],
     ExistingPods { kept, outgoing, .. }: &ExistingPods,
     sequence: &[usize],
 ) -> Result<(), Misfit> {
@@ -182,7 +183,10 @@ fn roll(
     for &(component, node) in kept {
         layout.record(component, node);
     }
-    for (component, node) in outgoing.iter().filter_map(|pod| Some((pod.successor?, pod.node))) {
+    let applicant = layout.company(0).applicant;
+    let minds: Vec<_> = components.iter().map(|it| minds_old_pods(it, applicant)).collect();
+    let minded_by = |pod: &Outgoing| pod.successor.filter(|component| minds[*component]);
+    for (component, node) in outgoing.iter().filter_map(|pod| Some((minded_by(pod)?, pod.node))) {
         layout.note(component, node, 1);
     }
     for &index in sequence {
@@ -192,7 +196,7 @@ fn roll(
     }
     for pod in outgoing.iter().filter(|pod| !pod.lingers) {
         *layout.free_mut(pod.node) += &pod.size;
-        if let Some(component) = pod.successor {
+        if let Some(component) = minded_by(pod) {
             layout.forget(component, pod.node);
         }
     }

@@ -12,15 +12,17 @@ mod neighbours;
 mod order;
 mod rank;
 mod summary;
+mod surge;
 mod topology;
 mod trial;
+mod verification;
 mod violation;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use berth_model::allocation::Workload;
-use berth_model::decision::{Candidate, Outcome, Rejection, RejectionReason, Warning};
+use berth_model::decision::{Candidate, Outcome, Rejection, RejectionReason, Subject, Warning};
 use berth_model::demand::Demand;
 use berth_model::pool::{Pool, Rotation, Strategy};
 use berth_model::{Bytes, ClusterName, Resources, Timestamp, listed};
@@ -36,12 +38,15 @@ pub(crate) use self::neighbours::Neighbours;
 use self::rank::{Contender, Ranking};
 pub(crate) use self::summary::Summary;
 pub(crate) use self::trial::{Trial, has_claims};
+pub use self::verification::{Acceptance, Answer, Verification};
 use self::violation::Violation;
 use crate::capacity::{Capacity, Reusable, needed};
 use crate::cluster_entry::ClusterEntry;
 
 /// How many candidates, and how many rejections, a recorded decision lists.
 const LISTED: usize = 10;
+/// How many clusters that lose only by a taint are asked at a time, or warned of.
+const TAINTED: usize = 3;
 
 /// The clusters that a request may go to.
 #[derive(Clone, Copy)]
@@ -61,6 +66,7 @@ impl<'a> Scope<'a> {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Query<'a> {
     pub(crate) workload: &'a Workload,
     /// The sums of the workload's demand.
@@ -82,7 +88,15 @@ pub(crate) struct Query<'a> {
     pub(crate) is_exhaustive: bool,
     /// Whether the clusters outside the pool are only counted, since the tenant may not know them.
     pub(crate) hides_other_pools: bool,
+    pub(crate) verification: Option<&'a Verification>,
     pub(crate) now: Timestamp,
+}
+
+impl Query<'_> {
+    /// Whether the cluster has yet to be asked for a dry run.
+    fn may_ask(&self, entry: &ClusterEntry) -> bool {
+        self.verification.is_some_and(|it| it.may_ask(&entry.cluster.name))
+    }
 }
 
 pub(crate) struct Verdict {
@@ -94,6 +108,10 @@ pub(crate) struct Verdict {
     pub(crate) candidates: Vec<Candidate>,
     pub(crate) rejections: Vec<Rejection>,
     pub(crate) other_rejections: BTreeMap<RejectionReason, u32>,
+    /// The clusters whose dry runs it waits for. If there are any, the rest is provisional.
+    pub(crate) to_ask: Vec<ClusterName>,
+    /// About the clusters that were passed over.
+    pub(crate) warnings: Vec<Warning>,
 }
 
 /// `clusters` come in order of name.
@@ -112,6 +130,7 @@ pub(crate) fn place<'a>(
     let most = if query.is_exhaustive { usize::MAX } else { LISTED };
     let mut ranking = Ranking::new(rank::score(&admitted, query));
     let (mut chosen, mut rotation, mut candidates) = (None, None, Vec::new());
+    let mut to_ask = Vec::new();
     while let Some(mut contender) = ranking.pop().filter(|_| candidates.len() < most) {
         let mut found = None;
         if contender.scale_up.is_none() && (chosen.is_none() || query.is_exhaustive) {
@@ -123,7 +142,14 @@ pub(crate) fn place<'a>(
                     continue;
                 }
                 Err(failure) => {
-                    failures.push((contender.entry, failure));
+                    let entry = contender.entry;
+                    if matches!(failure, FilterFailure::Misfit(..))
+                        && (chosen.is_none() && to_ask.len() < TAINTED && query.may_ask(entry))
+                        && verification::lacks_only_tolerations(entry, query)
+                    {
+                        to_ask.push(entry.cluster.name.clone());
+                    }
+                    failures.push((entry, failure));
                     continue;
                 }
             }
@@ -135,6 +161,8 @@ pub(crate) fn place<'a>(
             let rivals = ranking.iter().filter(|rival| tier(rival) == tier(&contender));
             let rivals = rivals.map(|rival| &rival.entry.cluster);
             rotation = query.rotation.after(query.strategy, &contender.entry.cluster, rivals);
+            let entry = contender.entry;
+            to_ask.extend(query.may_ask(entry).then(|| entry.cluster.name.clone()));
             chosen = found.or(contender.scale_up.map(|fit| *fit));
         }
     }
@@ -142,10 +170,12 @@ pub(crate) fn place<'a>(
     failures.sort_by_key(|(_, failure)| failure.reason());
     if chosen.is_none() || query.is_exhaustive {
         for (entry, failure) in failures.iter_mut().take(most) {
-            lasting_cause(entry, failure, query).into_iter().for_each(|cause| *failure = cause);
+            let cause = as_accepted(entry, query, |query, _| lasting_cause(entry, failure, query));
+            cause.into_iter().for_each(|cause| *failure = cause);
         }
         failures.sort_by_key(|(_, failure)| failure.reason());
     }
+    let warnings = note_taints(failures.iter_mut().take(LISTED), query);
     let shown = failures.partition_point(|(_, failure)| {
         !query.hides_other_pools || failure.reason() != RejectionReason::NotInPool
     });
@@ -162,6 +192,45 @@ pub(crate) fn place<'a>(
         candidates,
         rejections: first.iter().map(|(entry, failure)| failure.against(entry)).collect(),
         other_rejections,
+        to_ask,
+        warnings,
+    }
+}
+
+/// Adds to a failure that a plugin could lift, unless the cluster has been asked.
+fn note_taints<'f, 'a: 'f>(
+    failures: impl Iterator<Item = &'f mut (&'a ClusterEntry, FilterFailure<'a>)>,
+    query: &Query<'_>,
+) -> Vec<Warning> {
+    let has_extended = query.total.extended().any(|(name, _)| name.as_str().contains('/'));
+    let notes = failures.take_while(|_| has_extended).filter_map(|(entry, failure)| {
+        let (cluster, FilterFailure::Misfit(_, sentence)) = (&entry.cluster.name, failure) else {
+            return None;
+        };
+        let acceptance = query.verification.and_then(|it| it.acceptance(cluster));
+        let mut components = acceptance.iter().flat_map(|it| it.demand.components());
+        if components.any(|it| it.verified().is_some()) {
+            return None;
+        }
+        let taint = verification::extended_resource_taint(entry, query)?;
+        *sentence += &format!("; an admission plugin may tolerate the taint {taint}");
+        Some(Warning::TaintMayBeTolerated { cluster: cluster.clone(), taint })
+    });
+    notes.take(TAINTED).collect()
+}
+
+/// Gives `judge` the query with the pods that the cluster's dry run gave back, and its warnings.
+fn as_accepted<T>(
+    entry: &ClusterEntry,
+    query: &Query<'_>,
+    judge: impl FnOnce(&Query<'_>, &[Warning]) -> T,
+) -> T {
+    match query.verification.and_then(|it| it.acceptance(&entry.cluster.name)) {
+        Some(acceptance) => {
+            let workload = &acceptance.workload(query.workload);
+            judge(&Query { workload, ..query.clone() }, &acceptance.warnings)
+        }
+        None => judge(query, &[]),
     }
 }
 
@@ -169,13 +238,15 @@ pub(crate) fn place<'a>(
 fn with_trial<T>(
     entry: &ClusterEntry,
     query: &Query<'_>,
+    said: &[Warning],
     judge: impl FnOnce(&Trial<'_>, Remarks) -> Result<T, FilterFailure<'static>>,
 ) -> Result<(T, Option<Demand>), FilterFailure<'static>> {
     let (capacity, workload) = (fresh_capacity(entry, query.now)?, query.workload);
     let applicant = Applicant::new(None, workload, &capacity.observation().objects);
     let overhead = workload.overhead_on(&entry.cluster);
-    let Admitted { demand, refusal, remarks } =
+    let Admitted { demand, refusal, mut remarks } =
         admit(&workload.demand, overhead, Some((applicant, &capacity.node_set)));
+    said.iter().for_each(|warning| remarks.add(warning.clone()));
     refusal.map_or(Ok(()), |refusal| Err(FilterFailure::NotAdmitted(refusal)))?;
     let (existing, manifests) = (&ExistingPods::default(), &entry.manifests);
     let trial = Trial { capacity, manifests, workload, demand: &demand, before: None, existing };
@@ -190,13 +261,27 @@ fn with_trial<T>(
 }
 
 fn fit_on(entry: &ClusterEntry, query: &Query<'_>) -> Result<Fit, FilterFailure<'static>> {
-    let (fit, admitted) = with_trial(entry, query, |trial, remarks| {
+    as_accepted(entry, query, |query, said| fit_as_given(entry, query, said))
+}
+
+/// `said` are the warnings of the cluster's dry run.
+fn fit_as_given(
+    entry: &ClusterEntry,
+    query: &Query<'_>,
+    said: &[Warning],
+) -> Result<Fit, FilterFailure<'static>> {
+    let (fit, admitted) = with_trial(entry, query, said, |trial, remarks| {
         let fit = trial.run(remarks)?;
         check_sums(trial.capacity, trial.demand, &fit, query)?;
         Ok(fit)
     })?;
     if query.workload.is_strict {
-        let here = fit.remarks.warnings().filter(Warning::is_unchecked);
+        // A dry run is about to settle that.
+        let stands = |it: &Warning| {
+            let is_security = matches!(it, Warning::NotChecked { what: Subject::PodSecurity, .. });
+            it.is_unchecked() && !(is_security && query.may_ask(entry))
+        };
+        let here = fit.remarks.warnings().filter(stands);
         let all: Vec<_> = query.unchecked.cloned().into_iter().chain(here).collect();
         if let Some(first) = all.first() {
             let reasons = listed(all.iter().map(Warning::reason));
@@ -243,16 +328,15 @@ fn lasting_cause(
     {
         return None;
     }
-    with_trial(entry, query, |trial, _| trial.lasting_cause(failure).map_or(Ok(()), Err)).err()
+    with_trial(entry, query, &[], |trial, _| trial.lasting_cause(failure).map_or(Ok(()), Err)).err()
 }
 
 /// A refusal is final unless a cluster that Berth has not heard about might have room, or none of
 /// the eligible ones answered. `reasons` are sorted.
 pub(crate) fn refusal(mut reasons: impl Iterator<Item = RejectionReason> + Clone) -> Outcome {
     let none_answered = reasons.clone().next() == Some(RejectionReason::ProbeFailed);
-    if none_answered || reasons.any(|reason| reason == RejectionReason::ObservationStale) {
-        Outcome::Unavailable
-    } else {
-        Outcome::Refused
-    }
+    let is_unknown = |reason| {
+        matches!(reason, RejectionReason::ObservationStale | RejectionReason::DryRunFailed)
+    };
+    if none_answered || reasons.any(is_unknown) { Outcome::Unavailable } else { Outcome::Refused }
 }

@@ -17,6 +17,9 @@ pub(super) struct Contender<'a> {
     pub(super) is_suspect: bool,
     /// Set once it is found to need more nodes, which ranks it behind those that may have room now.
     pub(super) scale_up: Option<Box<Fit>>,
+    /// Ranks behind those that have accepted a dry run, or a busy fleet would change its winner
+    /// faster than it can be asked.
+    is_unasked: bool,
     score: f64,
     /// Breaks a tie ahead of the load.
     precedence: i32,
@@ -61,7 +64,8 @@ pub(super) fn score<'a>(
             }
         };
         let is_suspect = summary.is_suspect(query.now);
-        Contender { entry, is_suspect, scale_up: None, score, precedence, load, index }
+        let is_unasked = query.may_ask(entry);
+        Contender { entry, is_suspect, scale_up: None, is_unasked, score, precedence, load, index }
     };
     admitted.iter().enumerate().map(contender)
 }
@@ -127,6 +131,7 @@ impl Ord for Contender<'_> {
     fn cmp(&self, other: &Self) -> Ordering {
         (other.is_suspect.cmp(&self.is_suspect))
             .then_with(|| other.scale_up.is_some().cmp(&self.scale_up.is_some()))
+            .then_with(|| other.is_unasked.cmp(&self.is_unasked))
             .then_with(|| self.score.total_cmp(&other.score))
             .then_with(|| self.precedence.cmp(&other.precedence))
             .then_with(|| other.load.total_cmp(&self.load))

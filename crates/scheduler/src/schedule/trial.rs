@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use berth_model::allocation::Workload;
-use berth_model::decision::Subject;
+use berth_model::decision::{Subject, Warning};
 use berth_model::demand::{Component, Demand, PodTemplate};
 use berth_model::{AllocationId, Resources};
 
@@ -171,6 +171,9 @@ impl<'a> Trial<'a> {
             && let Some(why) = layout().misleading_choice()
         {
             remarks.unchecked(Subject::Preferences, why);
+        }
+        if let stuck @ [_, ..] = &self.never_rolling()[..] {
+            remarks.add(Warning::NeverRolls(stuck.to_vec()));
         }
         if !fit.scale_ups.is_empty() {
             remarks.known(Subject::DaemonSets, node_set.observation.objects.daemon_sets.read());

@@ -77,6 +77,9 @@ spec:
             {{- if $.Values.profilesConfigMap }}
             - {name: BERTH_PROFILES_DIR, value: /etc/berth/profiles}
             {{- end }}
+            {{- if $.Values.kindsConfigMap }}
+            - {name: BERTH_KINDS_DIR, value: /etc/berth/kinds}
+            {{- end }}
             {{- end }}
             {{- range $name, $value := $.Values.env }}
             - {name: {{ $name | quote }}, value: {{ $value | quote }}}
@@ -109,6 +112,9 @@ spec:
             {{- if and $isAllocator $.Values.profilesConfigMap }}
             - {name: profiles, mountPath: /etc/berth/profiles, readOnly: true}
             {{- end }}
+            {{- if and $isAllocator $.Values.kindsConfigMap }}
+            - {name: kinds, mountPath: /etc/berth/kinds, readOnly: true}
+            {{- end }}
       volumes:
         - name: storage
           secret:
@@ -124,5 +130,10 @@ spec:
         - name: profiles
           configMap:
             name: {{ $.Values.profilesConfigMap | quote }}
+        {{- end }}
+        {{- if and $isAllocator $.Values.kindsConfigMap }}
+        - name: kinds
+          configMap:
+            name: {{ $.Values.kindsConfigMap | quote }}
         {{- end }}
 {{- end }}

@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use berth_control::Control;
+use berth_manifest::Kinds;
 use berth_runtime::Process;
 use futures::FutureExt;
 use tokio::sync::watch;
@@ -30,7 +31,7 @@ use self::watches::Watches;
 use crate::transport::{Listener, Policy};
 
 /// Above every limit on a field, so that a request over one is told which.
-const MAX_REQUEST_BYTES: usize = 8 << 20;
+const MAX_REQUEST_BYTES: usize = 20 << 20;
 
 /// Keeps a caller that never finishes its request from holding a place for ever.
 const CALL_LIMIT: Duration = Duration::from_mins(2);
@@ -43,6 +44,7 @@ const CONNECTION_WINDOW: u32 = 4 << 20;
 pub(crate) struct Api {
     control: Arc<Control>,
     policy: Policy,
+    kinds: Kinds,
     tokens: Arc<TokenCache>,
     watches: Arc<Watches>,
 }
@@ -51,11 +53,13 @@ pub(crate) fn start(
     process: &mut Process,
     listener: Listener,
     control: Arc<Control>,
+    kinds: Kinds,
     max_calls: usize,
 ) -> Result<()> {
     let (leader, policy) = (control.leader.clone(), listener.policy);
     let api = Arc::new(Api {
         policy,
+        kinds,
         tokens: TokenCache::start(process, policy.needs_token),
         watches: Arc::new(Watches::new(Arc::clone(&control))),
         control,

@@ -3,6 +3,7 @@
 
 mod expansion;
 mod limit_range;
+mod pod_security;
 mod quota;
 mod usage;
 
@@ -57,6 +58,9 @@ pub(crate) fn admit<'a>(
         let pairs = declared.components().iter().zip(demand.components());
         let raised = pairs.filter(|(declared, laid)| declared.requests != laid.requests);
         let raised: Vec<_> = raised.map(|(_, it)| (it.name.clone(), it.requests.clone())).collect();
+        if declared.has_outdated_verification() {
+            remarks.add(Warning::NotVerifiedAgain);
+        }
         if !raised.is_empty() {
             remarks.add(Warning::RequestsRaised(raised));
         }
@@ -146,6 +150,9 @@ fn admit_pod<'a>(
         // Berth waits for one of its own to go, and makes it again.
         if settings.is_terminating && !settings.is_made_by_berth() {
             return Err(format!("namespace {name} is being deleted"));
+        }
+        if let Some(why) = pod_security::doubt(component, name, settings) {
+            remarks.unchecked(Subject::PodSecurity, why);
         }
         confine(
             component,

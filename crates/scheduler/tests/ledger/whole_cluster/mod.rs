@@ -57,7 +57,7 @@ fn having(name: &str, replicas: u32, pod: Value) -> Value {
 /// In the namespace `default`.
 fn app(objects: &[Value]) -> Workload {
     let text = json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string();
-    in_namespace("", Workload::new(berth_manifest::demand(&text, &mut Vec::new()).unwrap()))
+    in_namespace("", Workload::new(berth_manifest::Reader::default().read(&text).unwrap().demand))
 }
 
 /// A running pod of a [`deployment`].

@@ -4,6 +4,8 @@ use berth_control::Result;
 use berth_control::allocate::Placed;
 use berth_control::allocations::{Decided, FailureReport, ResizeAllocation, ResizeMode};
 use berth_control::messages::decode;
+use berth_control::verify::Verify;
+use berth_manifest::{Reader, Reading};
 use berth_model::{AtField, Error, free_text};
 use berth_proto::v1;
 use berth_scheduler::{Confirmation, Resize, Scheduled};
@@ -21,12 +23,23 @@ service!(v1::AllocatorService {
 } streams { WatchAllocations });
 
 async fn allocate(call: Call<'_>, request: v1::AllocateRequest) -> Result<v1::AllocateResponse> {
-    let (is_dry_run, command) = (request.dry_run, parse::allocate(request).await?);
+    let (is_dry_run, control) = (request.dry_run, call.control);
+    let (command, drafts) = parse::allocate(request, &call.api.kinds).await?;
+    let verify = drafts.map(|drafts| Verify { drafts, is_a_tenants: call.is_a_tenants() });
+    // The verified paths are boxed, so that every call does not carry the room for them.
     let (allocation, decision) = if is_dry_run {
-        let decision = call.control.dry_run(command).await?;
+        let decision = match verify {
+            Some(verify) => Box::pin(control.dry_run_verified(command, verify)).await?,
+            None => control.dry_run(command).await?,
+        };
         (render::prospect(&decision), render::decision(&decision, call.caller))
     } else {
-        let Placed { allocation, decision } = call.control.allocate(command, call.caller).await?;
+        let Placed { allocation, decision } = match verify {
+            Some(verify) => {
+                Box::pin(control.allocate_verified(command, verify, call.caller)).await?
+            }
+            None => control.allocate(command, call.caller).await?,
+        };
         (Some(render::allocation(&allocation)), *decision)
     };
     let (warnings, warning_details) = (decision.warnings.clone(), decision.warning_details.clone());
@@ -84,11 +97,13 @@ async fn resize_allocation(
 
 pub(super) async fn resize(
     call: Call<'_>,
-    request: v1::ResizeAllocationRequest,
+    mut request: v1::ResizeAllocationRequest,
     mode: ResizeMode,
 ) -> Result<v1::ResizeAllocationResponse> {
+    // 0.1.0 drops it, and a retry must have the same digest under either leader.
+    let counts_max_replicas = std::mem::take(&mut request.count_max_replicas);
     let key = call.key(&request.request_id, &request)?.unless(request.dry_run);
-    let (id, mut warnings) = (parse::allocation_id(&request.id)?, Vec::new());
+    let id = parse::allocation_id(&request.id)?;
     let reply = |it: &_| {
         let (allocation, decision, warnings, warning_details) = decided(it);
         v1::ResizeAllocationResponse { allocation, decision, warnings, warning_details }
@@ -103,10 +118,12 @@ pub(super) async fn resize(
             .once(|once| call.control.resize_to_observed(id, request.dry_run, once), reply)
             .await;
     }
-    let demand = parse::demand(request.components, request.manifests, &mut warnings).await?;
+    let reader = || Reader { counts_max_replicas, ..Reader::of(&call.api.kinds) };
+    let reading = parse::demand(request.components, request.manifests, reader).await?;
+    let Reading { demand, warnings, .. } =
+        reading.ok_or_else(|| Error::invalid("components", "give components or manifests"))?;
     let resize = Resize {
-        demand: demand
-            .ok_or_else(|| Error::invalid("components", "give components or manifests"))?,
+        demand,
         pod_overhead: parse::overhead(&request.pod_overhead, "pod_overhead")?,
         hold_ttl: parse::hold_ttl(request.hold_ttl)?,
         restarts_all: request.rollout,

@@ -7,6 +7,7 @@ use berth_control::Result;
 use berth_control::allocate::Allocate;
 use berth_control::environments::{Deploy, Deploying};
 use berth_environments::{EnvironmentInput, Manifests, namespace_of};
+use berth_manifest::Reader;
 use berth_model::environment::{EnvironmentKey, Preference};
 use berth_model::operation::OperationKind;
 use berth_model::{AtField, Error};
@@ -65,18 +66,18 @@ async fn deploy_environment(
     let (region, selector) = (request.preferred_region, request.cluster_selector);
     input.preference = Preference { pool: request.pool, region, selector };
     // Only the text as it was written has the lines that an error should name.
-    let (text, mut corrections) = (request.manifests.clone(), Vec::new());
-    let demand = parse::demand(Vec::new(), text.clone(), &mut corrections).await?;
-    demand.ok_or_else(|| Error::invalid("manifests", "are required"))?;
+    let reader = || Reader { raises_cpu_limits: true, ..Reader::of(&call.api.kinds) };
+    let reading = parse::demand(Vec::new(), request.manifests.clone(), reader).await?;
+    let remarks = reading.ok_or_else(|| Error::invalid("manifests", "are required"))?.warnings;
     let EnvironmentKey { tenant, name } = input.key.clone();
-    let read = move || {
+    let read = move |text: &str| {
         let mut warnings = Vec::new();
-        let manifests = Manifests::read(&text, &name, &namespace_of(&tenant, &name), &mut warnings);
+        let manifests = Manifests::read(text, &name, &namespace_of(&tenant, &name), &mut warnings);
         Ok((manifests.at("manifests")?.demand(), warnings))
     };
-    let (demand, warnings) = parse::read_manifests(read).await?;
-    input.warnings = [render::texts(warnings), render::texts(corrections)].concat();
-    let allocate = parse::allocate(input.allocate_request(demand)).await?;
+    let (demand, warnings) = parse::read_manifests(request.manifests.clone(), read).await?;
+    input.warnings = [render::texts(warnings), render::texts(remarks)].concat();
+    let (allocate, _) = parse::allocate(input.allocate_request(demand), &call.api.kinds).await?;
     let allocate = Allocate { warnings: Vec::new(), ..*allocate };
     let deploy = Deploy { input, manifests: request.manifests.into(), allocate };
     let reply = |Deploying { operation, warnings }: &_| v1::DeployEnvironmentResponse {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use berth_manifest::{Drafts, MAX_BYTES, Reader, Reading};
 use berth_model::decision::Warning;
 use berth_model::demand::{ComponentSpec, Demand, NodeRules, Toleration};
 use berth_model::{AtField, Error, Labels, Resources};
@@ -16,22 +17,28 @@ const MAX_COMPONENT_BYTES: usize = 256 << 10;
 /// Likewise, for rules that only manifests can give, and that only the row holds.
 const MAX_STORED_BYTES: usize = 1 << 20;
 
-/// Parsed YAML takes many times the memory of its text.
-static READERS: Semaphore = Semaphore::const_new(4);
+/// Parsed YAML takes many times the memory of its text, so a reader takes a place for each so many
+/// bytes.
+const PLACES: u32 = 4;
+const BYTES_PER_PLACE: usize = MAX_BYTES / PLACES as usize;
+static READERS: Semaphore = Semaphore::const_new(PLACES as usize);
 
-/// `None` if neither was given. Each correction adds to `warnings`.
+/// `None` if neither was given.
 pub(crate) async fn demand(
     components: Vec<v1::Component>,
     manifests: String,
-    warnings: &mut Vec<Warning>,
-) -> Result<Option<Demand>, Error> {
+    reader: impl FnOnce() -> Reader,
+) -> Result<Option<Reading>, Error> {
     match (components.is_empty(), manifests.is_empty()) {
         (true, true) => Ok(None),
-        (false, true) => of_components(components, warnings).map(Some),
+        (false, true) => {
+            let mut warnings = Vec::new();
+            let demand = of_components(components, &mut warnings)?;
+            Ok(Some(Reading { demand, warnings, drafts: Drafts::default() }))
+        }
         (true, false) => {
-            let (demand, said) = read_manifests(move || of_manifests(&manifests)).await?;
-            warnings.extend(said);
-            Ok(Some(demand))
+            let reader = reader();
+            read_manifests(manifests, move |text| of_manifests(text, &reader)).await.map(Some)
         }
         (false, false) => {
             Err(Error::invalid("manifests", "give components or manifests, not both"))
@@ -41,12 +48,14 @@ pub(crate) async fn demand(
 
 /// Runs `read` where it holds up no other call, and beside only a few others.
 pub(crate) async fn read_manifests<T: Send + 'static>(
-    read: impl FnOnce() -> Result<T, Error> + Send + 'static,
+    text: String,
+    read: impl FnOnce(&str) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
-    let permit = READERS.acquire().await;
+    let places = u32::try_from(text.len().div_ceil(BYTES_PER_PLACE)).unwrap_or(PLACES);
+    let permit = READERS.acquire_many(places.min(PLACES)).await;
     let read = tokio::task::spawn_blocking(move || {
         let _permit = permit;
-        read()
+        read(&text)
     });
     read.await.map_err(|_| "cannot be read").at("manifests")?
 }
@@ -59,11 +68,11 @@ pub(crate) fn overhead(
     (!given.is_empty()).then(|| Resources::parse(given).at(field)).transpose()
 }
 
-fn of_manifests(text: &str) -> Result<(Demand, Vec<Warning>), Error> {
-    let mut warnings = Vec::new();
-    let demand = berth_manifest::demand(text, &mut warnings).at("manifests")?;
+fn of_manifests(text: &str, reader: &Reader) -> Result<Reading, Error> {
+    let reading = reader.read(text).at("manifests")?;
+    let demand = &reading.demand;
     let pods: Vec<_> = demand.components().iter().map(|component| &component.pod).collect();
-    if serde_json::to_vec(&(&demand, pods, &demand.brought)).at("manifests")?.len()
+    if serde_json::to_vec(&(demand, pods, &demand.brought)).at("manifests")?.len()
         > MAX_STORED_BYTES
     {
         let limit = MAX_STORED_BYTES >> 20;
@@ -72,7 +81,7 @@ fn of_manifests(text: &str) -> Result<(Demand, Vec<Warning>), Error> {
             format_args!("have over {limit} MiB of scheduling rules, claims and classes"),
         ));
     }
-    Ok((demand, warnings))
+    Ok(reading)
 }
 
 fn of_components(given: Vec<v1::Component>, warnings: &mut Vec<Warning>) -> Result<Demand, Error> {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use berth_control::adopt::Adopt;
 use berth_control::allocate::{Allocate, Inherit};
+use berth_manifest::{Drafts, Kinds, Reader};
 use berth_model::allocation::{PodScope, Workload};
 use berth_model::decision::Warning;
 use berth_model::demand::Demand;
@@ -45,18 +46,26 @@ pub(crate) fn adopt(request: &v1::AdoptAllocationRequest) -> Result<Adopt, Error
     Ok(Adopt { adoption, tenant_from_namespace, storage_from_claims, is_dry_run: dry_run })
 }
 
-pub(crate) async fn allocate(mut request: v1::AllocateRequest) -> Result<Box<Allocate>, Error> {
+/// The drafts are there if it is to be verified.
+pub(crate) async fn allocate(
+    mut request: v1::AllocateRequest,
+    kinds: &Kinds,
+) -> Result<(Box<Allocate>, Option<Drafts>), Error> {
     // 0.1.0 drops these fields, and a retry must have the same digest under either leader.
     let release_when_finished = std::mem::take(&mut request.release_when_finished);
     let is_strict = std::mem::take(&mut request.strict);
+    let wants_drafts = std::mem::take(&mut request.verify);
+    let counts_max_replicas = std::mem::take(&mut request.count_max_replicas);
     let key = request_key(&request.request_id, &request)?;
     let replaces = (!request.replaces.is_empty()).then(|| allocation_id(&request.replaces));
     let replaces = replaces.transpose().map_err(|error| error.at("replaces"))?;
     if request.inherit && replaces.is_none() {
         return Err(Error::invalid("inherit", "needs replaces"));
     }
-    let mut warnings = Vec::new();
-    let demand = demand(request.components, request.manifests, &mut warnings).await?;
+    let reader = || Reader { counts_max_replicas, wants_drafts, ..Reader::of(kinds) };
+    let (demand, mut warnings, drafts) = demand(request.components, request.manifests, reader)
+        .await?
+        .map_or_else(Default::default, |it| (Some(it.demand), it.warnings, it.drafts));
     let hold_ttl = hold_ttl(request.hold_ttl)?;
     let left_open = Inherit { demand: demand.is_none(), hold_ttl: hold_ttl.is_none() };
     if replaces.is_some() && left_open.demand && !request.inherit {
@@ -81,5 +90,6 @@ pub(crate) async fn allocate(mut request: v1::AllocateRequest) -> Result<Box<All
         is_strict,
     };
     let inherit = request.inherit.then_some(left_open);
-    Ok(Box::new(Allocate { workload, replaces, inherit, key, warnings }))
+    let command = Box::new(Allocate { workload, replaces, inherit, key, warnings });
+    Ok((command, wants_drafts.then_some(drafts)))
 }

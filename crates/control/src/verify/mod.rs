@@ -1,0 +1,165 @@
+//! Allocating only where the cluster's API server has accepted the manifests in a dry run.
+//!
+//! The loop plans, the caller's task asks the clusters that the plan waits for, and the loop plans
+//! again with their answers. Nothing is held in between, so a call that ends early leaves nothing.
+
+mod confinement;
+mod dry_run;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
+
+use berth_manifest::Drafts;
+use berth_model::ClusterName;
+use berth_model::allocation::Workload;
+use berth_model::decision::Decision;
+use berth_scheduler::{AllocationRequest, Answer, Ledger, Plan, Verification};
+use futures::future::join_all;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, timeout};
+
+use self::confinement::Confinement;
+use self::dry_run::{DEADLINE, DryRun};
+use crate::allocate::{Allocate, Allocated, Placed};
+use crate::leader::LeaderState;
+use crate::{Caller, Control, Result};
+
+/// Once a call has asked this many clusters, or has taken this long, it asks no more.
+const MAX_CLUSTERS: usize = 10;
+const PATIENCE: Duration = Duration::from_secs(40);
+/// Each cluster has its own limit, so that one that hangs holds up no call that goes elsewhere.
+const DRY_RUNS_PER_CLUSTER: usize = 16;
+
+pub struct Verify {
+    pub drafts: Drafts,
+    /// Whether the caller's token is limited to tenants.
+    pub is_a_tenants: bool,
+}
+
+/// The dry runs in progress, by cluster.
+#[derive(Default)]
+pub(crate) struct Turns(Mutex<HashMap<ClusterName, Weak<Semaphore>>>);
+
+impl Turns {
+    async fn take(&self, cluster: &ClusterName) -> Option<OwnedSemaphorePermit> {
+        let turns = {
+            let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            all.retain(|_, turns| turns.strong_count() > 0);
+            let turns = all.get(cluster).and_then(Weak::upgrade);
+            let turns = turns.unwrap_or_else(|| Arc::new(Semaphore::new(DRY_RUNS_PER_CLUSTER)));
+            all.insert(cluster.clone(), Arc::downgrade(&turns));
+            turns
+        };
+        timeout(DEADLINE, turns.acquire_owned()).await.ok()?.ok()
+    }
+}
+
+/// A cluster to ask.
+struct Question {
+    cluster: ClusterName,
+    workload: Arc<Workload>,
+    /// Where other tenants' allocations are.
+    taken_namespaces: BTreeSet<String>,
+}
+
+enum Round<T> {
+    Done(T),
+    Ask(Vec<Question>),
+}
+
+fn questions(ledger: &Ledger, workload: &Arc<Workload>, plan: &Plan) -> Vec<Question> {
+    let question = |cluster: &ClusterName| Question {
+        cluster: cluster.clone(),
+        workload: Arc::clone(workload),
+        taken_namespaces: (workload.tenant.as_ref())
+            .map(|tenant| ledger.namespaces_of_others(cluster, tenant))
+            .unwrap_or_default(),
+    };
+    plan.to_ask().iter().map(question).collect()
+}
+
+impl Control {
+    /// Like [`Self::allocate`].
+    pub async fn allocate_verified(
+        &self,
+        command: Box<Allocate>,
+        verify: Verify,
+        caller: Caller,
+    ) -> Result<Placed> {
+        let earlier = |command: &Allocate, ledger: &Ledger| {
+            Ok(command.earlier(ledger)?.map(Allocated::Earlier))
+        };
+        let finish = move |state: &mut LeaderState, _, plan| {
+            state.caller = caller;
+            let scheduled = state.ledger.apply(plan)?;
+            state.conclude(scheduled).map(Allocated::Now)
+        };
+        self.placed(self.in_rounds(*command, &verify, earlier, finish).await?).await
+    }
+
+    /// Like [`Self::dry_run`]. Only the clusters that a real call would ask are asked.
+    pub async fn dry_run_verified(
+        &self,
+        command: Box<Allocate>,
+        verify: Verify,
+    ) -> Result<Box<Decision>> {
+        let finish = |state: &mut LeaderState, request, _| {
+            state.ledger.dry_run(request, state.now).map(Box::new)
+        };
+        self.in_rounds(*command, &verify, |_, _| Ok(None), finish).await
+    }
+
+    /// `finish` gets the first plan that waits for no answer, in the step that made it.
+    async fn in_rounds<T: Send + 'static>(
+        &self,
+        command: Allocate,
+        verify: &Verify,
+        earlier: fn(&Allocate, &Ledger) -> Result<Option<T>>,
+        finish: impl Fn(&mut LeaderState, AllocationRequest, Plan) -> Result<T> + Copy + Send + 'static,
+    ) -> Result<T> {
+        let (start, mut verification) = (Instant::now(), Arc::new(Verification::default()));
+        loop {
+            let (replaces, command, so_far) =
+                (command.replaces, command.clone(), Some(Arc::clone(&verification)));
+            let step = move |state: &mut LeaderState| {
+                if let Some(earlier) = earlier(&command, &state.ledger)? {
+                    return Ok(Round::Done(earlier));
+                }
+                let request =
+                    AllocationRequest { verification: so_far, ..command.resolve(&state.ledger) };
+                let plan = state.ledger.plan(request.clone(), state.now)?;
+                match plan.to_ask() {
+                    [] => finish(state, request, plan).map(Round::Done),
+                    _ => Ok(Round::Ask(questions(&state.ledger, &request.workload, &plan))),
+                }
+            };
+            let questions = match self.with_allocation(replaces, step).await? {
+                Round::Done(result) => return Ok(result),
+                Round::Ask(questions) => questions,
+            };
+            let answers = join_all(questions.iter().map(|it| self.ask(it, verify))).await;
+            let Verification { answers: all, is_closed } = Arc::make_mut(&mut verification);
+            all.extend(questions.into_iter().map(|it| it.cluster).zip(answers));
+            *is_closed = all.len() >= MAX_CLUSTERS || start.elapsed() >= PATIENCE;
+        }
+    }
+
+    async fn ask(&self, question: &Question, verify: &Verify) -> Answer {
+        let Question { cluster, workload, taken_namespaces } = question;
+        let Some(_turn) = self.turns.take(cluster).await else {
+            return Answer::Failed("too many others are waiting for the cluster".into());
+        };
+        let objects = match self.connect_to(cluster).await {
+            Ok(client) => client.objects(),
+            Err(error) => return Answer::Failed(error.message),
+        };
+        match Confinement::read(&objects, workload, verify.is_a_tenants, taken_namespaces).await {
+            Ok(confinement) => {
+                let dry_run = DryRun { objects: &objects, confinement, workload };
+                dry_run.of(&verify.drafts).await
+            }
+            Err(why) => Answer::Failed(why),
+        }
+    }
+}

@@ -1,0 +1,15 @@
+# From api/jobset/v1alpha2 of kubernetes-sigs/jobset.
+- group: jobset.x-k8s.io
+  kind: JobSet
+  suspended: $(spec.suspend)
+  pods:
+    - each: $(spec.replicatedJobs)
+      name: $(metadata.name)-$(item.name)
+      template: $(item.template.spec.template)
+      replicas: $(item.replicas)
+      podsPerReplica:
+        $min: [{$first: [$(item.template.spec.parallelism), 1]}, $(item.template.spec.completions)]
+      labels:
+        jobset.sigs.k8s.io/jobset-name: $(metadata.name)
+        jobset.sigs.k8s.io/replicatedjob-name: $(item.name)
+      jobs: true
