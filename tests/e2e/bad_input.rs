@@ -71,7 +71,7 @@ const REQUESTS: &[Case<AllocateRequest>] = &[
     ("components[0].storage", |r| r.components[0].storage = "lots".into()),
     ("components[0].node_selector", |r| r.components[0].node_selector = map(&[("a b", "c")])),
     ("components[0].tolerations[0]", |r| r.components[0].tolerations = vec![Toleration::default()]),
-    ("request", |r| r.application = "x".repeat(9 << 20)),
+    ("request", |r| r.application = "x".repeat(21 << 20)),
 ];
 
 const CLUSTERS: &[Case<Cluster>] = &[

@@ -56,7 +56,7 @@ async fn every_saved_form_of_a_manifest_gives_the_same_demand() -> Result<()> {
 
     let items = SHOP.split("---\n").skip(1).map(|one| format!("-\n{one}").replace('\n', "\n  "));
     let list = format!("apiVersion: v1\nkind: List\nitems:\n{}", Vec::from_iter(items).join("\n"));
-    let padding = format!("\n#{}", "x".repeat((4 << 20) - SHOP.len() - 2));
+    let padding = format!("\n#{}", "x".repeat((16 << 20) - SHOP.len() - 2));
     for (form, text) in [
         ("CRLF", SHOP.replace('\n', "\r\n")),
         ("a BOM", format!("\u{feff}{SHOP}")),
@@ -68,19 +68,23 @@ async fn every_saved_form_of_a_manifest_gives_the_same_demand() -> Result<()> {
         ),
         ("a List", list),
         ("given twice", SHOP.repeat(2)),
-        ("exactly 4 MiB", format!("{SHOP}{padding}")),
+        ("exactly 16 MiB", format!("{SHOP}{padding}")),
     ] {
         assert_eq!(berth.dry_run(applying(text)).await?.components, components, "{form}");
     }
 
-    let autoscaled =
-        "---\n{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web}}";
-    let reply = berth.try_allocate(applying(format!("{SHOP}{autoscaled}"))).await?;
-    assert_eq!(
-        reply.warnings,
-        ["HorizontalPodAutoscaler/web: autoscaling is not modelled; workloads count as written"]
+    let autoscaled = format!(
+        "{SHOP}---\n{{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {{name: web}}, \
+         spec: {{scaleTargetRef: {{kind: Deployment, name: web}}, minReplicas: 2, maxReplicas: 8}}}}"
     );
+    let reply = berth.try_allocate(applying(&autoscaled)).await?;
+    assert_eq!(reply.warning_details[0].reason, "COUNTED_AT_MINIMUM");
     assert_eq!(berth.millicores("a").await?, [0, 4500, 3500]);
+    let (id, manifests) = (reply.allocation.unwrap().id, autoscaled);
+    let most =
+        ResizeAllocationRequest { id, manifests, count_max_replicas: true, ..Default::default() };
+    berth.client.allocator().resize_allocation(most).await?;
+    assert_eq!(berth.millicores("a").await?, [0, 6000, 2000]);
     Ok(())
 }
 
@@ -149,5 +153,28 @@ async fn a_pod_overhead_is_added_to_every_pod_and_a_request_may_override_it() ->
     assert_eq!(allocation.pod_overhead, map(&[("cpu", "100m")]));
     assert_eq!(allocation.components[0].requests["cpu"], "500m");
     assert_eq!(berth.millicores("a").await?, [0, 5200, 2800]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_folder_describes_the_operators_own_kinds_and_a_bad_file_stops_the_start() -> Result<()> {
+    let folder = tempfile::TempDir::new()?;
+    let description = "\u{feff}- group: example.com\r\n  kind: Farm\r\n  pods:\r\n  \
+                       - {template: $(spec.pod), replicas: $(spec.size)}\r\n";
+    std::fs::write(folder.path().join("farm.yaml"), description)?;
+    std::fs::write(folder.path().join(".farm.yaml"), "an editor's")?;
+    let setting = [("BERTH_KINDS_DIR", folder.path().to_str().unwrap())];
+    let mut berth = Berth::start_with(Mode::Embedded, &setting).await?;
+    let farm = "{apiVersion: example.com/v1, kind: Farm, metadata: {name: a}, spec: {size: 7, \
+                pod: {spec: {containers: [{resources: {requests: {cpu: 2}}}]}}}}";
+    let components = berth.dry_run(applying(farm)).await?.components;
+    assert_eq!((components[0].replicas(), &*components[0].requests["cpu"]), (7, "2"));
+
+    berth.kill();
+    std::fs::write(folder.path().join("farm.yaml"), description.replace("replicas", "count"))?;
+    let said =
+        berth_testkit::output_of(berth.command("berth")?.arg("serve")).unwrap_err().to_string();
+    assert!(said.contains("BERTH_KINDS_DIR") && said.contains("farm.yaml: "), "{said}");
+    assert!(said.contains("count") && said.contains("line 4"), "{said}");
     Ok(())
 }

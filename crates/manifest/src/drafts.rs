@@ -42,6 +42,9 @@ pub struct Draft {
     pub kind: String,
     /// `None` is the request's.
     pub namespace: Option<String>,
+    /// `None` where it has none that is safe in a URL, or where a change would be judged by a
+    /// Secret's stand-in values.
+    pub name_to_change: Option<String>,
     /// As `Kind/name`.
     pub title: String,
     /// Whether the manifests bring its CRD, so that a cluster's is missing or about to be replaced.
@@ -87,11 +90,15 @@ impl Draft {
     fn of(object: &Source, defined: &BTreeSet<(String, String)>) -> Self {
         let metadata = object.value["metadata"].without(&SERVER_FIELDS);
         let mut value = object.value.without(&["status"]).with("metadata", metadata);
-        if (object.group(), &*object.kind) == ("", "Secret") {
+        let is_secret = (object.group(), &*object.kind) == ("", "Secret");
+        if is_secret {
             value = masked(&value);
         }
-        let Source { api_version, kind, namespace, .. } = object.clone();
+        let Source { api_version, kind, namespace, name, .. } = object.clone();
+        let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c));
         Self {
+            name_to_change: (is_plain && !is_secret).then_some(name),
             brings_definition: defined.contains(&(api_version.clone(), kind.clone())),
             api_version,
             kind,

@@ -11,7 +11,7 @@ pub const MAX_BYTES: usize = 16 << 20;
 /// The longest text that [`objects`] reads.
 const MAX_APPLIED_BYTES: usize = 4 << 20;
 /// As a `Value`, each takes 600 bytes or more. 4 MiB of real manifests has about 70,000.
-const MAX_APPLIED_MAPPINGS: usize = 200_000;
+const MAX_APPLIED_MAPPINGS: usize = 250_000;
 
 /// An item of a list can be three bytes long.
 const MAX_OBJECTS: usize = 200_000;

@@ -2,7 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's own functions may fail it")]
 
-use berth_manifest::{MAX_BYTES, objects};
+use berth_manifest::{MAX_BYTES, Reader, objects};
 use serde_json::{Value, json};
 
 const HEAD: &str = "apiVersion: v1\nkind: Thing\n";
@@ -132,7 +132,11 @@ fn a_refusal_never_quotes_a_secret() {
 
 #[test]
 fn size_depth_and_alias_expansion_are_bounded() {
-    assert!(refusal(&"#".repeat(MAX_BYTES + 1)).contains("the limit is 4 MiB"));
+    assert!(refusal(&"#".repeat((4 << 20) + 1)).contains("the limit is 4 MiB"));
+    let too_long = Reader::default().read(&"#".repeat(MAX_BYTES + 1)).err().unwrap();
+    assert!(too_long.problem.contains("the limit is 16 MiB"));
+    let many = format!("{HEAD}x: [{}]", "{a: 1},".repeat(250_000));
+    assert_eq!(refusal(&many), "has over 250000 mappings");
     for opener in ["[", "{\"a\":", "- "] {
         assert!(refusal(&opener.repeat(100_000)).contains("100 levels"), "{opener}");
     }
@@ -151,6 +155,6 @@ fn size_depth_and_alias_expansion_are_bounded() {
 fn four_mebibytes_of_small_objects_are_read() {
     let one = "---\napiVersion: v1\nkind: Service\nmetadata:\n  name: web\n  labels: &l\n    \
                app: web\nspec:\n  selector: *l\n  ports:\n  - port: 80\n";
-    let count = MAX_BYTES / one.len();
+    let count = (4 << 20) / one.len();
     assert_eq!(objects(&one.repeat(count)).unwrap().len(), count);
 }

@@ -74,7 +74,13 @@ fn start_etcd(folder: &Path, [clients, peers]: &[Port; 2]) -> Result<Server> {
     Server::start(&mut command, &folder.join("etcd.log"))
 }
 
-fn start_api_server(folder: &Path, port: &Port, etcd: &Port, token: &str) -> Result<Server> {
+fn start_api_server(
+    folder: &Path,
+    port: &Port,
+    etcd: &Port,
+    token: &str,
+    disabled_plugins: &str,
+) -> Result<Server> {
     let users = format!(
         "{token}-admin,admin,admin,system:masters\n{token}-guest,guest,guest\n{token}-berth,berth,berth\n"
     );
@@ -102,9 +108,8 @@ fn start_api_server(folder: &Path, port: &Port, etcd: &Port, token: &str) -> Res
         "--service-account-key-file=accounts.key",
         "--service-account-signing-key-file=accounts.key",
         "--allow-privileged",
-        "--enable-admission-plugins=PodNodeSelector",
-        // Both rely on controllers, and none runs.
-        "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+        "--enable-admission-plugins=ExtendedResourceToleration,PodNodeSelector",
+        &format!("--disable-admission-plugins={disabled_plugins}"),
     ]);
     Server::start(&mut command, &folder.join("api-server.log"))
 }
@@ -112,11 +117,25 @@ fn start_api_server(folder: &Path, port: &Port, etcd: &Port, token: &str) -> Res
 impl ControlPlane {
     /// Starts a control plane with these nodes.
     pub async fn start(nodes: impl IntoIterator<Item = NodeSpec>) -> Result<Self> {
+        // Both rely on controllers, and none runs.
+        Self::start_without("ServiceAccount,TaintNodesByCondition", nodes).await
+    }
+
+    /// One that refuses a pod whose ServiceAccount does not exist.
+    pub async fn start_checking_accounts(nodes: Vec<NodeSpec>) -> Result<Self> {
+        Self::start_without("TaintNodesByCondition", nodes).await
+    }
+
+    async fn start_without(
+        plugins: &str,
+        nodes: impl IntoIterator<Item = NodeSpec>,
+    ) -> Result<Self> {
         let (folder, port) = (TempDir::with_prefix("control-plane-")?, Port::free()?);
         let etcd_ports = [Port::free()?, Port::free()?];
         let token = format!("token-{:016x}", getrandom::u64()?);
         let etcd = start_etcd(folder.path(), &etcd_ports)?;
-        let mut api_server = start_api_server(folder.path(), &port, &etcd_ports[0], &token)?;
+        let mut api_server =
+            start_api_server(folder.path(), &port, &etcd_ports[0], &token, plugins)?;
         let is_ready = async || {
             let admin =
                 kubeconfig(folder.path(), &port, json!({"token": format!("{token}-admin")}))?;

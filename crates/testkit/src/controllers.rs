@@ -20,6 +20,7 @@ impl ControlPlane {
                 "--controllers=*,-node-lifecycle-controller,-taint-eviction-controller",
                 "--service-account-private-key-file=accounts.key",
                 "--pvclaimbinder-sync-period=1s",
+                "--horizontal-pod-autoscaler-sync-period=1s",
                 "--root-ca-file=apiserver.crt",
                 "--flex-volume-plugin-dir=plugins",
             ],

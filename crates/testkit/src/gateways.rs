@@ -104,7 +104,7 @@ fn kube_config(plane: &ControlPlane) -> Result<kube::Config> {
     Ok(config)
 }
 
-fn acceptor(plane: &ControlPlane) -> Result<TlsAcceptor> {
+pub(crate) fn acceptor(plane: &ControlPlane) -> Result<TlsAcceptor> {
     let key = PrivateKeyDer::from_pem_file(plane.folder.path().join("apiserver.key"))?;
     // The same cryptography as the clients have.
     let provider = kube_config(plane)?.rustls_client_config()?.crypto_provider().clone();

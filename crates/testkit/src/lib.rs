@@ -22,6 +22,7 @@ mod roles;
 mod server;
 pub mod stub_fleet;
 mod wait;
+mod webhook;
 
 pub use self::authority::{Authority, Issued};
 pub use self::clock::ManualClock;
@@ -36,3 +37,4 @@ pub use self::redis::Redis;
 pub use self::roles::shipped_rules;
 pub use self::server::{Server, Signal};
 pub use self::wait::eventually;
+pub use self::webhook::{Admission, Webhook};

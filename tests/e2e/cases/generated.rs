@@ -28,6 +28,10 @@ async fn outcome(court: &mut Court, seed: u64) -> Result<(&'static str, bool)> {
     let case = generator::case(seed);
     let objects = || json!({"cluster": case.cluster, "app": case.app, "then": case.then});
     let first = court.hear(&case).await.inspect_err(|_| println!("seed {seed}:\n{}", objects()))?;
+    if first.agree() && !first.agree_when_verified() {
+        println!("seed {seed}: {}\n{}", first.describe(), objects());
+        return Ok(("it is right, and wrong under verify", true));
+    }
     if first.agree() {
         return Ok((if first.fits() { "both place it" } else { "both refuse it" }, false));
     }

@@ -1,9 +1,12 @@
 //! Berth's answer for a whole cluster and a whole application, judged by a real control plane.
 
+mod admission;
 mod concurrency;
 mod generated;
 mod generator;
 mod roles;
+mod rollouts;
+mod verify;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -14,6 +17,7 @@ use berth_proto::v1::*;
 use berth_testkit::Judge;
 use regex::Regex;
 use serde_json::{Value, json};
+use tonic::Code;
 
 use crate::calls::cluster;
 use crate::deployment::{Berth, Mode};
@@ -28,12 +32,15 @@ struct Case {
     cluster: Vec<Value>,
     app: Vec<Value>,
     template: Option<NodeTemplate>,
-    /// The nodes that an autoscaler adds: as many as Berth expects, or all if it refuses.
+    /// The nodes that an autoscaler adds: as many as Berth expects, or all if it refuses. Or the
+    /// workloads that an operator makes for the application.
     then: Vec<Value>,
 }
 
 struct Verdicts {
     decision: Decision,
+    /// Under `verify`.
+    verified: Decision,
     /// Why the application does not run. It is empty if it does.
     stranded: Vec<String>,
 }
@@ -47,10 +54,17 @@ impl Verdicts {
         self.fits() == self.stranded.is_empty()
     }
 
+    fn agree_when_verified(&self) -> bool {
+        (self.verified.outcome() == Outcome::Placed) == self.stranded.is_empty()
+    }
+
     fn describe(&self) -> String {
         let Decision { rejections, warnings, .. } = &self.decision;
         let ours = rejections.first().map_or("fits", |rejection| &rejection.message);
-        format!("Berth: {ours} {warnings:?}; Kubernetes: {:?}", self.stranded)
+        let Decision { rejections, warnings: gaps, .. } = &self.verified;
+        let verified = rejections.first().map_or("fits", |rejection| &rejection.message);
+        let real = &self.stranded;
+        format!("Berth: {ours} {warnings:?}; verified: {verified} {gaps:?}; Kubernetes: {real:?}")
     }
 }
 
@@ -104,10 +118,26 @@ impl Court {
         self.judge.empty().await
     }
 
+    /// Invalid manifests count as refused.
+    async fn ask(&self, request: AllocateRequest) -> Result<Decision> {
+        match self.berth.dry_run(request).await {
+            Err(invalid) if invalid.code() == Code::InvalidArgument => {
+                let rejection =
+                    Rejection { message: invalid.message().into(), ..Default::default() };
+                let outcome = Outcome::Refused.into();
+                Ok(Decision { outcome, rejections: vec![rejection], ..Default::default() })
+            }
+            decision => Ok(decision?),
+        }
+    }
+
     /// Asks Berth, and then applies the objects one by one, in the order that Berth gives.
     async fn hear(&mut self, case: &Case) -> Result<Verdicts> {
         let (Case { mut app, then, .. }, shop) = self.set_up(case).await?;
-        let decision = self.berth.dry_run(request_of(&app, &shop)).await?;
+        let decision = self.ask(request_of(&app, &shop)).await?;
+        let verified =
+            self.ask(AllocateRequest { verify: true, ..request_of(&app, &shop) }).await?;
+        let (then, made): (Vec<_>, Vec<_>) = then.into_iter().partition(|it| it["kind"] == "Node");
         if let Some(order) =
             decision.warning_details.iter().find(|it| it.reason == "CREATION_ORDER")
         {
@@ -127,14 +157,14 @@ impl Court {
         }
 
         let (mark, mut stranded) = (self.judge.mark(), Vec::new());
-        for object in &app {
+        for object in app.iter().chain(&made) {
             stranded.extend(self.judge.apply(object, &shop).await?.err());
         }
         if stranded.is_empty() {
             stranded = self.judge.stranded(mark).await?;
         }
         self.tear_down().await?;
-        Ok(Verdicts { decision, stranded })
+        Ok(Verdicts { decision, verified, stranded })
     }
 }
 
@@ -176,9 +206,14 @@ async fn each_case_gets_the_answer_that_a_real_control_plane_gives() -> Result<(
             then: objects("then.yaml")?,
         };
         let verdicts = court.hear(&case).await.with_context(|| folder.display().to_string())?;
-        let is_unchecked = verdicts.decision.warning_details.iter().any(|it| it.not_checked);
+        let warnings = &verdicts.decision.warning_details;
+        let is_right = match read("warning.txt") {
+            Some(reason) => warnings.iter().any(|it| it.reason == reason.trim()),
+            None => verdicts.agree() && !warnings.iter().any(|it| it.not_checked),
+        };
         println!("{}: {}", folder.display(), verdicts.describe());
-        if !verdicts.agree() || verdicts.fits() != expected.starts_with("fits") || is_unchecked {
+        let is_as_expected = verdicts.stranded.is_empty() == expected.starts_with("fits");
+        if !(is_right && verdicts.agree_when_verified() && is_as_expected) {
             differences.push(format!("{}: {}", folder.display(), verdicts.describe()));
         }
         count += 1;

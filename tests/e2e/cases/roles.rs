@@ -14,7 +14,7 @@ use crate::deployment::{Berth, Mode};
 
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
 
-async fn grant(plane: &ControlPlane, feature: &str) -> Result<()> {
+pub(super) async fn grant(plane: &ControlPlane, feature: &str) -> Result<()> {
     let role = json!({"metadata": {"name": feature}, "rules": shipped_rules(&[feature])?});
     plane.request(Method::POST, &format!("{RBAC}/clusterroles"), role).await?;
     let binding = json!({

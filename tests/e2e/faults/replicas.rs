@@ -25,7 +25,7 @@ async fn a_replica_passes_calls_to_the_leader_as_they_came_and_only_once() -> Re
     let status = rig.berth.allocate(request(1, "5")).await.unwrap_err();
     assert_eq!(status.code(), Code::ResourceExhausted);
     assert!(status.get_details_error_info().unwrap().metadata.contains_key("decision_id"));
-    let huge = AllocateRequest { manifests: "#".repeat(9 << 20), ..Default::default() };
+    let huge = AllocateRequest { manifests: "#".repeat(21 << 20), ..Default::default() };
     assert_eq!(refusal(rig.berth.allocate(huge).await).0, Code::InvalidArgument);
 
     // Only Linux has more than one loopback address to call from.

@@ -42,7 +42,7 @@ async fn the_charts_pods_are_admitted_under_the_restricted_level() -> Result<()>
 
     let (help, setting) =
         (output_of(built("berth")?.args(["serve", "--help"]))?, Regex::new(r"BERTH_\w+")?);
-    let everything = "serviceMonitor.enabled=true,tls.requireClientCertificate=true,profilesConfigMap=own,ipv6=true,env.BERTH_MAX_CALLS=9";
+    let everything = "serviceMonitor.enabled=true,tls.requireClientCertificate=true,profilesConfigMap=own,kindsConfigMap=kinds,ipv6=true,env.BERTH_MAX_CALLS=9";
     for (namespace, values) in
         [("usual", "image.tag=1"), ("plain", "tls.secret="), ("everything", everything)]
     {

@@ -74,9 +74,22 @@ impl DryRun<'_> {
     }
 
     async fn judge_object(&self, draft: &Draft, end: Instant) -> Result<Finding, Answer> {
-        let Draft { api_version, kind, namespace, title, brings_definition, json } = draft;
+        let Draft { api_version, kind, namespace, title, brings_definition, json, .. } = draft;
         let namespace = self.namespace(namespace.as_deref());
-        let setback = match self.create(api_version, kind, namespace, || json.clone(), end).await {
+        let send = |name| self.send((api_version, kind), namespace, name, || json.clone(), end);
+        let mut answer = send(None).await;
+        // As a second one, it may be refused for the quota or the port that the first one has.
+        if let (Err(Setback::Exists | Setback::Refused(_)), Some(name)) =
+            (&answer, &draft.name_to_change)
+            && self.confinement.may_list(namespace)
+        {
+            match (send(Some(name)).await, &answer) {
+                (Err(Setback::NotAsked(_)), _)
+                | (Err(Setback::Refused(_)), Err(Setback::Refused(_))) => {}
+                (as_a_change, _) => answer = as_a_change,
+            }
+        }
+        let setback = match answer {
             Ok(_) => return Ok(Finding::default()),
             Err(Setback::Exists) if kind == "Namespace" => return Ok(Finding::default()),
             Err(Setback::UnknownKind | Setback::Refused(_)) if *brings_definition => {
@@ -93,7 +106,7 @@ impl DryRun<'_> {
         let namespace = self.namespace(draft.namespace.as_deref());
         let declared = &self.workload.demand.components()[draft.component];
         loop {
-            let answer = self.create("v1", "Pod", namespace, || pod.to_json(), end).await;
+            let answer = self.send(("v1", "Pod"), namespace, None, || pod.to_json(), end).await;
             let setback = match answer.map(|answer| pod.admitted(declared, &answer)) {
                 Ok(Some(component)) => {
                     return Ok(Finding { admitted: Some((draft.component, component)), ..finding });
@@ -115,12 +128,12 @@ impl DryRun<'_> {
         own.or(self.workload.pods.as_ref().map(|scope| scope.namespace.as_str()))
     }
 
-    /// Returns the object as the server would have stored it.
-    async fn create(
+    /// Creates an object or, given its name, changes it. Returns it as it would have been stored.
+    async fn send(
         &self,
-        api_version: &str,
-        kind: &str,
+        (api_version, kind): (&str, &str),
         namespace: Option<&str>,
+        name: Option<&str>,
         json: impl FnOnce() -> Vec<u8>,
         end: Instant,
     ) -> Result<String, Setback> {
@@ -143,7 +156,7 @@ impl DryRun<'_> {
             }
         };
         self.confinement.check(namespace.as_ref().map(Namespace::as_str)).map_err(not_asked)?;
-        let created = in_time(self.objects.try_creating(kind, namespace.as_ref(), json())).await;
+        let created = in_time(self.objects.rehearse(kind, namespace.as_ref(), name, json())).await;
         created.map_err(|error| match (error, namespace) {
             (ObjectError::Forbidden { .. }, _) => not_asked(
                 "Berth may not create the kind; deploy/rbac/verify.yaml grants the usual ones",

@@ -129,19 +129,34 @@ impl Objects {
         request.send(request.api.create(&params, &object)).await
     }
 
-    /// Has the server validate and admit a new object, and store nothing. Returns what it would
-    /// have stored, as JSON. Unlike in [`Self::create`], the object may have a `generateName`.
-    pub async fn try_creating(
+    /// Has the server validate and admit an object, and store nothing. Returns what it would have
+    /// stored, as JSON. Given a name, it is applied to the object of that name; else it is created.
+    pub async fn rehearse(
         &self,
         kind: ApiKind,
         namespace: Option<&Namespace>,
+        name: Option<&str>,
         json: Vec<u8>,
     ) -> Result<String> {
-        let request = self.collection("create", kind, namespace.map(Namespace::as_str));
-        let params = PostParams { dry_run: true, field_manager: Some(FIELD_MANAGER.into()) };
-        let post = kube::core::Request::new(request.api.resource_url()).create(&params, json);
+        let verb = if name.is_some() { "patch" } else { "create" };
+        let request = self.collection(verb, kind, namespace.map(Namespace::as_str));
+        let to = kube::core::Request::new(request.api.resource_url());
+        let write = match name {
+            // Its body is put in afterwards, since kube would want to serialise it.
+            Some(name) => to
+                .patch(
+                    name,
+                    &PatchParams::apply(FIELD_MANAGER).force().dry_run(),
+                    &Patch::Apply(()),
+                )
+                .map(|write| write.map(|_| json)),
+            None => {
+                let field_manager = Some(FIELD_MANAGER.into());
+                to.create(&PostParams { dry_run: true, field_manager }, json)
+            }
+        };
         let send =
-            async { self.client.request_text(post.map_err(kube::Error::BuildRequest)?).await };
+            async { self.client.request_text(write.map_err(kube::Error::BuildRequest)?).await };
         request.send(send).await
     }
 

@@ -113,6 +113,14 @@ impl Description {
         if !self.group.contains('.') || self.group.contains('/') {
             return Err("its group must be a domain with no version, such as example.com".into());
         }
+        let mut fields = self.pods.iter().flat_map(|it| {
+            [&it.template, &it.replicas, &it.max_replicas, &it.pods_per_replica]
+                .into_iter()
+                .chain(&it.each)
+        });
+        if fields.any(|it| matches!(it, Expression::Literal(value) if value.as_str().is_some())) {
+            return Err("write a field in $( ), as in $(spec.template)".into());
+        }
         let of_pods = self.pods.iter().flat_map(|it| {
             let counts = [&it.replicas, &it.max_replicas, &it.pods_per_replica];
             let others = [&it.name, &it.template, &it.labels, &it.max_surge, &it.max_unavailable];

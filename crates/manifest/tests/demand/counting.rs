@@ -22,6 +22,10 @@ fn owned(object: Value, kind: &str, name: &str) -> Value {
     with(object, json!({"metadata": {"ownerReferences": [{"kind": kind, "name": name}]}}))
 }
 
+fn queued() -> Value {
+    json!({"labels": {"kueue.x-k8s.io/queue-name": "team"}})
+}
+
 fn summary(objects: &[Value]) -> Vec<String> {
     read(objects).0.iter().map(|c| format!("{} x{} {}", c.name, c.replicas, c.storage)).collect()
 }
@@ -45,6 +49,12 @@ fn each_kind_has_its_own_count_of_pods_and_its_own_surge() {
         ("Job", json!({"parallelism": 4}), (4, 0)),
         ("Job", json!({"parallelism": 4, "completions": 2}), (2, 0)),
         ("Job", json!({"suspend": true}), (0, 0)),
+        (
+            "CronJob",
+            json!({"jobTemplate": {"metadata": queued(), "spec": {"suspend": true}}}),
+            (1, 0),
+        ),
+        ("CronJob", json!({"jobTemplate": {"metadata": queued()}, "suspend": true}), (0, 0)),
         ("CronJob", json!({"jobTemplate": {"spec": {"parallelism": 3}}}), (3, 0)),
         ("CronJob", json!({"suspend": true}), (0, 0)),
         ("DaemonSet", json!({}), (0, 0)),
@@ -54,6 +64,28 @@ fn each_kind_has_its_own_count_of_pods_and_its_own_surge() {
         assert_eq!((component.replicas, component.surge.unwrap()), expected, "{kind} {spec}");
         assert_eq!(component.is_daemon, kind == "DaemonSet");
         assert_eq!(component.pod_labels.get("app"), Some("a"));
+    }
+}
+
+#[test]
+fn a_suspended_job_that_waits_in_a_queue_counts_in_full() {
+    let job = plain("Job", "train", json!({"suspend": true, "parallelism": 4}));
+    let (components, warnings) = read(&[with(job, json!({"metadata": queued()}))]);
+    assert_eq!((components[0].replicas, warnings.len()), (4, 0));
+}
+
+#[test]
+fn a_workload_that_contradicts_itself_is_refused() {
+    let stuck = json!({"strategy": {"rollingUpdate": {"maxSurge": "0%", "maxUnavailable": 0}}});
+    for (spec, end) in [
+        (stuck, "maxUnavailable: may not be 0 when maxSurge is 0"),
+        (
+            json!({"selector": {"matchLabels": {"app": "b"}}}),
+            "does not match the template's labels",
+        ),
+    ] {
+        let refusal = refusal(plain("Deployment", "a", spec));
+        assert!(refusal.ends_with(end), "{refusal}");
     }
 }
 
@@ -157,7 +189,7 @@ fn other_kinds_are_named_only_if_they_bear_on_scheduling() {
     let (components, warnings) = read(&[
         deployment("web", json!({})),
         with(plain("StatefulSet", "x", json!({})), json!({"apiVersion": "apps.kruise.io/v1beta1"})),
-        other("postgresql.cnpg.io/v1", "Cluster", json!({"instances": 3})),
+        other("postgresql.example.com/v1", "Cluster", json!({"instances": 3})),
         other("autoscaling/v2", "HorizontalPodAutoscaler", json!({})),
         other("v1", "LimitRange", json!({})),
         other("v1", "Service", json!({"ports": []})),

@@ -2,7 +2,10 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's own functions may fail it")]
 
+mod autoscalers;
 mod counting;
+mod drafts;
+mod kinds;
 mod pods;
 mod rules;
 

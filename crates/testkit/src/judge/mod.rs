@@ -95,6 +95,26 @@ impl Judge {
         .await
     }
 
+    /// Once it has acted, its target is to have as many pods as it has set.
+    async fn follow_autoscaler(&mut self, collection: &str, autoscaler: &Value) -> Result<()> {
+        let path = format!("{collection}/{}", text(&autoscaler["metadata"]["name"]));
+        let wanted = eventually(async || {
+            let status = &send(&self.client, Method::GET, &path, None).await?["status"];
+            ensure!(status["conditions"].is_array(), "the autoscaler has not acted yet");
+            Ok(status["desiredReplicas"].as_u64().max(status["currentReplicas"].as_u64()))
+        })
+        .await?;
+        let target = &autoscaler["spec"]["scaleTargetRef"];
+        let is_target = |it: &&mut Value| {
+            (&it["kind"], &it["metadata"]["name"]) == (&target["kind"], &target["name"])
+        };
+        self.workloads
+            .iter_mut()
+            .filter(is_target)
+            .for_each(|it| it["spec"]["replicas"] = wanted.into());
+        Ok(())
+    }
+
     /// Creates an object or changes a claim, in `namespace` unless it names one, and waits for the
     /// scheduler's verdict on its pods. The inner error is the API server's refusal. Admission
     /// remembers a namespace's policies for a while, so a name must not be used again after
@@ -122,7 +142,12 @@ impl Judge {
         if kind == "PersistentVolume" {
             self.wait_for_volumes(&path).await?;
         }
-        if kind != "Namespace" && !text(&object["apiVersion"]).contains("example") {
+        if kind == "HorizontalPodAutoscaler" {
+            self.follow_autoscaler(&path, &object).await?;
+        }
+        // A custom kind's objects go with its definition.
+        let version = text(&object["apiVersion"]);
+        if kind != "Namespace" && (!version.contains('.') || version.contains(".k8s.io/")) {
             self.collections.insert(path);
         }
         if verdict::makes_pods(kind) || kind == "ResourceQuota" {

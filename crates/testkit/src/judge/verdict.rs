@@ -19,7 +19,7 @@ const QUIET: Duration = Duration::from_millis(1500);
 const PREEMPTION: Duration = Duration::from_secs(20);
 
 pub(super) fn makes_pods(kind: &str) -> bool {
-    matches!(kind, "Deployment" | "StatefulSet" | "DaemonSet" | "Job" | "Pod")
+    matches!(kind, "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet" | "Job" | "Pod")
 }
 
 /// What stands between some workloads and running.

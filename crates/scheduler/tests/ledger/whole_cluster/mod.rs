@@ -5,6 +5,8 @@ mod answers;
 mod claims;
 mod namespaces;
 mod pods;
+mod rollouts;
+mod verification;
 
 use std::sync::Arc;
 

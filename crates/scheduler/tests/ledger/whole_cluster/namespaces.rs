@@ -48,7 +48,10 @@ fn a_resize_needs_quota_for_its_growth_and_its_surge_and_may_always_shrink() {
         objection(&fleet.roll(id, &[plain("web", 3, 2)])),
         "the ResourceQuota team is short of cpu (2 needed, 1 left)"
     );
-    let restarted = deployment("web", 2, 2, json!({"containers": [{"image": "next"}]}));
+    let mut restarted = deployment("web", 2, 2, json!({"containers": [{"image": "next"}]}));
+    let stuck = fleet.roll(id, std::slice::from_ref(&restarted));
+    assert!(objection(&stuck).starts_with("web would never roll"), "{stuck:?}");
+    restarted["spec"]["strategy"] = json!({"rollingUpdate": {"maxUnavailable": 1}});
     assert_eq!(reasons(&fleet.roll(id, &[restarted])), ["SURGE_NOT_HELD"]);
     fleet.put::<ResourceQuota>("team", json!({"spec": {"hard": {"cpu": "0"}}}));
     assert_eq!(fleet.roll(id, &[plain("web", 1, 2)]).outcome, Outcome::Placed);

@@ -1,0 +1,58 @@
+//! What is sent in a dry run, and what is made of the answer.
+
+use berth_manifest::{Reader, Reading};
+use serde_json::{Value, json};
+
+use crate::{deployment, with, workload};
+
+fn read(object: &Value) -> Reading {
+    Reader { wants_drafts: true, ..Reader::default() }.read(&object.to_string()).unwrap()
+}
+
+#[test]
+fn a_secret_is_sent_with_its_keys_and_none_of_its_values() {
+    let applied =
+        json!({"kubectl.kubernetes.io/last-applied-configuration": "hunter2", "team": "a"});
+    let secret = json!({
+        "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a", "annotations": applied},
+        "data": {"good": "aHVudGVy\nMg==", "bad": "hunter2", "nested": ["hunter2"]},
+        "stringData": {"text": "hunter2", "number": 1234},
+    });
+    let sent: Value = serde_json::from_slice(&read(&secret).drafts.objects[0].json).unwrap();
+    assert_eq!(
+        [&sent["metadata"]["annotations"], &sent["data"], &sent["stringData"]],
+        [
+            &json!({"team": "a"}),
+            &json!({"good": "e30=", "bad": "!", "nested": 0}),
+            &json!({"text": "{}", "number": 0})
+        ]
+    );
+}
+
+#[test]
+fn a_pod_has_its_templates_annotations_and_an_owner_and_a_workload_with_none_has_no_draft() {
+    let inject = json!({"annotations": {"sidecar.example.com/inject": "true"}});
+    let web =
+        with(deployment("web", json!({})), json!({"spec": {"template": {"metadata": inject}}}));
+    let sent: Value = serde_json::from_slice(&read(&web).drafts.pods[0].to_json()).unwrap();
+    assert_eq!(sent["metadata"]["annotations"], inject["annotations"]);
+    assert_eq!(sent["metadata"]["ownerReferences"][0]["kind"], "ReplicaSet");
+    assert!(read(&with(web, json!({"spec": {"replicas": 0}}))).drafts.pods.is_empty());
+}
+
+#[test]
+fn the_answer_gives_the_size_the_ports_and_the_nodes_but_a_daemon_keeps_its_own_nodes() {
+    for (kind, is_tolerant) in [("Deployment", true), ("DaemonSet", false)] {
+        let Reading { demand, drafts, .. } = read(&workload(kind, "web", json!({}), json!({})));
+        let mut pod: Value = serde_json::from_slice(&drafts.pods[0].to_json()).unwrap();
+        let proxy = json!({"name": "proxy", "restartPolicy": "Always", "ports": [{"hostPort": 15001}], "resources": {"requests": {"cpu": "250m"}}});
+        pod["spec"]["initContainers"] = json!([proxy]);
+        pod["spec"]["tolerations"] = json!([{"key": "spot", "operator": "Exists"}]);
+        let admitted = drafts.pods[0].admitted(&demand.components()[0], &pod.to_string()).unwrap();
+        assert_eq!((admitted.requests.cpu.0, admitted.pod_rules().host_ports.len()), (1250, 1));
+        assert_eq!(admitted.verified().unwrap().sidecars.len(), 1);
+        let tolerates =
+            admitted.rules.tolerations.iter().any(|it| it.key.as_deref() == Some("spot"));
+        assert_eq!(tolerates, is_tolerant);
+    }
+}
