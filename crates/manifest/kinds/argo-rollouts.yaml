@@ -11,4 +11,4 @@
       maxSurge:
         $if: [$(doubles), 100%, {$first: [$(spec.strategy.canary.maxSurge), 25%]}]
       maxUnavailable:
-        $if: [{$not: $(doubles)}, {$first: [$(spec.strategy.canary.maxUnavailable), 25%]}]
+        $if: [$(doubles), 0, {$first: [$(spec.strategy.canary.maxUnavailable), 25%]}]

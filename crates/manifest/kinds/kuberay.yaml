@@ -15,9 +15,12 @@
                 - $if:
                     - $(cluster.enableInTreeAutoscaling)
                     - name: autoscaler
+                      image: {$first: [$(cluster.autoscalerOptions.image), &image $(cluster.headGroupSpec.template.spec.containers.0.image)]}
+                      securityContext: $(cluster.autoscalerOptions.securityContext)
                       resources:
                         $first: [$(cluster.autoscalerOptions.resources), {limits: {cpu: 500m, memory: 512Mi}}]
-                - $(submitter)
+                - $if: [$(submitter), {$merge: [$(submitter), {image: *image}]}]
+      whole: true
       maxSurge: $(surge)
       labels: {ray.io/cluster: $(cluster-name), ray.io/node-type: head}
     - &workers

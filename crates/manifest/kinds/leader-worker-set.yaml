@@ -12,6 +12,7 @@
   pods:
     - template:
         $merge: [{$first: [$(group.leaderTemplate), $(group.workerTemplate)]}, $(claims)]
+      whole: true
       replicas: $(spec.replicas)
       maxSurge: $(spec.rolloutStrategy.rollingUpdateConfiguration.maxSurge)
       labels:
@@ -20,6 +21,7 @@
     - name: $(metadata.name)-worker
       if: {$difference: [{$first: [$(group.size), 1]}, 1]}
       template: {$merge: [$(group.workerTemplate), $(claims)]}
+      whole: true
       replicas: $(spec.replicas)
       podsPerReplica: {$difference: [$(group.size), 1]}
       maxSurge: $(spec.rolloutStrategy.rollingUpdateConfiguration.maxSurge)

@@ -51,8 +51,21 @@ impl Reader {
 
     /// What the objects in `text` ask of a cluster.
     pub fn read(&self, text: &str) -> Result<Reading, ManifestError> {
-        let (objects, mut noted) = (sources(text, MAX_BYTES)?, Warnings::default());
-        let catalog = Catalog::of(&objects, &self.kinds, &mut noted);
+        let drafts = |catalog: &Catalog<'_>, workloads: &[Workload<'_>], demand: &Demand| {
+            self.wants_drafts.then(|| Drafts::of(self, catalog, workloads, demand)).transpose()
+        };
+        let (drafts, demand, warnings) = self.read_then(&sources(text, MAX_BYTES)?, drafts)?;
+        Ok(Reading { demand, warnings, drafts: drafts.unwrap_or_default() })
+    }
+
+    /// Also returns what `more` makes of the workloads, which do not outlive the call.
+    pub(crate) fn read_then<T>(
+        &self,
+        objects: &[Source],
+        more: impl FnOnce(&Catalog<'_>, &[Workload<'_>], &Demand) -> Read<T>,
+    ) -> Read<(T, Demand, Vec<Warning>)> {
+        let mut noted = Warnings::default();
+        let catalog = Catalog::of(objects, &self.kinds, &mut noted);
         let pod_sets = self.pod_sets(&catalog)?;
         let targets: Vec<_> = catalog.workloads.iter().map(|(_, object)| *object).collect();
         let autoscalers = Autoscalers::read(&catalog.autoscalers, &targets, &mut noted)?;
@@ -79,12 +92,9 @@ impl Reader {
             }
         }
         let demand = demand_of(&workloads, &catalog, &mut noted)?;
-        let drafts = match self.wants_drafts {
-            true => Drafts::of(&catalog.applied, &workloads, demand.components())?,
-            false => Drafts::default(),
-        };
         let none = workloads.is_empty().then_some(Warning::NoWorkload);
-        Ok(Reading { demand, warnings: none.into_iter().chain(noted.finish()).collect(), drafts })
+        let warnings = none.into_iter().chain(noted.finish()).collect();
+        Ok((more(&catalog, &workloads, &demand)?, demand, warnings))
     }
 
     /// By workload. Only an operator's kind has any.

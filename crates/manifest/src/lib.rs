@@ -28,7 +28,7 @@ mod workload;
 mod yaml;
 
 pub use demand::{Reader, Reading};
-pub use drafts::{Draft, Drafts, PodDraft};
+pub use drafts::{Draft, Drafts, Offspring, PodDraft};
 pub use error::ManifestError;
 pub use kinds::Kinds;
 use object::Source;

@@ -7,6 +7,7 @@ use berth_model::objects::Amounts;
 use berth_model::{ResourceName, check_count};
 
 use crate::field::{Field, Read};
+use crate::node::Node;
 
 const MAX_RESOURCES: usize = 64;
 
@@ -68,11 +69,13 @@ fn requirements(owner: &Field<'_>, raises_cpu_limits: bool) -> Read<Requirements
         // Only these cannot be overcommitted.
         let is_exact = name.starts_with("hugepages-")
             || (name.contains('/') && !name.contains("kubernetes.io/"));
-        let limit = || limits.value[name].scalar_text().unwrap_or_default();
+        let shown = |amount: &Node| amount.scalar_text().unwrap_or_default().trim().to_owned();
         match all.limits.get(name) {
             Some(most) if amount > most && !(raises_cpu_limits && name == "cpu") => {
+                let (amount, limit) = (shown(request.value), shown(&limits.value[name]));
+                let source = if request.value.line == 0 { ", the operator's default," } else { "" };
                 return Err(
-                    request.refuse(format_args!("is above its limit of {}", limit().trim()))
+                    request.refuse(format_args!("{amount}{source} is above its limit of {limit}"))
                 );
             }
             most if is_exact && most != Some(amount) => {

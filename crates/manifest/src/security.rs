@@ -38,11 +38,13 @@ struct Pod<'a> {
     spec: &'a Node,
 }
 
-/// `template` has the pod's `metadata` and `spec`.
-pub(crate) fn breaches(template: &Node) -> SecurityBreaches {
+/// `template` has the pod's `metadata` and `spec`. Unless it `is_whole`, an operator adds to it.
+pub(crate) fn breaches(template: &Node, is_whole: bool) -> SecurityBreaches {
     let pod = Pod { template, spec: &template["spec"] };
     let baseline = pod.against_baseline();
-    SecurityBreaches { restricted: baseline.clone().or_else(|| pod.against_restricted()), baseline }
+    let unseen = (!is_whole).then(|| "gets its security context from its operator".into());
+    let restricted = baseline.clone().or(unseen).or_else(|| pod.against_restricted());
+    SecurityBreaches { baseline, restricted }
 }
 
 impl Pod<'_> {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use berth_model::Labels;
 use berth_model::decision::Concern;
-use berth_model::demand::{PodTemplate, Portion, Runs};
+use berth_model::demand::{MAX_REPLICAS, PodTemplate, Portion, Runs};
 use berth_model::observation::{NUMBERING_LABELS, QUEUE_LABEL};
+use berth_model::{Labels, quote};
 
 use crate::autoscalers::{Autoscalers, Scale};
 use crate::catalog::Kind;
@@ -13,7 +13,7 @@ use crate::field::{Field, Read};
 use crate::kinds::PodSet;
 use crate::pod::Pod;
 use crate::warnings::Warnings;
-use crate::{Reader, Source, claims, peers, security};
+use crate::{Reader, Source, claims, digest, peers, security};
 
 /// Labels that differ each time that a Job is created.
 const JOB_UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
@@ -22,6 +22,8 @@ const A_QUARTER: Portion = Portion::Percent(25);
 pub(crate) struct Workload<'a> {
     pub(crate) kind: Kind,
     pub(crate) object: &'a Source,
+    /// Another object, which its description reads too.
+    pub(crate) referenced: Option<&'a Source>,
     pub(crate) name: &'a str,
     pub(crate) pod: Pod<'a>,
     /// Whether its pods are as their template says, and no operator has to complete them.
@@ -96,6 +98,7 @@ impl<'a> Workload<'a> {
         Ok(Self {
             kind,
             object,
+            referenced: None,
             name: object.stem(),
             is_whole: true,
             replicas,
@@ -132,11 +135,18 @@ impl<'a> Workload<'a> {
         }
         let (replicas, least_replicas) = context.count(object, scale);
         let pods = |replicas: u32| replicas.saturating_mul(set.pods_per_replica);
+        if pods(replicas) > MAX_REPLICAS {
+            let (name, count) = (quote(&set.name), pods(replicas));
+            return Err(
+                root.refuse(format_args!("{name} has {count} pods; the limit is {MAX_REPLICAS}"))
+            );
+        }
         Ok(Self {
             kind: Kind::Described,
             object,
+            referenced: set.referenced,
             name: &set.name,
-            is_whole: set.is_as_written(),
+            is_whole: set.is_whole,
             replicas: pods(replicas),
             least_replicas: least_replicas.map(pods),
             surge: set.max_surge.map_or(0, |surge| pods(surge.rounded_up(replicas))),
@@ -164,7 +174,8 @@ impl<'a> Workload<'a> {
             device_claims: pod.device_claims()?,
             max_unavailable: self.max_unavailable,
             least_replicas: self.least_replicas,
-            breaches: self.is_whole.then(|| security::breaches(pod.template)),
+            breaches: Some(security::breaches(pod.template, self.is_whole)),
+            revision: Some(digest::without_defaults(pod.template)),
             verified: None,
         })
     }

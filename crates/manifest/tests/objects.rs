@@ -158,3 +158,17 @@ fn four_mebibytes_of_small_objects_are_read() {
     let count = (4 << 20) / one.len();
     assert_eq!(objects(&one.repeat(count)).unwrap().len(), count);
 }
+
+#[test]
+fn a_short_text_may_not_expand_far_and_a_long_one_is_read_to_the_limit() {
+    let nested = format!("{}1{}", "{a: ".repeat(40), "}".repeat(40));
+    let links = (1..9).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(3)));
+    let bomb = format!("{HEAD}a0: &a0 {nested}\n{}", links.collect::<String>());
+    assert!(bomb.len() < 1024 && refusal(&bomb).ends_with("too many times its own size"));
+
+    let field = |n| {
+        format!("    f{n:06}:\n      type: string\n      description: {}\n", "word ".repeat(20))
+    };
+    let fields: String = (0..(MAX_BYTES - 100) / field(0).len()).map(field).collect();
+    assert!(Reader::default().read(&format!("{HEAD}spec:\n  properties:\n{fields}")).is_ok());
+}

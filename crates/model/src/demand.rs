@@ -29,7 +29,8 @@ use crate::resources::Resource;
 use crate::{Bytes, ComponentName, Invalid, Labels, Millicores, Resources};
 
 const MAX_COMPONENTS: usize = 200;
-const MAX_REPLICAS: u32 = 10_000;
+/// Of a whole demand.
+pub const MAX_REPLICAS: u32 = 10_000;
 
 /// What a component is, which decides its defaults.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]

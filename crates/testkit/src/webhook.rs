@@ -1,4 +1,4 @@
-//! A real admission webhook, which a control plane calls for each new pod.
+//! A real admission webhook, which a control plane calls for each new pod and Deployment.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -31,6 +31,8 @@ pub enum Admission {
 
 struct Shared {
     admission: Mutex<Admission>,
+    deployment_patch: Mutex<Value>,
+    /// About pods.
     calls: AtomicUsize,
 }
 
@@ -46,7 +48,11 @@ impl Webhook {
     pub async fn start(plane: &ControlPlane) -> Result<Self> {
         let (port, tls) = (Port::free()?, acceptor(plane)?);
         let admission = Mutex::new(Admission::Patch(json!([])));
-        let shared = Arc::new(Shared { admission, calls: AtomicUsize::new(0) });
+        let shared = Arc::new(Shared {
+            admission,
+            deployment_patch: json!([]).into(),
+            calls: AtomicUsize::new(0),
+        });
         let (listener, mut server) = (TcpListener::bind(port.to_string()).await?, JoinSet::new());
         let state = Arc::clone(&shared);
         server.spawn(async move {
@@ -65,7 +71,7 @@ impl Webhook {
         let configuration = json!({"metadata": {"name": "stand-in"}, "webhooks": [{
             "name": "stand-in.berth.dev",
             "clientConfig": {"url": format!("https://{port}"), "caBundle": cluster["certificate-authority-data"]},
-            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}],
+            "rules": [{"apiGroups": ["", "apps"], "apiVersions": ["v1"], "resources": ["pods", "deployments"], "operations": ["CREATE"]}],
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
             "timeoutSeconds": 30,
@@ -88,6 +94,10 @@ impl Webhook {
         *self.shared.admission.lock().unwrap_or_else(PoisonError::into_inner) = admission;
     }
 
+    pub fn patch_deployments(&self, patch: Value) {
+        *self.shared.deployment_patch.lock().unwrap_or_else(PoisonError::into_inner) = patch;
+    }
+
     pub fn calls(&self) -> usize {
         self.shared.calls.load(Ordering::Relaxed)
     }
@@ -96,8 +106,13 @@ impl Webhook {
 async fn review(request: Request<Incoming>, shared: &Shared) -> Result<Response<Body>> {
     let body = to_bytes(Body::new(request.into_body()), usize::MAX).await?;
     let asked: Value = serde_json::from_slice(&body)?;
-    let admission = shared.admission.lock().unwrap_or_else(PoisonError::into_inner).clone();
-    shared.calls.fetch_add(1, Ordering::Relaxed);
+    let admission = if asked["request"]["kind"]["kind"] == "Pod" {
+        shared.calls.fetch_add(1, Ordering::Relaxed);
+        shared.admission.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    } else {
+        let patch = shared.deployment_patch.lock().unwrap_or_else(PoisonError::into_inner);
+        Admission::Patch(patch.clone())
+    };
     let mut response = match admission {
         Admission::Patch(patch) => {
             let patch = STANDARD.encode(patch.to_string());

@@ -2,6 +2,7 @@
 
 mod admission;
 mod concurrency;
+mod confinement;
 mod generated;
 mod generator;
 mod roles;

@@ -42,6 +42,7 @@ async fn a_resize_is_refused_just_where_the_rollout_would_never_end() -> Result<
     let cases = [
         ("usual", (3, 3), unset.clone(), &unset, false),
         ("growing", (2, 3), unset.clone(), &unset, false),
+        ("relaxed", (3, 3), unset.clone(), &unset, false),
         ("rounded", (3, 3), rolling(json!("33%")), &unset, false),
         ("yielding", (3, 3), rolling(json!(1)), &unset, true),
         ("recreated", (3, 3), json!({"type": "Recreate"}), &unset, true),
@@ -51,17 +52,25 @@ async fn a_resize_is_refused_just_where_the_rollout_would_never_end() -> Result<
     ];
     let try_one =
         async |(name, (before, after), strategy, keys, rolls): &(&str, _, Value, &Value, bool)| {
-            let (old, new) = (
+            let (old, mut new) = (
                 apart(name, *before, "v1", strategy, keys),
                 apart(name, *after, "v2", strategy, keys),
             );
+            if *name == "relaxed" {
+                // The old pods still keep the new ones away.
+                new["spec"]["template"]["spec"]["affinity"] = Value::Null;
+            }
             let request = AllocateRequest {
                 pod_selector: format!("app={name}"),
                 ..request_of(std::slice::from_ref(&old), "default")
             };
             let reply = berth.try_allocate(request).await?;
             let is_warned = reply.warning_details.iter().any(|it| it.reason == "NEVER_ROLLS");
-            assert_eq!(is_warned, matches!(*name, "usual" | "rounded" | "shrinking"), "{name}");
+            assert_eq!(
+                is_warned,
+                matches!(*name, "usual" | "relaxed" | "rounded" | "shrinking"),
+                "{name}"
+            );
             let id = reply.allocation.unwrap().id;
             plane.request(Method::POST, deployments, old).await?;
             eventually(async || {
@@ -70,6 +79,18 @@ async fn a_resize_is_refused_just_where_the_rollout_would_never_end() -> Result<
                 Ok(())
             })
             .await?;
+
+            // What the server has filled in makes no new version.
+            let path = format!("{deployments}/{name}");
+            let manifests = plane.request(Method::GET, &path, Value::Null).await?.to_string();
+            let same = ResizeAllocationRequest {
+                id: id.clone(),
+                manifests,
+                dry_run: true,
+                ..Default::default()
+            };
+            let reply = berth.client.allocator().resize_allocation(same).await?.into_inner();
+            assert!(reply.allocation.is_some(), "{name}: {reply:?}");
 
             let manifests = request_of(std::slice::from_ref(&new), "").manifests;
             let resize = ResizeAllocationRequest { id, manifests, ..Default::default() };
@@ -82,8 +103,6 @@ async fn a_resize_is_refused_just_where_the_rollout_would_never_end() -> Result<
             }
 
             // The controller itself says when a rollout has stopped making progress.
-            let path = format!("{deployments}/{name}");
-            let mut new = new;
             new["spec"]["progressDeadlineSeconds"] = if *rolls { 600 } else { 3 }.into();
             plane.patch(&path, new).await?;
             let end = if *rolls { "NewReplicaSetAvailable" } else { "ProgressDeadlineExceeded" };

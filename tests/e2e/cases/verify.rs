@@ -12,31 +12,25 @@ use tonic::Code;
 use super::generator::{object, pod_spec, workload};
 use super::request_of;
 use super::roles::grant;
-use crate::access::rig::Secured;
 use crate::calls::{cluster, pinned};
 use crate::deployment::{Berth, Mode};
 
-fn verifying(objects: &[Value], namespace: &str) -> AllocateRequest {
+pub(super) fn verifying(objects: &[Value], namespace: &str) -> AllocateRequest {
     AllocateRequest { verify: true, ..request_of(objects, namespace) }
 }
 
-fn web(image: &str) -> Value {
+pub(super) fn web(image: &str) -> Value {
     let mut pod = pod_spec("1");
     pod["containers"][0]["image"] = image.into();
     workload("Deployment", "web", 2, pod)
 }
 
-fn config(namespace: &str, name: &str) -> Value {
+pub(super) fn config(namespace: &str, name: &str) -> Value {
     object("v1", "ConfigMap", name, json!({"metadata": {"namespace": namespace}}))
 }
 
-async fn plane() -> Result<ControlPlane> {
+pub(super) async fn plane() -> Result<ControlPlane> {
     ControlPlane::start(NodeSpec::several(2, "4", "16Gi")).await
-}
-
-async fn add_namespace(plane: &ControlPlane, name: &str, labels: Value) -> Result<()> {
-    let namespace = json!({"metadata": {"name": name, "labels": labels}});
-    plane.request(Method::POST, "/api/v1/namespaces", namespace).await.map(drop)
 }
 
 fn sidecar(cpu: &str) -> Admission {
@@ -45,19 +39,21 @@ fn sidecar(cpu: &str) -> Admission {
     Admission::Patch(json!([{"op": "add", "path": "/spec/containers/-", "value": container}]))
 }
 
-async fn forbid_image(plane: &ControlPlane, image: &str) -> Result<()> {
+async fn forbid(plane: &ControlPlane, resource: &str, unless: &str) -> Result<()> {
     let root = "/apis/admissionregistration.k8s.io/v1";
-    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]});
-    let expression = format!("object.spec.containers.all(c, c.image != '{image}')");
-    let policy = json!({"metadata": {"name": "images"}, "spec": {
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": [resource], "operations": ["CREATE"]});
+    let policy = json!({"metadata": {"name": resource}, "spec": {
         "matchConstraints": {"resourceRules": [rule]},
-        "validations": [{"expression": expression, "message": "that image is not trusted"}],
+        "validations": [{"expression": unless, "message": "the policy forbids it"}],
     }});
     plane.request(Method::POST, &format!("{root}/validatingadmissionpolicies"), policy).await?;
-    let binding = json!({"metadata": {"name": "images"}, "spec": {"policyName": "images", "validationActions": ["Deny"]}});
-    plane
-        .request(Method::POST, &format!("{root}/validatingadmissionpolicybindings"), binding)
-        .await?;
+    let binding = json!({"metadata": {"name": resource}, "spec": {"policyName": resource, "validationActions": ["Deny"]}});
+    let path = format!("{root}/validatingadmissionpolicybindings");
+    plane.request(Method::POST, &path, binding).await.map(drop)
+}
+
+async fn forbid_image(plane: &ControlPlane, image: &str) -> Result<()> {
+    forbid(plane, "pods", &format!("object.spec.containers.all(c, c.image != '{image}')")).await?;
     let pod =
         json!({"metadata": {"name": "a"}, "spec": {"containers": [{"name": "a", "image": image}]}});
     eventually(async || {
@@ -93,7 +89,7 @@ async fn a_refusing_cluster_is_passed_over_and_an_injected_sidecar_is_held() -> 
     assert_eq!(rejections(&decision), [("strict", RejectionReason::DryRunRefused)]);
     let why = &decision.rejections[0].message;
     assert!(why.starts_with("in a dry run, it refuses a pod of Deployment/web: "), "{why}");
-    assert!(why.ends_with("that image is not trusted"), "{why}");
+    assert!(why.ends_with("the policy forbids it"), "{why}");
     assert_eq!(Vec::from_iter(reply.warning_details.iter().map(|it| &it.reason)), ["PODS_CHANGED"]);
     assert_eq!(
         (&*allocation.cluster, &*allocation.components[0].requests["cpu"]),
@@ -218,7 +214,7 @@ async fn a_reply_names_what_could_not_be_asked() -> Result<()> {
     };
 
     let plain = verifying(&[web("app")], "default");
-    let lack = "a pod of Deployment/web, Deployment/web: Berth may not create the kind; \
+    let lack = "Deployment/web, a pod of Deployment/web: Berth may not create the kind; \
                 deploy/rbac/verify.yaml grants the usual ones";
     comes_to_say(plain.clone(), &[lack]).await?;
     let strict = AllocateRequest { strict: true, ..plain };
@@ -264,9 +260,9 @@ async fn a_reply_names_what_could_not_be_asked() -> Result<()> {
     let gaps = [
         "Secret/pull: it exists already, and was judged as a new one",
         "Widget/one: the CRD of the manifests is not installed yet",
-        "a pod of StatefulSet/db: tried without its PriorityClass, which does not exist yet",
-        "a pod of StatefulSet/db: tried without its RuntimeClass, which does not exist yet",
-        "a pod of StatefulSet/db: tried without its ServiceAccount, which does not exist yet",
+        "a pod of StatefulSet/db: tried without its PriorityClass, which has to be created first",
+        "a pod of StatefulSet/db: tried without its RuntimeClass, which has to be created first",
+        "a pod of StatefulSet/db: tried without its ServiceAccount, which has to be created first",
     ];
     comes_to_say(verifying(&chart, "default"), &gaps).await?;
 
@@ -278,69 +274,69 @@ async fn a_reply_names_what_could_not_be_asked() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn a_tenants_token_learns_nothing_of_another_namespace() -> Result<()> {
-    let (rig, plane) = tokio::try_join!(Secured::embedded(), plane())?;
+async fn a_workload_counts_as_admission_changes_it_and_its_claims_are_asked_about() -> Result<()> {
+    let (berth, plane) = tokio::try_join!(Berth::start(Mode::Embedded), plane())?;
     let webhook = Webhook::start(&plane).await?;
-    add_namespace(&plane, "acme-shop", json!({"berth.dev/tenant": "acme"})).await?;
-    add_namespace(&plane, "rival-shop", json!({"berth.dev/tenant": "rival"})).await?;
-    add_namespace(&plane, "rival-jobs", json!({})).await?;
-    for namespace in ["acme-shop", "rival-shop", "rival-jobs", "kube-system", "default"] {
-        let path = format!("/api/v1/namespaces/{namespace}/configmaps");
-        let locked = json!({"metadata": {"name": "plans"}, "immutable": true});
-        plane.request(Method::POST, &path, locked).await?;
-    }
-    rig.berth.register(cluster("a"), &plane).await?;
-    let rivals =
-        AllocateRequest { tenant: "rival".into(), ..request_of(&[web("app")], "rival-jobs") };
-    rig.berth.allocate(rivals).await?;
-
-    let acme = rig.visitor("acme-ci", "ALLOCATOR", json!({"tenants": ["acme"]}))?.client()?;
-    let said = async |objects: &[Value], home: &str| {
-        let request = AllocateRequest { dry_run: true, ..verifying(objects, home) };
-        let decision = acme.allocator().allocate(request).await?.into_inner().decision.unwrap();
-        let refusals = decision.rejections.into_iter().map(|it| it.message);
-        let gaps =
-            decision.warning_details.into_iter().filter(|it| it.reason.starts_with("ADMISSION"));
-        anyhow::Ok(refusals.chain(gaps.map(|it| it.message)).collect::<String>())
+    plane.ensure_default_storage_class().await?;
+    berth.register(cluster("a"), &plane).await?;
+    let said = async |objects: &[Value]| {
+        let decision = berth.dry_run(verifying(objects, "default")).await?;
+        anyhow::Ok(
+            decision
+                .rejections
+                .into_iter()
+                .map(|it| it.message)
+                .chain(decision.warnings)
+                .collect::<String>(),
+        )
     };
-    let changed = |namespace| {
-        let rest = json!({"metadata": {"namespace": namespace}, "immutable": false});
-        object("v1", "ConfigMap", "plans", rest)
+
+    let requests = "/spec/template/spec/containers/0/resources/requests/cpu";
+    webhook.patch_deployments(json!([
+        {"op": "replace", "path": "/spec/replicas", "value": 3},
+        {"op": "replace", "path": requests, "value": "2"},
+    ]));
+    let reply = berth.try_allocate(verifying(&[web("app")], "default")).await?;
+    assert!(reply.warnings[0].ends_with("web (3 replicas, cpu 2)"), "{:?}", reply.warnings);
+    assert_eq!(berth.millicores("a").await?[1], 6000);
+    berth.release(&reply.allocation.unwrap().id).await?;
+    webhook.patch_deployments(json!([]));
+
+    let mut misspelt = web("app");
+    misspelt["spec"]["paushed"] = true.into();
+    let warning = r#"the API server warns of Deployment/web: unknown field "spec.paushed""#;
+    assert_eq!(said(&[misspelt]).await?, warning);
+
+    let stateful = |name: &str, modes: Value| {
+        let mut set = workload("StatefulSet", name, 1, pod_spec("1"));
+        let claim = json!({"accessModes": modes, "resources": {"requests": {"storage": "1Gi"}}});
+        set["spec"]["volumeClaimTemplates"] =
+            json!([{"metadata": {"name": "data"}, "spec": claim}]);
+        set
     };
-    // Only in its own does it learn of an object that is there, which this one may not change.
-    let locked = "ConfigMap \"plans\" is invalid: immutable: Forbidden";
-    assert!(said(&[changed("acme-shop")], "default").await?.contains(locked));
-    assert_eq!(said(&[changed("default")], "default").await?, "");
+    assert_eq!(said(&[stateful("db", json!(["ReadWriteOnce"]))]).await?, "");
+    let long = said(&[stateful(&"d".repeat(60), json!(["ReadWriteOnce"]))]).await?;
+    assert!(long.contains("refuses a pod of") && long.contains("no more than 63"), "{long}");
+    forbid(&plane, "persistentvolumeclaims", "'backup' in object.metadata.labels").await?;
+    eventually(async || {
+        let unlabelled = said(&[stateful("db", json!(["ReadWriteOnce"]))]).await?;
+        ensure!(unlabelled.contains("it refuses a claim of StatefulSet/db"), "{unlabelled}");
+        Ok(())
+    })
+    .await?;
 
-    let confined = "ConfigMap/plans: a tenant may ask only about its own namespaces";
-    for other in ["rival-shop", "rival-jobs", "kube-system", "absent"] {
-        let said = said(&[config(other, "plans")], "acme-shop").await?;
-        assert!(said.ends_with(confined), "{other}: {said}");
-    }
-    let calls = webhook.calls();
-    for home in ["rival-shop", "kube-system"] {
-        let said = said(&[web("app"), config(home, "plans")], home).await?;
-        assert!(said.ends_with(confined) && webhook.calls() == calls, "{home}: {said}");
-    }
-    let claimed = object(
-        "v1",
-        "Namespace",
-        "rival-shop",
-        json!({"metadata": {"labels": {"berth.dev/tenant": "acme"}}}),
-    );
-    let forged = said(&[claimed, config("rival-shop", "plans")], "acme-shop").await?;
-    assert!(forged.ends_with(&format!("Namespace/rival-shop, {confined}")), "{forged}");
-
-    for (clash, is_shown) in
-        [("acme-shop/old", true), ("rival-shop/web", false), ("web.rival-jobs", false)]
-    {
-        webhook.set(Admission::Deny(format!("its host is taken by {clash}")));
-        let said = said(&[web("app")], "acme-shop").await?;
-        assert_eq!(
-            (said.contains(clash), said.contains("withheld")),
-            (is_shown, !is_shown),
-            "{said}"
-        );
-    }
+    // Helm makes a hook anew, and kubectl drops the fields that the last strategy had.
+    let mut hook = workload("Job", "migrate", 1, pod_spec("1"));
+    hook["metadata"]["annotations"] = json!({"helm.sh/hook": "pre-upgrade"});
+    plane.request(Method::POST, "/apis/batch/v1/namespaces/default/jobs", hook.clone()).await?;
+    hook["spec"]["template"]["spec"]["containers"][0]["image"] = "next".into();
+    assert_eq!(said(&[hook]).await?, "");
+    let mut web = web("app");
+    plane
+        .request(Method::POST, "/apis/apps/v1/namespaces/default/deployments", web.clone())
+        .await?;
+    web["spec"]["strategy"] = json!({"type": "Recreate"});
+    let doubt = said(&[web]).await?;
+    assert!(doubt.starts_with("not checked") && doubt.contains("it exists already"), "{doubt}");
     Ok(())
 }

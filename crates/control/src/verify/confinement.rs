@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use berth_kube::objects::{ObjectExt, Objects, ResourceExt};
 use berth_kube::system_namespaces::is_infrastructure;
-use berth_model::allocation::Workload;
 use berth_model::tenant::TENANT_LABEL;
 
-use super::dry_run::in_time;
+use super::Question;
+use super::request::in_time;
 
 #[derive(Default)]
 pub(super) struct Confinement {
@@ -24,9 +24,8 @@ pub(super) struct Confinement {
 impl Confinement {
     pub(super) async fn read(
         objects: &Objects,
-        workload: &Workload,
+        Question { workload, taken_namespaces: taken, has_strangers, .. }: &Question,
         is_a_tenants: bool,
-        taken: &BTreeSet<String>,
     ) -> Result<Self, String> {
         let tenant = workload.tenant.as_ref().map(|tenant| tenant.as_str());
         let mut confinement = Self { taken: taken.clone(), ..Self::default() };
@@ -41,7 +40,8 @@ impl Confinement {
             };
         }
         let home = workload.pods.as_ref().map(|scope| scope.namespace.to_string());
-        let home = home.filter(|name| !taken.contains(name) && !is_infrastructure(name));
+        let home = home
+            .filter(|name| !(taken.contains(name) || is_infrastructure(name) || *has_strangers));
         let allowed = confinement.own.iter().cloned().chain(home);
         confinement.allowed = is_a_tenants.then(|| allowed.collect());
         Ok(confinement)

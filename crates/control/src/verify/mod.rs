@@ -5,6 +5,8 @@
 
 mod confinement;
 mod dry_run;
+mod findings;
+mod request;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -20,7 +22,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout};
 
 use self::confinement::Confinement;
-use self::dry_run::{DEADLINE, DryRun};
+use self::dry_run::DryRun;
+use self::request::DEADLINE;
 use crate::allocate::{Allocate, Allocated, Placed};
 use crate::leader::LeaderState;
 use crate::{Caller, Control, Result};
@@ -61,6 +64,8 @@ struct Question {
     workload: Arc<Workload>,
     /// Where other tenants' allocations are.
     taken_namespaces: BTreeSet<String>,
+    /// Whether someone else's pods run in the workload's namespace.
+    has_strangers: bool,
 }
 
 enum Round<T> {
@@ -75,6 +80,7 @@ fn questions(ledger: &Ledger, workload: &Arc<Workload>, plan: &Plan) -> Vec<Ques
         taken_namespaces: (workload.tenant.as_ref())
             .map(|tenant| ledger.namespaces_of_others(cluster, tenant))
             .unwrap_or_default(),
+        has_strangers: ledger.has_strangers(cluster, workload),
     };
     plan.to_ask().iter().map(question).collect()
 }
@@ -146,7 +152,7 @@ impl Control {
     }
 
     async fn ask(&self, question: &Question, verify: &Verify) -> Answer {
-        let Question { cluster, workload, taken_namespaces } = question;
+        let Question { cluster, workload, .. } = question;
         let Some(_turn) = self.turns.take(cluster).await else {
             return Answer::Failed("too many others are waiting for the cluster".into());
         };
@@ -154,10 +160,9 @@ impl Control {
             Ok(client) => client.objects(),
             Err(error) => return Answer::Failed(error.message),
         };
-        match Confinement::read(&objects, workload, verify.is_a_tenants, taken_namespaces).await {
+        match Confinement::read(&objects, question, verify.is_a_tenants).await {
             Ok(confinement) => {
-                let dry_run = DryRun { objects: &objects, confinement, workload };
-                dry_run.of(&verify.drafts).await
+                DryRun::new(&objects, confinement, workload).of(&verify.drafts).await
             }
             Err(why) => Answer::Failed(why),
         }

@@ -70,8 +70,17 @@ impl ObjectError {
     }
 }
 
-/// One line of bounded length, from text that a cluster wrote.
+/// One line of bounded length, from text that a cluster wrote. A validation error quotes the whole
+/// value before it says what is wrong, so a long one loses its middle.
 pub(crate) fn one_line(text: &str) -> String {
+    const HEAD: usize = 400;
+    const TAIL: usize = 200;
     let words = text.split(|c: char| c.is_whitespace() || c.is_control());
-    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ").chars().take(600).collect()
+    let line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+    if line.len() <= HEAD + TAIL {
+        return line;
+    }
+    let (head, tail) =
+        (line.floor_char_boundary(HEAD - 5), line.ceil_char_boundary(line.len() - TAIL));
+    format!("{} ... {}", &line[..head], &line[tail..])
 }

@@ -7,6 +7,7 @@ mod discovery;
 mod error;
 mod metadata;
 mod reference;
+mod rehearsal;
 pub(crate) mod request;
 mod wait;
 
@@ -14,7 +15,6 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use berth_model::Namespace;
 use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestStatus};
 use kube::Resource;
 pub use kube::ResourceExt;
@@ -30,6 +30,7 @@ pub use self::error::ObjectError;
 pub(crate) use self::error::one_line;
 pub use self::metadata::ObjectExt;
 pub use self::reference::{ObjectRef, group_of};
+pub use self::rehearsal::Rehearsed;
 pub use self::wait::{OnWait, Pending, Wait, WaitError};
 use crate::list::paginate;
 use crate::{ClusterClient, ClusterError};
@@ -127,37 +128,6 @@ impl Objects {
         let field_manager = Some(FIELD_MANAGER.into());
         let params = PostParams { dry_run: write == Write::DryRun, field_manager };
         request.send(request.api.create(&params, &object)).await
-    }
-
-    /// Has the server validate and admit an object, and store nothing. Returns what it would have
-    /// stored, as JSON. Given a name, it is applied to the object of that name; else it is created.
-    pub async fn rehearse(
-        &self,
-        kind: ApiKind,
-        namespace: Option<&Namespace>,
-        name: Option<&str>,
-        json: Vec<u8>,
-    ) -> Result<String> {
-        let verb = if name.is_some() { "patch" } else { "create" };
-        let request = self.collection(verb, kind, namespace.map(Namespace::as_str));
-        let to = kube::core::Request::new(request.api.resource_url());
-        let write = match name {
-            // Its body is put in afterwards, since kube would want to serialise it.
-            Some(name) => to
-                .patch(
-                    name,
-                    &PatchParams::apply(FIELD_MANAGER).force().dry_run(),
-                    &Patch::Apply(()),
-                )
-                .map(|write| write.map(|_| json)),
-            None => {
-                let field_manager = Some(FIELD_MANAGER.into());
-                to.create(&PostParams { dry_run: true, field_manager }, json)
-            }
-        };
-        let send =
-            async { self.client.request_text(write.map_err(kube::Error::BuildRequest)?).await };
-        request.send(send).await
     }
 
     /// Applies an object on the server, taking back any field that another manager has changed. A

@@ -105,6 +105,9 @@ impl<'a> Scope<'a> {
             None => (Evaluated::Written(self.root.clone()), &keys[..]),
         };
         keys.iter().try_fold(start, |value, key| match value {
+            _ if let (true, Ok(index)) = (value.node().is_list(), key.parse::<usize>()) => {
+                Ok(Evaluated::Built(value.node().items().get(index).cloned().unwrap_or_default()))
+            }
             Evaluated::Written(field) => field.entry(key).map(Evaluated::Written),
             Evaluated::Built(node) => Ok(Evaluated::Built(node[key].clone())),
         })

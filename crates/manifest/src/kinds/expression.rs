@@ -50,14 +50,18 @@ impl Default for Expression {
 }
 
 impl Expression {
-    /// The fields that it reads.
-    pub(super) fn paths(&self) -> Vec<&Path> {
+    /// Adds the fields that it reads, each with whether it is inside an `each`.
+    pub(super) fn add_paths<'a>(&'a self, is_in_each: bool, all: &mut Vec<(&'a Path, bool)>) {
         match self {
-            Self::Literal(_) => Vec::new(),
-            Self::Field(path) => vec![path],
-            Self::Map(entries) => entries.iter().flat_map(|(_, value)| value.paths()).collect(),
+            Self::Literal(_) => {}
+            Self::Field(path) => all.push((path, is_in_each)),
+            Self::Map(entries) => entries.iter().for_each(|(_, it)| it.add_paths(is_in_each, all)),
+            Self::Call(Function::Each, parts) => {
+                let parts = parts.iter().zip([is_in_each, true]);
+                parts.for_each(|(part, is_in_each)| part.add_paths(is_in_each, all));
+            }
             Self::Text(parts) | Self::List(parts) | Self::Call(_, parts) => {
-                parts.iter().flat_map(Self::paths).collect()
+                parts.iter().for_each(|part| part.add_paths(is_in_each, all));
             }
         }
     }

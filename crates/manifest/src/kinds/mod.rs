@@ -72,6 +72,8 @@ struct PodsDescription {
     max_unavailable: Expression,
     #[serde(default)]
     jobs: bool,
+    #[serde(default)]
+    whole: bool,
 }
 
 impl Default for Kinds {
@@ -121,22 +123,26 @@ impl Description {
         if fields.any(|it| matches!(it, Expression::Literal(value) if value.as_str().is_some())) {
             return Err("write a field in $( ), as in $(spec.template)".into());
         }
-        let of_pods = self.pods.iter().flat_map(|it| {
-            let counts = [&it.replicas, &it.max_replicas, &it.pods_per_replica];
-            let others = [&it.name, &it.template, &it.labels, &it.max_surge, &it.max_unavailable];
-            counts.into_iter().chain(others).chain(&it.each).chain(&it.condition)
-        });
-        let all = self.variables.values().chain([&self.reference, &self.suspended]).chain(of_pods);
-        let is_known = |start: &&String| {
-            ["metadata", "spec", ITEM, KEY, REFERENCE].contains(&start.as_str())
-                || self.variables.contains_key(*start)
-        };
-        match all.flat_map(Expression::paths).map(|path| &path.0[0]).find(|it| !is_known(it)) {
-            Some(start) => {
-                Err(format!("{} is neither metadata, spec nor a variable", quote(start)))
-            }
-            None => Ok(()),
+        let mut paths = Vec::new();
+        for it in self.variables.values().chain([&self.reference, &self.suspended]) {
+            it.add_paths(false, &mut paths);
         }
+        for set in &self.pods {
+            let counts = [&set.replicas, &set.max_replicas, &set.pods_per_replica];
+            let rest =
+                [&set.name, &set.template, &set.labels, &set.max_surge, &set.max_unavailable];
+            set.each.iter().for_each(|it| it.add_paths(false, &mut paths));
+            let all = counts.into_iter().chain(rest).chain(&set.condition);
+            all.for_each(|it| it.add_paths(set.each.is_some(), &mut paths));
+        }
+        paths.into_iter().try_for_each(|(path, is_in_each)| match path.0[0].as_str() {
+            start @ (ITEM | KEY) if !is_in_each => {
+                Err(format!("$({start}) is used outside an each"))
+            }
+            "metadata" | "spec" | ITEM | KEY | REFERENCE => Ok(()),
+            start if self.variables.contains_key(start) => Ok(()),
+            start => Err(format!("{} is neither metadata, spec nor a variable", quote(start))),
+        })
     }
 }
 

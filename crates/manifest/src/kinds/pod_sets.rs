@@ -14,6 +14,9 @@ pub(crate) struct PodSet<'a> {
     pub(crate) name: String,
     /// It is unset where the manifests do not have it.
     pub(crate) template: Evaluated<'a>,
+    /// Whether the template is all that an API server needs to judge the pod.
+    pub(crate) is_whole: bool,
+    pub(crate) referenced: Option<&'a Source>,
     /// Those that the operator adds.
     pub(crate) labels: Labels,
     pub(crate) replicas: Option<u32>,
@@ -25,13 +28,6 @@ pub(crate) struct PodSet<'a> {
     pub(crate) is_suspended: bool,
     /// Whether Jobs run them.
     pub(crate) has_jobs: bool,
-}
-
-impl PodSet<'_> {
-    /// Whether the operator takes the template as the manifests have it.
-    pub(crate) fn is_as_written(&self) -> bool {
-        matches!(self.template, Evaluated::Written(_))
-    }
 }
 
 impl Description {
@@ -48,9 +44,9 @@ impl Description {
                 && named["name"] == &*other.name
                 && object.may_be_beside(other)
         };
-        let found = others.iter().take_while(|_| !named.is_null()).find(is_named);
-        let found =
-            found.map_or(Evaluated::Built(Node::default()), |it| Evaluated::Written(it.root()));
+        let referenced = others.iter().take_while(|_| !named.is_null()).find(is_named).copied();
+        let found = referenced
+            .map_or(Evaluated::Built(Node::default()), |it| Evaluated::Written(it.root()));
         scope.variables.push((REFERENCE, found));
         for (name, value) in &self.variables {
             scope.variables.push((name, scope.evaluate(value)?));
@@ -61,7 +57,7 @@ impl Description {
             for scope in pods.each.as_ref().map_or(Ok(vec![scope.clone()]), |it| scope.each(it))? {
                 let condition = pods.condition.as_ref().map(|it| scope.evaluate(it)).transpose()?;
                 if condition.is_none_or(|it| it.is_true()) {
-                    sets.push(PodSet { is_suspended, ..pods.read(&scope, object)? });
+                    sets.push(PodSet { is_suspended, referenced, ..pods.read(&scope, object)? });
                 }
             }
         }
@@ -78,9 +74,12 @@ impl PodsDescription {
             let value = value.scalar_text()?;
             label_key(key).and(label_value(&value)).ok().map(|()| (key.to_string(), value))
         });
+        let template = scope.evaluate(&self.template)?;
         Ok(PodSet {
             name: name.node().scalar_text().unwrap_or_else(|| object.stem().into()),
-            template: scope.evaluate(&self.template)?,
+            is_whole: self.whole || matches!(template, Evaluated::Written(_)),
+            template,
+            referenced: None,
             labels: Labels::trusted(labels.collect()),
             replicas: scope.count(&self.replicas)?,
             max_replicas: scope.count(&self.max_replicas)?,

@@ -10,23 +10,42 @@ fn read(object: &Value) -> Reading {
 }
 
 #[test]
-fn a_secret_is_sent_with_its_keys_and_none_of_its_values() {
+fn a_secret_is_sent_with_its_keys_and_none_of_its_values_which_are_checked_here() {
     let applied =
         json!({"kubectl.kubernetes.io/last-applied-configuration": "hunter2", "team": "a"});
     let secret = json!({
         "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a", "annotations": applied},
-        "data": {"good": "aHVudGVy\nMg==", "bad": "hunter2", "nested": ["hunter2"]},
-        "stringData": {"text": "hunter2", "number": 1234},
+        "data": {"key": "aHVudGVy\nMg=="}, "stringData": {"text": "hunter2"},
     });
-    let sent: Value = serde_json::from_slice(&read(&secret).drafts.objects[0].json).unwrap();
+    let sent: Value = serde_json::from_slice(&read(&secret).drafts.others[0].json).unwrap();
     assert_eq!(
         [&sent["metadata"]["annotations"], &sent["data"], &sent["stringData"]],
-        [
-            &json!({"team": "a"}),
-            &json!({"good": "e30=", "bad": "!", "nested": 0}),
-            &json!({"text": "{}", "number": 0})
-        ]
+        [&json!({"team": "a"}), &json!({"key": "e30="}), &json!({"text": "{}"})]
     );
+    for (bad, problem) in [
+        (json!({"data": {"key": "hunter2"}}), "data: has a value that is not base64"),
+        (
+            json!({"stringData": {"text": 1234}}),
+            "stringData: has a value that is not text: put it in quotes",
+        ),
+        (json!({"data": "hunter2"}), "data: must be a mapping"),
+    ] {
+        let reader = Reader { wants_drafts: true, ..Reader::default() };
+        let refusal = reader.read(&with(secret.clone(), bad).to_string()).err().unwrap();
+        assert_eq!(refusal.to_string(), format!("document 1, line 1, {problem}"));
+    }
+}
+
+#[test]
+fn a_ray_head_is_asked_about_with_its_autoscaler_and_a_database_is_left_to_its_operator() {
+    let head = json!({"template": {"spec": {"containers": [{"name": "ray", "image": "ray:2"}]}}});
+    let spec = json!({"headGroupSpec": head, "enableInTreeAutoscaling": true});
+    let object = |version, kind, spec| json!({"apiVersion": version, "kind": kind, "metadata": {"name": "x"}, "spec": spec});
+    let pods = read(&object("ray.io/v1", "RayCluster", spec)).drafts.offspring.pods;
+    let sent: Value = serde_json::from_slice(&pods[0].to_json()).unwrap();
+    assert_eq!(sent["spec"]["containers"][1]["image"], "ray:2");
+    let database = read(&object("postgresql.cnpg.io/v1", "Cluster", json!({}))).drafts.offspring;
+    assert_eq!((database.pods.len(), database.built_by_operators.len()), (0, 1));
 }
 
 #[test]
@@ -34,21 +53,24 @@ fn a_pod_has_its_templates_annotations_and_an_owner_and_a_workload_with_none_has
     let inject = json!({"annotations": {"sidecar.example.com/inject": "true"}});
     let web =
         with(deployment("web", json!({})), json!({"spec": {"template": {"metadata": inject}}}));
-    let sent: Value = serde_json::from_slice(&read(&web).drafts.pods[0].to_json()).unwrap();
+    let sent: Value =
+        serde_json::from_slice(&read(&web).drafts.offspring.pods[0].to_json()).unwrap();
     assert_eq!(sent["metadata"]["annotations"], inject["annotations"]);
     assert_eq!(sent["metadata"]["ownerReferences"][0]["kind"], "ReplicaSet");
-    assert!(read(&with(web, json!({"spec": {"replicas": 0}}))).drafts.pods.is_empty());
+    assert!(read(&with(web, json!({"spec": {"replicas": 0}}))).drafts.offspring.pods.is_empty());
 }
 
 #[test]
 fn the_answer_gives_the_size_the_ports_and_the_nodes_but_a_daemon_keeps_its_own_nodes() {
     for (kind, is_tolerant) in [("Deployment", true), ("DaemonSet", false)] {
         let Reading { demand, drafts, .. } = read(&workload(kind, "web", json!({}), json!({})));
-        let mut pod: Value = serde_json::from_slice(&drafts.pods[0].to_json()).unwrap();
+        let mut pod: Value = serde_json::from_slice(&drafts.offspring.pods[0].to_json()).unwrap();
         let proxy = json!({"name": "proxy", "restartPolicy": "Always", "ports": [{"hostPort": 15001}], "resources": {"requests": {"cpu": "250m"}}});
         pod["spec"]["initContainers"] = json!([proxy]);
         pod["spec"]["tolerations"] = json!([{"key": "spot", "operator": "Exists"}]);
-        let admitted = drafts.pods[0].admitted(&demand.components()[0], &pod.to_string()).unwrap();
+        let written = &demand.components()[0];
+        let admitted =
+            drafts.offspring.pods[0].admitted(written, written, &pod.to_string()).unwrap();
         assert_eq!((admitted.requests.cpu.0, admitted.pod_rules().host_ports.len()), (1250, 1));
         assert_eq!(admitted.verified().unwrap().sidecars.len(), 1);
         let tolerates =

@@ -275,6 +275,10 @@ fn prometheus_has_a_reloader_in_each_replica_of_each_shard() {
         &[(json!({}), "prom-agent-x 2+0x1010m"), (json!({"mode": "DaemonSet"}), "")],
     );
 
+    let small = json!({"resources": {"limits": {"memory": "100Mi"}}});
+    let refusal = refusal(resource("monitoring.coreos.com/v1", "Alertmanager", small));
+    assert!(refusal.ends_with("200Mi, the operator's default, is above its limit of 100Mi"));
+
     let claim = json!({"spec": {"resources": {"requests": {"storage": "5Gi"}}}});
     let spec = json!({"replicas": 3, "storage": {"volumeClaimTemplate": claim}});
     let manager = one(resource("monitoring.coreos.com/v1", "Alertmanager", spec));
@@ -312,6 +316,7 @@ fn a_bad_field_is_refused_with_its_own_line() {
             "  resources:\n    requests:\n      cpu: 2x",
             "document 1, line 7, pod.spec.containers[0].resources.requests.cpu: \"2x\" is not",
         ),
+        ("  instances: 10001", "document 1, line 1: \"x\" has 10001 pods; the limit is 10000"),
         ("  affinity: []", "document 1, line 5, spec.affinity: must be a mapping"),
     ] {
         let refusal = refusal(format!("{head}{rest}"));
@@ -334,6 +339,7 @@ fn a_description_replaces_a_shipped_one_and_a_bad_one_is_refused() {
         (file("{template: $(spec.pod}"), "has a $( with no )"),
         (file("{template: $(spec..pod)}"), "is not a path"),
         (file("{template: $(sepc.pod)}"), "\"sepc\" is neither metadata, spec nor a variable"),
+        (file("{template: $(item.pod)}"), "$(item) is used outside an each"),
         (file("{template: spec.pod}"), "as in $(spec.template)"),
         (file("{template: $(spec.pod), replicas: spec.size}"), "as in $(spec.template)"),
         (file("{template: {$head: [1]}}"), "$head is no function: there are $first,"),

@@ -64,14 +64,21 @@ pub enum Warning {
     },
     /// These components' pods are given larger requests than they declare.
     RequestsRaised(Vec<(ComponentName, Resources)>),
-    /// In a dry run, these components' pods came back with other requests or rules.
-    PodsChanged(Vec<(ComponentName, Resources)>),
+    /// In a dry run, admission changed these components, each in these ways.
+    PodsChanged(Vec<(ComponentName, Vec<String>)>),
+    /// It accepted the object in a dry run, with this remark.
+    ServerWarning {
+        object: String,
+        text: String,
+    },
     /// A verified allocation has new pods or a new cluster.
     NotVerifiedAgain,
     /// The cluster was passed over only for a taint that is named after an extended resource.
     TaintMayBeTolerated {
         cluster: ClusterName,
         taint: String,
+        /// What could not be asked, if the cluster has had a dry run.
+        unasked: Option<String>,
     },
     /// These components have no node for a surge, and may not do without.
     NeverRolls(Vec<ComponentName>),
@@ -126,15 +133,6 @@ impl Warning {
     pub fn is_capacity_not_held(text: &str) -> bool {
         text.starts_with(NOT_HELD)
     }
-}
-
-fn sizes(components: &[(ComponentName, Resources)]) -> String {
-    listed(components.iter().map(|(name, requests)| {
-        let amounts = requests.quantities().into_iter().map(|(name, it)| format!("{name} {it}"));
-        Some(listed(amounts))
-            .filter(|amounts| !amounts.is_empty())
-            .map_or_else(|| name.to_string(), |amounts| format!("{name} ({amounts})"))
-    }))
 }
 
 impl fmt::Display for Warning {
@@ -198,30 +196,47 @@ impl fmt::Display for Warning {
                 size.readable(),
             ),
             Self::NotChecked { what, why } => write!(f, "not checked: {what}: {why}"),
-            Self::RequestsRaised(raised) => write!(
-                f,
-                "a LimitRange or a RuntimeClass raises the requests of each pod of {}",
-                sizes(raised),
-            ),
+            Self::RequestsRaised(raised) => {
+                let size = |(name, requests): &(ComponentName, Resources)| {
+                    let amounts = requests.quantities().into_iter();
+                    format!(
+                        "{name} ({})",
+                        listed(amounts.map(|(name, amount)| format!("{name} {amount}")))
+                    )
+                };
+                let sizes = listed(raised.iter().map(size));
+                write!(
+                    f,
+                    "a LimitRange or a RuntimeClass raises the requests of each pod of {sizes}"
+                )
+            }
             Self::PodsChanged(changed) => write!(
                 f,
-                "the API server changes the requests or the scheduling rules of {}, and the pods \
-                 count as changed",
-                sizes(changed),
+                "the cluster changes these, and they count as changed: {}",
+                listed(changed.iter().map(|(name, ways)| format!("{name} ({})", listed(ways)))),
             ),
+            Self::ServerWarning { object, text } => {
+                write!(f, "the API server warns of {object}: {text}")
+            }
             Self::NotVerifiedAgain => f.write_str(
-                "it is not verified again: the sidecars that it was given then still count",
+                "it is not verified again: its pods are taken to get what admission added before",
             ),
-            Self::TaintMayBeTolerated { cluster, taint } => write!(
-                f,
-                "it would fit on {cluster} but for the taint {taint}, which the \
-                 ExtendedResourceToleration plugin tolerates where it is on: add the toleration, \
-                 or set verify to ask"
-            ),
+            Self::TaintMayBeTolerated { cluster, taint, unasked } => {
+                write!(
+                    f,
+                    "it would fit on {cluster} but for the taint {taint}, which the \
+                     ExtendedResourceToleration plugin tolerates where it is on: add the toleration"
+                )?;
+                match unasked {
+                    Some(why) => write!(f, "; the dry run could not tell: {why}"),
+                    None => f.write_str(", or allocate with verify"),
+                }
+            }
             Self::NeverRolls(names) => write!(
                 f,
                 "{} can start but never roll, since its anti-affinity or host port leaves no node \
-                 for one more pod, and no old pod may stop first: set maxUnavailable to 1 or more",
+                 for one more pod, and no old pod may stop first: set maxUnavailable to 1 or more, \
+                 or change its strategy",
                 listed(names),
             ),
             Self::ClaimStaysPending(why) => write!(f, "a claim will stay Pending: {why}"),

@@ -38,13 +38,16 @@ pub struct PodTemplate {
     pub claim_templates: Vec<ClaimTemplate>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub device_claims: Vec<DeviceClaim>,
+    /// A digest that leaves out what an API server fills in, unlike its component's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u64>,
     /// Of a workload whose rollout has a surge.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_unavailable: Option<Portion>,
     /// How few pods its autoscaler may leave, where more than that are counted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub least_replicas: Option<u32>,
-    /// `None` where Berth does not see the whole pod.
+    /// Known only from manifests.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub breaches: Option<SecurityBreaches>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -9,7 +9,10 @@ pub(super) fn with_rules_of(old: &Demand, new: &Demand) -> Demand {
     let (before, after) = (old.components(), new.components());
     let place = |from: &usize| after.iter().position(|c| c.name == before[*from].name);
     let mut demand = new.changed(|_, component| {
-        let Some(namesake) = before.iter().find(|old| old.name == component.name) else { return };
+        let Some(namesake) = before.iter().find(|old| old.name == component.name) else {
+            old.common_sidecars().inspect(|sidecars| component.expect_sidecars(sidecars));
+            return;
+        };
         if component.template.is_some() || !component.peers.is_empty() {
             if component.verified().is_none() {
                 component.admit_like(namesake);
@@ -22,6 +25,9 @@ pub(super) fn with_rules_of(old: &Demand, new: &Demand) -> Demand {
         }
         (component.template, component.runs) = (namesake.template, namesake.runs);
         component.pod.clone_from(&namesake.pod);
+        if component.requests != namesake.requests {
+            component.outdate_verification();
+        }
         component.pod_labels = namesake.pod_labels.clone();
         component.rules.affinity.clone_from(&namesake.rules.affinity);
         component.peers = namesake.peers.clone();

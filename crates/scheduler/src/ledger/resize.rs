@@ -270,7 +270,7 @@ impl Ledger {
             decision.refuse_over_quota(old.cluster.clone(), excess);
             return Ok(ResizePlan { decision, next: None });
         }
-        decision.outcome = Outcome::Placed;
+        (decision.outcome, decision.laid) = (Outcome::Placed, next.laid.clone());
         let needs_scale_up = !decision.scale_ups.is_empty();
         decision.candidates.push(self.entry(&old.cluster)?.candidate(0.0, needs_scale_up, now));
         Ok(ResizePlan { decision, next: Some(next) })

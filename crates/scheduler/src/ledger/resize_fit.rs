@@ -63,8 +63,7 @@ impl<'a> ResizeFit<'a> {
 
     /// The components that may stop no old pod until a new one runs. Where one has more pods than
     /// it is to have, those go first.
-    fn surging_first(&self) -> Vec<usize> {
-        let (existing, _) = self.change.sort(self.pods, &[]);
+    fn surging_first(&self, existing: &ExistingPods) -> Vec<usize> {
         let must_surge = |(index, component): &(usize, &Component)| {
             let old = existing.outgoing.iter().filter(|pod| pod.successor == Some(*index)).count();
             let before = self.change.replicas_before(*index);
@@ -102,12 +101,15 @@ impl<'a> ResizeFit<'a> {
         let name = &self.demand.components()[index].name;
         format!(
             "{name} would never roll, since no old pod may stop before a new one runs: set its \
-             maxUnavailable to 1 or more, or its strategy to Recreate; {cause}"
+             maxUnavailable to 1 or more, or change its strategy; {cause}"
         )
     }
 
     /// `full`, less the pods that their own rules keep off every node.
-    fn possible_surges(&self, full: &[u32]) -> Vec<u32> {
+    fn possible_surges(&self, full: &[u32], existing: &ExistingPods) -> Vec<u32> {
+        if existing.outgoing.is_empty() {
+            return full.to_vec();
+        }
         let possible = |trial: &Trial<'_>| {
             let all = self.demand.components().iter().zip(full).enumerate();
             all.map(|(index, (component, full))| match component.must_surge() {
@@ -116,7 +118,7 @@ impl<'a> ResizeFit<'a> {
             })
             .collect()
         };
-        self.with_trial(&ExistingPods::default(), possible).unwrap_or_else(|_| full.to_vec())
+        self.with_trial(existing, possible).unwrap_or_else(|_| full.to_vec())
     }
 
     /// How many replicas have no node in `assignments`.
@@ -171,6 +173,13 @@ impl<'a> ResizeFit<'a> {
         warnings: &mut Vec<Warning>,
     ) -> Result<(Fit, Rollout), FilterFailure<'a>> {
         let full: Vec<_> = self.workload.demand.components().iter().map(Component::surge).collect();
+        let (existing, rollout) = self.change.sort(self.pods, &[]);
+        let (possible, surging_first) =
+            (self.possible_surges(&full, &existing), self.surging_first(&existing));
+        if let Some(&index) = surging_first.iter().find(|index| possible[**index] == 0) {
+            let cause = "its anti-affinity or host port leaves no node for one more pod";
+            return Err(FilterFailure::Misfit(index, self.stuck(index, cause)));
+        }
         let failure = match self.fit(&full) {
             Ok(found) => return Ok(found),
             Err(failure) => failure,
@@ -178,11 +187,6 @@ impl<'a> ResizeFit<'a> {
         let (before, workload) = (&self.old.workload, self.workload);
         if matches!(failure, FilterFailure::NotAdmitted(_)) && !self.asks_for_nothing_new() {
             return Err(failure);
-        }
-        let (possible, surging_first) = (self.possible_surges(&full), self.surging_first());
-        if let Some(&index) = surging_first.iter().find(|index| possible[**index] == 0) {
-            let cause = "its anti-affinity or host port leaves no node for one more pod";
-            return Err(FilterFailure::Misfit(index, self.stuck(index, cause)));
         }
         if let Some(Ok(found)) = (possible != full).then(|| self.fit(&possible)) {
             warnings.push(Warning::SurgeNotHeld { cause: failure.to_string() });
@@ -198,7 +202,6 @@ impl<'a> ResizeFit<'a> {
             Ok(found) => found,
             Err(over @ FilterFailure::NamespaceQuota(_)) if self.brings_more() => return Err(over),
             Err(_) if only_shrinks => {
-                let (existing, rollout) = self.change.sort(self.pods, &[]);
                 let node_set =
                     self.entry.observed.as_ref().map(|observed| &*observed.capacity.node_set);
                 let assignments = self.change.in_place(&existing, node_set);

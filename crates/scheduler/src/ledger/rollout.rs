@@ -6,7 +6,7 @@ use berth_model::demand::{Component, Demand, Evidence};
 
 use super::ownership::OwnedPod;
 use crate::node_set::NodeSet;
-use crate::schedule::{ExistingPods, Fate, Outgoing};
+use crate::schedule::{Bearing, ExistingPods, Fate, Outgoing};
 
 /// Bounds the record of an allocation that is resized again and again, and never deployed.
 const EARLIER_SIZES: usize = 32;
@@ -107,7 +107,12 @@ impl<'a> DemandChange<'a> {
         let differs = |from: usize| {
             let (before, after) =
                 (&self.old.workload.demand.components()[from], &self.asked.components()[to]);
-            before.template.is_some() && before.template != after.template
+            let revision = |it: &Component| it.pod.as_ref()?.revision;
+            let has_new_template = match revision(before).zip(revision(after)) {
+                Some((before, after)) => before != after,
+                None => before.template.is_some() && before.template != after.template,
+            };
+            has_new_template
                 || (!self.old.workload.is_observed && before.requests != after.requests)
         };
         !is_rolling && (self.restarts_all || self.predecessor(to).is_some_and(differs))
@@ -189,7 +194,9 @@ impl<'a> DemandChange<'a> {
             existing.note_fate(place, if lingers { Fate::Lingers } else { Fate::Leaves });
             let makes_way = from.filter(|_| !lingers && !pod.terminating);
             existing.making_way.extend(makes_way.map(|from| (from, size.clone())));
-            existing.outgoing.push(Outgoing { node, size, successor, lingers });
+            let bearing = successor.map(|to| Bearing::of(group, &self.new.components()[to], to));
+            let bearing = bearing.unwrap_or_default();
+            existing.outgoing.push(Outgoing { node, size, successor, lingers, bearing });
         }
         // An old pod must not pass for a new one of another component that has its size.
         let is_mistakable = |to: &usize| {

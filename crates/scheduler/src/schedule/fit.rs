@@ -7,9 +7,8 @@ use berth_model::allocation::NodeAssignments;
 use berth_model::decision::{Decision, ScaleUp, Subject, Warning};
 use berth_model::demand::{Component, Demand};
 
-use super::Remarks;
 use super::layout::{Layout, Misfit};
-use super::surge::minds_old_pods;
+use super::{Bearing, Remarks};
 
 /// Where every replica of a demand goes.
 #[derive(Debug, Default)]
@@ -34,6 +33,7 @@ pub(crate) struct Outgoing {
     pub(crate) successor: Option<usize>,
     /// Whether it is part of the surge, and so still runs when the last new pod starts.
     pub(crate) lingers: bool,
+    pub(crate) bearing: Bearing,
 }
 
 /// The pods that an allocation has already. Their room is taken.
@@ -173,9 +173,9 @@ fn attempt(
 }
 
 /// Plays a rollout: the surge starts beside every old pod, and then the old pods make way.
-fn roll<'a>(
-    layout: &mut Layout<'a>,
-    components: &'a [Component],
+fn roll(
+    layout: &mut Layout<'_>,
+    components: &[Component],
     ExistingPods { kept, outgoing, .. }: &ExistingPods,
     sequence: &[usize],
 ) -> Result<(), Misfit> {
@@ -183,9 +183,7 @@ fn roll<'a>(
     for &(component, node) in kept {
         layout.record(component, node);
     }
-    let applicant = layout.company(0).applicant;
-    let minds: Vec<_> = components.iter().map(|it| minds_old_pods(it, applicant)).collect();
-    let minded_by = |pod: &Outgoing| pod.successor.filter(|component| minds[*component]);
+    let minded_by = |pod: &Outgoing| pod.successor.filter(|_| pod.bearing.is_counted);
     for (component, node) in outgoing.iter().filter_map(|pod| Some((minded_by(pod)?, pod.node))) {
         layout.note(component, node, 1);
     }

@@ -37,6 +37,7 @@ pub(crate) use self::layout::{Layout, Surroundings};
 pub(crate) use self::neighbours::Neighbours;
 use self::rank::{Contender, Ranking};
 pub(crate) use self::summary::Summary;
+pub(crate) use self::surge::Bearing;
 pub(crate) use self::trial::{Trial, has_claims};
 pub use self::verification::{Acceptance, Answer, Verification};
 use self::violation::Violation;
@@ -175,7 +176,7 @@ pub(crate) fn place<'a>(
         }
         failures.sort_by_key(|(_, failure)| failure.reason());
     }
-    let warnings = note_taints(failures.iter_mut().take(LISTED), query);
+    let warnings = verification::note_taints(failures.iter_mut().take(LISTED), query);
     let shown = failures.partition_point(|(_, failure)| {
         !query.hides_other_pools || failure.reason() != RejectionReason::NotInPool
     });
@@ -195,28 +196,6 @@ pub(crate) fn place<'a>(
         to_ask,
         warnings,
     }
-}
-
-/// Adds to a failure that a plugin could lift, unless the cluster has been asked.
-fn note_taints<'f, 'a: 'f>(
-    failures: impl Iterator<Item = &'f mut (&'a ClusterEntry, FilterFailure<'a>)>,
-    query: &Query<'_>,
-) -> Vec<Warning> {
-    let has_extended = query.total.extended().any(|(name, _)| name.as_str().contains('/'));
-    let notes = failures.take_while(|_| has_extended).filter_map(|(entry, failure)| {
-        let (cluster, FilterFailure::Misfit(_, sentence)) = (&entry.cluster.name, failure) else {
-            return None;
-        };
-        let acceptance = query.verification.and_then(|it| it.acceptance(cluster));
-        let mut components = acceptance.iter().flat_map(|it| it.demand.components());
-        if components.any(|it| it.verified().is_some()) {
-            return None;
-        }
-        let taint = verification::extended_resource_taint(entry, query)?;
-        *sentence += &format!("; an admission plugin may tolerate the taint {taint}");
-        Some(Warning::TaintMayBeTolerated { cluster: cluster.clone(), taint })
-    });
-    notes.take(TAINTED).collect()
 }
 
 /// Gives `judge` the query with the pods that the cluster's dry run gave back, and its warnings.

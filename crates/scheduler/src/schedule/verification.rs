@@ -7,7 +7,7 @@ use berth_model::decision::Warning;
 use berth_model::demand::{Component, Demand, Taint, TaintEffect, Toleration};
 use berth_model::{ClusterName, Resources};
 
-use super::{FilterFailure, Query, fit_as_given, fresh_capacity};
+use super::{FilterFailure, Query, TAINTED, fit_as_given, fresh_capacity};
 use crate::cluster_entry::ClusterEntry;
 
 /// A cluster may give every node a taint of its own.
@@ -36,6 +36,8 @@ pub struct Acceptance {
     pub demand: Demand,
     /// What it changed, and what it could not be asked.
     pub warnings: Vec<Warning>,
+    /// Why, for each component whose pod it could not be asked about.
+    pub unasked_pods: BTreeMap<usize, String>,
 }
 
 impl Acceptance {
@@ -77,12 +79,31 @@ pub(super) fn lacks_only_tolerations(entry: &ClusterEntry, query: &Query<'_>) ->
     missing_toleration(entry, query, |_, _| true).is_some()
 }
 
-/// A taint that keeps the workload off, and that ExtendedResourceToleration would tolerate.
-pub(super) fn extended_resource_taint(entry: &ClusterEntry, query: &Query<'_>) -> Option<String> {
-    missing_toleration(entry, query, |component, taint| {
+/// Adds to each failure that ExtendedResourceToleration would lift, unless the cluster has been asked.
+pub(super) fn note_taints<'f, 'a: 'f>(
+    failures: impl Iterator<Item = &'f mut (&'a ClusterEntry, FilterFailure<'a>)>,
+    query: &Query<'_>,
+) -> Vec<Warning> {
+    let is_named_after_request = |component: &Component, taint: &Taint| {
         taint.effect == TaintEffect::NoSchedule
             && component.requests.extended().any(|(name, _)| name.as_str() == taint.key)
-    })
+    };
+    let has_extended = query.total.extended().any(|(name, _)| name.as_str().contains('/'));
+    let notes = failures.take_while(|_| has_extended).filter_map(|(entry, failure)| {
+        let (cluster, FilterFailure::Misfit(component, sentence)) = (&entry.cluster.name, failure)
+        else {
+            return None;
+        };
+        let acceptance = query.verification.and_then(|it| it.acceptance(cluster));
+        let unasked = match acceptance {
+            Some(acceptance) => Some(acceptance.unasked_pods.get(component)?.clone()),
+            None => None,
+        };
+        let taint = missing_toleration(entry, query, is_named_after_request)?;
+        *sentence += &format!("; an admission plugin may tolerate the taint {taint}");
+        Some(Warning::TaintMayBeTolerated { cluster: cluster.clone(), taint, unasked })
+    });
+    notes.take(TAINTED).collect()
 }
 
 /// The key of one of the taints that `may_tolerate` passes, if tolerating those makes it fit.

@@ -271,3 +271,23 @@ fn the_hardest_is_judged_with_the_requests_own_daemons_in_place() {
     let decision = cluster(&[16, 3]).dry_run(app(&[plain("web", 1, 3), plain("db", 1, 1), agent]));
     assert!(texts(&decision.warnings)[0].ends_with("agent, db, web"), "{decision:?}");
 }
+
+#[test]
+fn an_operators_pods_take_over_from_their_own_components() {
+    let template = |cores| plain("x", 1, cores)["spec"]["template"].clone();
+    let workers = json!([{"groupName": "g", "replicas": 2, "template": template(2)}]);
+    let spec = json!({"headGroupSpec": {"template": template(2)}, "workerGroupSpecs": workers});
+    let ray = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": {"name": "x"}, "spec": spec});
+    let mut fleet = cluster(&[8]);
+    fleet.change("a", |a| a.objects = Arc::new(objects::ClusterObjects::unread(&"".into())));
+    let id = fleet.allocate(app(&[ray]));
+    for (kind, group, cores) in
+        [("worker", "g", [2, 4, 2]), ("worker", "g", [4, 2, 2]), ("head", "headgroup", [6, 0, 2])]
+    {
+        let labels =
+            labels(&[("ray.io/cluster", "x"), ("ray.io/node-type", kind), ("ray.io/group", group)]);
+        fleet.arrive(PodGroup { labels, ..pod_of("x", 2, 0) });
+        assert_eq!(fleet.cores("a"), cores);
+    }
+    assert_eq!(fleet.get(id).hold, None);
+}

@@ -107,3 +107,13 @@ fn pods_between_an_autoscalers_bounds_are_no_drift_below_its_maximum() {
     }
     assert_eq!((fleet.cores("a"), fleet.get(id).observed.is_drifted), ([1, 0, 7], false));
 }
+
+#[test]
+fn a_new_host_port_needs_no_other_node() {
+    let listening =
+        |port| having("web", 1, json!({"containers": [{"ports": [{"hostPort": port}]}]}));
+    let mut fleet = cluster(&[4]);
+    let id = running(&mut fleet, &[(&listening(80), &[0])]);
+    assert!(objection(&fleet.roll(id, &[version("v2", listening(80))])).contains("never roll"));
+    assert_eq!(reasons(&fleet.roll(id, &[listening(81)])), ["NEVER_ROLLS"]);
+}

@@ -25,7 +25,7 @@ fn accepted(cores: i64) -> Answer {
         component.requests = pod.resources.requests();
         component.rules.tolerate(Toleration::parse("spot", "Exists", "", "").unwrap());
     });
-    Answer::Accepted(Acceptance { demand, warnings: Vec::new() })
+    Answer::Accepted(Acceptance { demand, warnings: Vec::new(), unasked_pods: Default::default() })
 }
 
 fn plan(fleet: &Fleet, answers: &[(&str, Answer)], is_closed: bool) -> Plan {
@@ -101,6 +101,9 @@ fn its_cluster_keeps_its_sidecars_and_tolerations_and_another_only_its_size() {
         assert_eq!(reasons(&fleet.roll(id, &[plain("web", 1, 3)])), ["NOT_VERIFIED_AGAIN"]);
         assert_eq!(fleet.cores("a"), [0, 5, 3]);
     }
+
+    let more = fleet.roll(id, &[plain("web", 1, 3), plain("api", 0, 1)]);
+    assert_eq!(more.workload.demand.components()[1].requests.cpu, Millicores(3000));
 
     let (_, again) = fleet.ledger.report_failure(id, String::new(), true, fleet.now).unwrap();
     assert_eq!(reasons(&again.unwrap().decision), ["NOT_VERIFIED_AGAIN"]);
