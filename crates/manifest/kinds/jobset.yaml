@@ -2,6 +2,8 @@
 - group: jobset.x-k8s.io
   kind: JobSet
   suspended: $(spec.suspend)
+  incomplete:
+    $first: [$(spec.volumeClaimPolicies), "$(metadata.annotations[alpha.jobset.sigs.k8s.io/exclusive-topology])"]
   pods:
     - each: $(spec.replicatedJobs)
       name: $(metadata.name)-$(item.name)

@@ -34,10 +34,11 @@
       replicas: {$first: [$(spec.mpiReplicaSpecs.Worker.replicas), 0]}
       labels: {training.kubeflow.org/job-name: $(metadata.name)}
 
-# The rest of its pod is in a training runtime on the cluster.
+# The rest of its pod is in its training runtime, and in patches to that.
 - group: trainer.kubeflow.org
   kind: TrainJob
   suspended: $(spec.suspend)
+  incomplete: true
   pods:
     - template: {spec: {containers: [{resources: $(spec.trainer.resourcesPerNode)}]}}
       podsPerReplica: $(spec.trainer.numNodes)

@@ -8,7 +8,8 @@
         volumes:
           $each:
             - $(spec.leaderWorkerTemplate.volumeClaimTemplates)
-            - {name: $(item.metadata.name), ephemeral: {volumeClaimTemplate: $(item)}}
+            - {name: $(item.metadata.name), ephemeral: {volumeClaimTemplate: {spec: $(item.spec)}}}
+  incomplete: "$(metadata.annotations[leaderworkerset.sigs.k8s.io/exclusive-topology])"
   pods:
     - template:
         $merge: [{$first: [$(group.leaderTemplate), $(group.workerTemplate)]}, $(claims)]

@@ -124,6 +124,7 @@ impl<'a> Workload<'a> {
         let root = object.root();
         let mut pod = Pod::read(&set.template.field(&root, "pod"), false)?;
         pod.warn(object, context.warnings)?;
+        context.warnings.add_if(set.is_incomplete, Concern::PartlyDescribed, object);
         let mut labels = pod.labels.to_map();
         labels.extend(set.labels.to_map());
         pod.labels = Labels::trusted(labels);
@@ -146,7 +147,7 @@ impl<'a> Workload<'a> {
             object,
             referenced: set.referenced,
             name: &set.name,
-            is_whole: set.is_whole,
+            is_whole: set.is_whole && !set.is_incomplete,
             replicas: pods(replicas),
             least_replicas: least_replicas.map(pods),
             surge: set.max_surge.map_or(0, |surge| pods(surge.rounded_up(replicas))),

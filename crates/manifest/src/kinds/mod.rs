@@ -46,6 +46,8 @@ pub(crate) struct Description {
     reference: Expression,
     #[serde(default)]
     suspended: Expression,
+    #[serde(default)]
+    incomplete: Expression,
     pods: Vec<PodsDescription>,
 }
 
@@ -124,7 +126,9 @@ impl Description {
             return Err("write a field in $( ), as in $(spec.template)".into());
         }
         let mut paths = Vec::new();
-        for it in self.variables.values().chain([&self.reference, &self.suspended]) {
+        for it in
+            self.variables.values().chain([&self.reference, &self.suspended, &self.incomplete])
+        {
             it.add_paths(false, &mut paths);
         }
         for set in &self.pods {

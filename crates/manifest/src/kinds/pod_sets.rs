@@ -26,6 +26,8 @@ pub(crate) struct PodSet<'a> {
     pub(crate) max_surge: Option<Portion>,
     pub(crate) max_unavailable: Option<Portion>,
     pub(crate) is_suspended: bool,
+    /// Whether its object has settings that bear on it, and that are not described.
+    pub(crate) is_incomplete: bool,
     /// Whether Jobs run them.
     pub(crate) has_jobs: bool,
 }
@@ -53,11 +55,17 @@ impl Description {
         }
 
         let (is_suspended, mut sets) = (scope.evaluate(&self.suspended)?.is_true(), Vec::new());
+        let is_incomplete = scope.evaluate(&self.incomplete)?.is_true();
         for pods in &self.pods {
             for scope in pods.each.as_ref().map_or(Ok(vec![scope.clone()]), |it| scope.each(it))? {
                 let condition = pods.condition.as_ref().map(|it| scope.evaluate(it)).transpose()?;
                 if condition.is_none_or(|it| it.is_true()) {
-                    sets.push(PodSet { is_suspended, referenced, ..pods.read(&scope, object)? });
+                    sets.push(PodSet {
+                        is_suspended,
+                        is_incomplete,
+                        referenced,
+                        ..pods.read(&scope, object)?
+                    });
                 }
             }
         }
@@ -87,6 +95,7 @@ impl PodsDescription {
             max_surge: portion(&self.max_surge)?,
             max_unavailable: portion(&self.max_unavailable)?,
             is_suspended: false,
+            is_incomplete: false,
             has_jobs: self.jobs,
         })
     }

@@ -78,3 +78,20 @@ fn the_answer_gives_the_size_the_ports_and_the_nodes_but_a_daemon_keeps_its_own_
         assert_eq!(tolerates, is_tolerant);
     }
 }
+
+#[test]
+fn a_groups_claim_template_becomes_a_volume_that_a_pod_may_have() {
+    let spec = json!({"resources": {"requests": {"storage": "1Gi"}}});
+    let group = json!({
+        "workerTemplate": {"spec": {"containers": [{}]}},
+        "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": spec}],
+    });
+    let set = json!({
+        "apiVersion": "leaderworkerset.x-k8s.io/v1", "kind": "LeaderWorkerSet",
+        "metadata": {"name": "x"}, "spec": {"leaderWorkerTemplate": group},
+    });
+    let sent: Value =
+        serde_json::from_slice(&read(&set).drafts.offspring.pods[0].to_json()).unwrap();
+    let volume = json!({"name": "data", "ephemeral": {"volumeClaimTemplate": {"spec": spec}}});
+    assert_eq!(sent["spec"]["volumes"], json!([volume]));
+}

@@ -64,10 +64,7 @@ fn a_rollout_surges_by_its_strategy_and_may_borrow_a_deployments_template() {
     let scaler = resource("autoscaling/v2", "HorizontalPodAutoscaler", bounds);
     assert_eq!(brief(&read(&[idle, rollout.clone(), scaler]).0), "x-deployment 0+0x1, x 4+1x1");
     let warnings = read(&[deployment("other", json!({})), rollout]).1;
-    assert_eq!(
-        warnings,
-        ["Rollout/x: its pods are not counted: their template is not in the manifests"]
-    );
+    assert_eq!(warnings, ["Rollout/x: its pods are not counted: Berth finds no template for them"]);
 }
 
 #[test]
@@ -286,6 +283,24 @@ fn prometheus_has_a_reloader_in_each_replica_of_each_shard() {
         [manager.requests.memory, manager.storage].map(|it| it.to_string()),
         ["250Mi", "15Gi"]
     );
+}
+
+#[test]
+fn settings_that_a_description_leaves_out_are_warned_of() {
+    let jobs =
+        json!({"replicatedJobs": [{"name": "w", "template": {"spec": {"template": template(1)}}}]});
+    let set = resource("jobset.x-k8s.io/v1alpha2", "JobSet", jobs);
+    let exclusive = json!({"annotations": {"alpha.jobset.sigs.k8s.io/exclusive-topology": "rack"}});
+    let trainer = json!({"trainer": {"resourcesPerNode": cpu(1)}});
+    assert_eq!(read(std::slice::from_ref(&set)).1, [""; 0]);
+    for object in [
+        with(set.clone(), json!({"metadata": exclusive})),
+        with(set, json!({"spec": {"volumeClaimPolicies": [{}]}})),
+        resource("trainer.kubeflow.org/v1alpha1", "TrainJob", trainer),
+    ] {
+        let (components, warnings) = read(&[object]);
+        assert!(components.len() == 1 && warnings[0].ends_with("does not see"), "{warnings:?}");
+    }
 }
 
 #[test]

@@ -17,8 +17,12 @@
 pub enum Concern {
     #[display("may run pods, which are not counted: the kind is unknown")]
     UnknownWorkload,
-    #[display("its pods are not counted: their template is not in the manifests")]
+    #[display("its pods are not counted: Berth finds no template for them")]
     NoTemplate,
+    #[display(
+        "its pods are counted, but may have volumes or scheduling rules that Berth does not see"
+    )]
+    PartlyDescribed,
     #[display(
         "a container with no cpu or memory request counts as none, unless a LimitRange gives it one"
     )]
@@ -49,6 +53,7 @@ impl Concern {
             self,
             Self::UnknownWorkload
                 | Self::NoTemplate
+                | Self::PartlyDescribed
                 | Self::Autoscaler
                 | Self::Scheduler
                 | Self::SchedulingGates
