@@ -59,6 +59,8 @@ async fn a_tenants_token_learns_nothing_of_another_namespace() -> Result<()> {
         let said = said(&[config(other, "plans")], "acme-shop").await?;
         assert!(said.ends_with(confined), "{other}: {said}");
     }
+    // An allocation with no selector covers the pods that are there, whoever made them.
+    acme.allocator().allocate(request_of(&[web("app")], "legacy")).await?;
     let calls = webhook.calls();
     for home in ["rival-shop", "kube-system", "legacy"] {
         let said = said(&[web("app"), config(home, "plans")], home).await?;

@@ -24,7 +24,7 @@ pub(super) struct Confinement {
 impl Confinement {
     pub(super) async fn read(
         objects: &Objects,
-        Question { workload, taken_namespaces: taken, has_strangers, .. }: &Question,
+        Question { workload, taken_namespaces: taken, is_inhabited, .. }: &Question,
         is_a_tenants: bool,
     ) -> Result<Self, String> {
         let tenant = workload.tenant.as_ref().map(|tenant| tenant.as_str());
@@ -40,8 +40,8 @@ impl Confinement {
             };
         }
         let home = workload.pods.as_ref().map(|scope| scope.namespace.to_string());
-        let home = home
-            .filter(|name| !(taken.contains(name) || is_infrastructure(name) || *has_strangers));
+        let home =
+            home.filter(|name| !(taken.contains(name) || is_infrastructure(name) || *is_inhabited));
         let allowed = confinement.own.iter().cloned().chain(home);
         confinement.allowed = is_a_tenants.then(|| allowed.collect());
         Ok(confinement)

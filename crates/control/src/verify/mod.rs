@@ -64,8 +64,9 @@ struct Question {
     workload: Arc<Workload>,
     /// Where other tenants' allocations are.
     taken_namespaces: BTreeSet<String>,
-    /// Whether someone else's pods run in the workload's namespace.
-    has_strangers: bool,
+    /// Whether pods run in the workload's namespace. They may be anyone's, even if an allocation of
+    /// the tenant covers them, since it can ask for one.
+    is_inhabited: bool,
 }
 
 enum Round<T> {
@@ -80,7 +81,8 @@ fn questions(ledger: &Ledger, workload: &Arc<Workload>, plan: &Plan) -> Vec<Ques
         taken_namespaces: (workload.tenant.as_ref())
             .map(|tenant| ledger.namespaces_of_others(cluster, tenant))
             .unwrap_or_default(),
-        has_strangers: ledger.has_strangers(cluster, workload),
+        is_inhabited: (workload.tenant.as_ref().and(workload.pods.as_ref()))
+            .is_some_and(|scope| ledger.has_pods_in(cluster, &scope.namespace)),
     };
     plan.to_ask().iter().map(question).collect()
 }

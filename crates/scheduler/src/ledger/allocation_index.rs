@@ -179,15 +179,10 @@ impl Ledger {
         namespaces
     }
 
-    /// Whether pods run in a workload's namespace, where its tenant has no allocation to own them.
-    pub fn has_strangers(&self, cluster: &ClusterName, workload: &Workload) -> bool {
-        let (Some(entry), Some(scope)) = (self.clusters.get(cluster), &workload.pods) else {
-            return false;
-        };
-        let mut groups = entry.observed.iter().flat_map(|it| &it.capacity.observation().pod_groups);
-        let mut allocations = self.allocations.in_namespace(&scope.namespace);
-        groups.any(|group| group.namespace == scope.namespace)
-            && !allocations
-                .any(|it| it.cluster == *cluster && it.workload.tenant == workload.tenant)
+    /// Whether a cluster was last seen with pods in a namespace.
+    pub fn has_pods_in(&self, cluster: &ClusterName, namespace: &Namespace) -> bool {
+        let observed = self.clusters.get(cluster).into_iter().flat_map(|entry| &entry.observed);
+        let mut groups = observed.flat_map(|it| &it.capacity.observation().pod_groups);
+        groups.any(|group| group.namespace == *namespace)
     }
 }
