@@ -11,8 +11,9 @@ use tonic::Status;
 use super::rig::Rig;
 use crate::calls::{cluster, mask};
 
-/// Only a commit with a new allocation sends it to the database.
-pub const A_PLACEMENT: &str = "RESERVED";
+/// Only a commit with a new allocation sends it to the database. The bare word is also in the text
+/// of a query that the leader makes every second.
+pub const A_PLACEMENT: &str = r#""state":"RESERVED""#;
 
 /// A change to a cluster, which is committed in a transaction of several statements.
 pub fn describe(rig: &Rig, description: &str) -> JoinHandle<Result<UpdateClusterResponse, Status>> {

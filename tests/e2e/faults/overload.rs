@@ -7,12 +7,14 @@ use anyhow::{Result, ensure};
 use berth_proto::Client;
 use berth_proto::v1::*;
 use berth_testkit::relay::Mishap;
-use berth_testkit::{NodeSpec, eventually};
+use berth_testkit::{NodeSpec, Signal, eventually};
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tonic::{Code, Request, Status};
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_client::HealthClient;
 use tonic_prost::ProstCodec;
 use tonic_types::StatusExt;
 
@@ -106,8 +108,8 @@ async fn overload_is_shed_at_once_and_what_was_shed_leaves_nothing() -> Result<(
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_caller_that_gives_up_leaves_a_whole_allocation_or_none() -> Result<()> {
-    const CALLS: u64 = 100;
-    let rig = Rig::with_clusters().await?;
+    const CALLS: u64 = 150;
+    let mut rig = Rig::with_clusters().await?;
     let (berth, clients) = (&rig.berth, rig.replicas.each_ref().map(|replica| replica.client()));
     let committed = tokio::select! {
         biased;
@@ -116,10 +118,24 @@ async fn a_caller_that_gives_up_leaves_a_whole_allocation_or_none() -> Result<()
     };
     drop(committed);
     // The others give up at every stage, from before the call is sent to after it is answered.
-    for number in 1..CALLS {
+    for number in 1..100 {
         let mut client = clients[number as usize % 2].allocator();
         timeout(Duration::from_millis(number / 2 % 10), client.allocate(small(number))).await.ok();
     }
+
+    // Those who give up on a stalled leader share a connection to it with one who waits.
+    let through_standby = async |number| clients[1].allocator().allocate(small(number)).await;
+    rig.replicas[0].signal(Signal::STOP)?;
+    let stall = async {
+        join_all((101..CALLS).map(|it| timeout(Duration::from_millis(500), through_standby(it))))
+            .await;
+        // The standby has heard of them all once it has answered a later call of its own.
+        HealthClient::new(clients[1].channel()).check(HealthCheckRequest::default()).await?;
+        rig.replicas[0].signal(Signal::CONT)
+    };
+    let (patient, stall) = tokio::join!(through_standby(100), stall);
+    stall?;
+    patient?;
 
     let left = berth.allocations(ListAllocationsRequest::default()).await?;
     let retries = (0..CALLS)

@@ -40,6 +40,10 @@ const CALL_LIMIT: Duration = Duration::from_mins(2);
 /// come to half its window. The default of 1 MiB would cut off a burst of some 2,000 calls.
 const CONNECTION_WINDOW: u32 = 4 << 20;
 
+/// Another flood guard closes a connection on which this many calls were given up before they were
+/// read. The default of 20 is reached in any short stall, and a standby's callers share a connection.
+const UNREAD_CANCELLATIONS: usize = 8192;
+
 /// What the handlers and the middleware share.
 pub(crate) struct Api {
     control: Arc<Control>,
@@ -78,8 +82,10 @@ pub(crate) fn start(
     let service = tower::service_fn(move |request| {
         Arc::clone(&middleware).serve(request).map(Ok::<_, Infallible>)
     });
-    let server =
-        Server::builder().timeout(CALL_LIMIT).initial_connection_window_size(CONNECTION_WINDOW);
+    let server = Server::builder()
+        .timeout(CALL_LIMIT)
+        .initial_connection_window_size(CONNECTION_WINDOW)
+        .http2_max_pending_accept_reset_streams(Some(UNREAD_CANCELLATIONS));
     let stopped = leader.stopped().cancelled_owned();
     let serve = server.serve_with_incoming_shutdown(service, listener.connections(), stopped);
     process.spawn("gRPC server", async move {
