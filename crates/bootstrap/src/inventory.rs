@@ -2,8 +2,9 @@
 
 use berth_kube::objects::{
     ApiKind, DynamicObject, FIELD_MANAGER, ObjectError, ObjectExt, ObjectRef, Objects, ResourceExt,
-    group_of, text,
+    text,
 };
+use berth_model::objects::group_of;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinitionNames;
 use serde::Deserialize;
 use serde_json::Value;

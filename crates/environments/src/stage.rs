@@ -1,7 +1,8 @@
 //! The order in which an environment's objects start, and the reverse of which they stop in.
 
-use berth_kube::objects::{DynamicObject, group_of, items, text};
+use berth_kube::objects::{DynamicObject, items, text};
 use berth_kube::workloads::Kind;
+use berth_model::objects::group_of;
 use serde_json::{Value, json};
 
 /// On an object, overrides the stage that its kind and its pods suggest.

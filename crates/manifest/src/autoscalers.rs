@@ -1,10 +1,10 @@
 //! How many replicas a workload has under a HorizontalPodAutoscaler or a KEDA ScaledObject.
 
 use berth_model::decision::Concern;
+use berth_model::objects::group_of;
 
 use crate::Source;
 use crate::field::Read;
-use crate::object::group_of;
 use crate::warnings::Warnings;
 
 const PAUSED_AT: &str = "autoscaling.keda.sh/paused-replicas";

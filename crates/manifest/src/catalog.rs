@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use berth_model::decision::Concern;
+use berth_model::objects::group_of;
 
 use crate::Source;
 use crate::autoscalers::is_autoscaler;
 use crate::kinds::Kinds;
 use crate::node::Node;
-use crate::object::group_of;
 use crate::warnings::Warnings;
 
 /// The kinds whose pods are counted.

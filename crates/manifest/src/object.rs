@@ -1,5 +1,6 @@
 //! Finds the Kubernetes objects in a text, lists flattened.
 
+use berth_model::objects::group_of;
 use serde_json::Value;
 
 use crate::field::{Field, Origin, Read};
@@ -82,10 +83,6 @@ impl Source {
         let (value, origin) = (serde_json::json!(self.value), self.origin);
         Object { value, api_version, kind, name, namespace, document, line, is_idle_hook, origin }
     }
-}
-
-pub(crate) fn group_of(api_version: &str) -> &str {
-    api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
 /// Every object in YAML or JSON, in order, as `kubectl apply -f` reads them. A text with none is

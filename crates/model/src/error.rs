@@ -76,7 +76,7 @@ pub enum Reason {
     Overloaded,
     /// A sealed secret cannot be opened with the server's keys.
     SecretUnreadable,
-    /// Stored data cannot be read.
+    /// A fault of Berth's own, as when stored data cannot be read.
     Internal,
 }
 

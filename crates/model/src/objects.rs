@@ -33,6 +33,11 @@ use crate::{Labels, Operator, Quantity, Requirement};
 /// Quantities by resource.
 pub type Amounts = BTreeMap<String, Quantity>;
 
+/// The API group, which is empty for the core kinds.
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
 /// The objects of one kind, by [`key`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

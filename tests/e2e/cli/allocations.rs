@@ -111,6 +111,25 @@ async fn manifests_come_from_files_folders_and_pipes_and_errors_name_theirs() ->
 }
 
 #[tokio::test]
+async fn flags_count_an_autoscalers_maximum_ask_the_cluster_and_refuse_a_doubt() -> Result<()> {
+    let (mut terminal, _planes) = Terminal::with_fleet().await?;
+    let autoscaler = "apiVersion: autoscaling/v2\nkind: HorizontalPodAutoscaler\nmetadata: {name: web}\n\
+        spec: {scaleTargetRef: {kind: Deployment, name: web}, minReplicas: 2, maxReplicas: 5}\n";
+    terminal.write("web.yaml", format!("{WEB}---\n{autoscaler}"))?;
+    terminal.write(
+        "unknown.yaml",
+        WEB.replace("  containers:", "  schedulerName: other\n      containers:"),
+    )?;
+    terminal.run_all(&[
+        "allocate shop -f web.yaml --count-max-replicas --dry-run -l name=us",
+        "allocate shop -f web.yaml -n default --verify -l name=us",
+        "allocate shop -f unknown.yaml --strict -l name=us",
+    ])?;
+    assert_snapshot!("doubts", terminal.transcript());
+    Ok(())
+}
+
+#[tokio::test]
 async fn an_allocation_is_followed_through_its_life() -> Result<()> {
     let (mut terminal, [eu, _us]) = Terminal::with_fleet().await?;
     let id =

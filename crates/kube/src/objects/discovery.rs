@@ -5,11 +5,12 @@
 
 use std::sync::PoisonError;
 
+use berth_model::objects::group_of;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
 use kube::core::GroupVersion;
 use kube::discovery::{ApiCapabilities, ApiResource, Scope, pinned_group};
 
-use super::{ObjectError, Objects, Result, group_of};
+use super::{ObjectError, Objects, Result};
 use crate::ClusterError;
 use crate::client::{DEADLINE, within};
 

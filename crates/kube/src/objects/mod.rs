@@ -29,7 +29,7 @@ pub use self::discovery::ApiKind;
 pub use self::error::ObjectError;
 pub(crate) use self::error::one_line;
 pub use self::metadata::ObjectExt;
-pub use self::reference::{ObjectRef, group_of};
+pub use self::reference::ObjectRef;
 pub use self::rehearsal::Rehearsed;
 pub use self::wait::{OnWait, Pending, Wait, WaitError};
 use crate::list::paginate;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use berth_model::objects::group_of;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -67,9 +68,4 @@ impl fmt::Display for ObjectRef {
             None => write!(f, "{} {}", self.kind, self.name),
         }
     }
-}
-
-/// The API group, which is empty for the core kinds.
-pub fn group_of(api_version: &str) -> &str {
-    api_version.split_once('/').map_or("", |(group, _)| group)
 }

@@ -8,7 +8,7 @@ use berth_model::allocation::{
 use berth_model::decision::{Action, Decision, Warning};
 use berth_model::demand::Component;
 use berth_model::pool::Rotation;
-use berth_model::{AllocationId, ClusterName, DecisionId, Error, TenantName, Timestamp};
+use berth_model::{AllocationId, ClusterName, DecisionId, Error, Reason, TenantName, Timestamp};
 
 use super::accounts::share;
 use super::{Ledger, jobs};
@@ -74,7 +74,7 @@ impl Plan {
         &self.decision
     }
 
-    /// The clusters whose dry runs it waits for. Until it waits for none, it must not be applied.
+    /// The clusters whose dry runs it waits for. Until it waits for none, it cannot be applied.
     pub fn to_ask(&self) -> &[ClusterName] {
         &self.to_ask
     }
@@ -112,6 +112,9 @@ impl Ledger {
     pub fn apply(&mut self, mut plan: Plan) -> Result<Scheduled, Error> {
         if plan.revision != self.revision() {
             plan = self.plan(plan.request, plan.decision.time)?;
+        }
+        if !plan.to_ask.is_empty() {
+            return Err(Error::new(Reason::Internal, "the plan waits for a cluster's dry run"));
         }
         Ok(self.carry_out(plan))
     }

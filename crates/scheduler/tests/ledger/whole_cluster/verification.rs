@@ -58,6 +58,17 @@ fn a_cluster_that_has_accepted_is_not_left_for_one_that_has_since_pulled_ahead()
 }
 
 #[test]
+fn nothing_is_held_on_a_cluster_that_was_not_asked() {
+    let mut fleet = Fleet::new(&[&[4], &[3]]);
+    let (waiting, overtaken) =
+        (plan(&fleet, &[], false), plan(&fleet, &[("a", accepted(0))], false));
+    assert!(fleet.ledger.apply(waiting).is_err());
+    taint(&mut fleet, "a", "full:NoSchedule");
+    assert!(fleet.ledger.apply(overtaken).is_err());
+    assert_eq!(fleet.cores("b"), [0, 0, 3]);
+}
+
+#[test]
 fn clusters_that_lose_only_by_a_taint_are_asked_with_the_winner() {
     let mut fleet = Fleet::new(&[&[8], &[7], &[6], &[5], &[4]]);
     taint(&mut fleet, "a", "spot:NoSchedule");
