@@ -11,7 +11,9 @@ use base64::engine::general_purpose::STANDARD;
 use http::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio::runtime::{self, Handle};
 
+use crate::programs::component;
 use crate::{NodeSpec, PodSpec, Port, Server, Signal, output_of, tool};
 
 /// Whom a kubeconfig signs in as.
@@ -35,6 +37,8 @@ pub struct ControlPlane {
     pub(crate) etcd_ports: [Port; 2],
     pub(crate) token: String,
     pub(crate) folder: TempDir,
+    /// A client belongs to one runtime, and a control plane outlives several.
+    admin: Mutex<Option<(runtime::Id, kube::Client)>>,
 }
 
 /// Starting one takes seconds, so tests pass them on.
@@ -62,7 +66,7 @@ fn openssl(folder: &Path, arguments: &str) -> Result<String> {
 }
 
 fn start_etcd(folder: &Path, [clients, peers]: &[Port; 2]) -> Result<Server> {
-    let mut command = tool("etcd")?;
+    let mut command = component("etcd")?;
     command.current_dir(folder).args([
         format!("--listen-client-urls=http://{clients}"),
         format!("--advertise-client-urls=http://{clients}"),
@@ -92,7 +96,7 @@ fn start_api_server(
         "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 3650 -keyout client.key -out client.crt -subj /O=system:masters/CN=admin",
     )?;
 
-    let mut command = tool("kube-apiserver")?;
+    let mut command = component("kube-apiserver")?;
     command.current_dir(folder).args([
         &format!("--etcd-servers=http://{etcd}"),
         &format!("--secure-port={}", port.number()),
@@ -137,8 +141,8 @@ impl ControlPlane {
         let mut api_server =
             start_api_server(folder.path(), &port, &etcd_ports[0], &token, plugins)?;
         let is_ready = async || {
-            let admin =
-                kubeconfig(folder.path(), &port, json!({"token": format!("{token}-admin")}))?;
+            let credentials = json!({"token": format!("{token}-admin")});
+            let admin = client(&kubeconfig(folder.path(), &port, credentials)?)?;
             for path in ["/readyz", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/default"]
             {
                 send(&admin, Method::GET, path, &Value::Null).await?;
@@ -146,7 +150,8 @@ impl ControlPlane {
             Ok(())
         };
         api_server.until(is_ready).await?;
-        let plane = Self { api_server, etcd, port, etcd_ports, token, folder };
+        let plane =
+            Self { api_server, etcd, port, etcd_ports, token, folder, admin: Mutex::default() };
         plane.grant_shipped_roles().await?;
         plane.add_nodes(nodes).await?;
         Ok(plane)
@@ -215,12 +220,19 @@ impl ControlPlane {
 
     /// Calls the API as an administrator. A PATCH is a JSON merge patch.
     pub async fn request(&self, method: Method, path: &str, body: Value) -> Result<Value> {
-        Ok(serde_json::from_str(&send(&self.kubeconfig(User::Admin)?, method, path, &body).await?)?)
+        Ok(serde_json::from_str(&send(&self.admin_client()?, method, path, &body).await?)?)
     }
 
-    /// For many calls, on the current runtime.
+    /// For the current runtime.
     pub(crate) fn admin_client(&self) -> Result<kube::Client> {
-        client(&self.kubeconfig(User::Admin)?)
+        let mut admin = self.admin.lock().unwrap_or_else(PoisonError::into_inner);
+        let here = Handle::current().id();
+        let client = match admin.take() {
+            Some((runtime, client)) if runtime == here => client,
+            _ => client(&self.kubeconfig(User::Admin)?)?,
+        };
+        *admin = Some((here, client.clone()));
+        Ok(client)
     }
 
     pub async fn add_nodes(&self, nodes: impl IntoIterator<Item = NodeSpec>) -> Result<()> {
@@ -290,8 +302,7 @@ fn client(kubeconfig: &Value) -> Result<kube::Client> {
     Ok(config.try_into()?)
 }
 
-/// A client belongs to one runtime, and a control plane outlives several, so each call makes its own.
-async fn send(kubeconfig: &Value, method: Method, path: &str, body: &Value) -> Result<String> {
+async fn send(client: &kube::Client, method: Method, path: &str, body: &Value) -> Result<String> {
     let kind =
         if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
     let body = if body.is_null() { Vec::new() } else { serde_json::to_vec(body)? };
@@ -300,5 +311,5 @@ async fn send(kubeconfig: &Value, method: Method, path: &str, body: &Value) -> R
         .uri(path)
         .header("content-type", kind)
         .body(body)?;
-    Ok(client(kubeconfig)?.request_text(request).await?)
+    Ok(client.request_text(request).await?)
 }

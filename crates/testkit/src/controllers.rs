@@ -4,7 +4,8 @@ use std::fs;
 
 use anyhow::Result;
 
-use crate::{ControlPlane, Server, User, tool};
+use crate::programs::component;
+use crate::{ControlPlane, Server, User};
 
 impl ControlPlane {
     pub fn start_scheduler(&self) -> Result<Server> {
@@ -30,7 +31,7 @@ impl ControlPlane {
     fn start_component(&self, program: &str, arguments: &[&str]) -> Result<Server> {
         let (folder, kubeconfig) = (self.folder.path(), format!("{program}.kubeconfig"));
         fs::write(folder.join(&kubeconfig), self.kubeconfig(User::Admin)?.to_string())?;
-        let mut command = tool(program)?;
+        let mut command = component(program)?;
         command.current_dir(folder).args(["--kubeconfig", &kubeconfig]).args(arguments);
         command.args(["--secure-port=0", "--leader-elect=false"]);
         command.args(["--kube-api-qps=500", "--kube-api-burst=500"]);

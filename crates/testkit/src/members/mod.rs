@@ -8,7 +8,8 @@ use serde_json::Value;
 
 pub use self::certificates::{Kubeadm, end_of_certificate};
 pub use self::front::Front;
-use crate::{ControlPlane, Port, Server, Signal, User, tool};
+use crate::programs::component;
+use crate::{ControlPlane, Port, Server, Signal, User};
 
 /// Another API server of a control plane, with the same certificate and the same users.
 pub struct Member {
@@ -42,7 +43,7 @@ impl ControlPlane {
     /// Starts another API server, with more flags.
     pub async fn start_member(&self, flags: &[&str]) -> Result<Member> {
         let (folder, port) = (self.folder.path(), Port::free()?);
-        let mut command = tool("kube-apiserver")?;
+        let mut command = component("kube-apiserver")?;
         command.current_dir(folder).args([
             &format!("--etcd-servers=http://{}", self.etcd_ports[0]),
             &format!("--secure-port={}", port.number()),
