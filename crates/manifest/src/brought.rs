@@ -104,8 +104,7 @@ fn check_words(kind: &str, given: &Field<'_>) -> Read<()> {
 }
 
 fn add<T: Plain>(object: &Source, objects: &mut ClusterObjects) -> Read<()> {
-    let group = T::API_VERSION.split_once('/').map_or("", |(group, _)| group);
-    if (object.group(), &*object.kind) == (group, T::KIND) {
+    if (object.group(), &*object.kind) == (objects::group_of(T::API_VERSION), T::KIND) {
         let root = object.root();
         let namespace = root.get("metadata.namespace")?.name()?;
         let name = root.get("metadata.name")?.name()?;

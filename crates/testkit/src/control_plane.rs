@@ -142,7 +142,7 @@ impl ControlPlane {
             start_api_server(folder.path(), &port, &etcd_ports[0], &token, plugins)?;
         let is_ready = async || {
             let credentials = json!({"token": format!("{token}-admin")});
-            let admin = client(&kubeconfig(folder.path(), &port, credentials)?)?;
+            let admin = client(kubeconfig(folder.path(), &port, credentials)?)?;
             for path in ["/readyz", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/default"]
             {
                 send(&admin, Method::GET, path, &Value::Null).await?;
@@ -229,7 +229,7 @@ impl ControlPlane {
         let here = Handle::current().id();
         let client = match admin.take() {
             Some((runtime, client)) if runtime == here => client,
-            _ => client(&self.kubeconfig(User::Admin)?)?,
+            _ => client(self.kubeconfig(User::Admin)?)?,
         };
         *admin = Some((here, client.clone()));
         Ok(client)
@@ -294,10 +294,9 @@ fn kubeconfig(folder: &Path, port: &Port, credentials: Value) -> Result<Value> {
     }))
 }
 
-fn client(kubeconfig: &Value) -> Result<kube::Client> {
-    let mut config = kube::Config::try_from(serde_json::from_value::<kube::config::Kubeconfig>(
-        kubeconfig.clone(),
-    )?)?;
+pub(crate) fn client(kubeconfig: Value) -> Result<kube::Client> {
+    let kubeconfig = serde_json::from_value::<kube::config::Kubeconfig>(kubeconfig)?;
+    let mut config = kube::Config::try_from(kubeconfig)?;
     (config.proxy_url, config.default_retry) = (None, false);
     Ok(config.try_into()?)
 }

@@ -64,8 +64,8 @@ struct Question {
     workload: Arc<Workload>,
     /// Where other tenants' allocations are.
     taken_namespaces: BTreeSet<String>,
-    /// Whether pods run in the workload's namespace. They may be anyone's, even if an allocation of
-    /// the tenant covers them, since it can ask for one.
+    /// For a tenant's token, whether pods run in the workload's namespace. They may be anyone's,
+    /// even if an allocation of the tenant covers them, since it can ask for one.
     is_inhabited: bool,
 }
 
@@ -74,14 +74,19 @@ enum Round<T> {
     Ask(Vec<Question>),
 }
 
-fn questions(ledger: &Ledger, workload: &Arc<Workload>, plan: &Plan) -> Vec<Question> {
+fn questions(
+    ledger: &Ledger,
+    workload: &Arc<Workload>,
+    plan: &Plan,
+    is_a_tenants: bool,
+) -> Vec<Question> {
     let question = |cluster: &ClusterName| Question {
         cluster: cluster.clone(),
         workload: Arc::clone(workload),
         taken_namespaces: (workload.tenant.as_ref())
             .map(|tenant| ledger.namespaces_of_others(cluster, tenant))
             .unwrap_or_default(),
-        is_inhabited: (workload.tenant.as_ref().and(workload.pods.as_ref()))
+        is_inhabited: (workload.pods.as_ref().filter(|_| is_a_tenants))
             .is_some_and(|scope| ledger.has_pods_in(cluster, &scope.namespace)),
     };
     plan.to_ask().iter().map(question).collect()
@@ -127,6 +132,7 @@ impl Control {
         finish: impl Fn(&mut LeaderState, AllocationRequest, Plan) -> Result<T> + Copy + Send + 'static,
     ) -> Result<T> {
         let (start, mut verification) = (Instant::now(), Arc::new(Verification::default()));
+        let is_a_tenants = verify.is_a_tenants;
         loop {
             let (replaces, command, so_far) =
                 (command.replaces, command.clone(), Some(Arc::clone(&verification)));
@@ -139,7 +145,12 @@ impl Control {
                 let plan = state.ledger.plan(request.clone(), state.now)?;
                 match plan.to_ask() {
                     [] => finish(state, request, plan).map(Round::Done),
-                    _ => Ok(Round::Ask(questions(&state.ledger, &request.workload, &plan))),
+                    _ => Ok(Round::Ask(questions(
+                        &state.ledger,
+                        &request.workload,
+                        &plan,
+                        is_a_tenants,
+                    ))),
                 }
             };
             let questions = match self.with_allocation(replaces, step).await? {

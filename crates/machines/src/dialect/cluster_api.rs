@@ -1,6 +1,7 @@
 //! The fields of Cluster API's machine templates, in v1beta1 and v1beta2.
 
 use berth_kube::objects::{items, text};
+use berth_model::objects::group_of;
 use berth_model::{Error, listed};
 use serde_json::{Value, json};
 
@@ -24,9 +25,9 @@ pub(super) fn is_system_label(object: &Value, key: &str) -> bool {
 impl Template {
     /// Reads a reference in either version's form.
     pub(crate) fn read(reference: &Value) -> Option<Self> {
-        let of_version = text(&reference["apiVersion"]).split_once('/').map(|(group, _)| group);
+        let of_version = group_of(text(&reference["apiVersion"]));
         Some(Self {
-            api_group: reference["apiGroup"].as_str().or(of_version).unwrap_or_default().into(),
+            api_group: reference["apiGroup"].as_str().unwrap_or(of_version).into(),
             kind: text(&reference["kind"]).into(),
             name: reference["name"].as_str()?.into(),
         })

@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use berth_kube::objects::{DynamicObject, ObjectExt, items, text};
 use berth_model::Error;
 use berth_model::demand::Taint;
+use berth_model::objects::group_of;
 use serde_json::{Value, json};
 
 pub(crate) use self::cluster_api::DEPLOYMENT_LABEL;
@@ -45,7 +46,7 @@ impl Dialect {
 
     /// The annotations from which cluster-autoscaler reads the minimum and the maximum.
     fn bounds(self) -> [String; 2] {
-        let (group, _) = self.api_version().split_once('/').unwrap_or_default();
+        let group = group_of(self.api_version());
         ["min", "max"].map(|end| format!("{group}/cluster-api-autoscaler-node-group-{end}-size"))
     }
 

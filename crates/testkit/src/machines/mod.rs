@@ -12,8 +12,8 @@ use tokio::task::JoinHandle;
 
 pub use self::crds::crd;
 use self::reconcile::Reconciler;
+use crate::ControlPlane;
 use crate::kubelet::{items, text};
-use crate::{ControlPlane, User};
 
 const KINDS: [&str; 3] = ["MachineDeployment", "MachineSet", "Machine"];
 
@@ -69,12 +69,11 @@ impl ControlPlane {
         api: MachineApi,
         workload: &ControlPlane,
     ) -> Result<MachineController> {
-        let client = |plane: &Self| crate::members::client(plane.kubeconfig(User::Admin)?);
         let shared = Arc::<Mutex<Shared>>::default();
         let reconciler = Reconciler {
             api,
-            host: client(self)?,
-            workload: client(workload)?,
+            host: self.admin_client()?,
+            workload: workload.admin_client()?,
             shared: shared.clone(),
         };
         Ok(MachineController { shared, task: tokio::spawn(reconciler.run()) })

@@ -64,7 +64,7 @@ impl Front {
     pub async fn start(plane: &ControlPlane, user: User) -> Result<Self> {
         let (port, mut kubeconfig) = (Port::free()?, plane.kubeconfig(user)?);
         let shared = Shared {
-            upstream: super::client(kubeconfig.clone())?,
+            upstream: crate::control_plane::client(kubeconfig.clone())?,
             paths: Arc::default(),
             are_watches_behind: watch::Sender::new(false),
         };

@@ -4,10 +4,10 @@ mod certificates;
 mod front;
 
 use anyhow::Result;
-use serde_json::Value;
 
 pub use self::certificates::{Kubeadm, end_of_certificate};
 pub use self::front::Front;
+use crate::control_plane::client;
 use crate::programs::component;
 use crate::{ControlPlane, Port, Server, Signal, User};
 
@@ -74,11 +74,4 @@ impl ControlPlane {
         server.until(is_ready).await?;
         Ok(Member { server, port })
     }
-}
-
-pub(crate) fn client(kubeconfig: Value) -> Result<kube::Client> {
-    let kubeconfig = serde_json::from_value::<kube::config::Kubeconfig>(kubeconfig)?;
-    let mut config = kube::Config::try_from(kubeconfig)?;
-    (config.proxy_url, config.default_retry) = (None, false);
-    Ok(kube::Client::try_from(config)?)
 }
