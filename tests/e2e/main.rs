@@ -40,6 +40,7 @@ mod machines;
 mod manifests;
 mod manual;
 mod operations;
+mod outages;
 mod pools;
 mod programs;
 mod redeploys;

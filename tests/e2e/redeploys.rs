@@ -142,8 +142,13 @@ async fn a_drain_holds_room_elsewhere_and_its_dry_run_holds_none(mode: Mode) -> 
     let _other = berth.add(cluster("b"), NodeSpec::several(1, "4", "16Gi")).await?;
     let hold_ttl = Some(prost_types::Duration { seconds: 7200, nanos: 0 });
     let drain = async |berth: &Berth, dry_run| {
-        let request =
-            DrainClusterRequest { name: "a".into(), hold_ttl, dry_run, request_id: "drain".into() };
+        let request = DrainClusterRequest {
+            name: "a".into(),
+            hold_ttl,
+            dry_run,
+            request_id: "drain".into(),
+            ..Default::default()
+        };
         anyhow::Ok(berth.client.clusters().drain_cluster(request).await?.into_inner().reassignments)
     };
     let summary = |moves: &[Reassignment]| -> Vec<_> {

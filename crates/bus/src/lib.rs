@@ -5,6 +5,7 @@
 
 mod codec;
 mod lag;
+mod link;
 mod memory;
 mod queue;
 mod redis;
@@ -15,6 +16,7 @@ use berth_model::observation::{ProbeId, Report};
 use secrecy::SecretString;
 
 pub use self::codec::Entry;
+use self::link::Link;
 use self::memory::{MemoryReader, MemoryStream};
 pub use self::queue::{Consumer, Queue};
 use self::redis::{RedisReader, RedisStream};
@@ -69,13 +71,23 @@ impl Bus {
         }
     }
 
-    /// On Redis, which is dialled on first use and again whenever the connection is lost.
+    /// On Redis, which is dialled on first use and again after a failure.
     pub fn redis(url: &SecretString) -> Result<Self, BusError> {
+        let writer = Link::new(url::client(url)?)?;
+        let stream = |key| RedisStream::new(writer.clone(), key);
         Ok(Self {
-            observations: Stream(Backend::Redis(RedisStream::new(url, OBSERVATIONS)?.into())),
-            probes: Stream(Backend::Redis(RedisStream::new(url, PROBES)?.into())),
-            operations: Queue::redis(url)?,
+            observations: Stream(Backend::Redis(stream(OBSERVATIONS))),
+            probes: Stream(Backend::Redis(stream(PROBES))),
+            operations: Queue::redis(writer),
         })
+    }
+
+    /// Checks that Redis takes a real write, on the connection that all writes share.
+    pub async fn check(&self) -> Result<(), BusError> {
+        match &self.probes.0 {
+            Backend::Memory(_) => Ok(()),
+            Backend::Redis(stream) => stream.check().await,
+        }
     }
 }
 
@@ -86,7 +98,7 @@ pub struct Stream<T>(Backend<T>);
 #[derive(Clone)]
 enum Backend<T> {
     Memory(MemoryStream<T>),
-    Redis(Box<RedisStream>),
+    Redis(RedisStream),
 }
 
 impl<T: Entry> Stream<T> {

@@ -5,16 +5,15 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use berth_model::OperationId;
-use redis::aio::ConnectionManager;
+use redis::RedisError;
 use redis::streams::{StreamAutoClaimReply, StreamId, StreamInfoConsumersReply, StreamReadReply};
-use redis::{Client, RedisError};
-use secrecy::SecretString;
 use tokio::sync::{Mutex, mpsc};
 use tokio::time::Instant;
 
 use crate::BusError;
 use crate::lag::Lag;
-use crate::redis::{BLOCK_MILLIS, RETRY_AFTER, client, connection};
+use crate::link::Link;
+use crate::redis::{BLOCK_MILLIS, RETRY_AFTER};
 
 const KEY: &str = "berth:operations";
 const GROUP: &str = "workers";
@@ -35,7 +34,7 @@ pub struct Queue(Backend);
 #[derive(Clone)]
 enum Backend {
     Memory(mpsc::Sender<Written>, Arc<Mutex<mpsc::Receiver<Written>>>),
-    Redis(Box<(Client, ConnectionManager)>),
+    Redis(Link),
 }
 
 impl Queue {
@@ -44,30 +43,19 @@ impl Queue {
         Self(Backend::Memory(sender, Arc::new(Mutex::new(receiver))))
     }
 
-    pub(crate) fn redis(url: &SecretString) -> Result<Self, BusError> {
-        let client = client(url)?;
-        let writer = connection(&client)?;
-        Ok(Self(Backend::Redis(Box::new((client, writer)))))
+    pub(crate) fn redis(writer: Link) -> Self {
+        Self(Backend::Redis(writer))
     }
 
     /// Tells some worker to look at an operation.
     pub async fn publish(&self, operation: OperationId) -> Result<(), BusError> {
         match &self.0 {
             Backend::Memory(sender, _) => _ = sender.try_send((operation, SystemTime::now())),
-            Backend::Redis(redis) => {
-                redis::cmd("XADD")
-                    .arg((KEY, "MAXLEN", CAPACITY, "*", FIELD, operation.to_string()))
-                    .exec_async(&mut redis.1.clone())
-                    .await?;
+            Backend::Redis(writer) => {
+                let mut command = redis::cmd("XADD");
+                command.arg((KEY, "MAXLEN", CAPACITY, "*", FIELD, operation.to_string()));
+                writer.add(&command).await?;
             }
-        }
-        Ok(())
-    }
-
-    /// Checks that Redis answers, and lets this user read the stream.
-    pub async fn check(&self) -> Result<(), BusError> {
-        if let Backend::Redis(redis) = &self.0 {
-            redis::cmd("XLEN").arg(KEY).exec_async(&mut redis.1.clone()).await?;
         }
         Ok(())
     }
@@ -76,10 +64,10 @@ impl Queue {
     pub fn consumer(&self, name: &str) -> Result<Consumer, BusError> {
         Ok(Consumer(match &self.0 {
             Backend::Memory(_, receiver) => Source::Memory(Arc::clone(receiver), Lag::of(KEY)),
-            Backend::Redis(redis) => Source::Redis(Box::new(Member {
+            Backend::Redis(writer) => Source::Redis(Box::new(Member {
                 name: name.into(),
                 lag: Lag::of(KEY),
-                connection: connection(&redis.0)?,
+                link: writer.separate()?,
                 unread: VecDeque::new(),
                 taken: None,
                 next_reclaim: None,
@@ -125,7 +113,7 @@ impl Consumer {
 struct Member {
     name: String,
     lag: Lag,
-    connection: ConnectionManager,
+    link: Link,
     unread: VecDeque<StreamId>,
     /// The entry that was handed out last.
     taken: Option<String>,
@@ -136,9 +124,8 @@ struct Member {
 impl Member {
     async fn read(&mut self) -> Result<Option<OperationId>, RedisError> {
         if let Some(id) = self.taken.take() {
-            let mut done = redis::pipe();
-            done.cmd("XACK").arg((KEY, GROUP, &id)).cmd("XDEL").arg((KEY, &id));
-            done.exec_async(&mut self.connection).await?;
+            self.link.query::<()>(redis::cmd("XACK").arg((KEY, GROUP, &id))).await?;
+            self.link.query::<()>(redis::cmd("XDEL").arg((KEY, &id))).await?;
         }
         if let Some(entry) = self.unread.pop_front() {
             let operation = entry.get::<String>(FIELD).and_then(|id| id.parse().ok());
@@ -154,30 +141,18 @@ impl Member {
             self.next_reclaim = Some(Instant::now() + RECLAIM_AFTER);
             return Ok(None);
         }
-        let reply: Option<StreamReadReply> = redis::cmd("XREADGROUP")
-            .arg((
-                "GROUP",
-                GROUP,
-                &self.name,
-                "COUNT",
-                1,
-                "BLOCK",
-                BLOCK_MILLIS,
-                "STREAMS",
-                KEY,
-                ">",
-            ))
-            .query_async(&mut self.connection)
-            .await?;
+        let mut command = redis::cmd("XREADGROUP");
+        command.arg(("GROUP", GROUP, &self.name, "COUNT", 1));
+        command.arg(("BLOCK", BLOCK_MILLIS, "STREAMS", KEY, ">"));
+        let reply: Option<StreamReadReply> = self.link.query(&command).await?;
         self.unread.extend(reply.into_iter().flat_map(|reply| reply.keys).flat_map(|key| key.ids));
         Ok(None)
     }
 
     async fn join(&mut self) -> Result<(), RedisError> {
-        let mut create = redis::cmd("XGROUP");
-        match create
-            .arg(("CREATE", KEY, GROUP, "0", "MKSTREAM"))
-            .exec_async(&mut self.connection)
+        match self
+            .link
+            .query(redis::cmd("XGROUP").arg(("CREATE", KEY, GROUP, "0", "MKSTREAM")))
             .await
         {
             Err(error) if error.code() == Some("BUSYGROUP") => Ok(()),
@@ -188,21 +163,16 @@ impl Member {
     /// Takes over dead workers' entries, and forgets workers that are long gone.
     async fn reclaim(&mut self) -> Result<(), RedisError> {
         let idle = RECLAIM_AFTER.as_millis().to_string();
-        let reply: StreamAutoClaimReply = redis::cmd("XAUTOCLAIM")
-            .arg((KEY, GROUP, &self.name, idle, "0"))
-            .query_async(&mut self.connection)
+        let reply: StreamAutoClaimReply = self
+            .link
+            .query(redis::cmd("XAUTOCLAIM").arg((KEY, GROUP, &self.name, idle, "0")))
             .await?;
         self.unread.extend(reply.claimed);
-        let group: StreamInfoConsumersReply = redis::cmd("XINFO")
-            .arg(("CONSUMERS", KEY, GROUP))
-            .query_async(&mut self.connection)
-            .await?;
+        let group: StreamInfoConsumersReply =
+            self.link.query(redis::cmd("XINFO").arg(("CONSUMERS", KEY, GROUP))).await?;
         for gone in group.consumers.iter().filter(|other| other.idle > FORGET_CONSUMER_MILLIS) {
             let mut forget = redis::cmd("XGROUP");
-            forget
-                .arg(("DELCONSUMER", KEY, GROUP, &gone.name))
-                .exec_async(&mut self.connection)
-                .await?;
+            self.link.query::<()>(forget.arg(("DELCONSUMER", KEY, GROUP, &gone.name))).await?;
         }
         Ok(())
     }

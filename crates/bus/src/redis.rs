@@ -5,14 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use redis::aio::{ConnectionManager, ConnectionManagerConfig};
+use redis::RedisError;
 use redis::streams::{StreamRangeReply, StreamReadReply};
-use redis::{Client, RedisError};
-use secrecy::SecretString;
 
 use crate::BusError;
 use crate::lag::{Lag, millis_of};
-pub(crate) use crate::url::client;
+use crate::link::Link;
 
 /// An entry's one field, which holds a protocol buffer.
 const FIELD: &str = "m";
@@ -20,8 +18,6 @@ const FIELD: &str = "m";
 const KEPT_MILLIS: u64 = 30_000;
 pub(crate) const BLOCK_MILLIS: u64 = 2_000;
 const BATCH: usize = 256;
-/// Longer than a blocking read.
-const RESPONSE_TIMEOUT: Duration = Duration::from_secs(5);
 pub(crate) const RETRY_AFTER: Duration = Duration::from_millis(500);
 
 impl From<RedisError> for BusError {
@@ -30,47 +26,42 @@ impl From<RedisError> for BusError {
     }
 }
 
-pub(crate) fn connection(client: &Client) -> Result<ConnectionManager, RedisError> {
-    let config = ConnectionManagerConfig::new()
-        .set_connection_timeout(Some(RESPONSE_TIMEOUT))
-        .set_response_timeout(Some(RESPONSE_TIMEOUT))
-        // Callers retry at their own pace; the manager's backoff would only delay their errors.
-        .set_number_of_retries(0);
-    ConnectionManager::new_lazy_with_config(client.clone(), config)
-}
-
 #[derive(Clone)]
 pub(crate) struct RedisStream {
     key: &'static str,
-    client: Client,
-    writer: ConnectionManager,
+    writer: Link,
     /// Redis's clock when it last took an entry from this process.
     clock: Arc<AtomicU64>,
 }
 
 impl RedisStream {
-    pub(crate) fn new(url: &SecretString, key: &'static str) -> Result<Self, BusError> {
-        let client = client(url)?;
-        Ok(Self { key, writer: connection(&client)?, client, clock: Arc::default() })
+    pub(crate) fn new(writer: Link, key: &'static str) -> Self {
+        Self { key, writer, clock: Arc::default() }
     }
 
     pub(crate) async fn publish(&self, entry: &[u8]) -> Result<(), BusError> {
+        self.add(FIELD, entry).await
+    }
+
+    /// Writes an entry that readers pass over, those of 0.1.0 too.
+    pub(crate) async fn check(&self) -> Result<(), BusError> {
+        self.add("check", &[]).await
+    }
+
+    async fn add(&self, field: &str, value: &[u8]) -> Result<(), BusError> {
         let oldest = self.clock.load(Ordering::Relaxed).saturating_sub(KEPT_MILLIS);
-        let id: String = redis::cmd("XADD")
-            .arg((self.key, "MINID", oldest, "*", FIELD))
-            .arg(entry)
-            .query_async(&mut self.writer.clone())
-            .await?;
+        let mut command = redis::cmd("XADD");
+        let id =
+            self.writer.add(command.arg((self.key, "MINID", oldest, "*", field, value))).await?;
         self.clock.store(millis_of(&id).unwrap_or(0), Ordering::Relaxed);
         Ok(())
     }
 
     pub(crate) async fn subscribe(&self) -> RedisReader {
-        let (key, client) = (self.key, self.client.clone());
         let mut reader = RedisReader {
-            key,
-            client,
-            lag: Lag::of(key),
+            key: self.key,
+            writer: self.writer.clone(),
+            lag: Lag::of(self.key),
             cursor: None,
             unread: VecDeque::new(),
             is_failing: false,
@@ -81,15 +72,14 @@ impl RedisStream {
     }
 }
 
-/// A blocking read stalls everything else on its connection, so each reader has its own.
 struct Cursor {
-    connection: ConnectionManager,
+    link: Link,
     last_id: String,
 }
 
 pub(crate) struct RedisReader {
     key: &'static str,
-    client: Client,
+    writer: Link,
     lag: Lag,
     cursor: Option<Cursor>,
     unread: VecDeque<Vec<u8>>,
@@ -120,29 +110,32 @@ impl RedisReader {
     }
 
     async fn find_end(&self) -> Result<Cursor, RedisError> {
-        let mut connection = connection(&self.client)?;
-        let mut command = redis::cmd("XREVRANGE");
+        let (link, mut command) = (self.writer.separate()?, redis::cmd("XREVRANGE"));
         let mut last: StreamRangeReply =
-            command.arg((self.key, "+", "-", "COUNT", 1)).query_async(&mut connection).await?;
-        Ok(Cursor {
-            connection,
-            last_id: last.ids.pop().map_or_else(|| "0".into(), |entry| entry.id),
-        })
+            link.query(command.arg((self.key, "+", "-", "COUNT", 1))).await?;
+        Ok(Cursor { link, last_id: last.ids.pop().map_or_else(|| "0".into(), |entry| entry.id) })
     }
 
     async fn read(&mut self) -> Result<(), RedisError> {
-        let Some(cursor) = &mut self.cursor else {
+        let Some(Cursor { link, last_id }) = &mut self.cursor else {
             self.cursor = Some(self.find_end().await?);
             return Ok(());
         };
-        let reply: Option<StreamReadReply> = redis::cmd("XREAD")
-            .arg(("COUNT", BATCH, "BLOCK", BLOCK_MILLIS, "STREAMS", self.key, &cursor.last_id))
-            .query_async(&mut cursor.connection)
-            .await?;
-        for entry in reply.into_iter().flat_map(|reply| reply.keys).flat_map(|stream| stream.ids) {
-            self.unread.extend(entry.get::<Vec<u8>>(FIELD));
-            self.lag.record_entry(&entry.id);
-            cursor.last_id = entry.id;
+        let mut command = redis::cmd("XREAD");
+        command.arg(("COUNT", BATCH, "BLOCK", BLOCK_MILLIS, "STREAMS", self.key, &*last_id));
+        let Some(reply): Option<StreamReadReply> = link.query(&command).await? else {
+            // A server that was demoted may hear of no more entries. Only a write shows that.
+            return match link.query(redis::cmd("XTRIM").arg((self.key, "MINID", 0))).await {
+                Err(error) if error.code() == Some("NOPERM") => Ok(()),
+                written => written,
+            };
+        };
+        for entry in reply.keys.into_iter().flat_map(|stream| stream.ids) {
+            if let Some(bytes) = entry.get::<Vec<u8>>(FIELD) {
+                self.unread.push_back(bytes);
+                self.lag.record_entry(&entry.id);
+            }
+            *last_id = entry.id;
         }
         Ok(())
     }

@@ -57,7 +57,13 @@ impl Adopt {
 }
 
 fn failure(feature: Feature, error: &ClusterError) -> Error {
-    let is_refusal = matches!(error, ClusterError::Permission(_) | ClusterError::Server(_));
+    let is_refusal = matches!(
+        error,
+        ClusterError::Permission(_)
+            | ClusterError::Server(_)
+            | ClusterError::Failing { .. }
+            | ClusterError::Throttled { .. }
+    );
     let reason = if is_refusal { Reason::ClusterRefused } else { Reason::ClusterUnavailable };
     Error::new(reason, feature.explain(error))
 }

@@ -6,8 +6,9 @@ use berth_model::AllocationId;
 use berth_model::allocation::{Allocation, RequestKey, Workload};
 use berth_model::decision::{Decision, Warning};
 use berth_scheduler::{AllocationRequest, Ledger};
+use berth_store::Owner;
 
-use crate::leader::LeaderState;
+use crate::leader::{LeaderState, LookupTime};
 use crate::messages::RecordedDecision;
 use crate::{Caller, Control, Result};
 
@@ -43,6 +44,13 @@ pub(crate) enum Allocated {
     Earlier(Arc<Allocation>),
 }
 
+/// What the database had for a request id, beyond what the leader has in memory.
+#[derive(Clone)]
+pub(crate) struct Stored {
+    time: LookupTime,
+    idle: Option<Box<Allocation>>,
+}
+
 impl Allocate {
     pub(crate) fn resolve(self, ledger: &Ledger) -> AllocationRequest {
         let Self { mut workload, replaces, inherit, key, mut warnings } = self;
@@ -56,8 +64,15 @@ impl Allocate {
     }
 
     /// What an earlier call of the same tenant's, with the same key, made.
-    pub(crate) fn earlier(&self, ledger: &Ledger) -> Result<Option<Arc<Allocation>>> {
-        let Some(key) = &self.key else { return Ok(None) };
+    pub(crate) fn earlier(
+        &self,
+        state: &mut LeaderState,
+        stored: Option<Stored>,
+    ) -> Result<Option<Arc<Allocation>>> {
+        let Some((key, stored)) = self.key.as_ref().zip(stored) else { return Ok(None) };
+        state.recent.check(&stored.time)?;
+        let ledger = &mut state.ledger;
+        stored.idle.into_iter().for_each(|idle| ledger.recall(*idle));
         match (&self.workload.tenant, self.replaces) {
             (None, Some(id)) => {
                 let old = ledger.allocation(id).map_err(|error| error.at("replaces"))?;
@@ -103,15 +118,32 @@ fn fill_in(new: &mut Workload, old: Workload, inherit: Option<Inherit>) {
 impl Control {
     /// The command is boxed, since the futures and closures that carry it are moved often.
     pub async fn allocate(&self, command: Box<Allocate>, caller: Caller) -> Result<Placed> {
-        let replaces = command.replaces;
+        self.leader.warmed_up().await;
+        let (replaces, stored) = (command.replaces, self.look_up_earlier(&command).await?);
         let step = move |state: &mut LeaderState| {
             state.caller = caller;
-            match command.earlier(&state.ledger)? {
+            match command.earlier(state, stored)? {
                 Some(allocation) => Ok(Allocated::Earlier(allocation)),
                 None => command.run(state).map(Allocated::Now),
             }
         };
         self.placed(self.with_allocation(replaces, step).await?).await
+    }
+
+    /// To be called right before the step. `None` if the command has no key.
+    pub(crate) async fn look_up_earlier(&self, command: &Allocate) -> Result<Option<Stored>> {
+        let Some(key) = &command.key else { return Ok(None) };
+        let (time, mut idle) = (self.leader.begin_lookup().await?, None);
+        if time.may_lack_allocations {
+            let owner = match (&command.workload.tenant, command.replaces) {
+                (None, Some(id)) => Owner::TenantOf(id),
+                (tenant, _) => Owner::Tenant(tenant.as_ref()),
+            };
+            idle = Box::pin(self.store.idle_allocation_of(owner, &key.id, self.now()))
+                .await?
+                .map(Box::new);
+        }
+        Ok(Some(Stored { time, idle }))
     }
 
     pub(crate) async fn placed(&self, allocated: Allocated) -> Result<Placed> {
@@ -123,6 +155,7 @@ impl Control {
 
     /// Decides as [`Self::allocate`] would, explains every cluster, and changes nothing.
     pub async fn dry_run(&self, command: Box<Allocate>) -> Result<Box<Decision>> {
+        self.leader.warmed_up().await;
         self.with_allocation(command.replaces, move |state| {
             state.ledger.dry_run(command.resolve(&state.ledger), state.now).map(Box::new)
         })

@@ -61,14 +61,13 @@ impl Control {
         self.store.allocation(id).await?.ok_or_else(|| Error::no_allocation(id))
     }
 
-    /// Runs `step`, fetching the allocation first if it ended so long ago that the leader has
-    /// dropped it.
+    /// Runs `step`, fetching the allocation first if it has ended and the leader has dropped it.
     pub(crate) async fn with_allocation<T: Send + 'static>(
         &self,
         id: Option<AllocationId>,
         step: impl FnOnce(&mut LeaderState) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
-        let leader = self.leader.warmed_up().await;
+        let leader = &self.leader;
         let Some(id) = id else { return leader.call(step).await };
         match leader.call(step.clone()).await {
             Err(error) if error.reason == Reason::AllocationNotFound => {}
@@ -89,9 +88,11 @@ impl Control {
         once: Once<T>,
         step: impl FnOnce(&mut LeaderState) -> Result<T> + Clone + Send + 'static,
     ) -> Result<Reply<T>> {
+        self.leader.warmed_up().await;
+        let call = self.look_up(once, Some(id)).await?;
         let step = move |state: &mut LeaderState| {
             let allocation = state.ledger.allocation(id)?;
-            state.once(once.of(allocation.workload.tenant.as_ref()), step)
+            state.once(call.of(allocation.workload.tenant.as_ref()), step)
         };
         self.with_allocation(Some(id), step).await
     }

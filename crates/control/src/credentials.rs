@@ -93,6 +93,7 @@ impl Control {
 
     /// The allocation, if it may have credentials now.
     async fn entitled(&self, id: AllocationId) -> Result<Arc<Allocation>> {
+        self.leader.warmed_up().await;
         self.with_allocation(Some(id), move |state| {
             let allocation = state.ledger.allocation(id)?;
             let mut tenant = allocation.workload.tenant.iter();

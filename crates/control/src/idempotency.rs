@@ -1,15 +1,13 @@
 //! Replies that are kept for a day, so that a retry gets the same answer and repeats nothing.
 
-use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use berth_model::allocation::RequestKey;
-use berth_model::records::IDEMPOTENCY_WINDOW;
-use berth_model::{RequestId, TenantName, Timestamp};
+use berth_model::{AllocationId, TenantName};
 use berth_scheduler::Ledger;
-use berth_store::Receipt;
+use berth_store::{Owner, Receipt};
 
-use crate::leader::LeaderState;
+use crate::leader::{LeaderState, LookupTime, Slot};
 use crate::{Caller, Control, Result};
 
 /// A request that has an id. Each method has ids of its own, and within it each tenant.
@@ -68,40 +66,95 @@ impl<T> Clone for Once<T> {
     }
 }
 
+/// A call, with the receipts that the database had for its key.
+pub(crate) struct LookedUp<T> {
+    once: Once<T>,
+    stored: Option<(LookupTime, Vec<Receipt>)>,
+}
+
+impl<T> LookedUp<T> {
+    /// For a call that was looked up by its allocation.
+    pub(crate) fn of(self, tenant: Option<&TenantName>) -> Self {
+        Self { once: self.once.of(tenant), ..self }
+    }
+}
+
+impl<T> Clone for LookedUp<T> {
+    fn clone(&self) -> Self {
+        Self { once: self.once.clone(), stored: self.stored.clone() }
+    }
+}
+
 impl LeaderState {
     /// Does `work`, unless an earlier call with the same key has.
     pub(crate) fn once<T>(
         &mut self,
-        once: Once<T>,
+        call: LookedUp<T>,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<Reply<T>> {
-        if let Some(reply) = self.receipts.reply_to(once.key())? {
+        if let Some(reply) = self.reply_to(&call)? {
             return Ok(Reply::Replayed(reply));
         }
-        self.caller = once.caller;
+        self.caller = call.once.caller;
         let result = work(self)?;
-        if let Some((key, encode)) = once.key {
-            let ((method, _), owner) = (self.receipts.free_slot(&key), Some(key.owner().into()));
-            let (key, reply) = (key.request, encode(&result));
+        if let Some((key, encode)) = &call.once.key {
+            let is_taken = self.receipt(&call, &key.shared_slot()).is_some();
+            let (method, _) = if is_taken { key.own_slot() } else { key.shared_slot() };
+            let (owner, key, reply) =
+                (Some(key.owner().into()), key.request.clone(), encode(&result));
             self.store_receipt(Receipt { method, owner, key, reply, time: self.now });
         }
         Ok(Reply::New(result))
     }
+
+    pub(crate) fn reply_to<T>(&self, call: &LookedUp<T>) -> Result<Option<Vec<u8>>> {
+        let Some((key, (time, _))) = call.once.key().zip(call.stored.as_ref()) else {
+            return Ok(None);
+        };
+        self.recent.check(time)?;
+        // An id that 0.1.0 stored has no owner, and stays everyone's for its day.
+        let is_own = |receipt: &&Receipt| {
+            receipt.key == key.request || receipt.owner.as_ref().is_none_or(|it| it == key.owner())
+        };
+        let shared = || self.receipt(call, &key.shared_slot()).filter(is_own);
+        let receipt = self.receipt(call, &key.own_slot()).or_else(shared);
+        receipt.iter().try_for_each(|receipt| key.request.check_repeats(receipt.key.digest))?;
+        Ok(receipt.map(|receipt| receipt.reply.clone()))
+    }
+
+    fn receipt<'a, T>(&'a self, call: &'a LookedUp<T>, slot: &Slot) -> Option<&'a Receipt> {
+        let mut stored = call.stored.iter().flat_map(|(_, receipts)| receipts);
+        self.recent.receipt(slot).or_else(|| stored.find(|receipt| receipt.method == slot.0))
+    }
 }
 
 impl Control {
+    /// To be called right before the step. A call about an `allocation` has that one's tenant.
+    pub(crate) async fn look_up<T>(
+        &self,
+        once: Once<T>,
+        allocation: Option<AllocationId>,
+    ) -> Result<LookedUp<T>> {
+        let Some(key) = once.key() else { return Ok(LookedUp { once, stored: None }) };
+        let time = self.leader.begin_lookup().await?;
+        let owner = allocation.map_or(Owner::Tenant(key.tenant.as_ref()), Owner::TenantOf);
+        let receipts = self.store.receipts(key.method, owner, &key.request.id, self.now());
+        Ok(LookedUp { stored: Some((time, Box::pin(receipts).await?)), once })
+    }
+
     /// Runs `step` in the decision loop, unless an earlier call with the same key has.
     pub(crate) async fn once<T: Send + 'static>(
         &self,
         once: Once<T>,
         step: impl FnOnce(&mut LeaderState) -> Result<T> + Send + 'static,
     ) -> Result<Reply<T>> {
-        self.leader.call(|state| state.once(once, step)).await
+        let call = self.look_up(once, None).await?;
+        self.leader.call(|state| state.once(call, step)).await
     }
 
     /// For a use case to ask before it calls a cluster, which may have gone down since the first
     /// call, or been changed by it.
-    pub(crate) async fn replay<T>(&self, once: &Once<T>) -> Result<Option<Reply<T>>> {
+    pub(crate) async fn replay<T: 'static>(&self, once: &Once<T>) -> Result<Option<Reply<T>>> {
         match once.key() {
             Some(_) => self.replay_or_check(once, |_| Ok(())).await,
             None => Ok(None),
@@ -110,13 +163,13 @@ impl Control {
 
     /// Also refuses a first call that `check` dooms. Both are one step, or a retry could be refused
     /// for what its first call did in between.
-    pub(crate) async fn replay_or_check<T>(
+    pub(crate) async fn replay_or_check<T: 'static>(
         &self,
         once: &Once<T>,
         check: impl FnOnce(&Ledger) -> Result<()> + Send + 'static,
     ) -> Result<Option<Reply<T>>> {
-        let key = once.key().cloned();
-        let step = move |state: &mut LeaderState| match state.receipts.reply_to(key.as_ref())? {
+        let call = self.look_up(once.clone(), None).await?;
+        let step = move |state: &mut LeaderState| match state.reply_to(&call)? {
             None => check(&state.ledger).map(|()| None),
             earlier => Ok(earlier),
         };
@@ -140,8 +193,6 @@ impl Control {
     }
 }
 
-type Slot = (String, RequestId);
-
 impl IdempotencyKey {
     fn owner(&self) -> &str {
         self.tenant.as_ref().map_or("", TenantName::as_str)
@@ -154,44 +205,5 @@ impl IdempotencyKey {
 
     fn own_slot(&self) -> Slot {
         (format!("{}/{}", self.method, self.owner()), self.request.id.clone())
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Receipts {
-    by_slot: HashMap<Slot, Receipt>,
-    oldest_first: VecDeque<(Timestamp, Slot)>,
-}
-
-impl Receipts {
-    fn reply_to(&self, key: Option<&IdempotencyKey>) -> Result<Option<Vec<u8>>> {
-        let Some(key) = key else { return Ok(None) };
-        // An id that 0.1.0 stored has no owner, and stays everyone's for its day.
-        let is_own = |receipt: &&Receipt| {
-            receipt.key == key.request || receipt.owner.as_ref().is_none_or(|it| it == key.owner())
-        };
-        let shared = || self.by_slot.get(&key.shared_slot()).filter(is_own);
-        let receipt = self.by_slot.get(&key.own_slot()).or_else(shared);
-        receipt.iter().try_for_each(|receipt| key.request.check_repeats(receipt.key.digest))?;
-        Ok(receipt.map(|receipt| receipt.reply.clone()))
-    }
-
-    fn free_slot(&self, key: &IdempotencyKey) -> Slot {
-        let shared = key.shared_slot();
-        if self.by_slot.contains_key(&shared) { key.own_slot() } else { shared }
-    }
-
-    pub(crate) fn insert(&mut self, receipt: Receipt) {
-        let slot = (receipt.method.clone(), receipt.key.id.clone());
-        self.oldest_first.push_back((receipt.time, slot.clone()));
-        self.by_slot.insert(slot, receipt);
-    }
-
-    pub(crate) fn forget_old(&mut self, now: Timestamp) {
-        while let Some((_, slot)) =
-            self.oldest_first.pop_front_if(|(time, _)| now.since(*time) > IDEMPOTENCY_WINDOW)
-        {
-            self.by_slot.remove(&slot);
-        }
     }
 }

@@ -29,6 +29,7 @@ pub mod tenants;
 #[cfg(test)]
 mod tests;
 pub mod tokens;
+mod turns;
 pub mod verify;
 mod workers;
 
@@ -50,6 +51,7 @@ pub use self::caller::Caller;
 pub use self::idempotency::{IdempotencyKey, Once, Reply};
 use self::leader::Candidate;
 pub use self::leader::{Leader, Peer};
+use self::turns::Turns;
 
 pub type Result<T, E = berth_model::Error> = std::result::Result<T, E>;
 
@@ -83,7 +85,9 @@ pub struct Control {
     pub settings: Settings,
     dialer: Dialer,
     grants: credentials::Grants,
-    turns: verify::Turns,
+    dry_runs: Turns<{ verify::DRY_RUNS_PER_CLUSTER }>,
+    /// Drains and deletions.
+    emptying: Turns<1>,
     /// Wakes the controller that follows the clusters' settings.
     clusters_changed: Notify,
 }
@@ -96,9 +100,17 @@ impl Control {
     ) -> (Arc<Self>, impl Future<Output = anyhow::Result<()>>) {
         let (store, dialer) = (replica.store.clone(), replica.dialer.clone());
         let (leader, candidate) = Candidate::new(replica);
-        let (grants, turns, clusters_changed) = Default::default();
-        let control =
-            Arc::new(Self { leader, store, settings, dialer, grants, turns, clusters_changed });
+        let (grants, dry_runs, emptying, clusters_changed) = Default::default();
+        let control = Arc::new(Self {
+            leader,
+            store,
+            settings,
+            dialer,
+            grants,
+            dry_runs,
+            emptying,
+            clusters_changed,
+        });
         (Arc::clone(&control), candidate.run(control))
     }
 

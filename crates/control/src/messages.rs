@@ -1,13 +1,15 @@
-//! Decisions and allocations as the API's messages. This is the crate's only protobuf: the decision
-//! log stores that form, and an environment's quota is worked out from it.
+//! Decisions and allocations as the API's messages. The decision log and a drain's pages store that
+//! form, and an environment's quota is worked out from it.
 
 use std::collections::BTreeMap;
 
 use berth_model::allocation::{ALLOCATION_LABEL, Allocation, Workload};
 use berth_model::decision::{Candidate, Decision, Rejection, RejectionReason, ScaleUp, Warning};
 use berth_model::demand::{Component, Demand, Toleration};
+use berth_model::environment::{Environment, EnvironmentState};
 use berth_model::{Error, Reason, Resources, Utilisation};
 use berth_proto::{timestamp, v1};
+use berth_scheduler::Reassignment;
 use prost::Message;
 
 use crate::{Caller, Result};
@@ -195,4 +197,55 @@ pub(crate) fn reason_name(reason: Option<RejectionReason>) -> &'static str {
 pub(crate) fn rejection_reasons() -> impl Iterator<Item = Option<RejectionReason>> {
     let all = (0..=u8::MAX.into()).filter_map(|number: i32| number.try_into().ok());
     all.map(v1::RejectionReason::known)
+}
+
+pub fn environment(environment: &Environment) -> v1::Environment {
+    let state = match environment.state {
+        EnvironmentState::Pending => v1::EnvironmentState::Pending,
+        EnvironmentState::Deploying => v1::EnvironmentState::Deploying,
+        EnvironmentState::Running => v1::EnvironmentState::Running,
+        EnvironmentState::Pausing => v1::EnvironmentState::Pausing,
+        EnvironmentState::Paused => v1::EnvironmentState::Paused,
+        EnvironmentState::Resuming => v1::EnvironmentState::Resuming,
+        EnvironmentState::Deleting => v1::EnvironmentState::Deleting,
+        EnvironmentState::Failed => v1::EnvironmentState::Failed,
+    };
+    v1::Environment {
+        tenant: environment.key.tenant.to_string(),
+        name: environment.key.name.to_string(),
+        state: state.into(),
+        message: environment.message.clone(),
+        cluster: environment.cluster.to_string(),
+        namespace: environment.namespace.to_string(),
+        allocation_id: environment.allocation.to_string(),
+        revision: environment.current().unwrap_or(0),
+        operation_id: environment.operation.to_string(),
+        create_time: Some(timestamp(environment.create_time)),
+    }
+}
+
+pub(crate) fn reassignment(moved: &Reassignment) -> v1::Reassignment {
+    let Reassignment { old, replacement, decision, warnings } = moved;
+    let earlier = replacement.as_ref().map(|replacement| replacement.decision);
+    let outcome = decision.as_ref().map_or(v1::Outcome::Placed, |decision| decision.outcome.into());
+    v1::Reassignment {
+        allocation: Some(allocation(old)),
+        replacement: replacement.as_deref().map(allocation),
+        decision_id: text(decision.as_ref().map_or(earlier, |decision| decision.id)),
+        outcome: outcome.into(),
+        message: text(decision.as_ref().and_then(Decision::refusal)),
+        warning_details: warning_details(warnings),
+        warnings: texts(warnings),
+    }
+}
+
+/// A dry run's replacements and decisions do not exist, so they are shown without ids.
+pub(crate) fn planned_reassignment(planned: &Reassignment) -> v1::Reassignment {
+    let mut planned = planned.clone();
+    let Some(decision) = &mut planned.decision else { return reassignment(&planned) };
+    decision.id = None;
+    let replacement = prospect(decision);
+    let mut shown = v1::Reassignment { replacement, ..reassignment(&planned) };
+    shown.allocation.iter_mut().for_each(|old| old.replaced_by.clear());
+    shown
 }

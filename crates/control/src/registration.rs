@@ -128,9 +128,10 @@ impl Control {
         once: Once<T>,
         change: impl FnOnce(&mut LeaderState, &ClusterName) -> Result<(T, bool)> + Send + 'static,
     ) -> Result<Reply<T>> {
+        let call = self.look_up(once, None).await?;
         let step = move |state: &mut LeaderState| {
             let mut report = None;
-            let reply = state.once(once, |state| {
+            let reply = state.once(call, |state| {
                 let (result, needs_probe) = change(state, &name)?;
                 let id = state.ledger.cluster(&name)?.id;
                 report = needs_probe.then(|| state.probe(id, Depth::Everything));

@@ -115,7 +115,8 @@ impl Control {
         let step = move |state: &mut LeaderState| {
             state.ledger.suspend_namespace(state.cluster_of(&spec)?, &namespace, state.now)
         };
-        self.leader.call(step).await
+        while self.leader.call(step.clone()).await? {}
+        Ok(())
     }
 
     /// Holds capacity again for all that the operation resumes, or for none of it. A tenant's
@@ -133,16 +134,26 @@ impl Control {
         };
         // Pods that the suspension has only just deleted must not be taken for running ones.
         self.refresh(spec.task.cluster.as_ref().ok_or_else(misdirected)?).await?;
-        let step = move |state: &mut LeaderState| {
+        let step = move |state: &mut LeaderState, is_first| {
             state.caller = caller;
-            let Reacquired { decisions, mut warnings, refusal } =
-                state.ledger.reacquire_capacity(state.cluster_of(&spec)?, &resumed, state.now)?;
+            let cluster = state.cluster_of(&spec)?;
+            let Reacquired { decisions, mut warnings, refusal, has_more } =
+                state.ledger.reacquire_capacity(cluster, &resumed, is_first, state.now)?;
             for decision in decisions {
                 state.record(&decision);
                 warnings.extend(decision.warnings);
             }
-            refusal.map_or(Ok(warnings), Err)
+            refusal.map_or(Ok((warnings, has_more)), Err)
         };
-        self.leader.call(step).await
+        let (mut all, mut is_first) = (Vec::new(), true);
+        loop {
+            let step = step.clone();
+            let (warnings, has_more) = self.leader.call(move |state| step(state, is_first)).await?;
+            all.extend(warnings);
+            if !has_more {
+                return Ok(all);
+            }
+            is_first = false;
+        }
     }
 }

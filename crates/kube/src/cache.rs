@@ -28,31 +28,71 @@ use crate::{ClusterClient, ClusterError, timestamp};
 /// How soon Jobs that could not be read are asked for again.
 const RETRY_JOBS: Duration = Duration::from_secs(30);
 
-/// What the watches have shown. A table is missing until it is whole, and while it is outdated.
+/// A table, and how its watch is doing.
+#[derive(Default)]
+struct Watched<T> {
+    /// Missing until it is whole, and while it is outdated.
+    table: Option<T>,
+    is_interrupted: bool,
+    /// What has kept the watch down for more than a moment.
+    failure: Option<ClusterError>,
+}
+
+impl<T: Table> Watched<T> {
+    fn current(&self) -> Option<&T> {
+        self.table.as_ref().filter(|_| !self.is_interrupted)
+    }
+
+    /// Returns whether anything changed.
+    fn apply(&mut self, change: Change<T>) -> bool {
+        match change {
+            Change::Applied(object) => {
+                return self.table.as_mut().is_some_and(|it| it.apply(object));
+            }
+            Change::Deleted(object) => {
+                return self.table.as_mut().is_some_and(|it| it.delete(&object));
+            }
+            Change::Listed(whole) => self.table = Some(whole),
+            Change::Outdated => *self = Self::default(),
+            Change::Interrupted(failure) => {
+                self.is_interrupted = true;
+                self.failure = failure.or(self.failure.take());
+            }
+            Change::Resumed => (self.is_interrupted, self.failure) = (false, None),
+        }
+        true
+    }
+}
+
+/// What the watches have shown.
 #[derive(Default)]
 pub struct ClusterCache {
-    nodes: Option<Nodes>,
-    pods: Option<Pods>,
-    /// Placement does without them, so one that cannot be read is there as the reason.
-    jobs: Option<Result<Jobs, Arc<str>>>,
+    nodes: Watched<Nodes>,
+    pods: Watched<Pods>,
+    /// Placement does without them, and while they are behind a Job only seems to finish later.
+    jobs: Watched<Jobs>,
     pub(crate) objects: ObjectCache,
 }
 
 impl ClusterCache {
-    /// Whether the watches are following the cluster.
-    pub fn is_current(&self) -> bool {
-        self.nodes.is_some() && self.pods.is_some() && self.jobs.is_some() && self.objects.is_ready
+    /// Why its nodes or pods cannot be followed, though the watches go on trying.
+    pub fn failure(&self) -> Option<ClusterError> {
+        self.nodes.failure.clone().or_else(|| self.pods.failure.clone())
     }
 
     /// A snapshot, if the cache is current.
     pub fn observation(&self) -> Option<Observation> {
-        let (nodes, pods) = self.nodes.as_ref().zip(self.pods.as_ref())?;
-        let jobs = self.jobs.as_ref().filter(|_| self.objects.is_ready)?.as_ref();
+        let (nodes, pods) = self.nodes.current().zip(self.pods.current())?;
+        let jobs = match &self.jobs.failure {
+            _ if !self.objects.is_ready => return None,
+            Some(error) => Err(Arc::from(Feature::Accounts.explain(error))),
+            None => Ok(self.jobs.table.as_ref()?.list()),
+        };
         let mut observation = Observation {
             nodes: nodes.0.values().cloned().collect(),
             pod_groups: Vec::new(),
-            jobs: jobs.map(Jobs::list).unwrap_or_default(),
-            jobs_unread: jobs.err().cloned(),
+            jobs_unread: jobs.as_ref().err().cloned(),
+            jobs: jobs.unwrap_or_default(),
             objects: Arc::new(self.objects.known.clone()),
             lacks_traits: false,
         };
@@ -106,52 +146,34 @@ fn sort_key(group: &PodGroup) -> (&Namespace, &str, &str) {
 }
 
 impl ClusterClient {
-    /// Keeps `cache` current until a list or a watch fails or goes silent. Its receivers wake only
-    /// for changes that matter to placement.
+    /// Keeps `cache` current until a list fails or a watch is refused for good. Its receivers wake
+    /// only for changes that matter to placement.
     pub async fn keep_current(&self, cache: &watch::Sender<ClusterCache>) -> ClusterError {
         tokio::select! {
-            error = self.follow(|change| _ = cache.send_if_modified(|m| apply_change(&mut m.nodes, change))) => error,
-            error = self.follow(|change| _ = cache.send_if_modified(|m| apply_change(&mut m.pods, change))) => error,
+            error = self.follow(|change| _ = cache.send_if_modified(|it| it.nodes.apply(change))) => error,
+            error = self.follow(|change| _ = cache.send_if_modified(|it| it.pods.apply(change))) => error,
             never = self.follow_jobs(cache) => match never {},
             never = self.follow_objects(cache) => match never {},
         }
     }
 
     async fn follow_jobs(&self, cache: &watch::Sender<ClusterCache>) -> Infallible {
-        let apply = |cache: &mut ClusterCache, change| match (change, &mut cache.jobs) {
-            (Change::Listed(whole), jobs) => {
-                *jobs = Some(Ok(whole));
-                true
-            }
-            (Change::Applied(object), Some(Ok(jobs))) => jobs.apply(object),
-            (Change::Deleted(object), Some(Ok(jobs))) => jobs.delete(&object),
-            // Until the new list is whole, a Job only seems to finish later than it did.
-            _ => false,
+        let apply = |change| {
+            cache.send_if_modified(|ClusterCache { jobs, .. }| match change {
+                Change::Outdated | Change::Interrupted(None) => false,
+                Change::Interrupted(failure) if failure == jobs.failure => false,
+                Change::Resumed if jobs.failure.is_none() => false,
+                Change::Listed(_) => jobs.apply(change) && jobs.apply(Change::Resumed),
+                change => jobs.apply(change),
+            });
         };
         loop {
-            let error =
-                self.follow(|change| _ = cache.send_if_modified(|it| apply(it, change))).await;
-            let why = Arc::from(Feature::Accounts.explain(&error));
-            cache.send_if_modified(|cache| {
-                let is_known = matches!(&cache.jobs, Some(Err(known)) if *known == why);
-                cache.jobs = Some(Err(why));
-                !is_known
-            });
-            tokio::time::sleep(RETRY_JOBS).await;
+            let error = self.follow(apply).await;
+            let wait = RETRY_JOBS.max(error.retry_after().unwrap_or_default());
+            apply(Change::Interrupted(Some(error)));
+            tokio::time::sleep(wait).await;
         }
     }
-}
-
-fn apply_change<T: Table>(table: &mut Option<T>, change: Change<T>) -> bool {
-    match change {
-        Change::Applied(object) => return table.as_mut().is_some_and(|table| table.apply(object)),
-        Change::Deleted(object) => {
-            return table.as_mut().is_some_and(|table| table.delete(&object));
-        }
-        Change::Listed(whole) => *table = Some(whole),
-        Change::Outdated => *table = None,
-    }
-    true
 }
 
 #[derive(Default)]

@@ -7,7 +7,7 @@ use kube::client::Body;
 use serde::de::DeserializeOwned;
 
 use crate::client::{DEADLINE, decode, within};
-use crate::{ClusterClient, ClusterError};
+use crate::{ClusterClient, ClusterError, throttling};
 
 #[derive(Clone)]
 pub struct Call {
@@ -73,7 +73,7 @@ impl ClusterClient {
         };
         let request = request.map_err(kube::Error::HttpError).map_err(failure)?;
         let exchange = async {
-            let response = self.client.send(request).await?;
+            let response = throttling::send(&self.client, request).await?;
             Ok((response.status().as_u16(), response.into_body().collect_bytes().await?))
         };
         let (status, body) = within(deadline, &action, exchange).await?.map_err(failure)?;

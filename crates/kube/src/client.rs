@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use futures::AsyncBufRead;
+use futures::{AsyncBufRead, TryStreamExt};
+use http_body_util::BodyExt;
+use kube::client::Body;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use crate::{ClusterError, ObjectList};
+use crate::{ClusterError, ObjectList, throttling};
 
 /// For a connection, and for a call that does little work on the server.
 pub(crate) const DEADLINE: Duration = Duration::from_secs(5);
@@ -29,13 +31,6 @@ pub(crate) async fn within<T>(
 /// kube would log a body that it cannot decode, and a pod's may hold secrets.
 pub(crate) fn decode<T: DeserializeOwned>(json: &[u8], action: &str) -> Result<T, ClusterError> {
     serde_json::from_slice(json).map_err(|_| ClusterError::undecodable(action))
-}
-
-fn request<B: From<Vec<u8>>>(path: &str, action: &str) -> Result<http::Request<B>, ClusterError> {
-    let request = http::Request::get(path).header(http::header::ACCEPT, "application/json");
-    request
-        .body(Vec::new().into())
-        .map_err(|it| ClusterError::of(&kube::Error::HttpError(it), action))
 }
 
 impl ClusterClient {
@@ -68,25 +63,32 @@ impl ClusterClient {
         action: &str,
         deadline: Duration,
     ) -> Result<T, ClusterError> {
-        let failure = |error| ClusterError::of(&error, action);
-        let exchange = async {
-            let response = self.client.send(request(path, action)?).await.map_err(failure)?;
-            if !response.status().is_success() {
-                return Err(ClusterError::of_status(response.status().as_u16(), action));
-            }
-            decode(&response.into_body().collect_bytes().await.map_err(failure)?, action)
+        let exchange = || async {
+            let body = self.open(path, action).await?.collect_bytes().await;
+            decode(&body.map_err(|error| ClusterError::of(&error, action))?, action)
         };
-        within(deadline, action, exchange).await?
+        throttling::read(|| async { within(deadline, action, exchange()).await? }).await
     }
 
-    /// The deadline covers only the start of the reply.
+    /// The deadline covers only the start of the reply, and a 429 is the caller's to wait out.
     pub(crate) async fn stream(
         &self,
         path: &str,
         action: &str,
     ) -> Result<impl AsyncBufRead + use<>, ClusterError> {
-        let open = self.client.request_stream(request(path, action)?);
-        within(DEADLINE, action, open).await?.map_err(|error| ClusterError::of(&error, action))
+        let body = within(DEADLINE, action, self.open(path, action)).await??;
+        Ok(body.into_data_stream().map_err(std::io::Error::other).into_async_read())
+    }
+
+    async fn open(&self, path: &str, action: &str) -> Result<Body, ClusterError> {
+        let failure = |error| ClusterError::of(&error, action);
+        let request = http::Request::get(path).header(http::header::ACCEPT, "application/json");
+        let request =
+            request.body(Body::empty()).map_err(kube::Error::HttpError).map_err(failure)?;
+        match self.client.send(request).await.map_err(failure)? {
+            response if response.status().is_success() => Ok(response.into_body()),
+            response => Err(ClusterError::of_response(&response, action)),
+        }
     }
 }
 
@@ -95,7 +97,6 @@ mod tests {
     use std::convert::Infallible;
 
     use hyper::body::{Bytes, Frame};
-    use kube::client::Body;
     use serde_json::{Value, json};
 
     use super::*;

@@ -26,7 +26,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::daemon_sets::DaemonSetBody;
 use crate::rbac::Feature;
 use crate::slim::Object;
-use crate::watch::{Change, Table};
+use crate::watch::{Change, Position, Table};
 use crate::{ClusterCache, ClusterClient, ClusterError};
 
 /// The clusters that have every kind watched.
@@ -165,7 +165,7 @@ fn read<'a, T: Followed>(
         let (key, kept) = match change {
             Change::Applied(object) => (object.key(), object.body.keep(object.metadata)),
             Change::Deleted(object) => (object.key(), None),
-            Change::Listed(_) | Change::Outdated => return,
+            _ => return,
         };
         cache.send_if_modified(|cache| Kind::table_mut(&mut cache.objects.known).set(key, kept));
     };
@@ -177,12 +177,12 @@ fn read<'a, T: Followed>(
         replace(cache, Kind::table_mut, table);
         let version = version.filter(|_| is_needed(&cache.borrow().objects.known))?;
         let watch = async move {
-            let Err(error) = client.watch_from(version, None, &mut { apply }).await;
+            let error = client.watch_from(&mut Position::new(version, None), &mut { apply }).await;
             let pause = match error {
                 ClusterError::Expired(_) => PAUSE,
                 // The list still serves. 0.1.0's roles allow listing namespaces, but not watching.
                 ClusterError::Permission(_) => relist,
-                _ => RETRY,
+                _ => RETRY.max(error.retry_after().unwrap_or_default()),
             };
             sleep(pause).await;
         };

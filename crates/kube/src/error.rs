@@ -8,6 +8,7 @@ use rustls::pki_types::InvalidDnsNameError;
 use tokio::time::error::Elapsed;
 
 use crate::client::DEADLINE;
+use crate::throttling;
 
 /// A failed call on a cluster. Its text starts with the step.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -28,7 +29,13 @@ pub enum ClusterError {
     /// The server no longer has the version that a watch or a list was to go on from.
     #[error("server: the history needed to {0} has expired")]
     Expired(String),
-    /// The server answered with an error, or not as an API server does.
+    /// A 429, with how long the server asked to be left alone.
+    #[error("server: status 429 on the request to {action}")]
+    Throttled { action: String, wait: Duration },
+    /// The server failed with a status from 500 up, which need not happen again.
+    #[error("server: status {code} on the request to {action}")]
+    Failing { action: String, code: u16 },
+    /// The server answered with another error, or not as an API server does.
     #[error("server: {0}")]
     Server(String),
 }
@@ -56,8 +63,30 @@ impl ClusterError {
             401 => Self::Credentials("the server refused them".into()),
             403 => Self::Permission(action.into()),
             410 => Self::Expired(action.into()),
+            429 => Self::Throttled { action: action.into(), wait: throttling::USUAL_WAIT },
+            500.. => Self::Failing { action: action.into(), code },
             _ => Self::Server(format!("status {code} on the request to {action}")),
         }
+    }
+
+    pub(crate) fn of_response<B>(response: &http::Response<B>, action: &str) -> Self {
+        match throttling::retry_after(response) {
+            Some(wait) => Self::Throttled { action: action.into(), wait },
+            None => Self::of_status(response.status().as_u16(), action),
+        }
+    }
+
+    /// How long the server asked to be left alone, if it did.
+    pub fn retry_after(&self) -> Option<Duration> {
+        if let Self::Throttled { wait, .. } = self { Some(*wait) } else { None }
+    }
+
+    /// Whether the same request may succeed later, with the same credentials.
+    pub(crate) fn may_pass(&self) -> bool {
+        matches!(
+            self,
+            Self::Name(_) | Self::Route(_) | Self::Throttled { .. } | Self::Failing { .. }
+        )
     }
 
     pub(crate) fn silent(deadline: Duration, action: &str) -> Self {

@@ -28,6 +28,7 @@ mod served_kinds;
 mod slim;
 pub mod system_namespaces;
 mod system_trust;
+mod throttling;
 mod watch;
 pub mod workloads;
 

@@ -78,7 +78,7 @@ impl ClusterClient {
             }
             Change::Applied(object) => set(read(&object, key)),
             Change::Deleted(object) => set((read(&object, key).0, None)),
-            Change::Outdated => {}
+            Change::Outdated | Change::Interrupted(_) | Change::Resumed => {}
         })
         .await
     }

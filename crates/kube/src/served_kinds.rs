@@ -97,7 +97,7 @@ impl ClusterClient {
         let request =
             request.body(Body::empty()).map_err(kube::Error::HttpError).map_err(failure)?;
         let exchange = async {
-            let response = self.client.send(request).await.map_err(failure)?;
+            let response = crate::throttling::send(&self.client, request).await.map_err(failure)?;
             // A header shares the connection's buffer, which a copy does not keep alive.
             let tag = response.headers().get(header::ETAG);
             let tag = tag.and_then(|tag| HeaderValue::from_bytes(tag.as_bytes()).ok());

@@ -3,7 +3,6 @@
 //! kube's `watcher` will not do: it notices a dead watch only after five minutes, where placement
 //! needs to know within seconds, and it reads every cluster's pages at once when a prober starts.
 
-use std::convert::Infallible;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -11,18 +10,22 @@ use futures::{AsyncBufRead, AsyncBufReadExt};
 use kube::api::{ListParams, ObjectList, WatchParams};
 use serde::Deserialize;
 use tokio::sync::Semaphore;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::client::{DEADLINE, decode, within};
 use crate::list::{paginate, url};
+use crate::node::NodeObject;
 use crate::slim::{Bare, Object};
-use crate::{ClusterClient, ClusterError};
+use crate::{ClusterClient, ClusterError, throttling};
 
 const LONGEST_TURN: Duration = Duration::from_secs(1);
 /// The server ends each watch after this, which shows that a quiet one was still alive.
 const RENEW_SECONDS: u32 = 20;
 /// Keeps a server that ends every watch at once from being asked in a tight loop.
 const PAUSE: Duration = Duration::from_secs(1);
+/// A resumed watch first gets what it missed. It has all of that once it has been quiet for the
+/// first of these or, in a cluster that is never quiet, has been read for the second.
+const CAUGHT_UP: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(2)];
 
 /// Objects of one kind, cut down. Applying and deleting return whether anything that is kept changed.
 pub(crate) trait Table: Default {
@@ -46,6 +49,26 @@ pub(crate) enum Change<T: Table> {
     Deleted(T::Object),
     /// Changes were missed, and a new list is being read.
     Outdated,
+    /// The watch is down, and will go on from where it was. It has a cause once that has lasted.
+    Interrupted(Option<ClusterError>),
+    /// All that happened during the interruption has been told.
+    Resumed,
+}
+
+/// How far a kind has been followed.
+pub(crate) struct Position<T> {
+    version: String,
+    /// A list is handed over only once a watch follows it.
+    listed: Option<T>,
+    is_interrupted: bool,
+    /// Whether the server may have been restored from a backup since `version`.
+    is_in_doubt: bool,
+}
+
+impl<T> Position<T> {
+    pub(crate) fn new(version: String, listed: Option<T>) -> Self {
+        Self { version, listed, is_interrupted: false, is_in_doubt: false }
+    }
 }
 
 #[derive(Deserialize)]
@@ -85,46 +108,91 @@ impl ClusterClient {
         self.stream(&url, &format!("watch {}", K::PLURAL)).await
     }
 
-    /// Tells `on` of every change until the cluster cannot be followed any more.
+    /// Tells `on` of every change, until a list fails or a watch is refused for good.
     pub(crate) async fn follow<T: Table>(&self, mut on: impl FnMut(Change<T>)) -> ClusterError {
         loop {
-            let Err(error) = self.list_and_watch(&mut on).await;
+            let error = self.list_and_watch(&mut on).await;
             if !matches!(error, ClusterError::Expired(_)) {
                 return error;
             }
             on(Change::Outdated);
-            tokio::time::sleep(PAUSE).await;
+            sleep(PAUSE).await;
         }
     }
 
-    async fn list_and_watch<T: Table>(
-        &self,
-        on: &mut impl FnMut(Change<T>),
-    ) -> Result<Infallible, ClusterError> {
-        let (table, version) = Box::pin(self.fill::<T>()).await?;
-        self.watch_from(version, Some(table), on).await
+    async fn list_and_watch<T: Table>(&self, on: &mut impl FnMut(Change<T>)) -> ClusterError {
+        let mut position = match Box::pin(self.fill::<T>()).await {
+            Ok((table, version)) => Position::new(version, Some(table)),
+            Err(error) => return error,
+        };
+        loop {
+            let error = self.watch_from(&mut position, on).await;
+            if !error.may_pass() {
+                return error;
+            }
+            let wait = error.retry_after().unwrap_or(2 * PAUSE);
+            on(Change::Interrupted(Some(error)));
+            sleep(wait).await;
+        }
     }
 
-    /// Hands the `listed` table over only once a watch follows it.
+    /// Renews the watch, and resumes it after a 429 or a single failure. Returns what lasts.
     pub(crate) async fn watch_from<T: Table>(
         &self,
-        mut version: String,
-        listed: Option<T>,
+        position: &mut Position<T>,
         on: &mut impl FnMut(Change<T>),
-    ) -> Result<Infallible, ClusterError> {
-        let mut stream = self.open_watch::<T::Object>(&version).await?;
-        listed.into_iter().for_each(|table| on(Change::Listed(table)));
-        let mut was_cut = false;
+    ) -> ClusterError {
+        let mut failing_since = None;
         loop {
-            let (opened, from) = (Instant::now(), version.clone());
-            // A load balancer may cut a healthy watch; twice with nothing between is a failure.
-            was_cut = match read_events(stream, &mut version, on).await? {
-                End::Clean => false,
-                End::Cut(error) if was_cut && version == from => return Err(error),
-                End::Cut(_) => true,
+            let (opened, from) = (Instant::now(), position.version.clone());
+            let ended = self.watch_once(position, on).await;
+            if ended.is_ok() || position.version != from {
+                failing_since = None;
+            }
+            let Err(error) = ended else {
+                sleep_until(opened + PAUSE).await;
+                continue;
             };
-            tokio::time::sleep_until(opened + PAUSE).await;
-            stream = self.open_watch::<T::Object>(&version).await?;
+            position.is_interrupted = true;
+            position.is_in_doubt |= error.retry_after().is_none();
+            let since = failing_since.unwrap_or_else(Instant::now);
+            let next = match error.retry_after() {
+                Some(wait) if since.elapsed() + wait <= throttling::PATIENCE => {
+                    Instant::now() + wait
+                }
+                // A load balancer may cut a healthy watch; twice with nothing between is a failure.
+                None if error.may_pass() && failing_since.is_none() => opened + PAUSE,
+                _ => return error,
+            };
+            failing_since = Some(since);
+            on(Change::Interrupted(None));
+            sleep_until(next).await;
+        }
+    }
+
+    async fn watch_once<T: Table>(
+        &self,
+        position: &mut Position<T>,
+        on: &mut impl FnMut(Change<T>),
+    ) -> Result<(), ClusterError> {
+        if position.is_in_doubt {
+            Box::pin(self.check_history::<T::Object>(&position.version)).await?;
+            position.is_in_doubt = false;
+        }
+        let stream = self.open_watch::<T::Object>(&position.version).await?;
+        position.listed.take().into_iter().for_each(|table| on(Change::Listed(table)));
+        read_events(stream, position, on).await
+    }
+
+    /// A server that was restored to before `version` accepts a watch from there, and sends nothing.
+    async fn check_history<K: Object>(&self, version: &str) -> Result<(), ClusterError> {
+        let present = self.page_of::<NodeObject>(ListParams::default().limit(1)).await?;
+        let present = present.metadata.resource_version.and_then(|it| it.parse::<u64>().ok());
+        match present.zip(version.parse().ok()) {
+            Some((present, own)) if present < own => {
+                Err(ClusterError::Expired(format!("watch {}", K::PLURAL)))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -142,7 +210,7 @@ impl ClusterClient {
 async fn in_turn<T>(read: impl Future<Output = T>) -> T {
     static TURNS: Semaphore = Semaphore::const_new(32);
     let (turn, mut read) = (TURNS.acquire().await, pin!(read));
-    let quick = tokio::time::timeout(LONGEST_TURN, &mut read).await;
+    let quick = timeout(LONGEST_TURN, &mut read).await;
     drop(turn);
     match quick {
         Ok(page) => page,
@@ -150,28 +218,28 @@ async fn in_turn<T>(read: impl Future<Output = T>) -> T {
     }
 }
 
-/// How a watch ended, where another can go on from it.
-#[derive(Debug, PartialEq)]
-enum End {
-    Clean,
-    Cut(ClusterError),
-}
-
-/// Reads one watch to its end, keeping `version` at the last event.
+/// Reads one watch to its end, keeping `position` at the last event.
 async fn read_events<T: Table>(
     stream: impl AsyncBufRead,
-    version: &mut String,
+    Position { version, is_interrupted, .. }: &mut Position<T>,
     on: &mut impl FnMut(Change<T>),
-) -> Result<End, ClusterError> {
+) -> Result<(), ClusterError> {
     let action = &format!("watch {}", T::Object::PLURAL);
     let silence = Duration::from_secs(RENEW_SECONDS.into()) + DEADLINE;
-    let (mut stream, mut line) = (pin!(stream), Vec::new());
+    let cut = |error| ClusterError::of_transport(&error);
+    let (mut stream, mut line, opened) = (pin!(stream), Vec::new(), Instant::now());
     loop {
+        if *is_interrupted {
+            let [quiet, longest] = CAUGHT_UP;
+            let next = timeout(quiet, stream.fill_buf()).await.unwrap_or(Ok(&[]));
+            if next.map_err(cut)?.is_empty() || opened.elapsed() >= longest {
+                *is_interrupted = false;
+                on(Change::Resumed);
+            }
+        }
         line.clear();
-        match within(silence, action, stream.read_until(b'\n', &mut line)).await? {
-            Ok(0) => return Ok(End::Clean),
-            Ok(_) => {}
-            Err(error) => return Ok(End::Cut(ClusterError::of_transport(&error))),
+        if within(silence, action, stream.read_until(b'\n', &mut line)).await?.map_err(cut)? == 0 {
+            return Ok(());
         }
         let mut seen = |object: T::Object| {
             object.version().clone_into(version);
@@ -187,56 +255,4 @@ async fn read_events<T: Table>(
 }
 
 #[cfg(test)]
-mod tests {
-    use futures::{StreamExt, TryStreamExt};
-
-    use super::*;
-    use crate::pod::PodObject;
-
-    #[derive(Default)]
-    struct Unused;
-
-    impl Table for Unused {
-        type Object = PodObject;
-
-        fn apply(&mut self, _: PodObject) -> bool {
-            true
-        }
-
-        fn delete(&mut self, _: &PodObject) -> bool {
-            true
-        }
-    }
-
-    #[tokio::test]
-    async fn a_bookmark_moves_the_version_on_and_an_expiry_comes_as_an_event() {
-        let lines = concat!(
-            r#"{"type":"ADDED","object":{"metadata":{"resourceVersion":"7"},"spec":{"containers":null}}}"#,
-            "\n",
-            r#"{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"9"},"spec":{"containers":null},"status":{}}}"#,
-            "\n",
-            r#"{"type":"ERROR","object":{"kind":"Status","metadata":{},"status":"Failure","code":410}}"#,
-        );
-        let (mut version, mut changes) = (String::new(), 0);
-        let mut count = |_: Change<Unused>| changes += 1;
-        let ended = read_events(lines.as_bytes(), &mut version, &mut count).await;
-        assert_eq!(ended, Err(ClusterError::Expired("watch pods".into())));
-        assert_eq!((version.as_str(), changes), ("9", 1));
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_watch_fails_once_it_has_been_silent_for_longer_than_a_renewal() {
-        let bookmark = async |_| {
-            tokio::time::sleep(Duration::from_secs(24)).await;
-            Ok(br#"{"type":"BOOKMARK","object":{"metadata":{}}}"#.iter().chain(b"\n").copied().collect::<Vec<u8>>())
-        };
-        let events = futures::stream::iter(0..3).then(bookmark).chain(futures::stream::pending());
-        let (start, mut ignore) = (Instant::now(), |_: Change<Unused>| {});
-        let ended = read_events(events.into_async_read(), &mut String::new(), &mut ignore).await;
-        assert_eq!(
-            ended.unwrap_err().to_string(),
-            "route: no answer in 25 s to the request to watch pods"
-        );
-        assert_eq!(start.elapsed().as_secs(), 3 * 24 + 25);
-    }
-}
+mod tests;

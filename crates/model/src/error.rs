@@ -74,6 +74,8 @@ pub enum Reason {
     DatabaseUnavailable,
     /// Too many calls are waiting.
     Overloaded,
+    /// The call's deadline passed. It may still have taken effect.
+    DeadlineExceeded,
     /// A sealed secret cannot be opened with the server's keys.
     SecretUnreadable,
     /// A fault of Berth's own, as when stored data cannot be read.

@@ -13,6 +13,10 @@ use crate::{AllocationId, ClusterId, PoolName, TenantName};
 /// How long a request id is remembered, and an ended allocation is watched for late pods.
 pub const IDEMPOTENCY_WINDOW: Duration = Duration::from_hours(24);
 
+/// A leader keeps this many of the newest idle allocations of each state, so that its memory does
+/// not grow with the rate of calls.
+pub const IDLE_IN_MEMORY: usize = 10_000;
+
 /// What a ledger is loaded from.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Records {
@@ -20,7 +24,8 @@ pub struct Records {
     pub pools: Vec<Pool>,
     /// By pool; `None` is the whole fleet.
     pub rotations: Vec<(Option<PoolName>, Rotation)>,
-    /// Every allocation that has not been idle for longer than [`IDEMPOTENCY_WINDOW`].
+    /// Those that are live or have pods, and the [newest](IDLE_IN_MEMORY) of those that have been
+    /// idle for no longer than [`IDEMPOTENCY_WINDOW`].
     pub allocations: Vec<Allocation>,
     /// Every tenant that was ever changed.
     pub tenants: Vec<Tenant>,

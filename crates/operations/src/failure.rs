@@ -94,6 +94,7 @@ impl From<StoreError> for Failure {
             StoreError::Database(_) | StoreError::Deposed => {
                 Self::outage(Reason::DatabaseUnavailable, "the database is unavailable")
             }
+            StoreError::DiskFull => Self::outage(Reason::DatabaseUnavailable, error.to_string()),
             StoreError::Corrupt(_) => Self::new(Reason::Internal, error.to_string()),
             StoreError::Key(_) => Self::new(Reason::SecretUnreadable, error.to_string()),
         }
@@ -149,6 +150,7 @@ impl From<Status> for Failure {
             {
                 Retry::Always
             }
+            Code::DeadlineExceeded => Retry::Always,
             Code::Unavailable | Code::Aborted => Retry::UpToLimit,
             _ => Retry::Never,
         };

@@ -6,8 +6,19 @@ use axum::routing::get;
 use berth_telemetry::Scrape;
 use tokio::sync::watch;
 
+/// Whether Redis takes writes, and whether this process is of any use while it does not.
+#[derive(Clone)]
+pub(crate) struct RedisState {
+    pub(crate) takes_writes: watch::Receiver<bool>,
+    pub(crate) is_vital: bool,
+}
+
 /// The process is ready when each of `parts` is.
-pub(crate) fn routes(scrape: Scrape, parts: Vec<(&'static str, watch::Receiver<bool>)>) -> Router {
+pub(crate) fn routes(
+    scrape: Scrape,
+    parts: Vec<(&'static str, watch::Receiver<bool>)>,
+    redis: Option<RedisState>,
+) -> Router {
     let metrics = move || async move {
         // A large fleet has tens of thousands of series, which must not hold up calls.
         let text = async { tokio::task::spawn_blocking(move || scrape.text()).await? };
@@ -16,11 +27,13 @@ pub(crate) fn routes(scrape: Scrape, parts: Vec<(&'static str, watch::Receiver<b
             .map_err(|error: anyhow::Error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
     };
     let readiness = move || async move {
-        match parts.iter().find(|(_, is_ready)| !*is_ready.borrow()) {
-            Some((name, _)) => {
-                (StatusCode::SERVICE_UNAVAILABLE, format!("the {name} is not ready\n"))
-            }
-            None => (StatusCode::OK, "ok\n".to_owned()),
+        let unready = |problem| (StatusCode::SERVICE_UNAVAILABLE, problem);
+        let part = parts.iter().find(|(_, is_ready)| !*is_ready.borrow());
+        match (part, redis.filter(|redis| !*redis.takes_writes.borrow())) {
+            (Some((name, _)), _) => unready(format!("the {name} is not ready\n")),
+            (None, Some(redis)) if redis.is_vital => unready("Redis takes no writes\n".into()),
+            (None, Some(_)) => (StatusCode::OK, "ready, but Redis takes no writes\n".into()),
+            (None, None) => (StatusCode::OK, "ok\n".into()),
         }
     };
     Router::new()

@@ -3,6 +3,7 @@
 mod data_dir;
 mod http;
 mod process;
+mod redis_check;
 mod rotation;
 mod settings;
 

@@ -16,7 +16,8 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::data_dir::DataDir;
-use crate::{Settings, http};
+use crate::http::RedisState;
+use crate::{Settings, http, redis_check};
 
 /// How long tasks get to finish after a signal. An open stream would otherwise hold up the exit.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(10);
@@ -58,6 +59,7 @@ pub struct Process {
     pub dialer: Dialer,
     /// Cancelled when the process is to end.
     pub shutdown: CancellationToken,
+    role: Role,
     tasks: JoinSet<Result<()>>,
     parts: Vec<(&'static str, watch::Receiver<bool>)>,
     http: TcpListener,
@@ -110,6 +112,7 @@ impl Process {
             bus,
             dialer: settings.dialer(),
             shutdown: CancellationToken::new(),
+            role,
             tasks: JoinSet::new(),
             parts: Vec::new(),
             http: http.with_context(|| format!("BERTH_HTTP_LISTEN: cannot listen on {address}"))?,
@@ -178,13 +181,31 @@ impl Process {
         queue
     }
 
+    /// Only a prober is useless without Redis. An allocator that called itself unready would be
+    /// taken from its callers, whom it can still serve.
+    fn check_redis(&mut self) -> RedisState {
+        let (sender, takes_writes) = watch::channel(false);
+        self.spawn_until_shutdown(
+            "check of Redis",
+            redis_check::keep_checking(self.bus.clone(), sender),
+        );
+        let measured = takes_writes.clone();
+        opentelemetry::global::meter("berth")
+            .u64_observable_gauge("berth.redis.writable")
+            .with_description("1 while Redis takes this process's writes")
+            .with_callback(move |gauge| gauge.observe((*measured.borrow()).into(), &[]))
+            .build();
+        RedisState { takes_writes, is_vital: self.role == Role::Prober }
+    }
+
     /// Serves until SIGTERM or SIGINT, or until a task dies.
-    pub async fn run(self) -> Result<()> {
+    pub async fn run(mut self) -> Result<()> {
+        let redis = (!self.is_embedded()).then(|| self.check_redis());
         let Self { store, shutdown, mut tasks, parts, http, telemetry, signals, data_dir, .. } =
             self;
         tracing::info!(address = %http.local_addr()?, "serving /metrics, /healthz and /readyz");
         measure_readiness(parts.clone());
-        let server = axum::serve(http, http::routes(telemetry.scrape.clone(), parts));
+        let server = axum::serve(http, http::routes(telemetry.scrape.clone(), parts, redis));
         let [mut terminate, mut interrupt] = signals;
         let outcome = tokio::select! {
             _ = terminate.recv() => Ok(()),

@@ -145,10 +145,10 @@ impl Settings {
         secret("BERTH_REDIS_URL", self.redis_url.as_ref(), self.redis_url_file.as_ref())
     }
 
-    /// Checks that Redis answers. Returns `false` for an embedded deployment, which has none.
+    /// Checks that Redis takes a write. Returns `false` for an embedded deployment, which has none.
     pub async fn check_redis(&self) -> Result<bool> {
         let Some((_, url)) = self.urls()? else { return Ok(false) };
-        Bus::redis(&url).context("BERTH_REDIS_URL")?.operations.check().await?;
+        Bus::redis(&url).context("BERTH_REDIS_URL")?.check().await.context("it takes no write")?;
         Ok(true)
     }
 

@@ -14,6 +14,7 @@ use berth_model::{AllocationId, Bytes, Error, Reason, Timestamp};
 
 use crate::PodTotals;
 use crate::capacity::Capacity;
+use crate::ledger::Backlog;
 
 /// An observation that no heartbeat has refreshed for this long is not placed on.
 const STALE_AFTER: Duration = Duration::from_mins(2);
@@ -61,6 +62,7 @@ pub(crate) struct ObservedState {
     pub(crate) due: Option<Timestamp>,
     /// Whether some held replica has no existing node, and so comes first when capacity is freed.
     pub(crate) has_unassigned: bool,
+    pub(crate) backlog: Backlog,
 }
 
 impl ObservedState {
@@ -166,7 +168,7 @@ impl ClusterEntry {
 
     /// Whether it is active but cannot be placed on, and has not been found to be down.
     pub(crate) fn is_in_doubt(&self, now: Timestamp) -> bool {
-        let is_fresh = self.observed.as_ref().is_some_and(|observed| !observed.is_stale(now));
+        let is_fresh = crate::schedule::fresh_capacity(self, now).is_ok();
         self.cluster.is_active()
             && match self.recent_report(now).filter(|last| last.failure.is_some()) {
                 Some(failed) => failed.health.status != HealthStatus::Unhealthy,

@@ -3,11 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use berth_model::allocation::{Allocation, RequestKey};
+use berth_model::allocation::Allocation;
 use berth_model::cluster::Cluster;
 use berth_model::decision::Decision;
 use berth_model::records::Changes;
-use berth_model::{ClusterId, DecisionId, PoolName, Timestamp};
+use berth_model::{ClusterId, DecisionId, PoolName};
 use sea_orm::sea_query::OnConflict;
 use sea_orm::{
     ColumnTrait, DatabaseTransaction, DbBackend, DbErr, EntityTrait, IntoActiveModel, QueryFilter,
@@ -21,7 +21,7 @@ use crate::entity::{
 };
 use crate::single_statement::AllocationRows;
 use crate::write::execute;
-use crate::{Lease, NewOperation, Store, StoreError, Write, in_time};
+use crate::{Lease, NewOperation, Receipt, Store, StoreError, Write, in_time};
 
 /// Rows in one statement. sea-orm does not chunk, and SQLite takes 32,766 parameters.
 const CHUNK: usize = 1000;
@@ -47,20 +47,6 @@ impl DecisionRecord {
     pub fn size(&self) -> usize {
         self.0.body.len()
     }
-}
-
-/// The reply to a request that had an id.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Receipt {
-    /// The RPC, or a part of it that has request ids of its own.
-    pub method: String,
-    /// The tenant whose id it is, or empty for a call about none. 0.1.0 does not say.
-    pub owner: Option<String>,
-    pub key: RequestKey,
-    /// The reply, encoded.
-    pub reply: Vec<u8>,
-    /// When it was first given.
-    pub time: Timestamp,
 }
 
 /// Everything that one commit writes.
@@ -108,7 +94,10 @@ impl Store {
     ///
     /// After any error but [`StoreError::Deposed`], which of the two happened is unknown.
     pub async fn commit(&self, lease: Lease, batch: Batch) -> Result<(), StoreError> {
-        let rows = self.rows(batch)?;
+        self.disk.note(self.commit_rows(lease, self.rows(batch)?).await)
+    }
+
+    async fn commit_rows(&self, lease: Lease, rows: Rows) -> Result<(), StoreError> {
         if self.writer.get_database_backend() == DbBackend::Postgres && rows.fit_one_statement() {
             let pool = self.writer.get_postgres_connection_pool();
             return in_time(rows.of_allocations.commit(&self.pinned, pool, lease)).await;
@@ -165,7 +154,8 @@ impl Store {
             rows.of_allocations.allocations.push(allocation_row(allocation, version)?);
         }
         rows.of_allocations.decisions = decisions.into_iter().map(|record| record.0).collect();
-        rows.of_allocations.receipts = batch.receipts.into_iter().map(receipt_row).collect();
+        rows.of_allocations.receipts =
+            batch.receipts.into_iter().map(receipt::Model::from).collect();
         for tenant in changes.tenants.values() {
             rows.writes.push(self.put_tenant(tenant)?);
         }
@@ -285,15 +275,4 @@ fn allocation_row(allocation: &Allocation, version: i64) -> Result<allocation::M
         extension: allocation.extension().as_ref().map(serde_json::to_string).transpose()?,
         is_drifted: allocation.observed.is_drifted,
     })
-}
-
-fn receipt_row(receipt: Receipt) -> receipt::Model {
-    receipt::Model {
-        method: receipt.method,
-        request_id: receipt.key.id.to_string(),
-        digest: receipt.key.digest.cast_signed(),
-        reply: receipt.reply,
-        create_time: receipt.time.0,
-        owner: receipt.owner,
-    }
 }

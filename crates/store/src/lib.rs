@@ -9,16 +9,20 @@ mod claims;
 mod clusters;
 mod commit;
 mod connect;
+mod disk;
 pub mod environments;
 mod error;
 mod health;
 mod keys;
 mod lease;
+mod load;
 pub mod machines;
 mod migration;
 mod operations;
 mod pinned_connection;
+mod postgres;
 mod read;
+mod requests;
 mod retention;
 mod secrets;
 mod single_statement;
@@ -34,12 +38,13 @@ use sea_orm::DatabaseConnection;
 pub use self::assignments::Assignment;
 pub use self::audit::AuditKeys;
 pub use self::claims::Claim;
-pub use self::commit::{Batch, DecisionRecord, Receipt};
+pub use self::commit::{Batch, DecisionRecord};
 pub use self::error::StoreError;
 pub use self::keys::{KeyError, Keyring};
 pub use self::lease::{Holder, Incumbent, LEASE_DURATION, Lease};
 pub use self::operations::{NewOperation, OperationFilter};
 pub use self::read::{AllocationFilter, Filter};
+pub use self::requests::{Owner, Receipt};
 pub use self::retention::Retention;
 pub use self::tenants::{Cause, Restraint, Restraints, Subject};
 pub use self::tokens::{TokenKey, TokenRecord};
@@ -54,6 +59,9 @@ pub struct Store {
     /// Kept apart from `reader`, so that slow lists cannot hold up a commit or a lease.
     writer: DatabaseConnection,
     reader: DatabaseConnection,
+    /// For finding a request id, which a change waits for. Nor must slow lists hold that up.
+    lookups: DatabaseConnection,
+    disk: Arc<disk::Disk>,
     pinned: Arc<pinned_connection::PinnedConnection>,
     keys: Arc<Keyring>,
 }

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use sea_orm::sqlx::{self, Connection, PgConnection, PgPool};
 
-use crate::connect::{PING_AFTER, answers};
+use crate::postgres::{PING_AFTER, answers};
 
 /// The connection, with when it was last known to work.
 #[derive(Default)]

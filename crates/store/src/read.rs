@@ -1,24 +1,16 @@
-//! Reading the ledger back: all of it for a new leader, and pages of it for callers.
+//! Reads allocations and decisions for callers, one or a page at a time.
 
-use berth_model::allocation::{Allocation, AllocationState, RequestKey};
+use berth_model::allocation::{Allocation, AllocationState};
 use berth_model::decision::Outcome;
-use berth_model::records::{IDEMPOTENCY_WINDOW, Records};
-use berth_model::{
-    AllocationId, ApplicationName, ClusterName, DecisionId, PoolName, RequestId, TenantName,
-    Timestamp,
-};
+use berth_model::{AllocationId, ApplicationName, ClusterName, DecisionId, PoolName, TenantName};
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{
     ColumnTrait, Condition, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait,
 };
-use serde::de::DeserializeOwned;
-use uuid::Uuid;
+use serde_json::from_str as parse;
 
-use crate::entity::{allocation, cluster, decision, has_ended, pool, receipt, rotation};
-use crate::{Receipt, Store, StoreError, in_time};
-
-/// Allocations are loaded in pages, each with a deadline of its own.
-const LOAD_PAGE: u64 = 10_000;
+use crate::entity::{allocation, decision, has_ended};
+use crate::{Store, StoreError, in_time};
 
 /// Narrows a list of allocations or decisions. Every field that is set must match.
 #[derive(Clone, Debug, Default)]
@@ -49,80 +41,15 @@ impl Filter {
     }
 }
 
-fn parse<T: DeserializeOwned>(record: &str) -> Result<T, StoreError> {
-    Ok(serde_json::from_str(record)?)
-}
-
-fn extended(record: &str, extension: Option<&str>) -> Result<Allocation, StoreError> {
+pub(crate) fn extended(record: &str, extension: Option<&str>) -> Result<Allocation, StoreError> {
     Ok(parse::<Allocation>(record)?.extended(extension.map(parse).transpose()?))
 }
 
-fn read_allocation(row: &allocation::Model) -> Result<Allocation, StoreError> {
+pub(crate) fn read_allocation(row: &allocation::Model) -> Result<Allocation, StoreError> {
     extended(&row.record, row.extension.as_deref())
 }
 
 impl Store {
-    /// What a leader needs in memory. Call it with the lease held, so that nothing changes meanwhile.
-    pub async fn load(&self, now: Timestamp) -> Result<Records, StoreError> {
-        let mut records = Records { tenants: self.load_tenants().await?, ..Records::default() };
-        for row in in_time(cluster::Entity::find().all(&self.writer)).await? {
-            records.clusters.push(parse(&row.record)?);
-        }
-        for row in in_time(pool::Entity::find().all(&self.writer)).await? {
-            records.pools.push(parse(&row.record)?);
-        }
-        for row in in_time(rotation::Entity::find().all(&self.writer)).await? {
-            let pool = (!row.pool.is_empty()).then(|| PoolName::trusted(row.pool));
-            records.rotations.push((pool, parse(&row.record)?));
-        }
-        // Each page is parsed on another thread while the next is read.
-        let (mut after, mut pages) = (None, Vec::new());
-        loop {
-            use allocation::Column::{Extension, Id, IdleSince, Record};
-            let page = allocation::Entity::find()
-                .select_only()
-                .columns([Id, Record, Extension])
-                .filter(IdleSince.is_null().or(IdleSince.gte((now - IDEMPOTENCY_WINDOW).0)))
-                .apply_if(after, |query, last| query.filter(Id.gt(last)))
-                .order_by_asc(Id)
-                .limit(LOAD_PAGE);
-            let page: Vec<(Uuid, String, Option<String>)> =
-                in_time(page.into_tuple().all(&self.writer)).await?;
-            let Some((last, ..)) = page.last() else { break };
-            after = Some(*last);
-            pages.push(tokio::task::spawn_blocking(move || {
-                let read = |(_, record, more): &(_, String, Option<String>)| {
-                    extended(record, more.as_deref())
-                };
-                page.iter().map(read).collect::<Result<Vec<_>, _>>()
-            }));
-        }
-        for page in pages {
-            let parsed = page.await.map_err(|error| StoreError::Corrupt(error.to_string()))?;
-            records.allocations.append(&mut parsed?);
-        }
-        Ok(records)
-    }
-
-    /// The receipts that must still be remembered, oldest first.
-    pub async fn load_receipts(&self, now: Timestamp) -> Result<Vec<Receipt>, StoreError> {
-        let time = receipt::Column::CreateTime;
-        let query = receipt::Entity::find()
-            .filter(time.gte((now - IDEMPOTENCY_WINDOW).0))
-            .order_by_asc(time);
-        let receipt = |row: receipt::Model| Receipt {
-            method: row.method,
-            owner: row.owner,
-            key: RequestKey {
-                id: RequestId::trusted(row.request_id),
-                digest: row.digest.cast_unsigned(),
-            },
-            reply: row.reply,
-            time: Timestamp(row.create_time),
-        };
-        Ok(in_time(query.all(&self.writer)).await?.into_iter().map(receipt).collect())
-    }
-
     /// An allocation, as last committed.
     pub async fn allocation(&self, id: AllocationId) -> Result<Option<Allocation>, StoreError> {
         let row = in_time(allocation::Entity::find_by_id(id.0).one(&self.reader)).await?;

@@ -36,7 +36,7 @@ impl AllocationRows {
         pool: &PgPool,
         lease: Lease,
     ) -> Result<(), StoreError> {
-        let query = async {
+        let query = || {
             let mut arguments = PgArguments::default();
             arguments.add(lease.epoch)?;
             let text = [
@@ -47,13 +47,12 @@ impl AllocationRows {
                 &insert(&self.rotations, true, &mut arguments)?,
                 " SELECT count(*) FROM fence",
             ];
-            let query = sqlx::query_scalar_with(sqlx::AssertSqlSafe(text.concat()), arguments);
-            let mut connection = pinned.take(pool).await?;
-            let fences: i64 = query.fetch_one(&mut connection).await?;
-            pinned.keep(connection);
-            Ok::<_, BoxDynError>(fences)
+            Ok(sqlx::query_scalar_with(sqlx::AssertSqlSafe(text.concat()), arguments))
         };
-        let fences = query.await.map_err(|error| StoreError::Database(error.to_string()))?;
+        let query = query().map_err(sqlx::Error::Encode)?;
+        let mut connection = pinned.take(pool).await?;
+        let fences: i64 = query.fetch_one(&mut connection).await?;
+        pinned.keep(connection);
         if fences == 0 { Err(StoreError::Deposed) } else { Ok(()) }
     }
 }

@@ -15,7 +15,7 @@ const UNPRIVILEGED: u32 = 65_534;
 /// A server with one empty database.
 pub struct Postgres {
     server: Option<Server>,
-    pub(crate) port: Port,
+    pub port: Port,
     folder: TempDir,
 }
 
@@ -23,12 +23,16 @@ impl Postgres {
     /// The password in [`Self::url`], for tests that look for it where it must not be.
     pub const PASSWORD: &str = "database-password-1f6c";
 
-    pub async fn start() -> Result<Self> {
+    fn without_data() -> Result<Self> {
         let (folder, port) = (TempDir::with_prefix("postgres-")?, Port::free()?);
         if is_root() {
             std::os::unix::fs::chown(&folder, Some(UNPRIVILEGED), Some(UNPRIVILEGED))?;
         }
-        let mut postgres = Self { server: None, port, folder };
+        Ok(Self { server: None, port, folder })
+    }
+
+    pub async fn start() -> Result<Self> {
+        let mut postgres = Self::without_data()?;
         output_of(postgres.program("initdb")?.args([
             "--username=berth",
             "--auth=trust",
@@ -37,6 +41,15 @@ impl Postgres {
         ]))?;
         postgres.restart().await?;
         Ok(postgres)
+    }
+
+    /// A second server that follows this one, until it is told to `SELECT pg_promote()`.
+    pub async fn standby(&self) -> Result<Self> {
+        let mut standby = Self::without_data()?;
+        let quickly = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync"];
+        output_of(standby.program("pg_basebackup")?.args(quickly).args(["-d", &self.url()]))?;
+        standby.restart().await?;
+        Ok(standby)
     }
 
     fn program(&self, name: &str) -> Result<Command> {
@@ -115,7 +128,7 @@ impl Postgres {
     }
 }
 
-fn is_root() -> bool {
+pub(crate) fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 

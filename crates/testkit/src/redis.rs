@@ -8,7 +8,7 @@ use crate::{Authority, Issued, Port, Server, output_of, tool};
 /// A server that keeps nothing on disk.
 pub struct Redis {
     server: Option<Server>,
-    port: Port,
+    pub port: Port,
     tls_port: Option<Port>,
     folder: TempDir,
 }
@@ -71,11 +71,15 @@ impl Redis {
     }
 
     pub fn url(&self) -> String {
-        format!("redis://default:{}@{}", Self::PASSWORD, self.port)
+        url(&self.port)
     }
 
     /// Runs a command, and returns its reply as text.
     pub fn command(&self, words: &[&str]) -> Result<String> {
         output_of(tool("redis-cli")?.args(["--raw", "-u", &self.url()]).args(words))
     }
+}
+
+pub(crate) fn url(port: &Port) -> String {
+    format!("redis://default:{}@{port}", Redis::PASSWORD)
 }

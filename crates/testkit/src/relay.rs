@@ -1,4 +1,4 @@
-//! A TCP relay in front of PostgreSQL, which breaks connections at chosen moments.
+//! A TCP relay in front of PostgreSQL or Redis, which breaks connections at chosen moments.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -10,7 +10,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
 
 use crate::gateways::Gateway;
-use crate::{Postgres, postgres};
+use crate::{Port, postgres, redis};
 
 const DEADLINE: Duration = Duration::from_secs(90);
 
@@ -50,6 +50,7 @@ impl Trap {
 #[derive(Default)]
 struct Shared {
     trap: Mutex<Option<Trap>>,
+    server: watch::Sender<String>,
     strandings: watch::Sender<()>,
 }
 
@@ -60,16 +61,27 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// Starts one that leads to `postgres`.
-    pub async fn start(postgres: &Postgres) -> Result<Self> {
-        let (server, shared) = (postgres.port.to_string(), Arc::<Shared>::default());
+    pub async fn start(server: &Port) -> Result<Self> {
+        let shared = Arc::new(Shared {
+            server: watch::Sender::new(server.to_string()),
+            ..Shared::default()
+        });
         let state = Arc::clone(&shared);
-        let serve = move |client| connect(client, server.clone(), Arc::clone(&state));
+        let serve = move |client| connect(client, Arc::clone(&state));
         Ok(Self { gateway: Gateway::serve(serve).await?, shared })
     }
 
-    pub fn url(&self) -> String {
+    pub fn postgres_url(&self) -> String {
         postgres::url(&self.gateway.port)
+    }
+
+    pub fn redis_url(&self) -> String {
+        redis::url(&self.gateway.port)
+    }
+
+    /// New connections go to `server`, and the others stay, as when a name has moved.
+    pub fn lead_to(&self, server: &Port) {
+        self.shared.server.send_replace(server.to_string());
     }
 
     /// From this call on, `mishap` awaits the next request that has `text` in it.
@@ -93,8 +105,8 @@ impl Relay {
     }
 }
 
-async fn connect(mut client: TcpStream, server: String, shared: Arc<Shared>) -> Result<()> {
-    let mut stranded = shared.strandings.subscribe();
+async fn connect(mut client: TcpStream, shared: Arc<Shared>) -> Result<()> {
+    let (mut stranded, server) = (shared.strandings.subscribe(), shared.server.borrow().clone());
     let mut server = TcpStream::connect(server).await?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     tokio::select! {

@@ -20,7 +20,10 @@ where
         .with_jitter();
     // tonic reports a passed deadline as CANCELLED, and a broken connection as UNKNOWN.
     let may_pass = |status: &Status| {
-        matches!(status.code(), Code::Unavailable | Code::Cancelled | Code::Unknown)
+        matches!(
+            status.code(),
+            Code::Unavailable | Code::DeadlineExceeded | Code::Cancelled | Code::Unknown
+        )
     };
     let reply = rpc
         .retry(backoff)

@@ -54,7 +54,7 @@ impl Doctor {
         report.add("Settings", berth_allocator::check(allocator, matches!(redis, Ok(false))));
         report.add(
             "Redis",
-            redis.map(|is_used| if is_used { "it answers" } else { "none is needed" }.into()),
+            redis.map(|is_used| if is_used { "it takes writes" } else { "none is needed" }.into()),
         );
         match shared.storage.visit().await {
             Ok(store) => {

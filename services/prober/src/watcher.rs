@@ -29,10 +29,22 @@ use crate::requests::Requests;
 const OBSERVATION_GAP: Duration = Duration::from_secs(1);
 
 /// A cluster's nodes and pods as its watches have them, and how to take an observation from them.
-/// There is none until both lists are complete.
+/// There is none until both lists are complete, nor while a watch is down.
 pub(crate) struct Source<C> {
     pub(crate) cache: watch::Receiver<C>,
     pub(crate) observe: fn(&C) -> Option<Observation>,
+    pub(crate) failure: fn(&C) -> Option<ClusterError>,
+}
+
+impl<C> Source<C> {
+    /// Waits until watches that are failing have resumed. If they are not, it waits for ever.
+    async fn recovers(&mut self) {
+        let failure = self.failure;
+        let is_failing = failure(&self.cache.borrow()).is_some();
+        if !is_failing || self.cache.wait_for(|it| failure(it).is_none()).await.is_err() {
+            std::future::pending().await
+        }
+    }
 }
 
 /// A probe that is under way, or the last one.
@@ -64,6 +76,8 @@ pub(crate) struct Watcher {
     /// The observation that the leader should have, unless it must be sent again.
     sent: Option<ReportVersion>,
     next_observation: Instant,
+    /// The cluster has asked to be left alone until then.
+    throttled_until: Instant,
 }
 
 impl Watcher {
@@ -84,6 +98,7 @@ impl Watcher {
             failure: None,
             sent: None,
             next_observation: Instant::now(),
+            throttled_until: Instant::now(),
         }
     }
 
@@ -100,7 +115,7 @@ impl Watcher {
         loop {
             let Err(cause) = self.connect_and_follow().await;
             self.attempt = Attempt::now();
-            self.fail(format!("{cause:#}")).await;
+            self.fail(format!("{cause:#}"), cause.downcast_ref()).await;
             self.report_until_probe_is_due::<()>(None).await;
         }
     }
@@ -109,7 +124,8 @@ impl Watcher {
         self.begin_probe().await?;
         let client = Box::pin(self.connect()).await?;
         let (sender, cache) = watch::channel(ClusterCache::default());
-        let source = Source { cache, observe: ClusterCache::observation };
+        let source =
+            Source { cache, observe: ClusterCache::observation, failure: ClusterCache::failure };
         self.sent = None;
         tokio::select! {
             error = client.keep_current(&sender) => Err(error.into()),
@@ -142,39 +158,62 @@ impl Watcher {
             let name = &self.reporter.assignment.name;
             let probed = Box::pin(traced(probe(), name, self.trace_context.take())).await;
             let (time, latency) = (self.attempt.time, self.attempt.start.elapsed());
-            match probed {
+            let found = match probed {
                 Ok(version) => {
-                    self.shared.record_probe(latency, "ok");
                     self.checker.wait_for_checks().await;
-                    let body = self.body(&mut source).await;
+                    self.body(&mut source).await.map(|body| (version, body))
+                }
+                Err(cause) => Err(cause),
+            };
+            match found {
+                Ok((version, body)) => {
+                    self.shared.record_probe(latency, "ok");
                     self.tracker.succeeded(time, latency, version, self.tracker.health().nodes);
                     self.failure = None;
                     self.report(body).await;
                 }
-                Err(cause) => self.fail(cause.to_string()).await,
+                Err(cause) => self.fail(cause.to_string(), Some(&cause)).await,
             }
-            let is_up = self.failure.is_none();
-            self.report_until_probe_is_due(is_up.then_some(&mut source)).await;
+            self.report_until_probe_is_due(Some(&mut source)).await;
         }
     }
 
     /// Reports each change in the checks and, after a good probe, in the nodes and pods.
     async fn report_until_probe_is_due<C>(&mut self, mut source: Option<&mut Source<C>>) {
         loop {
-            let cache_changed =
-                OptionFuture::from(source.as_mut().map(|source| source.cache.changed()));
+            let is_up = self.failure.is_none();
+            let cache_changed = OptionFuture::from(source.as_mut().map(|source| async move {
+                if is_up {
+                    source.cache.changed().await.is_ok()
+                } else {
+                    source.recovers().await;
+                    true
+                }
+            }));
+            let due = self.throttled_until.max(self.attempt.start + self.shared.interval);
             tokio::select! {
                 biased;
-                () = sleep_until(self.attempt.start + self.shared.interval) => return,
+                () = sleep_until(due) => return,
                 Ok(()) = self.requests.changed() => return,
-                Some(Ok(())) = cache_changed => self.sent = None,
+                Some(true) = cache_changed => {
+                    self.sent = None;
+                    if !is_up {
+                        return;
+                    }
+                }
                 () = self.checker.changed() => {}
             }
-            let body = match &mut source {
+            let body = match source.as_mut().filter(|_| is_up) {
                 Some(source) => self.body(source).await,
-                None => ReportBody::Failed(self.failure.clone().unwrap_or_default()),
+                None => Ok(ReportBody::Failed(self.failure.clone().unwrap_or_default())),
             };
-            self.report(body).await;
+            match body {
+                Ok(body) => self.report(body).await,
+                Err(cause) => {
+                    self.attempt = Attempt::now();
+                    self.fail(cause.to_string(), Some(&cause)).await;
+                }
+            }
         }
     }
 
@@ -200,26 +239,30 @@ impl Watcher {
 
     /// A heartbeat if the leader has the cache's present state. Else an observation, even if that means
     /// waiting: a heartbeat could end a hold whose pods the leader has not been shown.
-    async fn body<C>(&mut self, source: &mut Source<C>) -> ReportBody {
+    async fn body<C>(&mut self, source: &mut Source<C>) -> Result<ReportBody, ClusterError> {
         if let (Some(version), Ok(false)) = (self.sent, source.cache.has_changed()) {
-            return ReportBody::Unchanged(version);
+            return Ok(ReportBody::Unchanged(version));
         }
+        self.sent = None;
         sleep_until(self.next_observation).await;
         let mut current = None;
-        let is_complete = |cache: &C| {
-            current = (source.observe)(cache);
+        let is_known = |cache: &C| {
+            current = (source.failure)(cache).map(Err).or_else(|| (source.observe)(cache).map(Ok));
             current.is_some()
         };
-        source.cache.wait_for(is_complete).await.ok();
-        let Some(observation) = current else {
-            return ReportBody::Failed("the watches have stopped".into());
+        source.cache.wait_for(is_known).await.ok();
+        let Some(observation) = current.transpose()? else {
+            return Ok(ReportBody::Failed("the watches have stopped".into()));
         };
         self.next_observation = Instant::now() + OBSERVATION_GAP;
         self.tracker.saw_nodes(observation.node_count());
-        ReportBody::Observed(Arc::new(observation))
+        Ok(ReportBody::Observed(Arc::new(observation)))
     }
 
-    async fn fail(&mut self, cause: String) {
+    async fn fail(&mut self, cause: String, error: Option<&ClusterError>) {
+        let wait = error.and_then(ClusterError::retry_after).unwrap_or_default();
+        // Waiting for the watches has marked their changes as seen.
+        (self.throttled_until, self.sent) = (Instant::now() + wait, None);
         let latency = self.attempt.start.elapsed();
         self.shared.record_probe(latency, "failed");
         self.tracker.failed(self.attempt.time, latency, &cause);

@@ -22,22 +22,33 @@ pub(crate) struct Lists {
 /// By pool, tenant, cluster and application.
 type Filter = [&'static str; 4];
 
-/// Adds copies of a real allocation, as if they had ended, and of its decision.
-fn fill(system: &System, rows: usize) -> Result<()> {
-    let filtered =
-        "uuidv7(), 'cluster-' || n % 100, 'pool-' || n % 10, 'tenant-' || n % 10, 'app-' || n";
-    let copies = |table, column| {
-        format!("FROM generate_series(1, {rows}) n, (SELECT {column} FROM {table} LIMIT 1) real")
-    };
-    let now = "extract(epoch FROM now()) * 1000";
+const FILTERED: &str =
+    "uuidv7(), 'cluster-' || n % 100, 'pool-' || n % 10, 'tenant-' || n % 10, 'app-' || n";
+
+fn copies(table: &str, rows: usize) -> String {
+    format!("FROM generate_series(1, {rows}) n, (SELECT * FROM {table} LIMIT 1) real")
+}
+
+/// Copies of a real one, as if each had just been released.
+pub(crate) fn add_ended_allocations(system: &System, rows: usize) -> Result<()> {
     system.backing.postgres.query(&format!(
         "INSERT INTO allocations (id, cluster, pool, tenant, application, state, idle_since, record)
-         SELECT {filtered}, 'RELEASED', {now}, record {};
-         INSERT INTO decisions (id, cluster, pool, tenant, application, outcome, body)
-         SELECT {filtered}, 'placed', body {};
+         SELECT id, cluster, pool, tenant, application, 'RELEASED', now, record::jsonb
+             - 'hold' - 'request' || jsonb_build_object('id', id, 'state', 'RELEASED', 'end_time', now)
+         FROM (SELECT {FILTERED}, (extract(epoch FROM now()) * 1000)::bigint, record {})
+             AS copy (id, cluster, pool, tenant, application, now, record);
          ANALYZE",
-        copies("allocations", "record"),
-        copies("decisions", "body"),
+        copies("allocations", rows),
+    ))?;
+    Ok(())
+}
+
+fn add_decisions(system: &System, rows: usize) -> Result<()> {
+    system.backing.postgres.query(&format!(
+        "INSERT INTO decisions (id, cluster, pool, tenant, application, outcome, body)
+         SELECT {FILTERED}, 'placed', body {};
+         ANALYZE",
+        copies("decisions", rows),
     ))?;
     Ok(())
 }
@@ -86,7 +97,8 @@ async fn slower(system: &System, filter: Filter, found: usize) -> Result<Duratio
 /// The system must have an allocation.
 pub(crate) async fn measure(system: &System, rows: usize) -> Result<Lists> {
     eprintln!("  adding {rows} allocations and decisions");
-    fill(system, rows)?;
+    add_ended_allocations(system, rows)?;
+    add_decisions(system, rows)?;
     let mut one_filter = Duration::ZERO;
     for (filter, found) in [
         (["", "", "", ""], PAGE),

@@ -3,6 +3,7 @@
 mod floor;
 mod lists;
 mod load;
+mod outages;
 mod report;
 mod scenarios;
 mod service;

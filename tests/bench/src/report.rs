@@ -8,6 +8,7 @@ use crate::Options;
 use crate::floor::Floor;
 use crate::lists::Lists;
 use crate::load::{CALLERS, Run};
+use crate::outages::{Drain, Expiry, History};
 
 /// Each is `None` until it has been measured.
 #[derive(Default)]
@@ -21,6 +22,9 @@ pub(crate) struct Figures {
     pub(crate) takeover: Option<Duration>,
     pub(crate) stampede: Option<Stampede>,
     pub(crate) lists: Option<Lists>,
+    pub(crate) history: Option<History>,
+    pub(crate) expiry: Option<Expiry>,
+    pub(crate) drain: Option<Drain>,
 }
 
 /// What came of far more callers than the allocator admits.
@@ -68,7 +72,7 @@ fn latency(time: Option<Duration>, base: Option<Duration>) -> Measured {
 }
 
 impl Figures {
-    fn rows(&self, options: &Options) -> [[String; 4]; 7] {
+    fn rows(&self, options: &Options) -> [[String; 4]; 10] {
         use Target::{AtLeast, AtMost};
         let (usual, wide, live) =
             (options.usual_fleet(), options.wide_fleet(), options.many_live());
@@ -110,6 +114,28 @@ impl Figures {
                 self.takeover.map(|time| (format!("{time:.1?}"), time.as_secs_f64())),
                 AtMost(10.0, "s"),
             ),
+            row(
+                format!("first answer, {} receipts", options.many_receipts()),
+                latency(
+                    self.history.map(|it| it.with_receipts.first_answer),
+                    self.history.map(|it| it.without.first_answer),
+                ),
+                AtMost(1.5, "x with none"),
+            ),
+            row(
+                "allocator's peak in that run".into(),
+                self.history.map(|History { without, with_receipts, .. }| {
+                    let ratio = with_receipts.bytes as f64 / without.bytes as f64;
+                    (format!("{} MiB, {ratio:.2} x", with_receipts.bytes >> 20), ratio)
+                }),
+                AtMost(1.5, "x with none"),
+            ),
+            row(
+                "first answer, after many holds ran out".into(),
+                self.expiry
+                    .map(|it| (format!("{:.1?}", it.first_answer), it.first_answer.as_secs_f64())),
+                AtMost(15.0, "s"),
+            ),
         ]
     }
 
@@ -136,10 +162,27 @@ impl Figures {
                  {two_filters:.1?} with two that no row has both of."
             )
         });
+        let history = self.history.map(|History { without, with_ended_allocations: (count, with), .. }| {
+            format!(
+                "A start with no history: {:.0?} and {} MiB. With the receipts and {count} allocations \
+                 that ended today: {:.0?} and {} MiB.",
+                without.first_answer, without.bytes >> 20, with.first_answer, with.bytes >> 20,
+            )
+        });
+        let expiry = self.expiry.map(|Expiry { holds, all_expired, .. }| {
+            format!("{holds} holds that ran out in a stop: all expired {all_expired:.1?} after the start.")
+        });
+        let drain = self.drain.map(|Drain { allocations, time, pages, longest_wait }| {
+            format!(
+                "A drain of {allocations} allocations: {time:.1?}, and {pages} pages. Another caller \
+                 waited at most {longest_wait:.0?}."
+            )
+        });
         let caveat = (cfg!(debug_assertions) || options.scale < 1.0).then(|| {
             "The targets are for a release build at full scale, and this is not one.".into()
         });
-        let parts = [Some(table.trim_fmt()), floor, stampede, lists, caveat];
+        let parts =
+            [Some(table.trim_fmt()), floor, stampede, lists, history, expiry, drain, caveat];
         parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
     }
 }
@@ -154,6 +197,7 @@ mod tests {
     fn each_figure_is_judged_against_its_own_base() {
         let ms = Duration::from_millis;
         let run = |calls| Some(Run { calls, time: ms(1000), median: ms(4), p99: ms(17) });
+        let start = |millis, bytes| crate::outages::Start { first_answer: ms(millis), bytes };
         let figures = Figures {
             floor: Some(Floor { rate: 2000.0, latency: ms(1) }),
             alone: run(250),
@@ -161,9 +205,20 @@ mod tests {
             wide: run(500),
             grown: run(799),
             prober_bytes: Some(513 << 20),
+            history: Some(History {
+                without: start(100, 50),
+                with_receipts: start(150, 76),
+                with_ended_allocations: (0, start(0, 0)),
+            }),
             ..Figures::default()
         };
         let verdicts = figures.rows(&Options::parse_from(["bench"])).map(|[.., verdict]| verdict);
-        assert_eq!(verdicts, ["met", "MISSED", "met", "met", "MISSED", "MISSED", "not run"]);
+        assert_eq!(
+            verdicts,
+            [
+                "met", "MISSED", "met", "met", "MISSED", "MISSED", "not run", "met", "MISSED",
+                "not run"
+            ]
+        );
     }
 }

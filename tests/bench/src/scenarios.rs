@@ -9,7 +9,7 @@ use crate::load::{CALLERS, Limits, Run};
 use crate::report::{Figures, Stampede};
 use crate::service::cpu_time;
 use crate::system::System;
-use crate::{Options, floor, lists};
+use crate::{Options, floor, lists, outages};
 
 const WARM_UP_CALLS_PER_CLUSTER: usize = 10;
 const TAKEOVER_PAUSE: Duration = Duration::from_millis(20);
@@ -31,6 +31,10 @@ pub(crate) enum Scenario {
     Overload,
     /// Lists, among a million allocations and as many decisions
     Lists,
+    /// An allocator's start, with no history and with 8 million receipts
+    History,
+    /// A start after 190,000 holds have run out, and a drain of 60,000 allocations
+    Backlog,
 }
 
 impl Options {
@@ -48,6 +52,10 @@ impl Options {
 
     pub(crate) fn wide_fleet(&self) -> FleetSize {
         FleetSize { clusters: self.scaled(1000), nodes: 100, pods: 1000 }
+    }
+
+    pub(crate) fn many_receipts(&self) -> usize {
+        self.scaled(8_000_000)
     }
 
     pub(crate) fn many_live(&self) -> usize {
@@ -71,17 +79,23 @@ pub(crate) enum Stage {
     Wide,
     Overload,
     Lists,
+    History,
+    Expiry,
+    Drain,
 }
 
 pub(crate) fn stages(options: &Options) -> impl Iterator<Item = Stage> {
-    use Scenario::{Growth, Lists, Overload, Rate, Takeover, Wide};
-    let needs: [(Stage, &[Scenario]); 6] = [
+    use Scenario::{Backlog, Growth, History, Lists, Overload, Rate, Takeover, Wide};
+    let needs: [(Stage, &[Scenario]); 9] = [
         (Stage::Floor, &[Rate]),
         (Stage::Usual, &[Rate, Growth, Wide]),
         (Stage::Takeover, &[Takeover]),
         (Stage::Wide, &[Wide]),
         (Stage::Overload, &[Overload]),
         (Stage::Lists, &[Lists]),
+        (Stage::Expiry, &[Backlog]),
+        (Stage::Drain, &[Backlog]),
+        (Stage::History, &[History]),
     ];
     let wanted = needs.into_iter().filter(|(_, all)| all.iter().any(|one| options.wants(*one)));
     wanted.map(|(stage, _)| stage)
@@ -101,6 +115,7 @@ impl Stage {
                 return Ok(None);
             }
             Self::Wide => options.wide_fleet(),
+            Self::Drain => FleetSize { clusters: 2, nodes: options.scaled(2000), pods: 0 },
             _ => options.usual_fleet(),
         };
         let mut system = System::start(size).await?;
@@ -109,9 +124,18 @@ impl Stage {
             Self::Takeover => takeover(&mut system, options, figures).await,
             Self::Overload => overload(&system, options, figures).await,
             Self::Lists => many_rows(&system, options, figures).await,
+            Self::History => history(&mut system, options, figures).await,
+            Self::Expiry => expiry(&mut system, options, figures).await,
+            Self::Drain => outages::drain(&system, options.scaled(60_000))
+                .await
+                .map(|it| figures.drain = Some(it)),
             _ => usual(&system, options, figures).await,
         };
         system.explain(outcome)?;
+        // These have changed which allocations are live, and have checked that themselves.
+        if matches!(self, Self::Expiry | Self::Drain) {
+            return Ok(None);
+        }
         system.explain(system.check_live().await)?;
         Ok(Some(system))
     }
@@ -164,6 +188,18 @@ async fn overload(system: &System, options: &Options, figures: &mut Figures) -> 
 async fn many_rows(system: &System, options: &Options, figures: &mut Figures) -> Result<()> {
     warm_up(system).await?;
     figures.lists = Some(lists::measure(system, options.scaled(1_000_000)).await?);
+    Ok(())
+}
+
+async fn history(system: &mut System, options: &Options, figures: &mut Figures) -> Result<()> {
+    let (receipts, ended) = (options.many_receipts(), options.scaled(1_000_000));
+    figures.history = Some(outages::history(system, receipts, ended).await?);
+    Ok(())
+}
+
+async fn expiry(system: &mut System, options: &Options, figures: &mut Figures) -> Result<()> {
+    fill(system, options.scaled(190_000)).await?;
+    figures.expiry = Some(outages::expiry(system).await?);
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use berth_testkit::{Port, Server, built};
+use berth_testkit::{Port, Server, Signal, built};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 /// The unit of the times in `/proc`.
@@ -38,6 +38,12 @@ impl Service {
         let mut server = Server::start(command.env("BERTH_HTTP_LISTEN", http.to_string()), &log)?;
         server.until(async || get(&http, check).await).await?;
         Ok(Self { server, pid: fs::read_to_string(pid_file)?.trim().parse()?, http })
+    }
+
+    /// With SIGTERM, so that an allocator gives up its lease.
+    pub(crate) async fn stop(&mut self) -> Result<()> {
+        self.server.signal(Signal::TERM)?;
+        self.server.ended().await.map(drop)
     }
 
     /// The most resident memory that it has had, in bytes.

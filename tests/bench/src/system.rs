@@ -126,10 +126,14 @@ impl System {
         .await
     }
 
+    /// How many live allocations the leader has.
+    pub(crate) async fn live(&self) -> Result<usize> {
+        Ok(self.clusters().await?.iter().map(|cluster| cluster.applications as usize).sum())
+    }
+
     /// Checks that the leader has exactly the allocations that were acknowledged.
     pub(crate) async fn check_live(&self) -> Result<()> {
-        let counted: usize = self.clusters().await?.iter().map(|c| c.applications as usize).sum();
-        let acknowledged = self.load.live();
+        let (counted, acknowledged) = (self.live().await?, self.load.live());
         ensure!(counted == acknowledged, "{counted} allocations are live, not {acknowledged}");
         Ok(())
     }
@@ -145,6 +149,6 @@ impl System {
     }
 }
 
-fn name_of(cluster: usize) -> String {
+pub(crate) fn name_of(cluster: usize) -> String {
     format!("cluster-{cluster:04}")
 }

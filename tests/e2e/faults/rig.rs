@@ -95,8 +95,8 @@ impl Rig {
         }
         let probers = vec![Program::start(&berth, "berth-prober").await?];
         let (postgres, _) = berth.backing.as_ref().context("no database")?;
-        let relay = Relay::start(postgres).await?;
-        let direct = berth.settings.insert("BERTH_DATABASE_URL", relay.url());
+        let relay = Relay::start(&postgres.port).await?;
+        let direct = berth.settings.insert("BERTH_DATABASE_URL", relay.postgres_url());
         let start = async || Program::start(&berth, "berth-allocator").await;
         let replicas = [start().await?, start().await?];
         berth.settings.extend(direct.map(|url| ("BERTH_DATABASE_URL", url)));

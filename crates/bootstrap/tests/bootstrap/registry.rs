@@ -26,11 +26,8 @@ fn status(port: &Port, path: &str, basic: Option<&str>) -> Result<u16> {
 }
 
 #[tokio::test]
+#[ignore = "needs docker-registry on the PATH"]
 async fn the_registry_takes_the_pull_secret_and_refuses_no_password_or_a_wrong_one() -> Result<()> {
-    if Command::new("docker-registry").arg("--version").output().is_err() {
-        // Not eprintln, which the test harness would hide.
-        return Ok(writeln!(std::io::stderr(), "skipped: docker-registry is not installed")?);
-    }
     let profile = shipped("default");
     for password in [generate_password()?.expose_secret(), AWKWARD_PASSWORD, &"x".repeat(72)] {
         let (folder, port) = (TempDir::new()?, Port::free()?);

@@ -36,13 +36,14 @@ impl Drain {
             true => format!("Would put {name} into maintenance."),
             false => format!("{name} is in maintenance."),
         };
-        let request = v1::DrainClusterRequest {
-            name,
-            hold_ttl: hold.ttl(),
-            dry_run,
-            request_id: new_request_id()?,
+        let (hold_ttl, request_id) = (hold.ttl(), new_request_id()?);
+        let request =
+            v1::DrainClusterRequest { name, hold_ttl, dry_run, request_id, ..Default::default() };
+        let read = async |page_token| {
+            let request = v1::DrainClusterRequest { page_token, ..request.clone() };
+            berth.call(request, rpc!(clusters.drain_cluster)).await
         };
-        let reply = berth.call(request, rpc!(clusters.drain_cluster)).await?;
+        let reply = all_pages(read, |reply| &mut reply.next_page_token).await?;
         report(out, &reply, &reply.reassignments, &reply.environments, headline)
     }
 }
@@ -51,10 +52,27 @@ impl Delete {
     pub(super) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
         let (Self { name, reassign }, request_id) = (self, new_request_id()?);
         let headline = format!("Deleted {name}.");
-        let request = v1::DeleteClusterRequest { name, reassign, etag: String::new(), request_id };
-        let reply = berth.call(request, rpc!(clusters.delete_cluster)).await?;
+        let request = v1::DeleteClusterRequest { name, reassign, request_id, ..Default::default() };
+        let read = async |page_token| {
+            let request = v1::DeleteClusterRequest { page_token, ..request.clone() };
+            berth.call(request, rpc!(clusters.delete_cluster)).await
+        };
+        let reply = all_pages(read, |reply| &mut reply.next_page_token).await?;
         report(out, &reply, &reply.reassignments, &[], headline)
     }
+}
+
+/// Merging a page into those before it adds to their lists.
+async fn all_pages<R: Message + Default>(
+    read: impl AsyncFn(String) -> Result<R>,
+    next_page_token: fn(&mut R) -> &mut String,
+) -> Result<R> {
+    let mut reply = read(String::new()).await?;
+    while !next_page_token(&mut reply).is_empty() {
+        let page = read(std::mem::take(next_page_token(&mut reply))).await?;
+        reply.merge(&*page.encode_to_vec())?;
+    }
+    Ok(reply)
 }
 
 /// Its application or, where it has none, its id.

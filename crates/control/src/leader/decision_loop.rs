@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use berth_model::Timestamp;
+use berth_scheduler::ROWS_AT_ONCE;
 use futures::future::OptionFuture;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval};
@@ -54,7 +55,9 @@ impl DecisionLoop {
             tokio::select! {
                 Some(committed) = OptionFuture::from(commit.as_mut()) => {
                     commit = None;
-                    self.committer.send(committed?.context("cannot commit")?);
+                    let outbox = committed?.context("cannot commit")?;
+                    self.state.recent.count_commit();
+                    self.committer.send(outbox);
                 }
                 Some(job) = jobs.recv(), if self.has_room() => {
                     self.decide(job);
@@ -62,7 +65,7 @@ impl DecisionLoop {
                         self.decide(job);
                     }
                 }
-                Some(report) = reports.recv() => {
+                Some(report) = reports.recv(), if self.has_room_for_rows() => {
                     self.state.ledger.receive(report, (self.clock)());
                     self.state.wake_waiters();
                     check_readiness(&self.state);
@@ -74,6 +77,10 @@ impl DecisionLoop {
                 }
             }
             if commit.is_none() {
+                // A backlog is left to the next leader.
+                if !jobs.is_closed() {
+                    self.state.ledger.catch_up((self.clock)());
+                }
                 commit = self.begin_commit()?;
             }
             if jobs.is_closed() && jobs.is_empty() && commit.is_none() {
@@ -83,7 +90,13 @@ impl DecisionLoop {
     }
 
     fn has_room(&self) -> bool {
-        self.responders.len() < MAX_BATCH_JOBS && self.state.batch_bytes < MAX_BATCH_BYTES
+        self.responders.len() < MAX_BATCH_JOBS
+            && self.state.batch_bytes < MAX_BATCH_BYTES
+            && self.has_room_for_rows()
+    }
+
+    fn has_room_for_rows(&self) -> bool {
+        self.state.ledger.pending_rows() < ROWS_AT_ONCE
     }
 
     fn decide(&mut self, job: Job) {
@@ -95,17 +108,21 @@ impl DecisionLoop {
         let now = (self.clock)();
         self.state.ledger.tick(now);
         self.state.ledger.forget_idle(now);
-        self.state.receipts.forget_old(now);
         self.state.repeat_requests();
     }
 
     fn begin_commit(&mut self) -> Result<Option<Commit>> {
+        self.state.recent.forget_old(&mut self.state.ledger, (self.clock)());
         let batch = self.state.take_batch();
         let outbox = Outbox {
             responders: std::mem::take(&mut self.responders),
             probes: std::mem::take(&mut self.state.probes.unsent),
             operations: batch.operations.iter().map(|new| new.spec.id).collect(),
         };
-        Ok(self.committer.begin(batch, outbox)?)
+        let commit = self.committer.begin(batch, outbox)?;
+        if commit.is_none() {
+            self.state.recent.count_commit();
+        }
+        Ok(commit)
     }
 }

@@ -14,9 +14,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::committer::Committer;
 use super::decision_loop::DecisionLoop;
+use super::recent::{Progress, Recent};
 use super::{Leader, LeaderState, Leadership, Peer};
 use crate::controllers::Driver;
-use crate::idempotency::Receipts;
 use crate::{Control, Replica, Settings};
 
 const TRY_EVERY: Duration = Duration::from_millis(100);
@@ -35,9 +35,10 @@ impl Candidate {
     pub(crate) fn new(replica: Replica) -> (Leader, Self) {
         let (sender, leadership) = watch::channel(Leadership::Vacant);
         let (is_ready, stopped) = (replica.is_ready.subscribe(), CancellationToken::new());
+        let store = replica.store.clone();
         let candidate =
             Self { replica, leadership: sender, _stopped: stopped.clone().drop_guard() };
-        (Leader { leadership, is_ready, stopped }, candidate)
+        (Leader { leadership, is_ready, stopped, store }, candidate)
     }
 
     /// At shutdown it answers the calls that it has taken, and hands the lease over.
@@ -50,8 +51,7 @@ impl Candidate {
             self.leadership.send_replace(Leadership::Vacant);
             let Err(error) = ended else { break };
             // Another try can mend a lost connection or lease, but not a bad record.
-            if !matches!(error.downcast_ref(), Some(StoreError::Database(_) | StoreError::Deposed))
-            {
+            if !error.downcast_ref().is_some_and(StoreError::is_outage) {
                 return Err(error);
             }
             tracing::warn!(epoch = lease.epoch, "no longer leading: {error:#}");
@@ -119,9 +119,10 @@ impl Candidate {
             &[0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5],
         );
         let serve = async {
-            let (sender, jobs) = mpsc::channel(QUEUE);
-            self.leadership.send_replace(Leadership::Here(sender));
-            let loaded = self.replica.shutdown.run_until_cancelled(load(&store, lease, settings));
+            let ((sender, jobs), progress) = (mpsc::channel(QUEUE), Arc::default());
+            self.leadership.send_replace(Leadership::Here(sender, Arc::clone(&progress)));
+            let loaded = load(&store, lease, settings, progress);
+            let loaded = self.replica.shutdown.run_until_cancelled(loaded);
             let Some(state) = loaded.await.transpose()? else { return Ok(()) };
             let operations = self.replica.bus.operations.clone();
             let committer = Committer { store, lease, lease_end, probes, operations, duration };
@@ -139,17 +140,22 @@ impl Candidate {
     }
 }
 
-async fn load(store: &Store, lease: Lease, settings: &Settings) -> Result<LeaderState> {
+async fn load(
+    store: &Store,
+    lease: Lease,
+    settings: &Settings,
+    progress: Arc<Progress>,
+) -> Result<LeaderState> {
     let (Settings { clock, thresholds, .. }, epoch) = (settings, lease.epoch);
-    let (start, mut receipts) = (clock(), Receipts::default());
+    let start = clock();
     let records = store.load(start).await?;
-    store.load_receipts(start).await?.into_iter().for_each(|receipt| receipts.insert(receipt));
     let (clusters, allocations) = (records.clusters.len(), records.allocations.len());
     let (seed, grace) = (getrandom::u64()?, settings.replacement_grace);
     let config = LedgerConfig { epoch, seed, thresholds: *thresholds, grace };
     let ledger = tokio::task::spawn_blocking(move || Ledger::load(config, records)).await?;
     tracing::info!(epoch, clusters, allocations, took = ?clock().since(start), "leading");
-    Ok(LeaderState::new(ledger, lease, store.clone(), receipts))
+    let recent = Recent::new(progress, &ledger, start);
+    Ok(LeaderState::new(ledger, lease, store.clone(), recent))
 }
 
 async fn publish(mut requests: mpsc::Receiver<ProbeRequest>, stream: Stream<ProbeRequest>) {
@@ -168,7 +174,8 @@ async fn keep(store: Store, lease: Lease, end: watch::Sender<Instant>) -> StoreE
         let (asked_at, deadline) = (Instant::now(), *end.borrow());
         match timeout_at(deadline, store.renew_lease(lease)).await {
             Ok(Ok(())) => _ = end.send_replace(asked_at + LEASE_DURATION),
-            Ok(Err(StoreError::Database(_))) if Instant::now() < deadline => {}
+            Ok(Err(StoreError::Database(_) | StoreError::DiskFull))
+                if Instant::now() < deadline => {}
             Ok(Err(error)) => return error,
             Err(_) => return StoreError::Database("no answer before the lease ran out".into()),
         }

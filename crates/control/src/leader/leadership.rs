@@ -1,5 +1,6 @@
 //! Where the ledger's one writer is, as far as this replica knows.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use berth_store::Incumbent;
@@ -7,6 +8,7 @@ use tokio::sync::mpsc;
 use tonic::transport::Channel;
 
 use super::Job;
+use super::recent::Progress;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Pings notice a leader that has frozen or vanished, which a quiet stream would not.
@@ -19,8 +21,8 @@ const CONNECTION_WINDOW: u32 = 1 << 30;
 #[derive(Clone)]
 pub(super) enum Leadership {
     Vacant,
-    /// The current term's queue.
-    Here(mpsc::Sender<Job>),
+    /// The current term's queue, and how far it has come.
+    Here(mpsc::Sender<Job>, Arc<Progress>),
     Elsewhere(Peer),
 }
 

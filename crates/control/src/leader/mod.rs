@@ -6,11 +6,13 @@ mod decision_loop;
 mod election;
 mod leadership;
 mod probes;
+mod recent;
 mod state;
 
 use std::time::Duration;
 
 use berth_model::{Error, Reason};
+use berth_store::{Store, StoreError};
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
@@ -21,6 +23,7 @@ pub(crate) use self::election::Candidate;
 use self::leadership::Leadership;
 pub use self::leadership::Peer;
 pub(crate) use self::probes::Depth;
+pub(crate) use self::recent::{LookupTime, Slot};
 pub(crate) use self::state::LeaderState;
 use crate::Result;
 
@@ -37,13 +40,22 @@ pub struct Leader {
     leadership: watch::Receiver<Leadership>,
     is_ready: watch::Receiver<bool>,
     stopped: CancellationToken,
-}
-
-fn no_leader() -> Error {
-    Error::new(Reason::NoLeader, "no replica that this one can reach holds the ledger's lease")
+    store: Store,
 }
 
 impl Leader {
+    /// A full disk ends every term, and is what a caller needs to hear of.
+    fn outage(&self, problem: &str) -> Error {
+        match self.store.is_disk_full() {
+            true => Error::new(Reason::DatabaseUnavailable, StoreError::DiskFull.to_string()),
+            false => Error::new(Reason::NoLeader, problem),
+        }
+    }
+
+    fn no_leader(&self) -> Error {
+        self.outage("no replica that this one can reach holds the ledger's lease")
+    }
+
     /// Whether this replica knows another that leads, or itself leads and has heard from its
     /// clusters or given up waiting for them.
     pub fn readiness(&self) -> watch::Receiver<bool> {
@@ -56,14 +68,14 @@ impl Leader {
     }
 
     pub fn is_here(&self) -> bool {
-        matches!(*self.leadership.borrow(), Leadership::Here(_))
+        matches!(*self.leadership.borrow(), Leadership::Here(..))
     }
 
     /// The replica that leads, unless that is this one.
     pub async fn elsewhere(&self) -> Result<Option<Peer>> {
         match self.elected().await {
-            Leadership::Vacant => Err(no_leader()),
-            Leadership::Here(_) => Ok(None),
+            Leadership::Vacant => Err(self.no_leader()),
+            Leadership::Here(..) => Ok(None),
             Leadership::Elsewhere(peer) => Ok(Some(peer)),
         }
     }
@@ -72,7 +84,7 @@ impl Leader {
     pub async fn succeeded(&self, peer: &Peer) {
         let is_successor = |leadership: &Leadership| match leadership {
             Leadership::Vacant => false,
-            Leadership::Here(_) => true,
+            Leadership::Here(..) => true,
             Leadership::Elsewhere(other) => other.holder != peer.holder,
         };
         if self.leadership.clone().wait_for(is_successor).await.is_err() {
@@ -107,14 +119,23 @@ impl Leader {
         result.await.unwrap_or_else(|_| {
             let problem = "the leader lost the database or its lease, and the call may or may not \
                            have taken effect: retry with the same request_id";
-            Err(Error::new(Reason::NoLeader, problem))
+            Err(self.outage(problem))
         })
     }
 
+    /// For a call that is about to look its request id up in the database. Whatever an earlier
+    /// leader wrote is there by now.
+    pub(crate) async fn begin_lookup(&self) -> Result<LookupTime> {
+        match self.elected().await {
+            Leadership::Here(_, progress) => Ok(progress.now()),
+            _ => Err(self.no_leader()),
+        }
+    }
+
     async fn submit(&self, job: Job) -> Result<()> {
-        let Leadership::Here(queue) = self.elected().await else { return Err(no_leader()) };
+        let Leadership::Here(queue, _) = self.elected().await else { return Err(self.no_leader()) };
         queue.try_send(job).map_err(|error| match error {
-            TrySendError::Closed(_) => no_leader(),
+            TrySendError::Closed(_) => self.no_leader(),
             TrySendError::Full(_) => Error::new(Reason::Overloaded, "too many calls are waiting"),
         })
     }

@@ -9,8 +9,8 @@ use prost::Message;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::probes::Probes;
+use super::recent::Recent;
 use crate::decisions::{DecisionMetrics, Tally};
-use crate::idempotency::Receipts;
 use crate::messages::{self, RecordedDecision};
 use crate::{Caller, Result};
 
@@ -32,7 +32,7 @@ pub(crate) struct LeaderState {
     pub(crate) epoch: i64,
     /// For making a [`Write`]. A step never waits for the database.
     pub(crate) store: Store,
-    pub(crate) receipts: Receipts,
+    pub(crate) recent: Recent,
     pub(super) probes: Probes,
     /// Those of the present step.
     effects: Vec<Effect>,
@@ -44,14 +44,14 @@ pub(crate) struct LeaderState {
 }
 
 impl LeaderState {
-    pub(super) fn new(ledger: Ledger, lease: Lease, store: Store, receipts: Receipts) -> Self {
+    pub(super) fn new(ledger: Ledger, lease: Lease, store: Store, recent: Recent) -> Self {
         Self {
             ledger,
             now: Timestamp::default(),
             caller: Caller::default(),
             epoch: lease.epoch,
             store,
-            receipts,
+            recent,
             probes: Probes::default(),
             effects: Vec::new(),
             batch: Batch::default(),
@@ -88,7 +88,7 @@ impl LeaderState {
                 Effect::Receipt(receipt) => {
                     self.batch_bytes += receipt.reply.len();
                     self.batch.receipts.push(receipt.clone());
-                    self.receipts.insert(receipt);
+                    self.recent.insert(receipt);
                 }
                 Effect::Kubeconfig(cluster, kubeconfig) => {
                     self.batch_bytes += length(&kubeconfig);

@@ -97,7 +97,7 @@ async fn deleting_a_cluster_cancels_its_operations_unless_it_is_refused() {
     assert_eq!(delete(false).await.unwrap_err().reason, Reason::ClusterInUse);
     assert_eq!(rig.operations().await[0].state, OperationState::Pending);
 
-    assert_eq!(new(delete(true).await)[0].replacement.as_ref().unwrap().cluster, name("b"));
+    assert_eq!(new(delete(true).await).reassignments[0].replacement.as_ref().unwrap().cluster, "b");
     assert_eq!(rig.operations().await[0].state, OperationState::Cancelled);
 }
 

@@ -20,8 +20,9 @@ fn only_a() -> PoolSettings {
 #[tokio::test(start_paused = true)]
 async fn a_step_that_fails_halfway_changes_nothing_and_spares_its_neighbours() {
     let rig = Rig::start(&[4]).await;
+    let call = rig.control.look_up(key("first", 1), None).await.unwrap();
     let doomed = |state: &mut LeaderState| -> Result<()> {
-        state.once(key("first", 1), |state| command(2).run(state))?;
+        state.once(call, |state| command(2).run(state))?;
         state.ledger.create_pool(name("blue"), only_a(), state.now)?;
         let task = Task::on_cluster(OperationKind::Bootstrap, name("a"));
         state.start_operation(task, None)?;
@@ -85,10 +86,10 @@ async fn a_reply_that_the_first_release_stored_replays_and_new_ones_are_where_it
 
     new(update("acme", "new", 1).await);
     new(update("zeta", "new", 2).await);
-    let stored = rig.control.store.load_receipts(time).await.unwrap();
-    let mut methods = Vec::from_iter(stored.iter().map(|it| (it.key.digest, it.method.as_str())));
-    methods.sort_unstable();
-    assert_eq!(methods, [(1, "Test"), (1, "Test"), (2, "Test/zeta")]);
+    for (method, digests) in [("Test", &[1, 1][..]), ("Test/acme", &[]), ("Test/zeta", &[2])] {
+        let stored = rig.control.store.receipts_under(method, time).await.unwrap();
+        assert_eq!(Vec::from_iter(stored.iter().map(|it| it.key.digest)), digests);
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -5,6 +5,7 @@ mod allocations;
 mod clusters;
 mod controllers;
 mod environments;
+mod history;
 mod leader;
 mod operations;
 mod rig;

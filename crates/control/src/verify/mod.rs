@@ -8,17 +8,16 @@ mod dry_run;
 mod findings;
 mod request;
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use berth_manifest::Drafts;
 use berth_model::ClusterName;
-use berth_model::allocation::Workload;
+use berth_model::allocation::{Allocation, Workload};
 use berth_model::decision::Decision;
 use berth_scheduler::{AllocationRequest, Answer, Ledger, Plan, Verification};
 use futures::future::join_all;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout};
 
 use self::confinement::Confinement;
@@ -32,30 +31,12 @@ use crate::{Caller, Control, Result};
 const MAX_CLUSTERS: usize = 10;
 const PATIENCE: Duration = Duration::from_secs(40);
 /// Each cluster has its own limit, so that one that hangs holds up no call that goes elsewhere.
-const DRY_RUNS_PER_CLUSTER: usize = 16;
+pub(crate) const DRY_RUNS_PER_CLUSTER: usize = 16;
 
 pub struct Verify {
     pub drafts: Drafts,
     /// Whether the caller's token is limited to tenants.
     pub is_a_tenants: bool,
-}
-
-/// The dry runs in progress, by cluster.
-#[derive(Default)]
-pub(crate) struct Turns(Mutex<HashMap<ClusterName, Weak<Semaphore>>>);
-
-impl Turns {
-    async fn take(&self, cluster: &ClusterName) -> Option<OwnedSemaphorePermit> {
-        let turns = {
-            let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            all.retain(|_, turns| turns.strong_count() > 0);
-            let turns = all.get(cluster).and_then(Weak::upgrade);
-            let turns = turns.unwrap_or_else(|| Arc::new(Semaphore::new(DRY_RUNS_PER_CLUSTER)));
-            all.insert(cluster.clone(), Arc::downgrade(&turns));
-            turns
-        };
-        timeout(DEADLINE, turns.acquire_owned()).await.ok()?.ok()
-    }
 }
 
 /// A cluster to ask.
@@ -100,15 +81,13 @@ impl Control {
         verify: Verify,
         caller: Caller,
     ) -> Result<Placed> {
-        let earlier = |command: &Allocate, ledger: &Ledger| {
-            Ok(command.earlier(ledger)?.map(Allocated::Earlier))
-        };
         let finish = move |state: &mut LeaderState, _, plan| {
             state.caller = caller;
             let scheduled = state.ledger.apply(plan)?;
             state.conclude(scheduled).map(Allocated::Now)
         };
-        self.placed(self.in_rounds(*command, &verify, earlier, finish).await?).await
+        self.placed(self.in_rounds(*command, &verify, Some(Allocated::Earlier), finish).await?)
+            .await
     }
 
     /// Like [`Self::dry_run`]. Only the clusters that a real call would ask are asked.
@@ -120,7 +99,7 @@ impl Control {
         let finish = |state: &mut LeaderState, request, _| {
             state.ledger.dry_run(request, state.now).map(Box::new)
         };
-        self.in_rounds(*command, &verify, |_, _| Ok(None), finish).await
+        self.in_rounds(*command, &verify, None, finish).await
     }
 
     /// `finish` gets the first plan that waits for no answer, in the step that made it.
@@ -128,17 +107,22 @@ impl Control {
         &self,
         command: Allocate,
         verify: &Verify,
-        earlier: fn(&Allocate, &Ledger) -> Result<Option<T>>,
+        replay: Option<fn(Arc<Allocation>) -> T>,
         finish: impl Fn(&mut LeaderState, AllocationRequest, Plan) -> Result<T> + Copy + Send + 'static,
     ) -> Result<T> {
         let (start, mut verification) = (Instant::now(), Arc::new(Verification::default()));
         let is_a_tenants = verify.is_a_tenants;
+        self.leader.warmed_up().await;
         loop {
+            let stored = match replay {
+                Some(_) => self.look_up_earlier(&command).await?,
+                None => None,
+            };
             let (replaces, command, so_far) =
                 (command.replaces, command.clone(), Some(Arc::clone(&verification)));
             let step = move |state: &mut LeaderState| {
-                if let Some(earlier) = earlier(&command, &state.ledger)? {
-                    return Ok(Round::Done(earlier));
+                if let Some((earlier, replay)) = command.earlier(state, stored)?.zip(replay) {
+                    return Ok(Round::Done(replay(earlier)));
                 }
                 let request =
                     AllocationRequest { verification: so_far, ..command.resolve(&state.ledger) };
@@ -166,7 +150,7 @@ impl Control {
 
     async fn ask(&self, question: &Question, verify: &Verify) -> Answer {
         let Question { cluster, workload, .. } = question;
-        let Some(_turn) = self.turns.take(cluster).await else {
+        let Ok(_turn) = timeout(DEADLINE, self.dry_runs.take(cluster)).await else {
             return Answer::Failed("too many others are waiting for the cluster".into());
         };
         let objects = match self.connect_to(cluster).await {

@@ -19,6 +19,7 @@ use percent_encoding::percent_decode_str;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tower::{BoxError, Service, ServiceBuilder};
+use tower_http::decompression::DecompressionLayer;
 
 use super::traced::Traced;
 use crate::ClusterError;
@@ -107,6 +108,7 @@ impl Stack {
         })?;
         let service = ServiceBuilder::new()
             .layer(self.config.base_uri_layer())
+            .layer(DecompressionLayer::new())
             .layer_fn(Traced)
             .option_layer(self.authorization)
             .layer(headers)

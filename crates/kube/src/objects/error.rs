@@ -60,10 +60,11 @@ impl ObjectError {
 
     /// Whether the same call may succeed later, with nobody having mended anything.
     pub fn is_transient(&self) -> bool {
-        use ClusterError::{Expired, Name, Route, Server};
+        use ClusterError::{Expired, Failing, Name, Route, Server, Throttled};
         matches!(
             self,
             Self::Cluster(Name(_) | Route(_) | Expired(_) | Server(_))
+                | Self::Cluster(Throttled { .. } | Failing { .. })
                 | Self::Conflict(_)
                 | Self::Unavailable(_)
         )

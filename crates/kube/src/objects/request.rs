@@ -13,8 +13,8 @@ use super::error::place;
 use super::{
     ApiKind, DynamicObject, ObjectError, ObjectRef, Objects, Result, items, one_line, text,
 };
-use crate::ClusterError;
 use crate::client::within;
+use crate::{ClusterError, throttling};
 
 /// A write may wait for admission webhooks, which have up to 30 s.
 const DEADLINE: Duration = Duration::from_secs(35);
@@ -26,7 +26,7 @@ const MALFORMED: [&str; 2] =
 /// answer is neither to be trusted nor repeated, so this gives kube a `Status` with the HTTP code.
 pub(super) fn with_http_status(client: kube::Client) -> kube::Client {
     let send = async |client: kube::Client, request| {
-        let mut response = client.send(request).await?;
+        let mut response = throttling::send(&client, request).await?;
         if !response.status().is_success() {
             // To kube, a redirect is not a failure.
             let code = std::mem::replace(response.status_mut(), StatusCode::BAD_REQUEST).as_u16();

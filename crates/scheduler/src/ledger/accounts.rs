@@ -111,7 +111,12 @@ impl Ledger {
         for allocation @ Allocation { id, state, .. } in self.allocations.iter().map(|a| &**a) {
             self.charge(*id).into_iter().for_each(|charge| debit(&mut recount, charge));
             let is_paused = *state == AllocationState::Paused;
-            if state.is_live() && !is_paused && self.check_active(&allocation.workload).is_err() {
+            let is_pausing = allocation.workload.tenant.iter().any(|it| self.pausing.contains(it));
+            if state.is_live()
+                && !is_paused
+                && !is_pausing
+                && self.check_active(&allocation.workload).is_err()
+            {
                 faults.push(format!("allocation {id} is {state}, but its tenant is suspended"));
             }
             if allocation.suspended_from.is_some() && !is_paused {

@@ -24,6 +24,14 @@ fn occupant(allocation: &Allocation) -> Option<(Namespace, Option<AllocationId>)
     Some((scope.namespace.clone(), Some(allocation.id)))
 }
 
+fn idle_list(ended: AllocationState) -> usize {
+    match ended {
+        AllocationState::Expired => 0,
+        AllocationState::Failed => 1,
+        _ => 2,
+    }
+}
+
 /// Keeps each list sorted.
 fn add_id<K: Eq + Hash>(index: &mut HashMap<K, Vec<AllocationId>>, key: K, id: AllocationId) {
     let ids = index.entry(key).or_insert_with(|| Vec::with_capacity(1));
@@ -51,7 +59,8 @@ pub(super) struct AllocationIndex {
     spread: HashMap<Scoped<SpreadGroup>, BTreeSet<ClusterName>>,
     /// The live allocations that name a namespace.
     by_namespace: BTreeSet<(Namespace, Option<AllocationId>)>,
-    idle: BTreeSet<(Timestamp, AllocationId)>,
+    /// For each state that an allocation can end in.
+    idle: [BTreeSet<(Timestamp, AllocationId)>; 3],
 }
 
 impl AllocationIndex {
@@ -117,14 +126,22 @@ impl AllocationIndex {
             self.spread.entry(group).or_default().insert(allocation.cluster.clone());
         }
         self.by_namespace.extend(occupant(&allocation));
-        self.idle.extend(allocation.idle_since().map(|time| (time, id)));
+        self.idle[idle_list(state)].extend(allocation.idle_since().map(|time| (time, id)));
         self.all.insert(id, allocation);
     }
 
     /// An allocation that has been idle since before `cutoff`, if there is one.
     pub(super) fn first_idle(&self, cutoff: Timestamp) -> Option<Arc<Allocation>> {
-        let &(_, id) = self.idle.first().filter(|(since, _)| *since < cutoff)?;
+        let &(_, id) =
+            self.idle.iter().filter_map(BTreeSet::first).find(|(since, _)| *since < cutoff)?;
         self.get(id).cloned()
+    }
+
+    /// The idle allocations of each state, but for the newest `kept`.
+    pub(super) fn idle_beyond(&self, kept: usize) -> impl Iterator<Item = &Arc<Allocation>> {
+        let oldest =
+            self.idle.iter().flat_map(move |all| all.iter().take(all.len().saturating_sub(kept)));
+        oldest.filter_map(|(_, id)| self.get(*id))
     }
 
     pub(super) fn remove(&mut self, id: AllocationId) -> Option<Arc<Allocation>> {
@@ -149,7 +166,7 @@ impl AllocationIndex {
             self.by_namespace.remove(&entry);
         }
         if let Some(since) = allocation.idle_since() {
-            self.idle.remove(&(since, id));
+            self.idle[idle_list(allocation.state)].remove(&(since, id));
         }
         Some(allocation)
     }

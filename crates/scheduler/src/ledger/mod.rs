@@ -9,6 +9,7 @@ mod adopt;
 mod allocate;
 mod allocation_index;
 mod audit;
+mod backlog;
 mod caveats;
 mod census;
 mod checks;
@@ -16,6 +17,7 @@ mod cluster_index;
 mod clusters;
 mod drift;
 mod grace;
+mod history;
 mod hold_progress;
 mod inheritance;
 mod jobs;
@@ -41,13 +43,13 @@ mod tenants;
 mod views;
 mod write_back;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use berth_model::allocation::{Allocation, AllocationState, Workload};
 use berth_model::pool::{Pool, Rotation};
-use berth_model::records::{Changes, IDEMPOTENCY_WINDOW, Records};
+use berth_model::records::{Changes, Records};
 use berth_model::tenant::Tenant;
 use berth_model::{
     AllocationId, ClusterName, Error, IdSource, PoolName, Reason, TenantName, Timestamp,
@@ -57,11 +59,13 @@ use self::accounts::Accounts;
 pub use self::adopt::{Adoption, NamespaceUsage};
 pub use self::allocate::{AllocationRequest, Plan, Scheduled};
 use self::allocation_index::AllocationIndex;
+pub(crate) use self::backlog::Backlog;
+pub use self::backlog::ROWS_AT_ONCE;
 pub use self::checks::{CheckSummary, Load};
 use self::cluster_index::ClusterIndex;
 pub use self::clusters::Connection;
 pub use self::lifecycle::Confirmation;
-pub use self::moves::Reassignment;
+pub use self::moves::{Portion, Reassignment};
 pub use self::operations::BootstrapOutcome;
 pub use self::pod_totals::PodTotals;
 pub use self::pools::Entitlement;
@@ -95,6 +99,11 @@ pub struct Ledger {
     ids: IdSource,
     probes: u64,
     first_tick: Option<Timestamp>,
+    /// Where [`Self::catch_up`] may have work. A name too many does no harm.
+    behind: BTreeSet<ClusterName>,
+    pausing: BTreeSet<TenantName>,
+    /// Since changes were last taken, with what was rolled back.
+    rows_written: usize,
     undo: UndoLog,
     // Whatever changes one of the fields below must record its inverse in `undo`.
     clusters: ClusterIndex,
@@ -129,6 +138,13 @@ impl Ledger {
             ids: IdSource::new(config.seed),
             probes: 0,
             first_tick: None,
+            behind: BTreeSet::new(),
+            pausing: tenants
+                .iter()
+                .filter(|it| it.is_suspended)
+                .map(|it| it.name.clone())
+                .collect(),
+            rows_written: 0,
             undo: UndoLog::default(),
             clusters: ClusterIndex::default(),
             pools: pools.into_iter().map(|pool| (pool.name.clone(), pool)).collect(),
@@ -151,21 +167,8 @@ impl Ledger {
     pub fn take_changes(&mut self) -> Changes {
         debug_assert_eq!(self.undo.depth, 0, "changes were taken under a savepoint");
         self.save_holds();
+        self.rows_written = 0;
         std::mem::take(&mut self.changes)
-    }
-
-    /// Drops from memory the allocations that have been idle for longer than [`IDEMPOTENCY_WINDOW`].
-    pub fn forget_idle(&mut self, now: Timestamp) {
-        while let Some(idle) = self.allocations.first_idle(now - IDEMPOTENCY_WINDOW) {
-            self.set_allocation(&idle.cluster, idle.id, None);
-        }
-    }
-
-    /// Takes back a stored allocation that had been dropped from memory, so that a call can name it.
-    pub fn recall(&mut self, allocation: Allocation) {
-        if !allocation.state.is_live() && self.allocations.get(allocation.id).is_none() {
-            self.enter(Arc::new(allocation));
-        }
     }
 
     /// Changes an allocation, and keeps every count that depends on it in step.
@@ -185,6 +188,7 @@ impl Ledger {
     }
 
     fn write(&mut self, new: Arc<Allocation>) {
+        self.rows_written += backlog::rows_of(&new);
         self.set(|ledger| &mut ledger.changes.allocations, new.id, Some(Arc::clone(&new)));
         if self.unsaved.contains_key(&new.id) {
             self.set(|ledger| &mut ledger.unsaved, new.id, None);

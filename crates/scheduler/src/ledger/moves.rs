@@ -1,14 +1,16 @@
 //! Finds a cluster's allocations a place elsewhere, when it is drained or deleted.
 
 use std::collections::BTreeSet;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use berth_model::allocation::{Allocation, AllocationState, HoldTtl};
 use berth_model::cluster::{ClusterPatch, ClusterState};
 use berth_model::decision::RejectionReason::{ObservationStale, ProbeFailed};
 use berth_model::decision::{Decision, Warning};
-use berth_model::{ClusterName, Error, Reason, Region, Timestamp};
+use berth_model::{AllocationId, ClusterName, Error, Reason, Region, Timestamp};
 
+use super::backlog::first_rows;
 use super::{Ledger, Scheduled, check_etag};
 
 /// An allocation of a drained or deleted cluster, and where its workload is to go.
@@ -24,7 +26,42 @@ pub struct Reassignment {
     pub warnings: Vec<Warning>,
 }
 
+/// As many of a cluster's allocations as one step moves, oldest first.
+#[derive(Debug)]
+pub struct Portion {
+    allocations: Vec<Arc<Allocation>>,
+    pub is_last: bool,
+}
+
+impl Portion {
+    /// Each takes a placement, and writes three rows.
+    const ROWS: usize = 500;
+
+    /// Where the next begins.
+    pub fn end(&self) -> Option<AllocationId> {
+        self.allocations.last().map(|last| last.id)
+    }
+}
+
+fn set_state(state: ClusterState) -> ClusterPatch {
+    ClusterPatch { state: Some(state), ..Default::default() }
+}
+
 impl Ledger {
+    /// The next of the allocations that are live, or have left pods behind.
+    pub fn portion(
+        &self,
+        name: &ClusterName,
+        after: Option<AllocationId>,
+    ) -> Result<Portion, Error> {
+        let start = after.map_or(Bound::Unbounded, Bound::Excluded);
+        let ids = self.entry(name)?.allocations.range((start, Bound::Unbounded));
+        let all = ids.filter_map(|id| self.allocations.get(*id));
+        let all = all.filter(|it| it.idle_since().is_none());
+        let allocations = first_rows(all.clone(), Portion::ROWS);
+        Ok(Portion { is_last: all.skip(allocations.len()).next().is_none(), allocations })
+    }
+
     /// Puts an active cluster into maintenance, and gives each of its live allocations that has
     /// no replacement one, oldest first.
     pub fn drain_cluster(
@@ -33,24 +70,51 @@ impl Ledger {
         hold_ttl: HoldTtl,
         now: Timestamp,
     ) -> Result<Vec<Reassignment>, Error> {
+        let all = Portion { allocations: self.allocations_on(self.entry(name)?), is_last: true };
+        self.drain_portion(name, &all, hold_ttl, now)
+    }
+
+    /// [`Self::drain_cluster`], for some of the allocations.
+    pub fn drain_portion(
+        &mut self,
+        name: &ClusterName,
+        portion: &Portion,
+        hold_ttl: HoldTtl,
+        now: Timestamp,
+    ) -> Result<Vec<Reassignment>, Error> {
         if self.cluster(name)?.is_active() {
-            let patch =
-                ClusterPatch { state: Some(ClusterState::Maintenance), ..Default::default() };
-            self.update_cluster(name, "", patch, None, now)?;
+            self.update_cluster(name, "", set_state(ClusterState::Maintenance), None, now)?;
         }
-        let mut live = self.allocations_on(self.entry(name)?);
-        live.retain(|allocation| allocation.state.is_live());
         let why = format!("cluster {name} is being drained");
         let region = self.cluster(name)?.settings.region.clone();
         let reassign = |old| {
             let moved = self.find_place(old, None, Some(hold_ttl), &why, now);
             self.with_warnings(moved, region.as_ref())
         };
-        Ok(live.iter().map(reassign).collect())
+        Ok(portion.allocations.iter().filter(|it| it.state.is_live()).map(reassign).collect())
+    }
+
+    /// Without `reassign`, live allocations forbid a deletion.
+    pub fn check_deletion(
+        &self,
+        name: &ClusterName,
+        etag: &str,
+        reassign: bool,
+    ) -> Result<(), Error> {
+        let entry = self.entry(name)?;
+        check_etag(etag, &entry.cluster.etag())?;
+        let live = || entry.allocations.iter().filter_map(|id| self.allocations.live(Some(*id)));
+        if !reassign && let live @ 1.. = live().count() {
+            let problem = format!(
+                "cluster {name} has {live} live allocation(s): release them, or ask to reassign them"
+            );
+            return Err(Error::new(Reason::ClusterInUse, problem));
+        }
+        Ok(())
     }
 
     /// Removes a cluster from the fleet and from its pools. With `reassign`, its live allocations
-    /// are placed anew, oldest first; without, they forbid it.
+    /// are placed anew, oldest first.
     pub fn delete_cluster(
         &mut self,
         name: &ClusterName,
@@ -58,40 +122,52 @@ impl Ledger {
         reassign: bool,
         now: Timestamp,
     ) -> Result<Vec<Reassignment>, Error> {
-        let entry = self.entry(name)?;
-        check_etag(etag, &entry.cluster.etag())?;
-        let live = self.allocations_on(entry).iter().filter(|a| a.state.is_live()).count();
-        if live > 0 && !reassign {
-            let problem = format!(
-                "cluster {name} has {live} live allocation(s): release them, or ask to reassign them"
-            );
-            return Err(Error::new(Reason::ClusterInUse, problem));
-        }
-        if live > 0
-            && let Some(unknown) = self.unobserved_alternative(name, now)
+        self.check_deletion(name, etag, reassign)?;
+        let all = Portion { allocations: self.allocations_on(self.entry(name)?), is_last: true };
+        self.delete_portion(name, &all, now)
+    }
+
+    /// [`Self::delete_cluster`], for some of the allocations. Until the last portion the cluster
+    /// stays, and is INACTIVE so that the pods of those which have moved are not counted again.
+    pub fn delete_portion(
+        &mut self,
+        name: &ClusterName,
+        portion: &Portion,
+        now: Timestamp,
+    ) -> Result<Vec<Reassignment>, Error> {
+        if portion.allocations.iter().any(|it| it.state.is_live())
+            && let Some(unknown) = self.unobserved_alternative(name, portion, now)
         {
             let problem = format!(
                 "cannot reassign yet: an allocation may fit only on {unknown}, which has not answered"
             );
             return Err(Error::new(Reason::NoFreshObservation, problem));
         }
-        Ok(self.empty_and_remove(name, now))
+        self.vacate(name, portion, now)
     }
 
-    fn empty_and_remove(&mut self, name: &ClusterName, now: Timestamp) -> Vec<Reassignment> {
-        let Ok(entry) = self.entry(name) else { return Vec::new() };
+    fn vacate(
+        &mut self,
+        name: &ClusterName,
+        portion: &Portion,
+        now: Timestamp,
+    ) -> Result<Vec<Reassignment>, Error> {
+        let region = self.cluster(name)?.settings.region.clone();
+        if portion.is_last {
+            self.remove_cluster(name, now);
+        } else {
+            self.update_cluster(name, "", set_state(ClusterState::Inactive), None, now)?;
+        }
         let (live, ended): (Vec<_>, Vec<_>) =
-            self.allocations_on(entry).into_iter().partition(|a| a.state.is_live());
-        let region = entry.cluster.settings.region.clone();
-        self.remove_cluster(name, now);
+            portion.allocations.iter().partition(|it| it.state.is_live());
         for allocation in ended {
-            self.edit_allocation(&allocation, Allocation::forget_pods);
+            self.edit_allocation(allocation, Allocation::forget_pods);
         }
         let reassign = |old: &Arc<Allocation>| {
             let moved = self.reassign(old, now);
             self.with_warnings(moved, region.as_ref())
         };
-        live.iter().map(reassign).collect()
+        Ok(live.into_iter().map(reassign).collect())
     }
 
     /// `region` is that of the cluster which it leaves.
@@ -129,6 +205,7 @@ impl Ledger {
     fn unobserved_alternative(
         &mut self,
         deleted: &ClusterName,
+        portion: &Portion,
         now: Timestamp,
     ) -> Option<ClusterName> {
         let in_doubt = self.clusters.iter().filter(|entry| entry.is_in_doubt(now));
@@ -140,7 +217,7 @@ impl Ledger {
             return None;
         }
         self.trial(|ledger| {
-            let moved = ledger.empty_and_remove(deleted, now);
+            let moved = ledger.vacate(deleted, portion, now).ok()?;
             let failed = moved.into_iter().filter(|moved| moved.replacement.is_none());
             failed
                 .filter_map(|moved| {

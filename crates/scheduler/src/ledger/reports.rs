@@ -7,6 +7,7 @@ use berth_model::observation::{Checked, Observation, ProbeId, Report, ReportBody
 use berth_model::{ClusterId, ClusterName, Timestamp};
 
 use super::Ledger;
+use super::backlog::{Backlog, ROWS_AT_ONCE, rows_of};
 use super::settle::settle;
 use super::status::AllocationStatus;
 use crate::cluster_entry::{LastReport, ObservedState, Results};
@@ -118,7 +119,9 @@ impl Ledger {
         let node_set = Arc::new(NodeSet::new(observation, &entry.cluster.settings.node_templates));
         let settlement = settle(&node_set, &allocations, time, self.config.grace);
         let (capacity, has_unassigned) = (settlement.capacity, settlement.has_unassigned);
-        let mut observed = ObservedState { version, time, capacity, due: None, has_unassigned };
+        let (backlog, mut rows) = (Backlog::default(), 0);
+        let mut observed =
+            ObservedState { version, time, capacity, due: None, has_unassigned, backlog };
         for (allocation, mut status) in allocations.iter().zip(settlement.statuses) {
             if let Some(hold) = &status.hold {
                 observed.resettle_after(hold.expire_time);
@@ -128,28 +131,50 @@ impl Ledger {
                 observed.resettle_after(drift_time);
             }
             status.observed.is_stale = is_stale && (allocation.state.is_live() || status.pods > 0);
-            self.follow(allocation, status, now);
+            if rows >= ROWS_AT_ONCE {
+                if self.is_news(allocation, &status) {
+                    observed.backlog.defer(allocation, status, &mut observed.capacity);
+                }
+            } else if let Some(new) = self.followed(allocation, status, now) {
+                rows += rows_of(allocation);
+                self.write_observed(allocation, new, now);
+            }
+        }
+        if !observed.backlog.is_empty() {
+            self.behind.insert(name.clone());
         }
         self.set_observed(name, Some(observed));
     }
 
-    fn follow(&mut self, old: &Arc<Allocation>, status: AllocationStatus, now: Timestamp) {
-        let state = match old.state {
+    fn next_state(&self, old: &Allocation, status: &AllocationStatus) -> AllocationState {
+        match old.state {
             AllocationState::Reserved if status.has_started => AllocationState::Active,
             AllocationState::Reserved if status.hold.is_none() => AllocationState::Expired,
             AllocationState::Expired if status.has_started && self.may_return(old) => {
                 AllocationState::Active
             }
             state => state,
-        };
+        }
+    }
+
+    fn is_news(&self, old: &Allocation, status: &AllocationStatus) -> bool {
+        let AllocationStatus { pods, hold, running, jobs, observed, .. } = status;
+        let state = self.next_state(old, status);
+        let running = if state == AllocationState::Active { &running[..] } else { &[] };
+        (state, *pods, hold, running) != (old.state, old.observed_replicas, &old.hold, &old.running)
+            || (jobs, observed) != (&old.jobs, &old.observed)
+    }
+
+    /// The allocation as `status` shows it, if that is another than it was.
+    pub(super) fn followed(
+        &self,
+        old: &Allocation,
+        status: AllocationStatus,
+        now: Timestamp,
+    ) -> Option<Allocation> {
+        let state = self.is_news(old, &status).then(|| self.next_state(old, &status))?;
         let AllocationStatus { pods, hold, mut running, jobs, observed, .. } = status;
         running.retain(|_| state == AllocationState::Active);
-        if (state, pods, &hold, &running)
-            == (old.state, old.observed_replicas, &old.hold, &old.running)
-            && (&jobs, &observed) == (&old.jobs, &old.observed)
-        {
-            return;
-        }
         let mut new = Allocation {
             observed_replicas: pods,
             hold,
@@ -167,6 +192,6 @@ impl Ledger {
         } else if state != old.state {
             new.end(state, "no pod appeared before the hold ran out".into(), now);
         }
-        self.write_observed(old, new, now);
+        Some(new)
     }
 }

@@ -144,8 +144,8 @@ impl Ledger {
         }
     }
 
-    /// Changes the times and the flag of a cluster's observed state. `change` must leave its
-    /// capacity alone: see [`Self::set_hold`].
+    /// Changes the times and the flag of a cluster's observed state. Under a savepoint, `change`
+    /// must leave the rest alone: see [`Self::set_hold`].
     pub(super) fn edit_observed(
         &mut self,
         name: &ClusterName,

@@ -15,6 +15,7 @@ use super::ownership::OwnedPod;
 use super::{census, observed_demand};
 use crate::node_set::NodeSet;
 
+#[derive(Debug, PartialEq)]
 pub(super) struct AllocationStatus {
     /// Terminating ones too.
     pub(super) pods: u32,

@@ -9,7 +9,8 @@ use berth_model::decision::{Decision, Warning};
 use berth_model::tenant::Tenant;
 use berth_model::{ClusterName, Error, Namespace, TenantName, Timestamp, quote};
 
-use super::{Ledger, Scheduled};
+use super::backlog::{first_rows, rows_of};
+use super::{Ledger, ROWS_AT_ONCE, Scheduled};
 use crate::schedule;
 
 /// Whose allocations a resume is for, among a cluster's.
@@ -28,8 +29,10 @@ pub struct Reacquired {
     pub decisions: Vec<Decision>,
     /// The allocations that did not fit, and were resumed by force.
     pub warnings: Vec<Warning>,
-    /// Names the allocation that did not fit. All of them are then still paused.
+    /// Names the allocation that did not fit. This call has then resumed none.
     pub refusal: Option<Error>,
+    /// Whether there were too many for one commit, so that another call must follow.
+    pub has_more: bool,
 }
 
 fn namespace_of(allocation: &Allocation) -> Option<&Namespace> {
@@ -37,15 +40,24 @@ fn namespace_of(allocation: &Allocation) -> Option<&Namespace> {
 }
 
 impl Ledger {
-    /// Refuses the tenant from now on, pauses its allocations, and has every cluster follow.
+    /// Refuses the tenant from now on, pauses its allocations, and has every cluster follow. Those
+    /// that are too many for one commit are left to [`Self::catch_up`].
     pub fn suspend_tenant(&mut self, name: &TenantName, now: Timestamp) {
         let mut tenant = self.tenant(name).tenant;
         (tenant.is_suspended, tenant.is_forced) = (true, false);
         tenant.suspend_time.get_or_insert(now);
         self.begin_generation(&mut tenant);
         self.write_tenant(tenant);
-        let live = self.accounts.get(name).into_iter().flat_map(|account| &account.live);
-        self.suspend_all(live.filter_map(|id| self.allocations.get(*id).cloned()).collect(), now);
+        self.pause_tenant(name, now);
+    }
+
+    pub(super) fn pause_tenant(&mut self, name: &TenantName, now: Timestamp) {
+        let account = self.accounts.get(name).filter(|_| self.check_not_suspended(name).is_err());
+        let live = account.into_iter().flat_map(|account| &account.live);
+        let live = live.filter_map(|id| self.allocations.get(*id)).filter(|it| it.state != Paused);
+        if self.suspend_all(first_rows(live, ROWS_AT_ONCE), now) {
+            self.pausing.insert(name.clone());
+        }
     }
 
     /// Serves the tenant again, and has every cluster follow. Its allocations stay paused until
@@ -62,34 +74,40 @@ impl Ledger {
         tenant.lagging = self.clusters.names().cloned().collect();
     }
 
-    /// Pauses the allocations whose pods are in one namespace.
+    /// Pauses a commit's worth of the allocations whose pods are in one namespace. Returns whether
+    /// there may be more.
     pub fn suspend_namespace(
         &mut self,
         cluster: &ClusterName,
         namespace: &Namespace,
         now: Timestamp,
-    ) -> Result<(), Error> {
-        let mut allocations = self.allocations_on(self.entry(cluster)?);
-        allocations.retain(|a| a.state.is_live() && namespace_of(a) == Some(namespace));
-        self.suspend_all(allocations, now);
-        Ok(())
+    ) -> Result<bool, Error> {
+        let mut all = self.allocations_on(self.entry(cluster)?);
+        all.retain(|a| {
+            a.state.is_live() && a.state != Paused && namespace_of(a) == Some(namespace)
+        });
+        Ok(self.suspend_all(first_rows(all.iter(), ROWS_AT_ONCE), now))
     }
 
-    fn suspend_all(&mut self, live: Vec<Arc<Allocation>>, now: Timestamp) {
+    /// Returns whether they filled a commit.
+    fn suspend_all(&mut self, running: Vec<Arc<Allocation>>, now: Timestamp) -> bool {
         let mut clusters = BTreeSet::new();
-        for old in live.iter().filter(|old| old.state != Paused) {
+        for old in &running {
             self.edit_allocation(old, |new| new.pause(Some(old.state)));
             clusters.insert(&old.cluster);
         }
         clusters.into_iter().for_each(|cluster| self.follow_pause(cluster, now));
+        running.iter().map(|it| rows_of(it)).sum::<usize>() >= ROWS_AT_ONCE
     }
 
     /// Holds the room again for all that a suspension paused on one cluster, or for none of it.
-    /// A tenant's forced resume goes ahead without the room.
+    /// A tenant's forced resume goes ahead without the room. Where they are too many for one commit
+    /// it resumes the oldest, and with `tries_all` only if the others would fit too.
     pub fn reacquire_capacity(
         &mut self,
         cluster: &ClusterName,
         resumed: &Resumed,
+        tries_all: bool,
         now: Timestamp,
     ) -> Result<Reacquired, Error> {
         let mut waiting = self.allocations_on(self.entry(cluster)?);
@@ -109,8 +127,17 @@ impl Ledger {
             }
         }
 
+        let first = first_rows(waiting.iter(), ROWS_AT_ONCE);
+        let has_more = first.len() < waiting.len();
+        if has_more && tries_all {
+            let tried = self.trial(|ledger| ledger.resume_all(&waiting, is_forced, now))?;
+            if tried.refusal.is_some() {
+                return Ok(tried);
+            }
+        }
         let savepoint = self.savepoint();
-        let outcome = self.resume_all(&waiting, is_forced, now);
+        let outcome =
+            self.resume_all(&first, is_forced, now).map(|it| Reacquired { has_more, ..it });
         match outcome {
             Ok(Reacquired { refusal: None, .. }) => self.keep(savepoint),
             _ => self.roll_back_to(savepoint),
@@ -133,7 +160,7 @@ impl Ledger {
             if let Some(refusal) = decision.refusal().map(|refusal| blame(old, refusal)) {
                 if !is_forced {
                     let (decisions, refusal) = (vec![decision], Some(refusal));
-                    return Ok(Reacquired { decisions, warnings: Vec::new(), refusal });
+                    return Ok(Reacquired { decisions, refusal, ..Reacquired::default() });
                 }
                 let old = self.allocation(old.id)?;
                 self.edit_allocation(&old, |new| {

@@ -11,12 +11,11 @@ use std::time::Duration;
 use berth_model::allocation::{Allocation, Running};
 use berth_model::{AllocationId, ClusterName, Timestamp};
 
-use super::Ledger;
+use super::{Ledger, ROWS_AT_ONCE};
 
 /// With the prober's second and the tick's, it keeps stored figures less than 10 s old.
 const DELAY: Duration = Duration::from_secs(5);
-/// These bound a tick and its commit after a large cluster, or the probers, have gone silent.
-const WRITES_A_TICK: usize = 2000;
+/// Bounds a tick after a large cluster, or the probers, have gone silent.
 const MARKS_A_TICK: usize = 20_000;
 
 /// An allocation that differs from its stored form.
@@ -57,7 +56,7 @@ impl Ledger {
         }
 
         let due = self.unsaved.iter().filter(|(_, unsaved)| unsaved.due <= now);
-        self.save(due.map(|(id, _)| *id).take(WRITES_A_TICK).collect());
+        self.save(due.map(|(id, _)| *id).take(ROWS_AT_ONCE).collect());
     }
 
     fn save(&mut self, ids: Vec<AllocationId>) {
@@ -69,14 +68,17 @@ impl Ledger {
         }
     }
 
-    /// Adds the holds that the pending changes may rest on.
+    /// Adds the holds that the pending changes may rest on, and all of them once they are many, so
+    /// that they never fill a commit.
     pub(super) fn save_holds(&mut self) {
-        if self.unsaved_holds.is_empty() || self.changes.allocations.is_empty() {
+        let are_many = self.unsaved_holds.len() > ROWS_AT_ONCE / 4;
+        if !are_many && (self.unsaved_holds.is_empty() || self.changes.allocations.is_empty()) {
             return;
         }
         let written: BTreeSet<_> =
             self.changes.allocations.values().map(|it| &it.cluster).collect();
-        let holds = self.unsaved_holds.extract_if(.., |_, cluster| written.contains(cluster));
+        let holds =
+            self.unsaved_holds.extract_if(.., |_, cluster| are_many || written.contains(cluster));
         let ids = holds.map(|(id, _)| id).filter(|id| self.unsaved.contains_key(id)).collect();
         self.save(ids);
     }

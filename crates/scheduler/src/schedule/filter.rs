@@ -45,6 +45,7 @@ pub(crate) enum FilterFailure<'a> {
     AddonDown(&'a str),
     NeverObserved,
     Stale(Duration),
+    CatchingUp,
     TooFewReady {
         nodes: NodeCount,
         wanted: Fraction,
@@ -147,6 +148,9 @@ pub(crate) fn fresh_capacity(
     if observed.is_stale(now) {
         return Err(FilterFailure::Stale(now.since(observed.time)));
     }
+    if observed.backlog.closes_cluster {
+        return Err(FilterFailure::CatchingUp);
+    }
     Ok(&observed.capacity)
 }
 
@@ -221,7 +225,9 @@ impl FilterFailure<'_> {
             Self::GateClosed { .. } => RejectionReason::GateClosed,
             Self::ProbeFailed(_) => RejectionReason::ProbeFailed,
             Self::AddonDown(_) => RejectionReason::AddonDown,
-            Self::NeverObserved | Self::Stale(_) => RejectionReason::ObservationStale,
+            Self::NeverObserved | Self::Stale(_) | Self::CatchingUp => {
+                RejectionReason::ObservationStale
+            }
             Self::TooFewReady { .. } | Self::NoUsableNode => RejectionReason::NodesNotReady,
             Self::OverThreshold { .. } => RejectionReason::OverThreshold,
             Self::Storage { .. } => RejectionReason::InsufficientStorage,
@@ -262,6 +268,9 @@ impl fmt::Display for FilterFailure<'_> {
             Self::GateClosed { gate, why } => write!(f, "the gate {gate} is closed: {why}"),
             Self::ProbeFailed(cause) => write!(f, "its last probe failed: {cause}"),
             Self::NeverObserved => f.write_str("no prober has sent an observation of it yet"),
+            Self::CatchingUp => {
+                f.write_str("thousands of its holds have changed, and are being stored")
+            }
             Self::Stale(age) => write!(f, "its observation is {} s old", age.as_secs()),
             Self::TooFewReady { nodes: NodeCount { ready, total }, wanted } => {
                 write!(

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod adoption;
+mod backlog;
 mod clusters;
 mod drift;
 mod fleet;

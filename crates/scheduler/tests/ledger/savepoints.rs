@@ -136,9 +136,9 @@ fn call(world: &mut World, call: Call, cluster: &str, which: Index) -> Result<()
                     .allocation,
             );
         }
-        Call::SuspendNamespace => ledger.suspend_namespace(&named, &namespace, now)?,
+        Call::SuspendNamespace => _ = ledger.suspend_namespace(&named, &namespace, now)?,
         Call::ResumeNamespace => {
-            drop(ledger.reacquire_capacity(&named, &Resumed::Namespace(namespace), now)?)
+            drop(ledger.reacquire_capacity(&named, &Resumed::Namespace(namespace), true, now)?)
         }
         Call::ForceResume => {
             ledger.resume_tenant(&acme(), true);

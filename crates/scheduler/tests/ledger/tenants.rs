@@ -43,6 +43,7 @@ impl Fleet {
         self.ledger.reacquire_capacity(
             &name(cluster),
             &Resumed::Tenant(acme(), BTreeSet::new()),
+            true,
             self.now,
         )
     }

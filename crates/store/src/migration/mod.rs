@@ -12,6 +12,7 @@ mod m006_tenants;
 mod m007_machines;
 mod m008_access;
 mod m009_accounts;
+mod m010_history;
 mod tables;
 
 use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend, DbErr, TransactionTrait};
@@ -34,6 +35,7 @@ impl MigratorTrait for Migrator {
             Box::new(m007_machines::Migration),
             Box::new(m008_access::Migration),
             Box::new(m009_accounts::Migration),
+            Box::new(m010_history::Migration),
         ]
     }
 }

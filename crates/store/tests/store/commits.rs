@@ -48,7 +48,7 @@ async fn placements_are_written_whole_and_only_under_the_lease(database: Databas
     assert_eq!(rows().await, 0);
     store.commit(lease, with(1)).await.unwrap();
     assert_eq!(rows().await, 4);
-    assert_eq!(store.load_receipts(NOW).await.unwrap(), [receipt("r")]);
+    assert_eq!(store.receipts_under("M", NOW).await.unwrap(), [receipt("r")]);
 
     let released = Allocation::clone(&ledger.release(allocation.id, NOW).unwrap());
     store.commit(lease, batch(&mut ledger)).await.unwrap();
@@ -233,9 +233,9 @@ async fn a_commit_and_a_takeover_wait_for_each_other() {
 
 async fn relayed() -> (Postgres, Relay, Store) {
     let postgres = Postgres::start().await.unwrap();
-    let relay = Relay::start(&postgres).await.unwrap();
+    let relay = Relay::start(&postgres.port).await.unwrap();
     let keys = Keyring::parse(&"1".repeat(64).into()).unwrap();
-    let store = Store::connect_postgres(&relay.url().into(), keys).await.unwrap();
+    let store = Store::connect_postgres(&relay.postgres_url().into(), keys).await.unwrap();
     (postgres, relay, store)
 }
 

@@ -50,21 +50,20 @@ async fn assert_indexed(postgres: &Postgres, list: impl AsyncFn() -> Result<usiz
     let log = postgres.log();
     let plans: Vec<_> = log[logged..].split("Query Text:").skip(1).collect();
     assert_eq!(plans.len(), RUNS);
-    for plan in plans {
-        let counts = ["actual rows=", "Rows Removed by Filter: "]
-            .into_iter()
-            .flat_map(|label| plan.split(label).skip(1));
-        let number = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
-        let most: usize = counts.filter_map(number).max().unwrap();
-        assert!(
-            plan.contains("Index") && !plan.contains("Seq Scan") && most <= ROWS / 20,
-            "{plan}"
-        );
-    }
+    plans.into_iter().for_each(|plan| assert_reads_at_most(ROWS / 20, plan));
+}
+
+fn assert_reads_at_most(rows: usize, plan: &str) {
+    let counts = ["actual rows=", "Rows Removed by Filter: "]
+        .into_iter()
+        .flat_map(|label| plan.split(label).skip(1));
+    let number = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
+    let most: usize = counts.filter_map(number).max().unwrap();
+    assert!(plan.contains("Index") && !plan.contains("Seq Scan") && most <= rows, "{plan}");
 }
 
 #[tokio::test]
-async fn every_filter_of_every_list_has_an_index() {
+async fn every_filter_of_every_list_has_an_index_and_a_new_leader_reads_no_history() {
     let database = Database::Postgres(Postgres::start().await.unwrap());
     let Database::Postgres(postgres) = &database else { unreachable!() };
     database.open().await;
@@ -122,4 +121,13 @@ async fn every_filter_of_every_list_has_an_index() {
     let pool = Filter { pool: Some(name("n33")), ..Filter::default() };
     let latest = async || store.changed_allocations(&pool, ROWS as i64 - 100, i64::MAX, PAGE).await;
     assert_indexed(postgres, async || latest().await.map(|page| page.len())).await;
+
+    let (tenant, logged) = (name("n33"), postgres.log().len());
+    assert_eq!(store.load(NOW).await.unwrap().allocations.len(), ROWS / 10 + 36);
+    store.idle_allocation_of(Owner::Tenant(Some(&tenant)), &name("other"), NOW).await.unwrap();
+    let log = postgres.log();
+    let plans = log[logged..].split("Query Text:").filter(|plan| plan.contains(" on allocations"));
+    let plans: Vec<_> = plans.collect();
+    assert_eq!(plans.len(), 8);
+    plans.into_iter().for_each(|plan| assert_reads_at_most(ROWS / 10, plan));
 }

@@ -6,6 +6,7 @@ use super::*;
 
 on_both! {
     what_is_committed_is_loaded_whole
+    an_idle_allocation_is_found_by_its_tenant_and_any_request_id
     a_lease_has_one_holder_until_it_runs_out
     a_deposed_leader_commits_nothing
     a_batch_that_fails_leaves_nothing
@@ -51,12 +52,34 @@ async fn what_is_committed_is_loaded_whole(database: Database) {
         allocations: vec![live.clone(), ended.clone()],
     };
     assert_eq!(store.load(NOW + IDEMPOTENCY_WINDOW).await.unwrap(), expected);
-    assert_eq!(store.load_receipts(NOW + IDEMPOTENCY_WINDOW).await.unwrap(), receipts);
+    assert_eq!(store.receipts_under("M", NOW + IDEMPOTENCY_WINDOW).await.unwrap(), receipts);
 
     let later = NOW + IDEMPOTENCY_WINDOW + Duration::from_secs(1);
     assert_eq!(store.load(later).await.unwrap().allocations, [live]);
-    assert_eq!(store.load_receipts(later).await.unwrap(), []);
+    assert_eq!(store.receipts_under("M", later).await.unwrap(), []);
     assert_eq!(store.allocation(ended.id).await.unwrap(), Some(ended));
+}
+
+async fn an_idle_allocation_is_found_by_its_tenant_and_any_request_id(database: Database) {
+    let ((store, lease), (mut ledger, _)) = (database.lead().await, new_ledger());
+    let mut made = Vec::new();
+    for id in ["plain", "ends in a comma,", r#"\","digest":1 é"#, r#""request":{"id":"plain""#] {
+        for tenant in ["t", "u"] {
+            let allocation = allocate(&mut ledger, id, tenant).0;
+            let (failed, _) =
+                ledger.report_failure(allocation.id, "\0".into(), false, NOW).unwrap();
+            made.push((name::<RequestId>(id), name::<TenantName>(tenant), failed));
+        }
+    }
+    store.commit(lease, batch(&mut ledger)).await.unwrap();
+    for (id, tenant, failed) in &made {
+        for owner in [Owner::Tenant(Some(tenant)), Owner::TenantOf(failed.id)] {
+            let find = async |now| store.idle_allocation_of(owner, id, now).await.unwrap();
+            assert_eq!(find(NOW + IDEMPOTENCY_WINDOW).await.as_ref(), Some(&**failed));
+            assert_eq!(find(NOW + 2 * IDEMPOTENCY_WINDOW).await, None);
+        }
+        assert_eq!(store.idle_allocation_of(Owner::Tenant(None), id, NOW).await.unwrap(), None);
+    }
 }
 
 async fn a_lease_has_one_holder_until_it_runs_out(database: Database) {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use axum::body::{Body, BodyDataStream, to_bytes};
@@ -27,6 +28,8 @@ const EXPIRED: &str = concat!(
 enum Stub {
     Answer(u16, String),
     Hang,
+    /// A 429, until then.
+    Throttle(Instant),
 }
 
 #[derive(Default)]
@@ -34,6 +37,8 @@ struct Path {
     stub: Option<Stub>,
     requests: usize,
     lists: usize,
+    throttled: usize,
+    compressed: usize,
     trace_parents: Vec<String>,
 }
 
@@ -42,6 +47,7 @@ struct Shared {
     upstream: kube::Client,
     paths: Arc<Mutex<HashMap<String, Path>>>,
     are_watches_behind: watch::Sender<bool>,
+    watch_endings: watch::Sender<()>,
 }
 
 impl Shared {
@@ -67,6 +73,7 @@ impl Front {
             upstream: crate::control_plane::client(kubeconfig.clone())?,
             paths: Arc::default(),
             are_watches_behind: watch::Sender::new(false),
+            watch_endings: watch::Sender::new(()),
         };
         kubeconfig["clusters"][0]["cluster"]["server"] = format!("http://{port}").into();
         let listener = TcpListener::bind(port.to_string()).await?;
@@ -89,6 +96,16 @@ impl Front {
     /// Never answers at `path`.
     pub fn hang(&self, path: &str) {
         self.set(path, Some(Stub::Hang));
+    }
+
+    /// Answers 429 at `path` for so long, with a `Retry-After` that says so.
+    pub fn throttle(&self, path: &str, time: Duration) {
+        self.set(path, Some(Stub::Throttle(Instant::now() + time)));
+    }
+
+    /// Ends every open watch, as a server does when its time is up.
+    pub fn end_watches(&self) {
+        self.shared.watch_endings.send_replace(());
     }
 
     /// Passes `path` on again.
@@ -114,6 +131,16 @@ impl Front {
         self.shared.paths().get(path).map_or(0, |path| path.lists)
     }
 
+    /// How often it has been answered 429.
+    pub fn throttled(&self, path: &str) -> usize {
+        self.shared.paths().get(path).map_or(0, |path| path.throttled)
+    }
+
+    /// How often the API server's answer was in gzip.
+    pub fn compressed(&self, path: &str) -> usize {
+        self.shared.paths().get(path).map_or(0, |path| path.compressed)
+    }
+
     /// The `traceparent` of each request so far that had one.
     pub fn trace_parents(&self) -> Vec<String> {
         self.shared.paths().values().flat_map(|path| path.trace_parents.clone()).collect()
@@ -132,10 +159,16 @@ async fn serve(State(shared): State<Shared>, request: Request) -> Response {
         path.lists += usize::from(!is_watch(request.uri()));
         let parent = request.headers().get("traceparent").and_then(|value| value.to_str().ok());
         path.trace_parents.extend(parent.map(Into::into));
+        path.stub.take_if(|stub| matches!(stub, Stub::Throttle(end) if *end <= Instant::now()));
+        path.throttled += usize::from(matches!(path.stub, Some(Stub::Throttle(_))));
         path.stub.clone()
     };
     match stub {
         Some(Stub::Hang) => std::future::pending().await,
+        Some(Stub::Throttle(end)) => {
+            let wait = [(header::RETRY_AFTER, (end - Instant::now()).as_secs() + 1)];
+            (StatusCode::TOO_MANY_REQUESTS, wait, "Too many requests").into_response()
+        }
         Some(Stub::Answer(status, body)) => {
             (StatusCode::from_u16(status).unwrap_or(StatusCode::IM_A_TEAPOT), body).into_response()
         }
@@ -153,12 +186,21 @@ async fn pass_on(shared: &Shared, request: Request) -> Result<Response> {
     parts.headers.remove(header::HOST);
     parts.headers.remove(header::AUTHORIZATION);
     let body = to_bytes(body, usize::MAX).await?.into();
-    let is_watch = is_watch(&parts.uri);
+    let (is_watch, path) = (is_watch(&parts.uri), parts.uri.path().to_owned());
     let response = shared.upstream.send(http::Request::from_parts(parts, body)).await?;
-    let is_behind = shared.are_watches_behind.subscribe();
-    Ok(response
-        .map(Body::new)
-        .map(|body| if is_watch { until_expired(body, is_behind) } else { body }))
+    let is_compressed =
+        response.headers().get(header::CONTENT_ENCODING).is_some_and(|it| it == "gzip");
+    shared.paths().entry(path).or_default().compressed += usize::from(is_compressed);
+    let response = response.map(Body::new);
+    if !is_watch {
+        return Ok(response);
+    }
+    let mut endings = shared.watch_endings.subscribe();
+    let end = async move { endings.changed().await };
+    Ok(response.map(|events| {
+        let events = until_expired(events, shared.are_watches_behind.subscribe());
+        Body::from_stream(events.into_data_stream().take_until(end))
+    }))
 }
 
 fn until_expired(events: Body, is_behind: watch::Receiver<bool>) -> Body {

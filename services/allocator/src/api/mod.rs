@@ -12,7 +12,6 @@ mod watches;
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use berth_control::Control;
@@ -32,9 +31,6 @@ use crate::transport::{Listener, Policy};
 
 /// Above every limit on a field, so that a request over one is told which.
 const MAX_REQUEST_BYTES: usize = 20 << 20;
-
-/// Keeps a caller that never finishes its request from holding a place for ever.
-const CALL_LIMIT: Duration = Duration::from_mins(2);
 
 /// HTTP/2's flood guard closes a connection whose unread small requests, at up to 256 bytes each,
 /// come to half its window. The default of 1 MiB would cut off a burst of some 2,000 calls.
@@ -83,7 +79,6 @@ pub(crate) fn start(
         Arc::clone(&middleware).serve(request).map(Ok::<_, Infallible>)
     });
     let server = Server::builder()
-        .timeout(CALL_LIMIT)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .http2_max_pending_accept_reset_streams(Some(UNREAD_CANCELLATIONS));
     let stopped = leader.stopped().cancelled_owned();

@@ -51,6 +51,7 @@ fn code_of(reason: Reason) -> Code {
         | Reason::DatabaseUnavailable
         | Reason::ClusterUnavailable
         | Reason::Overloaded => Code::Unavailable,
+        Reason::DeadlineExceeded => Code::DeadlineExceeded,
         Reason::Internal => Code::Internal,
     }
 }

@@ -62,7 +62,12 @@ async fn start() -> (Leader, Inputs, Report) {
     let assignment = Assignment { cluster, name, credentials_revision: 0, epoch: 7 };
     let mut watcher =
         Watcher::new(Arc::clone(&leader.shared), assignment, inputs.requests.subscribe());
-    let source = Source { cache: inputs.cache.subscribe(), observe: Clone::clone };
+    // No nodes stands for watches that are failing.
+    let failure = |cache: &Option<Observation>| {
+        let (action, wait) = ("watch pods".into(), 3 * INTERVAL);
+        cache.as_ref()?.nodes.is_empty().then_some(ClusterError::Throttled { action, wait })
+    };
+    let source = Source { cache: inputs.cache.subscribe(), observe: Clone::clone, failure };
     let is_up = inputs.is_up.subscribe();
     let probe = move || {
         let down = || ClusterError::Server("it is down".into());
@@ -192,4 +197,15 @@ async fn failed_probes_are_an_interval_apart_and_no_observation_is_sent_until_on
     let report = leader.report_after(INTERVAL).await;
     assert_eq!((report.body, report.health.status), (observed(2), Unhealthy));
     assert_eq!(leader.report_after(INTERVAL).await.health.status, Healthy);
+}
+
+#[tokio::test(start_paused = true)]
+async fn watches_that_fail_are_reported_at_once_and_so_is_their_return() {
+    let (mut leader, inputs, _) = start().await;
+    leader.expect_silence(2 * SECOND).await;
+    inputs.set_nodes(0);
+    assert_eq!(failure(&leader.report().await), "server: status 429 on the request to watch pods");
+    leader.expect_silence(2 * INTERVAL).await;
+    inputs.set_nodes(1);
+    assert_eq!(leader.report().await.body, observed(1));
 }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use berth_bootstrap::{Data, Profile};
 use berth_control::bootstrap::BootstrapOptions;
 use berth_control::connection::KubeconfigFile;
-use berth_control::drain::{DeleteCluster, DrainCluster, Drained};
+use berth_control::drain::{self, DeleteCluster, DrainCluster};
 use berth_control::registration::{RegisterCluster, UpdateCluster};
 use berth_control::{Control, Result};
 use berth_model::checks::Findings;
@@ -13,7 +13,6 @@ use berth_model::cluster::{Cluster, ClusterSettings};
 use berth_model::health::HealthRecord;
 use berth_model::{AtField, Error, Namespace, Reason, Selector, Timestamp};
 use berth_proto::{timestamp, v1};
-use berth_scheduler::Reassignment;
 use futures::{StreamExt, TryStreamExt};
 use secrecy::ExposeSecret;
 
@@ -206,27 +205,32 @@ async fn drain_cluster(
     call: Call<'_>,
     request: v1::DrainClusterRequest,
 ) -> Result<v1::DrainClusterResponse> {
-    let (key, is_dry_run) = (call.key(&request.request_id, &request)?, request.dry_run);
     let name = request.name.parse().at("name")?;
+    if let Some(token) = parse::optional(&request.page_token, "page_token")? {
+        return call.control.reassignments(&name, &token).await;
+    }
+    let (key, is_dry_run) = (call.key(&request.request_id, &request)?, request.dry_run);
     let hold_ttl = parse::hold_ttl(request.hold_ttl)?.unwrap_or_default();
-    let view = if is_dry_run { render::planned_reassignment } else { render::reassignment };
-    let reply = move |drained: &Drained| v1::DrainClusterResponse {
-        reassignments: drained.reassignments.iter().map(view).collect(),
-        environments: drained.environments.iter().map(render::environment).collect(),
-    };
     let command = DrainCluster { name, hold_ttl, is_dry_run };
-    key.unless(is_dry_run).once(|once| call.control.drain_cluster(command, once), reply).await
+    key.unless(is_dry_run)
+        .once(|once| call.control.drain_cluster(command, once), Clone::clone)
+        .await
 }
 
 async fn delete_cluster(
     call: Call<'_>,
     request: v1::DeleteClusterRequest,
 ) -> Result<v1::DeleteClusterResponse> {
-    let (key, name) = (call.key(&request.request_id, &request)?, request.name.parse().at("name")?);
-    let command = DeleteCluster { name, etag: request.etag, reassign: request.reassign };
-    let reply = |moved: &Vec<Reassignment>| v1::DeleteClusterResponse {
-        reassignments: moved.iter().map(render::reassignment).collect(),
+    let reply = |page: &drain::Page| {
+        let drain::Page { reassignments, totals, next_page_token, .. } = page.clone();
+        v1::DeleteClusterResponse { reassignments, totals, next_page_token }
     };
+    let name = request.name.parse().at("name")?;
+    if let Some(token) = parse::optional(&request.page_token, "page_token")? {
+        return Ok(reply(&call.control.reassignments(&name, &token).await?));
+    }
+    let key = call.key(&request.request_id, &request)?;
+    let command = DeleteCluster { name, etag: request.etag, reassign: request.reassign };
     key.once(|once| call.control.delete_cluster(command, once), reply).await
 }
 

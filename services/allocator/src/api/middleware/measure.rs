@@ -50,7 +50,7 @@ impl Meter {
         if is_tracing() {
             join_trace(&span, request.headers_mut());
         }
-        // A call that is never answered is one whose caller left, or whose deadline passed.
+        // A call that is never answered is one whose caller left.
         let code = Code::Cancelled;
         (span, Measure { duration: self.0.clone(), start: Instant::now(), method, code })
     }
@@ -85,6 +85,7 @@ impl Drop for Measure {
             code,
             Code::Unimplemented
                 | Code::Cancelled
+                | Code::DeadlineExceeded
                 | Code::Unauthenticated
                 | Code::PermissionDenied
                 | Code::Unavailable

@@ -5,6 +5,7 @@
 mod admission;
 mod authenticate;
 mod authorize;
+mod deadline;
 mod forward;
 mod measure;
 
@@ -19,6 +20,7 @@ use tower::ServiceExt;
 use tracing::Instrument;
 
 use self::admission::Admission;
+use self::deadline::Deadline;
 use self::measure::Meter;
 pub(crate) use self::measure::name_of;
 use super::access::Identity;
@@ -41,11 +43,19 @@ impl Middleware {
         Self { api, routes: routes.prepare(), meter, admission }
     }
 
-    pub(super) async fn serve(self: Arc<Self>, mut request: Request) -> Response {
-        let (caller, identity) = self.api.identify(&mut request).await;
+    pub(super) fn serve(self: Arc<Self>, request: Request) -> impl Future<Output = Response> {
+        self.serve_by(Deadline::of(request.headers()), request)
+    }
+
+    async fn serve_by(self: Arc<Self>, deadline: Deadline, mut request: Request) -> Response {
+        let (caller, identity) = match deadline.limit(self.api.identify(&mut request)).await {
+            Ok(identified) => identified,
+            Err(error) => return status(error).into_http(),
+        };
         let (span, mut measure) = self.meter.begin(&mut request, &caller);
         let measured = async move {
-            let response = self.dispatch(request, caller, identity).await;
+            let response = deadline.limit(self.dispatch(request, caller, identity)).await;
+            let response = response.map_err(status).flatten();
             let mut response = response.unwrap_or_else(Status::into_http);
             // A failed unary call has its status in the headers; a good one, in the trailers.
             let status = response.headers().get(Status::GRPC_STATUS);

@@ -1,6 +1,6 @@
 //! Tenants, and their environments.
 
-use berth_model::environment::{Environment, EnvironmentState, Revision};
+use berth_model::environment::Revision;
 use berth_proto::{timestamp, v1};
 use berth_scheduler::TenantStatus;
 
@@ -20,24 +20,6 @@ pub(crate) fn tenant(TenantStatus { tenant, used }: &TenantStatus) -> v1::Tenant
         lagging_clusters: texts(&tenant.lagging),
         suspend_time: tenant.suspend_time.map(timestamp),
         etag: tenant.etag(),
-    }
-}
-
-pub(crate) fn environment(environment: &Environment) -> v1::Environment {
-    let state = twin!(environment.state, EnvironmentState => EnvironmentState {
-        Pending, Deploying, Running, Pausing, Paused, Resuming, Deleting, Failed,
-    });
-    v1::Environment {
-        tenant: environment.key.tenant.to_string(),
-        name: environment.key.name.to_string(),
-        state: state.into(),
-        message: environment.message.clone(),
-        cluster: environment.cluster.to_string(),
-        namespace: environment.namespace.to_string(),
-        allocation_id: environment.allocation.to_string(),
-        revision: environment.current().unwrap_or(0),
-        operation_id: environment.operation.to_string(),
-        create_time: Some(timestamp(environment.create_time)),
     }
 }
 

@@ -1,0 +1,317 @@
+//! Draining and deleting a cluster, which both find its allocations a place elsewhere.
+//!
+//! A cluster with few allocations takes one step. One with more takes a step and a commit for each
+//! portion, so that other calls go on meanwhile, and a retry goes on from where a fault stopped it.
+
+mod pages;
+
+use std::sync::Arc;
+
+use berth_model::allocation::{HoldTtl, RequestKey};
+use berth_model::cluster::Cluster;
+use berth_model::environment::Environment;
+use berth_model::{AllocationId, ClusterName, Error, Reason, RequestId};
+use berth_scheduler::{Portion, Reassignment};
+use berth_store::environments::EnvironmentFilter;
+use berth_store::{OperationFilter, Owner, Receipt};
+use tokio::task::{JoinError, spawn_blocking};
+use tracing::Instrument;
+
+pub use self::pages::Page;
+use self::pages::{Moves, Pages, method_of_pages};
+use crate::idempotency::LookedUp;
+use crate::leader::LeaderState;
+use crate::{Control, Once, Reply, Result, messages};
+
+pub struct DrainCluster {
+    pub name: ClusterName,
+    pub hold_ttl: HoldTtl,
+    pub is_dry_run: bool,
+}
+
+pub struct DeleteCluster {
+    pub name: ClusterName,
+    pub etag: String,
+    pub reassign: bool,
+}
+
+/// One call's work.
+struct Emptying {
+    name: ClusterName,
+    purpose: Purpose,
+    /// The cluster's, which their owners must move.
+    environments: Vec<Environment>,
+}
+
+enum Purpose {
+    Drain(HoldTtl),
+    /// A deletion that goes on from an earlier call has changed the etag itself, and has none.
+    Delete {
+        etag: String,
+        reassign: bool,
+        is_resumed: bool,
+    },
+}
+
+/// A deletion stores what each portion did, since the allocations have ended before a retry comes.
+fn method_of_portions(cluster: &Cluster) -> String {
+    format!("Deletion of {}", cluster.id)
+}
+
+fn panicked(error: JoinError) -> Error {
+    Error::new(Reason::Internal, error.to_string())
+}
+
+impl LeaderState {
+    fn store_part(&mut self, method: String, id: RequestId, reply: Vec<u8>) {
+        let (key, owner) = (RequestKey { id, digest: 0 }, Some(String::new()));
+        self.store_receipt(Receipt { method, owner, key, reply, time: self.now });
+    }
+
+    fn record_moves(&mut self, moved: &[Reassignment]) -> Moves {
+        for decision in moved.iter().filter_map(|it| it.decision.as_ref()) {
+            self.record(decision);
+        }
+        Moves::of(moved)
+    }
+}
+
+impl Emptying {
+    /// Replays the call, or does it whole. `None` where it is too much for one step.
+    fn in_one_step(
+        &self,
+        state: &mut LeaderState,
+        call: LookedUp<Page>,
+    ) -> Result<Option<Reply<Page>>> {
+        if let Some(reply) = state.reply_to(&call)? {
+            return Ok(Some(Reply::Replayed(reply)));
+        }
+        let is_resumed = matches!(self.purpose, Purpose::Delete { is_resumed: true, .. });
+        let portion = state.ledger.portion(&self.name, None)?;
+        if is_resumed || !portion.is_last {
+            return Ok(None);
+        }
+        let whole = |state: &mut LeaderState| {
+            self.check_start(state)?;
+            let Pages { first, rest } =
+                self.carry_out(state, &portion)?.into_pages(&self.environments)?;
+            for (token, page) in rest {
+                state.store_part(method_of_pages(&self.name), token, page);
+            }
+            Ok(first)
+        };
+        state.once(call, whole).map(Some)
+    }
+
+    fn check_start(&self, state: &LeaderState) -> Result<()> {
+        let Purpose::Delete { etag, reassign, .. } = &self.purpose else { return Ok(()) };
+        state.ledger.check_deletion(&self.name, etag, *reassign)
+    }
+
+    /// An operator stops it by undoing what its first step did to the cluster.
+    fn check_still_wanted(&self, state: &LeaderState) -> Result<()> {
+        let cluster = state.ledger.cluster(&self.name)?;
+        let (is_undone, what) = match self.purpose {
+            Purpose::Drain(_) => (cluster.is_active(), "drain"),
+            Purpose::Delete { .. } => (cluster.is_probed(), "deletion"),
+        };
+        let problem =
+            || format!("the {what} has stopped, since the state of {} was changed", self.name);
+        if is_undone { Err(Error::new(Reason::ForbiddenTransition, problem())) } else { Ok(()) }
+    }
+
+    fn carry_out(&self, state: &mut LeaderState, portion: &Portion) -> Result<Moves> {
+        let moved = match self.purpose {
+            Purpose::Drain(ttl) => {
+                state.ledger.drain_portion(&self.name, portion, ttl, state.now)?
+            }
+            Purpose::Delete { .. } => {
+                if portion.is_last {
+                    let filter =
+                        OperationFilter { cluster: Some(self.name.clone()), ..Default::default() };
+                    state.write(state.store.cancel_operations(&filter));
+                }
+                state.ledger.delete_portion(&self.name, portion, state.now)?
+            }
+        };
+        Ok(state.record_moves(&moved))
+    }
+
+    /// Returns where the next portion begins, unless there was none left. The cluster stays, for
+    /// the step that stores the reply to delete.
+    fn next_portion(
+        &self,
+        state: &mut LeaderState,
+        after: Option<AllocationId>,
+    ) -> Result<(Moves, Option<AllocationId>)> {
+        after.map_or_else(|| self.check_start(state), |_| self.check_still_wanted(state))?;
+        let mut portion = state.ledger.portion(&self.name, after)?;
+        portion.is_last = false;
+        let moves = self.carry_out(state, &portion)?;
+        if let (Purpose::Delete { .. }, Some(end)) = (&self.purpose, portion.end()) {
+            let method = method_of_portions(state.ledger.cluster(&self.name)?);
+            state.store_part(method, RequestId::trusted(end.to_string()), moves.encode());
+        }
+        Ok((moves, portion.end()))
+    }
+
+    fn finish(&self, state: &mut LeaderState) -> Result<()> {
+        if let Purpose::Delete { .. } = self.purpose {
+            self.check_still_wanted(state)?;
+            state.ledger.check_deletion(&self.name, "", false)?;
+            let rest = state.ledger.portion(&self.name, None)?;
+            self.carry_out(state, &rest)?;
+        }
+        Ok(())
+    }
+}
+
+impl Control {
+    /// A dry run's replacements and decisions do not exist, and are shown without ids.
+    pub async fn drain_cluster(
+        self: &Arc<Self>,
+        DrainCluster { name, hold_ttl, is_dry_run }: DrainCluster,
+        once: Once<Page>,
+    ) -> Result<Reply<Page>> {
+        let filter = EnvironmentFilter { cluster: Some(name.clone()), ..Default::default() };
+        let environments = self.store.environments(&filter, None, None).await?;
+        let work = Arc::new(Emptying {
+            name: name.clone(),
+            purpose: Purpose::Drain(hold_ttl),
+            environments,
+        });
+        if !is_dry_run {
+            let drain = |control: Arc<Self>| async move {
+                control.empty(work, Moves::default(), once).await
+            };
+            return self.in_turn(&name, "drained", drain).await;
+        }
+        let step = move |state: &mut LeaderState| {
+            let now = state.now;
+            state.ledger.trial(|ledger| ledger.drain_cluster(&name, hold_ttl, now))
+        };
+        let planned = self.leader.warmed_up().await.call(step).await?;
+        self.paginate(work, move || Moves::planned(&planned)).await.map(Reply::New)
+    }
+
+    pub async fn delete_cluster(
+        self: &Arc<Self>,
+        DeleteCluster { name, etag, reassign }: DeleteCluster,
+        once: Once<Page>,
+    ) -> Result<Reply<Page>> {
+        let cluster = name.clone();
+        let delete = move |control: Arc<Self>| async move {
+            let earlier = control.earlier_portions(&name).await?;
+            let (is_resumed, etag) =
+                (earlier.is_some(), if earlier.is_some() { String::new() } else { etag });
+            let purpose = Purpose::Delete { etag, reassign, is_resumed };
+            let work = Arc::new(Emptying { name, purpose, environments: Vec::new() });
+            let reply = control.empty(work, earlier.unwrap_or_default(), once).await;
+            control.clusters_changed.notify_one();
+            reply
+        };
+        self.in_turn(&cluster, "deleted", delete).await
+    }
+
+    /// A later page of a drain's or a deletion's reply.
+    pub async fn reassignments(&self, cluster: &ClusterName, token: &RequestId) -> Result<Page> {
+        let method = method_of_pages(cluster);
+        let stored = self.store.receipts(&method, Owner::Tenant(None), token, self.now()).await?;
+        let problem = || format!("is not from a reply of the last 24 hours about {cluster}");
+        let page = stored.first().ok_or_else(|| Error::invalid("page_token", problem()))?;
+        messages::decode(&page.reply, "reply")
+    }
+
+    /// Waits for any other call that empties the cluster. `work` then goes on even if its caller
+    /// gives up, so that a retry with a short deadline finds it done in the end.
+    async fn in_turn<F: Future<Output = Result<Reply<Page>>> + Send + 'static>(
+        self: &Arc<Self>,
+        cluster: &ClusterName,
+        done: &'static str,
+        work: impl FnOnce(Arc<Self>) -> F,
+    ) -> Result<Reply<Page>> {
+        self.leader.warmed_up().await;
+        let turn = self.emptying.take(cluster).await;
+        let (cluster, work) = (cluster.clone(), work(Arc::clone(self)));
+        let task = async move {
+            let (reply, _turn) = (work.await, turn);
+            if let Ok(Reply::New(Page { totals: Some(totals), .. })) = &reply {
+                tracing::info!(%cluster, allocations = totals.placed + totals.unplaced, "{done}");
+            }
+            reply
+        };
+        tokio::spawn(task.in_current_span()).await.map_err(panicked)?
+    }
+
+    /// What a deletion had done when it was cut short.
+    async fn earlier_portions(&self, name: &ClusterName) -> Result<Option<Moves>> {
+        let name = name.clone();
+        let find = move |state: &mut LeaderState| {
+            Ok(state
+                .ledger
+                .cluster(&name)
+                .ok()
+                .filter(|it| !it.is_probed())
+                .map(method_of_portions))
+        };
+        let Some(method) = self.leader.call(find).await? else { return Ok(None) };
+        let mut portions = self.store.receipts_under(&method, self.now()).await?;
+        portions.sort_by(|one, other| one.key.id.cmp(&other.key.id));
+        let join = move || {
+            portions.iter().try_fold(None, |all: Option<Moves>, portion| {
+                let mut all = all.unwrap_or_default();
+                all.append(Moves::decode(&portion.reply)?);
+                Ok(Some(all))
+            })
+        };
+        spawn_blocking(join).await.map_err(panicked)?
+    }
+
+    async fn empty(
+        &self,
+        work: Arc<Emptying>,
+        mut moves: Moves,
+        once: Once<Page>,
+    ) -> Result<Reply<Page>> {
+        let (call, own) = (self.look_up(once.clone(), None).await?, Arc::clone(&work));
+        if let Some(reply) = self.leader.call(move |state| own.in_one_step(state, call)).await? {
+            return Ok(reply);
+        }
+        let (caller, mut after) = (once.caller, None);
+        loop {
+            let work = Arc::clone(&work);
+            let step = move |state: &mut LeaderState| {
+                state.caller = caller;
+                work.next_portion(state, after)
+            };
+            let (more, end) = self.leader.call(step).await?;
+            moves.append(more);
+            after = end;
+            if after.is_none() {
+                break;
+            }
+        }
+        let first = self.paginate(Arc::clone(&work), || moves).await?;
+        self.once(once, move |state| work.finish(state).map(|()| first)).await
+    }
+
+    /// Stores each later page in a commit of its own, and returns the first.
+    async fn paginate(
+        &self,
+        work: Arc<Emptying>,
+        moves: impl FnOnce() -> Moves + Send + 'static,
+    ) -> Result<Page> {
+        let method = method_of_pages(&work.name);
+        let pages = spawn_blocking(move || moves().into_pages(&work.environments));
+        let Pages { first, rest } = pages.await.map_err(panicked)??;
+        for (token, page) in rest {
+            let method = method.clone();
+            let store = move |state: &mut LeaderState| {
+                state.store_part(method, token, page);
+                Ok(())
+            };
+            self.leader.call(store).await?;
+        }
+        Ok(first)
+    }
+}
