@@ -26,6 +26,14 @@ groups:
           summary: No bootstrapper is ready, so deploys and other operations wait.
           description: Check that a bootstrapper runs, is scraped and reaches PostgreSQL.
 
+      - alert: BerthRedisNotWritable
+        expr: min(berth_redis_writable) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Redis takes no writes. Placement stops two minutes after the last report.
+          description: Run berth doctor, which says whether Redis is down, read-only or full.
+
       - alert: BerthCallsFailing
         expr: |
           sum(rate(rpc_server_call_duration_seconds_count{rpc_method=~"berth.v1.AllocatorService/.+",

@@ -146,6 +146,8 @@ async fn every_panel_has_data_and_alerts_follow_faults() -> Result<()> {
     prometheus.raises(&["BerthNothingFits"]).await?;
     front.answer("/api/v1/nodes", 500, "");
     prometheus.raises(&["BerthClusterUnhealthy"]).await?;
+    berth.backing.iter_mut().for_each(|(_, redis)| redis.stop());
+    prometheus.raises(&["BerthRedisNotWritable"]).await?;
     berth.servers.truncate(1);
     prometheus.raises(&["BerthNoProber", "BerthNoBootstrapper"]).await?;
     berth.kill();

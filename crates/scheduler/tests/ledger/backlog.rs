@@ -3,6 +3,7 @@
 use berth_model::AllocationId;
 use berth_model::allocation::AllocationState::{self, Active, Expired, Paused, Reserved};
 use berth_model::decision::Outcome;
+use berth_model::demand::ComponentSpec;
 use berth_scheduler::{ROWS_AT_ONCE, Resumed};
 
 use crate::fleet::*;
@@ -11,10 +12,13 @@ use crate::tenants::{acme, of_acme};
 
 const COUNT: usize = 2 * ROWS_AT_ONCE + 100;
 
-/// They take a core each, and fill `a`.
-fn crowded() -> (Fleet, Vec<AllocationId>) {
-    let mut fleet = Fleet::new(&[&[100; COUNT / 100]]);
-    let ids = (0..COUNT).map(|_| fleet.allocate(of_acme(workload(1, 1)))).collect();
+/// Each component takes a core, and together they fill `a`.
+fn crowded(components: usize) -> (Fleet, Vec<AllocationId>) {
+    let mut fleet = Fleet::new(&[&[COUNT as i64]]);
+    fleet.change("a", |cluster| cluster.nodes[0].allocatable.pods = COUNT as i64);
+    let part = |number| ComponentSpec { name: format!("c{number}"), ..spec(1, 1) };
+    let workload = of_acme(workload_of((0..components).map(part).collect()));
+    let ids = (0..COUNT / components).map(|_| fleet.allocate(workload.clone())).collect();
     fleet.commit();
     (fleet, ids)
 }
@@ -41,7 +45,7 @@ impl Fleet {
 
 #[test]
 fn a_hold_that_waits_to_expire_keeps_its_room_and_a_new_leader_goes_on() {
-    let (mut fleet, ids) = crowded();
+    let (mut fleet, ids) = crowded(1);
     fleet.wait(3600);
     fleet.observe("a");
     let rest = (COUNT - ROWS_AT_ONCE) as i64;
@@ -61,8 +65,8 @@ fn a_hold_that_waits_to_expire_keeps_its_room_and_a_new_leader_goes_on() {
 
 #[test]
 fn nothing_is_promised_on_a_cluster_until_all_its_lost_pods_are_held() {
-    let (mut fleet, ids) = crowded();
-    let pods = ids.iter().enumerate().map(|(number, id)| pod(Some(*id), 1, Some(number / 100)));
+    let (mut fleet, ids) = crowded(1);
+    let pods = ids.iter().map(|id| pod(Some(*id), 1, Some(0)));
     fleet.change("a", |cluster| cluster.pod_groups = pods.collect());
     assert_eq!((fleet.catch_up(), count(&fleet, &ids, Active)), (3, COUNT));
     assert_eq!(fleet.cores("a"), [COUNT as i64, 0, 0]);
@@ -78,17 +82,17 @@ fn nothing_is_promised_on_a_cluster_until_all_its_lost_pods_are_held() {
 
 #[test]
 fn a_large_tenant_is_paused_across_a_restart_and_resumed_only_if_all_of_it_fits() {
-    let (mut fleet, ids) = crowded();
+    let (mut fleet, ids) = crowded(100);
     fleet.ledger.suspend_tenant(&acme(), fleet.now);
-    assert_eq!(count(&fleet, &ids, Paused), ROWS_AT_ONCE);
+    assert_eq!(count(&fleet, &ids, Paused), ROWS_AT_ONCE / 100);
     fleet.restart();
-    assert_eq!((fleet.catch_up(), count(&fleet, &ids, Paused)), (2, COUNT));
+    assert_eq!((fleet.catch_up(), count(&fleet, &ids, Paused)), (2, ids.len()));
 
     fleet.observe("a");
     fleet.ledger.resume_tenant(&acme(), false);
     let stranger = fleet.allocate(workload(1, 1));
     assert!(fleet.retake("a").unwrap().refusal.is_some());
-    assert_eq!(count(&fleet, &ids, Paused), COUNT);
+    assert_eq!(count(&fleet, &ids, Paused), ids.len());
 
     fleet.ledger.release(stranger, fleet.now).unwrap();
     let resumed = Resumed::Tenant(acme(), Default::default());
