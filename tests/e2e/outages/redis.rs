@@ -72,7 +72,9 @@ async fn a_full_redis_is_trimmed_where_the_streams_filled_it_and_named_where_the
     let fill = |command: &str| {
         berth.redis().command(&["CONFIG", "SET", "maxmemory", "8mb"])?;
         let script = format!("for n = 1, 16 do redis.call({command}, string.rep('x', 2^20)) end");
-        anyhow::Ok(assert_eq!(berth.redis().command(&["EVAL", &script, "0"])?.trim(), ""))
+        let refusal = berth.redis().command(&["EVAL", &script, "0"])?;
+        ensure!(refusal.trim().is_empty(), "{refusal}");
+        Ok(())
     };
     fill("'XADD', 'berth:observations', '*', 'old'")?;
     resumes(async || streams_work(&berth).await).await?;

@@ -57,9 +57,9 @@ impl Ledger {
         let start = after.map_or(Bound::Unbounded, Bound::Excluded);
         let ids = self.entry(name)?.allocations.range((start, Bound::Unbounded));
         let all = ids.filter_map(|id| self.allocations.get(*id));
-        let all = all.filter(|it| it.idle_since().is_none());
+        let mut all = all.filter(|it| it.idle_since().is_none());
         let allocations = first_rows(all.clone(), Portion::ROWS);
-        Ok(Portion { is_last: all.skip(allocations.len()).next().is_none(), allocations })
+        Ok(Portion { is_last: all.nth(allocations.len()).is_none(), allocations })
     }
 
     /// Puts an active cluster into maintenance, and gives each of its live allocations that has
