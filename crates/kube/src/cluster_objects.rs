@@ -38,6 +38,10 @@ const RETRY: Duration = Duration::from_secs(10);
 const REDISCOVER: Duration = Duration::from_secs(2);
 /// After a watch has fallen behind.
 const PAUSE: Duration = Duration::from_secs(1);
+/// How long a failing watch is resumed before its kind is listed again.
+const RESUMED_FOR: Duration = Duration::from_mins(1);
+/// While a server throttles or fails, a list serves to this age, and is then "not checked".
+const KEPT_FOR: Duration = Duration::from_secs(150);
 /// How long a cluster's first observation waits for these objects.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -110,10 +114,36 @@ type Cache = watch::Sender<ClusterCache>;
 /// Whether a cluster must have a kind watched.
 type Need = fn(&ClusterObjects) -> bool;
 type Watch<'a> = BoxFuture<'a, ()>;
-/// Lists a kind and, where it is needed, returns the watch that goes on from there. A watch that
-/// is forbidden ends after the given time.
-type Read =
-    for<'a> fn(&'a ClusterClient, &'a Cache, Need, Duration) -> BoxFuture<'a, Option<Watch<'a>>>;
+type Listed<'a> = BoxFuture<'a, Result<Option<Watch<'a>>, ClusterError>>;
+/// Lists a kind and, where it is needed, returns the watch that goes on from there.
+type Read = for<'a> fn(&'a ClusterClient, &'a Cache, Need, Turn) -> Listed<'a>;
+
+/// Where the reading of one kind, or of discovery, stands.
+#[derive(Clone, Copy)]
+struct Turn {
+    /// `None` while it is watched.
+    due: Option<Instant>,
+    last_read: Option<Instant>,
+    /// Between two lists.
+    interval: Duration,
+}
+
+impl Turn {
+    fn is_due(&self, now: Instant) -> bool {
+        self.due.is_some_and(|due| due <= now)
+    }
+
+    fn keeps_list_after(&self, error: &ClusterError) -> bool {
+        error.may_pass() && self.last_read.is_some_and(|time| time.elapsed() < KEPT_FOR)
+    }
+
+    /// Those of one `round` fall due together, unless the server asks for longer.
+    fn end(&mut self, round: Instant, error: Option<&ClusterError>) {
+        let asked = error.and_then(ClusterError::retry_after).unwrap_or_default();
+        self.due = Some((round + self.interval).max(Instant::now() + asked));
+        self.last_read = error.map_or(Some(round), |_| self.last_read);
+    }
+}
 
 const NEVER: Need = |_| false;
 const USES_VOLUMES: Need =
@@ -159,8 +189,8 @@ fn read<'a, T: Followed>(
     client: &'a ClusterClient,
     cache: &'a Cache,
     is_needed: Need,
-    relist: Duration,
-) -> BoxFuture<'a, Option<Watch<'a>>> {
+    turn: Turn,
+) -> Listed<'a> {
     let apply = move |change: Change<Listing<T>>| {
         let (key, kept) = match change {
             Change::Applied(object) => (object.key(), object.body.keep(object.metadata)),
@@ -170,24 +200,44 @@ fn read<'a, T: Followed>(
         cache.send_if_modified(|cache| Kind::table_mut(&mut cache.objects.known).set(key, kept));
     };
     Box::pin(async move {
-        let (table, version) = match client.fill::<Listing<T>>().await {
-            Ok((listing, version)) => (objects::Table::Read(Arc::new(listing.0)), Some(version)),
-            Err(error) => (unread(&error), None),
-        };
-        replace(cache, Kind::table_mut, table);
-        let version = version.filter(|_| is_needed(&cache.borrow().objects.known))?;
+        let (listing, version) = client.fill::<Listing<T>>().await.inspect_err(|error| {
+            if !turn.keeps_list_after(error) {
+                replace(cache, <T::Kept>::table_mut, unread(error));
+            }
+        })?;
+        replace(cache, Kind::table_mut, objects::Table::Read(Arc::new(listing.0)));
         let watch = async move {
-            let error = client.watch_from(&mut Position::new(version, None), &mut { apply }).await;
-            let pause = match error {
-                ClusterError::Expired(_) => PAUSE,
+            let pause = match keep_watching(client, version, apply).await {
                 // The list still serves. 0.1.0's roles allow listing namespaces, but not watching.
-                ClusterError::Permission(_) => relist,
-                _ => RETRY.max(error.retry_after().unwrap_or_default()),
+                ClusterError::Permission(_) => turn.interval,
+                ClusterError::Expired(_) => PAUSE,
+                error => error.retry_after().unwrap_or(RETRY),
             };
             sleep(pause).await;
         };
-        Some(watch.boxed())
+        Ok(is_needed(&cache.borrow().objects.known).then(|| watch.boxed()))
     })
+}
+
+async fn keep_watching<T: Table>(
+    client: &ClusterClient,
+    version: String,
+    apply: impl Fn(Change<T>),
+) -> ClusterError {
+    let (mut position, mut failing_since) = (Position::new(version, None), None);
+    loop {
+        let mut on = |change| match change {
+            Change::Resumed => failing_since = None,
+            change => apply(change),
+        };
+        let error = client.watch_from(&mut position, &mut on).await;
+        if !error.may_pass()
+            || failing_since.get_or_insert_with(Instant::now).elapsed() >= RESUMED_FOR
+        {
+            return error;
+        }
+        sleep(error.retry_after().unwrap_or(RETRY)).await;
+    }
 }
 
 /// A cluster's objects as far as they have been read.
@@ -209,40 +259,46 @@ impl ClusterClient {
         let ready =
             || _ = cache.send_if_modified(|it| !std::mem::replace(&mut it.objects.is_ready, true));
         let follow = async {
-            let (mut watches, mut is_watched) = (FuturesUnordered::new(), [false; KINDS.len()]);
-            let (mut permit, mut discovered, mut next_round) = (None, None, Instant::now());
+            let mut discovery =
+                Turn { due: Some(Instant::now()), last_read: None, interval: RELIST };
+            let (mut watches, mut turns) = (FuturesUnordered::new(), [discovery; KINDS.len()]);
+            let (mut permit, mut discovered) = (None, None);
             loop {
                 permit = permit.or_else(|| CLOSELY_FOLLOWED.try_acquire().ok());
-                let is_close = permit.is_some();
-                let relist = if is_close { RETRY } else { RELIST };
-                let is_round = Instant::now() >= next_round;
-                for (index, (read, need)) in KINDS.into_iter().enumerate().filter(|_| is_round) {
-                    if !is_watched[index] {
+                let (is_close, round) = (permit.is_some(), Instant::now());
+                for (index, (read, need)) in KINDS.into_iter().enumerate() {
+                    if turns[index].is_due(round) {
+                        turns[index].interval = if is_close { RETRY } else { RELIST };
                         let list =
-                            read(self, cache, if is_close { |_| true } else { need }, relist);
-                        let watch = beside(list, &mut watches, &mut is_watched).await;
-                        is_watched[index] = watch.is_some();
-                        watches.extend(watch.map(|watch| watch.map(move |()| index).boxed()));
+                            read(self, cache, if is_close { |_| true } else { need }, turns[index]);
+                        let listed = beside(list, &mut watches, &mut turns).await;
+                        turns[index].end(round, listed.as_ref().err());
+                        if let Ok(Some(watch)) = listed {
+                            turns[index].due = None;
+                            watches.push(watch.map(move |()| index).boxed());
+                        }
                     }
                 }
-                let discover = Box::pin(self.served_kinds(&mut discovered));
-                match beside(discover, &mut watches, &mut is_watched).await {
-                    Ok(None) => {}
-                    Ok(Some(served)) => replace(cache, |it| &mut it.served, served),
-                    Err(error) => {
-                        replace(cache, |it| &mut it.served, unread(&error));
-                        discovered = None;
+                if discovery.is_due(round) {
+                    let discover = Box::pin(self.served_kinds(&mut discovered));
+                    let served = beside(discover, &mut watches, &mut turns).await;
+                    discovery.interval = if is_close { REDISCOVER } else { RELIST };
+                    discovery.end(round, served.as_ref().err());
+                    match served {
+                        Ok(Some(served)) => replace(cache, |it| &mut it.served, served),
+                        Err(error) if !discovery.keeps_list_after(&error) => {
+                            replace(cache, |it| &mut it.served, unread(&error));
+                            discovered = None;
+                        }
+                        _ => {}
                     }
                 }
                 ready();
 
-                if is_round {
-                    next_round = Instant::now() + relist;
-                }
-                let wake = if is_close { Instant::now() + REDISCOVER } else { next_round };
+                let wake = turns.iter().chain([&discovery]).filter_map(|turn| turn.due).min();
                 tokio::select! {
-                    () = sleep_until(wake) => {}
-                    Some(ended) = watches.next() => (is_watched[ended], next_round) = (false, Instant::now()),
+                    () = sleep_until(wake.unwrap_or(round)) => {}
+                    Some(ended) = watches.next() => turns[ended].due = Some(Instant::now()),
                 }
             }
         };
@@ -258,16 +314,19 @@ impl ClusterClient {
     }
 }
 
-/// Runs `step` while the watches go on. One that ends meanwhile waits for the next round.
+/// Runs `step` while the watches go on.
 async fn beside<T>(
     mut step: impl Future<Output = T> + Unpin,
     watches: &mut FuturesUnordered<BoxFuture<'_, usize>>,
-    is_watched: &mut [bool],
+    turns: &mut [Turn],
 ) -> T {
     loop {
         tokio::select! {
             done = &mut step => return done,
-            Some(ended) = watches.next() => is_watched[ended] = false,
+            Some(ended) = watches.next() => turns[ended].due = Some(Instant::now()),
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -107,7 +107,7 @@ impl ClusterClient {
                     let body = response.into_body().collect_bytes().await.map_err(failure)?;
                     Ok(Some((decode(&body, action)?, tag)))
                 }
-                status => Err(ClusterError::of_status(status.as_u16(), action)),
+                _ => Err(ClusterError::of_response(&response, action)),
             }
         };
         within(DEADLINE, action, exchange).await?

@@ -45,7 +45,22 @@ async fn repeat<T, F: Future<Output = T>>(
 pub(crate) async fn read<T, F: Future<Output = Result<T, ClusterError>>>(
     attempt: impl Fn() -> F,
 ) -> Result<T, ClusterError> {
-    repeat(PATIENCE, attempt, |result| result.as_ref().err()?.retry_after()).await
+    let end = Instant::now() + PATIENCE;
+    match repeat(PATIENCE, attempt, |result| result.as_ref().err()?.retry_after()).await {
+        Err(error) => Err(wait_until(end, error).await),
+        read => read,
+    }
+}
+
+/// A 429 whose wait goes beyond `end` is a failure only from then on. Returns it with the rest of
+/// its wait, and any other error at once.
+pub(crate) async fn wait_until(end: Instant, mut error: ClusterError) -> ClusterError {
+    if let ClusterError::Throttled { wait, .. } = &mut error {
+        let patience = end.saturating_duration_since(Instant::now());
+        sleep(patience).await;
+        *wait = wait.saturating_sub(patience);
+    }
+    error
 }
 
 /// A write is safe to repeat too, since a server throttles a request before it looks at it.

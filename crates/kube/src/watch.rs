@@ -162,7 +162,11 @@ impl ClusterClient {
                 }
                 // A load balancer may cut a healthy watch; twice with nothing between is a failure.
                 None if error.may_pass() && failing_since.is_none() => opened + PAUSE,
-                _ => return error,
+                Some(_) => {
+                    on(Change::Interrupted(None));
+                    return throttling::wait_until(since + throttling::PATIENCE, error).await;
+                }
+                None => return error,
             };
             failing_since = Some(since);
             on(Change::Interrupted(None));

@@ -94,7 +94,7 @@ impl From<StoreError> for Failure {
             StoreError::Database(_) | StoreError::Deposed => {
                 Self::outage(Reason::DatabaseUnavailable, "the database is unavailable")
             }
-            StoreError::DiskFull => Self::outage(Reason::DatabaseUnavailable, error.to_string()),
+            StoreError::Refused(_) => Self::outage(Reason::DatabaseUnavailable, error.to_string()),
             StoreError::Corrupt(_) => Self::new(Reason::Internal, error.to_string()),
             StoreError::Key(_) => Self::new(Reason::SecretUnreadable, error.to_string()),
         }

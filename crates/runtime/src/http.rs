@@ -3,6 +3,7 @@
 use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::routing::get;
+use berth_store::Store;
 use berth_telemetry::Scrape;
 use tokio::sync::watch;
 
@@ -18,6 +19,7 @@ pub(crate) fn routes(
     scrape: Scrape,
     parts: Vec<(&'static str, watch::Receiver<bool>)>,
     redis: Option<RedisState>,
+    store: Store,
 ) -> Router {
     let metrics = move || async move {
         // A large fleet has tens of thousands of series, which must not hold up calls.
@@ -30,7 +32,10 @@ pub(crate) fn routes(
         let unready = |problem| (StatusCode::SERVICE_UNAVAILABLE, problem);
         let part = parts.iter().find(|(_, is_ready)| !*is_ready.borrow());
         match (part, redis.filter(|redis| !*redis.takes_writes.borrow())) {
-            (Some((name, _)), _) => unready(format!("the {name} is not ready\n")),
+            (Some((name, _)), _) => {
+                let cause = store.refuses_writes().map(|cause| format!(": {cause}"));
+                unready(format!("the {name} is not ready{}\n", cause.unwrap_or_default()))
+            }
             (None, Some(redis)) if redis.is_vital => unready("Redis takes no writes\n".into()),
             (None, Some(_)) => (StatusCode::OK, "ready, but Redis takes no writes\n".into()),
             (None, None) => (StatusCode::OK, "ok\n".into()),

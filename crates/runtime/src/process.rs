@@ -205,7 +205,8 @@ impl Process {
             self;
         tracing::info!(address = %http.local_addr()?, "serving /metrics, /healthz and /readyz");
         measure_readiness(parts.clone());
-        let server = axum::serve(http, http::routes(telemetry.scrape.clone(), parts, redis));
+        let server =
+            axum::serve(http, http::routes(telemetry.scrape.clone(), parts, redis, store.clone()));
         let [mut terminate, mut interrupt] = signals;
         let outcome = tokio::select! {
             _ = terminate.recv() => Ok(()),

@@ -94,7 +94,7 @@ impl Store {
     ///
     /// After any error but [`StoreError::Deposed`], which of the two happened is unknown.
     pub async fn commit(&self, lease: Lease, batch: Batch) -> Result<(), StoreError> {
-        self.disk.note(self.commit_rows(lease, self.rows(batch)?).await)
+        self.refusal.note(self.commit_rows(lease, self.rows(batch)?).await)
     }
 
     async fn commit_rows(&self, lease: Lease, rows: Rows) -> Result<(), StoreError> {

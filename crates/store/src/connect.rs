@@ -70,8 +70,8 @@ impl Store {
         let reader = pool(options.clone(), READERS).await?;
         // Only a leader uses it.
         options.connect_lazy(true);
-        let (lookups, (pinned, disk)) = (pool(options, LOOKUPS).await?, Default::default());
-        let store = Self { writer, reader, lookups, pinned, disk, keys: Arc::new(keys) };
+        let (lookups, (pinned, refusal)) = (pool(options, LOOKUPS).await?, Default::default());
+        let store = Self { writer, reader, lookups, pinned, refusal, keys: Arc::new(keys) };
         store.check_keys().await?;
         Ok(store)
     }

@@ -3,16 +3,16 @@
 use berth_model::{Error, Reason};
 use sea_orm::{DbErr, RuntimeErr, sqlx};
 
-use crate::KeyError;
+use crate::{KeyError, WriteRefusal};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     /// The call failed or timed out. A commit may still have happened.
     #[error("database: {0}")]
     Database(String),
-    /// A write was refused for lack of space.
-    #[error("the database's disk is full")]
-    DiskFull,
+    /// Nothing was written.
+    #[error(transparent)]
+    Refused(WriteRefusal),
     /// The lease has passed to a later epoch, and nothing was written.
     #[error("the lease has passed to another holder")]
     Deposed,
@@ -27,35 +27,25 @@ pub enum StoreError {
 impl StoreError {
     /// Whether the same call may succeed later, with nobody having mended a record or a key.
     pub fn is_outage(&self) -> bool {
-        matches!(self, Self::Database(_) | Self::DiskFull | Self::Deposed)
+        matches!(self, Self::Database(_) | Self::Refused(_) | Self::Deposed)
     }
-}
-
-/// PostgreSQL's `disk_full`, and `SQLITE_FULL`.
-fn is_disk_full(error: &sqlx::Error) -> bool {
-    let code = error.as_database_error().and_then(|error| error.code());
-    matches!(code.as_deref(), Some("53100" | "13"))
 }
 
 impl From<sqlx::Error> for StoreError {
     fn from(error: sqlx::Error) -> Self {
-        if is_disk_full(&error) { Self::DiskFull } else { Self::Database(error.to_string()) }
+        WriteRefusal::of(&error).map_or_else(|| Self::Database(error.to_string()), Self::Refused)
     }
 }
 
 impl From<DbErr> for StoreError {
     fn from(error: DbErr) -> Self {
-        use RuntimeErr::SqlxError;
-        match &error {
-            DbErr::Exec(SqlxError(cause))
-            | DbErr::Query(SqlxError(cause))
-            | DbErr::Conn(SqlxError(cause))
-                if is_disk_full(cause) =>
-            {
-                Self::DiskFull
-            }
-            _ => Self::Database(error.to_string()),
-        }
+        let refusal = match &error {
+            DbErr::Exec(RuntimeErr::SqlxError(cause))
+            | DbErr::Query(RuntimeErr::SqlxError(cause))
+            | DbErr::Conn(RuntimeErr::SqlxError(cause)) => WriteRefusal::of(cause),
+            _ => None,
+        };
+        refusal.map_or_else(|| Self::Database(error.to_string()), Self::Refused)
     }
 }
 
@@ -73,7 +63,7 @@ impl From<StoreError> for Error {
             StoreError::Database(_) | StoreError::Deposed => {
                 Self::new(Reason::DatabaseUnavailable, "the database is unavailable")
             }
-            StoreError::DiskFull => Self::new(Reason::DatabaseUnavailable, error.to_string()),
+            StoreError::Refused(_) => Self::new(Reason::DatabaseUnavailable, error.to_string()),
             StoreError::Corrupt(_) => Self::new(Reason::Internal, error.to_string()),
             StoreError::Key(_) => Self::new(Reason::SecretUnreadable, error.to_string()),
         }

@@ -120,7 +120,10 @@ impl Store {
     /// A holder may follow itself. Either way this waits for a commit in flight and fences out any
     /// later one, so that what is loaded afterwards is final.
     pub async fn take_lease(&self, holder: &Holder) -> Result<Option<Lease>, StoreError> {
-        Ok(self.disk.note(in_time(self.take(LEDGER, holder)).await)?.map(|epoch| Lease { epoch }))
+        Ok(self
+            .refusal
+            .note(in_time(self.take(LEDGER, holder)).await)?
+            .map(|epoch| Lease { epoch }))
     }
 
     /// Makes the term run for [`LEASE_DURATION`] from now.
@@ -129,7 +132,7 @@ impl Store {
             lease::Entity::update_many().col_expr(lease::Column::ExpireTime, self.lease_end());
         // A renewal that was still on its way must not undo a hand-over.
         let update = update.filter(lease.is_current()).filter(lease::Column::ExpireTime.gt(0));
-        match self.disk.note(in_time(update.exec(&self.writer)).await)?.rows_affected {
+        match self.refusal.note(in_time(update.exec(&self.writer)).await)?.rows_affected {
             0 => Err(StoreError::Deposed),
             _ => Ok(()),
         }

@@ -9,7 +9,6 @@ mod claims;
 mod clusters;
 mod commit;
 mod connect;
-mod disk;
 pub mod environments;
 mod error;
 mod health;
@@ -22,6 +21,7 @@ mod operations;
 mod pinned_connection;
 mod postgres;
 mod read;
+mod refusal;
 mod requests;
 mod retention;
 mod secrets;
@@ -44,6 +44,7 @@ pub use self::keys::{KeyError, Keyring};
 pub use self::lease::{Holder, Incumbent, LEASE_DURATION, Lease};
 pub use self::operations::{NewOperation, OperationFilter};
 pub use self::read::{AllocationFilter, Filter};
+pub use self::refusal::WriteRefusal;
 pub use self::requests::{Owner, Receipt};
 pub use self::retention::Retention;
 pub use self::tenants::{Cause, Restraint, Restraints, Subject};
@@ -61,7 +62,7 @@ pub struct Store {
     reader: DatabaseConnection,
     /// For finding a request id, which a change waits for. Nor must slow lists hold that up.
     lookups: DatabaseConnection,
-    disk: Arc<disk::Disk>,
+    refusal: Arc<refusal::LastRefusal>,
     pinned: Arc<pinned_connection::PinnedConnection>,
     keys: Arc<Keyring>,
 }

@@ -73,11 +73,12 @@ impl Doctor {
     }
 
     async fn examine(&self, store: &Store, report: &mut Report) -> Result<()> {
+        store.check_write(berth_runtime::now()).await?;
         let leader = store.incumbent().await?;
         let leader = leader.map_or("no allocator is running".into(), |l| {
             format!("the allocator at {} leads", l.holder.address)
         });
-        report.add("Database", Ok(format!("it answers, and {leader}")));
+        report.add("Database", Ok(format!("it takes writes, and {leader}")));
         report.add("Keys", Ok("they include every key that has sealed a secret".into()));
         let mut clusters = store.clusters().await?;
         for name in

@@ -12,9 +12,10 @@ use crate::system::{System, name_of};
 
 const STARTS: usize = 5;
 const PAUSE: Duration = Duration::from_millis(5);
+/// A prober sends a cluster's observations a second apart, which would otherwise time the start.
+const REST: Duration = Duration::from_secs(2);
 const DEADLINE: Duration = Duration::from_mins(2);
 
-/// The median of several.
 #[derive(Clone, Copy)]
 pub(crate) struct Start {
     pub(crate) first_answer: Duration,
@@ -63,45 +64,59 @@ impl System {
         Ok(start)
     }
 
-    async fn starts(&mut self, what: &str) -> Result<Start> {
-        let (mut times, mut sizes) = (Vec::new(), Vec::new());
-        for number in 0..STARTS {
-            let start = self.restart("CHECKPOINT").await?;
-            // A call that must look among the receipts.
-            let pool = Some(v1::Pool {
-                name: format!("{what}-{number}"),
-                clusters: vec![name_of(0)],
-                ..Default::default()
-            });
-            let request = v1::CreatePoolRequest { pool, request_id: format!("{what}-{number}") };
-            self.client()?.pools().create_pool(request).await?;
-            times.push(start.elapsed());
-            self.until_healthy().await?;
-            sizes.push(self.leader.service.peak_memory()?);
-        }
-        eprintln!("  with {what}: {times:.0?}");
-        times.sort_unstable();
-        sizes.sort_unstable();
-        Ok(Start { first_answer: times[STARTS / 2], bytes: sizes[STARTS / 2] })
+    async fn start_after(&mut self, meanwhile: &str) -> Result<Start> {
+        tokio::time::sleep(REST).await;
+        let start = self.restart(&format!("{meanwhile}; CHECKPOINT")).await?;
+        // A call that must look among the receipts.
+        let name = format!("pool-{}", self.load.live());
+        let pool =
+            v1::Pool { name: name.clone(), clusters: vec![name_of(0)], ..Default::default() };
+        let request = v1::CreatePoolRequest { pool: Some(pool), request_id: name };
+        self.client()?.pools().create_pool(request).await?;
+        let first_answer = start.elapsed();
+        self.until_healthy().await?;
+        Ok(Start { first_answer, bytes: self.leader.service.peak_memory()? })
     }
 }
 
+fn median(what: &str, starts: &[Start]) -> Start {
+    let (mut times, mut sizes): (Vec<_>, Vec<_>) =
+        starts.iter().map(|it| (it.first_answer, it.bytes)).unzip();
+    eprintln!("  with {what}: {times:.0?}");
+    times.sort_unstable();
+    sizes.sort_unstable();
+    Start { first_answer: times[STARTS / 2], bytes: sizes[STARTS / 2] }
+}
+
+/// Starts with and without the receipts take turns, so that both find the prober as busy.
 pub(crate) async fn history(system: &mut System, receipts: usize, ended: usize) -> Result<History> {
-    let without = system.starts("nothing").await?;
     eprintln!("  adding {receipts} receipts");
-    // Of the last 23 hours, and as large as the reply to a confirmation.
+    // Of the last 23 hours, and about as large as the reply to a confirmation.
     system.query(&format!(
-        "INSERT INTO receipts (method, request_id, digest, reply, create_time)
+        "CREATE TABLE aside (LIKE receipts INCLUDING ALL);
+         INSERT INTO aside (method, request_id, digest, reply, create_time)
          SELECT 'ConfirmAllocation', md5(n::text), n, convert_to(repeat('x', 400), 'UTF8'),
              (extract(epoch FROM now()) - 82800.0 * ({receipts} - n) / {receipts}) * 1000
          FROM generate_series(1, {receipts}) n;
          ANALYZE"
     ))?;
-    let with_receipts = system.starts("receipts").await?;
+    let swap = "ALTER TABLE receipts RENAME TO swapped; ALTER TABLE aside RENAME TO receipts;
+        ALTER TABLE swapped RENAME TO aside";
+    let (mut with, mut without, mut with_both) = (Vec::new(), Vec::new(), Vec::new());
+    for _ in 0..STARTS {
+        with.push(system.start_after(swap).await?);
+        without.push(system.start_after(swap).await?);
+    }
     eprintln!("  adding {ended} ended allocations");
     lists::add_ended_allocations(system, ended)?;
-    let with_ended_allocations = (ended, system.starts("allocations").await?);
-    Ok(History { without, with_receipts, with_ended_allocations })
+    for number in 0..STARTS {
+        with_both.push(system.start_after(if number == 0 { swap } else { "" }).await?);
+    }
+    Ok(History {
+        without: median("no history", &without),
+        with_receipts: median("the receipts", &with),
+        with_ended_allocations: (ended, median("ended allocations too", &with_both)),
+    })
 }
 
 pub(crate) async fn expiry(system: &mut System) -> Result<Expiry> {

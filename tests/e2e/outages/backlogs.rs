@@ -92,6 +92,9 @@ async fn a_large_drain_and_deletion_outlast_their_caller_and_a_crash_and_come_in
             && clusters.drain_cluster(drain.clone()).await?.into_inner() == first
     );
     assert_eq!(count(&berth, "cluster = 'b'")?, placed);
+    let page_token = first.next_page_token.clone();
+    let misplaced = DeleteClusterRequest { name: "a".into(), page_token, ..Default::default() };
+    assert_eq!(refusal(clusters.delete_cluster(misplaced).await).0, Code::InvalidArgument);
     let other =
         DrainClusterRequest { name: "b".into(), page_token: first.next_page_token, ..drain };
     assert_eq!(
@@ -122,6 +125,8 @@ async fn a_large_drain_and_deletion_outlast_their_caller_and_a_crash_and_come_in
         0,
         "the crash came too late"
     );
+    let stale = DeleteClusterRequest { etag: "stale".into(), ..delete.clone() };
+    assert_eq!(refusal(berth.client.clusters().delete_cluster(stale).await).0, Code::Aborted);
     let mut moved = Vec::new();
     loop {
         let page = berth.client.clusters().delete_cluster(delete.clone()).await?.into_inner();

@@ -10,9 +10,9 @@ use crate::faults::rig::Program;
 const CALLER: &str = "
 import grpc, sys
 call = grpc.insecure_channel(sys.argv[1]).unary_unary('/berth.v1.ClusterService/RegisterCluster')
-for _ in range(40):
+for millis in range(2, 42):
     try:
-        call(bytes.fromhex(sys.argv[2]), timeout=0.04)
+        call(bytes.fromhex(sys.argv[2]), timeout=millis / 1000)
     except grpc.RpcError as error:
         print(error.code().name)
 ";

@@ -82,6 +82,12 @@ async fn a_disk_that_really_fills_is_named_and_serves_again_once_it_has_space() 
     let filled = std::fs::write(&ballast, vec![1; 8 << 20]).unwrap_err();
     assert_eq!(filled.kind(), std::io::ErrorKind::StorageFull);
     let granted = callers_are_told(&berth).await?;
+    eventually(async || {
+        let unready = get(&berth.http[0], "/readyz").await.err().context("it is ready")?;
+        ensure!(unready.to_string().ends_with("the database's disk is full\n"), "{unready}");
+        Ok(())
+    })
+    .await?;
     std::fs::remove_file(ballast)?;
     nothing_is_lost(&berth, granted).await
 }

@@ -21,11 +21,17 @@ async fn berth_leaves_a_demoted_primary_for_the_promoted_one() -> Result<()> {
     berth.postgres().query("ALTER SYSTEM SET default_transaction_read_only = on")?;
     berth.postgres().query("SELECT pg_reload_conf()")?;
     eventually(async || {
-        ensure!(berth.logs().contains("read-only transaction"), "no write has failed yet");
+        let (is_well, said) = berth.doctor(&[])?;
+        ensure!(!is_well && said.contains("the database is read-only"), "{said}");
+        ensure!(berth.logs().contains("the database is read-only"), "no write has failed yet");
         Ok(())
     })
     .await?;
-    assert_eq!(refusal(berth.allocate(small("during")).await).0, tonic::Code::Unavailable);
+    let refused = berth.allocate(small("during")).await.unwrap_err();
+    assert!(
+        refused.code() == tonic::Code::Unavailable && refused.message().contains("read-only"),
+        "{refused}"
+    );
     standby.query("SELECT pg_promote()")?;
     address.lead_to(&standby.port);
 

@@ -17,8 +17,8 @@ use berth_store::{OperationFilter, Owner, Receipt};
 use tokio::task::{JoinError, spawn_blocking};
 use tracing::Instrument;
 
-pub use self::pages::Page;
-use self::pages::{Moves, Pages, method_of_pages};
+use self::pages::{Moves, Pages};
+pub use self::pages::{Page, Paged};
 use crate::idempotency::LookedUp;
 use crate::leader::LeaderState;
 use crate::{Control, Once, Reply, Result, messages};
@@ -45,17 +45,13 @@ struct Emptying {
 
 enum Purpose {
     Drain(HoldTtl),
-    /// A deletion that goes on from an earlier call has changed the etag itself, and has none.
-    Delete {
-        etag: String,
-        reassign: bool,
-        is_resumed: bool,
-    },
+    Delete { etag: String, reassign: bool, is_resumed: bool },
 }
 
 /// A deletion stores what each portion did, since the allocations have ended before a retry comes.
+/// Once anyone changes the cluster, a later deletion is another one.
 fn method_of_portions(cluster: &Cluster) -> String {
-    format!("Deletion of {}", cluster.id)
+    format!("Deletion of {} at revision {}", cluster.id, cluster.revision)
 }
 
 fn panicked(error: JoinError) -> Error {
@@ -77,6 +73,12 @@ impl LeaderState {
 }
 
 impl Emptying {
+    fn method_of_pages(&self) -> String {
+        let call =
+            if let Purpose::Drain(_) = self.purpose { Paged::Drain } else { Paged::Deletion };
+        call.method(&self.name)
+    }
+
     /// Replays the call, or does it whole. `None` where it is too much for one step.
     fn in_one_step(
         &self,
@@ -96,7 +98,7 @@ impl Emptying {
             let Pages { first, rest } =
                 self.carry_out(state, &portion)?.into_pages(&self.environments)?;
             for (token, page) in rest {
-                state.store_part(method_of_pages(&self.name), token, page);
+                state.store_part(self.method_of_pages(), token, page);
             }
             Ok(first)
         };
@@ -104,7 +106,11 @@ impl Emptying {
     }
 
     fn check_start(&self, state: &LeaderState) -> Result<()> {
-        let Purpose::Delete { etag, reassign, .. } = &self.purpose else { return Ok(()) };
+        let Purpose::Delete { etag, reassign, is_resumed } = &self.purpose else { return Ok(()) };
+        // The earlier call changed the etag itself, when it made the cluster INACTIVE.
+        let cluster = state.ledger.cluster(&self.name)?;
+        let began_with = Cluster { revision: cluster.revision - 1, ..cluster.clone() }.etag();
+        let etag = if *is_resumed && *etag == began_with { "" } else { etag };
         state.ledger.check_deletion(&self.name, etag, *reassign)
     }
 
@@ -202,9 +208,7 @@ impl Control {
         let cluster = name.clone();
         let delete = move |control: Arc<Self>| async move {
             let earlier = control.earlier_portions(&name).await?;
-            let (is_resumed, etag) =
-                (earlier.is_some(), if earlier.is_some() { String::new() } else { etag });
-            let purpose = Purpose::Delete { etag, reassign, is_resumed };
+            let purpose = Purpose::Delete { etag, reassign, is_resumed: earlier.is_some() };
             let work = Arc::new(Emptying { name, purpose, environments: Vec::new() });
             let reply = control.empty(work, earlier.unwrap_or_default(), once).await;
             control.clusters_changed.notify_one();
@@ -214,10 +218,15 @@ impl Control {
     }
 
     /// A later page of a drain's or a deletion's reply.
-    pub async fn reassignments(&self, cluster: &ClusterName, token: &RequestId) -> Result<Page> {
-        let method = method_of_pages(cluster);
+    pub async fn reassignments(
+        &self,
+        call: Paged,
+        cluster: &ClusterName,
+        token: &RequestId,
+    ) -> Result<Page> {
+        let method = call.method(cluster);
         let stored = self.store.receipts(&method, Owner::Tenant(None), token, self.now()).await?;
-        let problem = || format!("is not from a reply of the last 24 hours about {cluster}");
+        let problem = || format!("is not from this call about {cluster} in the last 24 hours");
         let page = stored.first().ok_or_else(|| Error::invalid("page_token", problem()))?;
         messages::decode(&page.reply, "reply")
     }
@@ -301,7 +310,7 @@ impl Control {
         work: Arc<Emptying>,
         moves: impl FnOnce() -> Moves + Send + 'static,
     ) -> Result<Page> {
-        let method = method_of_pages(&work.name);
+        let method = work.method_of_pages();
         let pages = spawn_blocking(move || moves().into_pages(&work.environments));
         let Pages { first, rest } = pages.await.map_err(panicked)??;
         for (token, page) in rest {

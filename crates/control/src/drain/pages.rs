@@ -18,9 +18,21 @@ const MAX_BYTES: usize = 4 << 20;
 /// For the totals and a token.
 const FOOTER_BYTES: usize = 64;
 
-/// Pages after the first are stored as receipts, whose ids are their tokens.
-pub(super) fn method_of_pages(cluster: &ClusterName) -> String {
-    format!("Reassignments of {cluster}")
+/// The call that a page answers.
+#[derive(Clone, Copy, Debug)]
+pub enum Paged {
+    Drain,
+    Deletion,
+}
+
+impl Paged {
+    /// Pages after the first are stored as receipts, whose ids are their tokens.
+    pub(super) fn method(self, cluster: &ClusterName) -> String {
+        match self {
+            Self::Drain => format!("Drain pages of {cluster}"),
+            Self::Deletion => format!("Deletion pages of {cluster}"),
+        }
+    }
 }
 
 struct Item {

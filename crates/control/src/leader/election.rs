@@ -174,7 +174,7 @@ async fn keep(store: Store, lease: Lease, end: watch::Sender<Instant>) -> StoreE
         let (asked_at, deadline) = (Instant::now(), *end.borrow());
         match timeout_at(deadline, store.renew_lease(lease)).await {
             Ok(Ok(())) => _ = end.send_replace(asked_at + LEASE_DURATION),
-            Ok(Err(StoreError::Database(_) | StoreError::DiskFull))
+            Ok(Err(StoreError::Database(_) | StoreError::Refused(_)))
                 if Instant::now() < deadline => {}
             Ok(Err(error)) => return error,
             Err(_) => return StoreError::Database("no answer before the lease ran out".into()),

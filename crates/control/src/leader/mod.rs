@@ -12,7 +12,7 @@ mod state;
 use std::time::Duration;
 
 use berth_model::{Error, Reason};
-use berth_store::{Store, StoreError};
+use berth_store::Store;
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
@@ -44,11 +44,11 @@ pub struct Leader {
 }
 
 impl Leader {
-    /// A full disk ends every term, and is what a caller needs to hear of.
+    /// A database that takes no write ends every term, and is what a caller needs to hear of.
     fn outage(&self, problem: &str) -> Error {
-        match self.store.is_disk_full() {
-            true => Error::new(Reason::DatabaseUnavailable, StoreError::DiskFull.to_string()),
-            false => Error::new(Reason::NoLeader, problem),
+        match self.store.refuses_writes() {
+            Some(refusal) => Error::new(Reason::DatabaseUnavailable, refusal.to_string()),
+            None => Error::new(Reason::NoLeader, problem),
         }
     }
 

@@ -97,7 +97,7 @@ async fn story(answers: &[(u16, u32)]) -> Vec<String> {
 async fn a_429_is_waited_out_and_only_a_long_one_is_a_failure() {
     let answers = [(429, 2), (200, 5), (429, 7), (200, 6), (429, 30), (200, 7)];
     let expected = "0 list pods, 2 list pods, 2 watch from 5, 2 waiting, 9 watch from 5, 9 resumed, \
-        10 watch from 6, 10 failing, 40 watch from 6, 40 resumed, 41 watch from 7";
+        10 watch from 6, 10 waiting, 20 failing, 40 watch from 6, 40 resumed, 41 watch from 7";
     assert_eq!(story(&answers).await.join(", "), expected);
 }
 

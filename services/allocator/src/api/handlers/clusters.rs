@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use berth_bootstrap::{Data, Profile};
 use berth_control::bootstrap::BootstrapOptions;
 use berth_control::connection::KubeconfigFile;
-use berth_control::drain::{self, DeleteCluster, DrainCluster};
+use berth_control::drain::{self, DeleteCluster, DrainCluster, Paged};
 use berth_control::registration::{RegisterCluster, UpdateCluster};
 use berth_control::{Control, Result};
 use berth_model::checks::Findings;
@@ -207,7 +207,7 @@ async fn drain_cluster(
 ) -> Result<v1::DrainClusterResponse> {
     let name = request.name.parse().at("name")?;
     if let Some(token) = parse::optional(&request.page_token, "page_token")? {
-        return call.control.reassignments(&name, &token).await;
+        return call.control.reassignments(Paged::Drain, &name, &token).await;
     }
     let (key, is_dry_run) = (call.key(&request.request_id, &request)?, request.dry_run);
     let hold_ttl = parse::hold_ttl(request.hold_ttl)?.unwrap_or_default();
@@ -227,7 +227,7 @@ async fn delete_cluster(
     };
     let name = request.name.parse().at("name")?;
     if let Some(token) = parse::optional(&request.page_token, "page_token")? {
-        return Ok(reply(&call.control.reassignments(&name, &token).await?));
+        return Ok(reply(&call.control.reassignments(Paged::Deletion, &name, &token).await?));
     }
     let key = call.key(&request.request_id, &request)?;
     let command = DeleteCluster { name, etag: request.etag, reassign: request.reassign };
