@@ -132,6 +132,12 @@ impl Leader {
         }
     }
 
+    #[cfg(test)]
+    pub(crate) fn room_in_queue(&self) -> Option<usize> {
+        let Leadership::Here(queue, _) = &*self.leadership.borrow() else { return None };
+        Some(queue.capacity())
+    }
+
     async fn submit(&self, job: Job) -> Result<()> {
         let Leadership::Here(queue, _) = self.elected().await else { return Err(self.no_leader()) };
         queue.try_send(job).map_err(|error| match error {

@@ -1,10 +1,12 @@
 //! Runs a real leader on a real database, and ends its term at a chosen instant.
 //!
 //! The leader's future is polled from here and not spawned, so it decides nothing unless the
-//! simulation lets it. That makes a schedule repeatable, and needs no hook in the product.
+//! simulation lets it. That makes a schedule repeatable.
 
 use std::cell::Cell;
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use berth_bus::Bus;
@@ -86,6 +88,22 @@ impl Leader {
             biased;
             output = work => output,
             ended = self.process.as_mut().unwrap() => panic!("the leader stopped: {ended:?}"),
+        }
+    }
+
+    /// Runs a call until its step waits for the leader. It may read the database first, so calls
+    /// that ran together would be decided in no fixed order, and not in one commit.
+    pub async fn enqueue<F: Future>(&self, call: F) -> impl Future<Output = F::Output> + use<F> {
+        let (mut call, leader) = (Box::pin(maybe_done(call)), &self.control.leader);
+        poll_fn(|context| {
+            let room = leader.room_in_queue();
+            let is_done = call.as_mut().poll(context).is_ready();
+            if is_done || leader.room_in_queue() != room { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
+        async move {
+            (&mut call).await;
+            call.as_mut().take_output().unwrap()
         }
     }
 

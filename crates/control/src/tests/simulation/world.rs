@@ -120,11 +120,13 @@ impl<'a> World<'a> {
         fault: Option<Fault>,
     ) -> Result<Vec<Option<Reason>>> {
         let control = Arc::clone(&self.leader.control);
-        let numbered = calls.iter().zip(self.attempts..);
+        let mut sent = Vec::new();
+        for (call, attempt) in calls.iter().zip(self.attempts..) {
+            sent.push(self.leader.enqueue(call.send(&control, attempt)).await);
+        }
         self.attempts += calls.len();
-        let sent = join_all(numbered.map(|(call, attempt)| call.send(&control, attempt)));
         let mut refusals = Vec::new();
-        for (call, attempt) in calls.iter().zip(self.leader.run(sent, fault).await) {
+        for (call, attempt) in calls.iter().zip(self.leader.run(join_all(sent), fault).await) {
             let told = match &attempt.answer {
                 Ok(Answer::Placed(allocation)) => allocation.cluster.to_string(),
                 Ok(Answer::Changed(_)) => format!("done {:?}", attempt.warnings),
