@@ -265,13 +265,16 @@ impl Control {
         };
         let Some(method) = self.leader.call(find).await? else { return Ok(None) };
         let mut portions = self.store.receipts_under(&method, self.now()).await?;
+        if portions.is_empty() {
+            return Ok(None);
+        }
         portions.sort_by(|one, other| one.key.id.cmp(&other.key.id));
         let join = move || {
-            portions.iter().try_fold(None, |all: Option<Moves>, portion| {
-                let mut all = all.unwrap_or_default();
+            let mut all = Moves::default();
+            for portion in portions {
                 all.append(Moves::decode(&portion.reply)?);
-                Ok(Some(all))
-            })
+            }
+            Ok(Some(all))
         };
         spawn_blocking(join).await.map_err(panicked)?
     }

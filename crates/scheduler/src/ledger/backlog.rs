@@ -13,7 +13,7 @@ use berth_model::{ClusterName, Timestamp};
 use super::Ledger;
 use super::hold_progress::HoldProgress;
 use super::status::AllocationStatus;
-use crate::capacity::{Capacity, Holding};
+use crate::capacity::Capacity;
 
 /// About how many allocations one step may change. One of several components counts for as many.
 pub const ROWS_AT_ONCE: usize = 2000;
@@ -47,10 +47,8 @@ pub(crate) struct Backlog {
 fn hold_as_stored(capacity: &mut Capacity, allocation: &Allocation) {
     capacity.release(allocation.id);
     if let Some(hold) = allocation.hold.clone() {
-        let progress = HoldProgress::new(allocation, hold);
-        let (workload, held) =
-            (Arc::clone(&allocation.workload), progress.needed(&capacity.node_set));
-        capacity.hold(allocation.id, Holding { workload, held, is_first: progress.is_first() });
+        let holding = HoldProgress::new(allocation, hold).holding(&capacity.node_set);
+        capacity.hold(allocation.id, holding);
     }
 }
 

@@ -2,13 +2,14 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use berth_model::allocation::{Allocation, Hold, NodeAssignments};
 use berth_model::demand::{Component, Likeness};
 use berth_model::observation::{Pod, PodGroup};
 use berth_model::{NodeName, Resources};
 
-use crate::capacity::{self, Held, Reusable};
+use crate::capacity::{self, Held, Holding, Reusable};
 use crate::node_set::NodeSet;
 
 /// A pod that has a node.
@@ -68,6 +69,12 @@ impl<'a> HoldProgress<'a> {
     /// The room that the waiting replicas need.
     pub(super) fn needed(&self, node_set: &NodeSet) -> Vec<Held> {
         capacity::needed(node_set, self.components(), &self.waiting, self.reusable.clone())
+    }
+
+    /// What the cluster's capacity holds for it.
+    pub(super) fn holding(&self, node_set: &NodeSet) -> Holding {
+        let (workload, held) = (Arc::clone(&self.allocation.workload), self.needed(node_set));
+        Holding { workload, held, is_first: self.is_first() }
     }
 
     /// Whether it is for the allocation's first pods, and not for a rollout or a lost pod.

@@ -132,7 +132,7 @@ impl Ledger {
             }
             status.observed.is_stale = is_stale && (allocation.state.is_live() || status.pods > 0);
             if rows >= ROWS_AT_ONCE {
-                if self.is_news(allocation, &status) {
+                if self.state_if_changed(allocation, &status).is_some() {
                     observed.backlog.defer(allocation, status, &mut observed.capacity);
                 }
             } else if let Some(new) = self.followed(allocation, status, now) {
@@ -146,23 +146,26 @@ impl Ledger {
         self.set_observed(name, Some(observed));
     }
 
-    fn next_state(&self, old: &Allocation, status: &AllocationStatus) -> AllocationState {
-        match old.state {
+    /// The state that `status` gives an allocation, unless it changes nothing in it.
+    fn state_if_changed(
+        &self,
+        old: &Allocation,
+        status: &AllocationStatus,
+    ) -> Option<AllocationState> {
+        let state = match old.state {
             AllocationState::Reserved if status.has_started => AllocationState::Active,
             AllocationState::Reserved if status.hold.is_none() => AllocationState::Expired,
             AllocationState::Expired if status.has_started && self.may_return(old) => {
                 AllocationState::Active
             }
             state => state,
-        }
-    }
-
-    fn is_news(&self, old: &Allocation, status: &AllocationStatus) -> bool {
+        };
         let AllocationStatus { pods, hold, running, jobs, observed, .. } = status;
-        let state = self.next_state(old, status);
         let running = if state == AllocationState::Active { &running[..] } else { &[] };
-        (state, *pods, hold, running) != (old.state, old.observed_replicas, &old.hold, &old.running)
-            || (jobs, observed) != (&old.jobs, &old.observed)
+        let is_changed = (state, *pods, hold, running)
+            != (old.state, old.observed_replicas, &old.hold, &old.running)
+            || (jobs, observed) != (&old.jobs, &old.observed);
+        is_changed.then_some(state)
     }
 
     /// The allocation as `status` shows it, if that is another than it was.
@@ -172,7 +175,7 @@ impl Ledger {
         status: AllocationStatus,
         now: Timestamp,
     ) -> Option<Allocation> {
-        let state = self.is_news(old, &status).then(|| self.next_state(old, &status))?;
+        let state = self.state_if_changed(old, &status)?;
         let AllocationStatus { pods, hold, mut running, jobs, observed, .. } = status;
         running.retain(|_| state == AllocationState::Active);
         let mut new = Allocation {

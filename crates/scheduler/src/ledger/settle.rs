@@ -13,7 +13,7 @@ use berth_model::{AllocationId, Resources, Timestamp};
 use super::hold_progress::HoldProgress;
 use super::ownership::{self, OwnedPod};
 use super::status::{AllocationStatus, Review};
-use crate::capacity::{Capacity, Held, Holding, Placeholders};
+use crate::capacity::{Capacity, Held, Placeholders};
 use crate::node_set::NodeSet;
 use crate::schedule::{Applicant, Claims, Fate, Neighbours, Surroundings, has_claims};
 
@@ -76,12 +76,7 @@ pub(super) fn settle(
     let conclude = |(index, review): (usize, Review<'_>)| {
         let progress = holds.remove(&index).filter(|progress| !review.ends(progress));
         if let Some(progress) = &progress {
-            let (workload, held) =
-                (Arc::clone(&allocations[index].workload), progress.needed(node_set));
-            capacity.hold(
-                allocations[index].id,
-                Holding { workload, held, is_first: progress.is_first() },
-            );
+            capacity.hold(allocations[index].id, progress.holding(node_set));
         }
         review.conclude(progress.map(|progress| progress.hold))
     };
