@@ -14,6 +14,7 @@ mod url;
 use berth_model::ClusterId;
 use berth_model::observation::{ProbeId, Report};
 use secrecy::SecretString;
+use tokio::task::spawn_blocking;
 
 pub use self::codec::Entry;
 use self::link::Link;
@@ -23,6 +24,8 @@ use self::redis::{RedisReader, RedisStream};
 
 const OBSERVATIONS: &str = "berth:observations";
 const PROBES: &str = "berth:probes";
+/// Decoding so much would hold up the other tasks of its thread.
+const LARGE_BYTES: usize = 256 << 10;
 
 /// A leader's request to the probers: reread the clusters, and probe and observe these now.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,6 +35,8 @@ pub struct ProbeRequest {
     pub id: ProbeId,
     /// Whether a heartbeat will do where nothing has changed.
     pub takes_heartbeat: bool,
+    /// Whether the leader takes changes in place of whole observations.
+    pub takes_changes: bool,
     /// Whether to reread what is to be checked, and run every check now.
     pub rechecks: bool,
     /// The `traceparent` of the call that asked, if it is traced.
@@ -130,12 +135,17 @@ enum Source<T> {
 impl<T: Entry> Reader<T> {
     /// The next entry. It waits out a Redis outage, and skips entries that it cannot read.
     ///
-    /// Cancelling it loses nothing, but may delay the next call: give a reader a task of its own.
+    /// Cancelling it may lose an entry: give a reader a task of its own.
     pub async fn next(&mut self) -> T {
         match &mut self.0 {
             Source::Memory(reader) => reader.next().await,
             Source::Redis(reader) => loop {
-                match T::decode(&reader.next().await) {
+                let bytes = reader.next().await;
+                let entry = match bytes.len() {
+                    ..LARGE_BYTES => T::decode(&bytes),
+                    _ => spawn_blocking(move || T::decode(&bytes)).await.unwrap_or_default(),
+                };
+                match entry {
                     Some(entry) => return entry,
                     None => tracing::warn!("skipped a stream entry that cannot be read"),
                 }

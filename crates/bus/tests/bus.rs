@@ -24,6 +24,7 @@ fn request(serial: u64) -> ProbeRequest {
         clusters: vec![cluster()],
         id: ProbeId { epoch: 3, serial },
         takes_heartbeat: true,
+        takes_changes: serial.is_multiple_of(3),
         rechecks: serial.is_multiple_of(2),
         trace_context: format!("00-{serial:032x}-00f067aa0ba902b7-01"),
     }

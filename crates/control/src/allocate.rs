@@ -14,7 +14,7 @@ use crate::{Caller, Control, Result};
 
 #[derive(Clone)]
 pub struct Allocate {
-    pub workload: Workload,
+    pub workload: Arc<Workload>,
     /// The live allocation that this one is to succeed, on another cluster.
     pub replaces: Option<AllocationId>,
     /// If set, what `workload` leaves open is taken from the allocation that it replaces.
@@ -52,15 +52,19 @@ pub(crate) struct Stored {
 }
 
 impl Allocate {
-    pub(crate) fn resolve(self, ledger: &Ledger) -> AllocationRequest {
-        let Self { mut workload, replaces, inherit, key, mut warnings } = self;
+    pub(crate) fn resolve(&self, ledger: &Ledger) -> AllocationRequest {
+        let Self { mut workload, replaces, inherit, key, mut warnings } = self.clone();
         if let Some(old) = replaces.and_then(|id| ledger.allocation(id).ok()) {
             let (demand, has_drifted) = old.demand_to_move();
-            fill_in(&mut workload, Workload { demand, ..Workload::clone(&old.workload) }, inherit);
+            fill_in(
+                Arc::make_mut(&mut workload),
+                Workload { demand, ..Workload::clone(&old.workload) },
+                inherit,
+            );
             let is_larger = has_drifted && inherit.is_some_and(|inherit| inherit.demand);
             warnings.extend(is_larger.then_some(Warning::LargerSize));
         }
-        AllocationRequest { workload: workload.into(), replaces, key, warnings, verification: None }
+        AllocationRequest { workload, replaces, key, warnings, verification: None }
     }
 
     /// What an earlier call of the same tenant's, with the same key, made.
@@ -82,8 +86,9 @@ impl Allocate {
         }
     }
 
-    pub(crate) fn run(self, state: &mut LeaderState) -> Result<Placed> {
-        let scheduled = state.ledger.allocate(self.resolve(&state.ledger), state.now)?;
+    pub(crate) fn run(&self, state: &mut LeaderState) -> Result<Placed> {
+        let request = self.resolve(&state.ledger);
+        let scheduled = state.attempt(move |ledger, now| ledger.allocate(request.clone(), now))?;
         state.conclude(scheduled)
     }
 }
@@ -156,9 +161,9 @@ impl Control {
     /// Decides as [`Self::allocate`] would, explains every cluster, and changes nothing.
     pub async fn dry_run(&self, command: Box<Allocate>) -> Result<Box<Decision>> {
         self.leader.warmed_up().await;
-        self.with_allocation(command.replaces, move |state| {
-            state.ledger.dry_run(command.resolve(&state.ledger), state.now).map(Box::new)
-        })
-        .await
+        self.recall(command.replaces).await?;
+        self.leader
+            .simulate(move |ledger, now| ledger.dry_run(command.resolve(ledger), now).map(Box::new))
+            .await
     }
 }

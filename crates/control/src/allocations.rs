@@ -68,8 +68,8 @@ impl Control {
         step: impl FnOnce(&mut LeaderState) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
         let leader = &self.leader;
-        let Some(id) = id else { return leader.call(step).await };
-        match leader.call(step.clone()).await {
+        let Some(id) = id else { return leader.call_patiently(step).await };
+        match leader.call_patiently(step.clone()).await {
             Err(error) if error.reason == Reason::AllocationNotFound => {}
             result => return result,
         }
@@ -79,7 +79,13 @@ impl Control {
             state.ledger.recall(*stored);
             step(state)
         };
-        leader.call(recall_first).await
+        leader.call_patiently(recall_first).await
+    }
+
+    /// Brings an allocation that has ended back into memory, so that a snapshot can say that it has.
+    pub(crate) async fn recall(&self, id: Option<AllocationId>) -> Result<()> {
+        let Some(id) = id else { return Ok(()) };
+        self.with_allocation(Some(id), move |state| state.ledger.allocation(id).map(drop)).await
     }
 
     async fn change_allocation<T: Send + 'static>(
@@ -123,11 +129,12 @@ impl Control {
         ResizeAllocation { id, resize, mode, warnings }: ResizeAllocation,
         once: Once<Decided>,
     ) -> Result<Reply<Decided>> {
+        let resize = Arc::new(resize);
         self.change_allocation(id, once, move |state| {
-            let mut scheduled = match mode {
-                ResizeMode::Undo => state.ledger.resize_back(id, resize, state.now)?,
-                _ => state.ledger.resize(id, resize, mode == ResizeMode::DryRun, state.now)?,
-            };
+            let mut scheduled = state.attempt(move |ledger, now| match mode {
+                ResizeMode::Undo => ledger.resize_back(id, Resize::clone(&resize), now),
+                _ => ledger.resize(id, Resize::clone(&resize), mode == ResizeMode::DryRun, now),
+            })?;
             scheduled.decision.warnings.splice(..0, warnings);
             state.resized(scheduled, mode == ResizeMode::DryRun)
         })
@@ -167,7 +174,7 @@ impl Control {
         once: Once<Decided>,
     ) -> Result<Reply<Decided>> {
         self.change_allocation(id, once, move |state| {
-            let scheduled = state.ledger.resume(id, ttl, state.now)?;
+            let scheduled = state.attempt(move |ledger, now| ledger.resume(id, ttl, now))?;
             let placed = scheduled.map(|it| state.conclude(it)).transpose()?;
             let allocation = Some(state.ledger.allocation(id)?);
             Ok(Decided { allocation, decision: placed.map(|placed| *placed.decision) })
@@ -184,8 +191,9 @@ impl Control {
         once: Once<FailureReport>,
     ) -> Result<Reply<FailureReport>> {
         self.change_allocation(id, once, move |state| {
-            let (failed, again) =
-                state.ledger.report_failure(id, message, reallocate, state.now)?;
+            let (failed, again) = state.attempt(move |ledger, now| {
+                ledger.report_failure(id, message.clone(), reallocate, now)
+            })?;
             Ok(FailureReport { failed, replacement: state.decided(again) })
         })
         .await

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use berth_model::cluster::Cluster;
 use berth_model::{ClusterId, ClusterName, Error, Namespace, Reason};
-use berth_scheduler::{ClusterStatus, ClusterUsage, NamespaceUsage};
+use berth_scheduler::{ClusterStatus, ClusterUsage, Ledger, NamespaceUsage};
 
 use crate::leader::{Depth, LeaderState};
 use crate::{Control, Result};
@@ -49,26 +49,30 @@ impl Control {
         key: impl Fn(&Cluster) -> Option<K> + Send + 'static,
         limit: usize,
     ) -> Result<Vec<ClusterStatus>> {
-        let list = move |state: &mut LeaderState| {
-            let keyed = state.ledger.clusters().filter_map(|it| Some((key(it)?, &it.name)));
+        let list = move |ledger: &Ledger, now| {
+            let keyed = ledger.clusters().filter_map(|it| Some((key(it)?, &it.name)));
             let sorted: BTreeMap<_, _> = keyed.collect();
-            Ok(state.statuses(sorted.into_values().take(limit)).collect())
+            sorted.into_values().take(limit).map(|name| ledger.cluster_status(name, now)).collect()
         };
-        self.leader.call(list).await
+        self.leader.view(list).await
     }
 
     /// Every cluster, with the epoch of the term that they were read in.
     pub async fn fleet(&self) -> Result<(i64, Vec<ClusterStatus>)> {
-        let read = |state: &mut LeaderState| {
-            let names = state.ledger.clusters().map(|cluster| &cluster.name);
-            Ok((state.epoch, state.statuses(names).collect()))
+        let read = |ledger: &Ledger, now| {
+            let all: Result<_> =
+                ledger.clusters().map(|it| ledger.cluster_status(&it.name, now)).collect();
+            Ok((ledger.epoch(), all?))
         };
-        self.leader.warmed_up().await.call(read).await
+        self.leader.warmed_up().await.view(read).await
     }
 
     pub async fn cluster_usage(&self, name: ClusterName) -> Result<ClusterUsage> {
-        let leader = self.leader.warmed_up().await;
-        leader.call(move |state| state.ledger.cluster_usage(&name, state.now)).await
+        self.leader
+            .warmed_up()
+            .await
+            .view(move |ledger, now| ledger.cluster_usage(&name, now))
+            .await
     }
 
     pub async fn namespaces(
@@ -76,7 +80,7 @@ impl Control {
         name: ClusterName,
     ) -> Result<BTreeMap<Namespace, NamespaceUsage>> {
         self.refresh(&name).await?;
-        self.leader.call(move |state| state.ledger.namespaces(&name, state.now)).await
+        self.leader.view(move |ledger, now| ledger.namespaces(&name, now)).await
     }
 
     /// Has the cluster probed and checked now, and returns it as it then is.

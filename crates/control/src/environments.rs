@@ -26,6 +26,7 @@ pub struct Deploying {
 }
 
 /// An environment, and the cluster whose lane its next operation is to join.
+#[derive(Clone)]
 struct Existing {
     environment: Environment,
     /// That of its latest operation, even if a fallback is about to take that elsewhere.
@@ -111,9 +112,10 @@ impl Control {
         once: Once<Deploying>,
     ) -> Result<Reply<Deploying>> {
         let once = once.of(Some(&deploy.input.key.tenant));
+        self.leader.warmed_up().await;
         let submit = |existing| {
             let deploy = deploy.clone();
-            self.start(once.clone(), move |state| deploy.run(state, existing))
+            self.once_patiently(once.clone(), move |state| deploy.run(state, existing))
         };
         match submit(self.existing(&deploy.input.key).await?).await {
             // Another first deploy has come between the read and the decision.

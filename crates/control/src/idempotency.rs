@@ -152,6 +152,16 @@ impl Control {
         self.leader.call(|state| state.once(call, step)).await
     }
 
+    /// Like [`Self::once`], for a step that makes an [attempt](LeaderState::attempt).
+    pub(crate) async fn once_patiently<T: Send + 'static>(
+        &self,
+        once: Once<T>,
+        step: impl FnOnce(&mut LeaderState) -> Result<T> + Clone + Send + 'static,
+    ) -> Result<Reply<T>> {
+        let call = self.look_up(once, None).await?;
+        self.leader.call_patiently(|state| state.once(call, step)).await
+    }
+
     /// For a use case to ask before it calls a cluster, which may have gone down since the first
     /// call, or been changed by it.
     pub(crate) async fn replay<T: 'static>(&self, once: &Once<T>) -> Result<Option<Reply<T>>> {

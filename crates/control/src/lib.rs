@@ -55,6 +55,9 @@ use self::turns::Turns;
 
 pub type Result<T, E = berth_model::Error> = std::result::Result<T, E>;
 
+/// For [`Settings::step_work`]: about a millisecond.
+pub const STEP_WORK: u64 = 100_000;
+
 pub struct Settings {
     pub thresholds: Thresholds,
     /// How long a replica that has lost its pod is held, and pods may differ from their demand.
@@ -64,6 +67,8 @@ pub struct Settings {
     pub tenant_sweep_interval: Duration,
     pub pod_security: PodSecurity,
     pub profiles: Profiles,
+    /// The most work that one step of the decision loop may do. More is done beside it.
+    pub step_work: u64,
     /// The time of day. Timers run on tokio's clock.
     pub clock: fn() -> Timestamp,
 }

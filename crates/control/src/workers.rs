@@ -136,9 +136,11 @@ impl Control {
         self.refresh(spec.task.cluster.as_ref().ok_or_else(misdirected)?).await?;
         let step = move |state: &mut LeaderState, is_first| {
             state.caller = caller;
-            let cluster = state.cluster_of(&spec)?;
+            let cluster = state.cluster_of(&spec)?.clone();
             let Reacquired { decisions, mut warnings, refusal, has_more } =
-                state.ledger.reacquire_capacity(cluster, &resumed, is_first, state.now)?;
+                state.attempt(move |ledger, now| {
+                    ledger.reacquire_capacity(&cluster, &resumed, is_first, now)
+                })?;
             for decision in decisions {
                 state.record(&decision);
                 warnings.extend(decision.warnings);
@@ -148,7 +150,8 @@ impl Control {
         let (mut all, mut is_first) = (Vec::new(), true);
         loop {
             let step = step.clone();
-            let (warnings, has_more) = self.leader.call(move |state| step(state, is_first)).await?;
+            let (warnings, has_more) =
+                self.leader.call_patiently(move |state| step(state, is_first)).await?;
             all.extend(warnings);
             if !has_more {
                 return Ok(all);

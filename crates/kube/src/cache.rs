@@ -96,9 +96,13 @@ impl ClusterCache {
             objects: Arc::new(self.objects.known.clone()),
             lacks_traits: false,
         };
-        let mut places = HashMap::new();
+        let mut places = HashMap::with_capacity(pods.templates.len());
+        let shared =
+            pods.nodes.0.iter().map(|name| (Arc::as_ptr(name), observation.node_index(name)));
+        let node_places: HashMap<_, _> = shared.collect();
+        observation.pod_groups.reserve_exact(pods.templates.len());
         for entry in pods.entries.values() {
-            let node = match entry.node.as_ref().map(|name| observation.node_index(name)) {
+            let node = match entry.node.as_ref().map(|name| *node_places.get(&Arc::as_ptr(name))?) {
                 // Its node is gone, and with it the room that the pod took.
                 Some(None) => continue,
                 node => node.flatten(),

@@ -175,8 +175,11 @@ fn replace<T: PartialEq>(
 ) {
     cache.send_if_modified(|cache| {
         let table = table(&mut cache.objects.known);
+        // One that is the same stays, since the last observation's outline shares it.
         let is_changed = *table != new;
-        *table = new;
+        if is_changed {
+            *table = new;
+        }
         is_changed
     });
 }

@@ -13,6 +13,8 @@ use crate::{AllocationId, ClusterName, DecisionId};
 pub enum Reason {
     /// A field is malformed or over a limit.
     InvalidField,
+    /// Checking where the request fits would take more work than one decision may.
+    WorkLimitExceeded,
     /// A request id came back with other content.
     RequestIdReused,
     ClusterNotFound,

@@ -4,6 +4,7 @@
 //! Each kind keeps the fields that placement reads, under Kubernetes' own names. So one type reads
 //! an API server's reply, a manifest, and what Berth itself has sent or stored.
 
+mod changes;
 mod classes;
 mod devices;
 mod lookup;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use self::changes::TableChange;
 pub use self::classes::{DaemonSet, PriorityClass, RuntimeClass, ServedKinds};
 pub use self::devices::{
     Attribute, Device, DeviceClaimSpec, DeviceClass, DeviceRequest, DeviceSelector, ResourceClaim,
@@ -69,6 +71,11 @@ impl<T> Table<T> {
     /// Whether it is known that there are some.
     pub fn has_any(&self) -> bool {
         self.read().is_ok_and(|objects| !objects.is_empty())
+    }
+
+    /// How many are known.
+    pub fn count(&self) -> usize {
+        self.read().map_or(0, BTreeMap::len)
     }
 
     /// Those that are known.
@@ -143,6 +150,32 @@ macro_rules! kinds {
                     served: Table::Unread(Arc::clone(why)),
                 }
             }
+
+            /// How many are known.
+            pub fn count(&self) -> usize {
+                self.served.count() $(+ self.$field.count())*
+            }
+
+            pub fn changes_since(&self, old: &Self) -> ObjectChanges {
+                ObjectChanges {
+                    $($field: TableChange::between(&old.$field, &self.$field),)*
+                    served: TableChange::between(&old.served, &self.served),
+                }
+            }
+
+            pub fn apply(&mut self, changes: &ObjectChanges) {
+                $(changes.$field.iter().for_each(|change| change.apply_to(&mut self.$field));)*
+                changes.served.iter().for_each(|change| change.apply_to(&mut self.served));
+            }
+        }
+
+        /// How a cluster's objects differ from what they were.
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(default)]
+        pub struct ObjectChanges {
+            $(#[serde(skip_serializing_if = "Option::is_none")] $field: Option<TableChange<$type>>,)*
+            #[serde(skip_serializing_if = "Option::is_none")]
+            served: Option<TableChange<ServedKinds>>,
         }
 
         $(impl Kind for $type {

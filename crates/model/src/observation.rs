@@ -1,18 +1,19 @@
 //! What a prober saw in a cluster: as much of its nodes, pods and other objects as placement needs.
 
+mod changes;
 mod job;
 mod pod_rules;
 mod report;
 
 use std::sync::Arc;
 
+pub use self::changes::{Edit, ObservationChanges, Outline};
 pub use self::job::{Job, JobKey, QUEUE_LABEL};
 pub use self::pod_rules::{
     AffinityTerm, DeviceClaim, HostPort, NUMBERING_LABELS, PodIdentity, PodRules, PodTraits,
     SpreadConstraint,
 };
 pub use self::report::{Checked, ProbeId, Report, ReportBody, ReportVersion};
-use crate::allocation::PodScope;
 use crate::demand::{NodeRules, Taint};
 use crate::health::NodeCount;
 use crate::objects::ClusterObjects;
@@ -39,19 +40,13 @@ impl Observation {
         NodeCount::of(&self.nodes)
     }
 
-    /// When the newest of the pods that `scope` covers was created.
-    pub fn newest_pod_in(&self, scope: &PodScope) -> Option<Timestamp> {
-        let groups = self.pod_groups.iter().filter(|group| scope.covers(group));
-        groups.flat_map(|group| &group.pods).map(|pod| pod.create_time).max()
-    }
-
     /// Where the node called `name` is in [`Self::nodes`].
     pub fn node_index(&self, name: &NodeName) -> Option<usize> {
         self.nodes.binary_search_by(|node| node.name.cmp(name)).ok()
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Node {
     pub name: NodeName,
     pub labels: Labels,
@@ -127,7 +122,7 @@ pub struct Pod {
 }
 
 /// How far a pod has come.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Phase {
     /// The prober is of a release that does not say.
     #[default]

@@ -167,7 +167,7 @@ impl Process {
     }
 
     /// Reads `stream` from now on into a queue, which unlike the reader can be polled in a `select!`.
-    pub async fn subscribe<T: Entry + 'static>(
+    pub async fn subscribe<T: Entry>(
         &mut self,
         name: &'static str,
         stream: Stream<T>,

@@ -8,7 +8,9 @@ use berth_model::demand::Component;
 use berth_model::health::NodeCount;
 use berth_model::observation::Observation;
 use berth_model::{AllocationId, NodeName, Resources, Utilisation};
+use imbl::OrdMap;
 
+use crate::hold_index::{HoldIndex, Trait};
 use crate::node_set::NodeSet;
 
 /// Room held in one place for one allocation.
@@ -41,24 +43,27 @@ pub(crate) type Placeholders = BTreeMap<usize, Vec<(i32, Resources)>>;
 /// The requests of an allocation's outgoing pods, by node, which its new pods can reuse.
 pub(crate) type Reusable = BTreeMap<NodeName, Resources>;
 
-/// The vectors run parallel to the node set.
+/// The group of each Pending pod that takes room, and the node that it is counted on, in order.
+pub(crate) type Expected = [(usize, usize)];
+
+/// Room by node.
+pub(crate) type Withheld = OrdMap<usize, Resources>;
+
+/// The vectors run parallel to the node set. A clone copies `free`, and shares the rest.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Capacity {
     pub(crate) node_set: Arc<NodeSet>,
     /// Allocatable, less the pods that are not placeholders.
-    pub(crate) unrequested: Vec<Resources>,
-    /// Allocatable, less pods and holds.
+    pub(crate) unrequested: Arc<[Resources]>,
+    /// Allocatable, less pods, holds and what is withheld.
     pub(crate) free: Vec<Resources>,
-    pub(crate) holds: BTreeMap<AllocationId, Holding>,
-    /// The holds whose pods have an anti-affinity.
-    pub(crate) repelling: BTreeSet<AllocationId>,
-    /// Those of them that may keep out a pod with no labels.
-    repelling_all: BTreeSet<AllocationId>,
-    /// The holds that have a DaemonSet.
-    with_daemons: BTreeSet<AllocationId>,
-    pub(crate) placeholders: Placeholders,
-    /// The group of each Pending pod that takes room, and the node that it is counted on.
-    pub(crate) expected: Vec<(usize, usize)>,
+    pub(crate) holds: OrdMap<AllocationId, Arc<Holding>>,
+    pub(crate) hold_index: HoldIndex,
+    /// What holds have freed while other held replicas wait for a node. Those come first, and the
+    /// next settlement finds out which of them can use it.
+    pub(crate) withheld: Withheld,
+    pub(crate) placeholders: Arc<Placeholders>,
+    pub(crate) expected: Arc<Expected>,
     pub(crate) node_count: NodeCount,
     pub(crate) has_usable_node: bool,
     /// One that is ready.
@@ -103,10 +108,10 @@ pub(crate) fn needed(
 
 impl Capacity {
     /// With no holds.
-    pub(crate) fn new(node_set: Arc<NodeSet>, unrequested: Vec<Resources>) -> Self {
+    pub(crate) fn new(node_set: Arc<NodeSet>, unrequested: Arc<[Resources]>) -> Self {
         let (mut total_allocatable, mut total_free) = (Resources::default(), Resources::default());
         let mut total_requested = Resources::default();
-        for (node, unrequested) in node_set.iter().zip(&unrequested) {
+        for (node, unrequested) in node_set.iter().zip(&*unrequested) {
             if node.is_usable() {
                 total_allocatable += &node.allocatable;
                 total_requested += &node.allocatable.less(unrequested);
@@ -117,14 +122,13 @@ impl Capacity {
         let has_usable_node = node_set.iter().any(|node| node.is_usable());
         let has_cordoned_node = node_set.iter().any(|node| node.ready && node.cordoned);
         Self {
-            free: unrequested.clone(),
+            free: unrequested.to_vec(),
             unrequested,
-            holds: BTreeMap::new(),
-            repelling: BTreeSet::new(),
-            repelling_all: BTreeSet::new(),
-            with_daemons: BTreeSet::new(),
-            placeholders: Placeholders::new(),
-            expected: Vec::new(),
+            holds: OrdMap::new(),
+            hold_index: HoldIndex::default(),
+            withheld: Withheld::new(),
+            placeholders: Arc::default(),
+            expected: Arc::default(),
             has_cordoned_node,
             node_count: node_set.observation.node_count(),
             has_usable_node,
@@ -147,7 +151,21 @@ impl Capacity {
 
     /// Whether some pod's anti-affinity may select one that has no labels.
     pub(crate) fn repels_unlabelled(&self) -> bool {
-        self.node_set.repels_unlabelled || !self.repelling_all.is_empty()
+        self.node_set.index.repels_unlabelled
+            || self.hold_index.all(Trait::RepelsUnlabelled).next().is_some()
+    }
+
+    pub(crate) fn holds_of(
+        &self,
+        ids: impl Iterator<Item = AllocationId>,
+    ) -> impl Iterator<Item = (AllocationId, &Holding)> {
+        ids.filter_map(|id| Some((id, &**self.holds.get(&id)?)))
+    }
+
+    /// The nodes on which a group's Pending pods are counted.
+    pub(crate) fn expected_nodes(&self, group: usize) -> impl Iterator<Item = usize> {
+        let from = &self.expected[self.expected.partition_point(|(other, _)| *other < group)..];
+        from.iter().take_while(move |(other, _)| *other == group).map(|(_, node)| *node)
     }
 
     /// Each DaemonSet that is held and not made yet, with the nodes to come that it would run on
@@ -155,8 +173,11 @@ impl Capacity {
     pub(crate) fn daemons_to_come(
         &self,
     ) -> impl Iterator<Item = (&Workload, &Component, Vec<usize>)> {
-        let holds = self.with_daemons.iter().filter(|_| !self.node_set.to_come().is_empty());
-        let holds = holds.filter_map(|id| self.holds.get(id)).filter(|hold| hold.is_first);
+        let ids = self
+            .hold_index
+            .all(Trait::HasDaemon)
+            .take_while(|_| !self.node_set.to_come().is_empty());
+        let holds = self.holds_of(ids).map(|(_, hold)| hold).filter(|hold| hold.is_first);
         holds.flat_map(move |Holding { workload, held, .. }| {
             let all = workload.demand.components().iter().enumerate();
             all.filter(|(_, it)| it.is_daemon).map(move |(index, daemon)| {
@@ -169,13 +190,8 @@ impl Capacity {
         })
     }
 
-    pub(crate) fn hold(&mut self, id: AllocationId, hold: Holding) {
-        for component in hold.workload.demand.components() {
-            let rules = component.pod_rules();
-            self.with_daemons.extend(component.is_daemon.then_some(id));
-            self.repelling.extend((!rules.anti_affinity.is_empty()).then_some(id));
-            self.repelling_all.extend(rules.repels_unlabelled().then_some(id));
-        }
+    pub(crate) fn hold(&mut self, id: AllocationId, hold: Arc<Holding>) {
+        self.hold_index.insert(id, &hold.workload);
         for Held { node, amount, is_dormant, .. } in &hold.held {
             if !is_dormant {
                 self.total_free -= amount;
@@ -189,11 +205,11 @@ impl Capacity {
     }
 
     /// Frees whatever is held for `id`, and returns it.
-    pub(crate) fn release(&mut self, id: AllocationId) -> Option<Holding> {
+    pub(crate) fn release(&mut self, id: AllocationId) -> Option<Arc<Holding>> {
+        // Removing what is not there would still copy the nodes that a snapshot shares.
+        self.holds.get(&id)?;
         let hold = self.holds.remove(&id)?;
-        self.repelling.remove(&id);
-        self.repelling_all.remove(&id);
-        self.with_daemons.remove(&id);
+        self.hold_index.remove(id, &hold.workload);
         for Held { node, amount, is_dormant, .. } in &hold.held {
             if !is_dormant {
                 self.total_free += amount;
@@ -204,5 +220,39 @@ impl Capacity {
         }
         self.utilisation = Utilisation::of(&self.total_free, &self.total_allocatable);
         Some(hold)
+    }
+
+    /// Replaces what is held for `id`, and returns that. With `withholds`, no node gains room by it.
+    pub(crate) fn replace(
+        &mut self,
+        id: AllocationId,
+        new: Option<Arc<Holding>>,
+        withholds: bool,
+    ) -> Option<Arc<Holding>> {
+        let held = self.holds.get(&id).into_iter().filter(|_| withholds).flat_map(|old| &old.held);
+        let nodes = held.filter_map(|it| it.node).filter(|node| self.node_set.exists(*node));
+        let before: BTreeMap<_, _> = nodes.map(|node| (node, self.free[node].clone())).collect();
+        let old = self.release(id);
+        new.into_iter().for_each(|new| self.hold(id, new));
+        for (node, before) in before {
+            self.withhold(node, &self.free[node].less(&before).at_least_zero());
+        }
+        old
+    }
+
+    pub(crate) fn withhold(&mut self, node: usize, amount: &Resources) {
+        if amount.amounts().next().is_some() {
+            self.free[node] -= amount;
+            *self.withheld.entry(node).or_default() += amount;
+        }
+    }
+
+    /// Goes back to withholding what it did earlier.
+    pub(crate) fn restore_withheld(&mut self, earlier: Withheld) {
+        if !self.withheld.ptr_eq(&earlier) {
+            self.withheld.iter().for_each(|(node, amount)| self.free[*node] += amount);
+            earlier.iter().for_each(|(node, amount)| self.free[*node] -= amount);
+            self.withheld = earlier;
+        }
     }
 }

@@ -1,20 +1,20 @@
 //! Everything the ledger knows of one cluster: what is wanted, what is promised and what is seen.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_model::allocation::Workload;
+use berth_model::allocation::{Allocation, Workload};
 use berth_model::checks::{Checks, Findings};
 use berth_model::cluster::Cluster;
 use berth_model::decision::Candidate;
 use berth_model::health::{Health, HealthStatus};
 use berth_model::observation::{ProbeId, ReportVersion};
 use berth_model::{AllocationId, Bytes, Error, Reason, Timestamp};
+use imbl::OrdMap;
 
 use crate::PodTotals;
 use crate::capacity::Capacity;
-use crate::ledger::Backlog;
+use crate::ledger::{Backlog, Ownership};
 
 /// An observation that no heartbeat has refreshed for this long is not placed on.
 const STALE_AFTER: Duration = Duration::from_mins(2);
@@ -26,10 +26,11 @@ const LONGEST_INTERVAL: Duration = Duration::from_mins(1);
 const SUSPECT_FOR: Duration = Duration::from_mins(2);
 
 /// The workloads of a cluster's live allocations that were given as manifests.
-pub(crate) type Manifests = BTreeMap<AllocationId, Arc<Workload>>;
+pub(crate) type Manifests = OrdMap<AllocationId, Arc<Workload>>;
+pub(crate) type Allocations = OrdMap<AllocationId, Arc<Allocation>>;
 
 /// The latest report that was accepted.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct LastReport {
     pub(crate) version: ReportVersion,
     pub(crate) answers: ProbeId,
@@ -52,17 +53,20 @@ pub(crate) struct Results {
 }
 
 /// The latest observation, with the capacity worked out from it.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ObservedState {
     pub(crate) version: ReportVersion,
     /// When the observation was last known to be true.
     pub(crate) time: Timestamp,
     pub(crate) capacity: Capacity,
+    pub(crate) ownership: Arc<Ownership>,
     /// A heartbeat made after this may change an allocation, so it must settle the cluster again.
     pub(crate) due: Option<Timestamp>,
     /// Whether some held replica has no existing node, and so comes first when capacity is freed.
     pub(crate) has_unassigned: bool,
     pub(crate) backlog: Backlog,
+    /// How many this leader has made of the cluster.
+    pub(crate) settlements: u64,
 }
 
 impl ObservedState {
@@ -77,13 +81,22 @@ impl ObservedState {
     pub(crate) fn resettle_after(&mut self, time: Timestamp) {
         self.due = Some(self.due.map_or(time, |due| due.min(time)));
     }
+
+    /// For a hold that no settlement has judged beside the others.
+    pub(crate) fn note_hold_unchecked(&mut self, id: AllocationId, now: Timestamp) {
+        let Some(holding) = self.capacity.holds.get(&id) else { return };
+        let exists = |node| self.capacity.node_set.exists(node);
+        self.has_unassigned |= holding.held.iter().any(|it| !it.node.is_some_and(exists));
+        self.resettle_after(now);
+    }
 }
 
-#[derive(Debug, PartialEq)]
+/// A clone shares whatever grows with the cluster, but for one figure a node.
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ClusterEntry {
     pub(crate) cluster: Cluster,
     /// Those in the ledger's memory, ended ones too: their pods are still counted.
-    pub(crate) allocations: BTreeSet<AllocationId>,
+    pub(crate) allocations: Allocations,
     pub(crate) manifests: Manifests,
     /// Live, unpaused allocations.
     pub(crate) applications: u32,
@@ -102,7 +115,7 @@ impl ClusterEntry {
     pub(crate) fn new(cluster: Cluster) -> Self {
         Self {
             cluster,
-            allocations: BTreeSet::new(),
+            allocations: Allocations::new(),
             manifests: Manifests::new(),
             applications: 0,
             claimed_storage: 0,

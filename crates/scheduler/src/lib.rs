@@ -5,9 +5,13 @@
 
 mod capacity;
 mod cluster_entry;
+mod hold_index;
 mod ledger;
 mod node_set;
+mod observation_index;
 mod schedule;
+mod work;
 
 pub use ledger::*;
 pub use schedule::{Acceptance, Answer, Thresholds, Verification};
+pub use work::WORK_LIMIT;

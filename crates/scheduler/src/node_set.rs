@@ -1,18 +1,26 @@
 //! The nodes that a cluster has, followed by those that its autoscaler can still add.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::{Index, Range};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use berth_model::allocation::PodScope;
 use berth_model::cluster::NodeTemplate;
 use berth_model::objects::{DaemonSet, Lookup};
-use berth_model::observation::{Node, Observation};
+use berth_model::observation::{Node, Observation, PodGroup};
 use berth_model::{Labels, NodeName, Resources, TemplateName};
+
+use crate::observation_index::ObservationIndex;
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 const PLATFORM: [&str; 2] = ["kubernetes.io/os", "kubernetes.io/arch"];
 /// Between a template's name and a number. No real node's name has it.
 const MARK: char = '+';
+/// Callers choose the topology keys, so only the first few are kept.
+const KEPT_KEYS: usize = 16;
+
+/// Each node's value of one label, as a number.
+pub(crate) type Domains = Arc<[Option<u32>]>;
 
 /// The nodes of one template.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,22 +39,31 @@ pub(crate) struct TemplateNodes {
 
 /// A node that is still to come is numbered on from the existing ones of its template. So when a real
 /// one arrives the lowest number goes, and what was held there moves.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug)]
 pub(crate) struct NodeSet {
     pub(crate) observation: Arc<Observation>,
+    pub(crate) index: ObservationIndex,
     pub(crate) templates: Vec<TemplateNodes>,
     to_come: Vec<Node>,
-    /// The places of the groups whose pods have an anti-affinity.
-    pub(crate) repelling: Vec<usize>,
-    /// Whether one of those may keep out a pod with no labels.
-    pub(crate) repels_unlabelled: bool,
+    /// Every node's place.
+    places: HashMap<NodeName, usize>,
+    domains: Mutex<HashMap<String, Domains>>,
     /// Whether it matters which namespace a pod is in.
     pub(crate) has_namespace_policies: bool,
 }
 
+/// The other fields follow from these.
+impl PartialEq for NodeSet {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.observation, &self.templates, &self.to_come)
+            == (&other.observation, &other.templates, &other.to_come)
+    }
+}
+
 impl NodeSet {
     pub(crate) fn new(observation: Arc<Observation>, templates: &[NodeTemplate]) -> Self {
-        let (mut groups, mut to_come) = (Vec::new(), Vec::new());
+        let (mut groups, mut to_come, index) =
+            (Vec::new(), Vec::new(), ObservationIndex::of(&observation));
         let loads = if templates.is_empty() { Vec::new() } else { unlisted_loads(&observation) };
         for template in templates {
             let nodes = observation.nodes.iter().enumerate();
@@ -72,7 +89,7 @@ impl NodeSet {
             let (sample, mut daemons) = (node(0), Vec::new());
             for (key, daemon) in observation.objects.daemon_sets.iter() {
                 if daemon.rules.obstacle(&sample).is_none() {
-                    load += &daemon_size(&observation, key, daemon);
+                    load += &daemon_size(&observation, &index, key, daemon);
                     daemons.push(key.to_owned());
                 }
             }
@@ -91,17 +108,58 @@ impl NodeSet {
             });
         }
 
-        let (pods, objects) = (&observation.pod_groups, &observation.objects);
-        let repels = |index: &usize| !pods[*index].pod_rules().anti_affinity.is_empty();
-        let repelling: Vec<_> = (0..pods.len()).filter(repels).collect();
+        let names = observation.nodes.iter().chain(&to_come).map(|node| node.name.clone());
         Self {
-            repels_unlabelled: repelling.iter().any(|it| pods[*it].pod_rules().repels_unlabelled()),
-            has_namespace_policies: Lookup::of_cluster(objects).has_namespace_policies(),
-            repelling,
+            places: names.zip(0..).collect(),
+            domains: Mutex::default(),
+            has_namespace_policies: Lookup::of_cluster(&observation.objects)
+                .has_namespace_policies(),
+            index,
             observation,
             templates: groups,
             to_come,
         }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.to_come().end
+    }
+
+    /// Reading a label of every node takes longer than a whole fit otherwise does, so the result
+    /// is kept. `may_read` is asked first if it is not, and with no for an answer no node has one.
+    pub(crate) fn domains(&self, key: &str, may_read: impl FnOnce() -> bool) -> Domains {
+        let kept = || self.domains.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = kept().get(key) {
+            return Arc::clone(known);
+        }
+        if !may_read() {
+            return vec![None; self.len()].into();
+        }
+        let (mut numbers, mut count) = (HashMap::new(), 0..);
+        let mut number = |value| *numbers.entry(value).or_insert_with(|| count.next());
+        let domains: Domains =
+            self.iter().map(|node| node.labels.get(key).and_then(&mut number)).collect();
+        let mut kept = kept();
+        if kept.len() < KEPT_KEYS {
+            kept.insert(key.into(), Arc::clone(&domains));
+        }
+        domains
+    }
+
+    /// The groups of a namespace, each with its place in the observation.
+    pub(crate) fn groups_in(
+        &self,
+        namespace: &str,
+    ) -> impl Iterator<Item = (usize, &PodGroup)> + use<'_> {
+        self.index
+            .groups_in(namespace)
+            .iter()
+            .map(|place| (*place, &self.observation.pod_groups[*place]))
+    }
+
+    /// Those that `scope` covers.
+    pub(crate) fn groups_of(&self, scope: &PodScope) -> impl Iterator<Item = (usize, &PodGroup)> {
+        self.groups_in(scope.namespace.as_str()).filter(|(_, group)| scope.covers(group))
     }
 
     /// The DaemonSets that would run on a new node of a kind, each with its namespace.
@@ -140,12 +198,7 @@ impl NodeSet {
     }
 
     pub(crate) fn find(&self, name: &NodeName) -> Option<usize> {
-        self.observation.node_index(name).or_else(|| {
-            let (template, number) = name.as_str().split_once(MARK)?;
-            let kind = self.templates.iter().find(|kind| kind.template.as_str() == template)?;
-            let place = number.parse::<u32>().ok()?.checked_sub(kind.existing + 1)?;
-            kind.to_come.clone().nth(place.try_into().ok()?)
-        })
+        self.places.get(name).copied()
     }
 }
 
@@ -177,9 +230,14 @@ fn inherited_labels(of_kind: &[(usize, &Node)], all: &[Node]) -> BTreeMap<String
 }
 
 /// Its running pods also show what admission adds to its template.
-fn daemon_size(observation: &Observation, key: &str, daemon: &DaemonSet) -> Resources {
+fn daemon_size(
+    observation: &Observation,
+    index: &ObservationIndex,
+    key: &str,
+    daemon: &DaemonSet,
+) -> Resources {
     let mut size = daemon.requests.clone();
-    for group in observation.pod_groups.iter().filter(|group| group.is_daemon) {
+    for group in index.daemons.iter().map(|place| &observation.pod_groups[*place]) {
         if key.split_once('/') == Some((group.namespace.as_str(), &group.controller)) {
             size.raise_to(&group.requests);
         }

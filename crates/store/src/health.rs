@@ -4,12 +4,10 @@ use std::time::Duration;
 
 use berth_model::health::{Health, HealthRecord, NodeCount};
 use berth_model::{ClusterId, Timestamp};
-use sea_orm::{
-    ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect, QueryTrait,
-};
+use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QueryTrait};
 
 use crate::entity::health_record::{Column, Entity, Model};
-use crate::{Store, StoreError, in_time};
+use crate::{Page, Store, StoreError, in_time};
 
 impl Store {
     pub async fn record_health(
@@ -43,12 +41,11 @@ impl Store {
         cluster: ClusterId,
         before: Option<Timestamp>,
         limit: u64,
-    ) -> Result<Vec<HealthRecord>, StoreError> {
+    ) -> Result<Page<HealthRecord>, StoreError> {
         let query = Entity::find()
             .filter(Column::ClusterId.eq(cluster.0))
             .apply_if(before, |query, time| query.filter(Column::RecordTime.lt(time.0)))
-            .order_by_desc(Column::RecordTime)
-            .limit(limit);
+            .order_by_desc(Column::RecordTime);
         let count = |count: i64| count.try_into().unwrap_or(0);
         let record = |row: Model| HealthRecord {
             time: Timestamp(row.record_time),
@@ -62,6 +59,6 @@ impl Store {
             },
             checks: row.checks.and_then(|json| serde_json::from_str(&json).ok()),
         };
-        Ok(in_time(query.all(&self.reader)).await?.into_iter().map(record).collect())
+        self.page(query, &["checks", "message"], limit, |row| Ok(record(row))).await
     }
 }

@@ -117,6 +117,13 @@ impl Store {
         in_time(query.one(&self.reader)).await?.map(read).transpose()
     }
 
+    /// Those of them that there are, in no order.
+    pub async fn operations_of(&self, ids: &[OperationId]) -> Result<Vec<Operation>, StoreError> {
+        let query =
+            Entity::find().filter(is_known().and(Column::Id.is_in(ids.iter().map(|id| id.0))));
+        in_time(query.all(&self.reader)).await?.into_iter().map(read).collect()
+    }
+
     /// An operation's sealed input, unless it had none or has succeeded.
     pub async fn operation_payload(
         &self,

@@ -10,7 +10,7 @@ use sea_orm::{
 use serde_json::from_str as parse;
 
 use crate::entity::{allocation, decision, has_ended};
-use crate::{Store, StoreError, in_time};
+use crate::{Page, Store, StoreError, in_time};
 
 /// Narrows a list of allocations or decisions. Every field that is set must match.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +32,13 @@ pub struct AllocationFilter<'a> {
 }
 
 impl Filter {
+    pub fn matches(&self, Allocation { cluster, pool, workload, .. }: &Allocation) -> bool {
+        self.cluster.as_ref().is_none_or(|wanted| wanted == cluster)
+            && (self.pool.is_none() || self.pool == *pool)
+            && (self.tenant.is_none() || self.tenant == workload.tenant)
+            && (self.application.is_none() || self.application == workload.application)
+    }
+
     fn on(&self, [cluster, pool, tenant, application]: [Expr; 4]) -> Condition {
         Condition::all()
             .add_option(self.cluster.as_ref().map(|name| cluster.eq(name.as_str())))
@@ -63,7 +70,7 @@ impl Store {
         AllocationFilter { states, is_left_behind, is_drifted }: AllocationFilter<'_>,
         before: Option<AllocationId>,
         limit: u64,
-    ) -> Result<Vec<Allocation>, StoreError> {
+    ) -> Result<Page<Allocation>, StoreError> {
         use allocation::Column::{Application, Cluster, Id, IdleSince, Pool, State, Tenant};
         let in_state = (!states.is_empty()).then(|| State.is_in(states.iter().map(<&str>::from)));
         let condition = (filter.on([Cluster, Pool, Tenant, Application].map(Expr::col)))
@@ -76,8 +83,8 @@ impl Store {
         // expects to find many, and reads the whole table for a few.
         let by_index = is_left_behind.then_some(IdleSince);
         let query = allocation::Entity::find().apply_if(by_index, QueryOrder::order_by_desc);
-        let query = query.filter(condition).order_by_desc(Id).limit(limit);
-        in_time(query.all(&self.reader)).await?.iter().map(read_allocation).collect()
+        let query = query.filter(condition).order_by_desc(Id);
+        self.page(query, &["record", "extension"], limit, |row| read_allocation(&row)).await
     }
 
     /// The version of the allocation that was written last.
@@ -95,15 +102,17 @@ impl Store {
         after: i64,
         up_to: i64,
         limit: u64,
-    ) -> Result<Vec<(i64, Allocation)>, StoreError> {
+    ) -> Result<Page<(i64, Allocation)>, StoreError> {
         use allocation::Column::Version;
         // Hidden from their indexes, or SQLite would read a pool's every row at each poll.
         let columns = ["cluster || ''", "pool || ''", "tenant || ''", "application || ''"];
         let condition = filter.on(columns.map(Expr::cust));
         let condition = condition.add(Version.gt(after)).add(Version.lte(up_to));
-        let query = allocation::Entity::find().filter(condition).order_by_asc(Version).limit(limit);
-        let rows = in_time(query.all(&self.reader)).await?;
-        rows.iter().map(|row| Ok((row.version, read_allocation(row)?))).collect()
+        let query = allocation::Entity::find().filter(condition).order_by_asc(Version);
+        self.page(query, &["record", "extension"], limit, |row| {
+            Ok((row.version, read_allocation(&row)?))
+        })
+        .await
     }
 
     /// A decision's body.
@@ -118,7 +127,7 @@ impl Store {
         outcome: Option<Outcome>,
         before: Option<DecisionId>,
         limit: u64,
-    ) -> Result<Vec<Vec<u8>>, StoreError> {
+    ) -> Result<Page<Vec<u8>>, StoreError> {
         use decision::Column::{Application, Cluster, Id, Outcome, Pool, Tenant};
         // Spelled as in the index of refusals.
         let is_refusal =
@@ -127,7 +136,7 @@ impl Store {
             .add_option(is_refusal.map(|_| Expr::cust("outcome <> 'placed'")))
             .add_option(outcome.map(|outcome| Outcome.eq(<&str>::from(outcome))))
             .add_option(before.map(|id| Id.lt(id.0)));
-        let query = decision::Entity::find().filter(condition).order_by_desc(Id).limit(limit);
-        Ok(in_time(query.all(&self.reader)).await?.into_iter().map(|row| row.body).collect())
+        let query = decision::Entity::find().filter(condition).order_by_desc(Id);
+        self.page(query, &["body"], limit, |row| Ok(row.body)).await
     }
 }

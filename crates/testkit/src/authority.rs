@@ -1,9 +1,15 @@
 //! A private certificate authority, run by openssl.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
+use rustls::ServerConfig;
+use rustls::crypto::ring;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tempfile::TempDir;
+use tokio_rustls::TlsAcceptor;
 
 use crate::{output_of, tool};
 
@@ -14,6 +20,20 @@ pub struct Authority(TempDir);
 pub struct Issued {
     pub certificate: PathBuf,
     pub key: PathBuf,
+}
+
+impl Issued {
+    /// For a server that presents this certificate.
+    pub(crate) fn acceptor(&self) -> Result<TlsAcceptor> {
+        let chain = CertificateDer::pem_file_iter(&self.certificate)?.collect::<Result<_, _>>()?;
+        #[expect(deprecated, reason = "ring is the one provider that the workspace builds")]
+        let provider = ring::default_provider();
+        let config = ServerConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain, PrivateKeyDer::from_pem_file(&self.key)?)?;
+        Ok(Arc::new(config).into())
+    }
 }
 
 impl Authority {

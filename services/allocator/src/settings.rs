@@ -91,6 +91,7 @@ impl AllocatorSettings {
         let (cpu, memory, pods) = (self.cpu_threshold, self.memory_threshold, self.pod_threshold);
         berth_control::Settings {
             thresholds: Thresholds { cpu, memory, pods },
+            step_work: berth_control::STEP_WORK,
             replacement_grace: self.replacement_grace,
             retention: Retention {
                 decisions: self.decision_retention,

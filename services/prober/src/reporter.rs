@@ -49,7 +49,7 @@ impl Reporter {
         let version = ReportVersion { epoch: self.assignment.epoch, sequence };
         let cluster = self.assignment.cluster;
         // An observation carries all results, or a leader could place on it unaware that an add-on is down.
-        if matches!(body, ReportBody::Observed(_)) {
+        if body.is_observation() {
             checker.sent = None;
         }
         let checked = Some(checker.to_report());

@@ -7,6 +7,8 @@ use berth_model::observation::ProbeId;
 #[derive(Clone, Default)]
 pub(crate) struct Requests {
     pub(crate) latest: ProbeId,
+    /// What the latest says of its leader.
+    pub(crate) takes_changes: bool,
     /// Needs an observation: a heartbeat will not do.
     pub(crate) observation: ProbeId,
     /// Needs every check to run again.
@@ -18,7 +20,9 @@ pub(crate) struct Requests {
 impl Requests {
     pub(crate) fn add(&mut self, request: &ProbeRequest) {
         let ProbeRequest { id, takes_heartbeat, rechecks, .. } = *request;
-        self.latest = self.latest.max(id);
+        if id > self.latest {
+            (self.latest, self.takes_changes) = (id, request.takes_changes);
+        }
         if !takes_heartbeat {
             self.observation = self.observation.max(id);
         }

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use berth_health::Monitor;
 use berth_kube::{ClusterCache, ClusterClient, ClusterError, Kubeconfig};
 use berth_model::health::HealthTracker;
-use berth_model::observation::{Observation, ProbeId, ReportBody, ReportVersion};
+use berth_model::observation::{Observation, Outline, ProbeId, ReportBody, ReportVersion};
 use berth_model::{ClusterName, Timestamp};
 use berth_store::Assignment;
 use futures::future::OptionFuture;
@@ -75,6 +75,10 @@ pub(crate) struct Watcher {
     failure: Option<String>,
     /// The observation that the leader should have, unless it must be sent again.
     sent: Option<ReportVersion>,
+    /// Whether the leader takes changes in place of whole observations.
+    sends_changes: bool,
+    /// The last observation that was made and, if it was sent, in which report. Changes go on from it.
+    base: (Option<ReportVersion>, Option<Outline>),
     next_observation: Instant,
     /// The cluster has asked to be left alone until then.
     throttled_until: Instant,
@@ -97,6 +101,8 @@ impl Watcher {
             tracker: HealthTracker::default(),
             failure: None,
             sent: None,
+            sends_changes: false,
+            base: (None, None),
             next_observation: Instant::now(),
             throttled_until: Instant::now(),
         }
@@ -219,18 +225,18 @@ impl Watcher {
 
     /// It fails if the cluster's record had to be reread, and could not be. The next call retries.
     async fn begin_probe(&mut self) -> Result<()> {
-        let Requests { latest, observation, recheck, traced } =
+        let Requests { latest, takes_changes, observation, recheck, traced } =
             self.requests.borrow_and_update().clone();
         if traced.0 > self.answers {
             self.trace_context = Some(traced.1);
         }
         if observation > self.answers {
-            (self.sent, self.checker.sent) = (None, None);
+            (self.sent, self.checker.sent, self.base) = (None, None, (None, None));
         }
         if recheck > self.answers {
             self.checker.is_fresh = false;
         }
-        self.answers = latest;
+        (self.answers, self.sends_changes) = (latest, takes_changes);
         let name = &self.reporter.assignment.name;
         let refreshed = Box::pin(self.checker.refresh(&self.shared.store, name)).await;
         self.attempt = Attempt::now();
@@ -256,7 +262,22 @@ impl Watcher {
         };
         self.next_observation = Instant::now() + OBSERVATION_GAP;
         self.tracker.saw_nodes(observation.node_count());
-        Ok(ReportBody::Observed(Arc::new(observation)))
+        Ok(self.whole_or_changes(observation))
+    }
+
+    fn whole_or_changes(&mut self, observation: Observation) -> ReportBody {
+        let (version, outline) = std::mem::take(&mut self.base);
+        match version.zip(outline).filter(|_| self.sends_changes) {
+            Some((version, outline)) => {
+                let (changes, outline) = outline.changes_to(&observation);
+                self.base.1 = Some(outline);
+                ReportBody::Changed(version, Arc::new(changes))
+            }
+            None => {
+                self.base.1 = self.sends_changes.then(|| Outline::of(&observation));
+                ReportBody::Observed(Arc::new(observation))
+            }
+        }
     }
 
     async fn fail(&mut self, cause: String, error: Option<&ClusterError>) {
@@ -272,11 +293,11 @@ impl Watcher {
     }
 
     async fn report(&mut self, body: ReportBody) {
-        let is_observation = matches!(body, ReportBody::Observed(_));
+        let is_observation = body.is_observation();
         let (answers, health) = (self.answers, self.tracker.health());
         let version = Box::pin(self.reporter.send(answers, health, body, &mut self.checker)).await;
         if is_observation {
-            self.sent = version;
+            (self.sent, self.base.0) = (version, version);
         }
     }
 }

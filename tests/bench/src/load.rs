@@ -7,9 +7,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use berth_proto::{Client, v1};
 use berth_testkit::Port;
+use futures::StreamExt;
 use futures::future::try_join_all;
+use futures::stream::FuturesUnordered;
 use tonic::{Code, Status};
 
+use crate::large::SMALL;
 use crate::wire::Wire;
 
 pub(crate) const CALLERS: usize = 64;
@@ -46,6 +49,7 @@ pub(crate) struct Run {
     pub(crate) time: Duration,
     pub(crate) median: Duration,
     pub(crate) p99: Duration,
+    pub(crate) longest: Duration,
 }
 
 impl Run {
@@ -54,7 +58,13 @@ impl Run {
         latencies.sort_unstable();
         let calls = latencies.len();
         let percentile = |percent: usize| latencies[(calls * percent).div_ceil(100) - 1];
-        Ok(Self { calls, time, median: percentile(50), p99: percentile(99) })
+        Ok(Self {
+            calls,
+            time,
+            median: percentile(50),
+            p99: percentile(99),
+            longest: percentile(100),
+        })
     }
 
     /// Calls a second.
@@ -135,6 +145,38 @@ impl Load {
         let latencies = try_join_all((0..callers).map(caller)).await?;
         let time = start.elapsed();
         Run::of(latencies.concat(), time)
+    }
+
+    /// Sends calls for the small clusters at a fixed rate for as long as `work` takes, whether or
+    /// not the earlier ones have been answered. Every call must succeed.
+    pub(crate) async fn paced<T>(
+        &self,
+        a_second: u32,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<(T, Run)> {
+        let call = |number| async move {
+            let request = v1::AllocateRequest { cluster_selector: SMALL.into(), ..self.request() };
+            let asked = Instant::now();
+            self.allocate(number, &request)
+                .await
+                .context("an Allocate failed")
+                .map(|()| asked.elapsed())
+        };
+        let (start, mut ticks) =
+            (Instant::now(), tokio::time::interval(Duration::from_secs(1) / a_second));
+        let (mut work, mut calls, mut latencies) =
+            (std::pin::pin!(work), FuturesUnordered::new(), Vec::new());
+        let done = loop {
+            tokio::select! {
+                Some(latency) = calls.next() => latencies.push(latency?),
+                _ = ticks.tick() => calls.push(call(latencies.len() + calls.len())),
+                done = &mut work => break done?,
+            }
+        };
+        while let Some(latency) = calls.next().await {
+            latencies.push(latency?);
+        }
+        Ok((done, Run::of(latencies, start.elapsed())?))
     }
 
     /// Sends one request again and again, until there is a leader that grants it.

@@ -1,12 +1,16 @@
 //! Measures Berth's built programs, as separate processes, against their targets.
 
+mod busy;
+mod chart;
 mod floor;
+mod large;
 mod lists;
 mod load;
 mod outages;
 mod report;
 mod scenarios;
 mod service;
+mod stalls;
 mod system;
 mod wire;
 
@@ -30,6 +34,9 @@ struct Options {
     /// The share of the clusters and of the live allocations to use, for a quick check
     #[arg(long, default_value_t = 1.0, value_parser = share, value_name = "SHARE")]
     scale: f64,
+    /// Also measure the rate of the allocator and the prober in this folder, in runs that take turns
+    #[arg(long, value_name = "FOLDER")]
+    beside: Option<std::path::PathBuf>,
     /// Keep the last scenario's programs under load until Ctrl-C, for a profiler
     #[arg(long)]
     keep: bool,

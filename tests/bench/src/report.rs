@@ -5,10 +5,12 @@ use std::time::Duration;
 use comfy_table::{Table, presets};
 
 use crate::Options;
+use crate::busy::{Busy, CALLS_A_SECOND};
 use crate::floor::Floor;
 use crate::lists::Lists;
 use crate::load::{CALLERS, Run};
 use crate::outages::{Drain, Expiry, History};
+use crate::stalls::{self, Costs, Stalls};
 
 /// Each is `None` until it has been measured.
 #[derive(Default)]
@@ -25,6 +27,18 @@ pub(crate) struct Figures {
     pub(crate) history: Option<History>,
     pub(crate) expiry: Option<Expiry>,
     pub(crate) drain: Option<Drain>,
+    pub(crate) busy: Option<Busy>,
+    pub(crate) growth: Option<Growth>,
+    /// The rates of this build and of another.
+    pub(crate) beside: Option<[f64; 2]>,
+}
+
+/// The allocator's processor time for each stall, at a tenth of its size and at its size.
+#[derive(Clone, Copy)]
+pub(crate) struct Growth {
+    pub(crate) tenth: Stalls<Duration>,
+    pub(crate) whole: Stalls<Duration>,
+    pub(crate) costs: Costs,
 }
 
 /// What came of far more callers than the allocator admits.
@@ -139,10 +153,59 @@ impl Figures {
         ]
     }
 
+    fn rows_of_busy_fleet(&self) -> Vec<[String; 4]> {
+        use Target::{AtLeast, AtMost};
+        let (busy, costs) = (self.busy, self.growth.map(|it| it.costs));
+        let millis = |time: Duration| (format!("{time:.0?}"), 1000.0 * time.as_secs_f64());
+        let of_call = |name, cost: fn(Costs) -> Duration| {
+            let measure = format!("cpu of a {name} on the large cluster");
+            row(
+                measure,
+                latency(costs.map(cost), costs.map(|it| it.allocate)),
+                AtMost(10.0, "x Allocate"),
+            )
+        };
+        let mut rows = vec![
+            row(
+                "Allocate, beside the other build".into(),
+                self.beside
+                    .map(|[own, other]| (format!("{own:.0}/s, {:.2} x", own / other), own / other)),
+                AtLeast(1.1, "x the other"),
+            ),
+            row(
+                format!("p99 on the busy fleet, {CALLS_A_SECOND} a second"),
+                latency(busy.map(|it| it.busy.p99), busy.map(|it| it.quiet.p99)),
+                AtMost(5.0, "x quiet"),
+            ),
+            row(
+                "a new pod shows, on the busy fleet".into(),
+                busy.map(|it| millis(it.freshness)),
+                AtMost(2000.0, "ms"),
+            ),
+            of_call("resize", |it| it.resize),
+            of_call("release", |it| it.release),
+        ];
+        for (index, name) in stalls::NAMES.iter().enumerate() {
+            let cpu = latency(
+                self.growth.map(|it| it.whole[index]),
+                self.growth.map(|it| it.tenth[index]),
+            );
+            rows.push(row(
+                format!("{name}: longest wait"),
+                busy.map(|it| millis(it.waits[index])),
+                AtMost(250.0, "ms"),
+            ));
+            rows.push(row(format!("{name}: cpu"), cpu, AtMost(15.0, "x a tenth")));
+        }
+        rows
+    }
+
     pub(crate) fn report(&self, options: &Options) -> String {
         let mut table = Table::new();
         table.load_style(presets::NOTHING).set_header(["MEASURE", "FIGURE", "TARGET", "VERDICT"]);
-        for column in table.add_rows(self.rows(options)).column_iter_mut() {
+        for column in
+            table.add_rows(self.rows(options)).add_rows(self.rows_of_busy_fleet()).column_iter_mut()
+        {
             column.set_padding((0, 1));
         }
         let floor = self.floor.map(|Floor { rate, latency }| {
@@ -178,11 +241,30 @@ impl Figures {
                  waited at most {longest_wait:.0?}."
             )
         });
+        let redis = self
+            .busy
+            .map(|it| format!("On the busy fleet, Redis holds {} MiB.", it.redis_bytes >> 20));
+        let pages = self.growth.map(|it| {
+            format!(
+                "The four pages raised the allocator's memory by {} MiB.",
+                it.costs.page_bytes >> 20
+            )
+        });
         let caveat = (cfg!(debug_assertions) || options.scale < 1.0).then(|| {
             "The targets are for a release build at full scale, and this is not one.".into()
         });
-        let parts =
-            [Some(table.trim_fmt()), floor, stampede, lists, history, expiry, drain, caveat];
+        let parts = [
+            Some(table.trim_fmt()),
+            floor,
+            stampede,
+            lists,
+            history,
+            expiry,
+            drain,
+            redis,
+            pages,
+            caveat,
+        ];
         parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
     }
 }
@@ -196,7 +278,9 @@ mod tests {
     #[test]
     fn each_figure_is_judged_against_its_own_base() {
         let ms = Duration::from_millis;
-        let run = |calls| Some(Run { calls, time: ms(1000), median: ms(4), p99: ms(17) });
+        let run = |calls| {
+            Some(Run { calls, time: ms(1000), median: ms(4), p99: ms(17), longest: ms(20) })
+        };
         let start = |millis, bytes| crate::outages::Start { first_answer: ms(millis), bytes };
         let figures = Figures {
             floor: Some(Floor { rate: 2000.0, latency: ms(1) }),

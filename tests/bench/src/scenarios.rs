@@ -1,17 +1,22 @@
 //! What is measured, in which order, and on which fleet.
 
+use std::cell::Cell;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use berth_testkit::stub_fleet::FleetSize;
+use berth_testkit::stub_fleet::{FleetSize, StubFleet};
 
+use crate::busy::{self, Busy};
 use crate::load::{CALLERS, Limits, Run};
-use crate::report::{Figures, Stampede};
+use crate::report::{Figures, Growth, Stampede};
 use crate::service::cpu_time;
+use crate::stalls::{self, Measure};
 use crate::system::System;
 use crate::{Options, floor, lists, outages};
 
 const WARM_UP_CALLS_PER_CLUSTER: usize = 10;
+const PAIRS: usize = 5;
 const TAKEOVER_PAUSE: Duration = Duration::from_millis(20);
 const TAKEOVER_DEADLINE: Duration = Duration::from_mins(2);
 /// A node's cores reach the admission threshold at about 80 allocations.
@@ -35,6 +40,10 @@ pub(crate) enum Scenario {
     History,
     /// A start after 190,000 holds have run out, and a drain of 60,000 allocations
     Backlog,
+    /// Plain calls beside a large, busy cluster, and during each input that could stall them
+    Busy,
+    /// The processor time of those inputs, at a tenth of their size and at their size
+    Stalls,
 }
 
 impl Options {
@@ -42,7 +51,7 @@ impl Options {
         self.scenarios.is_empty() || self.scenarios.contains(&scenario)
     }
 
-    fn scaled(&self, count: u32) -> usize {
+    pub(crate) fn scaled(&self, count: u32) -> usize {
         (f64::from(count) * self.scale).round() as usize
     }
 
@@ -82,13 +91,20 @@ pub(crate) enum Stage {
     History,
     Expiry,
     Drain,
+    Busy,
+    Stalls,
+    /// The rate again, in turns with another build.
+    Beside,
 }
 
 pub(crate) fn stages(options: &Options) -> impl Iterator<Item = Stage> {
-    use Scenario::{Backlog, Growth, History, Lists, Overload, Rate, Takeover, Wide};
-    let needs: [(Stage, &[Scenario]); 9] = [
+    use Scenario::{Backlog, Busy, Growth, History, Lists, Overload, Rate, Stalls, Takeover, Wide};
+    let needs: [(Stage, &[Scenario]); 12] = [
         (Stage::Floor, &[Rate]),
         (Stage::Usual, &[Rate, Growth, Wide]),
+        (Stage::Beside, if options.beside.is_some() { &[Rate] } else { &[] }),
+        (Stage::Busy, &[Busy]),
+        (Stage::Stalls, &[Stalls]),
         (Stage::Takeover, &[Takeover]),
         (Stage::Wide, &[Wide]),
         (Stage::Overload, &[Overload]),
@@ -113,6 +129,15 @@ impl Stage {
                 eprintln!("measuring the floor with pgbench");
                 figures.floor = Some(floor::measure(options.seconds).await?);
                 return Ok(None);
+            }
+            Self::Beside => {
+                return beside(options).await.map(|it| figures.beside = it).and(Ok(None));
+            }
+            Self::Busy => {
+                return busy_fleet(options).await.map(|it| figures.busy = Some(it)).and(Ok(None));
+            }
+            Self::Stalls => {
+                return growth(options).await.map(|it| figures.growth = Some(it)).and(Ok(None));
             }
             Self::Wide => options.wide_fleet(),
             Self::Drain => FleetSize { clusters: 2, nodes: options.scaled(2000), pods: 0 },
@@ -153,6 +178,44 @@ async fn usual(system: &System, options: &Options, figures: &mut Figures) -> Res
         figures.grown = Some(measure(system, "when grown", CALLERS, options.limits()).await?);
     }
     Ok(())
+}
+
+/// The rates of this build and of the other, in the pair of runs whose ratio is the median.
+async fn beside(options: &Options) -> Result<Option<[f64; 2]>> {
+    let rate = async |programs: Option<&Path>, what| {
+        let size = options.usual_fleet();
+        let system = System::start_on(StubFleet::start(size)?, size, programs).await?;
+        system.explain(warm_up(&system).await)?;
+        system
+            .explain(measure(&system, what, CALLERS, options.limits()).await)
+            .map(|run| run.rate())
+    };
+    let mut pairs = Vec::new();
+    for _ in 0..PAIRS {
+        let other = rate(options.beside.as_deref(), "the other build").await?;
+        pairs.push([rate(None, "this build").await?, other]);
+    }
+    pairs.sort_by(|[a, b], [c, d]| (a / b).total_cmp(&(c / d)));
+    Ok(pairs.get(PAIRS / 2).copied())
+}
+
+async fn busy_fleet(options: &Options) -> Result<Busy> {
+    let size = options.usual_fleet();
+    let system = System::start_on(StubFleet::start_with_tls(size)?, size, None).await?;
+    system.explain(warm_up(&system).await)?;
+    system.explain(busy::measure(&system, options).await)
+}
+
+/// Nothing else goes on, so that the processor time is theirs.
+async fn growth(options: &Options) -> Result<Growth> {
+    let costs = Cell::default();
+    let cpu_times = async |scale: f64| {
+        let system = System::start(FleetSize { clusters: 1, ..options.usual_fleet() }).await?;
+        let watchers = (1000.0 * scale).round() as usize;
+        system.explain(stalls::provoke(&system, scale, watchers, Measure::CpuTime(&costs)).await)
+    };
+    let (tenth, whole) = (cpu_times(options.scale / 10.0).await?, cpu_times(options.scale).await?);
+    Ok(Growth { tenth, whole, costs: costs.get() })
 }
 
 async fn wide(system: &System, options: &Options, figures: &mut Figures) -> Result<()> {

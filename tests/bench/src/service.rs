@@ -6,11 +6,10 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use berth_testkit::{Port, Server, Signal, built};
+use berth_testkit::{Port, Server, Signal};
+use nix::time::clock_getcpuclockid;
+use nix::unistd::Pid;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-
-/// The unit of the times in `/proc`.
-const TICK: Duration = Duration::from_millis(10);
 
 /// Dropping it is `kill -9`.
 pub(crate) struct Service {
@@ -22,18 +21,19 @@ pub(crate) struct Service {
 impl Service {
     /// Starts `program`, and waits until it answers `check`, an HTTP path.
     pub(crate) async fn start(
-        program: &str,
+        program: &Path,
         settings: &[(&str, String)],
         folder: &Path,
         check: &str,
     ) -> Result<Self> {
         let http = Port::free()?;
-        let log = folder.join(format!("{program}-{}.log", http.number()));
+        let name = program.file_name().unwrap_or_default().display();
+        let log = folder.join(format!("{name}-{}.log", http.number()));
         let pid_file = log.with_extension("pid");
         // The shell writes down its process id, which the program then takes over.
         let mut command = Command::new("/bin/sh");
         command.args(["-c", r#"echo $$ >"$1"; exec "$0""#]);
-        command.arg(built(program)?.get_program()).arg(&pid_file).current_dir(folder);
+        command.arg(program).arg(&pid_file).current_dir(folder);
         command.env_clear().envs(settings.iter().cloned());
         let mut server = Server::start(command.env("BERTH_HTTP_LISTEN", http.to_string()), &log)?;
         server.until(async || get(&http, check).await).await?;
@@ -53,6 +53,12 @@ impl Service {
         Ok(line.context("the program has ended")?.trim().parse::<u64>()? << 10)
     }
 
+    /// Makes its peak what it has now, and returns that.
+    pub(crate) fn reset_peak_memory(&self) -> Result<u64> {
+        fs::write(format!("/proc/{}/clear_refs", self.pid), "5")?;
+        self.peak_memory()
+    }
+
     /// The end of its log.
     pub(crate) fn last_words(&self) -> String {
         let log = self.server.log();
@@ -63,10 +69,7 @@ impl Service {
 
 /// User and system time, of all the process's threads.
 pub(crate) fn cpu_time(pid: u32) -> Result<Duration> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
-    let (_, after_name) = stat.rsplit_once(") ").context("/proc has an unknown format")?;
-    let ticks = after_name.split(' ').skip(11).take(2).map(str::parse::<u32>);
-    Ok(TICK * ticks.sum::<Result<u32, _>>()?)
+    Ok(clock_getcpuclockid(Pid::from_raw(pid.try_into()?))?.now()?.into())
 }
 
 async fn get(port: &Port, path: &str) -> Result<()> {

@@ -1,11 +1,12 @@
 //! A whole Berth on PostgreSQL and Redis, with a stub fleet registered and observed.
 
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use berth_proto::{Client, v1};
 use berth_testkit::stub_fleet::{FleetSize, StubFleet};
-use berth_testkit::{Port, Postgres, Redis, eventually};
+use berth_testkit::{Port, Postgres, Redis, built, eventually};
 use futures::{StreamExt, TryStreamExt};
 use tempfile::TempDir;
 
@@ -26,7 +27,7 @@ pub(crate) struct System {
     pub(crate) leader: Allocator,
     pub(crate) prober: Service,
     pub(crate) size: FleetSize,
-    fleet: StubFleet,
+    pub(crate) fleet: StubFleet,
     pub(crate) backing: Backing,
 }
 
@@ -34,15 +35,36 @@ pub(crate) struct Backing {
     pub(crate) postgres: Postgres,
     redis: Redis,
     key: String,
+    /// Where the allocator and the prober are, unless they are of this build.
+    programs: Option<PathBuf>,
     pub(crate) folder: TempDir,
 }
 
 impl Backing {
-    async fn start() -> Result<Self> {
+    async fn start(programs: Option<PathBuf>) -> Result<Self> {
         let (postgres, redis) = tokio::try_join!(durable_postgres(), Redis::start())?;
         let mut key = [0; 32];
         getrandom::fill(&mut key)?;
-        Ok(Self { postgres, redis, key: hex::encode(key), folder: TempDir::with_prefix("bench-")? })
+        Ok(Self {
+            postgres,
+            redis,
+            key: hex::encode(key),
+            programs,
+            folder: TempDir::with_prefix("bench-")?,
+        })
+    }
+
+    fn program(&self, name: &str) -> Result<PathBuf> {
+        self.programs.as_ref().map_or_else(
+            || Ok(built(name)?.get_program().into()),
+            |it| Ok(it.join(name).canonicalize()?),
+        )
+    }
+
+    pub(crate) fn redis_bytes(&self) -> Result<u64> {
+        let info = self.redis.command(&["INFO", "memory"])?;
+        let used = info.lines().find_map(|line| line.strip_prefix("used_memory:"));
+        Ok(used.context("Redis does not say how much it uses")?.trim().parse()?)
     }
 
     fn settings(&self) -> Vec<(&'static str, String)> {
@@ -57,20 +79,31 @@ impl Backing {
     pub(crate) async fn allocator(&self, check: &str) -> Result<Allocator> {
         let (address, mut settings) = (Port::free()?, self.settings());
         settings.push(("BERTH_LISTEN", address.to_string()));
-        let service = Service::start("berth-allocator", &settings, self.folder.path(), check);
+        let program = self.program("berth-allocator")?;
+        let service = Service::start(&program, &settings, self.folder.path(), check);
         Ok(Allocator { service: service.await?, address })
     }
 }
 
 impl System {
     pub(crate) async fn start(size: FleetSize) -> Result<Self> {
+        Self::start_on(StubFleet::start(size)?, size, None).await
+    }
+
+    /// `programs` is the folder of another build.
+    pub(crate) async fn start_on(
+        fleet: StubFleet,
+        size: FleetSize,
+        programs: Option<&Path>,
+    ) -> Result<Self> {
         let FleetSize { clusters, nodes, pods } = size;
         eprintln!("starting {clusters} clusters, each of {nodes} nodes and {pods} pods");
-        let (start, backing) = (Instant::now(), Backing::start().await?);
+        let (start, backing) = (Instant::now(), Backing::start(programs.map(Into::into)).await?);
         let leader = backing.allocator("/readyz").await?;
         let (settings, folder) = (backing.settings(), backing.folder.path());
-        let prober = Service::start("berth-prober", &settings, folder, "/readyz").await?;
-        let (load, fleet) = (Load::new(&leader.address).await?, StubFleet::start(size)?);
+        let prober =
+            Service::start(&backing.program("berth-prober")?, &settings, folder, "/readyz").await?;
+        let load = Load::new(&leader.address).await?;
         let system = Self { load, leader, prober, size, fleet, backing };
         system.explain(system.register().await)?;
         eprintln!("  all observed after {:.1?}", start.elapsed());

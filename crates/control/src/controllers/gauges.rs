@@ -8,12 +8,11 @@ use std::time::SystemTime;
 use berth_model::checks::{Checks, Finding};
 use berth_model::health::HealthStatus;
 use berth_model::{Resources, Timestamp};
-use berth_scheduler::{CheckSummary, Load, PodTotals};
+use berth_scheduler::{CheckSummary, Ledger, Load, PodTotals};
 use opentelemetry::KeyValue;
 use tokio::sync::watch;
 
 use super::Controller;
-use crate::leader::LeaderState;
 use crate::{Control, Leader, Result};
 
 /// Takes a value, and its labels besides `cluster`.
@@ -98,10 +97,10 @@ impl Controller for Gauges {
     const TASK: &str = "renew the clusters' gauges";
 
     async fn reconcile(&mut self, control: &Arc<Control>) -> Result<()> {
-        let read = |state: &mut LeaderState| {
-            Ok(state.ledger.check_summaries(state.now).filter(|it| it.is_probed).collect())
+        let read = |ledger: &Ledger, now| {
+            Ok(ledger.check_summaries(now).filter(|it| it.is_probed).collect())
         };
-        self.0.send_replace(control.leader.call(read).await?);
+        self.0.send_replace(control.leader.view(read).await?);
         Ok(())
     }
 }

@@ -11,7 +11,7 @@ use berth_model::allocation::{HoldTtl, RequestKey};
 use berth_model::cluster::Cluster;
 use berth_model::environment::Environment;
 use berth_model::{AllocationId, ClusterName, Error, Reason, RequestId};
-use berth_scheduler::{Portion, Reassignment};
+use berth_scheduler::{Ledger, Portion, Reassignment};
 use berth_store::environments::EnvironmentFilter;
 use berth_store::{OperationFilter, Owner, Receipt};
 use tokio::task::{JoinError, spawn_blocking};
@@ -127,9 +127,10 @@ impl Emptying {
     }
 
     fn carry_out(&self, state: &mut LeaderState, portion: &Portion) -> Result<Moves> {
+        let (name, portion) = (self.name.clone(), portion.clone());
         let moved = match self.purpose {
             Purpose::Drain(ttl) => {
-                state.ledger.drain_portion(&self.name, portion, ttl, state.now)?
+                state.attempt(move |ledger, now| ledger.drain_portion(&name, &portion, ttl, now))?
             }
             Purpose::Delete { .. } => {
                 if portion.is_last {
@@ -137,7 +138,7 @@ impl Emptying {
                         OperationFilter { cluster: Some(self.name.clone()), ..Default::default() };
                     state.write(state.store.cancel_operations(&filter));
                 }
-                state.ledger.delete_portion(&self.name, portion, state.now)?
+                state.attempt(move |ledger, now| ledger.delete_portion(&name, &portion, now))?
             }
         };
         Ok(state.record_moves(&moved))
@@ -192,11 +193,8 @@ impl Control {
             };
             return self.in_turn(&name, "drained", drain).await;
         }
-        let step = move |state: &mut LeaderState| {
-            let now = state.now;
-            state.ledger.trial(|ledger| ledger.drain_cluster(&name, hold_ttl, now))
-        };
-        let planned = self.leader.warmed_up().await.call(step).await?;
+        let drain = move |ledger: &mut Ledger, now| ledger.drain_cluster(&name, hold_ttl, now);
+        let planned = self.leader.warmed_up().await.simulate(drain).await?;
         self.paginate(work, move || Moves::planned(&planned)).await.map(Reply::New)
     }
 
@@ -286,7 +284,9 @@ impl Control {
         once: Once<Page>,
     ) -> Result<Reply<Page>> {
         let (call, own) = (self.look_up(once.clone(), None).await?, Arc::clone(&work));
-        if let Some(reply) = self.leader.call(move |state| own.in_one_step(state, call)).await? {
+        if let Some(reply) =
+            self.leader.call_patiently(move |state| own.in_one_step(state, call)).await?
+        {
             return Ok(reply);
         }
         let (caller, mut after) = (once.caller, None);
@@ -296,7 +296,7 @@ impl Control {
                 state.caller = caller;
                 work.next_portion(state, after)
             };
-            let (more, end) = self.leader.call(step).await?;
+            let (more, end) = self.leader.call_patiently(step).await?;
             moves.append(more);
             after = end;
             if after.is_none() {

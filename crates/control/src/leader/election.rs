@@ -8,19 +8,21 @@ use berth_bus::{ProbeRequest, Stream};
 use berth_scheduler::{Ledger, LedgerConfig};
 use berth_store::{Incumbent, LEASE_DURATION, Lease, Store, StoreError};
 use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::committer::Committer;
 use super::decision_loop::DecisionLoop;
+use super::lanes::Lanes;
 use super::recent::{Progress, Recent};
+use super::renewal::{Pulse, Renewal};
 use super::{Leader, LeaderState, Leadership, Peer};
 use crate::controllers::Driver;
 use crate::{Control, Replica, Settings};
 
 const TRY_EVERY: Duration = Duration::from_millis(100);
-const RENEW_EVERY: Duration = Duration::from_secs(1);
 /// Calls beyond this many waiting are refused at once.
 const QUEUE: usize = 4096;
 
@@ -28,6 +30,7 @@ const QUEUE: usize = 4096;
 pub(crate) struct Candidate {
     replica: Replica,
     leadership: watch::Sender<Leadership>,
+    lanes: Lanes,
     _stopped: DropGuard,
 }
 
@@ -35,10 +38,14 @@ impl Candidate {
     pub(crate) fn new(replica: Replica) -> (Leader, Self) {
         let (sender, leadership) = watch::channel(Leadership::Vacant);
         let (is_ready, stopped) = (replica.is_ready.subscribe(), CancellationToken::new());
-        let store = replica.store.clone();
-        let candidate =
-            Self { replica, leadership: sender, _stopped: stopped.clone().drop_guard() };
-        (Leader { leadership, is_ready, stopped, store }, candidate)
+        let (store, lanes) = (replica.store.clone(), Lanes::default());
+        let candidate = Self {
+            replica,
+            leadership: sender,
+            lanes: lanes.clone(),
+            _stopped: stopped.clone().drop_guard(),
+        };
+        (Leader { leadership, is_ready, stopped, store, lanes }, candidate)
     }
 
     /// At shutdown it answers the calls that it has taken, and hands the lease over.
@@ -109,7 +116,17 @@ impl Candidate {
         let (store, settings) = (self.replica.store.clone(), &driver.control.settings);
         let (renewed, lease_end) = watch::channel(lease_end);
         // A task of its own, so that a long decision cannot cost the lease.
-        let renewal = AbortOnDropHandle::new(tokio::spawn(keep(store.clone(), lease, renewed)));
+        let pulse = Arc::<Pulse>::default();
+        let renewal = Renewal {
+            store: store.clone(),
+            lease,
+            end: renewed,
+            pulse: Arc::clone(&pulse),
+            holder: self.replica.holder.clone(),
+            is_ready: self.replica.is_ready.clone(),
+            leadership: self.leadership.clone(),
+        };
+        let renewal = AbortOnDropHandle::new(tokio::spawn(renewal.run()));
         let (probes, unsent) = mpsc::channel(256);
         let _publisher =
             AbortOnDropHandle::new(tokio::spawn(publish(unsent, self.replica.bus.probes.clone())));
@@ -126,14 +143,23 @@ impl Candidate {
             let Some(state) = loaded.await.transpose()? else { return Ok(()) };
             let operations = self.replica.bus.operations.clone();
             let committer = Committer { store, lease, lease_end, probes, operations, duration };
-            let (clock, responders) = (settings.clock, Vec::new());
-            let decision_loop = DecisionLoop { state, committer, clock, responders };
+            let (clock, responders, lanes) = (settings.clock, Vec::new(), self.lanes.clone());
+            let decision_loop = DecisionLoop {
+                state,
+                committer,
+                clock,
+                responders,
+                lanes,
+                settlements: JoinSet::new(),
+                pulse,
+            };
             tokio::select! {
                 panic = driver.run() => panic.context("a controller failed"),
                 ended = decision_loop.run(jobs, &mut self.replica) => ended,
             }
         };
         tokio::select! {
+            biased;
             lost = renewal => Err(lost?).context("cannot renew the lease"),
             ended = serve => ended,
         }
@@ -151,7 +177,8 @@ async fn load(
     let records = store.load(start).await?;
     let (clusters, allocations) = (records.clusters.len(), records.allocations.len());
     let (seed, grace) = (getrandom::u64()?, settings.replacement_grace);
-    let config = LedgerConfig { epoch, seed, thresholds: *thresholds, grace };
+    let config =
+        LedgerConfig { epoch, seed, thresholds: *thresholds, grace, step_work: settings.step_work };
     let ledger = tokio::task::spawn_blocking(move || Ledger::load(config, records)).await?;
     tracing::info!(epoch, clusters, allocations, took = ?clock().since(start), "leading");
     let recent = Recent::new(progress, &ledger, start);
@@ -163,21 +190,6 @@ async fn publish(mut requests: mpsc::Receiver<ProbeRequest>, stream: Stream<Prob
         // The reader of reports logs an outage.
         if let Err(error) = stream.publish(request).await {
             tracing::debug!(%error, "a probe request was lost");
-        }
-    }
-}
-
-/// Renews the lease until that fails for as long as it had to run.
-async fn keep(store: Store, lease: Lease, end: watch::Sender<Instant>) -> StoreError {
-    loop {
-        sleep(RENEW_EVERY).await;
-        let (asked_at, deadline) = (Instant::now(), *end.borrow());
-        match timeout_at(deadline, store.renew_lease(lease)).await {
-            Ok(Ok(())) => _ = end.send_replace(asked_at + LEASE_DURATION),
-            Ok(Err(StoreError::Database(_) | StoreError::Refused(_)))
-                if Instant::now() < deadline => {}
-            Ok(Err(error)) => return error,
-            Err(_) => return StoreError::Database("no answer before the lease ran out".into()),
         }
     }
 }

@@ -4,9 +4,12 @@
 mod committer;
 mod decision_loop;
 mod election;
+mod lanes;
 mod leadership;
+mod patience;
 mod probes;
 mod recent;
+mod renewal;
 mod state;
 
 use std::time::Duration;
@@ -20,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Span;
 
 pub(crate) use self::election::Candidate;
+use self::lanes::Lanes;
 use self::leadership::Leadership;
 pub use self::leadership::Peer;
 pub(crate) use self::probes::Depth;
@@ -41,6 +45,7 @@ pub struct Leader {
     is_ready: watch::Receiver<bool>,
     stopped: CancellationToken,
     store: Store,
+    lanes: Lanes,
 }
 
 impl Leader {
@@ -107,19 +112,26 @@ impl Leader {
         &self,
         step: impl FnOnce(&mut LeaderState) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.run(|state| state.transact(step)).await?
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut LeaderState) -> T + Send + 'static,
+    ) -> Result<T> {
         let (sender, result) = oneshot::channel();
         let span = berth_telemetry::is_tracing().then(Span::current);
         self.submit(Box::new(move |state| {
             let _in_trace = span.map(Span::entered);
             // Nobody would learn of what was done for a caller that has given up.
-            let result = (!sender.is_closed()).then(|| state.transact(step));
+            let result = (!sender.is_closed()).then(|| job(state));
             Box::new(move || _ = result.map(|result| sender.send(result)))
         }))
         .await?;
-        result.await.unwrap_or_else(|_| {
+        result.await.map_err(|_| {
             let problem = "the leader lost the database or its lease, and the call may or may not \
                            have taken effect: retry with the same request_id";
-            Err(self.outage(problem))
+            self.outage(problem)
         })
     }
 

@@ -56,6 +56,7 @@ impl LeaderState {
             clusters,
             id,
             takes_heartbeat: depth == Depth::Heartbeat,
+            takes_changes: true,
             rechecks: depth == Depth::Everything,
             trace_context: berth_telemetry::trace_context(),
         });
@@ -65,7 +66,8 @@ impl LeaderState {
     /// A request may be lost, so whatever is still missing is asked for again.
     pub(super) fn repeat_requests(&mut self) {
         self.wake_waiters();
-        let awaited = self.probes.waiters.iter().map(|waiter| waiter.cluster).collect();
+        let mut awaited = self.ledger.clusters_to_greet();
+        awaited.extend(self.probes.waiters.iter().map(|waiter| waiter.cluster));
         for (clusters, depth) in [
             (self.ledger.clusters_to_observe(), Depth::Observation),
             (self.ledger.clusters_to_recheck(), Depth::Everything),

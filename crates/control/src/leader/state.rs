@@ -3,11 +3,13 @@
 use berth_model::decision::Decision;
 use berth_model::operation::{Operation, Origin, Task};
 use berth_model::{ClusterId, Timestamp};
-use berth_scheduler::Ledger;
+use berth_scheduler::{Ledger, Wait};
 use berth_store::{Batch, DecisionRecord, Lease, NewOperation, Receipt, Store, Write};
 use prost::Message;
 use secrecy::{ExposeSecret, SecretString};
+use tokio::sync::oneshot;
 
+use super::patience::Attempts;
 use super::probes::Probes;
 use super::recent::Recent;
 use crate::decisions::{DecisionMetrics, Tally};
@@ -29,11 +31,14 @@ pub(crate) struct LeaderState {
     pub(crate) now: Timestamp,
     /// In whose name the present step records decisions and starts operations.
     pub(crate) caller: Caller,
-    pub(crate) epoch: i64,
     /// For making a [`Write`]. A step never waits for the database.
     pub(crate) store: Store,
     pub(crate) recent: Recent,
     pub(super) probes: Probes,
+    /// Those of the present call.
+    pub(super) attempts: Attempts,
+    /// The calls that are to make their next attempt once a wait is over.
+    pub(super) waiting: Vec<(Wait, oneshot::Sender<()>)>,
     /// Those of the present step.
     effects: Vec<Effect>,
     batch: Batch,
@@ -49,10 +54,11 @@ impl LeaderState {
             ledger,
             now: Timestamp::default(),
             caller: Caller::default(),
-            epoch: lease.epoch,
             store,
             recent,
             probes: Probes::default(),
+            attempts: Attempts::default(),
+            waiting: Vec::new(),
             effects: Vec::new(),
             batch: Batch::default(),
             batch_bytes: 0,

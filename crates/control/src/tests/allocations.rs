@@ -44,7 +44,7 @@ async fn a_replacement_keeps_the_tenant_and_takes_the_demand_only_if_it_inherits
     let old = rig.allocate(3).await;
     for (inherit, cores) in [(None, 1), (Some(Inherit { demand: true, hold_ttl: true }), 3)] {
         let mut moving = Box::new(Allocate { replaces: Some(old.id), inherit, ..*command(1) });
-        moving.workload.tenant = None;
+        std::sync::Arc::make_mut(&mut moving.workload).tenant = None;
         let planned = rig.control.dry_run(moving).await.unwrap();
         assert_ne!(planned.cluster().unwrap(), &old.cluster);
         assert_eq!(

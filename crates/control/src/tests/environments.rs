@@ -25,7 +25,7 @@ pub fn input() -> EnvironmentInput {
 
 pub async fn deploy(rig: &Rig, cores: i64) -> Result<Reply<Deploying>> {
     let mut allocate = *command(cores);
-    allocate.workload.application = Some(name("shop"));
+    std::sync::Arc::make_mut(&mut allocate.workload).application = Some(name("shop"));
     let deploy = Deploy { input: input(), manifests: "kind: Pod".into(), allocate };
     rig.control.deploy_environment(deploy, no_key()).await
 }

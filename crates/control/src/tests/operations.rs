@@ -91,7 +91,7 @@ async fn a_resume_holds_capacity_for_all_of_a_tenants_allocations_or_for_none() 
     tokio::join!(rig.allocate(2), rig.allocate(2));
     set(&rig, Direction::Suspend).await;
     let mut other = command(1);
-    other.workload.tenant = None;
+    std::sync::Arc::make_mut(&mut other.workload).tenant = None;
     let other = rig.control.allocate(other, caller()).await.unwrap().allocation.id;
     set(&rig, Direction::Resume).await;
     let task = Direction::Resume.on_cluster(name("acme"), name("a"));

@@ -77,7 +77,13 @@ pub fn demand(cores: i64) -> Demand {
 /// One replica, for the tenant `acme`.
 pub fn command(cores: i64) -> Box<Allocate> {
     let workload = Workload { tenant: Some(name("acme")), ..Workload::new(demand(cores)) };
-    Box::new(Allocate { workload, replaces: None, inherit: None, key: None, warnings: Vec::new() })
+    Box::new(Allocate {
+        workload: workload.into(),
+        replaces: None,
+        inherit: None,
+        key: None,
+        warnings: Vec::new(),
+    })
 }
 
 pub fn settings() -> Settings {
@@ -91,6 +97,7 @@ pub fn settings() -> Settings {
         tenant_sweep_interval: Duration::from_secs(30),
         pod_security: name("baseline"),
         profiles: PROFILES.clone(),
+        step_work: crate::STEP_WORK,
         clock: || NOW.get(),
     }
 }

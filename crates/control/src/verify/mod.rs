@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use berth_manifest::Drafts;
 use berth_model::ClusterName;
-use berth_model::allocation::{Allocation, Workload};
+use berth_model::allocation::Workload;
 use berth_model::decision::Decision;
 use berth_scheduler::{AllocationRequest, Answer, Ledger, Plan, Verification};
 use futures::future::join_all;
@@ -52,25 +52,32 @@ struct Question {
 
 enum Round<T> {
     Done(T),
-    Ask(Vec<Question>),
+    /// These clusters are to be asked about the workload.
+    Ask(Arc<Workload>, Vec<ClusterName>),
 }
 
-fn questions(
+impl<T> Round<T> {
+    fn after(plan: &Plan, request: &AllocationRequest) -> Option<Self> {
+        let clusters = Some(plan.to_ask()).filter(|it| !it.is_empty())?;
+        Some(Self::Ask(Arc::clone(&request.workload), clusters.to_vec()))
+    }
+}
+
+fn question(
     ledger: &Ledger,
     workload: &Arc<Workload>,
-    plan: &Plan,
+    cluster: ClusterName,
     is_a_tenants: bool,
-) -> Vec<Question> {
-    let question = |cluster: &ClusterName| Question {
-        cluster: cluster.clone(),
+) -> Question {
+    Question {
         workload: Arc::clone(workload),
         taken_namespaces: (workload.tenant.as_ref())
-            .map(|tenant| ledger.namespaces_of_others(cluster, tenant))
+            .map(|tenant| ledger.namespaces_of_others(&cluster, tenant))
             .unwrap_or_default(),
         is_inhabited: (workload.pods.as_ref().filter(|_| is_a_tenants))
-            .is_some_and(|scope| ledger.has_pods_in(cluster, &scope.namespace)),
-    };
-    plan.to_ask().iter().map(question).collect()
+            .is_some_and(|scope| ledger.has_pods_in(&cluster, &scope.namespace)),
+        cluster,
+    }
 }
 
 impl Control {
@@ -81,13 +88,26 @@ impl Control {
         verify: Verify,
         caller: Caller,
     ) -> Result<Placed> {
-        let finish = move |state: &mut LeaderState, _, plan| {
-            state.caller = caller;
-            let scheduled = state.ledger.apply(plan)?;
-            state.conclude(scheduled).map(Allocated::Now)
+        let command = &Arc::new(*command);
+        let round = |verification| async move {
+            let (stored, own) = (self.look_up_earlier(command).await?, Arc::clone(command));
+            let step = move |state: &mut LeaderState| {
+                if let Some(earlier) = own.earlier(state, stored)? {
+                    return Ok(Round::Done(Allocated::Earlier(earlier)));
+                }
+                let request = AllocationRequest { verification, ..own.resolve(&state.ledger) };
+                let planned = request.clone();
+                let plan = state.attempt(move |ledger, now| ledger.plan(planned.clone(), now))?;
+                if let Some(round) = Round::after(&plan, &request) {
+                    return Ok(round);
+                }
+                state.caller = caller;
+                let scheduled = state.ledger.apply(plan)?;
+                state.conclude(scheduled).map(|placed| Round::Done(Allocated::Now(placed)))
+            };
+            self.with_allocation(command.replaces, step).await
         };
-        self.placed(self.in_rounds(*command, &verify, Some(Allocated::Earlier), finish).await?)
-            .await
+        self.placed(self.in_rounds(&verify, round).await?).await
     }
 
     /// Like [`Self::dry_run`]. Only the clusters that a real call would ask are asked.
@@ -96,51 +116,41 @@ impl Control {
         command: Box<Allocate>,
         verify: Verify,
     ) -> Result<Box<Decision>> {
-        let finish = |state: &mut LeaderState, request, _| {
-            state.ledger.dry_run(request, state.now).map(Box::new)
+        self.recall(command.replaces).await?;
+        let command = Arc::new(*command);
+        let round = |verification| {
+            let command = Arc::clone(&command);
+            self.leader.simulate(move |ledger, now| {
+                let request = AllocationRequest { verification, ..command.resolve(ledger) };
+                match Round::after(&ledger.plan(request.clone(), now)?, &request) {
+                    Some(round) => Ok(round),
+                    None => Ok(Round::Done(Box::new(ledger.dry_run(request, now)?))),
+                }
+            })
         };
-        self.in_rounds(*command, &verify, None, finish).await
+        self.in_rounds(&verify, round).await
     }
 
-    /// `finish` gets the first plan that waits for no answer, in the step that made it.
-    async fn in_rounds<T: Send + 'static>(
+    /// `round` is given the answers so far.
+    async fn in_rounds<T, F: Future<Output = Result<Round<T>>>>(
         &self,
-        command: Allocate,
         verify: &Verify,
-        replay: Option<fn(Arc<Allocation>) -> T>,
-        finish: impl Fn(&mut LeaderState, AllocationRequest, Plan) -> Result<T> + Copy + Send + 'static,
+        round: impl Fn(Option<Arc<Verification>>) -> F,
     ) -> Result<T> {
         let (start, mut verification) = (Instant::now(), Arc::new(Verification::default()));
         let is_a_tenants = verify.is_a_tenants;
         self.leader.warmed_up().await;
         loop {
-            let stored = match replay {
-                Some(_) => self.look_up_earlier(&command).await?,
-                None => None,
-            };
-            let (replaces, command, so_far) =
-                (command.replaces, command.clone(), Some(Arc::clone(&verification)));
-            let step = move |state: &mut LeaderState| {
-                if let Some((earlier, replay)) = command.earlier(state, stored)?.zip(replay) {
-                    return Ok(Round::Done(replay(earlier)));
-                }
-                let request =
-                    AllocationRequest { verification: so_far, ..command.resolve(&state.ledger) };
-                let plan = state.ledger.plan(request.clone(), state.now)?;
-                match plan.to_ask() {
-                    [] => finish(state, request, plan).map(Round::Done),
-                    _ => Ok(Round::Ask(questions(
-                        &state.ledger,
-                        &request.workload,
-                        &plan,
-                        is_a_tenants,
-                    ))),
-                }
-            };
-            let questions = match self.with_allocation(replaces, step).await? {
+            let (workload, clusters) = match round(Some(Arc::clone(&verification))).await? {
                 Round::Done(result) => return Ok(result),
-                Round::Ask(questions) => questions,
+                Round::Ask(workload, clusters) => (workload, clusters),
             };
+            let questions = self.leader.view(move |ledger, _| {
+                Ok(Vec::from_iter(
+                    clusters.into_iter().map(|it| question(ledger, &workload, it, is_a_tenants)),
+                ))
+            });
+            let questions = questions.await?;
             let answers = join_all(questions.iter().map(|it| self.ask(it, verify))).await;
             let Verification { answers: all, is_closed } = Arc::make_mut(&mut verification);
             all.extend(questions.into_iter().map(|it| it.cluster).zip(answers));

@@ -8,7 +8,7 @@ use strum::{EnumString, IntoStaticStr};
 
 use crate::name::{label_key, label_value};
 use crate::observation::Node;
-use crate::{Invalid, Labels, Requirement, quote};
+use crate::{Invalid, Labels, NodeName, Operator, Requirement, quote};
 
 /// What a taint does to pods that do not tolerate it, spelled as in a pod spec.
 #[derive(
@@ -20,7 +20,7 @@ pub enum TaintEffect {
     NoExecute,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Taint {
     pub key: String,
     pub value: String,
@@ -215,6 +215,14 @@ impl NodeRules {
     pub fn is_as_wide_as(&self, other: &Self) -> bool {
         self.node_selector.are_among(&other.node_selector)
             && (self.affinity.is_empty() || self.affinity == other.affinity)
+    }
+
+    /// The only node that it can select, where it names one as a DaemonSet's pod does.
+    pub fn pinned_node(&self) -> Option<NodeName> {
+        let [term] = &self.affinity[..] else { return None };
+        let names_one =
+            |rule: &&Requirement| rule.operator == Operator::In && rule.values.len() == 1;
+        term.names.iter().find(names_one).map(|rule| NodeName::trusted(rule.values[0].as_str()))
     }
 
     /// Without the affinity by which a DaemonSet's controller ties each pod to its node.

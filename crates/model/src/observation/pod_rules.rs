@@ -66,17 +66,29 @@ impl PodRules {
         self == Self::NONE
     }
 
+    /// Those of its affinity and of its anti-affinity.
+    pub fn terms(&self) -> impl Iterator<Item = &AffinityTerm> {
+        self.affinity.iter().chain(&self.anti_affinity)
+    }
+
+    pub fn selectors(&self) -> impl Iterator<Item = &Vec<Requirement>> {
+        self.terms().flat_map(|it| &it.selector).chain(self.spread.iter().map(|it| &it.selector))
+    }
+
     /// The labels that it selects pods by.
     pub fn selected_keys(&self) -> impl Iterator<Item = &str> {
-        let terms = self.affinity.iter().chain(&self.anti_affinity).flat_map(|it| &it.selector);
-        let selectors = terms.chain(self.spread.iter().map(|it| &it.selector));
-        selectors.flatten().map(|rule| rule.key.as_str())
+        self.selectors().flatten().map(|rule| rule.key.as_str())
     }
 
     /// Whether its anti-affinity may select a pod that has no labels.
     pub fn repels_unlabelled(&self) -> bool {
         let mut selectors = self.anti_affinity.iter().filter_map(|term| term.selector.as_ref());
         selectors.any(|selector| selector.iter().all(|rule| rule.admits(None)))
+    }
+
+    /// Whether any of its rules may select a pod that has no labels.
+    pub fn selects_unlabelled(&self) -> bool {
+        self.selectors().any(|selector| selector.iter().all(|rule| rule.admits(None)))
     }
 
     /// A host port that both want, so that they cannot share a node.
@@ -121,12 +133,19 @@ pub struct PodIdentity<'a> {
     pub selected_by: Option<&'a Selector>,
 }
 
-impl PodIdentity<'_> {
+impl<'a> PodIdentity<'a> {
+    pub fn label(&self, key: &str) -> Option<&'a str> {
+        let implied = || self.selected_by?.equalities().find(|(own, _)| *own == key);
+        self.labels.get(key).or_else(|| Some(implied()?.1))
+    }
+
+    /// A key may come twice.
+    pub fn all_labels(&self) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
+        self.labels.iter().chain(self.selected_by.into_iter().flat_map(Selector::equalities))
+    }
+
     pub fn matches(&self, selector: &[Requirement]) -> bool {
-        selector.iter().all(|rule| {
-            let implied = || self.selected_by?.equalities().find(|(key, _)| *key == rule.key);
-            rule.admits(self.labels.get(&rule.key).or_else(|| Some(implied()?.1)))
-        })
+        selector.iter().all(|rule| rule.admits(self.label(&rule.key)))
     }
 
     pub fn may_be_in(&self, namespace: Option<&str>) -> bool {

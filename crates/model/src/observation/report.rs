@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Observation;
+use super::{Observation, ObservationChanges};
 use crate::checks::Checks;
 use crate::health::Health;
 use crate::{ClusterId, Timestamp};
@@ -62,8 +62,17 @@ pub enum Checked {
 #[derive(Clone, Debug, PartialEq)]
 pub enum ReportBody {
     Observed(Arc<Observation>),
+    /// How the observation differs from the one sent in the report of this version.
+    Changed(ReportVersion, Arc<ObservationChanges>),
     /// A heartbeat: the observation sent in the report of this version is still true.
     Unchanged(ReportVersion),
     /// The last probe or a watch failed, for this reason.
     Failed(String),
+}
+
+impl ReportBody {
+    /// Whether it gives an observation that later reports may name.
+    pub fn is_observation(&self) -> bool {
+        matches!(self, Self::Observed(_) | Self::Changed(..))
+    }
 }

@@ -1,23 +1,23 @@
 //! What each tenant's live allocations count for against its quota, kept as a running sum.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use berth_model::allocation::{Allocation, AllocationState, Observed, Workload};
 use berth_model::demand::{Component, Demand};
 use berth_model::tenant::QuotaUse;
 use berth_model::{AllocationId, TenantName};
+use imbl::{OrdMap, OrdSet};
 
 use super::{Ledger, drift};
 
 /// A tenant has one for as long as it has a live allocation.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Account {
     pub(super) used: QuotaUse,
-    pub(super) live: BTreeSet<AllocationId>,
+    pub(super) live: OrdSet<AllocationId>,
 }
 
-pub(super) type Accounts = BTreeMap<TenantName, Account>;
+pub(super) type Accounts = OrdMap<TenantName, Account>;
 
 /// The declared demand, with no overhead. `fitted` says how many replicas each daemon has.
 pub(super) fn share(workload: &Workload, fitted: &Demand) -> QuotaUse {

@@ -47,7 +47,10 @@ impl Ledger {
         now: Timestamp,
     ) -> Result<BTreeMap<Namespace, NamespaceUsage>, Error> {
         let mut namespaces = BTreeMap::<_, NamespaceUsage>::new();
-        for (OwnedPod { group, .. }, owner) in self.staying_pods(cluster, now)? {
+        let allocations: Vec<_> = self.entry(cluster)?.allocations.values().cloned().collect();
+        let all =
+            ownership::attribute(self.fresh_capacity(cluster, now)?.observation(), &allocations);
+        for (OwnedPod { group, .. }, owner) in staying(all.pods, &allocations) {
             let usage = namespaces.entry(group.namespace.clone()).or_default();
             usage.requested += &group.requests;
             if owner.is_none() {
@@ -61,9 +64,8 @@ impl Ledger {
     pub fn check_adoptable(&self, adoption: &Adoption, now: Timestamp) -> Result<(), Error> {
         let Adoption { cluster, pods: scope, tenant, .. } = adoption;
         tenant.iter().try_for_each(|tenant| self.check_not_suspended(tenant))?;
-        let groups = self.fresh_capacity(cluster, now)?.observation().pod_groups.iter();
-        if groups.filter(|it| scope.covers(it)).flat_map(|it| &it.pods).any(|pod| !pod.terminating)
-        {
+        let groups = self.fresh_capacity(cluster, now)?.node_set.groups_of(scope);
+        if groups.flat_map(|(_, group)| &group.pods).any(|pod| !pod.terminating) {
             return Ok(());
         }
         let problem =
@@ -91,7 +93,10 @@ impl Ledger {
             cluster_selector,
         } = adoption;
         pool.iter().try_for_each(|pool| self.allowed_pool(tenant.as_ref(), pool).map(drop))?;
-        let mut pods = self.staying_pods(&cluster, now)?;
+        let node_set = Arc::clone(&self.fresh_capacity(&cluster, now)?.node_set);
+        let (allocations, found) =
+            self.attribute_namespace(self.entry(&cluster)?, &node_set, &scope.namespace);
+        let mut pods = staying(found.pods, &allocations);
         pods.retain(|(owned, _)| scope.covers(owned.group));
         let taken: Vec<AllocationId> = pods.iter().filter_map(|(_, owner)| *owner).collect();
         let unowned: Vec<_> =
@@ -142,18 +147,17 @@ impl Ledger {
             decision.laid = Some(demand);
             return Ok(Scheduled { decision, allocation: None });
         }
-        let observation = entry.observed.as_ref().map(|it| Arc::clone(it.capacity.observation()));
         let mut allocation = Allocation {
             state: AllocationState::Active,
             observed_replicas: demand.replicas(),
             laid: (demand != workload.demand).then_some(demand),
             ..self.new_allocation(&mut decision, cluster.clone())
         };
-        observation.iter().for_each(|seen| jobs::begin_run(&mut allocation, Some(seen), now));
+        jobs::begin_run(&mut allocation, Some(&node_set), now);
         let allocation = Arc::new(allocation);
         self.supersede_expired(&workload);
         self.write(Arc::clone(&allocation));
-        self.settle_again(&cluster, now);
+        self.follow_change(&cluster, allocation.id, now);
         Ok(Scheduled { decision, allocation: Some(self.allocation(allocation.id)?) })
     }
 
@@ -161,20 +165,16 @@ impl Ledger {
         let entry = self.entry(cluster)?;
         schedule::fresh_capacity(entry, now).map_err(|_| entry.unobserved(now))
     }
+}
 
-    /// Each pod that is not terminating, with its live allocation.
-    fn staying_pods(
-        &self,
-        cluster: &ClusterName,
-        now: Timestamp,
-    ) -> Result<Vec<(OwnedPod<'_>, Option<AllocationId>)>, Error> {
-        let capacity = self.fresh_capacity(cluster, now)?;
-        let allocations = self.allocations_on(self.entry(cluster)?);
-        let pods = ownership::attribute(capacity.observation(), &allocations).into_iter();
-        let with_owner = |owned @ OwnedPod { owner, .. }| {
-            let owner = owner.map(|owner| &allocations[owner]).filter(|a| a.state.is_live());
-            (owned, owner.map(|owner| owner.id))
-        };
-        Ok(pods.filter(|owned| !owned.pod.terminating).map(with_owner).collect())
-    }
+/// Each pod that is not terminating, with its live allocation.
+fn staying<'a>(
+    pods: Vec<OwnedPod<'a>>,
+    allocations: &[Arc<Allocation>],
+) -> Vec<(OwnedPod<'a>, Option<AllocationId>)> {
+    let with_owner = |owned @ OwnedPod { owner, .. }| {
+        let owner = owner.map(|owner| &allocations[owner]).filter(|a| a.state.is_live());
+        (owned, owner.map(|owner| owner.id))
+    };
+    pods.into_iter().filter(|owned| !owned.pod.terminating).map(with_owner).collect()
 }

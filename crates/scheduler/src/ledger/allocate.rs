@@ -14,7 +14,7 @@ use super::accounts::share;
 use super::{Ledger, jobs};
 use crate::capacity::{Holding, Reusable, needed};
 use crate::cluster_entry::ObservedState;
-use crate::schedule::{self, Fit, Query, Scope, Verdict, Verification};
+use crate::schedule::{Fit, Query, Scope, Verdict, Verification};
 
 #[derive(Clone, Debug)]
 pub struct AllocationRequest {
@@ -64,11 +64,17 @@ pub struct Plan {
     fit: Option<Fit>,
     rotation: Option<Rotation>,
     to_ask: Vec<ClusterName>,
+    /// Why nothing could be decided. The decision is then a refusal that says so.
+    error: Option<Error>,
     /// The [`Ledger::revision`] that it was made on.
     revision: (u64, u64),
 }
 
 impl Plan {
+    fn decided(mut self) -> Result<Self, Error> {
+        self.error.take().map_or(Ok(self), Err)
+    }
+
     /// Neither it nor its allocation has an id yet.
     pub fn decision(&self) -> &Decision {
         &self.decision
@@ -104,7 +110,7 @@ impl Ledger {
     /// Decides where a workload is to go, and changes nothing.
     pub fn plan(&self, request: AllocationRequest, now: Timestamp) -> Result<Plan, Error> {
         let bounds = self.bounds_of(&request)?;
-        Ok(self.decide(request, bounds, false, now))
+        self.decide(request, bounds, false, now).decided()
     }
 
     /// Acts on a plan. If the ledger has changed since it was made, its capacity may be another's,
@@ -127,7 +133,7 @@ impl Ledger {
     /// Decides as [`Self::allocate`] would, and explains every cluster.
     pub fn dry_run(&self, request: AllocationRequest, now: Timestamp) -> Result<Decision, Error> {
         let bounds = self.bounds_of(&request)?;
-        let Plan { mut decision, fit, .. } = self.decide(request, bounds, true, now);
+        let Plan { mut decision, fit, .. } = self.decide(request, bounds, true, now).decided()?;
         if let Some((fit, entry)) = fit.zip(decision.cluster().and_then(|c| self.clusters.get(c))) {
             let overhead = decision.workload.overhead_on(&entry.cluster);
             let demand = fit.admitted.as_ref().unwrap_or(&decision.workload.demand);
@@ -161,8 +167,7 @@ impl Ledger {
         let live = self.allocations.live(Some(old.id)).or_else(|| self.partner_of(old));
         let request = AllocationRequest { replaces: live.map(|live| live.id), ..workload.into() };
         let bounds = self.bounds_of(&request);
-        let is_hidden =
-            bounds.is_err() && self.limited_tenant(old.workload.tenant.as_ref()).is_some();
+        let is_barred = bounds.is_err();
         let bounds = bounds.as_ref().map_or_else(
             |error| Bounds { scope: Scope::Nobody(&error.message), leaving: None, vacated },
             |bounds| Bounds { vacated, ..*bounds },
@@ -170,7 +175,9 @@ impl Ledger {
         let mut plan = self.decide(request, bounds, false, now);
         plan.request.replaces.get_or_insert(old.id);
         plan.decision.fallback_reason = Some(why);
-        if is_hidden {
+        if (is_barred || plan.error.is_some())
+            && self.limited_tenant(old.workload.tenant.as_ref()).is_some()
+        {
             // Every cluster has the same reason, and the tenant may not know them all.
             plan.decision.other_rejections.clear();
             plan.decision.rejections.truncate(1);
@@ -208,6 +215,7 @@ impl Ledger {
         let pool = scope.pool().map(|pool| pool.name.clone());
         let of_pool = scope.pool().map(|pool| pool.settings.strategy);
         let strategy = workload.strategy.or(of_pool).unwrap_or_default();
+        let work = self.effort.begin_work();
         let query = Query {
             workload: &workload,
             total: workload.demand.with_overhead(workload.pod_overhead.as_ref()).total(),
@@ -223,9 +231,10 @@ impl Ledger {
             is_exhaustive: is_dry_run,
             verification: request.verification.as_deref(),
             hides_other_pools: self.limited_tenant(workload.tenant.as_ref()).is_some(),
+            work: &work,
             now,
         };
-        let verdict = schedule::place(self.clusters.summarised(), &query);
+        let (verdict, error) = self.verdict(&query, &workload);
         let pool = pool.or_else(|| workload.pool.clone());
         let winner = verdict.candidates.first().map(|candidate| &candidate.cluster);
         let acceptance = request.verification.as_ref().and_then(|it| it.acceptance(winner?));
@@ -248,7 +257,15 @@ impl Ledger {
                 decision.refuse_over_quota(cluster, excess);
                 decision.warnings.clone_from(&request.warnings);
                 let to_ask = Vec::new();
-                return Plan { request, decision, fit: None, rotation: None, to_ask, revision };
+                return Plan {
+                    request,
+                    decision,
+                    fit: None,
+                    rotation: None,
+                    to_ask,
+                    error,
+                    revision,
+                };
             }
         }
         decision.fallback_reason = self.fallback_reason(&decision);
@@ -259,7 +276,10 @@ impl Ledger {
         }
         verdict.fit.iter().for_each(|fit| fit.explain(&mut decision));
         let Verdict { fit, rotation, to_ask, .. } = verdict;
-        Plan { request, decision, fit, rotation, to_ask, revision }
+        if !is_dry_run && to_ask.is_empty() {
+            self.wait_if_early(&decision, decision.cluster());
+        }
+        Plan { request, decision, fit, rotation, to_ask, error, revision }
     }
 
     fn carry_out(&mut self, plan: Plan) -> Scheduled {
@@ -333,17 +353,17 @@ impl Ledger {
         allocation.record_fit(demand, &assignments);
         let held = needed(&capacity.node_set, demand.components(), &assignments, Reusable::new());
         let expire_time = now + workload.hold_ttl.get();
-        let prior_pods =
-            workload.pods.as_ref().and_then(|scope| capacity.observation().newest_pod_in(scope));
+        let groups = workload.pods.iter().flat_map(|scope| capacity.node_set.groups_of(scope));
+        let prior_pods = groups.flat_map(|(_, group)| &group.pods).map(|pod| pod.create_time).max();
         // No Job can have a new allocation's label yet.
         if workload.pods.is_some() {
-            jobs::begin_run(allocation, Some(capacity.observation()), now);
+            jobs::begin_run(allocation, Some(&capacity.node_set), now);
         }
 
         self.set_hold(
             &allocation.cluster,
             allocation.id,
-            Some(Holding { workload, held, is_first: true }),
+            Some(Arc::new(Holding { workload, held, is_first: true })),
         );
         self.edit_observed(&allocation.cluster, |observed| {
             observed.has_unassigned |= !scale_ups.is_empty();

@@ -1,6 +1,6 @@
 //! The allocations in memory, and the indexes over them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -9,8 +9,10 @@ use berth_model::{
     AllocationId, ApplicationName, ClusterName, Namespace, RequestId, SpreadGroup, TenantName,
     Timestamp,
 };
+use imbl::{HashMap, OrdSet};
 
 use super::Ledger;
+use crate::cluster_entry::Allocations;
 
 type Scoped<T> = (Option<TenantName>, T);
 
@@ -18,10 +20,12 @@ fn scoped<T: Clone>(workload: &Workload, name: Option<&T>) -> Option<Scoped<T>> 
     Some((workload.tenant.clone(), name?.clone()))
 }
 
-/// `None` sorts first, and so marks where a namespace's entries begin.
-fn occupant(allocation: &Allocation) -> Option<(Namespace, Option<AllocationId>)> {
-    let scope = allocation.workload.pods.as_ref().filter(|_| allocation.state.is_live())?;
-    Some((scope.namespace.clone(), Some(allocation.id)))
+/// A namespace, a cluster and an allocation. `None` sorts first, and so marks where a range begins.
+type Occupant = (Namespace, Option<ClusterName>, Option<AllocationId>);
+
+fn occupant(allocation: &Allocation) -> Option<Occupant> {
+    let scope = allocation.workload.pods.as_ref()?;
+    Some((scope.namespace.clone(), Some(allocation.cluster.clone()), Some(allocation.id)))
 }
 
 fn idle_list(ended: AllocationState) -> usize {
@@ -33,12 +37,20 @@ fn idle_list(ended: AllocationState) -> usize {
 }
 
 /// Keeps each list sorted.
-fn add_id<K: Eq + Hash>(index: &mut HashMap<K, Vec<AllocationId>>, key: K, id: AllocationId) {
+fn add_id<K: Clone + Eq + Hash>(
+    index: &mut HashMap<K, Vec<AllocationId>>,
+    key: K,
+    id: AllocationId,
+) {
     let ids = index.entry(key).or_insert_with(|| Vec::with_capacity(1));
     ids.insert(ids.partition_point(|other| *other < id), id);
 }
 
-fn remove_id<K: Eq + Hash>(index: &mut HashMap<K, Vec<AllocationId>>, key: &K, id: AllocationId) {
+fn remove_id<K: Clone + Eq + Hash>(
+    index: &mut HashMap<K, Vec<AllocationId>>,
+    key: &K,
+    id: AllocationId,
+) {
     if let Some(ids) = index.get_mut(key) {
         ids.retain(|other| *other != id);
         if ids.is_empty() {
@@ -48,19 +60,20 @@ fn remove_id<K: Eq + Hash>(index: &mut HashMap<K, Vec<AllocationId>>, key: &K, i
 }
 
 /// The indexes depend only on which allocations are here, so removing one undoes inserting it.
-#[derive(Debug, Default, PartialEq)]
+/// A clone shares them.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct AllocationIndex {
-    all: HashMap<AllocationId, Arc<Allocation>>,
+    all: Allocations,
     /// A request id that was forgotten and used again belongs to its latest use.
     by_request: HashMap<Scoped<RequestId>, Vec<AllocationId>>,
     /// Each application's live allocations, and expired ones that may still come back, by id.
     by_name: HashMap<Scoped<ApplicationName>, Vec<AllocationId>>,
     /// Where each group's live allocations are.
     spread: HashMap<Scoped<SpreadGroup>, BTreeSet<ClusterName>>,
-    /// The live allocations that name a namespace.
-    by_namespace: BTreeSet<(Namespace, Option<AllocationId>)>,
+    /// The allocations that name a namespace.
+    by_namespace: OrdSet<Occupant>,
     /// For each state that an allocation can end in.
-    idle: [BTreeSet<(Timestamp, AllocationId)>; 3],
+    idle: [OrdSet<(Timestamp, AllocationId)>; 3],
 }
 
 impl AllocationIndex {
@@ -103,9 +116,20 @@ impl AllocationIndex {
         &self,
         namespace: &Namespace,
     ) -> impl Iterator<Item = &Arc<Allocation>> {
-        let entries = self.by_namespace.range((namespace.clone(), None)..);
-        let entries = entries.take_while(move |(other, _)| other == namespace);
-        entries.filter_map(|(_, id)| self.live(*id))
+        let entries = self.by_namespace.range((namespace.clone(), None, None)..);
+        entries.take_while(move |it| it.0 == *namespace).filter_map(|it| self.live(it.2))
+    }
+
+    /// The allocations on one cluster that name this namespace, ended ones too, in order.
+    pub(super) fn naming(
+        &self,
+        namespace: &Namespace,
+        cluster: &ClusterName,
+    ) -> impl Iterator<Item = AllocationId> {
+        let entries = self.by_namespace.range((namespace.clone(), Some(cluster.clone()), None)..);
+        entries
+            .take_while(move |it| it.0 == *namespace && it.1.as_ref() == Some(cluster))
+            .filter_map(|it| it.2)
     }
 
     /// No other version of it may be here.
@@ -133,7 +157,7 @@ impl AllocationIndex {
     /// An allocation that has been idle since before `cutoff`, if there is one.
     pub(super) fn first_idle(&self, cutoff: Timestamp) -> Option<Arc<Allocation>> {
         let &(_, id) =
-            self.idle.iter().filter_map(BTreeSet::first).find(|(since, _)| *since < cutoff)?;
+            self.idle.iter().filter_map(OrdSet::get_min).find(|(since, _)| *since < cutoff)?;
         self.get(id).cloned()
     }
 
@@ -145,6 +169,7 @@ impl AllocationIndex {
     }
 
     pub(super) fn remove(&mut self, id: AllocationId) -> Option<Arc<Allocation>> {
+        self.get(id)?;
         let allocation = self.all.remove(&id)?;
         let workload = &allocation.workload;
         if let Some(request) = &allocation.request {
@@ -184,8 +209,9 @@ impl Ledger {
         cluster: &ClusterName,
         tenant: &TenantName,
     ) -> BTreeSet<String> {
-        let ids = self.clusters.get(cluster).into_iter().flat_map(|entry| &entry.allocations);
-        let others = ids.filter_map(|id| self.allocations.live(Some(*id))).map(|it| &it.workload);
+        let all =
+            self.clusters.get(cluster).into_iter().flat_map(|entry| entry.allocations.values());
+        let others = all.filter(|it| it.state.is_live()).map(|it| &it.workload);
         let mut namespaces = BTreeSet::new();
         for workload in others.filter(|it| it.tenant.as_ref() != Some(tenant)) {
             let scope = workload.pods.as_ref();
@@ -198,8 +224,7 @@ impl Ledger {
 
     /// Whether a cluster was last seen with pods in a namespace.
     pub fn has_pods_in(&self, cluster: &ClusterName, namespace: &Namespace) -> bool {
-        let observed = self.clusters.get(cluster).into_iter().flat_map(|entry| &entry.observed);
-        let mut groups = observed.flat_map(|it| &it.capacity.observation().pod_groups);
-        groups.any(|group| group.namespace == *namespace)
+        let index = self.observed(cluster).map(|observed| &observed.capacity.node_set.index);
+        index.is_some_and(|index| !index.groups_in(namespace.as_str()).is_empty())
     }
 }

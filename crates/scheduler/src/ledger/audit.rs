@@ -76,6 +76,9 @@ impl Ledger {
         if own().fold(PodTotals::default(), |sum, a| sum + PodTotals::of(a)) != entry.pods {
             return Err("its allocations' pods differ from a recount");
         }
+        if !entry.allocations.values().all(|listed| self.is_unchanged(listed)) {
+            return Err("it lists an allocation as that no longer is");
+        }
         let with_manifests: BTreeSet<_> =
             own().filter_map(|a| manifests_of(a).map(|_| a.id)).collect();
         if !with_manifests.iter().eq(entry.manifests.keys()) {
@@ -96,6 +99,7 @@ impl Ledger {
         for (id, hold) in &capacity.holds {
             recount.hold(*id, hold.clone());
         }
+        capacity.withheld.iter().for_each(|(node, amount)| recount.withhold(*node, amount));
         if recount != *capacity {
             return Err("its free room differs from a recount");
         }

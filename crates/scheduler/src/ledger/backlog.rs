@@ -4,7 +4,6 @@
 //! An allocation that waits here is unchanged in memory too, and keeps the room of its old hold. So
 //! no answer rests on what is not stored, and a new leader finds the same work to do.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use berth_model::allocation::Allocation;
@@ -36,9 +35,11 @@ pub(super) fn first_rows<'a>(
 }
 
 /// What a cluster's observation shows, and has yet to be made of its allocations.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Backlog {
-    waiting: VecDeque<(Arc<Allocation>, AllocationStatus)>,
+    all: Arc<Vec<(Arc<Allocation>, AllocationStatus)>>,
+    /// How many of them no longer wait.
+    done: usize,
     /// Whether some of them need room that they do not hold yet, so that none may be promised.
     pub(crate) closes_cluster: bool,
 }
@@ -55,19 +56,19 @@ fn hold_as_stored(capacity: &mut Capacity, allocation: &Allocation) {
 impl Backlog {
     pub(super) fn defer(
         &mut self,
-        old: &Arc<Allocation>,
+        old: Arc<Allocation>,
         status: AllocationStatus,
         capacity: &mut Capacity,
     ) {
         if status.hold != old.hold {
             self.closes_cluster |= status.hold.is_some();
-            hold_as_stored(capacity, old);
+            hold_as_stored(capacity, &old);
         }
-        self.waiting.push_back((Arc::clone(old), status));
+        Arc::make_mut(&mut self.all).push((old, status));
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.waiting.is_empty()
+        self.done == self.all.len()
     }
 }
 
@@ -98,10 +99,11 @@ impl Ledger {
         let (mut rows, mut due, mut is_last) = (0, Vec::new(), false);
         self.edit_observed(name, |observed| {
             while rows < ROWS_AT_ONCE
-                && let Some(next) = observed.backlog.waiting.pop_front()
+                && let Some(next) = observed.backlog.all.get(observed.backlog.done)
             {
                 rows += rows_of(&next.0);
-                due.push(next);
+                due.push(next.clone());
+                observed.backlog.done += 1;
             }
             is_last = observed.backlog.is_empty();
         });
@@ -117,10 +119,10 @@ impl Ledger {
             }
             self.write(Arc::new(new));
         }
-        if is_last {
-            self.settle_again(name, now);
-        } else {
+        if !is_last {
             self.behind.insert(name.clone());
+        } else if !self.settle_in_place(name, now) {
+            self.want_settlement(name);
         }
     }
 }

@@ -6,7 +6,7 @@ use berth_model::demand::{Component, Evidence, Runs};
 use berth_model::observation::PodGroup;
 use berth_model::pool::{Pool, Strategy};
 
-use super::{Ledger, ownership};
+use super::Ledger;
 use crate::cluster_entry::ClusterEntry;
 use crate::schedule::Applicant;
 
@@ -78,7 +78,7 @@ impl Ledger {
         scope: &PodScope,
         entry: &ClusterEntry,
     ) -> bool {
-        let Some(observation) = entry.observed.as_ref().map(|it| it.capacity.observation()) else {
+        let Some(node_set) = entry.observed.as_ref().map(|it| &*it.capacity.node_set) else {
             return false;
         };
         let is_alike = |group: &PodGroup| {
@@ -90,13 +90,14 @@ impl Ledger {
                     || !scope.selector.is_empty()
                     || likeness().evidence >= Evidence::Labels)
         };
-        if !Applicant::new(None, workload, &observation.objects).may_see(scope.namespace.as_str())
-            || !observation.pod_groups.iter().any(is_alike)
+        if !Applicant::new(None, workload, &node_set.observation.objects)
+            .may_see(scope.namespace.as_str())
+            || !node_set.groups_of(scope).any(|(_, group)| is_alike(group))
         {
             return false;
         }
-        let allocations = self.allocations_on(entry);
-        ownership::attribute(observation, &allocations).iter().any(|owned| {
+        let (allocations, found) = self.attribute_namespace(entry, node_set, &scope.namespace);
+        found.pods.iter().any(|owned| {
             !owned.pod.terminating
                 && owned.owner.is_none_or(|owner| !allocations[owner].state.is_live())
                 && is_alike(owned.group)

@@ -1,7 +1,7 @@
 //! Every cluster's entry, sorted by name, with the summary that filtering and scoring read.
 
 use std::collections::HashMap;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use berth_model::{ClusterId, ClusterName};
 
@@ -11,14 +11,24 @@ use crate::schedule::Summary;
 /// The only way to change an entry drops its summary, so none is ever out of date.
 #[derive(Debug, Default)]
 pub(super) struct ClusterIndex {
-    entries: Vec<ClusterEntry>,
+    /// One that a snapshot shares is copied when it changes.
+    entries: Vec<Arc<ClusterEntry>>,
     /// Parallel to the entries, and made when first needed.
     summaries: Vec<OnceLock<Summary>>,
-    positions: HashMap<ClusterName, usize>,
-    names: HashMap<ClusterId, ClusterName>,
+    positions: Arc<HashMap<ClusterName, usize>>,
+    names: Arc<HashMap<ClusterId, ClusterName>>,
 }
 
 impl ClusterIndex {
+    pub(super) fn snapshot(&self) -> Self {
+        Self {
+            entries: self.entries.clone(),
+            summaries: self.entries.iter().map(|_| OnceLock::new()).collect(),
+            positions: Arc::clone(&self.positions),
+            names: Arc::clone(&self.names),
+        }
+    }
+
     pub(super) fn contains(&self, name: &ClusterName) -> bool {
         self.positions.contains_key(name)
     }
@@ -38,11 +48,11 @@ impl ClusterIndex {
 
     pub(super) fn at_mut(&mut self, position: usize) -> &mut ClusterEntry {
         self.summaries[position].take();
-        &mut self.entries[position]
+        Arc::make_mut(&mut self.entries[position])
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &ClusterEntry> {
-        self.entries.iter()
+    pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = &ClusterEntry> {
+        self.entries.iter().map(|entry| &**entry)
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &ClusterName> {
@@ -51,30 +61,36 @@ impl ClusterIndex {
 
     pub(super) fn summarised(&self) -> impl ExactSizeIterator<Item = (&ClusterEntry, &Summary)> {
         let both = self.entries.iter().zip(&self.summaries);
-        both.map(|(entry, summary)| (entry, summary.get_or_init(|| Summary::of(entry))))
+        both.map(|(entry, summary)| (&**entry, summary.get_or_init(|| Summary::of(entry))))
+    }
+
+    pub(super) fn with_summary(&self, name: &ClusterName) -> Option<(&ClusterEntry, &Summary)> {
+        let position = self.position(name)?;
+        let entry = &self.entries[position];
+        Some((entry, self.summaries[position].get_or_init(|| Summary::of(entry))))
     }
 
     /// No other entry may have its name. It takes time for each entry that sorts after it.
     pub(super) fn insert(&mut self, entry: ClusterEntry) {
         let position =
             self.entries.partition_point(|other| other.cluster.name < entry.cluster.name);
-        self.names.insert(entry.cluster.id, entry.cluster.name.clone());
-        self.entries.insert(position, entry);
+        Arc::make_mut(&mut self.names).insert(entry.cluster.id, entry.cluster.name.clone());
+        self.entries.insert(position, Arc::new(entry));
         self.summaries.insert(position, OnceLock::new());
         self.renumber_from(position);
     }
 
     pub(super) fn remove(&mut self, name: &ClusterName) -> Option<ClusterEntry> {
-        let position = self.positions.remove(name)?;
+        let position = Arc::make_mut(&mut self.positions).remove(name)?;
         let entry = self.entries.remove(position);
-        self.names.remove(&entry.cluster.id);
+        Arc::make_mut(&mut self.names).remove(&entry.cluster.id);
         self.summaries.remove(position);
         self.renumber_from(position);
-        Some(entry)
+        Some(Arc::unwrap_or_clone(entry))
     }
 
     fn renumber_from(&mut self, first: usize) {
         let names = self.entries[first..].iter().map(|entry| entry.cluster.name.clone());
-        self.positions.extend(names.zip(first..));
+        Arc::make_mut(&mut self.positions).extend(names.zip(first..));
     }
 }

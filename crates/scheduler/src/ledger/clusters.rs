@@ -137,10 +137,11 @@ impl Ledger {
         if !self.cluster(name)?.is_probed() {
             self.set_field(name, |entry| &mut entry.last_report, None);
             self.set_observed(name, None);
+            self.inboxes.remove(name);
             self.set_field(name, |entry| &mut entry.needs_observation, true);
         }
         if has_other_nodes {
-            self.settle_again(name, now);
+            self.settle_before_all_else(name, now);
         }
         self.elect_default(name, now);
         Ok(old.id)
@@ -151,6 +152,7 @@ impl Ledger {
         let Some(entry) = self.clusters.remove(name) else { return };
         self.set(|ledger| &mut ledger.changes.clusters, entry.cluster.id, Some(None));
         self.undo.record(|ledger| ledger.clusters.insert(entry));
+        self.inboxes.remove(name);
         self.leave_pools(name, now);
         self.stop_waiting_for(name);
         self.reset_rotations(name);
@@ -173,7 +175,7 @@ impl Ledger {
     }
 
     fn reset_rotations(&mut self, cluster: &ClusterName) {
-        for (pool, mut rotation) in self.rotations.clone() {
+        for (pool, mut rotation) in BTreeMap::clone(&self.rotations) {
             if rotation.forget(cluster) {
                 self.set_rotation(pool, Some(rotation));
             }

@@ -1,7 +1,8 @@
 //! One hold while its pods arrive: which replicas they replace, and where the rest are held.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
 use berth_model::allocation::{Allocation, Hold, NodeAssignments};
@@ -23,6 +24,8 @@ pub(super) struct HoldProgress<'a> {
     /// The nodes of the replicas that no pod has replaced.
     pub(super) waiting: Vec<NodeAssignments>,
     reusable: Reusable,
+    /// By component: a node up to which every waiting replica has an old pod's room to reuse.
+    reusing_until: BTreeMap<usize, NodeName>,
     /// Whether a replica's pod may not last: it has no node yet, or is from before the allocation.
     has_provisional_pod: bool,
 }
@@ -50,7 +53,14 @@ fn shift(assignments: &mut NodeAssignments, from: &NodeName, to: Option<&NodeNam
 impl<'a> HoldProgress<'a> {
     pub(super) fn new(allocation: &'a Allocation, hold: Hold) -> Self {
         let (waiting, reusable) = (hold.assignments.clone(), Reusable::new());
-        Self { allocation, hold, waiting, reusable, has_provisional_pod: false }
+        Self {
+            allocation,
+            hold,
+            waiting,
+            reusable,
+            reusing_until: BTreeMap::new(),
+            has_provisional_pod: false,
+        }
     }
 
     pub(super) fn components(&self) -> &'a [Component] {
@@ -71,10 +81,22 @@ impl<'a> HoldProgress<'a> {
         capacity::needed(node_set, self.components(), &self.waiting, self.reusable.clone())
     }
 
+    /// The part of [`Self::needed`] that is on one node.
+    pub(super) fn needed_on(&self, node: &NodeName) -> Resources {
+        let mut total = Resources::default();
+        for (component, waiting) in self.components().iter().zip(&self.waiting) {
+            waiting
+                .get(node)
+                .into_iter()
+                .for_each(|count| total += &component.requests.times(*count));
+        }
+        self.reusable.get(node).map(|reused| total.less(reused).at_least_zero()).unwrap_or(total)
+    }
+
     /// What the cluster's capacity holds for it.
-    pub(super) fn holding(&self, node_set: &NodeSet) -> Holding {
+    pub(super) fn holding(&self, node_set: &NodeSet) -> Arc<Holding> {
         let (workload, held) = (Arc::clone(&self.allocation.workload), self.needed(node_set));
-        Holding { workload, held, is_first: self.is_first() }
+        Arc::new(Holding { workload, held, is_first: self.is_first() })
     }
 
     /// Whether it is for the allocation's first pods, and not for a rollout or a lost pod.
@@ -84,8 +106,12 @@ impl<'a> HoldProgress<'a> {
 
     /// Lets each pod that is recognisably a replica replace a waiting one.
     pub(super) fn replace_with_bound<'p>(&mut self, pods: Vec<Bound<'p>>) {
-        let judge = |bound: Bound<'p>| (self.allocation.likeness(bound.0), bound);
-        let mut pods: Vec<_> = pods.into_iter().map(judge).collect();
+        let groups = pods.chunk_by(|one, next| std::ptr::eq(one.0, next.0));
+        let judge = |group: &[Bound<'p>]| {
+            let likeness = self.allocation.likeness(group[0].0);
+            Vec::from_iter(group.iter().map(|bound| (likeness.clone(), *bound)))
+        };
+        let mut pods: Vec<_> = groups.flat_map(judge).collect();
         // The surest go first, so that a stray pod does not take the place of a true replica.
         pods.sort_by_key(|(likeness, (_, pod, _))| {
             (self.hold.is_prior(*pod), Reverse(likeness.evidence), pod.create_time, pod.node)
@@ -189,50 +215,65 @@ impl<'a> HoldProgress<'a> {
     }
 
     /// The node of a waiting replica: if possible, of one that inherits no old pod's room.
-    fn node_to_vacate(&self, component: usize) -> Option<NodeName> {
-        self.waiting[component].keys().min_by_key(|node| self.reusable.contains_key(node)).cloned()
+    fn node_to_vacate(&mut self, component: usize) -> Option<NodeName> {
+        let waiting = &self.waiting[component];
+        let start = self.reusing_until.get(&component).map_or(Unbounded, Excluded);
+        let mut rest =
+            waiting.range::<NodeName, _>((start, Unbounded)).map(|(node, _)| node).peekable();
+        let passed =
+            std::iter::from_fn(|| rest.next_if(|node| self.reusable.contains_key(*node))).last();
+        let found = rest.next().or(waiting.keys().next()).cloned();
+        self.reusing_until.extend(passed.map(|node| (component, node.clone())));
+        found
     }
 
     /// In a rollout the old pods make way, but for the surge. A controller keeps the oldest longest.
     fn inherit_from(&mut self, mut outgoing: Vec<Bound<'_>>) {
         let Some(rollout) = &self.hold.rollout else { return };
-        let mut lingering = rollout.lingering.clone();
+        let mut lingering = HashMap::<_, u32>::new();
+        rollout.lingering.iter().for_each(|size| *lingering.entry(size).or_default() += 1);
         outgoing.sort_by_key(|(_, pod, _)| (pod.terminating, pod.create_time, pod.node));
         for (group, _, node) in outgoing {
-            match lingering.iter().position(|size| *size == group.requests) {
-                Some(place) => drop(lingering.swap_remove(place)),
-                None => *self.reusable.entry(node.clone()).or_default() += &group.requests,
+            match lingering.get_mut(&group.requests) {
+                Some(left @ 1..) => *left -= 1,
+                _ => *self.reusable.entry(node.clone()).or_default() += &group.requests,
             }
         }
     }
 
-    /// Lets a pod with no node replace a waiting replica, and returns the node that it was held on.
-    pub(super) fn replace_with_unbound(
+    /// The component and the node of the waiting replica that a pod with no node replaces.
+    pub(super) fn replica_for_unbound(
         &mut self,
         group: &PodGroup,
         pod: Pod,
         node_set: &NodeSet,
-    ) -> Option<NodeName> {
+    ) -> Option<(usize, NodeName)> {
         let is_selected = |name: &&NodeName| {
             node_set.find(name).is_some_and(|it| group.rules.selects(&node_set[it]))
         };
-        let first_waiting = |index: usize| {
-            let node = match self.components()[index].is_daemon {
-                true => self.waiting[index].keys().find(is_selected).cloned(),
-                false => self.node_to_vacate(index),
+        let likeness = Some(self.allocation.likeness(group)).filter(|it| it.is_sure)?;
+        self.matches(&likeness, group, pod).into_iter().find_map(|index| {
+            let waiting = &self.waiting[index];
+            let node = match (self.components()[index].is_daemon, group.rules.pinned_node()) {
+                (true, Some(name)) => {
+                    Some(name).filter(|it| waiting.contains_key(it) && is_selected(&it))
+                }
+                (true, None) => waiting.keys().find(is_selected).cloned(),
+                (false, _) => self.node_to_vacate(index),
             };
             Some((index, node?))
-        };
-        let likeness = Some(self.allocation.likeness(group)).filter(|it| it.is_sure)?;
-        let (index, node) =
-            self.matches(&likeness, group, pod).into_iter().find_map(first_waiting)?;
-        unassign(&mut self.waiting[index], &node);
+        })
+    }
+
+    /// Stops waiting for a replica, whose pod has no node yet.
+    pub(super) fn replace_provisionally(&mut self, component: usize, node: &NodeName) {
+        unassign(&mut self.waiting[component], node);
         self.has_provisional_pod = true;
-        Some(node)
     }
 
     /// Moves a waiting replica or, with nowhere `to` go, drops it.
     pub(super) fn relocate(&mut self, component: usize, from: &NodeName, to: Option<&NodeName>) {
+        self.reusing_until.remove(&component);
         shift(&mut self.waiting[component], from, to);
         shift(&mut self.hold.assignments[component], from, to);
     }

@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use berth_model::Timestamp;
-use berth_model::allocation::{
-    ALLOCATION_LABEL, Allocation, AllocationState, Hold, JobProgress, JobState,
-};
+use berth_model::allocation::{Allocation, AllocationState, Hold, JobProgress, JobState};
 use berth_model::demand::{Component, Runs};
-use berth_model::observation::{Job, Observation, Phase, Pod};
+use berth_model::observation::{Job, Phase, Pod};
 
 use super::census::ComponentPods;
+use crate::node_set::NodeSet;
 
 /// Bounds an allocation's record.
 const REMEMBERED_JOBS: usize = 200;
@@ -154,27 +153,21 @@ fn is_replaced(job: &Job, allocation: &Allocation, hold: &Hold) -> bool {
 }
 
 /// Starts a new run: the Jobs that have finished by now are not the ones to wait for.
-pub(super) fn begin_run(
-    allocation: &mut Allocation,
-    observation: Option<&Observation>,
-    now: Timestamp,
-) {
+pub(super) fn begin_run(allocation: &mut Allocation, node_set: Option<&NodeSet>, now: Timestamp) {
     let Allocation { id, workload, jobs, .. } = allocation;
     jobs.components
         .retain(|name, _| workload.demand.components().iter().any(|it| it.name == *name));
     for state in jobs.components.values_mut().filter(|state| **state == JobState::Finished) {
         *state = JobState::Unfinished;
     }
-    let id = id.to_string();
-    let is_own = |job: &&Job| match &workload.pods {
-        Some(scope) => scope.covers(&job.template),
-        None => job.template.labels.get(ALLOCATION_LABEL) == Some(&id),
-    };
-    let newest = |seen: &Observation| {
-        let mut finished = seen.jobs.iter().rev().filter(|job| job.is_finished);
-        finished.find(is_own).map(|job| job.create_time)
+    let is_own =
+        |job: &&Job| workload.pods.as_ref().is_none_or(|scope| scope.covers(&job.template));
+    let newest = |seen: &NodeSet| {
+        let near =
+            seen.index.jobs_near(*id, workload).iter().map(|job| &seen.observation.jobs[*job]);
+        near.rev().filter(|job| job.is_finished).find(is_own).map(|job| job.create_time)
     };
     // A Job's time has whole seconds.
     let unknown = Some(now - Duration::from_secs(1));
-    jobs.prior = observation.filter(|it| it.jobs_unread.is_none()).map_or(unknown, newest);
+    jobs.prior = node_set.filter(|it| it.observation.jobs_unread.is_none()).map_or(unknown, newest);
 }

@@ -3,11 +3,15 @@
 //! One leader owns a [`Ledger`] and calls it one request at a time. A call that returns an error
 //! has changed nothing, and a [`Savepoint`] gives the same to a series of calls. After any other,
 //! [`Ledger::take_changes`] gives what must be committed before the caller hears the answer.
+//!
+//! Whatever takes long is done on a [snapshot](Ledger::snapshot) by another thread: see
+//! [`Ledger::attempt`] for calls, and [`Ledger::take_settlements`] for reports.
 
 mod accounts;
 mod adopt;
 mod allocate;
 mod allocation_index;
+mod attempt;
 mod audit;
 mod backlog;
 mod caveats;
@@ -16,9 +20,11 @@ mod checks;
 mod cluster_index;
 mod clusters;
 mod drift;
+mod follow;
 mod grace;
 mod history;
 mod hold_progress;
+mod inbox;
 mod inheritance;
 mod jobs;
 mod lifecycle;
@@ -36,15 +42,19 @@ mod resize;
 mod resize_fit;
 mod rollout;
 mod savepoint;
+mod search;
 mod settle;
+mod settlement;
 mod status;
 mod suspension;
 mod tenants;
+mod turns;
+mod verdict;
 mod views;
 mod write_back;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use berth_model::allocation::{Allocation, AllocationState, Workload};
@@ -59,21 +69,27 @@ use self::accounts::Accounts;
 pub use self::adopt::{Adoption, NamespaceUsage};
 pub use self::allocate::{AllocationRequest, Plan, Scheduled};
 use self::allocation_index::AllocationIndex;
+use self::attempt::Effort;
+pub use self::attempt::{Deferral, Preparation, Rehearsal};
 pub(crate) use self::backlog::Backlog;
 pub use self::backlog::ROWS_AT_ONCE;
 pub use self::checks::{CheckSummary, Load};
 use self::cluster_index::ClusterIndex;
 pub use self::clusters::Connection;
+use self::inbox::Inbox;
 pub use self::lifecycle::Confirmation;
 pub use self::moves::{Portion, Reassignment};
 pub use self::operations::BootstrapOutcome;
+pub(crate) use self::ownership::Ownership;
 pub use self::pod_totals::PodTotals;
 pub use self::pools::Entitlement;
 pub use self::resize::Resize;
 pub use self::savepoint::Savepoint;
 use self::savepoint::UndoLog;
+pub use self::settlement::{Settled, Settlement};
 pub use self::suspension::{Reacquired, Resumed};
 pub use self::tenants::TenantStatus;
+pub use self::turns::{Turn, Wait};
 pub use self::views::{ClusterStatus, ClusterUsage, Growth, NodeUsage, Usage};
 use self::write_back::Unsaved;
 use crate::Thresholds;
@@ -90,10 +106,13 @@ pub struct LedgerConfig {
     pub thresholds: Thresholds,
     /// How long a replica that has lost its pod is held, and pods may differ from their demand.
     pub grace: Duration,
+    /// The steps of work that one [attempt](Ledger::attempt) may take, and likewise the settlements
+    /// that are made in place between two commits.
+    pub step_work: u64,
 }
 
 /// What is promised on every cluster, and the free capacity that this leaves.
-#[derive(Debug)]
+#[derive(derive_more::Debug)]
 pub struct Ledger {
     config: LedgerConfig,
     ids: IdSource,
@@ -104,13 +123,28 @@ pub struct Ledger {
     pausing: BTreeSet<TenantName>,
     /// Since changes were last taken, with what was rolled back.
     rows_written: usize,
+    /// The clusters whose allocations are being told that it has stopped or started answering, each
+    /// with the last that was.
+    marking: BTreeMap<ClusterName, AllocationId>,
+    #[debug(skip)]
+    effort: Effort,
+    turns: HashMap<ClusterName, Weak<ClusterName>>,
+    #[debug(skip)]
+    inboxes: BTreeMap<ClusterName, Inbox>,
+    /// Those that have yet to be taken.
+    #[debug(skip)]
+    settlements: Vec<Settlement>,
+    settlement_serial: u64,
+    settling_allowance: u64,
+    #[debug(skip)]
+    garbage: Vec<Box<dyn Send>>,
     undo: UndoLog,
     // Whatever changes one of the fields below must record its inverse in `undo`.
     clusters: ClusterIndex,
-    pools: BTreeMap<PoolName, Pool>,
-    rotations: BTreeMap<Option<PoolName>, Rotation>,
+    pools: Arc<BTreeMap<PoolName, Pool>>,
+    rotations: Arc<BTreeMap<Option<PoolName>, Rotation>>,
     allocations: AllocationIndex,
-    tenants: BTreeMap<TenantName, Tenant>,
+    tenants: Arc<BTreeMap<TenantName, Tenant>>,
     accounts: Accounts,
     changes: Changes,
     unsaved: BTreeMap<AllocationId, Unsaved>,
@@ -130,31 +164,67 @@ impl PartialEq for Ledger {
 }
 
 impl Ledger {
-    /// A ledger that knows what was promised, and has yet to see a cluster.
-    pub fn load(config: LedgerConfig, records: Records) -> Self {
-        let Records { mut clusters, pools, rotations, allocations, tenants } = records;
-        let mut ledger = Self {
+    fn empty(config: LedgerConfig) -> Self {
+        Self {
             config,
             ids: IdSource::new(config.seed),
             probes: 0,
             first_tick: None,
             behind: BTreeSet::new(),
+            pausing: BTreeSet::new(),
+            rows_written: 0,
+            marking: BTreeMap::new(),
+            effort: Effort::default(),
+            turns: HashMap::new(),
+            inboxes: BTreeMap::new(),
+            settlements: Vec::new(),
+            settlement_serial: 0,
+            settling_allowance: config.step_work,
+            garbage: Vec::new(),
+            undo: UndoLog::default(),
+            clusters: ClusterIndex::default(),
+            pools: Arc::default(),
+            rotations: Arc::default(),
+            allocations: AllocationIndex::default(),
+            tenants: Arc::default(),
+            accounts: Accounts::new(),
+            changes: Changes::default(),
+            unsaved: BTreeMap::new(),
+            unsaved_holds: BTreeMap::new(),
+        }
+    }
+
+    /// The ledger as it is now, for another thread to read or to try calls on. The two share their
+    /// memory, so it takes time only for each cluster. Nothing that is done to it may be stored.
+    #[must_use]
+    pub fn snapshot(&self) -> Self {
+        Self {
+            ids: self.ids.clone(),
+            pausing: self.pausing.clone(),
+            settling_allowance: 0,
+            clusters: self.clusters.snapshot(),
+            pools: Arc::clone(&self.pools),
+            rotations: Arc::clone(&self.rotations),
+            allocations: self.allocations.clone(),
+            tenants: Arc::clone(&self.tenants),
+            accounts: self.accounts.clone(),
+            ..Self::empty(self.config)
+        }
+    }
+
+    /// A ledger that knows what was promised, and has yet to see a cluster.
+    pub fn load(config: LedgerConfig, records: Records) -> Self {
+        let Records { mut clusters, pools, rotations, allocations, tenants } = records;
+        let mut ledger = Self {
             pausing: tenants
                 .iter()
                 .filter(|it| it.is_suspended)
                 .map(|it| it.name.clone())
                 .collect(),
-            rows_written: 0,
-            undo: UndoLog::default(),
-            clusters: ClusterIndex::default(),
-            pools: pools.into_iter().map(|pool| (pool.name.clone(), pool)).collect(),
-            rotations: rotations.into_iter().collect(),
-            allocations: AllocationIndex::default(),
-            tenants: tenants.into_iter().map(|tenant| (tenant.name.clone(), tenant)).collect(),
-            accounts: Accounts::new(),
-            changes: Changes::default(),
-            unsaved: BTreeMap::new(),
-            unsaved_holds: BTreeMap::new(),
+            pools: Arc::new(pools.into_iter().map(|pool| (pool.name.clone(), pool)).collect()),
+            rotations: Arc::new(rotations.into_iter().collect()),
+            tenants: Arc::new(tenants.into_iter().map(|it| (it.name.clone(), it)).collect()),
+            ..Self::empty(config)
         };
         clusters.sort_by_cached_key(|cluster| cluster.name.clone());
         clusters.into_iter().for_each(|cluster| ledger.clusters.insert(ClusterEntry::new(cluster)));
@@ -162,12 +232,16 @@ impl Ledger {
         ledger
     }
 
+    pub fn epoch(&self) -> i64 {
+        self.config.epoch
+    }
+
     /// Everything that changed since the last call. No savepoint may be open, since a rollback
     /// cannot take back what has gone to the database.
     pub fn take_changes(&mut self) -> Changes {
         debug_assert_eq!(self.undo.depth, 0, "changes were taken under a savepoint");
         self.save_holds();
-        self.rows_written = 0;
+        (self.rows_written, self.settling_allowance) = (0, self.config.step_work);
         std::mem::take(&mut self.changes)
     }
 
@@ -197,7 +271,9 @@ impl Ledger {
     }
 
     fn enter(&mut self, new: Arc<Allocation>) {
-        if new.hold.is_none() {
+        if new.hold.is_none()
+            && self.observed(&new.cluster).is_some_and(|it| it.capacity.holds.contains_key(&new.id))
+        {
             self.set_hold(&new.cluster, new.id, None);
         }
         self.set_allocation(&new.cluster, new.id, Some(Arc::clone(&new)));
@@ -220,12 +296,15 @@ impl Ledger {
         self.undo.record(move |ledger| drop(ledger.swap_allocation(id, old)));
 
         let put = move |entry: &mut ClusterEntry,
-                        (is_listed, manifests, applications, storage, pods)| {
-            let ids = &mut entry.allocations;
-            let was_listed = if is_listed { !ids.insert(id) } else { ids.remove(&id) };
+                        (listed, manifests, applications, storage, pods)| {
+            let was_listed = match listed {
+                Some(allocation) => entry.allocations.insert(id, allocation),
+                None => entry.allocations.remove(&id),
+            };
             let had = match manifests {
                 Some(workload) => entry.manifests.insert(id, workload),
-                None => entry.manifests.remove(&id),
+                None if entry.manifests.contains_key(&id) => entry.manifests.remove(&id),
+                None => None,
             };
             let old = (was_listed, had, entry.applications, entry.claimed_storage, entry.pods);
             (entry.applications, entry.claimed_storage, entry.pods) = (applications, storage, pods);
@@ -234,24 +313,20 @@ impl Ledger {
         let change = |entry: &mut ClusterEntry| {
             let manifests = new.as_deref().and_then(manifests_of).cloned();
             // An ended allocation may be from an earlier cluster of the same name.
-            let is_listed = new.is_some_and(|new| {
+            let listed = new.filter(|new| {
                 new.state.is_live()
                     || new.create_time >= entry.cluster.create_time
-                    || entry.allocations.contains(&id)
+                    || entry.allocations.contains_key(&id)
             });
             let applications = entry.applications + new_applications - old_applications;
             let storage = entry.claimed_storage + new_storage - old_storage;
-            put(entry, (is_listed, manifests, applications, storage, entry.pods + more_pods))
+            put(entry, (listed, manifests, applications, storage, entry.pods + more_pods))
         };
         self.edit_entry(cluster, change, move |entry, old| _ = put(entry, old));
     }
 
     fn entry(&self, name: &ClusterName) -> Result<&ClusterEntry, Error> {
         self.clusters.get(name).ok_or_else(|| Error::no_cluster(name))
-    }
-
-    fn allocations_on(&self, entry: &ClusterEntry) -> Vec<Arc<Allocation>> {
-        entry.allocations.iter().filter_map(|id| self.allocations.get(*id).cloned()).collect()
     }
 }
 

@@ -27,7 +27,7 @@ pub struct Reassignment {
 }
 
 /// As many of a cluster's allocations as one step moves, oldest first.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Portion {
     allocations: Vec<Arc<Allocation>>,
     pub is_last: bool,
@@ -55,11 +55,23 @@ impl Ledger {
         after: Option<AllocationId>,
     ) -> Result<Portion, Error> {
         let start = after.map_or(Bound::Unbounded, Bound::Excluded);
-        let ids = self.entry(name)?.allocations.range((start, Bound::Unbounded));
-        let all = ids.filter_map(|id| self.allocations.get(*id));
-        let mut all = all.filter(|it| it.idle_since().is_none());
-        let allocations = first_rows(all.clone(), Portion::ROWS);
-        Ok(Portion { is_last: all.nth(allocations.len()).is_none(), allocations })
+        let entry = self.entry(name)?;
+        let rest = || {
+            entry
+                .allocations
+                .range((start, Bound::Unbounded))
+                .map(|(_, it)| it)
+                .filter(|it| it.idle_since().is_none())
+        };
+        let allocations = first_rows(rest(), Portion::ROWS);
+        Ok(Portion { is_last: rest().nth(allocations.len()).is_none(), allocations })
+    }
+
+    fn whole(&self, name: &ClusterName) -> Result<Portion, Error> {
+        Ok(Portion {
+            allocations: self.entry(name)?.allocations.values().cloned().collect(),
+            is_last: true,
+        })
     }
 
     /// Puts an active cluster into maintenance, and gives each of its live allocations that has
@@ -70,7 +82,7 @@ impl Ledger {
         hold_ttl: HoldTtl,
         now: Timestamp,
     ) -> Result<Vec<Reassignment>, Error> {
-        let all = Portion { allocations: self.allocations_on(self.entry(name)?), is_last: true };
+        let all = self.whole(name)?;
         self.drain_portion(name, &all, hold_ttl, now)
     }
 
@@ -103,7 +115,7 @@ impl Ledger {
     ) -> Result<(), Error> {
         let entry = self.entry(name)?;
         check_etag(etag, &entry.cluster.etag())?;
-        let live = || entry.allocations.iter().filter_map(|id| self.allocations.live(Some(*id)));
+        let live = || entry.allocations.values().filter(|it| it.state.is_live());
         if !reassign && let live @ 1.. = live().count() {
             let problem = format!(
                 "cluster {name} has {live} live allocation(s): release them, or ask to reassign them"
@@ -123,7 +135,7 @@ impl Ledger {
         now: Timestamp,
     ) -> Result<Vec<Reassignment>, Error> {
         self.check_deletion(name, etag, reassign)?;
-        let all = Portion { allocations: self.allocations_on(self.entry(name)?), is_last: true };
+        let all = self.whole(name)?;
         self.delete_portion(name, &all, now)
     }
 
@@ -184,11 +196,15 @@ impl Ledger {
         // Each cluster may have had its own copy, and both were adopted.
         let scope = moved.old.workload.pods.as_ref().filter(|_| moved.old.workload.is_observed);
         let is_twin = |other: &&Arc<Allocation>| {
-            other.cluster == target.name
-                && moved.replacement.as_ref().is_some_and(|new| new.id != other.id)
+            moved.replacement.as_ref().is_some_and(|new| new.id != other.id)
                 && other.workload.pods.as_ref() == scope
         };
-        let twin = scope.and_then(|it| self.allocations.in_namespace(&it.namespace).find(is_twin));
+        let twin = scope.and_then(|it| {
+            self.allocations
+                .naming(&it.namespace, &target.name)
+                .filter_map(|id| self.allocations.live(Some(id)))
+                .find(is_twin)
+        });
         warnings.extend(twin.map(|twin| Warning::NamespaceShared(twin.id)));
         moved.warnings = match &mut moved.decision {
             Some(decision) => {
@@ -216,7 +232,7 @@ impl Ledger {
         if unknown.is_empty() {
             return None;
         }
-        self.trial(|ledger| {
+        self.foresee(|ledger| {
             let moved = ledger.vacate(deleted, portion, now).ok()?;
             let failed = moved.into_iter().filter(|moved| moved.replacement.is_none());
             failed

@@ -4,7 +4,7 @@
 //! replica's room would be counted zero times.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use berth_model::allocation::{ALLOCATION_LABEL, Allocation, PodScope};
@@ -29,33 +29,42 @@ impl<'a> OwnedPod<'a> {
     }
 }
 
-/// Each allocation's Jobs, by its place in the list.
-pub(super) fn attribute_jobs<'a>(
-    observation: &'a Observation,
-    allocations: &[Arc<Allocation>],
-) -> HashMap<usize, Vec<&'a Job>> {
-    let mut jobs = HashMap::<usize, Vec<&Job>>::new();
-    if !observation.jobs.is_empty() {
-        for (job, owner) in Claims::new(allocations).on_jobs(&observation.jobs) {
-            jobs.entry(owner).or_default().push(job);
-        }
-    }
-    jobs
+/// Pods and Jobs with their allocations, each in the order of the observation.
+pub(super) struct Attribution<'a> {
+    pub(super) pods: Vec<OwnedPod<'a>>,
+    /// The place of each Job that has an owner, and the owner's.
+    pub(super) jobs: Vec<(usize, usize)>,
 }
 
-/// Every pod of an observation. `allocations` are in order of id.
+/// Of a whole observation. `allocations` are in order of id.
 pub(super) fn attribute<'a>(
     observation: &'a Observation,
     allocations: &[Arc<Allocation>],
-) -> Vec<OwnedPod<'a>> {
+) -> Attribution<'a> {
+    attribute_some(
+        observation,
+        0..observation.pod_groups.len(),
+        0..observation.jobs.len(),
+        allocations,
+    )
+}
+
+/// Of the groups and the Jobs at some places. `allocations` must have all that may claim them.
+pub(super) fn attribute_some<'a>(
+    observation: &'a Observation,
+    groups: impl Iterator<Item = usize>,
+    jobs: impl Iterator<Item = usize>,
+    allocations: &[Arc<Allocation>],
+) -> Attribution<'a> {
     let claims = Claims::new(allocations);
     let mut vacancies: Vec<u32> = allocations.iter().map(|a| a.demand().replicas()).collect();
     let mut pods = Vec::new();
     let name = |group: &'a PodGroup| (&group.namespace, &*group.controller);
-    let jobs = claims.on_jobs(&observation.jobs).into_iter();
-    let jobs: HashMap<_, _> = jobs.map(|(job, owner)| (name(&job.template), owner)).collect();
-    for (place, group) in observation.pod_groups.iter().enumerate() {
-        let of_job = jobs.get(&name(group)).filter(|_| group.is_job);
+    let jobs = claims.on_jobs(jobs.map(|place| (place, &observation.jobs[place])));
+    let by_name: HashMap<_, _> =
+        jobs.iter().map(|(job, owner)| (name(&observation.jobs[*job].template), *owner)).collect();
+    for (place, group) in groups.map(|place| (place, &observation.pod_groups[place])) {
+        let of_job = group.is_job.then(|| by_name.get(&name(group))).flatten();
         let claimants = of_job.map_or_else(|| claims.on(group), |owner| vec![*owner]);
         for &pod in &group.pods {
             let with_vacancy = claimants.iter().find(|owner| vacancies[**owner] > 0);
@@ -66,7 +75,75 @@ pub(super) fn attribute<'a>(
             pods.push(OwnedPod { group, place, pod, owner });
         }
     }
-    pods
+    Attribution { pods, jobs }
+}
+
+/// What one allocation has in an observation.
+#[derive(Debug, Default, PartialEq)]
+struct Owned {
+    /// Each with the place of its group.
+    pods: Vec<(usize, Pod)>,
+    jobs: Vec<usize>,
+}
+
+/// An [`Attribution`] that is kept, so that a call about one allocation need not make another.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Ownership(HashMap<AllocationId, Owned>);
+
+impl Ownership {
+    pub(super) fn of(
+        allocations: &[Arc<Allocation>],
+        pods: &[OwnedPod<'_>],
+        jobs: &[(usize, usize)],
+    ) -> Self {
+        let scoped = allocations.iter().filter(|it| it.workload.pods.is_some());
+        let mut all: HashMap<_, _> = scoped.map(|it| (it.id, Owned::default())).collect();
+        for run in pods.chunk_by(|one, next| one.owner == next.owner) {
+            if let Some(owner) = run[0].owner {
+                let own = all.entry(allocations[owner].id).or_default();
+                own.pods.extend(run.iter().map(|it| (it.place, it.pod)));
+            }
+        }
+        for &(job, owner) in jobs {
+            all.entry(allocations[owner].id).or_default().jobs.push(job);
+        }
+        Self(all)
+    }
+
+    /// One that is newer than the attribution has no pods in it, unless it names a namespace.
+    pub(super) fn knows(&self, allocation: &Allocation) -> bool {
+        allocation.workload.pods.is_none() || self.0.contains_key(&allocation.id)
+    }
+
+    /// They name no owner.
+    pub(super) fn pods<'a>(
+        &self,
+        id: AllocationId,
+        observation: &'a Observation,
+    ) -> Vec<OwnedPod<'a>> {
+        let own = self.0.get(&id).into_iter().flat_map(|own| &own.pods);
+        own.map(|&(place, pod)| OwnedPod {
+            group: &observation.pod_groups[place],
+            place,
+            pod,
+            owner: None,
+        })
+        .collect()
+    }
+
+    pub(super) fn jobs<'a>(&self, id: AllocationId, observation: &'a Observation) -> Vec<&'a Job> {
+        self.0
+            .get(&id)
+            .into_iter()
+            .flat_map(|own| &own.jobs)
+            .map(|job| &observation.jobs[*job])
+            .collect()
+    }
+}
+
+/// The allocation that a pod's label names.
+pub(super) fn labelled_for(group: &PodGroup) -> Option<AllocationId> {
+    group.labels.get(ALLOCATION_LABEL)?.parse().ok()
 }
 
 /// A namespace, and a label that the selector insists on if it insists on any.
@@ -76,6 +153,8 @@ struct Claims<'a> {
     allocations: &'a [Arc<Allocation>],
     /// Spares trying every selector of a shared namespace on every pod there.
     scoped: HashMap<Key<'a>, Vec<(usize, &'a PodScope)>>,
+    /// Those in which a selector insists on a label.
+    namespaces: HashSet<&'a Namespace>,
 }
 
 impl<'a> Claims<'a> {
@@ -87,7 +166,8 @@ impl<'a> Claims<'a> {
                 scoped.entry(key).or_default().push((index, scope));
             }
         }
-        Self { allocations, scoped }
+        let namespaces = scoped.keys().filter(|key| key.1.is_some()).map(|key| key.0).collect();
+        Self { allocations, scoped, namespaces }
     }
 
     fn is_live(&self, index: usize) -> bool {
@@ -95,8 +175,9 @@ impl<'a> Claims<'a> {
     }
 
     /// The Jobs that have an owner, oldest first. One that an allocation has had stays with it.
-    fn on_jobs<'j>(&self, jobs: &'j [Job]) -> Vec<(&'j Job, usize)> {
-        if jobs.is_empty() {
+    fn on_jobs<'j>(&self, jobs: impl Iterator<Item = (usize, &'j Job)>) -> Vec<(usize, usize)> {
+        let mut jobs = jobs.peekable();
+        if jobs.peek().is_none() {
             return Vec::new();
         }
         let (mut known, mut taken) = (HashMap::new(), vec![0_u32; self.allocations.len()]);
@@ -104,7 +185,7 @@ impl<'a> Claims<'a> {
             known.extend(allocation.jobs.own.iter().map(|key| (key, index)));
         }
         let mut owned = Vec::new();
-        for job in jobs {
+        for (place, job) in jobs {
             let earlier = known.get(&job.key()).copied();
             let owner = earlier.filter(|it| self.is_live(*it)).or_else(|| {
                 let ended = earlier.and_then(|it| self.allocations[it].end_time);
@@ -126,7 +207,7 @@ impl<'a> Claims<'a> {
                 if self.allocations[owner].jobs.is_of_this_run(job) {
                     taken[owner] = taken[owner].saturating_add(job.parallelism);
                 }
-                owned.push((job, owner));
+                owned.push((place, owner));
             }
         }
         owned
@@ -134,14 +215,15 @@ impl<'a> Claims<'a> {
 
     /// Those with the strongest claim on the group, in the order in which they take its pods.
     fn on(&self, group: &PodGroup) -> Vec<usize> {
-        let id = group.labels.get(ALLOCATION_LABEL).and_then(|id| id.parse::<AllocationId>().ok());
+        let id = labelled_for(group);
         let labelled = id.and_then(|id| self.allocations.binary_search_by_key(&id, |a| a.id).ok());
         let by_label = labelled.filter(|index| self.allocations[*index].workload.pods.is_none());
         if let Some(index) = by_label.filter(|index| self.is_live(*index)) {
             return vec![index];
         }
 
-        let keys = group.labels.iter().map(Some).chain([None]);
+        let labels = group.labels.iter().take_while(|_| self.namespaces.contains(&group.namespace));
+        let keys = labels.map(Some).chain([None]);
         let mut claims: Vec<_> = keys
             .filter_map(|label| self.scoped.get(&(&group.namespace, label)))
             .flatten()

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use berth_model::ComponentName;
 use berth_model::demand::{Component, Demand, PodTemplate};
 use berth_model::observation::{Pod, PodGroup};
-use berth_model::{ComponentName, Resources};
 
 use super::hold_progress::HoldProgress;
 use super::ownership::OwnedPod;
+use super::search::{Among, Choice, Searches};
 use super::settle::Nodes;
 use crate::schedule::{Applicant, Layout};
 
@@ -26,41 +27,55 @@ impl<'a> Nodes<'a> {
         pods.sort_by_key(|owned| owned.pod.create_time);
         let visits = self.free.len() + self.node_set.observation.pod_groups.len();
         let (mut unschedulable, mut budget) = (HashSet::new(), (MAX_VISITS / visits.max(1)).max(1));
+        let mut searches = Searches::default();
         for owned @ OwnedPod { group, place, pod, owner } in pods {
-            let is_stranger = self.is_stranger(&owned);
+            let (is_stranger, size, choice) =
+                (self.is_stranger(&owned), &group.requests, self.choice(&owned));
             if unschedulable.contains(&(place, is_stranger)) {
                 continue;
             }
-            let mut open = None;
-            if budget > 0 && (group.traits.is_some() || !self.node_set.repelling.is_empty()) {
-                (open, budget) = (Some(self.open_nodes(group)), budget - 1);
-            }
             // The scheduler knows nothing of holds, so it takes their room if there is no other.
-            let mut last_resort = self.best_node(&self.unrequested, &owned, open.as_deref());
-            // An allocation's pod keeps its room while it waits for a claim or a neighbour.
-            if last_resort.is_none() && !is_stranger && open.take().is_some() {
-                last_resort = self.best_node(&self.unrequested, &owned, None);
-            }
-            let Some(last_resort) = last_resort else {
-                unschedulable.insert((place, is_stranger));
+            let anywhere = Choice { ignores_holds: true, ..choice };
+            let Some(mut last_resort) = self.best_node(&mut searches, anywhere, size) else {
                 continue;
             };
+            let mut open = None;
+            if budget > 0
+                && (group.traits.is_some()
+                    || self.neighbours.repel(group.identity(), self.applicant().lookup))
+            {
+                let nodes = self.open_nodes(group);
+                budget -= 1;
+                match self.best_of(anywhere, size, &nodes) {
+                    Some(node) => (open, last_resort) = (Some(nodes), node),
+                    // An allocation's pod keeps its room while it waits for a claim or a neighbour.
+                    None if !is_stranger => {}
+                    None => {
+                        unschedulable.insert((place, is_stranger));
+                        continue;
+                    }
+                }
+            }
 
             let progress = owner.and_then(|owner| holds.get_mut(&owner));
             let own = progress.and_then(|progress| self.replace_with_unbound(progress, group, pod));
             let fits = |node: &usize| {
                 group.rules.obstacle(&self.node_set[*node]).is_none()
-                    && self.free[*node].covers(&group.requests)
+                    && self.free[*node].covers(size)
                     && open.as_ref().is_none_or(|open| open[*node])
             };
-            let node =
-                own.filter(fits).or_else(|| self.best_node(&self.free, &owned, open.as_deref()));
+            let node = own.filter(fits).or_else(|| match &open {
+                Some(open) => self.best_of(choice, size, open),
+                None => self.best_node(&mut searches, choice, size),
+            });
             let node = node.unwrap_or(last_resort);
             self.add_pod(&owned, node);
+            self.changed.push(node);
             self.expected.push((place, node));
-            self.neighbours.expect(group, node, self.holder_of(&owned));
+            self.neighbours.expect(group, [node].into_iter(), self.holder_of(&owned));
             self.claims.iter_mut().for_each(|claims| claims.add_pod(group, node));
         }
+        self.expected.sort_unstable();
     }
 
     fn applicant(&self) -> Applicant<'a> {
@@ -95,20 +110,16 @@ impl<'a> Nodes<'a> {
             .collect()
     }
 
-    fn best_node(
-        &self,
-        free: &[Resources],
-        owned: &OwnedPod<'_>,
-        open: Option<&[bool]>,
-    ) -> Option<usize> {
-        let PodGroup { requests, rules, traits, .. } = owned.group;
+    fn choice(&self, owned: &OwnedPod<'a>) -> Choice<'a> {
+        let PodGroup { rules, traits, .. } = owned.group;
         // The scheduler has tried the nodes that exist.
         let is_stuck = traits.as_ref().is_some_and(|it| it.is_stuck) && self.is_stranger(owned);
-        let is_open =
-            |node| open.is_none_or(|open| open[node]) && !(is_stuck && self.node_set.exists(node));
-        let priority = traits.as_ref().and_then(|it| it.low_priority).unwrap_or(0);
-        Layout::new(self.around(free, self.applicant()), &[])
-            .best_node(requests, rules, priority, is_open)
+        Choice {
+            rules,
+            priority: traits.as_ref().and_then(|it| it.low_priority).unwrap_or(0),
+            among: if is_stuck { Among::ToCome } else { Among::All },
+            ignores_holds: false,
+        }
     }
 
     /// Frees the replica that a pod of `group` replaces, and returns the node that it was held on.
@@ -118,9 +129,10 @@ impl<'a> Nodes<'a> {
         group: &PodGroup,
         pod: Pod,
     ) -> Option<usize> {
-        self.release(progress);
-        let name = progress.replace_with_unbound(group, pod, self.node_set);
-        self.hold(progress);
-        self.node_set.find(&name?)
+        let (component, name) = progress.replica_for_unbound(group, pod, self.node_set)?;
+        self.change_hold(progress, [&name], |progress| {
+            progress.replace_provisionally(component, &name)
+        });
+        self.node_set.find(&name)
     }
 }

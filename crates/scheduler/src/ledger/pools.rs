@@ -1,6 +1,7 @@
 //! Creating, changing and deleting pools, and finding the one that a request uses.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use berth_model::allocation::Workload;
@@ -171,12 +172,12 @@ impl Ledger {
 
     pub(super) fn set_rotation(&mut self, pool: Option<PoolName>, rotation: Option<Rotation>) {
         self.set(|ledger| &mut ledger.changes.rotations, pool.clone(), Some(rotation.clone()));
-        self.set(|ledger| &mut ledger.rotations, pool, rotation);
+        self.set(|ledger| Arc::make_mut(&mut ledger.rotations), pool, rotation);
     }
 
     fn set_pool(&mut self, name: PoolName, pool: Option<Pool>) {
         self.set(|ledger| &mut ledger.changes.pools, name.clone(), Some(pool.clone()));
-        self.set(|ledger| &mut ledger.pools, name, pool);
+        self.set(|ledger| Arc::make_mut(&mut ledger.pools), name, pool);
     }
 
     fn revise_pool(

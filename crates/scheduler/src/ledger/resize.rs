@@ -8,14 +8,16 @@ use berth_model::demand::Demand;
 use berth_model::{AllocationId, AtField, Error, Reason, Resources, Timestamp};
 
 use super::accounts::declared_share;
+use super::attempt::past_work_limit;
 use super::inheritance::with_rules_of;
 use super::lifecycle::forbidden;
-use super::ownership::{self, OwnedPod};
-use super::resize_fit::ResizeFit;
+use super::ownership::OwnedPod;
+use super::resize_fit::{ResizeFit, check_storage};
 use super::rollout::DemandChange;
 use super::{Ledger, Scheduled, jobs, observed_demand};
 use crate::cluster_entry::ClusterEntry;
-use crate::schedule::{self, Applicant};
+use crate::schedule::{self, Applicant, Footprint};
+use crate::work::Work;
 
 #[derive(Clone, Debug)]
 pub struct Resize {
@@ -29,10 +31,20 @@ pub struct Resize {
 }
 
 /// A change that has been decided, and not made.
+#[derive(Clone)]
 struct ResizePlan {
     decision: Decision,
     /// `None` after a refusal.
     next: Option<Allocation>,
+}
+
+/// A plan that a rehearsal made, before the tenant's quota was looked at.
+struct Rehearsed {
+    old: Arc<Allocation>,
+    /// `None` if it passed the work limit.
+    plan: Option<ResizePlan>,
+    footprint: Option<Footprint>,
+    was_answering: bool,
 }
 
 impl Ledger {
@@ -47,7 +59,7 @@ impl Ledger {
     ) -> Result<Scheduled, Error> {
         let old = self.live_allocation(id, "cannot be resized")?;
         self.check_active(&old.workload)?;
-        let plan = self.plan_resize(&old, resize, Action::Resize, now)?;
+        let plan = self.plan_resize(&old, resize, Action::Resize, is_dry_run, now)?;
         self.finish_resize(&old, plan, is_dry_run, now)
     }
 
@@ -101,7 +113,7 @@ impl Ledger {
         now: Timestamp,
     ) -> Result<Scheduled, Error> {
         let old = self.live_allocation(id, "cannot be resized")?;
-        self.apply_resize(&old, self.plan_resize(&old, resize, Action::Resize, now)?, now)
+        self.apply_resize(&old, self.plan_resize(&old, resize, Action::Resize, false, now)?, now)
     }
 
     /// Ends an allocation's hold, and stops counting it as running. It keeps its storage, and stays
@@ -127,7 +139,7 @@ impl Ledger {
         }
         let demand = old.workload.demand.clone();
         let same = Resize { demand, pod_overhead: None, hold_ttl, restarts_all: false };
-        let plan = self.plan_resize(&old, same, Action::Resume, now)?;
+        let plan = self.plan_resize(&old, same, Action::Resume, false, now)?;
         self.apply_resize(&old, plan, now).map(Some)
     }
 
@@ -141,12 +153,11 @@ impl Ledger {
     }
 
     fn pods_of<'a>(&self, allocation: &Allocation, entry: &'a ClusterEntry) -> Vec<OwnedPod<'a>> {
-        let Some(observed) = &entry.observed else { return Vec::new() };
-        let allocations = self.allocations_on(entry);
-        let own = allocations.iter().position(|other| other.id == allocation.id);
-        let mut pods = ownership::attribute(observed.capacity.observation(), &allocations);
-        pods.retain(|owned| owned.owner == own);
-        pods
+        entry
+            .observed
+            .as_ref()
+            .map(|it| self.belongings(entry, it, allocation).0)
+            .unwrap_or_default()
     }
 
     fn finish_resize(
@@ -172,18 +183,85 @@ impl Ledger {
         self.identify(&mut decision);
         let Some(next) = next else { return Ok(Scheduled { decision, allocation: None }) };
         self.edit_allocation(old, |allocation| *allocation = next);
-        self.settle_again(&old.cluster, now);
+        self.follow_change(&old.cluster, old.id, now);
         Ok(Scheduled { decision, allocation: Some(self.allocation(old.id)?) })
     }
 
     fn plan_resize(
         &self,
+        old: &Arc<Allocation>,
+        resize: Resize,
+        action: Action,
+        is_dry_run: bool,
+        now: Timestamp,
+    ) -> Result<ResizePlan, Error> {
+        let (entry, work) = (self.entry(&old.cluster)?, self.effort.begin_work());
+        let recalled = self.effort.recall(|it: &Rehearsed| it.old.id == old.id);
+        let plan = match recalled.filter(|it| is_dry_run || self.still_fits(entry, old, it, now)) {
+            Some(rehearsed) => rehearsed.plan.clone(),
+            None => {
+                let plan = self.fit_resize(entry, old, resize, action, &work, now);
+                self.effort.end_work(&work);
+                plan.filter(|_| !work.is_over())
+            }
+        };
+        self.effort.record(|| {
+            let footprint = plan.as_ref().and_then(|plan| {
+                let next = plan.next.as_ref()?;
+                Some(Footprint::of(
+                    &entry.observed.as_ref()?.capacity,
+                    next.demand(),
+                    &next.hold.as_ref()?.assignments,
+                ))
+            });
+            let was_answering = self.is_answering(&old.cluster, now);
+            Rehearsed { old: Arc::clone(old), plan: plan.clone(), footprint, was_answering }
+        });
+
+        let ResizePlan { mut decision, next } =
+            plan.ok_or_else(|| past_work_limit(&old.cluster))?;
+        decision.time = now;
+        if !is_dry_run {
+            self.wait_if_early(&decision, next.as_ref().map(|next| &next.cluster));
+        }
+        match next {
+            Some(next) => self.within_quota(old, next, decision, now),
+            None => Ok(ResizePlan { decision, next }),
+        }
+    }
+
+    /// A refusal was right when it was made, which was during the call.
+    fn still_fits(
+        &self,
+        entry: &ClusterEntry,
+        old: &Arc<Allocation>,
+        rehearsed: &Rehearsed,
+        now: Timestamp,
+    ) -> bool {
+        let Some(next) = rehearsed.plan.as_ref().and_then(|plan| plan.next.as_ref()) else {
+            return true;
+        };
+        let has_room = |footprint: &Footprint| {
+            entry.observed.as_ref().is_some_and(|it| footprint.fits(&it.capacity))
+        };
+        let is_there = *old == rehearsed.old
+            && self.is_answering(&old.cluster, now) == rehearsed.was_answering
+            && check_storage(entry, old, &next.workload.demand).is_ok()
+            && rehearsed.footprint.as_ref().is_none_or(has_room);
+        self.effort.confirms(entry, &next.workload, is_there)
+    }
+
+    /// It does not look at the tenant's quota.
+    fn fit_resize(
+        &self,
+        entry: &ClusterEntry,
         old: &Allocation,
         resize: Resize,
         action: Action,
+        work: &Work,
         now: Timestamp,
-    ) -> Result<ResizePlan, Error> {
-        let entry = self.entry(&old.cluster)?;
+    ) -> Option<ResizePlan> {
+        work.spend(schedule::steps_to_admit(&resize.demand)).then_some(())?;
         let workload = Arc::new(Workload {
             demand: with_rules_of(&old.workload.demand, &resize.demand),
             pod_overhead: resize.pod_overhead.or_else(|| old.workload.pod_overhead.clone()),
@@ -205,8 +283,7 @@ impl Ledger {
         next.jobs.forget_missed();
         next.observed.resized_from = Some(old.observed.requests.clone()).filter(|it| it.pods > 0);
         if action == Action::Resize {
-            let observation = entry.observed.as_ref().map(|it| &**it.capacity.observation());
-            jobs::begin_run(&mut next, observation, now);
+            jobs::begin_run(&mut next, node_set, now);
         }
 
         // A resume needs no room for the Jobs that have finished.
@@ -225,6 +302,7 @@ impl Ledger {
             demand: &unfinished,
             change,
             pods: &pods,
+            work,
             now,
         };
 
@@ -238,7 +316,7 @@ impl Ledger {
             Err(failure) => {
                 decision.outcome = schedule::refusal([failure.reason()].into_iter());
                 decision.rejections.push(failure.against(entry));
-                return Ok(ResizePlan { decision, next: None });
+                return Some(ResizePlan { decision, next: None });
             }
             Ok(None) => next.record_fit(demand, &[]),
             Ok(Some((fit, rollout))) => {
@@ -254,7 +332,7 @@ impl Ledger {
                 }
             }
         }
-        self.within_quota(old, next, decision, now)
+        Some(ResizePlan { decision, next: Some(next) })
     }
 
     /// What its pods take beyond the old demand is charged already, so only the new one can be growth.

@@ -14,6 +14,7 @@ use crate::capacity::Capacity;
 use crate::cluster_entry::ClusterEntry;
 use crate::node_set::NodeSet;
 use crate::schedule::{self, Admitted, ExistingPods, FilterFailure, Fit, Trial};
+use crate::work::{LOOKUP, Work};
 
 /// One allocation's next demand, tried on its cluster.
 pub(super) struct ResizeFit<'a> {
@@ -26,19 +27,34 @@ pub(super) struct ResizeFit<'a> {
     pub(super) demand: &'a Demand,
     pub(super) change: DemandChange<'a>,
     pub(super) pods: &'a [OwnedPod<'a>],
+    pub(super) work: &'a Work,
     pub(super) now: Timestamp,
+}
+
+pub(super) fn check_storage(
+    entry: &ClusterEntry,
+    old: &Allocation,
+    new: &Demand,
+) -> Result<(), FilterFailure<'static>> {
+    let needed = Bytes(new.storage().0 - old.workload.demand.storage().0);
+    let short = entry.free_storage().filter(|free| *free < needed);
+    short.map_or(Ok(()), |free| Err(FilterFailure::Storage { needed, free }))
 }
 
 impl<'a> ResizeFit<'a> {
     pub(super) fn check_storage(&self) -> Result<(), FilterFailure<'a>> {
-        let needed = Bytes(self.demand.storage().0 - self.old.workload.demand.storage().0);
-        let short = self.entry.free_storage().filter(|free| *free < needed);
-        short.map_or(Ok(()), |free| Err(FilterFailure::Storage { needed, free }))
+        check_storage(self.entry, self.old, self.demand)
     }
 
     /// `surges` are by component. One that is left out has none.
+    fn sort(&self, surges: &[u32]) -> (ExistingPods, Rollout) {
+        let components = self.old.demand().components().len() + self.demand.components().len();
+        let has_time = self.work.spend(self.pods.len() * LOOKUP * (3 + components));
+        self.change.sort(if has_time { self.pods } else { &[] }, surges)
+    }
+
     pub(super) fn fit(&self, surges: &[u32]) -> Result<(Fit, Rollout), FilterFailure<'a>> {
-        let (existing, rollout) = self.change.sort(self.pods, surges);
+        let (existing, rollout) = self.sort(surges);
         let fit =
             self.with_trial(&existing, |trial| trial.run(self.admitted.remarks.clone()))??;
         Ok((fit, rollout))
@@ -55,10 +71,10 @@ impl<'a> ResizeFit<'a> {
             capacity.to_mut().release(self.old.id);
         }
         self.admitted.refusal.clone().map_or(Ok(()), |why| Err(FilterFailure::NotAdmitted(why)))?;
-        let Self { workload, demand, old, .. } = *self;
+        let Self { workload, demand, old, work, .. } = *self;
         let before = Some((old.id, &*old.workload));
         let (capacity, manifests) = (&*capacity, &self.entry.manifests);
-        Ok(judge(&Trial { capacity, manifests, workload, demand, before, existing }))
+        Ok(judge(&Trial { capacity, manifests, workload, demand, before, existing, work }))
     }
 
     /// The components that may stop no old pod until a new one runs. Where one has more pods than
@@ -173,7 +189,7 @@ impl<'a> ResizeFit<'a> {
         warnings: &mut Vec<Warning>,
     ) -> Result<(Fit, Rollout), FilterFailure<'a>> {
         let full: Vec<_> = self.workload.demand.components().iter().map(Component::surge).collect();
-        let (existing, rollout) = self.change.sort(self.pods, &[]);
+        let (existing, rollout) = self.sort(&[]);
         let (possible, surging_first) =
             (self.possible_surges(&full, &existing), self.surging_first(&existing));
         if let Some(&index) = surging_first.iter().find(|index| possible[**index] == 0) {

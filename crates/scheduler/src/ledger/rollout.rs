@@ -1,5 +1,7 @@
 //! Compares an allocation's demand with its next one: which pods stay, and which make way.
 
+use std::collections::HashMap;
+
 use berth_model::Resources;
 use berth_model::allocation::{Allocation, Hold, JobState, NodeAssignments, Rollout};
 use berth_model::demand::{Component, Demand, Evidence};
@@ -303,9 +305,12 @@ impl<'a> DemandChange<'a> {
             let running = from.and_then(|from| self.old.running.get(from));
             let ran =
                 running.filter(|it| node_set.is_none() && !it.is_presumed).map(|it| &it.nodes);
+            let mut counts = HashMap::<_, u32>::new();
+            nodes.iter().for_each(|name| *counts.entry(*name).or_default() += 1);
             for (name, count) in ran.into_iter().chain(held).flatten() {
-                let there = nodes.iter().filter(|node| **node == name).count();
-                nodes.extend(std::iter::repeat_n(name, (*count as usize).saturating_sub(there)));
+                let there = counts.entry(name).or_default();
+                nodes.extend(std::iter::repeat_n(name, count.saturating_sub(*there) as usize));
+                *there = *count.max(there);
             }
             let mut assignments = NodeAssignments::new();
             let wanted = if component.is_daemon { usize::MAX } else { component.replicas as usize };

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
+use std::sync::Arc;
 
 use berth_model::{AllocationId, ClusterName};
 
@@ -163,13 +164,22 @@ impl Ledger {
     }
 
     /// Replaces the capacity that is held for an allocation or, given `None`, frees it.
-    pub(super) fn set_hold(&mut self, name: &ClusterName, id: AllocationId, hold: Option<Holding>) {
-        let put = move |state: &mut Option<ObservedState>, hold: Option<Holding>| {
-            let capacity = &mut state.as_mut()?.capacity;
-            let old = capacity.release(id);
-            hold.into_iter().for_each(|hold| capacity.hold(id, hold));
-            old
+    pub(super) fn set_hold(
+        &mut self,
+        name: &ClusterName,
+        id: AllocationId,
+        hold: Option<Arc<Holding>>,
+    ) {
+        let change = move |state: &mut Option<ObservedState>| {
+            let ObservedState { capacity, has_unassigned, .. } = state.as_mut()?;
+            let withheld = capacity.withheld.clone();
+            Some((capacity.replace(id, hold, *has_unassigned), withheld))
         };
-        self.change_observed(name, |it| put(it, hold), move |it, old| drop(put(it, old)));
+        self.change_observed(name, change, move |state, old| {
+            if let Some((state, (hold, withheld))) = state.as_mut().zip(old) {
+                state.capacity.replace(id, hold, false);
+                state.capacity.restore_withheld(withheld);
+            }
+        });
     }
 }

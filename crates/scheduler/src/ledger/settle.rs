@@ -3,25 +3,28 @@
 //! Pods are counted and the replicas that they replace are let go in the one pass, so room is
 //! counted neither twice nor zero times.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use berth_model::allocation::Allocation;
-use berth_model::{AllocationId, Resources, Timestamp};
+use berth_model::observation::Job;
+use berth_model::{AllocationId, NodeName, Resources, Timestamp};
 
 use super::hold_progress::HoldProgress;
-use super::ownership::{self, OwnedPod};
+use super::ownership::{self, OwnedPod, Ownership};
 use super::status::{AllocationStatus, Review};
-use crate::capacity::{Capacity, Held, Placeholders};
+use crate::capacity::{Capacity, Held, Holding, Placeholders};
 use crate::node_set::NodeSet;
 use crate::schedule::{Applicant, Claims, Fate, Neighbours, Surroundings, has_claims};
+use crate::work::Work;
 
-pub(super) struct Settlement {
+pub(super) struct Outcome {
     pub(super) capacity: Capacity,
     /// Parallel to the allocations.
     pub(super) statuses: Vec<AllocationStatus>,
     pub(super) has_unassigned: bool,
+    pub(super) ownership: Ownership,
 }
 
 /// The node set's observation was true at `as_of`, and `allocations` are in order of id.
@@ -30,8 +33,9 @@ pub(super) fn settle(
     allocations: &[Arc<Allocation>],
     as_of: Timestamp,
     grace: Duration,
-) -> Settlement {
+) -> Outcome {
     let unrequested: Vec<_> = node_set.iter().map(|node| node.allocatable.clone()).collect();
+    let work = Work::up_to(u64::MAX);
     let mut nodes = Nodes {
         node_set,
         allocations,
@@ -39,11 +43,14 @@ pub(super) fn settle(
         unrequested,
         placeholders: Placeholders::new(),
         expected: Vec::new(),
-        neighbours: Neighbours::none(node_set),
+        changed: Vec::new(),
+        neighbours: Neighbours::none(node_set, &work),
         claims: None,
     };
     let (mut pods, mut unbound) = (vec![Vec::new(); allocations.len()], Vec::new());
-    let all = ownership::attribute(&node_set.observation, allocations);
+    let ownership::Attribution { pods: all, jobs } =
+        ownership::attribute(&node_set.observation, allocations);
+    let ownership = Ownership::of(allocations, &all, &jobs);
     for owned in &all {
         if let Some(owner) = owned.owner {
             pods[owner].push(*owned);
@@ -55,10 +62,9 @@ pub(super) fn settle(
         }
     }
 
-    let mut jobs = ownership::attribute_jobs(&node_set.observation, allocations);
     let (mut reviews, mut holds) = (Vec::with_capacity(allocations.len()), BTreeMap::new());
     for (index, (allocation, pods)) in allocations.iter().zip(&pods).enumerate() {
-        let jobs = jobs.remove(&index).unwrap_or_default();
+        let jobs = ownership.jobs(allocation.id, &node_set.observation);
         let mut review = Review::new(allocation, pods, node_set, as_of, grace);
         if let Some(mut progress) = review.open_hold(&jobs) {
             progress.follow_nodes(node_set, &nodes.unrequested);
@@ -67,12 +73,12 @@ pub(super) fn settle(
         }
         reviews.push(review);
     }
-    nodes.look_around(&all, &holds);
+    nodes.look_around(&all, &holds, &work);
     nodes.assign_pending(unbound, &mut holds);
     let has_unassigned = !nodes.relocate(&mut holds);
 
-    let mut capacity = Capacity::new(Arc::clone(node_set), nodes.unrequested);
-    (capacity.placeholders, capacity.expected) = (nodes.placeholders, nodes.expected);
+    let mut capacity = Capacity::new(Arc::clone(node_set), nodes.unrequested.into());
+    (capacity.placeholders, capacity.expected) = (nodes.placeholders.into(), nodes.expected.into());
     let conclude = |(index, review): (usize, Review<'_>)| {
         let progress = holds.remove(&index).filter(|progress| !review.ends(progress));
         if let Some(progress) = &progress {
@@ -81,7 +87,37 @@ pub(super) fn settle(
         review.conclude(progress.map(|progress| progress.hold))
     };
     let statuses = reviews.into_iter().enumerate().map(conclude).collect();
-    Settlement { capacity, statuses, has_unassigned }
+    Outcome { capacity, statuses, has_unassigned, ownership }
+}
+
+/// Settles one allocation, and leaves the others' holds and the Pending pods where `capacity` has
+/// them. So its own replicas stay where they are held, too.
+pub(super) fn settle_one(
+    capacity: &Capacity,
+    allocation: &Allocation,
+    (pods, jobs): (&[OwnedPod<'_>], &[&Job]),
+    as_of: Timestamp,
+    grace: Duration,
+) -> (AllocationStatus, Option<Arc<Holding>>) {
+    let node_set = &*capacity.node_set;
+    let mut review = Review::new(allocation, pods, node_set, as_of, grace);
+    let mut progress = review.open_hold(jobs);
+    if let Some(progress) = &mut progress {
+        progress.follow_nodes(node_set, &capacity.unrequested);
+        for (group, pods) in OwnedPod::by_group(pods) {
+            let waiting = pods.iter().filter(|it| it.pod.node.is_none() && !it.pod.terminating);
+            for (owned, _) in waiting.zip(capacity.expected_nodes(pods[0].place)) {
+                if let Some((component, node)) =
+                    progress.replica_for_unbound(group, owned.pod, node_set)
+                {
+                    progress.replace_provisionally(component, &node);
+                }
+            }
+        }
+    }
+    let progress = progress.filter(|progress| !review.ends(progress));
+    let holding = progress.as_ref().map(|progress| progress.holding(node_set));
+    (review.conclude(progress.map(|progress| progress.hold)), holding)
 }
 
 /// The nodes' room while it is being worked out.
@@ -95,13 +131,15 @@ pub(super) struct Nodes<'a> {
     placeholders: Placeholders,
     /// See [`Capacity::expected`].
     pub(super) expected: Vec<(usize, usize)>,
+    /// The nodes whose room has changed since every bound pod and hold was counted, in order.
+    pub(super) changed: Vec<usize>,
     pub(super) neighbours: Neighbours<'a>,
     /// Unless no Pending pod and no hold has a claim.
     pub(super) claims: Option<Claims<'a>>,
 }
 
 impl<'a> Nodes<'a> {
-    pub(super) fn hold(&mut self, progress: &HoldProgress<'_>) {
+    fn hold(&mut self, progress: &HoldProgress<'_>) {
         for Held { node, amount, .. } in progress.needed(self.node_set) {
             if let Some(node) = node {
                 self.free[node] -= &amount;
@@ -109,10 +147,19 @@ impl<'a> Nodes<'a> {
         }
     }
 
-    pub(super) fn release(&mut self, progress: &HoldProgress<'_>) {
-        for Held { node, amount, .. } in progress.needed(self.node_set) {
-            if let Some(node) = node {
-                self.free[node] += &amount;
+    /// Makes a `change` to what a hold has on some nodes, and follows it in their room.
+    pub(super) fn change_hold<'p, const N: usize>(
+        &mut self,
+        progress: &mut HoldProgress<'p>,
+        names: [&NodeName; N],
+        change: impl FnOnce(&mut HoldProgress<'p>),
+    ) {
+        let before = names.map(|name| progress.needed_on(name));
+        change(progress);
+        for (name, before) in names.into_iter().zip(before) {
+            if let Some(node) = self.node_set.find(name) {
+                self.free[node] += &before.less(&progress.needed_on(name));
+                self.changed.push(node);
             }
         }
     }
@@ -155,22 +202,47 @@ impl<'a> Nodes<'a> {
     }
 
     /// Gathers as much of the pods' rules and claims as the Pending pods and the holds need.
-    fn look_around(&mut self, pods: &[OwnedPod<'a>], holds: &BTreeMap<usize, HoldProgress<'a>>) {
-        let pending = || {
-            pods.iter().filter(|it| it.pod.node.is_none()).filter_map(|it| it.group.traits.as_ref())
+    fn look_around(
+        &mut self,
+        pods: &[OwnedPod<'a>],
+        holds: &BTreeMap<usize, HoldProgress<'a>>,
+        work: &'a Work,
+    ) {
+        let pending = || pods.iter().filter(|it| it.pod.node.is_none()).map(|it| it.group);
+        let held = || {
+            holds.values().flat_map(|progress| {
+                let scope = progress.allocation.workload.pods.as_ref();
+                progress.components().iter().map(move |it| (it, it.identity(scope).namespace))
+            })
         };
-        let held = || holds.values().flat_map(HoldProgress::components);
-        let is_whole =
-            pending().any(|it| !it.rules.is_empty()) || held().any(|it| !it.pod_rules().is_empty());
+        let of_pods = pending().map(|it| (it.pod_rules(), Some(it.namespace.as_str())));
+        let rules = of_pods.chain(held().map(|(it, home)| (it.pod_rules(), home)));
+        let rules = rules.filter(|(rules, _)| !rules.is_empty());
+        // `None` is every namespace.
+        let seen: BTreeSet<_> = rules
+            .map(|(rules, home)| home.filter(|_| rules.terms().all(|it| it.is_local())))
+            .collect();
+        let (index, is_whole) = (&self.node_set.index, !seen.is_empty());
+        let mut groups =
+            [&index.repelling[..], if is_whole { &index.with_ports } else { &[] }].concat();
+        for namespace in seen {
+            match namespace {
+                Some(namespace) => groups.extend(index.groups_in(namespace)),
+                None => groups.extend(0..self.node_set.observation.pod_groups.len()),
+            }
+        }
+        groups.sort_unstable();
+        groups.dedup();
         let owner = |place: usize| {
             let first = pods.get(pods.partition_point(|owned| owned.place < place))?;
             self.holder_of(
                 Some(first).filter(|it| it.owner.is_some_and(|it| holds.contains_key(&it)))?,
             )
         };
-        self.neighbours = Neighbours::of_pods(self.node_set, is_whole, owner);
-        if pending().any(|it| !it.claims.is_empty() || !it.device_claims.is_empty())
-            || held().any(has_claims)
+        self.neighbours = Neighbours::of_pods(self.node_set, work, is_whole, &groups, owner);
+        let mut traits = pending().filter_map(|it| it.traits.as_ref());
+        if traits.any(|it| !it.claims.is_empty() || !it.device_claims.is_empty())
+            || held().any(|it| has_claims(it.0))
         {
             self.claims = Some(Claims::of_pods(self.node_set, |_| Fate::Stays));
         }

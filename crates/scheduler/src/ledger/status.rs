@@ -15,7 +15,7 @@ use super::ownership::OwnedPod;
 use super::{census, observed_demand};
 use crate::node_set::NodeSet;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct AllocationStatus {
     /// Terminating ones too.
     pub(super) pods: u32,
@@ -26,6 +26,13 @@ pub(super) struct AllocationStatus {
     pub(super) running: Vec<Running>,
     pub(super) jobs: JobProgress,
     pub(super) observed: Observed,
+}
+
+impl AllocationStatus {
+    /// `is_stale` is what its cluster's allocations have been told.
+    pub(super) fn mark_stale(&mut self, allocation: &Allocation, is_stale: bool) {
+        self.observed.is_stale = is_stale && (allocation.state.is_live() || self.pods > 0);
+    }
 }
 
 /// An [`AllocationStatus`] in the making. Its hold is settled in between, with the others'.

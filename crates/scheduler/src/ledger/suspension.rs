@@ -82,11 +82,11 @@ impl Ledger {
         namespace: &Namespace,
         now: Timestamp,
     ) -> Result<bool, Error> {
-        let mut all = self.allocations_on(self.entry(cluster)?);
-        all.retain(|a| {
-            a.state.is_live() && a.state != Paused && namespace_of(a) == Some(namespace)
-        });
-        Ok(self.suspend_all(first_rows(all.iter(), ROWS_AT_ONCE), now))
+        let ids = self.allocations.naming(namespace, &self.entry(cluster)?.cluster.name);
+        let running =
+            ids.filter_map(|id| self.allocations.live(Some(id))).filter(|it| it.state != Paused);
+        let first = first_rows(running, ROWS_AT_ONCE);
+        Ok(self.suspend_all(first, now))
     }
 
     /// Returns whether they filled a commit.
@@ -110,8 +110,8 @@ impl Ledger {
         tries_all: bool,
         now: Timestamp,
     ) -> Result<Reacquired, Error> {
-        let mut waiting = self.allocations_on(self.entry(cluster)?);
-        waiting.retain(|allocation| allocation.suspended_from.is_some());
+        let all = self.entry(cluster)?.allocations.values();
+        let mut waiting: Vec<_> = all.filter(|it| it.suspended_from.is_some()).cloned().collect();
         let mut is_forced = false;
         match resumed {
             Resumed::Namespace(namespace) => waiting.retain(|a| {
@@ -130,9 +130,21 @@ impl Ledger {
         let first = first_rows(waiting.iter(), ROWS_AT_ONCE);
         let has_more = first.len() < waiting.len();
         if has_more && tries_all {
-            let tried = self.trial(|ledger| ledger.resume_all(&waiting, is_forced, now))?;
-            if tried.refusal.is_some() {
-                return Ok(tried);
+            let refused = self.foresee(|ledger| {
+                let mut tried = ledger.resume_all(&waiting, is_forced, now)?;
+                Ok::<_, Error>(tried.refusal.and(tried.decisions.pop()))
+            });
+            if let Some(mut decision) = refused? {
+                // A rehearsal's ids are not the ledger's.
+                self.identify(&mut decision);
+                let old = decision.allocation.and_then(|id| self.allocations.get(id));
+                let refusal =
+                    decision.refusal().map(|it| old.map_or(it.clone(), |old| blame(old, it)));
+                return Ok(Reacquired {
+                    decisions: vec![decision],
+                    refusal,
+                    ..Reacquired::default()
+                });
             }
         }
         let savepoint = self.savepoint();

@@ -1,6 +1,7 @@
 //! Tenants' settings, and what their quotas and suspensions forbid.
 
 use std::ops::Bound::{Excluded, Unbounded};
+use std::sync::Arc;
 
 use berth_model::allocation::{Allocation, Workload};
 use berth_model::tenant::{QuotaUse, Tenant, TenantPatch};
@@ -31,7 +32,7 @@ impl Ledger {
         let next = |after: Option<&TenantName>| {
             let rest = (after.map_or(Unbounded, Excluded), Unbounded);
             let changed = self.tenants.range::<TenantName, _>(rest).next().map(|(name, _)| name);
-            let busy = self.accounts.range::<TenantName, _>(rest).next().map(|(name, _)| name);
+            let busy = self.accounts.range::<_, TenantName>(rest).next().map(|(name, _)| name);
             changed.into_iter().chain(busy).min()
         };
         let names = std::iter::successors(next(after.as_ref()), move |last| next(Some(last)));
@@ -68,7 +69,7 @@ impl Ledger {
 
     pub(super) fn write_tenant(&mut self, tenant: Tenant) {
         self.set(|ledger| &mut ledger.changes.tenants, tenant.name.clone(), Some(tenant.clone()));
-        self.set(|ledger| &mut ledger.tenants, tenant.name.clone(), Some(tenant));
+        self.set(|ledger| Arc::make_mut(&mut ledger.tenants), tenant.name.clone(), Some(tenant));
     }
 
     pub fn check_not_suspended(&self, tenant: &TenantName) -> Result<(), Error> {

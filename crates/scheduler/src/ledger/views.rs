@@ -127,8 +127,8 @@ impl Ledger {
                 pods_by_node[node].insert(*id);
             }
         }
-        let allocations = self.allocations_on(entry);
-        for owned in ownership::attribute(capacity.observation(), &allocations) {
+        let allocations: Vec<_> = entry.allocations.values().cloned().collect();
+        for owned in ownership::attribute(capacity.observation(), &allocations).pods {
             let owner = owned.owner.map(|owner| &allocations[owner]).filter(|a| a.state.is_live());
             if let Some((node, owner)) = owned.pod.node.zip(owner) {
                 pods_by_node[node].insert(owner.id);

@@ -5,18 +5,21 @@
 //! cluster's allocations has all of that cluster's holds as they are.
 
 use std::collections::BTreeSet;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 use std::time::Duration;
 
 use berth_model::allocation::{Allocation, Running};
 use berth_model::{AllocationId, ClusterName, Timestamp};
 
+use super::inbox::Inbox;
 use super::{Ledger, ROWS_AT_ONCE};
+use crate::cluster_entry::ClusterEntry;
 
 /// With the prober's second and the tick's, it keeps stored figures less than 10 s old.
 const DELAY: Duration = Duration::from_secs(5);
 /// Bounds a tick after a large cluster, or the probers, have gone silent.
-const MARKS_A_TICK: usize = 20_000;
+const MARKS_A_TICK: usize = 4 * ROWS_AT_ONCE;
 
 /// An allocation that differs from its stored form.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,21 +45,31 @@ fn is_urgent(stored: &Allocation, new: &Allocation, grace_end: Timestamp) -> boo
 }
 
 impl Ledger {
-    /// To be called every second: notices silent clusters, and writes what has waited long enough.
+    /// To be called every second: notices silent clusters, has those settled that withhold room, and
+    /// writes what has waited long enough.
     pub fn tick(&mut self, now: Timestamp) {
         let (since, mut marks) = (*self.first_tick.get_or_insert(now), 0);
-        let unmarked = self.clusters.iter().filter(|it| it.staleness_to_mark(since, now).is_some());
-        let unmarked = unmarked.take_while(|entry| {
-            let has_time = marks < MARKS_A_TICK;
-            marks += entry.allocations.len();
-            has_time
-        });
-        for name in unmarked.map(|entry| entry.cluster.name.clone()).collect::<Vec<_>>() {
-            self.mark_staleness(&name, now);
+        let is_unmarked = |entry: &&ClusterEntry| {
+            let name = &entry.cluster.name;
+            (entry.staleness_to_mark(since, now).is_some() || self.marking.contains_key(name))
+                && !self.inboxes.get(name).is_some_and(Inbox::is_running)
+        };
+        for name in self.names_of(is_unmarked) {
+            if marks < MARKS_A_TICK {
+                marks += self.mark_staleness(&name, now);
+            }
         }
+        let withholds = |entry: &&ClusterEntry| {
+            entry.observed.iter().any(|it| !it.capacity.withheld.is_empty())
+        };
+        self.names_of(withholds).iter().for_each(|name| self.want_settlement(name));
 
         let due = self.unsaved.iter().filter(|(_, unsaved)| unsaved.due <= now);
         self.save(due.map(|(id, _)| *id).take(ROWS_AT_ONCE).collect());
+    }
+
+    fn names_of(&self, is_wanted: impl Fn(&&ClusterEntry) -> bool) -> Vec<ClusterName> {
+        self.clusters.iter().filter(is_wanted).map(|entry| entry.cluster.name.clone()).collect()
     }
 
     fn save(&mut self, ids: Vec<AllocationId>) {
@@ -83,19 +96,29 @@ impl Ledger {
         self.save(ids);
     }
 
-    /// Tells a cluster's allocations when it stops or starts answering.
-    pub(super) fn mark_staleness(&mut self, name: &ClusterName, now: Timestamp) {
-        let since = self.first_tick.unwrap_or(now);
-        let Some(entry) = self.clusters.get(name) else { return };
-        let Some(is_stale) = entry.staleness_to_mark(since, now) else { return };
-        for old in self.allocations_on(entry) {
-            if old.observed.is_stale != is_stale && old.idle_since().is_none() {
-                let mut new = Allocation::clone(&old);
-                new.observed.is_stale = is_stale;
-                self.write_by(&old, new, now);
-            }
+    /// Tells a cluster's allocations when it stops or starts answering, a commit's worth at a time.
+    /// Returns how many it told.
+    pub(super) fn mark_staleness(&mut self, name: &ClusterName, now: Timestamp) -> usize {
+        let (since, last) = (self.first_tick.unwrap_or(now), self.marking.remove(name));
+        let Some(entry) = self.clusters.get(name) else { return 0 };
+        let (is_stale, start) =
+            match (entry.staleness_to_mark(since, now), last.zip(entry.is_marked_stale)) {
+                (Some(is_stale), _) => (is_stale, Unbounded),
+                (None, Some((last, is_stale))) => (is_stale, Excluded(last)),
+                (None, None) => return 0,
+            };
+        let rest = entry.allocations.range((start, Unbounded)).map(|(_, allocation)| allocation);
+        let untold =
+            rest.filter(|it| it.observed.is_stale != is_stale && it.idle_since().is_none());
+        let untold: Vec<_> = untold.take(ROWS_AT_ONCE).cloned().collect();
+        for old in &untold {
+            let mut new = Allocation::clone(old);
+            new.observed.is_stale = is_stale;
+            self.write_by(old, new, now);
         }
+        self.marking.extend(untold.get(ROWS_AT_ONCE - 1).map(|last| (name.clone(), last.id)));
         self.set_field(name, |entry| &mut entry.is_marked_stale, Some(is_stale));
+        untold.len()
     }
 
     /// Takes what an observation has changed in an allocation.

@@ -95,7 +95,7 @@ impl<'a> Applicant<'a> {
     }
 
     /// A component's pods may preempt those of a lower priority than this.
-    pub(super) fn preempts_below(&self, component: &'a Component) -> i32 {
+    pub(crate) fn preempts_below(&self, component: &'a Component) -> i32 {
         match self.priority_class(component) {
             Ok(Some((_, class))) if class.may_preempt() => class.value,
             Ok(None) => 0,

@@ -5,12 +5,11 @@ use std::collections::BTreeMap;
 use berth_model::Resource;
 use berth_model::demand::{Component, Obstacle};
 
-use super::Violation;
 use super::layout::{Layout, Misfit};
-use super::topology::Topology;
+use super::{Topology, Violation};
 
 impl Layout<'_> {
-    pub(super) fn misfit(&self, component: usize, peers: &Topology<'_>) -> Misfit {
+    pub(super) fn misfit(&self, component: usize, peers: &Topology) -> Misfit {
         let Component { name, replicas, .. } = &self.components[component];
         let causes = self.causes(component, peers, "free");
         let sentence = match (self.assigned(component) + 1, replicas) {
@@ -20,12 +19,7 @@ impl Layout<'_> {
         Misfit { component, sentence }
     }
 
-    pub(super) fn daemon_misfit(
-        &self,
-        component: usize,
-        peers: &Topology<'_>,
-        node: usize,
-    ) -> Misfit {
+    pub(super) fn daemon_misfit(&self, component: usize, peers: &Topology, node: usize) -> Misfit {
         let Component { name, requests, .. } = &self.components[component];
         let free = self.room(component, node);
         let cause = match (free.lacks(requests), self.violation(component, peers, node)) {
@@ -43,7 +37,10 @@ impl Layout<'_> {
     }
 
     /// `room` says what the amounts of the nodes are.
-    pub(super) fn causes(&self, component: usize, peers: &Topology<'_>, room: &str) -> String {
+    pub(super) fn causes(&self, component: usize, peers: &Topology, room: &str) -> String {
+        if !self.may_survey(component) {
+            return String::new();
+        }
         let Component { requests, rules, .. } = &self.components[component];
         let mut obstacles = BTreeMap::<Obstacle<'_>, u32>::new();
         let mut violations = BTreeMap::<Violation, u32>::new();

@@ -77,7 +77,7 @@ pub(crate) enum FilterFailure<'a> {
 
 /// Passes a cluster that nothing but node fit can still rule out. For most requests, it reads the
 /// entry only to explain a failure.
-pub(super) fn admit<'a>(
+pub(crate) fn admit<'a>(
     entry: &'a ClusterEntry,
     summary: &Summary,
     query: &'a Query<'_>,

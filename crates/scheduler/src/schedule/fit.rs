@@ -11,7 +11,7 @@ use super::layout::{Layout, Misfit};
 use super::{Bearing, Remarks};
 
 /// Where every replica of a demand goes.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Fit {
     /// By component.
     pub(crate) assignments: Vec<NodeAssignments>,

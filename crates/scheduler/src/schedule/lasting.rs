@@ -3,8 +3,7 @@
 use berth_model::demand::Component;
 
 use super::admission::{Change, Share};
-use super::topology::Topology;
-use super::{Claims, FilterFailure, Layout, Neighbours, Remarks, Surroundings, Trial};
+use super::{Claims, FilterFailure, Layout, Neighbours, Remarks, Surroundings, Topology, Trial};
 use crate::capacity::Placeholders;
 
 impl Trial<'_> {
@@ -20,12 +19,16 @@ impl Trial<'_> {
 
     fn empty_nodes(&self, failure: &FilterFailure<'_>) -> Option<FilterFailure<'static>> {
         let (node_set, components) = (&*self.capacity.node_set, self.demand.components());
+        if !self.work.spend(node_set.len()) {
+            return None;
+        }
         let claims = match self.needs(|| Claims::unused(node_set), &mut Remarks::default()) {
             Ok(claims) => claims,
             Err(failure) => return Some(failure),
         };
         let free: Vec<_> = node_set.iter().map(|node| node.allocatable.clone()).collect();
-        let (neighbours, placeholders) = (&Neighbours::none(node_set), &Placeholders::new());
+        let (neighbours, placeholders) =
+            (&Neighbours::none(node_set, self.work), &Placeholders::new());
         let around =
             Surroundings { free: &free, placeholders, neighbours, applicant: self.applicant() };
         let empty = || Layout::new(around, components).with_claims(claims.clone());

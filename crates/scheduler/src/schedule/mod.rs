@@ -3,16 +3,20 @@
 mod admission;
 mod applicant;
 mod claims;
+mod company;
 mod explain;
 mod filter;
 mod fit;
 mod lasting;
 mod layout;
 mod neighbours;
+mod node_queue;
 mod order;
 mod rank;
+mod recheck;
 mod summary;
 mod surge;
+mod surroundings;
 mod topology;
 mod trial;
 mod verification;
@@ -23,7 +27,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use berth_model::allocation::Workload;
 use berth_model::decision::{Candidate, Outcome, Rejection, RejectionReason, Subject, Warning};
-use berth_model::demand::Demand;
+use berth_model::demand::{Component, Demand};
 use berth_model::pool::{Pool, Rotation, Strategy};
 use berth_model::{Bytes, ClusterName, Resources, Timestamp, listed};
 
@@ -31,18 +35,23 @@ pub(crate) use self::admission::{Admitted, admit};
 pub(crate) use self::applicant::{Applicant, Remarks};
 pub(crate) use self::claims::{Claims, Needs};
 pub use self::filter::Thresholds;
-pub(crate) use self::filter::{FilterFailure, fresh_capacity};
+pub(crate) use self::filter::{FilterFailure, admit as filter, fresh_capacity};
 pub(crate) use self::fit::{ExistingPods, Fate, Fit, Outgoing};
-pub(crate) use self::layout::{Layout, Surroundings};
+pub(crate) use self::layout::Layout;
 pub(crate) use self::neighbours::Neighbours;
+pub(crate) use self::node_queue::NodeQueue;
 use self::rank::{Contender, Ranking};
+pub(crate) use self::recheck::{Footprint, may_interfere};
 pub(crate) use self::summary::Summary;
 pub(crate) use self::surge::Bearing;
-pub(crate) use self::trial::{Trial, has_claims};
+pub(crate) use self::surroundings::{NodeScore, Surroundings};
+pub(crate) use self::topology::Topology;
+pub(crate) use self::trial::{Trial, claims_anything, has_claims};
 pub use self::verification::{Acceptance, Answer, Verification};
 use self::violation::Violation;
 use crate::capacity::{Capacity, Reusable, needed};
 use crate::cluster_entry::ClusterEntry;
+use crate::work::{self, Work};
 
 /// How many candidates, and how many rejections, a recorded decision lists.
 const LISTED: usize = 10;
@@ -90,16 +99,24 @@ pub(crate) struct Query<'a> {
     /// Whether the clusters outside the pool are only counted, since the tenant may not know them.
     pub(crate) hides_other_pools: bool,
     pub(crate) verification: Option<&'a Verification>,
+    pub(crate) work: &'a Work,
     pub(crate) now: Timestamp,
 }
 
-impl Query<'_> {
+impl<'a> Query<'a> {
+    /// With the pods as the cluster's dry run gave them back, if it has had one.
+    pub(crate) fn demand_on(&self, cluster: &ClusterName) -> &'a Demand {
+        let acceptance = self.verification.and_then(|it| it.acceptance(cluster));
+        acceptance.map_or(&self.workload.demand, |it| &it.demand)
+    }
+
     /// Whether the cluster has yet to be asked for a dry run.
     fn may_ask(&self, entry: &ClusterEntry) -> bool {
         self.verification.is_some_and(|it| it.may_ask(&entry.cluster.name))
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Verdict {
     pub(crate) outcome: Outcome,
     /// How the workload fits on the first candidate.
@@ -115,11 +132,33 @@ pub(crate) struct Verdict {
     pub(crate) warnings: Vec<Warning>,
 }
 
-/// `clusters` come in order of name.
+impl Verdict {
+    /// The refusal of every cluster, for a reason that is none of theirs.
+    pub(crate) fn barred<'a>(
+        clusters: impl ExactSizeIterator<Item = &'a ClusterEntry>,
+        why: &str,
+    ) -> Self {
+        let (failure, others) =
+            (FilterFailure::CannotPlaceAgain(why), clusters.len().saturating_sub(LISTED));
+        let others = u32::try_from(others).ok().filter(|count| *count > 0);
+        Self {
+            outcome: Outcome::Refused,
+            fit: None,
+            rotation: None,
+            candidates: Vec::new(),
+            rejections: clusters.take(LISTED).map(|entry| failure.against(entry)).collect(),
+            other_rejections: others.map(|count| (failure.reason(), count)).into_iter().collect(),
+            to_ask: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+}
+
+/// `clusters` come in order of name. The error is the cluster on which the query's work ran out.
 pub(crate) fn place<'a>(
     clusters: impl ExactSizeIterator<Item = (&'a ClusterEntry, &'a Summary)>,
     query: &'a Query<'_>,
-) -> Verdict {
+) -> Result<Verdict, ClusterName> {
     let (mut admitted, mut failures) = (Vec::with_capacity(clusters.len()), Vec::new());
     for (entry, summary) in clusters {
         match filter::admit(entry, summary, query) {
@@ -135,7 +174,9 @@ pub(crate) fn place<'a>(
     while let Some(mut contender) = ranking.pop().filter(|_| candidates.len() < most) {
         let mut found = None;
         if contender.scale_up.is_none() && (chosen.is_none() || query.is_exhaustive) {
-            match fit_on(contender.entry, query) {
+            let fit = fit_on(contender.entry, query);
+            check_work(contender.entry, query)?;
+            match fit {
                 Ok(fit) if fit.scale_ups.is_empty() => found = Some(fit),
                 Ok(fit) => {
                     contender.scale_up = Some(Box::new(fit));
@@ -150,6 +191,7 @@ pub(crate) fn place<'a>(
                     {
                         to_ask.push(entry.cluster.name.clone());
                     }
+                    check_work(entry, query)?;
                     failures.push((entry, failure));
                     continue;
                 }
@@ -172,11 +214,13 @@ pub(crate) fn place<'a>(
     if chosen.is_none() || query.is_exhaustive {
         for (entry, failure) in failures.iter_mut().take(most) {
             let cause = as_accepted(entry, query, |query, _| lasting_cause(entry, failure, query));
+            check_work(entry, query)?;
             cause.into_iter().for_each(|cause| *failure = cause);
         }
         failures.sort_by_key(|(_, failure)| failure.reason());
     }
     let warnings = verification::note_taints(failures.iter_mut().take(LISTED), query);
+    failures.first().into_iter().try_for_each(|(entry, _)| check_work(entry, query))?;
     let shown = failures.partition_point(|(_, failure)| {
         !query.hides_other_pools || failure.reason() != RejectionReason::NotInPool
     });
@@ -186,7 +230,7 @@ pub(crate) fn place<'a>(
         *other_rejections.entry(failure.reason()).or_default() += 1;
     }
     let reasons = failures.iter().map(|(_, failure)| failure.reason());
-    Verdict {
+    Ok(Verdict {
         outcome: if chosen.is_some() { Outcome::Placed } else { refusal(reasons) },
         fit: chosen,
         rotation,
@@ -195,7 +239,21 @@ pub(crate) fn place<'a>(
         other_rejections,
         to_ask,
         warnings,
-    }
+    })
+}
+
+fn check_work(entry: &ClusterEntry, query: &Query<'_>) -> Result<(), ClusterName> {
+    if query.work.is_over() { Err(entry.cluster.name.clone()) } else { Ok(()) }
+}
+
+/// The steps of admitting a demand to a cluster, in which each component's rules look at all others.
+pub(crate) fn steps_to_admit(demand: &Demand) -> usize {
+    let components = demand.components();
+    let of_one = |it: &Component| match &it.pod {
+        Some(pod) => 10 * work::LOOKUP + components.len() * work::of_pod_rules(&pod.rules),
+        None => work::LOOKUP,
+    };
+    components.iter().map(of_one).sum()
 }
 
 /// Gives `judge` the query with the pods that the cluster's dry run gave back, and its warnings.
@@ -221,6 +279,9 @@ fn with_trial<T>(
     judge: impl FnOnce(&Trial<'_>, Remarks) -> Result<T, FilterFailure<'static>>,
 ) -> Result<(T, Option<Demand>), FilterFailure<'static>> {
     let (capacity, workload) = (fresh_capacity(entry, query.now)?, query.workload);
+    if !query.work.spend(steps_to_admit(&workload.demand)) {
+        return Err(FilterFailure::NotAdmitted(String::new()));
+    }
     let applicant = Applicant::new(None, workload, &capacity.observation().objects);
     let overhead = workload.overhead_on(&entry.cluster);
     let Admitted { demand, refusal, mut remarks } =
@@ -228,7 +289,15 @@ fn with_trial<T>(
     said.iter().for_each(|warning| remarks.add(warning.clone()));
     refusal.map_or(Ok(()), |refusal| Err(FilterFailure::NotAdmitted(refusal)))?;
     let (existing, manifests) = (&ExistingPods::default(), &entry.manifests);
-    let trial = Trial { capacity, manifests, workload, demand: &demand, before: None, existing };
+    let trial = Trial {
+        capacity,
+        manifests,
+        workload,
+        demand: &demand,
+        before: None,
+        existing,
+        work: query.work,
+    };
     let raised = remarks.raised().cloned();
     let verdict = judge(&trial, remarks).map_err(|failure| match (failure, raised) {
         (FilterFailure::Misfit(component, sentence), Some(raised)) => {

@@ -11,6 +11,7 @@ use berth_model::allocation::NodeAssignments;
 use berth_model::demand::{Avoidance, Component};
 
 use super::layout::Layout;
+use crate::work::{self, LOOKUP};
 
 /// How many pods of one size fit.
 fn slots(room: &Resources, size: &Resources) -> u64 {
@@ -80,7 +81,7 @@ impl Layout<'_> {
         waiting.sort_by_cached_key(|index| {
             let Component { requests, is_daemon, replicas, peers, .. } = &self.components[*index];
             let topology = self.peers_without_spread(*index);
-            let existing = 0..self.node_set.to_come().start;
+            let existing = (0..self.node_set.to_come().start).take_while(|_| !self.work.is_over());
             let choices = existing.filter(|node| self.admits(*index, &topology, *node)).count();
             let is_apart =
                 self.exclusion(*index, *index) > Exclusion::None || !peers.spread.is_empty();
@@ -126,7 +127,9 @@ impl Layout<'_> {
             let is_open = rules.obstacle(&self.node_set[node]).is_none();
             if is_open { slots(room, requests).min(needed.into()) } else { 0 }
         };
-        self.components[own].pod_rules().affinity.iter().any(|term| {
+        let terms = self.components[own].pod_rules().affinity.iter();
+        let has_time = || self.work.spend(2 * LOOKUP * self.node_set.len()) && self.may_survey(own);
+        terms.take_while(|_| has_time()).any(|term| {
             let domain = |node: usize| self.node_set[node].labels.get(&term.topology_key);
             let mut by_domain = HashMap::<_, u64>::new();
             for node in 0..self.node_set.to_come().end {
@@ -150,12 +153,28 @@ impl Layout<'_> {
         assignments: &[NodeAssignments],
     ) -> bool {
         let component = &self.components[own];
+        let listed = assignments.iter().map(|nodes| 1 + nodes.len() / 4).sum::<usize>();
+        if !self.work.spend(
+            listed + others.len() * (component.peers.avoid.len() + component.peers.spread.len()),
+        ) {
+            return false;
+        }
         let count = |index: usize| u64::from(assignments[index].values().sum::<u32>());
         let others = others.iter().filter(|other| **other != own && count(**other) > 0);
         let others: Vec<_> = others.map(|other| (*other, self.exclusion(own, *other))).collect();
-        if count(own) == 0 || others.is_empty() {
+        if count(own) == 0 || others.is_empty() || !self.may_survey(own) {
             return false;
         }
+        let is_single = |(other, _): &(usize, _)| {
+            self.components[*other].is_daemon || self.exclusion(*other, *other) > Exclusion::None
+        };
+        let are_single: Vec<_> = others.iter().map(is_single).collect();
+        let counts: Vec<_> = others.iter().map(|(other, _)| count(*other)).collect();
+        let steps = others
+            .iter()
+            .map(|it| LOOKUP + work::of_node_rules(&self.components[it.0].rules))
+            .sum();
+        let wanted = count(own);
         let alone = self.exclusion(own, own);
         // Where one replica's node decides another's, only the nodes that were found are known to do.
         let is_tied = alone == Exclusion::Domain
@@ -176,16 +195,18 @@ impl Layout<'_> {
                 }
                 None => continue,
             };
+            if !self.work.spend(steps) {
+                return false;
+            }
             let mut room = self.room(own, index).into_owned();
             let (before, mut is_closed, mut here) =
                 (slots(&room, &component.requests), false, Vec::new());
             for (place, (other, exclusion)) in others.iter().enumerate() {
-                let Component { requests, rules, is_daemon, .. } = &self.components[*other];
-                let fitting = slots(&self.room(*other, index), requests).min(count(*other));
-                let is_single = *is_daemon || self.exclusion(*other, *other) > Exclusion::None;
+                let Component { requests, rules, .. } = &self.components[*other];
+                let fitting = slots(&self.room(*other, index), requests).min(counts[place]);
                 let pods = if rules.obstacle(node).is_some() {
                     0
-                } else if is_single {
+                } else if are_single[place] {
                     fitting.min(1)
                 } else {
                     fitting
@@ -198,7 +219,7 @@ impl Layout<'_> {
             }
             let after = if is_closed { 0 } else { slots(&room, &component.requests).min(most) };
             (all, safe) = (all.saturating_add(before.min(most)), safe.saturating_add(after));
-            if safe >= count(own) {
+            if safe >= wanted {
                 return false;
             }
             here.into_iter()
@@ -216,6 +237,6 @@ impl Layout<'_> {
             })
         };
         let lost = others.iter().zip(rivals).filter(|(_, is_rival)| *is_rival).map(loss);
-        lost.reduce(u64::saturating_add).is_some_and(|lost| all.saturating_sub(lost) < count(own))
+        lost.reduce(u64::saturating_add).is_some_and(|lost| all.saturating_sub(lost) < wanted)
     }
 }

@@ -83,9 +83,10 @@ impl Trial<'_> {
     fn has_node_beside_old_pods(&self, index: usize) -> bool {
         let mut closed = BTreeMap::<_, BTreeSet<_>>::new();
         let (node_set, rules) = (&*self.capacity.node_set, &self.demand.components()[index].rules);
-        let neighbours = Neighbours::none(node_set);
-        let domain =
-            |key: Option<&str>, node| key.map_or(Some(node), |it| neighbours.domains(it)[node]);
+        let neighbours = Neighbours::none(node_set, self.work);
+        let domain = |key: Option<&str>, node: usize| {
+            key.map_or(u32::try_from(node).ok(), |it| neighbours.domains(it)[node])
+        };
         for Outgoing { node, bearing, .. } in self.old_pods(index) {
             for key in bearing.apart_by.iter().map(Option::as_deref) {
                 closed.entry(key).or_default().extend(domain(key, *node));
@@ -110,7 +111,8 @@ impl Trial<'_> {
         });
         let node_set = &*self.capacity.node_set;
         let free = vec![Resources::default(); self.capacity.free.len()];
-        let (neighbours, placeholders) = (&Neighbours::none(node_set), &Placeholders::new());
+        let (neighbours, placeholders) =
+            (&Neighbours::none(node_set, self.work), &Placeholders::new());
         let around = Surroundings { free: &free, placeholders, neighbours, applicant };
         let mut layout = Layout::new(around, weightless.components());
         layout.assign_up_to(index, component.replicas + component.surge()).ok();

@@ -1,7 +1,7 @@
 //! Tries an admitted demand on one cluster: its claims, its nodes and its namespace's quotas.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use berth_model::allocation::Workload;
 use berth_model::decision::{Subject, Warning};
@@ -10,10 +10,14 @@ use berth_model::{AllocationId, Resources};
 
 use super::admission::{Change, Share};
 use super::claims::{Claims, Needs};
-use super::layout::{Layout, Surroundings};
-use super::{Applicant, ExistingPods, Fate, FilterFailure, Fit, Neighbours, Remarks, fit};
+use super::{
+    Applicant, ExistingPods, Fate, FilterFailure, Fit, Layout, Neighbours, Remarks, Surroundings,
+    fit,
+};
 use crate::capacity::{Capacity, Holding};
 use crate::cluster_entry::Manifests;
+use crate::hold_index::Trait;
+use crate::work::{LOOKUP, Work};
 
 pub(crate) struct Trial<'a> {
     pub(crate) capacity: &'a Capacity,
@@ -24,10 +28,17 @@ pub(crate) struct Trial<'a> {
     /// In a resize, the allocation and its workload until now.
     pub(crate) before: Option<(AllocationId, &'a Workload)>,
     pub(crate) existing: &'a ExistingPods,
+    pub(crate) work: &'a Work,
 }
 
 pub(crate) fn has_claims(component: &Component) -> bool {
     component.pod.as_ref().is_some_and(|pod| pod.has_volumes() || !pod.device_claims.is_empty())
+}
+
+/// Whether its pods have volumes or devices, or it brings a claim that none of them mounts.
+pub(crate) fn claims_anything(workload: &Workload) -> bool {
+    workload.demand.components().iter().any(has_claims)
+        || workload.demand.brought.as_ref().is_some_and(|it| it.objects.claims.has_any())
 }
 
 impl<'a> Trial<'a> {
@@ -40,40 +51,98 @@ impl<'a> Trial<'a> {
         self.demand.components().iter().filter_map(|component| component.pod.as_deref())
     }
 
+    /// The namespaces of its pods, unless they or their rules may be in any.
+    fn namespaces(&self) -> Option<BTreeSet<&'a str>> {
+        let applicant = self.applicant();
+        let home = |component: &'a Component| {
+            let is_local = component.pod_rules().terms().all(|term| term.is_local());
+            applicant.identity(component).namespace.filter(|_| is_local)
+        };
+        self.demand.components().iter().map(home).collect()
+    }
+
+    /// The groups and the holds that its rules may select, or whose rules may select its pods.
+    fn concerned(&self, is_whole: bool) -> (Vec<usize>, Vec<AllocationId>) {
+        let Capacity { node_set, holds, hold_index, .. } = self.capacity;
+        let (index, mut groups, mut held) = (&node_set.index, Vec::new(), Vec::new());
+        let is_paid = |_: &AllocationId| self.work.spend(LOOKUP);
+        let traits = [Trait::Repels].into_iter().chain(is_whole.then_some(Trait::Present));
+        match self.namespaces() {
+            Some(namespaces) => {
+                groups.extend(&index.repelling_afar);
+                for &namespace in &namespaces {
+                    groups.extend(if is_whole {
+                        index.groups_in(namespace)
+                    } else {
+                        index.repelling_in(namespace)
+                    });
+                }
+                let places = || namespaces.iter().copied().map(Some).chain([None]);
+                let ids = traits
+                    .flat_map(|what| places().flat_map(move |it| hold_index.within(what, it)));
+                held.extend(ids.take_while(is_paid));
+            }
+            None => {
+                match is_whole {
+                    true => groups.extend(0..node_set.observation.pod_groups.len()),
+                    false => groups.extend(&index.repelling),
+                }
+                held.extend(traits.flat_map(|what| hold_index.all(what)).take_while(is_paid));
+            }
+        }
+        if self.pods().any(|pod| !pod.rules.host_ports.is_empty()) {
+            groups.extend(&index.with_ports);
+            held.extend(hold_index.all(Trait::HasPorts).take_while(is_paid));
+        }
+        if self.pods().any(|pod| pod.rules.selects_unlabelled()) {
+            held.extend(holds.keys().copied().take_while(is_paid));
+        }
+        groups.sort_unstable();
+        groups.dedup();
+        (groups, held)
+    }
+
     fn neighbours(&self) -> Neighbours<'a> {
-        let Capacity { node_set, holds, repelling, expected, .. } = self.capacity;
+        let node_set = &self.capacity.node_set;
         let has_selector = self.workload.pods.as_ref().is_some_and(|it| !it.selector.is_empty());
         if self.pods().next().is_none() && !has_selector && !self.capacity.repels_unlabelled() {
-            return Neighbours::none(node_set);
+            return Neighbours::none(node_set, self.work);
         }
         let is_whole = self.pods().any(|pod| !pod.rules.is_empty());
         let owner =
             |group| self.applicant().id.filter(|_| self.existing.groups.contains_key(&group));
-        let mut neighbours = Neighbours::of_pods(node_set, is_whole, owner);
-        for &(group, node) in expected {
-            neighbours.expect(&node_set.observation.pod_groups[group], node, owner(group));
+        let (groups, holds) = self.concerned(is_whole);
+        let mut neighbours = Neighbours::of_pods(node_set, self.work, is_whole, &groups, owner);
+        for group in groups.into_iter().take_while(|_| !self.work.is_over()) {
+            let nodes = self.capacity.expected_nodes(group);
+            neighbours.expect(&node_set.observation.pod_groups[group], nodes, owner(group));
         }
-        let some = repelling.iter().filter(|_| !is_whole).filter_map(|id| holds.get_key_value(id));
-        for (id, Holding { workload, held, .. }) in
-            holds.iter().take_while(|_| is_whole).chain(some)
-        {
-            neighbours.set_hold(*id, workload, held);
+        let holds = holds.into_iter().take_while(|_| !self.work.is_over());
+        for (id, Holding { workload, held, .. }) in self.capacity.holds_of(holds) {
+            neighbours.set_hold(id, workload, held);
         }
         neighbours
     }
 
     /// What the cluster's pods and holds have claimed.
     fn claims(&self) -> Claims<'a> {
-        let Capacity { node_set, holds, expected, .. } = self.capacity;
+        let Capacity { node_set, hold_index, .. } = self.capacity;
         let fate = |group| self.existing.groups.get(&group).copied().unwrap_or(Fate::Stays);
         let mut claims = Claims::of_pods(node_set, fate);
-        for &(group, node) in expected.iter().filter(|(group, _)| fate(*group) == Fate::Stays) {
-            claims.add_pod(&node_set.observation.pod_groups[group], node);
+        for &group in node_set.index.with_claims.iter().filter(|group| fate(**group) == Fate::Stays)
+        {
+            let nodes = self.capacity.expected_nodes(group);
+            nodes.for_each(|node| claims.add_pod(&node_set.observation.pod_groups[group], node));
         }
         // A new replica whose node no longer has what it claims is still promised it somewhere.
         let mut displaced = Vec::new();
-        for (id, Holding { workload, held, is_first }) in holds {
-            let applicant = Applicant::new(Some(*id), workload, &node_set.observation.objects);
+        for (id, Holding { workload, held, is_first }) in
+            self.capacity.holds_of(hold_index.all(Trait::HasClaims))
+        {
+            if !self.work.spend(10 * LOOKUP * (1 + workload.demand.replicas() as usize)) {
+                break;
+            }
+            let applicant = Applicant::new(Some(id), workload, &node_set.observation.objects);
             claims.bind_unmounted(applicant, &mut Remarks::default());
             for held in held.chunk_by(|one, next| one.component == next.component) {
                 let component = &workload.demand.components()[held[0].component];
@@ -98,7 +167,9 @@ impl<'a> Trial<'a> {
             }
         }
         for (component, mut needs, mut lost) in displaced {
-            for (index, node) in node_set.iter().enumerate() {
+            let steps = 1 + needs.steps();
+            for (index, node) in node_set.iter().enumerate().take_while(|_| self.work.spend(steps))
+            {
                 while lost > 0
                     && component.rules.obstacle(node).is_none()
                     && claims.take(&mut needs, index)
@@ -127,6 +198,10 @@ impl<'a> Trial<'a> {
         if applicant.claims().next().is_none() && !components.iter().any(has_claims) {
             return Ok(None);
         }
+        let replicas = self.demand.replicas() as usize;
+        if !self.work.spend(Claims::steps(&self.capacity.node_set) + 10 * LOOKUP * replicas) {
+            return Ok(None);
+        }
         let (mut claims, nodes) = (claims(), self.capacity.free.len());
         claims.bind_unmounted(applicant, remarks);
         let needs = |(component, kept): (&'a Component, u32)| {
@@ -148,7 +223,8 @@ impl<'a> Trial<'a> {
         let Capacity { free, placeholders, node_set, .. } = self.capacity;
         let claims = self.needs(|| self.claims(), &mut remarks)?;
         let (mut free, mut neighbours) = (Cow::Borrowed(&free[..]), self.neighbours());
-        for (workload, daemon, nodes) in self.capacity.daemons_to_come() {
+        let has_time = |_: &_| self.work.spend(LOOKUP * node_set.to_come().len());
+        for (workload, daemon, nodes) in self.capacity.daemons_to_come().take_while(has_time) {
             // A node to come with a pod slot taken is thought to be on its way.
             let mut size = daemon.requests.clone();
             size.pods = 0;
@@ -207,6 +283,6 @@ impl<'a> Trial<'a> {
         });
         let before = removed.as_ref().map(|(old, shares)| (*old, &shares[..]));
         let change = Change { workload: self.workload, added: &added, before };
-        change.check(self.applicant(), self.capacity, self.manifests, remarks)
+        change.check(self.applicant(), self.capacity, self.manifests, self.work, remarks)
     }
 }

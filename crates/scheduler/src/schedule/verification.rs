@@ -120,6 +120,7 @@ fn missing_toleration(
             may_tolerate(component, taint)
                 && !(component.is_daemon || taint.key.starts_with("node.kubernetes.io/"))
         };
+        query.work.spend(node_set.len()).then_some(())?;
         let taints = node_set.iter().flat_map(|node| component.rules.untolerated_taints(node));
         let keys: BTreeSet<_> = taints.filter(is_wanted).map(|taint| &taint.key).collect();
         for key in keys.into_iter().take(MAX_TAINTS) {

@@ -102,6 +102,7 @@ impl Fleet {
             epoch: 1,
             seed: 1,
             grace: GRACE,
+            step_work: u64::MAX,
             thresholds: berth_scheduler::Thresholds::all(name("1")),
         };
         let mut fleet = Self {

@@ -96,6 +96,7 @@ fn a_closed_gate_stops_placements() {
     let mut cluster = fleet.ledger.cluster(&name("a")).unwrap().clone();
     cluster.closed_gates.insert("bootstrap".into(), "it has not finished".into());
     let config = berth_scheduler::LedgerConfig {
+        step_work: u64::MAX,
         epoch: 1,
         seed: 1,
         grace: GRACE,

@@ -63,7 +63,7 @@ async fn placements_are_written_whole_and_only_under_the_lease(database: Databas
         ..Default::default()
     };
     let found = store.allocations(&filter, which, None, 9).await;
-    assert_eq!(found.unwrap(), [released]);
+    assert_eq!(found.unwrap().items, [released]);
     assert_eq!(store.decisions(&filter, Some(Outcome::Placed), None, 9).await.unwrap().len(), 1);
     assert_eq!(store.load(NOW + 2 * IDEMPOTENCY_WINDOW).await.unwrap().allocations, []);
 }

@@ -113,6 +113,7 @@ fn register(ledger: &mut Ledger, cluster: &str) -> ClusterId {
 fn new_ledger() -> (Ledger, ClusterId) {
     let mut ledger = Ledger::load(
         LedgerConfig {
+            step_work: u64::MAX,
             epoch: 0,
             seed: 1,
             thresholds: berth_scheduler::Thresholds::all(name("1")),

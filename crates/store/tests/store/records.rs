@@ -148,7 +148,7 @@ async fn lists_filter_and_page_newest_first(database: Database) {
         .decisions(&one, Some(Outcome::Placed), Some(allocations[3].decision), 9)
         .await
         .unwrap();
-    assert_eq!(placed, [b"y", b"w"]);
+    assert_eq!(placed.items, [b"y", b"w"]);
     assert!(store.decisions(&one, Some(Outcome::Refused), None, 9).await.unwrap().is_empty());
 }
 
@@ -166,14 +166,14 @@ async fn a_deleted_cluster_takes_its_rows_and_frees_its_name(database: Database)
     };
     let record = HealthRecord { time: NOW, health, checks: Some(Default::default()) };
     store.record_health(old, record.clone()).await.unwrap();
-    assert_eq!(store.health_history(old, None, 9).await.unwrap(), [record]);
+    assert_eq!(store.health_history(old, None, 9).await.unwrap().items, [record]);
 
     ledger.delete_cluster(&name("a"), "", false, NOW).unwrap();
     let new = register(&mut ledger, "a");
     let kubeconfigs = [(old, "late".into()), (new, "new".into())].into();
     store.commit(lease, Batch { kubeconfigs, ..batch(&mut ledger) }).await.unwrap();
     assert!(store.kubeconfig(old).await.unwrap().is_none());
-    assert_eq!(store.health_history(old, None, 9).await.unwrap(), []);
+    assert_eq!(store.health_history(old, None, 9).await.unwrap().items, []);
     assert_eq!(store.kubeconfig(new).await.unwrap().unwrap().expose_secret(), "new");
 }
 

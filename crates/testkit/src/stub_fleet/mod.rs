@@ -1,13 +1,15 @@
 //! A light stand-in for the API servers of a whole fleet, behind one loopback port.
 //!
 //! Cluster `n` is at `/clusters/n`. Its nodes and pods are written as they are asked for, so a
-//! million pods take no memory. They never change.
+//! million pods take no memory. Those never change, but others can be added and deleted.
 
+mod changes;
 mod objects;
 
 use std::convert::Infallible;
 use std::fmt::Write;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -18,12 +20,23 @@ use axum::extract::{Path, RawQuery, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::serve::ListenerExt;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use futures::StreamExt;
 use http::header::{CONTENT_TYPE, ETAG, IF_NONE_MATCH};
 use http::{HeaderMap, StatusCode};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
+use tokio_rustls::TlsAcceptor;
+use tonic::codegen::Service;
 
-use self::objects::{Kind, RESOURCE_VERSION, VERSION};
+use self::changes::Changes;
+pub use self::changes::StubPod;
+use self::objects::{FIRST_VERSION, Kind, VERSION};
+use crate::Authority;
 
 /// How large a fleet is. A node has 64 cores, 256Gi and 250 pod slots.
 #[derive(Clone, Copy, Debug)]
@@ -38,41 +51,84 @@ pub struct FleetSize {
 /// The server. It has a thread of its own, so that a busy caller does not starve its watches.
 pub struct StubFleet {
     address: SocketAddr,
+    /// As a kubeconfig has it, where the server speaks TLS.
+    authority: Option<String>,
+    changes: Arc<Changes>,
     running: Option<(oneshot::Sender<()>, JoinHandle<std::io::Result<()>>)>,
 }
 
 impl StubFleet {
     /// Starts to serve, over plain HTTP and to anyone.
     pub fn start(size: FleetSize) -> Result<Self> {
+        Self::serve(size, None)
+    }
+
+    /// The same over TLS, with a certificate from an authority of its own.
+    pub fn start_with_tls(size: FleetSize) -> Result<Self> {
+        let authority = Authority::new("stub-fleet")?;
+        let acceptor = authority.issue("server", "IP:127.0.0.1")?.acceptor()?;
+        let mut fleet = Self::serve(size, Some(acceptor))?;
+        fleet.authority = Some(STANDARD.encode(std::fs::read(authority.certificate())?));
+        Ok(fleet)
+    }
+
+    fn serve(size: FleetSize, tls: Option<TlsAcceptor>) -> Result<Self> {
         ensure!(size.nodes > 0, "a cluster needs a node");
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let router =
-            Router::new().route("/clusters/{cluster}/{*path}", get(answer)).with_state(size);
+        let (changes, routes) =
+            (Arc::default(), Router::new().route("/clusters/{cluster}/{*path}", get(answer)));
+        let router = routes.with_state((size, Arc::clone(&changes)));
         let (stop, stopped) = oneshot::channel();
         let serve = async move {
             let listener = tokio::net::TcpListener::from_std(listener)?;
-            let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+            let served = async {
+                match tls {
+                    Some(acceptor) => serve_tls(listener, acceptor, router).await,
+                    None => {
+                        axum::serve(
+                            listener.tap_io(|stream| drop(stream.set_nodelay(true))),
+                            router,
+                        )
+                        .await
+                    }
+                }
+            };
             tokio::select! {
-                ended = axum::serve(listener, router) => ended,
+                ended = served => ended,
                 _ = stopped => Ok(()),
             }
         };
         let thread = std::thread::Builder::new().name("stub-fleet".into());
-        Ok(Self { address, running: Some((stop, thread.spawn(move || runtime.block_on(serve))?)) })
+        let running = Some((stop, thread.spawn(move || runtime.block_on(serve))?));
+        Ok(Self { address, authority: None, changes, running })
+    }
+
+    pub fn add_pods(&self, cluster: usize, pods: &[StubPod]) {
+        self.changes.record(cluster, "ADDED", pods);
+    }
+
+    pub fn delete_pods(&self, cluster: usize, pods: &[StubPod]) {
+        self.changes.record(cluster, "DELETED", pods);
     }
 
     /// For one of the clusters, counted from 0.
     pub fn kubeconfig(&self, cluster: usize) -> Value {
-        let server = format!("http://{}/clusters/{cluster}", self.address);
+        let place = format!("{}/clusters/{cluster}", self.address);
+        let server = match &self.authority {
+            Some(it) => {
+                json!({"server": format!("https://{place}"), "certificate-authority-data": it})
+            }
+            None => json!({"server": format!("http://{place}")}),
+        };
         json!({
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": "stub",
             "contexts": [{"name": "stub", "context": {"cluster": "stub", "user": "stub"}}],
-            "clusters": [{"name": "stub", "cluster": {"server": server}}],
+            "clusters": [{"name": "stub", "cluster": server}],
             "users": [{"name": "stub", "user": {"token": "stub-token"}}],
         })
     }
@@ -87,8 +143,25 @@ impl Drop for StubFleet {
     }
 }
 
+async fn serve_tls(
+    listener: tokio::net::TcpListener,
+    acceptor: TlsAcceptor,
+    router: Router,
+) -> std::io::Result<()> {
+    loop {
+        let ((stream, _), acceptor, router) =
+            (listener.accept().await?, acceptor.clone(), router.clone());
+        tokio::spawn(async move {
+            stream.set_nodelay(true)?;
+            let (stream, service) =
+                (acceptor.accept(stream).await?, service_fn(|it| router.clone().call(it)));
+            anyhow::Ok(http1::Builder::new().serve_connection(TokioIo::new(stream), service).await?)
+        });
+    }
+}
+
 async fn answer(
-    State(size): State<FleetSize>,
+    State((size, changes)): State<(FleetSize, Arc<Changes>)>,
     Path((cluster, path)): Path<(usize, String)>,
     RawQuery(query): RawQuery,
     headers: HeaderMap,
@@ -113,10 +186,14 @@ async fn answer(
         "livez" | "readyz" | "healthz" => return "ok".into_response(),
         _ => return not_found(),
     };
-    if matches!(query.get("watch"), Some("true" | "1")) {
-        watch(kind, query.number("timeoutSeconds").unwrap_or(1800))
-    } else {
-        json(page(kind, size, cluster, query))
+    let timeout = Duration::from_secs(query.number("timeoutSeconds").unwrap_or(1800) as u64);
+    match (query.get("watch"), kind) {
+        (Some("true" | "1"), Kind::Pod) => {
+            let events = changes.since(cluster, query.number("resourceVersion").unwrap_or(0));
+            json(Body::from_stream(events.take_until(tokio::time::sleep(timeout))))
+        }
+        (Some("true" | "1"), _) => quiet_watch(kind, timeout),
+        _ => json(page(kind, size, cluster, query)),
     }
 }
 
@@ -153,7 +230,7 @@ fn page(kind: Kind, size: FleetSize, cluster: usize, query: Query<'_>) -> String
     let first = query.number("continue").unwrap_or(0);
     let end = count.min(first.saturating_add(query.number("limit").unwrap_or(count)));
     let next = if end < count { end.to_string() } else { String::new() };
-    let metadata = json!({"resourceVersion": RESOURCE_VERSION, "continue": next});
+    let metadata = json!({"resourceVersion": FIRST_VERSION.to_string(), "continue": next});
     let mut body =
         format!(r#"{{"kind":"{kind:?}List","apiVersion":"v1","metadata":{metadata},"items":["#);
     for number in first..end {
@@ -164,11 +241,11 @@ fn page(kind: Kind, size: FleetSize, cluster: usize, query: Query<'_>) -> String
 }
 
 /// Like a real server's quiet watch: nothing until its timeout, and then a bookmark.
-fn watch(kind: Kind, seconds: usize) -> Response {
-    let metadata = json!({"resourceVersion": RESOURCE_VERSION});
+fn quiet_watch(kind: Kind, timeout: Duration) -> Response {
+    let metadata = json!({"resourceVersion": FIRST_VERSION.to_string()});
     let object = json!({"kind": format!("{kind:?}"), "apiVersion": "v1", "metadata": metadata});
     json(Body::from_stream(futures::stream::once(async move {
-        tokio::time::sleep(Duration::from_secs(seconds as u64)).await;
+        tokio::time::sleep(timeout).await;
         Ok::<_, Infallible>(format!("{}\n", json!({"type": "BOOKMARK", "object": object})))
     })))
 }

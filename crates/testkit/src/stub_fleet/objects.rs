@@ -6,9 +6,10 @@
 use std::fmt;
 
 pub(super) const VERSION: &str = "v1.34.3";
-pub(super) const RESOURCE_VERSION: &str = "1000000";
+/// The resource version of every list.
+pub(super) const FIRST_VERSION: usize = 1_000_000;
 
-const CREATED: &str = "2026-01-05T09:00:00Z";
+pub(super) const CREATED: &str = "2026-01-05T09:00:00Z";
 const REGIONS: [&str; 4] = ["eu-west-1", "eu-central-1", "us-east-1", "ap-south-1"];
 /// Few replicas to a workload is the hard case for sharing what pods have in common.
 const REPLICAS: usize = 3;
@@ -102,23 +103,19 @@ impl fmt::Display for Item {
     }
 }
 
+fn region(cluster: usize) -> &'static str {
+    REGIONS[cluster % REGIONS.len()]
+}
+
+pub(super) fn node_name(cluster: usize, node: usize) -> String {
+    format!("ip-10-{}-{}-{node}.{}.compute.internal", cluster / 256, cluster % 256, region(cluster))
+}
+
 impl Item {
-    fn region(&self) -> &'static str {
-        REGIONS[self.cluster % REGIONS.len()]
-    }
-
-    fn node_name(&self, node: usize) -> String {
-        format!(
-            "ip-10-{}-{}-{node}.{}.compute.internal",
-            self.cluster / 256,
-            self.cluster % 256,
-            self.region()
-        )
-    }
-
     fn node(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { cluster, number, .. } = *self;
-        let (name, region, uid) = (self.node_name(number), self.region(), Uid(cluster, 1, number));
+        let (name, region, uid) =
+            (node_name(cluster, number), region(cluster), Uid(cluster, 1, number));
         let zone = ["a", "b", "c"][number % 3];
         let size = r#"{"cpu":"64","ephemeral-storage":"500Gi","hugepages-1Gi":"0","hugepages-2Mi":"0","memory":"256Gi","pods":"250"}"#;
         let times = format!(r#""lastHeartbeatTime":"{CREATED}","lastTransitionTime":"{CREATED}""#);
@@ -149,7 +146,7 @@ impl Item {
         let (app, team) =
             (format!("service-{cluster}-{workload}"), workload / WORKLOADS_PER_NAMESPACE);
         let (uid, owner) = (Uid(cluster, 2, number), Uid(cluster, 3, workload));
-        let node = self.node_name(number % nodes);
+        let node = node_name(cluster, number % nodes);
         let (millicores, mebibytes) = (50 * (1 + hash % 10), 128 * (1 + hash / 10 % 8));
         let requests = format!(r#"{{"cpu":"{millicores}m","memory":"{mebibytes}Mi"}}"#);
         let resources = format!(r#"{{"limits":{{"memory":"1Gi"}},"requests":{requests}}}"#);

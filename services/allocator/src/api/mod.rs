@@ -1,7 +1,6 @@
 //! The gRPC server.
 
 mod access;
-mod cluster_events;
 mod handlers;
 mod middleware;
 mod paging;

@@ -61,7 +61,15 @@ impl<K: FromStr> Page<K> {
         self.size as u64 + 1
     }
 
-    /// The same, for a list that is in memory.
+    /// Makes it end where the store has cut it.
+    pub(crate) fn of<T>(mut self, stored: &berth_store::Page<T>) -> Self {
+        if stored.is_cut {
+            self.size = stored.len() - 1;
+        }
+        self
+    }
+
+    /// How many items to take from a list that is in memory.
     pub(crate) fn count(&self) -> usize {
         self.size + 1
     }

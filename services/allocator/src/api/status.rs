@@ -15,7 +15,9 @@ const MAX_VIOLATION_BYTES: usize = 400;
 
 fn code_of(reason: Reason) -> Code {
     match reason {
-        Reason::InvalidField | Reason::RequestIdReused => Code::InvalidArgument,
+        Reason::InvalidField | Reason::RequestIdReused | Reason::WorkLimitExceeded => {
+            Code::InvalidArgument
+        }
         Reason::ClusterNotFound
         | Reason::PoolNotFound
         | Reason::AllocationNotFound

@@ -44,6 +44,7 @@ fn request(cluster: ClusterId, serial: u64) -> ProbeRequest {
         clusters: vec![cluster],
         id: ProbeId { epoch: 1, serial },
         takes_heartbeat: false,
+        takes_changes: false,
         rechecks: false,
         trace_context: String::new(),
     }
@@ -62,7 +63,13 @@ impl Leader {
         let lease = store.take_lease(&holder("leader")).await.unwrap().unwrap();
         let thresholds = Thresholds::all("1".parse().unwrap());
         let ledger = Ledger::load(
-            LedgerConfig { epoch: 1, seed: 1, thresholds, grace: Duration::from_mins(5) },
+            LedgerConfig {
+                epoch: 1,
+                seed: 1,
+                thresholds,
+                grace: Duration::from_mins(5),
+                step_work: 0,
+            },
             Records::default(),
         );
         let stream = Bus::in_process().observations;

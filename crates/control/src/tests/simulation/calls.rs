@@ -101,7 +101,7 @@ impl Call {
             Target::Replacing(old) => replaces = Some(old.id),
         }
         let (key, warnings) = (Some(self.key()), Vec::new());
-        Box::new(Allocate { workload, replaces, inherit: None, key, warnings })
+        Box::new(Allocate { workload: workload.into(), replaces, inherit: None, key, warnings })
     }
 }
 

@@ -78,7 +78,8 @@ impl Leader {
     /// Skips the warm-up, so that calls also reach a leader that has seen no cluster.
     async fn await_term(&mut self) {
         let control = Arc::clone(&self.control);
-        self.epoch = self.serve(control.leader.call(|state| Ok(state.epoch))).await.unwrap();
+        self.epoch =
+            self.serve(control.leader.call(|state| Ok(state.ledger.epoch()))).await.unwrap();
         self.is_ready.send_replace(true);
     }
 

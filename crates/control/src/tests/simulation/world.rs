@@ -231,7 +231,7 @@ impl<'a> World<'a> {
 
     async fn stored(&self) -> Vec<Allocation> {
         let store = &self.leader.control.store;
-        store.allocations(&Filter::default(), Default::default(), None, 1000).await.unwrap()
+        store.allocations(&Filter::default(), Default::default(), None, 1000).await.unwrap().items
     }
 
     pub async fn check_stored(&mut self) -> Result<()> {

@@ -15,7 +15,7 @@ use berth_model::objects::{LimitRange, RuntimeClass};
 use berth_model::observation::NUMBERING_LABELS;
 use berth_model::{Labels, Resources, listed, quote};
 
-pub(super) use self::quota::{Change, Share};
+pub(super) use self::quota::{Change, Share, may_share_quota};
 use super::{Applicant, Remarks};
 use crate::node_set::NodeSet;
 

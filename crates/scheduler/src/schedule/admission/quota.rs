@@ -7,15 +7,18 @@ use berth_model::allocation::Workload;
 use berth_model::decision::Subject;
 use berth_model::demand::{Component, Demand, PodResources, Requirements};
 use berth_model::objects::{Claim, QuotaScope, ResourceClaim, ResourceQuota, ScopeRequirement};
-use berth_model::observation::{DeviceClaim, Observation};
+use berth_model::observation::DeviceClaim;
 use berth_model::{AllocationId, Operator, Resources};
 
 use super::sized;
 use super::usage::{Usage, canonical, is_of_objects, is_of_pods, shown, units};
 use crate::capacity::{Capacity, Held, Holding};
 use crate::cluster_entry::Manifests;
+use crate::hold_index::Trait;
+use crate::node_set::NodeSet;
 use crate::schedule::claims::{Place, class_of};
 use crate::schedule::{Applicant, Remarks};
+use crate::work::{LOOKUP, Work};
 
 /// Kubernetes makes `kube-root-ca.crt` and `default`.
 const IN_EVERY_NAMESPACE: [&str; 2] = ["count/configmaps", "count/serviceaccounts"];
@@ -111,6 +114,22 @@ pub(super) fn namespaces<'a>(
     let of_objects =
         named.map(|name| Some(name.as_str()).filter(|it| !it.is_empty()).or(applicant.lookup.home));
     of_pods.chain(of_objects).filter(|it| it.is_none_or(|it| applicant.may_see(it))).collect()
+}
+
+/// Whether a quota of the cluster's, or one that either brings, may count both workloads.
+pub(crate) fn may_share_quota<'a>(
+    one: Applicant<'a>,
+    ours: &'a Demand,
+    other: Applicant<'a>,
+    theirs: &'a Demand,
+) -> bool {
+    let has_quota = |namespace: &Option<&str>| {
+        [one, other].iter().any(|it| !it.lookup.policies::<ResourceQuota>(*namespace).is_empty())
+    };
+    namespaces(one, ours)
+        .intersection(&namespaces(other, theirs))
+        .filter(|it| it.is_some())
+        .any(has_quota)
 }
 
 /// The claims that are still to be made in a namespace, each with how many there are like it.
@@ -213,16 +232,16 @@ impl<'a> Account<'a> {
     }
 
     /// Adds what the namespace's other holds will use.
-    fn add_holds(&mut self, capacity: &'a Capacity, except: Option<AllocationId>) {
-        let others = capacity.holds.iter().filter(|(id, _)| Some(**id) != except);
-        for (id, Holding { workload, held, is_first }) in others {
-            let home = workload.pods.as_ref().map(|scope| scope.namespace.as_str());
-            if self.namespace.is_none()
-                || (workload.demand.brought.is_none() && home != self.namespace)
-            {
-                continue;
+    fn add_holds(&mut self, capacity: &'a Capacity, except: Option<AllocationId>, work: &Work) {
+        let Some(namespace) = self.namespace else { return };
+        let others = capacity.hold_index.within(Trait::Present, Some(namespace));
+        for (id, Holding { workload, held, is_first }) in
+            capacity.holds_of(others.filter(|id| Some(*id) != except))
+        {
+            if !work.spend(30 * LOOKUP * workload.demand.components().len() + held.len()) {
+                return;
             }
-            let applicant = Applicant::new(Some(*id), workload, &capacity.observation().objects);
+            let applicant = Applicant::new(Some(id), workload, &capacity.observation().objects);
             let share = |held: &[Held]| Share {
                 component: &workload.demand.components()[held[0].component],
                 pods: held.iter().map(|it| i64::from(it.pods)).sum(),
@@ -238,10 +257,12 @@ impl<'a> Account<'a> {
 
     /// What the namespace uses now. A pod can be seen, and end its hold, before the status of its
     /// quota is seen to count it, and a quota that is still to be made has no status.
-    fn used(&self, live: Option<&ResourceQuota>, observation: &Observation) -> Usage {
+    fn used(&self, live: Option<&ResourceQuota>, node_set: &NodeSet, work: &Work) -> Usage {
         let mut used = Usage::default();
-        let groups = observation.pod_groups.iter().filter(|_| self.quota.scopes().is_empty());
-        for group in groups.filter(|group| Some(group.namespace.as_str()) == self.namespace) {
+        let namespace = self.namespace.filter(|_| self.quota.scopes().is_empty());
+        let groups = namespace.into_iter().flat_map(|namespace| node_set.groups_in(namespace));
+        for (_, group) in groups.take_while(|(_, group)| work.spend(5 * LOOKUP + group.pods.len()))
+        {
             let pods = group.pods.iter().map(|pod| i64::from(!pod.terminating)).sum();
             used.add("count/pods", pods);
             used.add_all("requests", &group.requests, pods);
@@ -298,21 +319,23 @@ impl<'a> Change<'_, 'a> {
         applicant: Applicant<'a>,
         capacity: &'a Capacity,
         manifests: &Manifests,
+        work: &Work,
         remarks: &mut Remarks,
     ) -> Result<(), String> {
         for (quota_name, own) in self.accounts(applicant) {
             let Account { namespace, quota, .. } = own;
             let mut holds = Account::new(namespace, quota);
-            holds.add_holds(capacity, applicant.id);
+            holds.add_holds(capacity, applicant.id, work);
             // Berth does not see these objects come, and they may come after their pods.
             let promised = LazyCell::new(|| {
                 let mut promised = Account::new(namespace, quota);
-                let all = manifests.values().filter(|_| namespace.is_some());
+                let all =
+                    manifests.values().take_while(|_| namespace.is_some() && work.spend(LOOKUP));
                 all.for_each(|workload| promised.add_objects(workload, 1));
                 promised.usage
             });
             let live = applicant.lookup.existing(namespace, quota_name).ok().flatten();
-            let used = own.used(live, capacity.observation());
+            let used = own.used(live, &capacity.node_set, work);
 
             for (given, hard) in quota.hard() {
                 let name = &canonical(given);

@@ -20,6 +20,7 @@ use self::mounts::{FreeVolumes, Mount, Resolver, Supply};
 use self::volumes::{Attachment, Volumes};
 use super::{Applicant, Fate, Remarks, Violation};
 use crate::node_set::NodeSet;
+use crate::work::LOOKUP;
 
 /// Tells one claim from every other in the cluster.
 type Key = Rc<str>;
@@ -86,6 +87,18 @@ pub(crate) struct Needs<'a> {
     wants: Vec<Want<'a>>,
 }
 
+impl Needs<'_> {
+    /// The most steps of asking whether one node can serve a replica.
+    pub(super) fn steps(&self) -> usize {
+        let mounts = self.shared.len() + self.fresh.len();
+        let supplies = self.shared.iter().chain(&self.fresh).map(|mount| match &mount.supply {
+            Supply::Unbound { free, .. } => free.len(),
+            Supply::Bound(_) | Supply::Unknown => 0,
+        });
+        LOOKUP * (mounts + self.particular.len() + 10 * self.wants.len()) + supplies.sum::<usize>()
+    }
+}
+
 /// What a replica would take on a node.
 struct Plan<'a> {
     /// Its place in [`Needs::particular`].
@@ -113,6 +126,14 @@ impl<'a> Claims<'a> {
         }
     }
 
+    /// The steps of gathering what a cluster's pods have claimed.
+    pub(super) fn steps(node_set: &NodeSet) -> usize {
+        let (objects, groups) = (&node_set.observation.objects, &node_set.observation.pod_groups);
+        let pods: usize = node_set.index.with_claims.iter().map(|it| groups[*it].pods.len()).sum();
+        objects.volumes.count()
+            + 10 * LOOKUP * (objects.slices.count() + objects.device_claims.count() + pods)
+    }
+
     /// As if the cluster had no pods.
     pub(super) fn unused(node_set: &'a NodeSet) -> Self {
         Self::new(node_set, |_| false)
@@ -120,7 +141,11 @@ impl<'a> Claims<'a> {
 
     /// With what the pods have that have a node. `fate` is given a group's place in the observation.
     pub(crate) fn of_pods(node_set: &'a NodeSet, fate: impl Fn(usize) -> Fate) -> Self {
-        let groups = node_set.observation.pod_groups.iter().enumerate();
+        let groups = node_set
+            .index
+            .with_claims
+            .iter()
+            .map(|it| (*it, &node_set.observation.pod_groups[*it]));
         let groups =
             groups.filter_map(|(index, group)| Some((fate(index), group, group.traits.as_ref()?)));
         let mut freed = HashSet::new();

@@ -223,7 +223,7 @@ async fn list_allocations(
     let which = AllocationFilter { states: &states, is_left_behind, is_drifted };
     let stored = store.allocations(&filter, which, page.after, page.limit()).await?;
     let (allocations, next_page_token) =
-        page.fill(stored.iter().map(render::allocation), |it| it.id.clone());
+        page.of(&stored).fill(stored.iter().map(render::allocation), |it| it.id.clone());
     Ok(v1::ListAllocationsResponse { allocations, next_page_token })
 }
 
@@ -255,6 +255,7 @@ async fn list_decisions(
     let bodies = call.control.store.decisions(&filter, outcome, page.after, page.limit()).await?;
     let stored: Result<Vec<v1::Decision>> =
         bodies.iter().map(|it| decode(it, "decision")).collect();
-    let (decisions, next_page_token) = page.fill(stored?, |decision| decision.id.clone());
+    let (decisions, next_page_token) =
+        page.of(&bodies).fill(stored?, |decision| decision.id.clone());
     Ok(v1::ListDecisionsResponse { decisions, next_page_token })
 }

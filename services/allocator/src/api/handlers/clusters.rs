@@ -278,7 +278,8 @@ async fn list_health_history(
         let time = record.record_time.and_then(|time| SystemTime::try_from(time).ok());
         render::text(time.map(|time| Timestamp::from(time).0))
     };
-    let (records, next_page_token) = page.fill(history.into_iter().map(record), key);
+    let (records, next_page_token) =
+        page.of(&history).fill(history.items.into_iter().map(record), key);
     Ok(v1::ListHealthHistoryResponse { records, next_page_token })
 }
 

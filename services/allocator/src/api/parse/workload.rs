@@ -90,6 +90,7 @@ pub(crate) async fn allocate(
         is_strict,
     };
     let inherit = request.inherit.then_some(left_open);
-    let command = Box::new(Allocate { workload, replaces, inherit, key, warnings });
+    let command =
+        Box::new(Allocate { workload: workload.into(), replaces, inherit, key, warnings });
     Ok((command, wants_drafts.then_some(drafts)))
 }

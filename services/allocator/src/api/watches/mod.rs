@@ -1,31 +1,33 @@
 //! The watch streams. Each reads state, not a log of events, so a slow reader costs no memory.
 
+mod allocations;
+mod cluster_events;
+mod operations;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use berth_control::{Control, Result};
-use berth_model::{Error, OperationId, Reason, Timestamp};
+use berth_model::{Error, Reason};
 use berth_proto::v1;
-use berth_store::Filter;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use tokio::sync::{Mutex, Semaphore, mpsc};
 use tokio::time::{Instant, sleep};
 use tonic::Status;
 
-use super::cluster_events::{ClusterEvents, Cursor};
+use self::allocations::SharedReader;
+use self::cluster_events::{ClusterEvents, Cursor};
+use self::operations::WatchedOperations;
 use super::render;
 use super::status::status;
 
 const MAX_WATCHES: usize = 1024;
-const POLL_ALLOCATIONS: Duration = Duration::from_millis(100);
-const POLL_OPERATION: Duration = Duration::from_millis(150);
 const POLL_CLUSTERS: Duration = Duration::from_millis(250);
 /// Spares comparing the fleet again for each of many watchers.
 const COMPARE_EVERY: Duration = Duration::from_millis(200);
 /// How often a quiet stream sends a token, which also shows that it is alive.
 const HEARTBEAT: Duration = Duration::from_secs(10);
-const PAGE: u64 = 200;
 
 /// What a streaming handler returns.
 pub(crate) type Watch<T> = BoxStream<'static, Result<T, Status>>;
@@ -50,8 +52,8 @@ impl<T: Clone> SharedRead<T> {
 pub(crate) struct Watches {
     control: Arc<Control>,
     slots: Arc<Semaphore>,
-    /// The latest version of any allocation.
-    head: SharedRead<i64>,
+    allocations: SharedReader,
+    operations: WatchedOperations,
     /// Brings `cluster_events` up to date.
     comparison: SharedRead<()>,
     cluster_events: Mutex<ClusterEvents>,
@@ -88,9 +90,9 @@ fn parse_token(text: &str) -> Result<Option<(i64, i64)>> {
 
 impl Watches {
     pub(super) fn new(control: Arc<Control>) -> Self {
-        let (head, comparison, cluster_events) = Default::default();
+        let (allocations, operations, comparison, cluster_events) = Default::default();
         let slots = Arc::new(Semaphore::new(MAX_WATCHES));
-        Self { control, slots, head, comparison, cluster_events }
+        Self { control, slots, allocations, operations, comparison, cluster_events }
     }
 
     /// Runs `write` for as long as the caller listens. The stream ends with it, or with this replica.
@@ -114,61 +116,6 @@ impl Watches {
             }
         });
         Ok(stream::poll_fn(move |context| receiver.poll_recv(context)).boxed())
-    }
-
-    /// Reads the database, so it works on any replica, and across a change of leader.
-    pub(crate) async fn allocations(
-        self: &Arc<Self>,
-        filter: Filter,
-        resume_token: &str,
-    ) -> Result<Watch<v1::WatchAllocationsResponse>> {
-        let (Control { store, settings, .. }, now) = (&*self.control, self.control.now());
-        let start = match parse_token(resume_token)? {
-            None => (store.latest_version().await?, now),
-            Some((version, time))
-                if now.since(Timestamp(time)) < settings.retention.allocations =>
-            {
-                // A token from before the database was restored would hide every later change.
-                (version.min(store.latest_version().await?), Timestamp(time))
-            }
-            Some(_) => {
-                let problem = "is older than ended allocations are kept: watch from now, then list";
-                return Err(Error::new(Reason::ResumeTokenExpired, problem).at("resume_token"));
-            }
-        };
-        self.open(|watches, feed| watches.feed_allocations(filter, start, feed))
-    }
-
-    /// `complete` is when nothing later than `version` was last known to exist.
-    async fn feed_allocations(
-        self: Arc<Self>,
-        filter: Filter,
-        (mut version, mut complete): (i64, Timestamp),
-        mut feed: Feed<v1::WatchAllocationsResponse>,
-    ) -> Result<()> {
-        let message = |allocation, version, complete: Timestamp| v1::WatchAllocationsResponse {
-            allocation,
-            resume_token: token(version, complete.0),
-        };
-        loop {
-            if feed.is_quiet() {
-                feed.send(message(None, version, complete)).await;
-            }
-            let (store, now) = (&self.control.store, self.control.now());
-            let head = self
-                .head
-                .get(POLL_ALLOCATIONS, async { Ok(store.latest_version().await?) })
-                .await?;
-            while version < head {
-                let page = store.changed_allocations(&filter, version, head, PAGE).await?;
-                version = page.last().map_or(head, |(version, _)| *version);
-                for (version, it) in page {
-                    feed.send(message(Some(render::allocation(&it)), version, complete)).await;
-                }
-            }
-            complete = now;
-            sleep(POLL_ALLOCATIONS).await;
-        }
     }
 
     /// Health is in the leader's memory, so a token from an earlier term starts the watch afresh.
@@ -204,42 +151,6 @@ impl Watches {
             }
             (cursor, max_age) = (Some(latest), COMPARE_EVERY);
             sleep(POLL_CLUSTERS).await;
-        }
-    }
-
-    pub(crate) async fn operation(
-        self: &Arc<Self>,
-        id: OperationId,
-    ) -> Result<Watch<v1::WatchOperationResponse>> {
-        self.control.operation(id).await?;
-        self.open(|watches, feed| watches.feed_operation(id, feed))
-    }
-
-    async fn feed_operation(
-        self: Arc<Self>,
-        id: OperationId,
-        mut feed: Feed<v1::WatchOperationResponse>,
-    ) -> Result<()> {
-        let mut sent: Option<v1::Operation> = None;
-        loop {
-            let stored = self.control.operation(id).await?;
-            let now = render::operation(&stored);
-            let has_changed = |step: &&v1::OperationStep| {
-                sent.as_ref().is_some_and(|sent| !sent.steps.contains(step))
-            };
-            let begun = now.steps.iter().filter(|step| step.start_time.is_some());
-            let mut events: Vec<_> = begun.filter(has_changed).map(|it| it.name.clone()).collect();
-            if events.is_empty() && (feed.is_quiet() || sent.as_ref() != Some(&now)) {
-                events.push(String::new());
-            }
-            for step in events {
-                feed.send(v1::WatchOperationResponse { operation: Some(now.clone()), step }).await;
-            }
-            if !stored.state.is_live() {
-                return Ok(());
-            }
-            sent = Some(now);
-            sleep(POLL_OPERATION).await;
         }
     }
 }

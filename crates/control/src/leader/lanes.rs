@@ -1,0 +1,77 @@
+//! Runs what takes too long for the decision loop on other threads, only so much of it at once.
+//!
+//! Each kind of work has its own lane, so that none waits behind a longer kind.
+
+use std::num::NonZero;
+use std::sync::Arc;
+
+use berth_model::{Error, Reason};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::spawn_blocking;
+
+use crate::Result;
+
+/// The most steps of work that count as short: about a twentieth of a second.
+pub(super) const SHORT: u64 = 5_000_000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lane {
+    Views,
+    ShortFits,
+    LongFits,
+    ShortSettlements,
+    LongSettlements,
+}
+
+impl Lane {
+    /// For a call's fits.
+    pub(super) fn allowance(self) -> Option<u64> {
+        (self == Self::ShortFits).then_some(SHORT)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Lanes([Arc<Semaphore>; 5]);
+
+/// A place in a lane, until it is dropped.
+pub(super) struct Place {
+    _permit: Option<OwnedSemaphorePermit>,
+}
+
+impl Default for Lanes {
+    fn default() -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let (short, long) = (cores.max(2), cores.div_ceil(2));
+        Self(
+            [short, short, long, short, long.max(2)].map(|places| Arc::new(Semaphore::new(places))),
+        )
+    }
+}
+
+impl Lanes {
+    pub(super) async fn enter(&self, lane: Lane) -> Place {
+        // It fails only once the semaphore is closed, which it never is.
+        Place { _permit: Arc::clone(&self.0[lane as usize]).acquire_owned().await.ok() }
+    }
+
+    pub(super) fn try_enter(&self, lane: Lane) -> Option<Place> {
+        Some(Place { _permit: Some(Arc::clone(&self.0[lane as usize]).try_acquire_owned().ok()?) })
+    }
+}
+
+impl Place {
+    /// It is kept until `work` ends, even if the caller has given up by then.
+    pub(super) async fn run<T: Send + 'static>(
+        self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<(T, Self)> {
+        spawn_blocking(move || (work(), self))
+            .await
+            .map_err(|panic| Error::new(Reason::Internal, panic.to_string()))
+    }
+}
+
+/// Frees what may be the last copy of a large cluster's state.
+pub(super) fn discard(value: impl Send + 'static) {
+    spawn_blocking(move || drop(value));
+}

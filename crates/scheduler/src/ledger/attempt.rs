@@ -1,0 +1,265 @@
+//! Keeps each call that the leader makes short, whatever it has to fit.
+//!
+//! A call is first [attempted](Ledger::attempt) with a small allowance of work. If that runs out it
+//! is undone, and [rehearsed](Ledger::rehearse) on a snapshot by another thread. The next attempt
+//! then takes each fit from the rehearsal, and only rechecks it. A call whose fits keep going out
+//! of date takes the cluster's [`Turn`], and other calls and settlements wait for it.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use berth_model::allocation::{Allocation, Workload};
+use berth_model::{ClusterName, Error, Reason};
+use imbl::ordmap::DiffItem;
+
+use super::Ledger;
+use super::cluster_index::ClusterIndex;
+use super::turns::{Turn, Wait};
+use crate::cluster_entry::ClusterEntry;
+use crate::schedule::may_interfere;
+use crate::work::{WORK_LIMIT, Work};
+
+/// The steps of a decision besides its fits.
+const DECIDING: u64 = 1000;
+/// A recheck that would take more counts as a conflict.
+const RECHECKING: u64 = 200_000;
+
+/// Why a call was undone.
+#[derive(Debug, PartialEq)]
+pub enum Deferral {
+    /// It needs a rehearsal.
+    TooMuchWork,
+    /// It needs another, since this cluster has changed.
+    Conflict(ClusterName),
+    Wait(Wait),
+}
+
+/// What a call has gathered over its earlier attempts.
+#[derive(Clone, Default)]
+pub struct Preparation {
+    pub rehearsal: Option<Arc<Rehearsal>>,
+    pub turn: Option<Turn>,
+    /// A refusal waits once for room that is withheld. More may be withheld by then.
+    pub has_waited_for_room: bool,
+}
+
+type Finding = Arc<dyn Any + Send + Sync>;
+
+/// What a call found on a snapshot, in order.
+pub struct Rehearsal {
+    findings: Vec<Finding>,
+    /// As they were before the call.
+    clusters: ClusterIndex,
+}
+
+struct Replay {
+    rehearsal: Arc<Rehearsal>,
+    next: usize,
+    /// What other calls have been given on a cluster since the snapshot.
+    granted: HashMap<ClusterName, Vec<Arc<Allocation>>>,
+    conflict: Option<ClusterName>,
+}
+
+#[derive(Default)]
+enum Script {
+    #[default]
+    None,
+    Recording(Vec<Finding>),
+    Replaying(Replay),
+}
+
+/// The state of the present call. Outside an attempt or a rehearsal, it does all its work in place.
+#[derive(Default)]
+pub(super) struct Effort {
+    /// `None` is no limit but each decision's.
+    allowance: Cell<Option<u64>>,
+    script: RefCell<Script>,
+    deferral: RefCell<Option<Deferral>>,
+    /// Set in an attempt, which alone can wait.
+    pub(super) preparation: Option<Preparation>,
+}
+
+impl Effort {
+    pub(super) fn defer(&self, deferral: Deferral) {
+        self.deferral.borrow_mut().get_or_insert(deferral);
+    }
+
+    pub(super) fn is_replaying(&self) -> bool {
+        self.preparation.as_ref().is_some_and(|it| it.rehearsal.is_some())
+    }
+
+    /// For one decision.
+    pub(super) fn begin_work(&self) -> Work {
+        let left = self.allowance.get().filter(|_| self.deferral.borrow().is_none());
+        Work::up_to(self.allowance.get().map_or(WORK_LIMIT, |_| left.unwrap_or(0).min(WORK_LIMIT)))
+    }
+
+    pub(super) fn end_work(&self, work: &Work) {
+        let Some(left) = self.allowance.get() else { return };
+        self.allowance.set(Some(left.saturating_sub(work.spent() + DECIDING)));
+        if work.is_over() && left < WORK_LIMIT {
+            let conflict = match &*self.script.borrow() {
+                Script::Replaying(replay) => replay.conflict.clone(),
+                Script::None | Script::Recording(_) => None,
+            };
+            self.defer(conflict.map_or(Deferral::TooMuchWork, Deferral::Conflict));
+        }
+    }
+
+    /// In a rehearsal, keeps a finding for the next attempt.
+    pub(super) fn record<T: Any + Send + Sync>(&self, finding: impl FnOnce() -> T) {
+        if let Script::Recording(findings) = &mut *self.script.borrow_mut() {
+            findings.push(Arc::new(finding()));
+        }
+    }
+
+    /// The rehearsal's next finding that `is_wanted` takes.
+    pub(super) fn recall<T: Any + Send + Sync>(
+        &self,
+        is_wanted: impl Fn(&T) -> bool,
+    ) -> Option<Arc<T>> {
+        let Script::Replaying(Replay { rehearsal, next, .. }) = &mut *self.script.borrow_mut()
+        else {
+            return None;
+        };
+        let rest = &rehearsal.findings[*next..];
+        let place = rest.iter().position(|it| it.downcast_ref().is_some_and(&is_wanted))?;
+        *next += place + 1;
+        Arc::clone(&rest[place]).downcast().ok()
+    }
+
+    /// Whether a recalled fit of `workload` can be used, given whether its room `is_there`.
+    pub(super) fn confirms(
+        &self,
+        entry: &ClusterEntry,
+        workload: &Workload,
+        is_there: bool,
+    ) -> bool {
+        let work = &Work::up_to(RECHECKING);
+        let Script::Replaying(replay) = &mut *self.script.borrow_mut() else { return false };
+        let (name, then) =
+            (&entry.cluster.name, replay.rehearsal.clusters.get(&entry.cluster.name));
+        let is_same = |then: &&ClusterEntry| {
+            (then.cluster.id, then.cluster.revision) == (entry.cluster.id, entry.cluster.revision)
+        };
+        let stands = then.filter(|then| is_there && is_same(then)).is_some_and(|then| {
+            let granted =
+                replay.granted.entry(name.clone()).or_insert_with(|| granted_since(then, entry));
+            entry.observed.iter().all(|observed| {
+                let node_set = &observed.capacity.node_set;
+                !granted
+                    .iter()
+                    .any(|other| may_interfere(workload, &other.workload, node_set, work))
+            })
+        });
+        if !stands {
+            // What is decided in its place is news to the rest of the rehearsal.
+            replay.granted.clear();
+            replay.conflict = Some(name.clone());
+        }
+        stands
+    }
+}
+
+fn granted_since(then: &ClusterEntry, now: &ClusterEntry) -> Vec<Arc<Allocation>> {
+    let nodes = |it: &'_ Allocation| it.hold.as_ref().map(|hold| hold.assignments.clone());
+    let granted = then.allocations.diff(&now.allocations).filter_map(|change| match change {
+        DiffItem::Add(_, new) => Some(new),
+        DiffItem::Update { old: (_, old), new: (_, new) } => {
+            let has_moved = new.hold.is_some() && nodes(old) != nodes(new);
+            (has_moved || old.workload != new.workload).then_some(new)
+        }
+        DiffItem::Remove(..) => None,
+    });
+    granted.filter(|it| it.state.is_live()).cloned().collect()
+}
+
+pub(super) fn past_work_limit(cluster: &ClusterName) -> Error {
+    let problem = format!(
+        "checking this request passes the work limit of {} million steps, on cluster {cluster}: \
+         give it fewer components, replicas or scheduling rules, or fewer clusters to choose from",
+        WORK_LIMIT / 1_000_000
+    );
+    Error::new(Reason::WorkLimitExceeded, problem)
+}
+
+impl Ledger {
+    /// Makes a call within [`super::LedgerConfig::step_work`], or undoes it and says what it needs.
+    pub fn attempt<T>(
+        &mut self,
+        preparation: Preparation,
+        call: impl FnOnce(&mut Self) -> T,
+    ) -> Result<T, Deferral> {
+        let replay = |rehearsal| {
+            Script::Replaying(Replay {
+                rehearsal,
+                next: 0,
+                granted: HashMap::new(),
+                conflict: None,
+            })
+        };
+        self.effort = Effort {
+            allowance: Some(self.config.step_work).into(),
+            script: preparation.rehearsal.clone().map(replay).unwrap_or_default().into(),
+            deferral: RefCell::default(),
+            preparation: Some(preparation),
+        };
+        let savepoint = self.savepoint();
+        let result = call(self);
+        let Some(deferral) = std::mem::take(&mut self.effort).deferral.into_inner() else {
+            self.keep(savepoint);
+            return Ok(result);
+        };
+        self.roll_back_to(savepoint);
+        if let Deferral::Wait(Wait::Room { cluster, .. }) = &deferral {
+            self.want_settlement(cluster);
+        }
+        Err(deferral)
+    }
+
+    /// Makes a call on a [snapshot](Self::snapshot). `None` if it takes more steps than `allowance`.
+    pub fn within<T>(
+        &self,
+        allowance: Option<u64>,
+        call: impl FnOnce(&mut Self) -> T,
+    ) -> Option<T> {
+        let mut ledger = self.snapshot();
+        ledger.effort.allowance.set(allowance);
+        let result = call(&mut ledger);
+        ledger.effort.deferral.get_mut().is_none().then_some(result)
+    }
+
+    /// Like [`Self::within`], for a call that is then to be attempted.
+    pub fn rehearse<T>(
+        &self,
+        allowance: Option<u64>,
+        call: impl FnOnce(&mut Self) -> T,
+    ) -> Option<Rehearsal> {
+        self.within(allowance, |ledger| {
+            *ledger.effort.script.get_mut() = Script::Recording(Vec::new());
+            call(ledger);
+            let findings = match ledger.effort.script.take() {
+                Script::Recording(findings) => findings,
+                Script::None | Script::Replaying(_) => Vec::new(),
+            };
+            Rehearsal { findings, clusters: self.clusters.snapshot() }
+        })
+    }
+
+    /// A [trial](Self::trial) that only warns of what is ahead, so that a rehearsal's result will do.
+    pub(super) fn foresee<T: Any + Clone + Send + Sync>(
+        &mut self,
+        call: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        if let Some(foreseen) = self.effort.recall(|_: &T| true) {
+            return T::clone(&foreseen);
+        }
+        let script = self.effort.script.take();
+        let result = self.trial(call);
+        *self.effort.script.get_mut() = script;
+        self.effort.record(|| result.clone());
+        result
+    }
+}

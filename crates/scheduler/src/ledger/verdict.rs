@@ -1,0 +1,82 @@
+//! Gets the scheduler's verdict on a placement: afresh, or from a rehearsal if that still holds.
+
+use std::sync::Arc;
+
+use berth_model::allocation::Workload;
+use berth_model::pool::Rotation;
+use berth_model::{ClusterName, Error};
+
+use super::Ledger;
+use super::attempt::past_work_limit;
+use crate::schedule::{self, Footprint, Query, Verdict};
+
+struct Rehearsed {
+    workload: Arc<Workload>,
+    leaving: Option<ClusterName>,
+    /// As it was beforehand.
+    rotation: Rotation,
+    /// The error is the cluster on which it passed the work limit.
+    verdict: Result<Verdict, ClusterName>,
+    footprint: Option<Footprint>,
+}
+
+impl Ledger {
+    /// `workload` is the query's. With an error, the verdict refuses every cluster for it.
+    pub(super) fn verdict(
+        &self,
+        query: &Query<'_>,
+        workload: &Arc<Workload>,
+    ) -> (Verdict, Option<Error>) {
+        let is_same =
+            |it: &Rehearsed| it.leaving.as_ref() == query.leaving && it.workload == *workload;
+        let verdict = match self.effort.recall(is_same).filter(|it| self.still_holds(it, query)) {
+            Some(rehearsed) => rehearsed.verdict.clone().map(|mut verdict| {
+                verdict.rotation.take_if(|_| rehearsed.rotation != *query.rotation);
+                verdict
+            }),
+            None => {
+                let verdict = schedule::place(self.clusters.summarised(), query);
+                self.effort.end_work(query.work);
+                verdict
+            }
+        };
+        self.effort.record(|| Rehearsed {
+            workload: Arc::clone(workload),
+            leaving: query.leaving.cloned(),
+            rotation: query.rotation.clone(),
+            footprint: verdict.as_ref().ok().and_then(|verdict| self.footprint(verdict, query)),
+            verdict: verdict.clone(),
+        });
+        match verdict.map_err(|cluster| past_work_limit(&cluster)) {
+            Ok(verdict) => (verdict, None),
+            Err(error) => (Verdict::barred(self.clusters.iter(), &error.message), Some(error)),
+        }
+    }
+
+    fn footprint(&self, verdict: &Verdict, query: &Query<'_>) -> Option<Footprint> {
+        let (fit, cluster) = (verdict.fit.as_ref()?, &verdict.candidates.first()?.cluster);
+        let demand = fit.admitted.as_ref().unwrap_or(query.demand_on(cluster));
+        Some(Footprint::of(&self.observed(cluster)?.capacity, demand, &fit.assignments))
+    }
+
+    /// A refusal was right when it was made, which was during the call. The winner need not still
+    /// be the best, as long as it passes the filters and has the room.
+    fn still_holds(&self, rehearsed: &Rehearsed, query: &Query<'_>) -> bool {
+        let Rehearsed { verdict: Ok(verdict), footprint: Some(footprint), .. } = rehearsed else {
+            return true;
+        };
+        let winner =
+            verdict.candidates.first().and_then(|it| self.clusters.with_summary(&it.cluster));
+        let Some((entry, summary)) = winner else { return false };
+        // A busy rotation never stands still, so a call that has had to take a turn goes without.
+        let is_next = verdict.rotation.is_none()
+            || rehearsed.rotation == *query.rotation
+            || self.has_turn(None);
+        let is_there = is_next
+            && schedule::filter(entry, summary, query).is_ok()
+            && entry.observed.as_ref().is_some_and(|observed| footprint.fits(&observed.capacity));
+        let acceptance = query.verification.and_then(|it| it.acceptance(&entry.cluster.name));
+        let accepted = acceptance.map(|it| it.workload(query.workload));
+        self.effort.confirms(entry, accepted.as_ref().unwrap_or(query.workload), is_there)
+    }
+}
