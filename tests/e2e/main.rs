@@ -23,6 +23,7 @@ mod accounts;
 mod allocations;
 mod bad_input;
 mod bootstrap;
+mod busy;
 mod calls;
 mod cases;
 mod checks;

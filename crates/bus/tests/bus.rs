@@ -145,6 +145,24 @@ fn observation(node: usize) -> ReportBody {
     }))
 }
 
+/// With something added to each list and table, and something kept.
+fn changes() -> ReportBody {
+    let ReportBody::Observed(next) = observation(0) else { unreachable!() };
+    let (mut changes, _) = Outline::of(&Observation::default()).changes_to(&next);
+    changes.pod_groups.push(Edit::Keep(2..5));
+    ReportBody::Changed(ReportVersion { epoch: 4, sequence: 3 }, changes.into())
+}
+
+/// It then asks for a whole observation.
+#[test]
+fn to_the_first_release_changes_are_a_heartbeat_for_an_observation_that_it_lacks() {
+    use berth_bus::Entry;
+    use berth_proto::bus::report::Sighting;
+    let sent =
+        <berth_proto::bus::Report as prost::Message>::decode(&*report(changes()).encode()).unwrap();
+    assert_eq!(sent.sighting, sent.stamp.map(Sighting::Unchanged));
+}
+
 async fn every_reader_gets_every_later_entry_whole_and_in_order(bus: Bus) {
     bus.probes.publish(request(0)).await.unwrap();
     let readers = [bus.probes.subscribe().await, bus.probes.subscribe().await];
@@ -159,6 +177,7 @@ async fn every_reader_gets_every_later_entry_whole_and_in_order(bus: Bus) {
     }
     for body in [
         observation(0),
+        changes(),
         ReportBody::Unchanged(ReportVersion { epoch: 1, sequence: 2 }),
         ReportBody::Failed("route".into()),
     ] {

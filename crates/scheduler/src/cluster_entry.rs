@@ -65,8 +65,8 @@ pub(crate) struct ObservedState {
     /// Whether some held replica has no existing node, and so comes first when capacity is freed.
     pub(crate) has_unassigned: bool,
     pub(crate) backlog: Backlog,
-    /// How many this leader has made of the cluster.
-    pub(crate) settlements: u64,
+    /// The serial number of the one that made it.
+    pub(crate) settlement: u64,
 }
 
 impl ObservedState {

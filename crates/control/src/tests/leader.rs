@@ -11,7 +11,7 @@ use tokio::time::advance;
 
 use super::rig::*;
 use crate::leader::LeaderState;
-use crate::{Reply, Result};
+use crate::{Reply, Result, Settings};
 
 fn only_a() -> PoolSettings {
     PoolSettings { clusters: [name("a")].into(), ..Default::default() }
@@ -41,10 +41,36 @@ async fn a_step_that_fails_halfway_changes_nothing_and_spares_its_neighbours() {
 
 #[tokio::test(start_paused = true)]
 async fn callers_that_come_at_once_never_get_the_same_capacity() {
-    let rig = Rig::start(&[4, 3]).await;
-    let answers = join_all((0..20).map(|_| rig.control.allocate(command(1), caller()))).await;
-    assert_eq!(answers.iter().filter(|answer| answer.is_ok()).count(), 7);
-    assert_eq!(rig.rows().await, [7, 20, 0]);
+    // With no time in the loop, every fit and settlement is made on another thread.
+    for step_work in [crate::STEP_WORK, 0] {
+        let rig = Rig::start_with(&[4, 3], Settings { step_work, ..settings() }).await;
+        let answers = join_all((0..20).map(|_| rig.control.allocate(command(1), caller()))).await;
+        let refusals = answers.into_iter().filter_map(|answer| Some(answer.err()?.reason));
+        assert_eq!(Vec::from_iter(refusals), [Reason::NothingFits; 13]);
+        assert_eq!(rig.rows().await, [7, 20, 0]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_loop_that_is_stuck_gives_up_its_lease_and_its_readiness_until_it_runs_again() {
+    let rig = Rig::start(&[4]).await;
+    let (store, is_ready) = (&rig.control.store, rig.control.leader.readiness());
+    let after = async |seconds| {
+        for _ in 0..seconds {
+            advance(Duration::from_secs(1)).await;
+            // SQLite has one writer, so each of these waits for a write that is under way.
+            for _ in 0..4 {
+                store.incumbent().await.unwrap();
+            }
+        }
+        (store.incumbent().await.unwrap().is_some(), *is_ready.borrow())
+    };
+    assert_eq!(after(15).await, (true, true));
+    rig.is_stuck.send_replace(true);
+    assert_eq!([after(8).await, after(4).await], [(true, true), (false, false)]);
+    rig.is_stuck.send_replace(false);
+    assert_eq!(after(8).await, (true, true));
+    rig.allocate(4).await;
 }
 
 #[tokio::test(start_paused = true)]

@@ -110,6 +110,8 @@ pub struct Rig {
     pub bus: Bus,
     pub clusters: Clusters,
     pub clock: Option<ManualClock>,
+    /// While it is set, the leader's own task gets no further.
+    pub is_stuck: watch::Sender<bool>,
     shutdown: CancellationToken,
     leader: JoinHandle<anyhow::Result<()>>,
     _prober: AbortOnDropHandle<()>,
@@ -119,10 +121,14 @@ pub struct Rig {
 impl Rig {
     /// With the clusters `a`, `b`... of so many cores.
     pub async fn start(cores: &[i64]) -> Self {
+        Self::start_with(cores, settings()).await
+    }
+
+    pub async fn start_with(cores: &[i64], settings: Settings) -> Self {
         let (clock, folder) = (ManualClock::start(), TempDir::new().unwrap());
         let keys = Keyring::parse(&Keyring::generate_key().unwrap()).unwrap();
         let store = Store::open_sqlite(&folder.path().join("berth.db"), keys).await.unwrap();
-        let rig = Self::lead(store, Clusters::default(), Some(clock), folder).await;
+        let rig = Self::lead(store, settings, Clusters::default(), Some(clock), folder).await;
         for (cluster, cores) in ('a'..).zip(cores) {
             rig.register(&cluster.to_string(), *cores).await;
         }
@@ -131,6 +137,7 @@ impl Rig {
 
     async fn lead(
         store: Store,
+        settings: Settings,
         clusters: Clusters,
         clock: Option<ManualClock>,
         folder: TempDir,
@@ -168,10 +175,12 @@ impl Rig {
             is_ready: watch::Sender::new(false),
             shutdown: shutdown.clone(),
         };
-        let (control, lead) = Control::new(replica, settings());
-        let (leader, _prober) = (tokio::spawn(lead), AbortOnDropHandle::new(prober));
+        let (control, lead) = Control::new(replica, settings);
+        let is_stuck = watch::Sender::new(false);
+        let leader = tokio::spawn(unless_stuck(lead, is_stuck.clone()));
+        let _prober = AbortOnDropHandle::new(prober);
         control.leader.readiness().wait_for(|is_ready| *is_ready).await.unwrap();
-        Self { control, bus, clusters, clock, shutdown, leader, _prober, folder }
+        Self { control, bus, clusters, clock, is_stuck, shutdown, leader, _prober, folder }
     }
 
     pub async fn stop(&mut self) {
@@ -182,7 +191,8 @@ impl Rig {
     /// A new leader, which knows only what was committed.
     pub async fn restart(mut self) -> Self {
         self.stop().await;
-        Self::lead(self.control.store.clone(), self.clusters, self.clock, self.folder).await
+        Self::lead(self.control.store.clone(), settings(), self.clusters, self.clock, self.folder)
+            .await
     }
 
     pub async fn register(&self, cluster: &str, cores: i64) -> ClusterId {
@@ -218,6 +228,18 @@ impl Rig {
     /// Newest first.
     pub async fn operations(&self) -> Vec<Operation> {
         self.control.store.operations(&OperationFilter::default(), None, 1000).await.unwrap()
+    }
+}
+
+async fn unless_stuck<F: Future>(work: F, is_stuck: watch::Sender<bool>) -> F::Output {
+    let (mut work, mut changes) = (Box::pin(work), is_stuck.subscribe());
+    loop {
+        let may_run = !*changes.borrow_and_update();
+        tokio::select! {
+            biased;
+            _ = changes.changed() => {}
+            output = &mut work, if may_run => return output,
+        }
     }
 }
 

@@ -105,7 +105,7 @@ impl Settlement {
             due: None,
             has_unassigned: outcome.has_unassigned,
             backlog: Backlog::default(),
-            settlements: 0,
+            settlement: serial,
         });
         let mut rows = 0;
         for (allocation, mut status) in all.into_iter().zip(outcome.statuses) {
@@ -212,7 +212,6 @@ impl Ledger {
             observed.note_hold_unchecked(allocation.id, now);
         }
 
-        observed.settlements = 1 + entry.observed.as_ref().map_or(0, |old| old.settlements);
         if !observed.backlog.is_empty() {
             self.behind.insert(name.clone());
         }

@@ -15,8 +15,8 @@ pub struct Turn(Arc<ClusterName>);
 pub enum Wait {
     /// For another call or a settlement to have had its turn.
     Turn(ClusterName),
-    /// For the settlement of this number, which gives out what is withheld.
-    Room { cluster: ClusterName, settlement: u64 },
+    /// For a settlement that begins after the one of this number, and gives out what is withheld.
+    Room { cluster: ClusterName, after: u64 },
 }
 
 impl Ledger {
@@ -33,8 +33,8 @@ impl Ledger {
     pub fn is_over(&self, wait: &Wait) -> bool {
         match wait {
             Wait::Turn(cluster) => !self.is_taken(cluster),
-            Wait::Room { cluster, settlement } => {
-                self.observed(cluster).is_none_or(|observed| observed.settlements >= *settlement)
+            Wait::Room { cluster, after } => {
+                self.observed(cluster).is_none_or(|observed| observed.settlement > *after)
             }
         }
     }
@@ -73,11 +73,8 @@ impl Ledger {
                 continue;
             };
             if !observed.capacity.withheld.is_empty() || inbox.is_some_and(|it| it.follows_call()) {
-                let settlement =
-                    observed.settlements + 1 + u64::from(inbox.is_some_and(|it| it.is_running()));
-                return self
-                    .effort
-                    .defer(Deferral::Wait(Wait::Room { cluster: cluster.clone(), settlement }));
+                let wait = Wait::Room { cluster: cluster.clone(), after: self.settlement_serial };
+                return self.effort.defer(Deferral::Wait(wait));
             }
         }
     }

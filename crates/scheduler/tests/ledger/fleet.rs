@@ -258,6 +258,11 @@ impl Fleet {
         has_changes
     }
 
+    pub fn restart_with(&mut self, step_work: u64) {
+        self.config.step_work = step_work;
+        self.restart();
+    }
+
     /// Commits, and loads a new leader from the records' stored form. It has observed nothing.
     pub fn restart(&mut self) {
         self.commit();

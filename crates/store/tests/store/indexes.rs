@@ -49,7 +49,8 @@ async fn assert_indexed(postgres: &Postgres, list: impl AsyncFn() -> Result<usiz
     }
     let log = postgres.log();
     let plans: Vec<_> = log[logged..].split("Query Text:").skip(1).collect();
-    assert_eq!(plans.len(), RUNS);
+    // A page is read twice: first for the sizes of its rows.
+    assert!([RUNS, 2 * RUNS].contains(&plans.len()), "{} plans", plans.len());
     plans.into_iter().for_each(|plan| assert_reads_at_most(ROWS / 20, plan));
 }
 

@@ -12,6 +12,7 @@ on_both! {
     a_batch_that_fails_leaves_nothing
     a_batch_may_exceed_the_limit_on_parameters
     lists_filter_and_page_newest_first
+    no_more_large_rows_are_read_than_a_reply_can_hold
     a_deleted_cluster_takes_its_rows_and_frees_its_name
     a_secret_needs_its_key_and_its_own_row
     migrations_can_be_repeated_and_newer_ones_are_tolerated
@@ -150,6 +151,21 @@ async fn lists_filter_and_page_newest_first(database: Database) {
         .unwrap();
     assert_eq!(placed.items, [b"y", b"w"]);
     assert!(store.decisions(&one, Some(Outcome::Refused), None, 9).await.unwrap().is_empty());
+}
+
+async fn no_more_large_rows_are_read_than_a_reply_can_hold(database: Database) {
+    let ((store, lease), (mut ledger, _)) = (database.lead().await, new_ledger());
+    let workload = Arc::new(Workload::new(Demand::resolve(Vec::new(), &mut Vec::new()).unwrap()));
+    let record = |_| {
+        let decision = ledger.allocate(Arc::clone(&workload).into(), NOW).unwrap().decision;
+        DecisionRecord::new(decision.id.unwrap(), &decision, vec![0; 2 << 20])
+    };
+    let decisions = (0..6).map(record).collect();
+    store.commit(lease, Batch { decisions, ..batch(&mut ledger) }).await.unwrap();
+    for (limit, expected) in [(1000, (3, true)), (2, (2, false))] {
+        let page = store.decisions(&Filter::default(), None, None, limit).await.unwrap();
+        assert_eq!((page.len(), page.is_cut), expected);
+    }
 }
 
 async fn a_deleted_cluster_takes_its_rows_and_frees_its_name(database: Database) {

@@ -4,7 +4,7 @@ use std::future::ready;
 
 use berth_kube::ClusterError;
 use berth_model::health::HealthStatus;
-use berth_model::observation::{Checked, Node, Observation};
+use berth_model::observation::{Checked, Node, Observation, Outline};
 use berth_store::Assignment;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -208,4 +208,24 @@ async fn watches_that_fail_are_reported_at_once_and_so_is_their_return() {
     leader.expect_silence(2 * INTERVAL).await;
     inputs.set_nodes(1);
     assert_eq!(leader.report().await.body, observed(1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_leader_that_takes_changes_gets_them_and_a_whole_observation_when_it_asks() {
+    let (mut leader, inputs, _) = start().await;
+    for (serial, takes_changes) in [(1, true), (2, true), (3, false)] {
+        inputs.set_nodes(1);
+        inputs.send(ProbeRequest { takes_changes, ..request(inputs.cluster, serial) });
+        tokio::time::advance(SECOND).await;
+        let mut last = leader.report().await;
+        assert_eq!(last.body, observed(1));
+        for count in [2, 3] {
+            inputs.set_nodes(count);
+            let next = leader.report_after(SECOND).await;
+            let (changes, _) = Outline::of(&with_nodes(count - 1)).changes_to(&with_nodes(count));
+            let changes = ReportBody::Changed(last.version, changes.into());
+            assert_eq!(next.body, if takes_changes { changes } else { observed(count) });
+            last = next;
+        }
+    }
 }

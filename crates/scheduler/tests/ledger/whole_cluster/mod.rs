@@ -5,6 +5,7 @@ mod answers;
 mod claims;
 mod namespaces;
 mod pods;
+mod races;
 mod rollouts;
 mod verification;
 

@@ -6,11 +6,11 @@ use berth_model::observation::{AffinityTerm, PodRules};
 
 use super::*;
 
-fn listening(name: &str, replicas: u32) -> Value {
+pub(super) fn listening(name: &str, replicas: u32) -> Value {
     having(name, replicas, json!({"containers": [{"ports": [{"hostPort": 80}]}]}))
 }
 
-fn with_term(name: &str, replicas: u32, kind: &str, other: &str) -> Value {
+pub(super) fn with_term(name: &str, replicas: u32, kind: &str, other: &str) -> Value {
     let term = json!({"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": other}}});
     having(name, replicas, json!({"affinity": {kind: {REQUIRED: [term]}}}))
 }
