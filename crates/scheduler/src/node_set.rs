@@ -6,9 +6,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use berth_model::allocation::PodScope;
 use berth_model::cluster::NodeTemplate;
+use berth_model::demand::NodeRules;
 use berth_model::objects::{DaemonSet, Lookup};
 use berth_model::observation::{Node, Observation, PodGroup};
-use berth_model::{Labels, NodeName, Resources, TemplateName};
+use berth_model::{Bytes, Labels, Millicores, NodeName, Resources, TemplateName};
 
 use crate::observation_index::ObservationIndex;
 
@@ -37,6 +38,22 @@ pub(crate) struct TemplateNodes {
     daemons: Vec<String>,
 }
 
+/// What a fit reads of every node. Whole nodes are too large to stay in the processor's cache.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct NodeSummary {
+    pub(crate) cpu: Millicores,
+    pub(crate) memory: Bytes,
+    /// Whether a pod needs no toleration to run there.
+    pub(crate) is_open_to_all: bool,
+}
+
+impl NodeSummary {
+    fn of(node: &Node) -> Self {
+        let is_open_to_all = NodeRules::default().obstacle(node).is_none();
+        Self { cpu: node.allocatable.cpu, memory: node.allocatable.memory, is_open_to_all }
+    }
+}
+
 /// A node that is still to come is numbered on from the existing ones of its template. So when a real
 /// one arrives the lowest number goes, and what was held there moves.
 #[derive(Debug)]
@@ -45,6 +62,7 @@ pub(crate) struct NodeSet {
     pub(crate) index: ObservationIndex,
     pub(crate) templates: Vec<TemplateNodes>,
     to_come: Vec<Node>,
+    pub(crate) summaries: Box<[NodeSummary]>,
     /// Every node's place.
     places: HashMap<NodeName, usize>,
     domains: Mutex<HashMap<String, Domains>>,
@@ -111,6 +129,7 @@ impl NodeSet {
         let names = observation.nodes.iter().chain(&to_come).map(|node| node.name.clone());
         Self {
             places: names.zip(0..).collect(),
+            summaries: observation.nodes.iter().chain(&to_come).map(NodeSummary::of).collect(),
             domains: Mutex::default(),
             has_namespace_policies: Lookup::of_cluster(&observation.objects)
                 .has_namespace_policies(),

@@ -94,7 +94,11 @@ impl Large {
     pub(crate) async fn add(&self, pods: &[StubPod]) -> Result<()> {
         let id = self.allocate(1, "1m").await?;
         let last = StubPod { node: Some(0), ..pod_of(&id, 0, "1m") };
-        self.fleet.add_pods(self.number, &[pods, &[last]].concat());
+        // The callers share this thread, and would wait while it made them all.
+        for pods in pods.chunks(100).chain([&[last][..]]) {
+            self.fleet.add_pods(self.number, pods);
+            tokio::task::yield_now().await;
+        }
         let is_seen = async || {
             let reply = self
                 .client

@@ -82,11 +82,13 @@ impl Ledger {
         new: Option<Arc<Allocation>>,
     ) -> Option<Arc<Allocation>> {
         // What its replacement is charged depends on it too.
-        let former = self.allocations.get(id).and_then(|old| old.replaced_by);
-        let next = new.as_ref().and_then(|new| new.replaced_by);
-        let charged = [Some(id), next, former.filter(|_| former != next)];
+        let old = self.allocations.get(id);
+        let [former, next] = [old, new.as_ref()].map(|it| it?.replaced_by);
+        let has_tenant = old.into_iter().chain(&new).any(|it| it.workload.tenant.is_some());
+        let charged = [Some(id).filter(|_| has_tenant), next, former.filter(|_| former != next)];
+        let is_known = old.is_some();
         charged.into_iter().flatten().for_each(|id| self.credit(id));
-        let old = self.allocations.remove(id);
+        let old = is_known.then(|| self.allocations.remove(id)).flatten();
         new.into_iter().for_each(|new| self.allocations.insert(new));
         for id in charged.into_iter().flatten() {
             self.charge(id).into_iter().for_each(|charge| debit(&mut self.accounts, charge));

@@ -169,7 +169,6 @@ impl AllocationIndex {
     }
 
     pub(super) fn remove(&mut self, id: AllocationId) -> Option<Arc<Allocation>> {
-        self.get(id)?;
         let allocation = self.all.remove(&id)?;
         let workload = &allocation.workload;
         if let Some(request) = &allocation.request {

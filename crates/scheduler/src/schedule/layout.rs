@@ -104,14 +104,14 @@ impl<'a> Layout<'a> {
     }
 
     fn node_scores(&self, component: usize) -> impl Iterator<Item = NodeScore> {
-        let (rules, count) = (&self.components[component].rules, self.node_set.len());
-        let nodes = self.node_set.iter().enumerate().take(if self.may_survey(component) {
-            count
-        } else {
-            0
-        });
-        let allowed = nodes.filter(|(_, node)| rules.obstacle(node).is_none());
-        allowed.filter_map(move |(node, _)| self.node_score(component, node))
+        let (rules, node_set) = (&self.components[component].rules, self.node_set);
+        let selects_all = rules.node_selector.is_empty() && rules.affinity.is_empty();
+        let allowed = move |node: &usize| {
+            (selects_all && node_set.summaries[*node].is_open_to_all)
+                || rules.obstacle(&node_set[*node]).is_none()
+        };
+        let count = if self.may_survey(component) { node_set.len() } else { 0 };
+        (0..count).filter(allowed).filter_map(move |node| self.node_score(component, node))
     }
 
     pub(super) fn company(&self, own: usize) -> Company<'_, 'a> {

@@ -16,7 +16,9 @@ pub(crate) struct NodeQueue {
 
 impl NodeQueue {
     pub(crate) fn new(scores: impl Iterator<Item = NodeScore>) -> Self {
-        Self { open: scores.map(|score| (score, None)).collect(), barred: BTreeMap::new() }
+        let mut open = Vec::with_capacity(scores.size_hint().1.unwrap_or(0));
+        open.extend(scores.map(|score| (score, None)));
+        Self { open: open.into(), barred: BTreeMap::new() }
     }
 
     pub(crate) fn add(&mut self, score: Option<NodeScore>) {

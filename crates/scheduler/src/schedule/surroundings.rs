@@ -84,6 +84,7 @@ impl Surroundings<'_> {
     /// The scheduler adds the mean of the free shares of cpu and memory to their balance,
     /// `1 - |difference| / 2`. That sum is 1 plus the smaller share, so this ranks by the latter.
     /// An autoscaler instead fills the nodes that it is adding anyway.
+    #[inline]
     pub(super) fn score_of(
         &self,
         bound: i32,
@@ -91,20 +92,28 @@ impl Surroundings<'_> {
         requests: &Resources,
     ) -> Option<NodeScore> {
         let node_set = self.neighbours.node_set;
-        let (mut free, size) = (self.room_below(i32::MIN, node), &node_set[node.index].allocatable);
         let mut tier = if node_set.exists(node.index) { Tier::Free } else { Tier::ToCome };
-        if !free.covers(requests) {
-            (free, tier) = (self.room_below(bound, node), Tier::AfterPreemption);
-            if !free.covers(requests) {
-                return None;
+        let mut room;
+        let free = if self.placeholders.is_empty() {
+            node.free
+        } else {
+            room = self.room_below(i32::MIN, node);
+            if !room.covers(requests) {
+                (room, tier) = (self.room_below(bound, node), Tier::AfterPreemption);
             }
+            &room
+        };
+        if !free.covers(requests) {
+            return None;
         }
         let share = |free: i64, taken: i64, size: i64| {
             free.saturating_sub(taken).max(0) as f64 / size.max(1) as f64
         };
         let score = if tier == Tier::ToCome {
-            (self.free[node.index].pods < size.pods || node.is_opened).into()
+            (self.free[node.index].pods < node_set[node.index].allocatable.pods || node.is_opened)
+                .into()
         } else {
+            let size = node_set.summaries[node.index];
             let cpu = share(free.cpu.0, requests.cpu.0, size.cpu.0);
             cpu.min(share(free.memory.0, requests.memory.0, size.memory.0)).to_bits()
         };
