@@ -31,6 +31,8 @@ pub enum RejectionReason {
     DryRunRefused,
     /// It may have the room, but its API server gave no verdict.
     DryRunFailed,
+    /// It may have the room, but finding out takes too long.
+    WorkLimit,
     /// A ResourceQuota of the namespace has too little left.
     NamespaceQuota,
     NoNodeFits,
@@ -72,6 +74,7 @@ impl RejectionReason {
             Self::NotChecked => "something could not be checked",
             Self::DryRunRefused => "its API server refuses the workload",
             Self::DryRunFailed => "its API server gave no verdict",
+            Self::WorkLimit => "too much work to check",
             Self::NotAsked => "not asked for a dry run",
             Self::NamespaceQuota => "over the namespace's quota",
             Self::NotAdmitted => "it would not admit the workload",
@@ -229,8 +232,12 @@ impl Decision {
         {
             return refusal(Reason::QuotaExceeded, format!("{message}{id}"));
         }
+        let is_unchecked = |it: &Rejection| it.reason == RejectionReason::WorkLimit;
         let (reason, verdict) = match self.outcome {
             Outcome::Placed => return None,
+            Outcome::Refused if self.rejections.iter().any(is_unchecked) => {
+                (Reason::WorkLimitExceeded, "nothing was found to fit")
+            }
             Outcome::Refused => (Reason::NothingFits, "nothing fits"),
             Outcome::Unavailable => (Reason::NoFreshObservation, "no cluster can be chosen now"),
         };

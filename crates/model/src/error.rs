@@ -13,8 +13,6 @@ use crate::{AllocationId, ClusterName, DecisionId};
 pub enum Reason {
     /// A field is malformed or over a limit.
     InvalidField,
-    /// Checking where the request fits would take more work than one decision may.
-    WorkLimitExceeded,
     /// A request id came back with other content.
     RequestIdReused,
     ClusterNotFound,
@@ -56,6 +54,8 @@ pub enum Reason {
     TenantSuspended,
     /// The tenant's quota leaves no room.
     QuotaExceeded,
+    /// Checking where the request fits would take more work than one decision may.
+    WorkLimitExceeded,
     /// The cluster refused a call of Berth's, or lacks what the call needs.
     ClusterRefused,
     ClusterUnavailable,

@@ -66,7 +66,7 @@ twins! {
         CannotPlaceAgain, NotInPool, Excluded, SelectorMismatch, SpreadGroup, NotActive, GateClosed,
         ProbeFailed, ObservationStale, NodesNotReady, OverThreshold, InsufficientStorage,
         InsufficientResources, NoNodeFits, OverQuota, AddonDown, NotAdmitted, NamespaceQuota, NotChecked,
-        DryRunRefused, DryRunFailed, NotAsked,
+        DryRunRefused, DryRunFailed, NotAsked, WorkLimit,
     }
     Strategy {
         WeightedResource, LeastLoaded, LeastApps, RoundRobin, WeightedRoundRobin, RegionBased, BinPack,

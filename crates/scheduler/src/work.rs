@@ -18,13 +18,13 @@ pub(crate) const LOOKUP: usize = 10;
 /// Once it is over its limit, whatever is worked out with it is to be thrown away.
 #[derive(Debug)]
 pub(crate) struct Work {
-    limit: u64,
+    limit: Cell<u64>,
     spent: Cell<u64>,
 }
 
 impl Work {
     pub(crate) fn up_to(limit: u64) -> Self {
-        Self { limit, spent: Cell::new(0) }
+        Self { limit: Cell::new(limit), spent: Cell::new(0) }
     }
 
     /// To be called before the work. Returns whether it may be done.
@@ -33,8 +33,24 @@ impl Work {
         !self.is_over()
     }
 
+    /// Runs one cluster's `fit` with half of what is left of [`WORK_LIMIT`], so that the others can
+    /// still be tried. `None` if that, or its own limit, was too little.
+    pub(crate) fn with_half<T>(&self, fit: impl FnOnce() -> T) -> Option<T> {
+        if self.is_over() {
+            return None;
+        }
+        let (limit, end) = (self.limit.get(), self.spent().midpoint(WORK_LIMIT));
+        self.limit.set(limit.min(end));
+        let result = Some(fit()).filter(|_| !self.is_over());
+        self.limit.set(limit);
+        if end <= limit {
+            self.spent.set(self.spent().min(end));
+        }
+        result
+    }
+
     pub(crate) fn is_over(&self) -> bool {
-        self.spent.get() > self.limit
+        self.spent.get() > self.limit.get()
     }
 
     pub(crate) fn spent(&self) -> u64 {

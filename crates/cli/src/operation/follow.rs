@@ -76,7 +76,7 @@ pub(super) async fn to_end(berth: &Session, out: Output, id: String) -> Result<v
 fn exit(operation: &v1::Operation) -> Exit {
     match (operation.state(), operation.error.as_ref().map(|error| &*error.reason)) {
         (v1::OperationState::Succeeded, _) => Exit::Done,
-        (_, Some("NOTHING_FITS" | "QUOTA_EXCEEDED")) => Exit::NothingFits,
+        (_, Some("NOTHING_FITS" | "QUOTA_EXCEEDED" | "WORK_LIMIT_EXCEEDED")) => Exit::NothingFits,
         _ => Exit::Failed,
     }
 }

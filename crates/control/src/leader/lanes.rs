@@ -19,6 +19,7 @@ pub(crate) enum Lane {
     Views,
     ShortFits,
     LongFits,
+    LongDryRuns,
     ShortSettlements,
     LongSettlements,
 }
@@ -31,7 +32,7 @@ impl Lane {
 }
 
 #[derive(Clone)]
-pub(crate) struct Lanes([Arc<Semaphore>; 5]);
+pub(crate) struct Lanes([Arc<Semaphore>; 6]);
 
 /// A place in a lane, until it is dropped.
 pub(super) struct Place {
@@ -43,7 +44,8 @@ impl Default for Lanes {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let (short, long) = (cores.max(2), cores.div_ceil(2));
         Self(
-            [short, short, long, short, long.max(2)].map(|places| Arc::new(Semaphore::new(places))),
+            [short, short, long, long, short, long.max(2)]
+                .map(|places| Arc::new(Semaphore::new(places))),
         )
     }
 }

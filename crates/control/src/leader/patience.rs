@@ -156,7 +156,7 @@ impl Leader {
         &self,
         call: impl FnOnce(&mut Ledger, Timestamp) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
-        for lane in [Lane::ShortFits, Lane::LongFits] {
+        for lane in [Lane::ShortFits, Lane::LongDryRuns] {
             let ((place, (ledger, now)), call) = (self.snapshot_in(lane).await?, call.clone());
             if let (Some(result), _) =
                 place.run(move || ledger.within(lane.allowance(), |it| call(it, now))).await?

@@ -64,17 +64,11 @@ pub struct Plan {
     fit: Option<Fit>,
     rotation: Option<Rotation>,
     to_ask: Vec<ClusterName>,
-    /// Why nothing could be decided. The decision is then a refusal that says so.
-    error: Option<Error>,
     /// The [`Ledger::revision`] that it was made on.
     revision: (u64, u64),
 }
 
 impl Plan {
-    fn decided(mut self) -> Result<Self, Error> {
-        self.error.take().map_or(Ok(self), Err)
-    }
-
     /// Neither it nor its allocation has an id yet.
     pub fn decision(&self) -> &Decision {
         &self.decision
@@ -110,7 +104,7 @@ impl Ledger {
     /// Decides where a workload is to go, and changes nothing.
     pub fn plan(&self, request: AllocationRequest, now: Timestamp) -> Result<Plan, Error> {
         let bounds = self.bounds_of(&request)?;
-        self.decide(request, bounds, false, now).decided()
+        Ok(self.decide(request, bounds, false, now))
     }
 
     /// Acts on a plan. If the ledger has changed since it was made, its capacity may be another's,
@@ -133,7 +127,7 @@ impl Ledger {
     /// Decides as [`Self::allocate`] would, and explains every cluster.
     pub fn dry_run(&self, request: AllocationRequest, now: Timestamp) -> Result<Decision, Error> {
         let bounds = self.bounds_of(&request)?;
-        let Plan { mut decision, fit, .. } = self.decide(request, bounds, true, now).decided()?;
+        let Plan { mut decision, fit, .. } = self.decide(request, bounds, true, now);
         if let Some((fit, entry)) = fit.zip(decision.cluster().and_then(|c| self.clusters.get(c))) {
             let overhead = decision.workload.overhead_on(&entry.cluster);
             let demand = fit.admitted.as_ref().unwrap_or(&decision.workload.demand);
@@ -167,7 +161,8 @@ impl Ledger {
         let live = self.allocations.live(Some(old.id)).or_else(|| self.partner_of(old));
         let request = AllocationRequest { replaces: live.map(|live| live.id), ..workload.into() };
         let bounds = self.bounds_of(&request);
-        let is_barred = bounds.is_err();
+        let is_hidden =
+            bounds.is_err() && self.limited_tenant(old.workload.tenant.as_ref()).is_some();
         let bounds = bounds.as_ref().map_or_else(
             |error| Bounds { scope: Scope::Nobody(&error.message), leaving: None, vacated },
             |bounds| Bounds { vacated, ..*bounds },
@@ -175,9 +170,7 @@ impl Ledger {
         let mut plan = self.decide(request, bounds, false, now);
         plan.request.replaces.get_or_insert(old.id);
         plan.decision.fallback_reason = Some(why);
-        if (is_barred || plan.error.is_some())
-            && self.limited_tenant(old.workload.tenant.as_ref()).is_some()
-        {
+        if is_hidden {
             // Every cluster has the same reason, and the tenant may not know them all.
             plan.decision.other_rejections.clear();
             plan.decision.rejections.truncate(1);
@@ -234,7 +227,7 @@ impl Ledger {
             work: &work,
             now,
         };
-        let (verdict, error) = self.verdict(&query, &workload);
+        let verdict = self.verdict(&query, &workload);
         let pool = pool.or_else(|| workload.pool.clone());
         let winner = verdict.candidates.first().map(|candidate| &candidate.cluster);
         let acceptance = request.verification.as_ref().and_then(|it| it.acceptance(winner?));
@@ -257,15 +250,7 @@ impl Ledger {
                 decision.refuse_over_quota(cluster, excess);
                 decision.warnings.clone_from(&request.warnings);
                 let to_ask = Vec::new();
-                return Plan {
-                    request,
-                    decision,
-                    fit: None,
-                    rotation: None,
-                    to_ask,
-                    error,
-                    revision,
-                };
+                return Plan { request, decision, fit: None, rotation: None, to_ask, revision };
             }
         }
         decision.fallback_reason = self.fallback_reason(&decision);
@@ -279,7 +264,7 @@ impl Ledger {
         if !is_dry_run && to_ask.is_empty() {
             self.wait_if_early(&decision, decision.cluster());
         }
-        Plan { request, decision, fit, rotation, to_ask, error, revision }
+        Plan { request, decision, fit, rotation, to_ask, revision }
     }
 
     fn carry_out(&mut self, plan: Plan) -> Scheduled {

@@ -10,8 +10,9 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use berth_model::ClusterName;
 use berth_model::allocation::{Allocation, Workload};
-use berth_model::{ClusterName, Error, Reason};
+use berth_model::cluster::Cluster;
 use imbl::ordmap::DiffItem;
 
 use super::Ledger;
@@ -141,19 +142,20 @@ impl Effort {
         let Script::Replaying(replay) = &mut *self.script.borrow_mut() else { return false };
         let (name, then) =
             (&entry.cluster.name, replay.rehearsal.clusters.get(&entry.cluster.name));
-        let is_same = |then: &&ClusterEntry| {
-            (then.cluster.id, then.cluster.revision) == (entry.cluster.id, entry.cluster.revision)
-        };
-        let stands = then.filter(|then| is_there && is_same(then)).is_some_and(|then| {
-            let granted =
-                replay.granted.entry(name.clone()).or_insert_with(|| granted_since(then, entry));
-            entry.observed.iter().all(|observed| {
-                let node_set = &observed.capacity.node_set;
-                !granted
-                    .iter()
-                    .any(|other| may_interfere(workload, &other.workload, node_set, work))
-            })
-        });
+        let stands = then
+            .filter(|then| is_there && fits_alike(&then.cluster, &entry.cluster))
+            .is_some_and(|then| {
+                let granted = replay
+                    .granted
+                    .entry(name.clone())
+                    .or_insert_with(|| granted_since(then, entry));
+                entry.observed.iter().all(|observed| {
+                    let node_set = &observed.capacity.node_set;
+                    !granted
+                        .iter()
+                        .any(|other| may_interfere(workload, &other.workload, node_set, work))
+                })
+            });
         if !stands {
             // What is decided in its place is news to the rest of the rehearsal.
             replay.granted.clear();
@@ -161,6 +163,13 @@ impl Effort {
         }
         stands
     }
+}
+
+/// The filters are applied afresh, so the other settings need not be the same.
+fn fits_alike(then: &Cluster, now: &Cluster) -> bool {
+    then.id == now.id
+        && then.settings.pod_overhead == now.settings.pod_overhead
+        && then.settings.node_templates == now.settings.node_templates
 }
 
 fn granted_since(then: &ClusterEntry, now: &ClusterEntry) -> Vec<Arc<Allocation>> {
@@ -174,15 +183,6 @@ fn granted_since(then: &ClusterEntry, now: &ClusterEntry) -> Vec<Arc<Allocation>
         DiffItem::Remove(..) => None,
     });
     granted.filter(|it| it.state.is_live()).cloned().collect()
-}
-
-pub(super) fn past_work_limit(cluster: &ClusterName) -> Error {
-    let problem = format!(
-        "checking this request passes the work limit of {} million steps, on cluster {cluster}: \
-         give it fewer components, replicas or scheduling rules, or fewer clusters to choose from",
-        WORK_LIMIT / 1_000_000
-    );
-    Error::new(Reason::WorkLimitExceeded, problem)
 }
 
 impl Ledger {

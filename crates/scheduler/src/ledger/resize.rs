@@ -8,7 +8,6 @@ use berth_model::demand::Demand;
 use berth_model::{AllocationId, AtField, Error, Reason, Resources, Timestamp};
 
 use super::accounts::declared_share;
-use super::attempt::past_work_limit;
 use super::inheritance::with_rules_of;
 use super::lifecycle::forbidden;
 use super::ownership::OwnedPod;
@@ -16,7 +15,7 @@ use super::resize_fit::{ResizeFit, check_storage};
 use super::rollout::DemandChange;
 use super::{Ledger, Scheduled, jobs, observed_demand};
 use crate::cluster_entry::ClusterEntry;
-use crate::schedule::{self, Applicant, Footprint};
+use crate::schedule::{self, Applicant, FilterFailure, Footprint};
 use crate::work::Work;
 
 #[derive(Clone, Debug)]
@@ -41,8 +40,7 @@ struct ResizePlan {
 /// A plan that a rehearsal made, before the tenant's quota was looked at.
 struct Rehearsed {
     old: Arc<Allocation>,
-    /// `None` if it passed the work limit.
-    plan: Option<ResizePlan>,
+    plan: ResizePlan,
     footprint: Option<Footprint>,
     was_answering: bool,
 }
@@ -202,12 +200,11 @@ impl Ledger {
             None => {
                 let plan = self.fit_resize(entry, old, resize, action, &work, now);
                 self.effort.end_work(&work);
-                plan.filter(|_| !work.is_over())
+                plan
             }
         };
         self.effort.record(|| {
-            let footprint = plan.as_ref().and_then(|plan| {
-                let next = plan.next.as_ref()?;
+            let footprint = plan.next.as_ref().and_then(|next| {
                 Some(Footprint::of(
                     &entry.observed.as_ref()?.capacity,
                     next.demand(),
@@ -218,8 +215,7 @@ impl Ledger {
             Rehearsed { old: Arc::clone(old), plan: plan.clone(), footprint, was_answering }
         });
 
-        let ResizePlan { mut decision, next } =
-            plan.ok_or_else(|| past_work_limit(&old.cluster))?;
+        let ResizePlan { mut decision, next } = plan;
         decision.time = now;
         if !is_dry_run {
             self.wait_if_early(&decision, next.as_ref().map(|next| &next.cluster));
@@ -238,7 +234,7 @@ impl Ledger {
         rehearsed: &Rehearsed,
         now: Timestamp,
     ) -> bool {
-        let Some(next) = rehearsed.plan.as_ref().and_then(|plan| plan.next.as_ref()) else {
+        let Some(next) = &rehearsed.plan.next else {
             return true;
         };
         let has_room = |footprint: &Footprint| {
@@ -260,8 +256,12 @@ impl Ledger {
         action: Action,
         work: &Work,
         now: Timestamp,
-    ) -> Option<ResizePlan> {
-        work.spend(schedule::steps_to_admit(&resize.demand)).then_some(())?;
+    ) -> ResizePlan {
+        let refuse = |mut decision: Decision, failure: FilterFailure<'_>| {
+            decision.outcome = schedule::refusal([failure.reason()].into_iter());
+            decision.rejections.push(failure.against(entry));
+            ResizePlan { decision, next: None }
+        };
         let workload = Arc::new(Workload {
             demand: with_rules_of(&old.workload.demand, &resize.demand),
             pod_overhead: resize.pod_overhead.or_else(|| old.workload.pod_overhead.clone()),
@@ -270,6 +270,9 @@ impl Ledger {
         });
         let mut decision = Decision::new(action, Arc::clone(&workload), old.pool.clone(), now);
         decision.allocation = Some(old.id);
+        if !work.spend(schedule::steps_to_admit(&resize.demand)) {
+            return refuse(decision, FilterFailure::WorkLimit);
+        }
         let overhead = workload.overhead_on(&entry.cluster).cloned();
         let node_set = entry.observed.as_ref().map(|observed| &*observed.capacity.node_set);
         let cluster = node_set
@@ -313,11 +316,8 @@ impl Ledger {
             _ => attempt.fit_or_shrink(&mut decision.warnings).map(Some),
         });
         match found {
-            Err(failure) => {
-                decision.outcome = schedule::refusal([failure.reason()].into_iter());
-                decision.rejections.push(failure.against(entry));
-                return Some(ResizePlan { decision, next: None });
-            }
+            _ if work.is_over() => return refuse(decision, FilterFailure::WorkLimit),
+            Err(failure) => return refuse(decision, failure),
             Ok(None) => next.record_fit(demand, &[]),
             Ok(Some((fit, rollout))) => {
                 fit.explain(&mut decision);
@@ -332,7 +332,7 @@ impl Ledger {
                 }
             }
         }
-        Some(ResizePlan { decision, next: Some(next) })
+        ResizePlan { decision, next: Some(next) }
     }
 
     /// What its pods take beyond the old demand is charged already, so only the new one can be growth.

@@ -49,15 +49,19 @@ impl<'a> ResizeFit<'a> {
     /// `surges` are by component. One that is left out has none.
     fn sort(&self, surges: &[u32]) -> (ExistingPods, Rollout) {
         let components = self.old.demand().components().len() + self.demand.components().len();
-        let has_time = self.work.spend(self.pods.len() * LOOKUP * (3 + components));
+        let groups = OwnedPod::by_group(self.pods).count();
+        let has_time = self.work.spend(LOOKUP * (4 * self.pods.len() + groups * components));
         self.change.sort(if has_time { self.pods } else { &[] }, surges)
     }
 
     pub(super) fn fit(&self, surges: &[u32]) -> Result<(Fit, Rollout), FilterFailure<'a>> {
-        let (existing, rollout) = self.sort(surges);
-        let fit =
-            self.with_trial(&existing, |trial| trial.run(self.admitted.remarks.clone()))??;
-        Ok((fit, rollout))
+        let fit = || {
+            let (existing, rollout) = self.sort(surges);
+            let fit =
+                self.with_trial(&existing, |trial| trial.run(self.admitted.remarks.clone()))??;
+            Ok((fit, rollout))
+        };
+        self.work.with_half(fit).unwrap_or(Err(FilterFailure::WorkLimit))
     }
 
     fn with_trial<T>(

@@ -140,17 +140,19 @@ impl<'a> DemandChange<'a> {
         self.note_unbound(pods, &mut existing, &mut rollout);
 
         let (mut kept, mut lingering) = (vec![0; after.len()], vec![0; after.len()]);
-        let judge = |owned: &'p OwnedPod<'p>| {
-            Some((owned, owned.pod.node?, self.old.likeness(owned.group)))
-        };
-        let mut pods: Vec<_> = pods.iter().filter_map(judge).collect();
+        let judge =
+            |(group, pods)| (pods, self.old.likeness(group), self.asked.likeness(self.new, group));
+        let groups: Vec<_> = OwnedPod::by_group(pods).map(judge).collect();
+        let bound = groups.iter().flat_map(|(pods, likeness, next)| {
+            pods.iter().filter_map(move |owned| Some((owned, owned.pod.node?, likeness, next)))
+        });
+        let mut pods: Vec<_> = bound.collect();
         // A stray pod must not be taken for the surge, which is then not held.
-        pods.sort_by_key(|(OwnedPod { pod, .. }, node, it)| {
+        pods.sort_by_key(|(OwnedPod { pod, .. }, node, it, _)| {
             (pod.terminating, !it.is_sure, pod.create_time, *node)
         });
-        for (owned @ &OwnedPod { group, pod, place, .. }, node, likeness) in pods {
-            let (size, nearest) = (&group.requests, likeness.components);
-            let next = self.asked.likeness(self.new, group);
+        for (owned @ &OwnedPod { group, pod, place, .. }, node, likeness, next) in pods {
+            let (size, nearest) = (&group.requests, &likeness.components);
             if nearest.is_empty() {
                 // A stranger keeps its room. One that only the new demand knows was deployed early.
                 let stays = |to: &&usize| {
@@ -216,8 +218,13 @@ impl<'a> DemandChange<'a> {
         existing: &mut ExistingPods,
         rollout: &mut Rollout,
     ) {
-        for owned in pods.iter().filter(|owned| owned.pod.node.is_none()) {
-            let Some(&from) = self.old.likeness(owned.group).components.first() else { continue };
+        let unbound = OwnedPod::by_group(pods).flat_map(|(group, pods)| {
+            let from = self.old.likeness(group).components.first().copied();
+            pods.iter()
+                .filter(|owned| owned.pod.node.is_none())
+                .filter_map(move |it| Some((it, from?)))
+        });
+        for (owned, from) in unbound {
             existing.note_fate(owned.place, Fate::Leaves);
             existing.making_way.push((from, owned.group.requests.clone()));
             match self.successors[from].map(|to| (self.pod_change(owned, from, to), to)) {

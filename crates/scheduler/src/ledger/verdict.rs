@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
+use berth_model::ClusterName;
 use berth_model::allocation::Workload;
 use berth_model::pool::Rotation;
-use berth_model::{ClusterName, Error};
 
 use super::Ledger;
-use super::attempt::past_work_limit;
 use crate::schedule::{self, Footprint, Query, Verdict};
 
 struct Rehearsed {
@@ -15,25 +14,21 @@ struct Rehearsed {
     leaving: Option<ClusterName>,
     /// As it was beforehand.
     rotation: Rotation,
-    /// The error is the cluster on which it passed the work limit.
-    verdict: Result<Verdict, ClusterName>,
+    verdict: Verdict,
     footprint: Option<Footprint>,
 }
 
 impl Ledger {
-    /// `workload` is the query's. With an error, the verdict refuses every cluster for it.
-    pub(super) fn verdict(
-        &self,
-        query: &Query<'_>,
-        workload: &Arc<Workload>,
-    ) -> (Verdict, Option<Error>) {
+    /// `workload` is the query's.
+    pub(super) fn verdict(&self, query: &Query<'_>, workload: &Arc<Workload>) -> Verdict {
         let is_same =
             |it: &Rehearsed| it.leaving.as_ref() == query.leaving && it.workload == *workload;
         let verdict = match self.effort.recall(is_same).filter(|it| self.still_holds(it, query)) {
-            Some(rehearsed) => rehearsed.verdict.clone().map(|mut verdict| {
+            Some(rehearsed) => {
+                let mut verdict = rehearsed.verdict.clone();
                 verdict.rotation.take_if(|_| rehearsed.rotation != *query.rotation);
                 verdict
-            }),
+            }
             None => {
                 let verdict = schedule::place(self.clusters.summarised(), query);
                 self.effort.end_work(query.work);
@@ -44,13 +39,10 @@ impl Ledger {
             workload: Arc::clone(workload),
             leaving: query.leaving.cloned(),
             rotation: query.rotation.clone(),
-            footprint: verdict.as_ref().ok().and_then(|verdict| self.footprint(verdict, query)),
+            footprint: self.footprint(&verdict, query),
             verdict: verdict.clone(),
         });
-        match verdict.map_err(|cluster| past_work_limit(&cluster)) {
-            Ok(verdict) => (verdict, None),
-            Err(error) => (Verdict::barred(self.clusters.iter(), &error.message), Some(error)),
-        }
+        verdict
     }
 
     fn footprint(&self, verdict: &Verdict, query: &Query<'_>) -> Option<Footprint> {
@@ -62,7 +54,7 @@ impl Ledger {
     /// A refusal was right when it was made, which was during the call. The winner need not still
     /// be the best, as long as it passes the filters and has the room.
     fn still_holds(&self, rehearsed: &Rehearsed, query: &Query<'_>) -> bool {
-        let Rehearsed { verdict: Ok(verdict), footprint: Some(footprint), .. } = rehearsed else {
+        let Rehearsed { verdict, footprint: Some(footprint), .. } = rehearsed else {
             return true;
         };
         let winner =

@@ -12,6 +12,7 @@ use berth_model::{Bytes, PoolName, Requirement, Resource, SpreadGroup, Timestamp
 use super::{Query, Scope, Summary};
 use crate::capacity::Capacity;
 use crate::cluster_entry::{ClusterEntry, ObservedState};
+use crate::work::WORK_LIMIT;
 
 /// How full a cluster may be and still take a new allocation.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,6 +74,7 @@ pub(crate) enum FilterFailure<'a> {
     DryRunRefused(&'a str),
     DryRunFailed(&'a str),
     NotAsked,
+    WorkLimit,
 }
 
 /// Passes a cluster that nothing but node fit can still rule out. For most requests, it reads the
@@ -239,6 +241,7 @@ impl FilterFailure<'_> {
             Self::DryRunRefused(_) => RejectionReason::DryRunRefused,
             Self::DryRunFailed(_) => RejectionReason::DryRunFailed,
             Self::NotAsked => RejectionReason::NotAsked,
+            Self::WorkLimit => RejectionReason::WorkLimit,
         }
     }
 
@@ -307,6 +310,12 @@ impl fmt::Display for FilterFailure<'_> {
             Self::DryRunRefused(why) => write!(f, "in a dry run, {why}"),
             Self::DryRunFailed(why) => write!(f, "its dry run failed: {why}"),
             Self::NotAsked => f.write_str("the call reached its limit of dry runs before its turn"),
+            Self::WorkLimit => write!(
+                f,
+                "checking the request there takes more than its share of the work limit of {} million \
+                 steps: give it fewer components, replicas or scheduling rules",
+                WORK_LIMIT / 1_000_000,
+            ),
         }
     }
 }

@@ -8,6 +8,7 @@ use berth_model::decision::{Decision, ScaleUp, Subject, Warning};
 use berth_model::demand::{Component, Demand};
 
 use super::layout::{Layout, Misfit};
+use super::order::ORDERING;
 use super::{Bearing, Remarks};
 
 /// Where every replica of a demand goes.
@@ -79,9 +80,10 @@ pub(super) fn fit<'a>(
         return first;
     }
     let layout = empty();
+    let until = layout.work.spent() + ORDERING;
     // The pods of a rollout take their predecessors' room, in an order that their controllers choose.
     let could_strand = |own: usize, others: &[usize], fit: &Fit| {
-        existing.outgoing.is_empty() && layout.could_strand(own, others, &fit.assignments)
+        existing.outgoing.is_empty() && layout.could_strand(own, others, &fit.assignments, until)
     };
     if first.as_ref().is_ok_and(|fit| !all.any(|own| could_strand(own, &given, fit))) {
         return first;

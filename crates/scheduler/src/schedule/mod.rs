@@ -132,33 +132,11 @@ pub(crate) struct Verdict {
     pub(crate) warnings: Vec<Warning>,
 }
 
-impl Verdict {
-    /// The refusal of every cluster, for a reason that is none of theirs.
-    pub(crate) fn barred<'a>(
-        clusters: impl ExactSizeIterator<Item = &'a ClusterEntry>,
-        why: &str,
-    ) -> Self {
-        let (failure, others) =
-            (FilterFailure::CannotPlaceAgain(why), clusters.len().saturating_sub(LISTED));
-        let others = u32::try_from(others).ok().filter(|count| *count > 0);
-        Self {
-            outcome: Outcome::Refused,
-            fit: None,
-            rotation: None,
-            candidates: Vec::new(),
-            rejections: clusters.take(LISTED).map(|entry| failure.against(entry)).collect(),
-            other_rejections: others.map(|count| (failure.reason(), count)).into_iter().collect(),
-            to_ask: Vec::new(),
-            warnings: Vec::new(),
-        }
-    }
-}
-
-/// `clusters` come in order of name. The error is the cluster on which the query's work ran out.
+/// `clusters` come in order of name.
 pub(crate) fn place<'a>(
     clusters: impl ExactSizeIterator<Item = (&'a ClusterEntry, &'a Summary)>,
     query: &'a Query<'_>,
-) -> Result<Verdict, ClusterName> {
+) -> Verdict {
     let (mut admitted, mut failures) = (Vec::with_capacity(clusters.len()), Vec::new());
     for (entry, summary) in clusters {
         match filter::admit(entry, summary, query) {
@@ -174,9 +152,7 @@ pub(crate) fn place<'a>(
     while let Some(mut contender) = ranking.pop().filter(|_| candidates.len() < most) {
         let mut found = None;
         if contender.scale_up.is_none() && (chosen.is_none() || query.is_exhaustive) {
-            let fit = fit_on(contender.entry, query);
-            check_work(contender.entry, query)?;
-            match fit {
+            match fit_on(contender.entry, query) {
                 Ok(fit) if fit.scale_ups.is_empty() => found = Some(fit),
                 Ok(fit) => {
                     contender.scale_up = Some(Box::new(fit));
@@ -187,11 +163,13 @@ pub(crate) fn place<'a>(
                     let entry = contender.entry;
                     if matches!(failure, FilterFailure::Misfit(..))
                         && (chosen.is_none() && to_ask.len() < TAINTED && query.may_ask(entry))
-                        && verification::lacks_only_tolerations(entry, query)
+                        && query
+                            .work
+                            .with_half(|| verification::lacks_only_tolerations(entry, query))
+                            == Some(true)
                     {
                         to_ask.push(entry.cluster.name.clone());
                     }
-                    check_work(entry, query)?;
                     failures.push((entry, failure));
                     continue;
                 }
@@ -213,14 +191,13 @@ pub(crate) fn place<'a>(
     failures.sort_by_key(|(_, failure)| failure.reason());
     if chosen.is_none() || query.is_exhaustive {
         for (entry, failure) in failures.iter_mut().take(most) {
-            let cause = as_accepted(entry, query, |query, _| lasting_cause(entry, failure, query));
-            check_work(entry, query)?;
-            cause.into_iter().for_each(|cause| *failure = cause);
+            let find =
+                || as_accepted(entry, query, |query, _| lasting_cause(entry, failure, query));
+            query.work.with_half(find).flatten().into_iter().for_each(|cause| *failure = cause);
         }
         failures.sort_by_key(|(_, failure)| failure.reason());
     }
     let warnings = verification::note_taints(failures.iter_mut().take(LISTED), query);
-    failures.first().into_iter().try_for_each(|(entry, _)| check_work(entry, query))?;
     let shown = failures.partition_point(|(_, failure)| {
         !query.hides_other_pools || failure.reason() != RejectionReason::NotInPool
     });
@@ -230,7 +207,7 @@ pub(crate) fn place<'a>(
         *other_rejections.entry(failure.reason()).or_default() += 1;
     }
     let reasons = failures.iter().map(|(_, failure)| failure.reason());
-    Ok(Verdict {
+    Verdict {
         outcome: if chosen.is_some() { Outcome::Placed } else { refusal(reasons) },
         fit: chosen,
         rotation,
@@ -239,11 +216,7 @@ pub(crate) fn place<'a>(
         other_rejections,
         to_ask,
         warnings,
-    })
-}
-
-fn check_work(entry: &ClusterEntry, query: &Query<'_>) -> Result<(), ClusterName> {
-    if query.work.is_over() { Err(entry.cluster.name.clone()) } else { Ok(()) }
+    }
 }
 
 /// The steps of admitting a demand to a cluster, in which each component's rules look at all others.
@@ -280,7 +253,7 @@ fn with_trial<T>(
 ) -> Result<(T, Option<Demand>), FilterFailure<'static>> {
     let (capacity, workload) = (fresh_capacity(entry, query.now)?, query.workload);
     if !query.work.spend(steps_to_admit(&workload.demand)) {
-        return Err(FilterFailure::NotAdmitted(String::new()));
+        return Err(FilterFailure::WorkLimit);
     }
     let applicant = Applicant::new(None, workload, &capacity.observation().objects);
     let overhead = workload.overhead_on(&entry.cluster);
@@ -309,7 +282,8 @@ fn with_trial<T>(
 }
 
 fn fit_on(entry: &ClusterEntry, query: &Query<'_>) -> Result<Fit, FilterFailure<'static>> {
-    as_accepted(entry, query, |query, said| fit_as_given(entry, query, said))
+    let fit = || as_accepted(entry, query, |query, said| fit_as_given(entry, query, said));
+    query.work.with_half(fit).unwrap_or(Err(FilterFailure::WorkLimit))
 }
 
 /// `said` are the warnings of the cluster's dry run.

@@ -13,6 +13,9 @@ use berth_model::demand::{Avoidance, Component};
 use super::layout::Layout;
 use crate::work::{self, LOOKUP};
 
+/// The steps that the checks of one fit's order may take. After them, any order is taken to matter.
+pub(super) const ORDERING: u64 = 20_000_000;
+
 /// How many pods of one size fit.
 fn slots(room: &Resources, size: &Resources) -> u64 {
     let each = size.amounts().map(|(resource, amount)| (room.get(resource) / amount).max(0));
@@ -146,11 +149,13 @@ impl Layout<'_> {
 
     /// Whether the pods of the `others`, created first, might leave no node for one of `own`'s.
     /// `assignments` show that they all fit in some order. Nothing has been assigned in `self`.
+    /// It assumes so, rather than let the work pass `until`.
     pub(super) fn could_strand(
         &self,
         own: usize,
         others: &[usize],
         assignments: &[NodeAssignments],
+        until: u64,
     ) -> bool {
         let component = &self.components[own];
         let listed = assignments.iter().map(|nodes| 1 + nodes.len() / 4).sum::<usize>();
@@ -184,8 +189,18 @@ impl Layout<'_> {
             });
         let (topology, mut rivals) = (self.peers_without_spread(own), vec![false; others.len()]);
         let most = if component.is_daemon || alone == Exclusion::Node { 1 } else { count(own) };
-        // The slots that there are, and those that are left if every rival lands on every node.
-        let (mut all, mut safe) = (0_u64, 0_u64);
+        // How many slots the pods of a rival can take, each of which lands on only one node.
+        let loss = |(other, exclusion): &(usize, Exclusion), all: u64| {
+            count(*other).saturating_mul(match exclusion {
+                Exclusion::None => {
+                    displaced(&component.requests, &self.components[*other].requests).min(most)
+                }
+                Exclusion::Node => most,
+                Exclusion::Domain => all,
+            })
+        };
+        let worst = others.iter().map(|it| loss(it, u64::MAX)).fold(0, u64::saturating_add);
+        let (mut choices, mut all) = (Vec::new(), 0_u64);
         for (index, node) in self.node_set.iter().enumerate() {
             let most = match assignments[own].get(&node.name) {
                 Some(found) if is_tied => (*found).into(),
@@ -195,12 +210,21 @@ impl Layout<'_> {
                 }
                 None => continue,
             };
-            if !self.work.spend(steps) {
+            let before = slots(&self.room(own, index), &component.requests).min(most);
+            all = all.saturating_add(before);
+            if all.saturating_sub(worst) >= wanted {
                 return false;
             }
+            choices.push((index, node, most, before));
+        }
+        // The slots that are left if every rival lands on every node.
+        let mut safe = 0_u64;
+        for (index, node, most, before) in choices {
+            if !self.work.spend(steps) || self.work.spent() > until {
+                return !self.work.is_over();
+            }
             let mut room = self.room(own, index).into_owned();
-            let (before, mut is_closed, mut here) =
-                (slots(&room, &component.requests), false, Vec::new());
+            let (mut is_closed, mut here) = (false, Vec::new());
             for (place, (other, exclusion)) in others.iter().enumerate() {
                 let Component { requests, rules, .. } = &self.components[*other];
                 let fitting = slots(&self.room(*other, index), requests).min(counts[place]);
@@ -218,25 +242,14 @@ impl Layout<'_> {
                 }
             }
             let after = if is_closed { 0 } else { slots(&room, &component.requests).min(most) };
-            (all, safe) = (all.saturating_add(before.min(most)), safe.saturating_add(after));
+            safe = safe.saturating_add(after);
             if safe >= wanted {
                 return false;
             }
-            here.into_iter()
-                .filter(|_| after < before.min(most))
-                .for_each(|place| rivals[place] = true);
+            here.into_iter().filter(|_| after < before).for_each(|place| rivals[place] = true);
         }
-        // But each rival lands on only one.
-        let loss = |((other, exclusion), _): (&(usize, Exclusion), _)| {
-            count(*other).saturating_mul(match exclusion {
-                Exclusion::None => {
-                    displaced(&component.requests, &self.components[*other].requests).min(most)
-                }
-                Exclusion::Node => most,
-                Exclusion::Domain => all,
-            })
-        };
-        let lost = others.iter().zip(rivals).filter(|(_, is_rival)| *is_rival).map(loss);
+        let lost =
+            others.iter().zip(rivals).filter(|(_, is_rival)| *is_rival).map(|it| loss(it.0, all));
         lost.reduce(u64::saturating_add).is_some_and(|lost| all.saturating_sub(lost) < wanted)
     }
 }

@@ -99,7 +99,8 @@ pub(super) fn note_taints<'f, 'a: 'f>(
             Some(acceptance) => Some(acceptance.unasked_pods.get(component)?.clone()),
             None => None,
         };
-        let taint = missing_toleration(entry, query, is_named_after_request)?;
+        let taint =
+            query.work.with_half(|| missing_toleration(entry, query, is_named_after_request))??;
         *sentence += &format!("; an admission plugin may tolerate the taint {taint}");
         Some(Warning::TaintMayBeTolerated { cluster: cluster.clone(), taint, unasked })
     });

@@ -1,8 +1,8 @@
 //! Calls and reports that cross each other, while their fits and settlements run elsewhere.
 
+use berth_model::cluster::{ClusterPatch, ClusterState};
 use berth_model::decision::Outcome;
 use berth_model::observation::*;
-use berth_model::*;
 use berth_scheduler::{Deferral, Wait};
 
 use crate::fleet::*;
@@ -57,6 +57,22 @@ fn a_rehearsal_yields_to_a_pod_or_a_cordon_that_was_observed_since() {
         outside.observe_all(&mut fleet);
         let id = outside.complete(&mut fleet, &mut call).decision.allocation.unwrap();
         assert_eq!(fleet.assignments(id, 0), "n1:1");
+    }
+}
+
+#[test]
+fn a_rehearsal_outlasts_a_change_of_settings_unless_that_bears_on_it() {
+    let sidecar = Some(Some(pod(None, 2, None).requests));
+    for (patch, expected) in [
+        (ClusterPatch { description: Some("new".into()), ..Default::default() }, (1, 3)),
+        (ClusterPatch { pod_overhead: sidecar, ..Default::default() }, (2, 5)),
+        (ClusterPatch { state: Some(ClusterState::Maintenance), ..Default::default() }, (1, 0)),
+    ] {
+        let (mut fleet, mut outside) = large(&[&[8]]);
+        let mut call = rehearsed(&mut fleet, Call::allocate(workload(1, 3)));
+        fleet.update("a", patch);
+        outside.complete(&mut fleet, &mut call);
+        assert_eq!((call.deferrals.len(), fleet.cores("a")[1]), expected);
     }
 }
 

@@ -15,9 +15,7 @@ const MAX_VIOLATION_BYTES: usize = 400;
 
 fn code_of(reason: Reason) -> Code {
     match reason {
-        Reason::InvalidField | Reason::RequestIdReused | Reason::WorkLimitExceeded => {
-            Code::InvalidArgument
-        }
+        Reason::InvalidField | Reason::RequestIdReused => Code::InvalidArgument,
         Reason::ClusterNotFound
         | Reason::PoolNotFound
         | Reason::AllocationNotFound
@@ -45,7 +43,9 @@ fn code_of(reason: Reason) -> Code {
         | Reason::NoMachineApi
         | Reason::UpgradeBlocked
         | Reason::SecretUnreadable => Code::FailedPrecondition,
-        Reason::NothingFits | Reason::QuotaExceeded => Code::ResourceExhausted,
+        Reason::NothingFits | Reason::QuotaExceeded | Reason::WorkLimitExceeded => {
+            Code::ResourceExhausted
+        }
         Reason::Unauthenticated => Code::Unauthenticated,
         Reason::PermissionDenied | Reason::PoolNotAllowed => Code::PermissionDenied,
         Reason::NoFreshObservation
