@@ -156,7 +156,8 @@ impl Figures {
     fn rows_of_busy_fleet(&self) -> Vec<[String; 4]> {
         use Target::{AtLeast, AtMost};
         let (busy, costs) = (self.busy, self.growth.map(|it| it.costs));
-        let millis = |time: Duration| (format!("{time:.0?}"), 1000.0 * time.as_secs_f64());
+        let millis =
+            |time: Duration| (format!("{} ms", time.as_millis()), 1000.0 * time.as_secs_f64());
         let of_call = |name, cost: fn(Costs) -> Duration| {
             let measure = format!("cpu of a {name} on the large cluster");
             row(
