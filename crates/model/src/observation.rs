@@ -14,10 +14,11 @@ pub use self::pod_rules::{
     SpreadConstraint,
 };
 pub use self::report::{Checked, ProbeId, Report, ReportBody, ReportVersion};
+use crate::allocation::ALLOCATION_LABEL;
 use crate::demand::{NodeRules, Taint};
 use crate::health::NodeCount;
 use crate::objects::ClusterObjects;
-use crate::{Labels, Namespace, NodeName, Resources, Timestamp};
+use crate::{AllocationId, Labels, Namespace, NodeName, Resources, Timestamp};
 
 /// A whole, consistent view of one cluster.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -103,6 +104,11 @@ impl PodGroup {
     pub fn identity(&self) -> PodIdentity<'_> {
         let namespace = Some(self.namespace.as_str());
         PodIdentity { namespace, labels: &self.labels, selected_by: None }
+    }
+
+    /// The allocation that its label names.
+    pub fn labelled_for(&self) -> Option<AllocationId> {
+        self.labels.get(ALLOCATION_LABEL)?.parse().ok()
     }
 
     pub fn pod_rules(&self) -> &PodRules {

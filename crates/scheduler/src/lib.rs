@@ -14,4 +14,3 @@ mod work;
 
 pub use ledger::*;
 pub use schedule::{Acceptance, Answer, Thresholds, Verification};
-pub use work::WORK_LIMIT;

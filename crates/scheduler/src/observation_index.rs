@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use berth_model::allocation::{ALLOCATION_LABEL, Workload};
+use berth_model::allocation::Workload;
 use berth_model::observation::{AffinityTerm, Observation};
 use berth_model::{AllocationId, Namespace};
 
@@ -61,7 +61,7 @@ impl ObservationIndex {
         }
         for (place, job) in observation.jobs.iter().enumerate() {
             index.jobs.entry(job.template.namespace.clone()).or_default().push(place);
-            if let Some(Ok(id)) = job.template.labels.get(ALLOCATION_LABEL).map(str::parse) {
+            if let Some(id) = job.template.labelled_for() {
                 index.labelled_jobs.entry(id).or_default().push(place);
             }
         }

@@ -10,7 +10,7 @@ use berth_model::demand::NodeRules;
 use berth_model::observation::PodRules;
 
 /// The most that one decision may take, on all the clusters that it tries.
-pub const WORK_LIMIT: u64 = 200_000_000;
+pub(crate) const WORK_LIMIT: u64 = 200_000_000;
 
 /// Finding a label by its key.
 pub(crate) const LOOKUP: usize = 10;

@@ -3,8 +3,6 @@
 //! Each leads to its own control plane, whatever address it is asked for, and runs on the caller's
 //! runtime.
 
-use std::sync::Arc;
-
 use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -13,15 +11,15 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use kube::client::{Body, ConfigExt};
-use rustls::ServerConfig;
+use kube::client::Body;
+use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_rustls::TlsAcceptor;
 
+use crate::authority::Issued;
 use crate::{ControlPlane, Port};
 
 /// A user and a password that a proxy insists on.
@@ -105,14 +103,9 @@ fn kube_config(plane: &ControlPlane) -> Result<kube::Config> {
 }
 
 pub(crate) fn acceptor(plane: &ControlPlane) -> Result<TlsAcceptor> {
-    let key = PrivateKeyDer::from_pem_file(plane.folder.path().join("apiserver.key"))?;
-    // The same cryptography as the clients have.
-    let provider = kube_config(plane)?.rustls_client_config()?.crypto_provider().clone();
-    let config = ServerConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_single_cert(chain(plane)?, key)?;
-    Ok(Arc::new(config).into())
+    let [certificate, key] =
+        ["apiserver.crt", "apiserver.key"].map(|it| plane.folder.path().join(it));
+    Issued { certificate, key }.acceptor()
 }
 
 async fn forward(

@@ -93,8 +93,11 @@ impl Effort {
 
     /// For one decision.
     pub(super) fn begin_work(&self) -> Work {
-        let left = self.allowance.get().filter(|_| self.deferral.borrow().is_none());
-        Work::up_to(self.allowance.get().map_or(WORK_LIMIT, |_| left.unwrap_or(0).min(WORK_LIMIT)))
+        Work::up_to(match self.allowance.get() {
+            None => WORK_LIMIT,
+            Some(_) if self.deferral.borrow().is_some() => 0,
+            Some(left) => left.min(WORK_LIMIT),
+        })
     }
 
     pub(super) fn end_work(&self, work: &Work) {
@@ -173,11 +176,11 @@ fn fits_alike(then: &Cluster, now: &Cluster) -> bool {
 }
 
 fn granted_since(then: &ClusterEntry, now: &ClusterEntry) -> Vec<Arc<Allocation>> {
-    let nodes = |it: &'_ Allocation| it.hold.as_ref().map(|hold| hold.assignments.clone());
     let granted = then.allocations.diff(&now.allocations).filter_map(|change| match change {
         DiffItem::Add(_, new) => Some(new),
         DiffItem::Update { old: (_, old), new: (_, new) } => {
-            let has_moved = new.hold.is_some() && nodes(old) != nodes(new);
+            let [before, after] = [old, new].map(|it| Some(&it.hold.as_ref()?.assignments));
+            let has_moved = after.is_some() && before != after;
             (has_moved || old.workload != new.workload).then_some(new)
         }
         DiffItem::Remove(..) => None,
@@ -219,24 +222,24 @@ impl Ledger {
         Err(deferral)
     }
 
-    /// Makes a call on a [snapshot](Self::snapshot). `None` if it takes more steps than `allowance`.
+    /// Makes a call on this [snapshot](Self::snapshot). `None` if it takes more steps than `allowance`.
     pub fn within<T>(
-        &self,
+        mut self,
         allowance: Option<u64>,
         call: impl FnOnce(&mut Self) -> T,
     ) -> Option<T> {
-        let mut ledger = self.snapshot();
-        ledger.effort.allowance.set(allowance);
-        let result = call(&mut ledger);
-        ledger.effort.deferral.get_mut().is_none().then_some(result)
+        self.effort.allowance.set(allowance);
+        let result = call(&mut self);
+        self.effort.deferral.get_mut().is_none().then_some(result)
     }
 
     /// Like [`Self::within`], for a call that is then to be attempted.
     pub fn rehearse<T>(
-        &self,
+        self,
         allowance: Option<u64>,
         call: impl FnOnce(&mut Self) -> T,
     ) -> Option<Rehearsal> {
+        let clusters = self.clusters.snapshot();
         self.within(allowance, |ledger| {
             *ledger.effort.script.get_mut() = Script::Recording(Vec::new());
             call(ledger);
@@ -244,7 +247,7 @@ impl Ledger {
                 Script::Recording(findings) => findings,
                 Script::None | Script::Replaying(_) => Vec::new(),
             };
-            Rehearsal { findings, clusters: self.clusters.snapshot() }
+            Rehearsal { findings, clusters }
         })
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_model::allocation::{Allocation, AllocationState};
-use berth_model::observation::Job;
+use berth_model::observation::{Job, PodGroup};
 use berth_model::{AllocationId, ClusterName, Namespace, Timestamp};
 
 use super::Ledger;
@@ -174,7 +174,7 @@ impl Ledger {
             .groups_in(name)
             .map(|(_, group)| group)
             .chain(templates)
-            .filter_map(ownership::labelled_for);
+            .filter_map(PodGroup::labelled_for);
         let mut ids: Vec<_> =
             self.allocations.naming(namespace, &entry.cluster.name).chain(labelled).collect();
         ids.sort_unstable();

@@ -133,7 +133,8 @@ impl Ledger {
     fn advance(&mut self, name: &ClusterName, now: Timestamp) {
         let Some(mut inbox) = self.inboxes.remove(name) else { return };
         if inbox.is_back() && !self.is_taken_by_call(name) {
-            self.conclude(name, &mut inbox, now);
+            let remains = self.conclude(name, &mut inbox, now);
+            remains.into_iter().for_each(|it| self.garbage.push(Box::new(it)));
         }
         if !inbox.is_running() {
             self.begin(name, &mut inbox, now);
@@ -169,18 +170,22 @@ impl Ledger {
         if is_in_place {
             running.result = Some(settlement.run());
             self.conclude(name, inbox, now);
-            self.garbage.pop();
         } else {
             self.settlements.push(settlement);
         }
     }
 
-    /// Its last act is to add the result's remains to the garbage.
-    fn conclude(&mut self, name: &ClusterName, inbox: &mut Inbox, now: Timestamp) {
+    /// Returns what is left of the result, which is as large as the cluster.
+    fn conclude(
+        &mut self,
+        name: &ClusterName,
+        inbox: &mut Inbox,
+        now: Timestamp,
+    ) -> Option<Settled> {
         let Some(Running { mut arrival, was_wanted, result: Some(mut settled), .. }) =
             inbox.running.take()
         else {
-            return;
+            return None;
         };
         match settled.observation().map(Arc::clone) {
             // The changes were made from another observation, and so are those that wait.
@@ -211,6 +216,6 @@ impl Ledger {
             }
         }
         arrival.into_iter().for_each(|arrival| self.take_effect(name, arrival, now));
-        self.garbage.push(Box::new(settled));
+        Some(settled)
     }
 }

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use berth_model::allocation::{ALLOCATION_LABEL, Allocation, PodScope};
+use berth_model::allocation::{Allocation, PodScope};
 use berth_model::demand::Evidence;
 use berth_model::observation::{Job, Observation, Pod, PodGroup};
 use berth_model::{AllocationId, Namespace};
@@ -141,11 +141,6 @@ impl Ownership {
     }
 }
 
-/// The allocation that a pod's label names.
-pub(super) fn labelled_for(group: &PodGroup) -> Option<AllocationId> {
-    group.labels.get(ALLOCATION_LABEL)?.parse().ok()
-}
-
 /// A namespace, and a label that the selector insists on if it insists on any.
 type Key<'a> = (&'a Namespace, Option<(&'a str, &'a str)>);
 
@@ -215,7 +210,7 @@ impl<'a> Claims<'a> {
 
     /// Those with the strongest claim on the group, in the order in which they take its pods.
     fn on(&self, group: &PodGroup) -> Vec<usize> {
-        let id = labelled_for(group);
+        let id = group.labelled_for();
         let labelled = id.and_then(|id| self.allocations.binary_search_by_key(&id, |a| a.id).ok());
         let by_label = labelled.filter(|index| self.allocations[*index].workload.pods.is_none());
         if let Some(index) = by_label.filter(|index| self.is_live(*index)) {

@@ -57,7 +57,8 @@ impl Call {
         };
         preparation.has_waited_for_room |= matches!(self.wait, Some(Wait::Room { .. }));
         if self.wait.is_none() {
-            preparation.rehearsal = ledger.rehearse(None, |it| (self.step)(it, *now)).map(Arc::new);
+            preparation.rehearsal =
+                ledger.snapshot().rehearse(None, |it| (self.step)(it, *now)).map(Arc::new);
         }
         self.deferrals.push(deferral);
         None
