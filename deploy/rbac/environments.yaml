@@ -17,7 +17,7 @@ rules:
     verbs: [create]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings, roles]
-    verbs: [get, create, patch, delete]
+    verbs: [get, list, create, patch, delete]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
     resourceNames: [berth-deployer]

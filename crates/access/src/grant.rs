@@ -100,6 +100,10 @@ impl Grant {
         self.covers(Axis::Tenant, name.map_or("", TenantName::as_str))
     }
 
+    pub fn is_limited_to_clusters(&self) -> bool {
+        self.scope.as_ref().is_some_and(|scope| scope.axis == Axis::Cluster)
+    }
+
     /// The tenants that it is limited to, if it is.
     pub fn tenants(&self) -> Option<Vec<TenantName>> {
         let scope = self.scope.as_ref().filter(|scope| scope.axis == Axis::Tenant)?;

@@ -1,5 +1,6 @@
 //! Judges one call by its RPC's rule.
 
+use berth_model::environment::OPERATION_KINDS;
 use berth_model::operation::OperationKind;
 use berth_model::{ClusterName, Error, Namespace, Reason, TenantName, listed, quote};
 use prost_reflect::{DynamicMessage, MessageDescriptor, MethodDescriptor, Value};
@@ -45,6 +46,8 @@ pub struct Owner {
 pub(crate) enum ExtraCheck {
     /// It claims the pods in `namespace`.
     ClaimsPods,
+    /// It can charge a tenant, whose quota is for the whole fleet.
+    ChargesTenant,
     /// `cluster.is_default` takes that place from another cluster.
     TakesDefault,
     /// Its patch can point at the machines in a management cluster.
@@ -176,6 +179,9 @@ impl Rpc {
         }
         match (self.rule.extra_check, &grant.scope) {
             (Some(ExtraCheck::SteersOperation), _) => self.check_steering(grant, stored),
+            (Some(ExtraCheck::ChargesTenant), Some(scope)) if names_tenant(request) => {
+                Err(outside("a tenant's quota is for the whole fleet", scope))
+            }
             (Some(ExtraCheck::TakesDefault), Some(scope)) if sets_default(request) => {
                 Err(outside("is_default changes the fleet's default", scope))
             }
@@ -228,14 +234,8 @@ impl Rpc {
     }
 
     fn check_steering(&self, grant: &Grant, stored: Option<&Owner>) -> Result<(), Error> {
-        use OperationKind::{
-            DeleteEnvironment, DeployEnvironment, PauseEnvironment, ResumeEnvironment,
-        };
         let operation = stored.ok_or_else(|| Error::invalid("id", "is required"))?;
-        let is_of_environment = matches!(
-            operation.kind,
-            Some(DeployEnvironment | PauseEnvironment | ResumeEnvironment | DeleteEnvironment)
-        );
+        let is_of_environment = operation.kind.is_some_and(|kind| OPERATION_KINDS.contains(&kind));
         if !is_of_environment && grant.role < Role::Admin {
             return Err(denied("only an admin may cancel or retry this kind of operation".into()));
         }
@@ -248,7 +248,7 @@ impl Rpc {
     }
 
     /// The namespace whose pods the request claims, where the grant must cover every tenant that
-    /// has an allocation there.
+    /// has a claim to it.
     pub fn claimed_namespace(&self, request: &DynamicMessage) -> Option<Namespace> {
         let claims = self.rule.extra_check == Some(ExtraCheck::ClaimsPods);
         claims.then(|| text(request, "namespace").parse().ok()).flatten()
@@ -258,6 +258,11 @@ impl Rpc {
 /// Whether `name` has the field `wanted` in it, in any spelling.
 fn spells(name: &str, wanted: &str) -> bool {
     name.to_lowercase().replace('_', "").contains(wanted)
+}
+
+fn names_tenant(request: &DynamicMessage) -> bool {
+    !text(request, "tenant").is_empty()
+        || value(request, "tenant_from_namespace") == Some(Value::Bool(true))
 }
 
 fn sets_default(request: &DynamicMessage) -> bool {

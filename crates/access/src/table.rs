@@ -8,7 +8,9 @@ use std::sync::LazyLock;
 use prost_reflect::DescriptorPool;
 
 use crate::Record::{Allocation, Decision, Operation};
-use crate::rule::ExtraCheck::{ClaimsPods, PointsElsewhere, SteersOperation, TakesDefault};
+use crate::rule::ExtraCheck::{
+    ChargesTenant, ClaimsPods, PointsElsewhere, SteersOperation, TakesDefault,
+};
 use crate::rule::Locate::{Always, Implied, Named, Never, Stored};
 use crate::rule::{ExtraCheck, Locate, Rule};
 use crate::{Record, Role, Rpc};
@@ -66,7 +68,7 @@ pub(crate) const TABLE: &[(&str, &str, Rule)] = &[
             .checking(ClaimsPods),
     ),
     // Pods that have no allocation may be any tenant's.
-    ("Allocator", "AdoptAllocation", ALLOCATE.cluster(Named("cluster"))),
+    ("Allocator", "AdoptAllocation", ALLOCATE.cluster(Named("cluster")).checking(ChargesTenant)),
     (
         "Allocator",
         "ResizeAllocation PauseAllocation ResumeAllocation ConfirmAllocation ExtendHold \
@@ -108,9 +110,13 @@ pub(crate) const TABLE: &[(&str, &str, Rule)] = &[
     ("Maintenance", "ImportCertificates DeleteCertificateImport DeleteCrashLoops", ADMIN_CLUSTER),
     (
         "Environment",
-        "DeployEnvironment RestoreEnvironment PauseEnvironment ResumeEnvironment DeleteEnvironment",
+        "DeployEnvironment PlanEnvironment MoveEnvironment RestoreEnvironment PauseEnvironment \
+         ResumeEnvironment DeleteEnvironment",
         ALLOCATE.tenant(Named("tenant")),
     ),
+    // People put passwords in other objects than Secrets.
+    ("Environment", "GetRevision", ALLOCATE.tenant(Named("tenant")).anywhere()),
+    ("Environment", "GetEnvironmentNamespace", VIEW.tenant(Named("tenant"))),
     ("Environment", "GetEnvironment ListRevisions", VIEW.tenant(Named("tenant")).anywhere()),
     ("Environment", "ListEnvironments", LIST),
     ("Environment", "IssueCredentials", ALLOCATE.of(Allocation, "allocation_id").audited()),

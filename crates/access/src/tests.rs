@@ -220,7 +220,7 @@ fn a_standby_serves_only_the_calls_that_need_no_ledger() {
     served.sort_unstable();
     assert_eq!(
         served.join(" "),
-        "CreateToken GetAllocation GetDecision GetEnvironment GetOperation ListAllocations \
+        "CreateToken GetAllocation GetDecision GetEnvironment GetOperation GetRevision ListAllocations \
          ListAuditEvents ListDecisions ListEnvironments ListOperations ListRevisions ListTokens \
          RevokeToken TestConnection WatchAllocations WatchOperation"
     );

@@ -12,6 +12,7 @@ use serde_json::Value;
 use crate::context::StepContext;
 use crate::inventory::{self, Stage, is_owned, owner};
 use crate::render::{Mode, references};
+use crate::territory::Territory;
 use crate::{Data, Facts, OnWait, Profile, Step, StepError, render, steps};
 
 /// A profile, and the cluster to install it in.
@@ -67,7 +68,15 @@ impl Bootstrap<'_> {
         context
             .delete(inventory::predecessors(&context.objects, self.profile, step).await?)
             .await?;
+        let is_recorded = !Territory::read(&context.objects).await?.is_guessed();
         for stage in objects.chunk_by(|one, next| Stage::of(one) == Stage::of(next)) {
+            if is_recorded {
+                let namespaces = stage.iter().flat_map(ObjectRef::of).filter_map(|it| it.namespace);
+                Territory::read(&context.objects)
+                    .await?
+                    .extend(&context.objects, namespaces)
+                    .await?;
+            }
             for object in stage {
                 context.apply(object).await?;
             }
@@ -79,7 +88,8 @@ impl Bootstrap<'_> {
     }
 
     async fn prune(&self, context: &StepContext<'_>) -> Result<(), StepError> {
-        let stale = inventory::unwanted(inventory::all(&context.objects).await?, self.profile);
+        let all = inventory::all(&context.objects).await?;
+        let stale = inventory::unwanted(all.clone(), self.profile);
         let current = steps(self.profile);
         for live in &stale {
             // A DaemonSet that was only renamed has left its files to its successor.
@@ -87,7 +97,12 @@ impl Bootstrap<'_> {
                 context.restore_nodes(live).await?;
             }
         }
-        context.delete(inventory::deletable(&context.objects, stale, Data::Keep).await?).await
+        let gone = inventory::deletable(&context.objects, stale, Data::Keep).await?;
+        let uids: BTreeSet<_> = gone.iter().map(ObjectExt::uid_str).collect();
+        let kept = all.iter().filter(|live| !uids.contains(live.uid_str()));
+        let inhabited = kept.filter_map(|live| live.metadata.namespace.clone()).collect();
+        context.delete(gone).await?;
+        Ok(Territory::read(&context.objects).await?.record(&context.objects, inhabited).await?)
     }
 }
 

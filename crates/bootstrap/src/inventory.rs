@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::render::references;
+use crate::territory::Territory;
 use crate::{Data, OWNER_LABEL, Profile, Step, StepError};
 
 /// The order to apply objects in, and the reverse of that to delete them in.
@@ -69,7 +70,7 @@ fn is_data(live: &DynamicObject) -> bool {
 
 /// Controllers copy labels, to a Service's Endpoints for one, so the label alone is not proof. The
 /// claims of an add-on's StatefulSet do get it that way.
-fn was_made_by_berth(live: &DynamicObject) -> bool {
+pub(crate) fn was_made_by_berth(live: &DynamicObject) -> bool {
     let mut managers = live.managed_fields().iter();
     is_data(live) || managers.any(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER))
 }
@@ -87,7 +88,8 @@ pub(crate) async fn of_kind(
     kind: &str,
 ) -> Result<Vec<DynamicObject>, ObjectError> {
     let mut found = objects.list(api_version, kind, None, OWNER_LABEL).await?;
-    found.retain(was_made_by_berth);
+    let territory = Territory::read(objects).await?;
+    found.retain(|live| territory.has(live));
     Ok(found)
 }
 
@@ -114,11 +116,13 @@ pub(crate) async fn all(objects: &Objects) -> Result<Vec<DynamicObject>, StepErr
         }
         let is_required = matches!(kind.api_version.as_str(), "v1" | "apps/v1")
             && BUILT_IN.contains(&kind.plural.as_str());
-        match of_kind(objects, &kind.api_version, &kind.kind).await {
+        match objects.list(&kind.api_version, &kind.kind, None, OWNER_LABEL).await {
             Err(ObjectError::Forbidden { .. } | ObjectError::NotFound(_)) if !is_required => {}
             listed => found.extend(listed?),
         }
     }
+    let territory = Territory::read(objects).await?;
+    found.retain(|live| territory.has(live));
     Ok(found)
 }
 
@@ -171,9 +175,10 @@ async fn holds_data(objects: &Objects, live: &DynamicObject) -> Result<bool, Obj
             let Some((api_version, kind)) = served_kinds(&live.data).into_iter().next() else {
                 return Ok(true);
             };
-            match objects.list(&api_version, &kind, None, &format!("!{OWNER_LABEL}")).await {
+            let territory = Territory::read(objects).await?;
+            match objects.list(&api_version, &kind, None, "").await {
                 Err(ObjectError::Forbidden { .. }) => return Ok(true),
-                listed => listed?,
+                listed => listed?.into_iter().filter(|live| !territory.has(live)).collect(),
             }
         }
         _ => return Ok(is_data(live)),

@@ -1,33 +1,13 @@
 //! A dry run: what a bootstrap would do to each object.
 
+use berth_kube::objects::diff::{self, Change, masked};
 use berth_kube::objects::{DynamicObject, ObjectError, ObjectRef, Objects, Write};
 use serde_json::{Value, json};
 
-use crate::diff::{changes, masked};
 use crate::inventory::{self, is_owned};
-use crate::{Bootstrap, Data, Facts, FieldChange, Step, StepError, render, steps};
+use crate::{Bootstrap, Data, Facts, Step, StepError, render, steps};
 
-/// What would happen to an object.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Change {
-    Create,
-    Update(Vec<FieldChange>),
-    Unchanged,
-    /// It is obsolete, or no longer in the profile.
-    Delete,
-    /// Its name is taken by an object that is not Berth's, so the bootstrap would fail.
-    NotOwned,
-}
-
-/// One object of a dry run.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Planned {
-    pub step: Step,
-    pub object: ObjectRef,
-    pub change: Change,
-    /// As the profile has it, with a Secret's values masked. One to delete has none.
-    pub manifest: Option<Value>,
-}
+pub type Planned = diff::Planned<Step>;
 
 impl Bootstrap<'_> {
     /// Has the server try each object without storing it, so this needs a bootstrap's permissions.
@@ -91,10 +71,7 @@ async fn change(
         .last()
         .is_some_and(|last| last.step == Step::NodePort && last.change == Change::Delete);
     match (objects.apply(manifest, Write::DryRun).await, live) {
-        (Ok(applied), Some(live)) => {
-            let fields = changes(&json!(live), &json!(applied));
-            Ok(if fields.is_empty() { Change::Unchanged } else { Change::Update(fields) })
-        }
+        (Ok(applied), Some(live)) => Ok(Change::between(&json!(live), &json!(applied))),
         (Ok(_), None) => Ok(Change::Create),
         (Err(ObjectError::NotFound(_)), None)
             if awaits("Namespace", "/metadata/name", object.namespace.as_deref()) =>

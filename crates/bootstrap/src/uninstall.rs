@@ -1,4 +1,4 @@
-//! Removes what a bootstrap made. It goes by Berth's label, and so needs no profile.
+//! Removes what a bootstrap made. It goes by Berth's label and territory, and so needs no profile.
 
 use std::cmp::Reverse;
 use std::time::Duration;

@@ -27,6 +27,7 @@ mod manifests;
 mod nodegroup;
 mod operation;
 mod output;
+mod planned;
 mod pool;
 mod service_account;
 mod session;

@@ -116,7 +116,9 @@ fn fill_in(new: &mut Workload, old: Workload, inherit: Option<Inherit>) {
     new.strategy = new.strategy.or(old.strategy);
     new.preferred_region = new.preferred_region.take().or(old.preferred_region);
     new.spread_group = new.spread_group.take().or(old.spread_group);
-    new.pods = new.pods.take().or(old.pods);
+    if new.pods.is_none() {
+        (new.pods, new.is_confined) = (old.pods, old.is_confined);
+    }
     new.pod_overhead = new.pod_overhead.take().or(old.pod_overhead);
 }
 

@@ -1,11 +1,11 @@
 //! The rest of an allocation's life: confirm, resize, pause, resume, fail and release.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use berth_model::allocation::{Allocation, HoldTtl};
 use berth_model::decision::Warning;
 use berth_model::{AllocationId, Error, Reason};
-use berth_scheduler::{Confirmation, Resize, Scheduled};
+use berth_scheduler::{Confirmation, Fault, Resize, Scheduled};
 
 use crate::leader::LeaderState;
 use crate::messages::RecordedDecision;
@@ -16,6 +16,8 @@ pub struct ResizeAllocation {
     pub id: AllocationId,
     pub resize: Resize,
     pub mode: ResizeMode,
+    /// Whether the caller may spend a tenant's quota, which is for the whole fleet.
+    pub may_charge: bool,
     /// What was corrected in the request.
     pub warnings: Vec<Warning>,
 }
@@ -34,6 +36,13 @@ pub struct Decided {
     /// `None` where it was refused.
     pub allocation: Option<Arc<Allocation>>,
     pub decision: Option<RecordedDecision>,
+}
+
+pub struct ReportFailure {
+    pub id: AllocationId,
+    pub message: String,
+    pub fault: Fault,
+    pub reallocate: bool,
 }
 
 #[derive(Debug)]
@@ -103,6 +112,32 @@ impl Control {
         self.with_allocation(Some(id), step).await
     }
 
+    /// Like [`Self::change_allocation`], and has its namespace's quota follow before it returns.
+    async fn change_with_budget<T: Send + 'static>(
+        &self,
+        id: AllocationId,
+        once: Once<T>,
+        step: impl FnOnce(&mut LeaderState) -> Result<T> + Clone + Send + 'static,
+    ) -> Result<Reply<T>> {
+        let due = Arc::new(OnceLock::new());
+        let noted = Arc::clone(&due);
+        let step = move |state: &mut LeaderState| {
+            let result = step(state)?;
+            let has_ended = !state.ledger.allocation(id)?.state.is_live();
+            if let Some(budget) =
+                state.ledger.budget_of(id).filter(|it| it.is_outdated || has_ended)
+            {
+                noted.get_or_init(|| budget.key.clone());
+            }
+            Ok(result)
+        };
+        let reply = self.change_allocation(id, once, step).await?;
+        if let Some(key) = due.get() {
+            Box::pin(self.try_to_follow(key.clone())).await;
+        }
+        Ok(reply)
+    }
+
     pub async fn confirm(
         &self,
         id: AllocationId,
@@ -126,11 +161,15 @@ impl Control {
     /// A refusal is an error, except in a dry run.
     pub async fn resize(
         &self,
-        ResizeAllocation { id, resize, mode, warnings }: ResizeAllocation,
+        ResizeAllocation { id, resize, mode, may_charge, warnings }: ResizeAllocation,
         once: Once<Decided>,
     ) -> Result<Reply<Decided>> {
         let resize = Arc::new(resize);
-        self.change_allocation(id, once, move |state| {
+        self.change_with_budget(id, once, move |state| {
+            if !may_charge && state.ledger.costs_more(&*state.ledger.allocation(id)?, &resize) {
+                let problem = "a tenant's quota is for the whole fleet, and this token is limited to clusters";
+                return Err(Error::new(Reason::PermissionDenied, problem));
+            }
             let mut scheduled = state.attempt(move |ledger, now| match mode {
                 ResizeMode::Undo => ledger.resize_back(id, Resize::clone(&resize), now),
                 _ => ledger.resize(id, Resize::clone(&resize), mode == ResizeMode::DryRun, now),
@@ -151,19 +190,31 @@ impl Control {
         if let Ok(allocation) = self.allocation(id).await {
             self.refresh(&allocation.cluster).await.ok();
         }
-        self.change_allocation(id, once, move |state| {
+        self.change_with_budget(id, once, move |state| {
             let scheduled = state.ledger.resize_to_observed(id, is_dry_run, state.now)?;
             state.resized(scheduled, is_dry_run)
         })
         .await
     }
 
+    /// An environment's allocation is paused only `by_worker`, once its pods have stopped.
     pub async fn pause(
         &self,
         id: AllocationId,
+        by_worker: bool,
         once: Once<Arc<Allocation>>,
     ) -> Result<Reply<Arc<Allocation>>> {
-        self.change_allocation(id, once, move |state| state.ledger.pause(id, state.now)).await
+        self.change_with_budget(id, once, move |state| {
+            let budget = state.ledger.budget_of(id).filter(|_| !by_worker);
+            if let Some((tenant, name)) = budget.and_then(|it| it.tenant.as_ref().zip(it.environment.as_ref())) {
+                let problem = format!(
+                    "allocation {id} is an environment's, whose pods would go on running: use `berth env pause {tenant}/{name}`"
+                );
+                return Err(Error::new(Reason::ForbiddenTransition, problem));
+            }
+            state.ledger.pause(id, state.now)
+        })
+        .await
     }
 
     /// There is no decision if it was not paused.
@@ -173,7 +224,7 @@ impl Control {
         ttl: Option<HoldTtl>,
         once: Once<Decided>,
     ) -> Result<Reply<Decided>> {
-        self.change_allocation(id, once, move |state| {
+        self.change_with_budget(id, once, move |state| {
             let scheduled = state.attempt(move |ledger, now| ledger.resume(id, ttl, now))?;
             let placed = scheduled.map(|it| state.conclude(it)).transpose()?;
             let allocation = Some(state.ledger.allocation(id)?);
@@ -185,14 +236,12 @@ impl Control {
     /// The report stands even if no other cluster fits.
     pub async fn report_failure(
         &self,
-        id: AllocationId,
-        message: String,
-        reallocate: bool,
+        ReportFailure { id, message, fault, reallocate }: ReportFailure,
         once: Once<FailureReport>,
     ) -> Result<Reply<FailureReport>> {
-        self.change_allocation(id, once, move |state| {
+        self.change_with_budget(id, once, move |state| {
             let (failed, again) = state.attempt(move |ledger, now| {
-                ledger.report_failure(id, message.clone(), reallocate, now)
+                ledger.report_failure(id, message.clone(), fault, reallocate, now)
             })?;
             Ok(FailureReport { failed, replacement: state.decided(again) })
         })
@@ -205,8 +254,8 @@ impl Control {
         once: Once<Arc<Allocation>>,
     ) -> Result<Reply<Arc<Allocation>>> {
         let step = move |state: &mut LeaderState| state.ledger.release(id, state.now);
-        let reply = self.change_allocation(id, once, step).await?;
-        self.revoke_credentials(id).await;
+        let reply = self.change_with_budget(id, once, step).await?;
+        Box::pin(self.revoke_credentials(id)).await;
         Ok(reply)
     }
 }

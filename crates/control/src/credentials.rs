@@ -1,51 +1,39 @@
-//! A namespace and a kubeconfig for a caller that deploys by itself, and taking them back.
+//! A namespace and a kubeconfig for a caller that deploys by itself.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use berth_environments::{ManagedNamespace, Quota, is_reserved, namespace_for};
-use berth_kube::objects::{Objects, Wait};
+use berth_environments::{ManagedNamespace, destined_for, is_reserved, namespace_for};
+use berth_kube::objects::Objects;
 use berth_model::allocation::{Allocation, AllocationState};
 use berth_model::{AllocationId, Error, Namespace, Reason};
-use berth_operations::{Failure, FailureReason, Retry};
-use berth_store::environments::Grant;
+use berth_scheduler::{BudgetRequest, Ledger};
+use berth_store::grants::{Ending, Grant};
 use secrecy::SecretString;
-use tokio::time::timeout;
 
-use crate::{Control, Result, messages};
-
-/// For each of three waits, which together stay inside a caller's minute.
-const WAIT_LIMIT: Duration = Duration::from_secs(15);
-/// For one try at revoking. It is also the time between two tries.
-pub(crate) const REVOKE_LIMIT: Duration = Duration::from_secs(10);
+use crate::budgets::{WAIT, refusal};
+use crate::{Control, Result};
 
 pub struct IssuedCredentials {
     pub kubeconfig: SecretString,
     pub namespace: Namespace,
     /// In RFC 3339, as the cluster gave it.
     pub expiry: String,
+    /// What the tenant's quota keeps the namespace from having.
+    pub warnings: Vec<String>,
 }
 
-/// The grants that this process has made, so that a release reads nothing to find that it has none.
-#[derive(Default)]
-pub(crate) struct Grants(Mutex<HashMap<AllocationId, Grant>>);
-
-impl Grants {
-    fn lock(&self) -> MutexGuard<'_, HashMap<AllocationId, Grant>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-fn refusal(failure: Failure) -> Error {
-    let reason = if failure.is(Reason::NameTaken) {
-        Reason::NameTaken
-    } else if failure.retry != Retry::Never || failure.reason == FailureReason::TimedOut {
-        Reason::ClusterUnavailable
-    } else {
-        Reason::ClusterRefused
+/// The namespace that an allocation's credentials are for, unless its name rules that out.
+fn namespace_of(allocation: &Allocation) -> Result<Namespace> {
+    let namespace = namespace_for(allocation);
+    let problem = match destined_for(&namespace) {
+        Some(key) if Some(&key.tenant) != allocation.workload.tenant.as_ref() => {
+            "is kept for another tenant"
+        }
+        _ if is_reserved(namespace.as_str()) => "is kept for the cluster's own use",
+        _ => return Ok(namespace),
     };
-    Error::new(reason, failure.message)
+    Err(Error::new(Reason::NameTaken, format!("the namespace {namespace} {problem}")))
 }
 
 impl Control {
@@ -55,40 +43,61 @@ impl Control {
         lifetime: Duration,
     ) -> Result<IssuedCredentials> {
         let allocation = self.entitled(id).await?;
-        let namespace = namespace_for(&allocation);
-        if is_reserved(namespace.as_str()) {
-            let problem = format!("the namespace {namespace} is kept for the cluster's own use");
-            return Err(Error::new(Reason::NameTaken, problem));
-        }
+        let namespace = namespace_of(&allocation)?;
+        let request =
+            BudgetRequest { is_open: true, ..BudgetRequest::new(&allocation, namespace.clone()) };
+        let trial = request.clone();
+        // A refusal for the tenant's quota is to leave no namespace behind.
+        let try_out = move |ledger: &Ledger, _| match ledger.budget_of(id) {
+            Some(budget) if budget.environment.is_some() => Ok(true),
+            _ => ledger.check_budget(&trial).map(|()| false),
+        };
+        let is_environments = self.leader.view(try_out).await?;
+
         let cluster = self.registered(&allocation.cluster).await?;
         let objects = self.connect(&cluster).await?.objects();
-        let grant =
-            Grant { allocation: id, cluster: cluster.name.clone(), namespace, is_abandoned: false };
+        let tenant = allocation.workload.tenant.clone();
         let managed =
-            ManagedNamespace { tenant: allocation.workload.tenant.clone(), ..namespace_of(&grant) };
-        let wait = Wait { timeout: WAIT_LIMIT, on_wait: &|_| () };
-
+            ManagedNamespace { namespace: namespace.clone(), owner: id, tenant, environment: None };
         let predecessor = self.predecessor(&objects, &managed, &allocation).await?;
-        let pod_security = self.settings.pod_security;
-        managed.claim(&objects, pod_security, predecessor, wait).await.map_err(refusal)?;
-        let quota = Quota::of(&messages::allocation(&allocation));
-        managed.limit(&objects, &quota, wait).await.map_err(refusal)?;
+        let level = self.settings.policy.pod_security;
+        managed.claim(&objects, level, predecessor, WAIT).await.map_err(refusal)?;
+        managed.require_open(&objects).await.map_err(refusal)?;
+        let mut warnings = Vec::new();
+        match is_environments {
+            true => self.open_budget(&objects, &request.key).await?,
+            false => warnings = self.set_budget(&objects, request).await?.warnings,
+        }
+        let grant = Grant {
+            allocation: id,
+            cluster: cluster.name.clone(),
+            namespace,
+            ending: Ending::Revoke,
+        };
         self.remember(&grant).await?;
         managed.admit(&objects).await?;
-        let token = managed.token(&objects, lifetime).await?;
         let own = berth_operations::kubeconfig::<Error>(&self.store, &cluster).await?;
-        let as_deployer = self.dialer.connect(&own.with_token("deployer", &token.secret)).await?;
-        managed.until_admitted(&as_deployer.objects(), wait).await.map_err(refusal)?;
+        let (token, as_deployer) =
+            managed.sign_in(&objects, (&self.dialer, &own), lifetime).await?;
+        managed.until_admitted(&as_deployer, WAIT).await.map_err(refusal)?;
         if let Err(ended) = self.entitled(id).await {
-            // A revocation may have run meanwhile, and found nothing yet.
-            self.remember(&grant).await?;
+            // A revocation or a suspension may have run meanwhile, and found nothing yet.
+            if matches!(ended.reason, Reason::TenantSuspended | Reason::ForbiddenTransition) {
+                self.remember(&grant).await?;
+                managed.revoke(&objects).await?;
+            }
             return Err(ended);
         }
 
         let (cluster, namespace) = (cluster.name.as_str(), grant.namespace.as_str());
         tracing::info!(target: berth_telemetry::AUDIT, allocation = %id, %cluster, namespace, "issued credentials");
         let kubeconfig = own.for_guest(cluster, namespace, &token.secret).to_text();
-        Ok(IssuedCredentials { kubeconfig, namespace: grant.namespace, expiry: token.expiry })
+        Ok(IssuedCredentials {
+            kubeconfig,
+            namespace: grant.namespace,
+            expiry: token.expiry,
+            warnings,
+        })
     }
 
     /// The allocation, if it may have credentials now.
@@ -125,45 +134,4 @@ impl Control {
         let has_ended = old.is_none_or(|old| !old.state.is_live());
         Ok((has_ended && (managed.tenant.is_some() || is_namesake)).then_some(id))
     }
-
-    async fn remember(&self, grant: &Grant) -> Result<()> {
-        self.store.apply(vec![self.store.put_grant(grant, self.now())]).await?;
-        self.grants.lock().insert(grant.allocation, grant.clone());
-        Ok(())
-    }
-
-    /// Revokes an ended allocation's credentials now, if it can. A controller does the rest.
-    pub(crate) async fn revoke_credentials(&self, allocation: AllocationId) {
-        let grant = self.grants.lock().remove(&allocation);
-        if let Some(grant) = grant {
-            self.try_to_revoke(grant).await;
-        }
-    }
-
-    pub(crate) async fn try_to_revoke(&self, grant: Grant) {
-        let silence = |_| Err(Error::new(Reason::ClusterUnavailable, "no answer"));
-        if let Err(error) = timeout(REVOKE_LIMIT, self.revoke(&grant)).await.unwrap_or_else(silence)
-        {
-            let Grant { cluster, namespace, .. } = grant;
-            tracing::warn!(%error, %cluster, %namespace, "cannot take a namespace back yet");
-        }
-    }
-
-    async fn revoke(&self, grant: &Grant) -> Result<()> {
-        // A cluster that has been deleted took its credentials along.
-        if let Some(cluster) = self.store.cluster(&grant.cluster).await? {
-            let objects = self.connect(&cluster).await?.objects();
-            match grant.is_abandoned {
-                true => namespace_of(grant).remove(&objects).await?,
-                false => namespace_of(grant).revoke(&objects).await?,
-            }
-        }
-        self.grants.lock().remove(&grant.allocation);
-        Ok(self.store.apply(vec![self.store.delete_grant(grant.allocation)]).await?)
-    }
-}
-
-fn namespace_of(grant: &Grant) -> ManagedNamespace {
-    let (namespace, owner) = (grant.namespace.clone(), grant.allocation);
-    ManagedNamespace { namespace, owner, tenant: None, environment: None }
 }

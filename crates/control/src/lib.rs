@@ -8,6 +8,7 @@ pub mod adopt;
 pub mod allocate;
 pub mod allocations;
 pub mod bootstrap;
+mod budgets;
 mod caller;
 mod clusters;
 pub mod connection;
@@ -16,6 +17,7 @@ pub mod credentials;
 mod decisions;
 pub mod drain;
 pub mod environments;
+mod grants;
 mod idempotency;
 mod leader;
 mod lifecycle;
@@ -38,10 +40,11 @@ use std::time::Duration;
 
 use berth_bootstrap::Profiles;
 use berth_bus::Bus;
-use berth_environments::PodSecurity;
+use berth_environments::Policy;
 use berth_kube::Dialer;
-use berth_model::Timestamp;
+use berth_model::budget::BudgetKey;
 use berth_model::observation::Report;
+use berth_model::{ClusterName, Timestamp};
 use berth_scheduler::Thresholds;
 use berth_store::{Holder, Retention, Store};
 use tokio::sync::{Notify, mpsc, watch};
@@ -65,7 +68,7 @@ pub struct Settings {
     pub retention: Retention,
     pub audit_retention: Duration,
     pub tenant_sweep_interval: Duration,
-    pub pod_security: PodSecurity,
+    pub policy: Policy,
     pub profiles: Profiles,
     /// The most work that one step of the decision loop may do. More is done beside it.
     pub step_work: u64,
@@ -89,10 +92,12 @@ pub struct Control {
     pub store: Store,
     pub settings: Settings,
     dialer: Dialer,
-    grants: credentials::Grants,
-    dry_runs: Turns<{ verify::DRY_RUNS_PER_CLUSTER }>,
+    grants: grants::Grants,
+    dry_runs: Turns<ClusterName, { verify::DRY_RUNS_PER_CLUSTER }>,
     /// Drains and deletions.
-    emptying: Turns<1>,
+    emptying: Turns<ClusterName, 1>,
+    /// Changes to a namespace's quotas.
+    limiting: Turns<BudgetKey, 1>,
     /// Wakes the controller that follows the clusters' settings.
     clusters_changed: Notify,
 }
@@ -105,7 +110,7 @@ impl Control {
     ) -> (Arc<Self>, impl Future<Output = anyhow::Result<()>>) {
         let (store, dialer) = (replica.store.clone(), replica.dialer.clone());
         let (leader, candidate) = Candidate::new(replica);
-        let (grants, dry_runs, emptying, clusters_changed) = Default::default();
+        let (grants, dry_runs, emptying, limiting, clusters_changed) = Default::default();
         let control = Arc::new(Self {
             leader,
             store,
@@ -114,6 +119,7 @@ impl Control {
             grants,
             dry_runs,
             emptying,
+            limiting,
             clusters_changed,
         });
         (Arc::clone(&control), candidate.run(control))

@@ -1,5 +1,5 @@
 //! Decisions and allocations as the API's messages. The decision log and a drain's pages store that
-//! form, and an environment's quota is worked out from it.
+//! form.
 
 use std::collections::BTreeMap;
 
@@ -199,8 +199,9 @@ pub(crate) fn rejection_reasons() -> impl Iterator<Item = Option<RejectionReason
     all.map(v1::RejectionReason::known)
 }
 
-pub fn environment(environment: &Environment) -> v1::Environment {
+pub(crate) fn environment(environment: &Environment, is_suspended: bool) -> v1::Environment {
     let state = match environment.state {
+        EnvironmentState::Running if is_suspended => v1::EnvironmentState::Suspended,
         EnvironmentState::Pending => v1::EnvironmentState::Pending,
         EnvironmentState::Deploying => v1::EnvironmentState::Deploying,
         EnvironmentState::Running => v1::EnvironmentState::Running,

@@ -1,6 +1,7 @@
 //! Tenants: their quotas, and suspending and resuming them.
 
-use berth_environments::KINDS;
+use berth_environments::destined_for;
+use berth_model::environment::OPERATION_KINDS;
 use berth_model::operation::{Operation, OperationKind, Task};
 use berth_model::tenant::TenantPatch;
 use berth_model::{Namespace, TenantName};
@@ -44,13 +45,16 @@ impl Control {
         self.leader.call(move |state| Ok(state.ledger.entitlement(&tenants))).await
     }
 
-    /// Whether `is_allowed` takes the tenant of every live allocation in a namespace of this name.
+    /// Whether `is_allowed` takes every tenant that has a namespace of this name, or is to get it.
     pub async fn all_tenants_in(
         &self,
         namespace: Namespace,
-        is_allowed: impl Fn(Option<&TenantName>) -> bool + Send + 'static,
+        is_allowed: impl Fn(Option<&TenantName>) -> bool,
     ) -> Result<bool> {
-        self.leader.call(move |state| Ok(state.ledger.tenants_in(&namespace).all(is_allowed))).await
+        let future = destined_for(&namespace).map(|key| Some(key.tenant));
+        let present =
+            self.leader.call(move |state| Ok(state.ledger.tenants_in(&namespace))).await?;
+        Ok(present.iter().chain(&future).all(|tenant| is_allowed(tenant.as_ref())))
     }
 
     pub async fn update_tenant(
@@ -90,7 +94,7 @@ impl Control {
             cancel(&[opposite.in_fleet(), opposite.in_namespaces()], Some(String::new()));
             match direction {
                 Direction::Suspend => {
-                    cancel(&KINDS, None);
+                    cancel(&OPERATION_KINDS, None);
                     state.ledger.suspend_tenant(&tenant, state.now);
                 }
                 Direction::Resume => state.ledger.resume_tenant(&tenant, force),

@@ -1,12 +1,12 @@
 //! What the worker of an operation asks of the leader. Each call shows the worker's claim, so that
 //! one which has been replaced changes nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use berth_model::decision::Warning;
 use berth_model::operation::{Operation, OperationSpec, Origin, Task};
 use berth_model::{ClusterName, Error, Namespace, OperationId, Reason};
-use berth_scheduler::{BootstrapOutcome, Reacquired, Resumed};
+use berth_scheduler::{BootstrapOutcome, Presence, Reacquired, Resumed};
 use berth_store::Claim;
 use berth_suspension::namespace_of;
 use secrecy::SecretString;
@@ -14,7 +14,7 @@ use secrecy::SecretString;
 use crate::leader::LeaderState;
 use crate::{Caller, Control, Once, Reply, Result};
 
-fn misdirected() -> Error {
+pub(crate) fn misdirected() -> Error {
     Error::new(Reason::ForbiddenTransition, "the operation is not one that may ask for this")
 }
 
@@ -107,6 +107,23 @@ impl Control {
             Ok(())
         })
         .await
+    }
+
+    /// Where the allocations of the operation's tenant are, on its cluster.
+    pub async fn presences(&self, claim: Claim) -> Result<BTreeMap<Namespace, Presence>> {
+        let Task { cluster, tenant, .. } = self.claimed(claim).await?.task;
+        let (cluster, tenant) = cluster.zip(tenant).ok_or_else(misdirected)?;
+        let look = || {
+            let (cluster, tenant) = (cluster.clone(), tenant.clone());
+            self.leader.view(move |ledger, _| Ok(ledger.presence(&cluster, &tenant)))
+        };
+        self.leader.warmed_up().await;
+        // Pods may have come or gone just before the call.
+        if look().await?.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        self.refresh(&cluster).await?;
+        look().await
     }
 
     pub async fn pause_namespace(&self, claim: Claim) -> Result<()> {

@@ -4,9 +4,10 @@
 
 use berth_kube::objects::text;
 use berth_manifest::Object;
+use berth_model::environment::DEPLOYER;
 use berth_model::{Namespace, quote};
 
-use super::managed_namespace::DEPLOYER;
+use super::roles::RBAC_GROUP;
 use super::stage::pod_spec;
 
 /// Built-in groups in which no kind that a manifest would hold has a namespace.
@@ -20,7 +21,6 @@ const CLUSTER_GROUPS: [&str; 8] = [
     "scheduling.k8s.io",
     "storage.k8s.io",
 ];
-const RBAC: &str = "rbac.authorization.k8s.io";
 
 pub(super) const CLUSTER_SCOPED: &str =
     "is cluster-scoped, and an environment has only its namespace";
@@ -34,8 +34,7 @@ pub(super) fn violation(object: &Object, namespace: &Namespace) -> Option<String
         (group, _) if CLUSTER_GROUPS.contains(&group) => Some(CLUSTER_SCOPED.into()),
         ("", "Namespace" | "Node" | "PersistentVolume")
         | ("networking.k8s.io", "IngressClass")
-        | (RBAC, "ClusterRole" | "ClusterRoleBinding") => Some(CLUSTER_SCOPED.into()),
-        (RBAC, _) => Some("is not allowed: an environment cannot make or bind roles".into()),
+        | (RBAC_GROUP, "ClusterRole" | "ClusterRoleBinding") => Some(CLUSTER_SCOPED.into()),
         ("", "ResourceQuota" | "LimitRange") => {
             Some("is not allowed: Berth sets the namespace's limits from its allocation".into())
         }
@@ -50,13 +49,12 @@ pub(super) fn violation(object: &Object, namespace: &Namespace) -> Option<String
             Some(as_deployer())
         }
         _ => {
-            object.namespace.as_deref().filter(|other| *other != namespace.as_str()).map(|other| {
-                format!(
-                    "is in the namespace {}, and the environment's is {namespace}: leave \
-                 metadata.namespace out",
-                    quote(other)
-                )
-            })
+            let other = object.namespace.as_deref().filter(|other| *other != namespace.as_str())?;
+            Some(format!(
+                "is in the namespace {}, and the other objects are not: an environment has only \
+                 its own, {namespace}",
+                quote(other)
+            ))
         }
     }
 }

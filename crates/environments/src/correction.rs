@@ -6,6 +6,7 @@ use berth_kube::objects::text;
 use berth_model::Quantity;
 use serde_json::{Map, Value};
 
+use super::roles::RBAC_GROUP;
 use super::stage::{kind_of, pod_spec_path};
 
 /// What `kubectl get` prints, and an apply would take for a precondition or refuse.
@@ -30,6 +31,10 @@ pub(super) fn correct(object: &mut Value) -> Result<Vec<String>, &'static str> {
     let mut remarks = Vec::new();
     match kind_of(object) {
         ("", "Secret") => encode_string_data(object)?,
+        // An apply that names no rules would leave the old ones to whoever else has set any.
+        (RBAC_GROUP, "Role") if object["rules"].is_null() => {
+            object["rules"] = Value::Array(Vec::new())
+        }
         ("apps", "StatefulSet") => remarks.extend(retain_claims(object)),
         _ => {}
     }

@@ -1,43 +1,25 @@
-//! A namespace that Berth has made for one allocation, with its limits and its identity.
+//! A namespace that Berth has made for one allocation, and its identity.
 
 use std::time::Duration;
 
 use berth_kube::objects::{
     DynamicObject, ObjectError, ObjectExt, ObjectRef, Objects, Pending, ResourceExt, Wait, Write,
 };
-use berth_model::environment::{LIMITS_NAME, OWNER_LABEL};
-use berth_model::tenant::SUSPENSION_QUOTA;
-use berth_model::tenant::TENANT_LABEL;
+use berth_kube::{Dialer, Kubeconfig};
+use berth_model::environment::{
+    DEPLOYER, DEPLOYER_BINDINGS, ENVIRONMENT_LABEL, Environment, LEFT_BEHIND_LABEL, LIMITS_NAME,
+    OWNER_LABEL,
+};
+use berth_model::tenant::{SUSPENSION_QUOTA, TENANT_LABEL};
 use berth_model::{AllocationId, EnvironmentName, Namespace, Reason, TenantName};
 use berth_operations::Failure;
-use k8s_openapi::api::core::v1::{self as core, ResourceQuota};
+use k8s_openapi::api::core::v1 as core;
 use secrecy::SecretString;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::PodSecurity;
 use super::permissions::DEPLOYER_RULES;
-use super::quota::Quota;
-
-/// On a namespace and on what was applied in it, the environment's name.
-pub(super) const ENVIRONMENT_LABEL: &str = "berth.dev/environment";
-/// The ServiceAccount, its Role and their binding. A ClusterRole of this name adds to its rights.
-pub(super) const DEPLOYER: &str = "berth-deployer";
-const EXTRA_BINDING: &str = "berth-deployer-extra";
-const RBAC: &str = "rbac.authorization.k8s.io/v1";
-
-/// The Pod Security level that a namespace enforces.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::EnumString)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum PodSecurity {
-    /// Unrestricted, so a pod can take over its node.
-    Privileged,
-    /// Prevents known privilege escalations.
-    #[default]
-    Baseline,
-    /// Pods must also give up root and their capabilities.
-    Restricted,
-}
+use super::roles::{RBAC, RBAC_GROUP};
 
 /// A namespace, and whose it is meant to be.
 #[derive(Clone, Debug)]
@@ -58,7 +40,12 @@ pub struct Token {
 }
 
 impl ManagedNamespace {
-    fn object(&self, api_version: &str, kind: &str, name: &str) -> Value {
+    pub fn of(Environment { key, namespace, owner, .. }: &Environment) -> Self {
+        let (tenant, environment) = (Some(key.tenant.clone()), Some(key.name.clone()));
+        Self { namespace: namespace.clone(), owner: *owner, tenant, environment }
+    }
+
+    pub(super) fn object(&self, api_version: &str, kind: &str, name: &str) -> Value {
         let metadata = json!({"name": name, "namespace": self.namespace});
         json!({"apiVersion": api_version, "kind": kind, "metadata": metadata})
     }
@@ -67,7 +54,7 @@ impl ManagedNamespace {
         ObjectRef::new(api_version, kind, Some(self.namespace.as_str()), name)
     }
 
-    fn itself(&self) -> ObjectRef {
+    pub(super) fn itself(&self) -> ObjectRef {
         ObjectRef::new("v1", "Namespace", None, self.namespace.as_str())
     }
 
@@ -76,15 +63,12 @@ impl ManagedNamespace {
     }
 
     /// The namespace, unless there is none or it is someone else's.
-    pub(super) async fn find(
-        &self,
-        objects: &Objects,
-    ) -> Result<Option<DynamicObject>, ObjectError> {
+    pub async fn find(&self, objects: &Objects) -> Result<Option<DynamicObject>, ObjectError> {
         Ok(objects.get(&self.itself()).await?.filter(|live| self.is(live)))
     }
 
     /// The other allocation of this tenant's that the namespace was made for, if there is one and
-    /// it deployed by itself.
+    /// it was of the same environment, or of none.
     pub async fn earlier_owner(
         &self,
         objects: &Objects,
@@ -93,7 +77,8 @@ impl ManagedNamespace {
         let is_same_tenants = |live: &DynamicObject| {
             !self.is(live)
                 && live.label(TENANT_LABEL) == tenant
-                && live.label(ENVIRONMENT_LABEL).is_none()
+                && live.label(ENVIRONMENT_LABEL)
+                    == self.environment.as_ref().map(EnvironmentName::as_str)
         };
         let live = objects.get(&self.itself()).await?.filter(is_same_tenants);
         Ok(live.and_then(|live| live.label(OWNER_LABEL)?.parse().ok()))
@@ -125,6 +110,7 @@ impl ManagedNamespace {
                         .revoke(objects)
                         .await?;
                 }
+                labels[LEFT_BEHIND_LABEL] = Value::Null;
                 let version = live.resource_version();
                 let patch = json!({"metadata": {"resourceVersion": version, "labels": labels}});
                 return Ok(objects.merge_patch(&self.itself(), &patch).await.map(drop)?);
@@ -144,32 +130,9 @@ impl ManagedNamespace {
         berth_model::Error::new(Reason::NameTaken, message).into()
     }
 
-    /// Sets the quota, and waits until the cluster enforces it.
-    pub async fn limit(
-        &self,
-        objects: &Objects,
-        quota: &Quota,
-        wait: Wait<'_>,
-    ) -> Result<(), Failure> {
-        // A quota refuses a container with no request. The ledger counts such a one as none.
-        let mut range = self.object("v1", "LimitRange", LIMITS_NAME);
-        let none = json!({"type": "Container", "defaultRequest": {"cpu": "0", "memory": "0"}});
-        range["spec"] = json!({"limits": [none]});
-        objects.apply(&range, Write::Commit).await?;
-        let mut object = self.object("v1", "ResourceQuota", LIMITS_NAME);
-        object["spec"] = json!({"hard": quota.hard()});
-        objects.apply(&object, Write::Commit).await?;
-        let look = || async {
-            let live = self.quota(objects).await?;
-            let is_behind = live.status.and_then(|it| it.hard) != live.spec.and_then(|it| it.hard);
-            Ok(is_behind.then(|| Pending::new("the cluster's quota controller")))
-        };
-        Ok(wait.until(look).await?)
-    }
-
     /// Refuses a namespace that is suspended by its annotation, or that a resume has yet to reach.
     /// Its workloads are at zero, and their counts are not this environment's to remember.
-    pub(super) async fn require_open(&self, objects: &Objects) -> Result<(), Failure> {
+    pub async fn require_open(&self, objects: &Objects) -> Result<(), Failure> {
         let zero_quota = self.reference("v1", "ResourceQuota", SUSPENSION_QUOTA);
         let problem = format!("the namespace {} is suspended", self.namespace);
         match objects.get(&zero_quota).await? {
@@ -178,17 +141,12 @@ impl ManagedNamespace {
         }
     }
 
-    /// Empty if there is none.
-    pub(super) async fn quota(&self, objects: &Objects) -> Result<ResourceQuota, ObjectError> {
-        Ok(objects.get_as(Some(self.namespace.as_str()), LIMITS_NAME).await?.unwrap_or_default())
-    }
-
     /// Makes the deployer, and gives it its rights.
     pub async fn admit(&self, objects: &Objects) -> Result<(), ObjectError> {
-        let group = "rbac.authorization.k8s.io";
         let binding = |name, role_kind| {
             let mut binding = self.object(RBAC, "RoleBinding", name);
-            binding["roleRef"] = json!({"apiGroup": group, "kind": role_kind, "name": DEPLOYER});
+            binding["roleRef"] =
+                json!({"apiGroup": RBAC_GROUP, "kind": role_kind, "name": DEPLOYER});
             binding["subjects"] =
                 json!([{"kind": "ServiceAccount", "name": DEPLOYER, "namespace": self.namespace}]);
             binding
@@ -196,7 +154,7 @@ impl ManagedNamespace {
         let mut role = self.object(RBAC, "Role", DEPLOYER);
         role["rules"] = json!(DEPLOYER_RULES);
         let extra = objects.get(&ObjectRef::new(RBAC, "ClusterRole", None, DEPLOYER)).await?;
-        let extra = extra.map(|_| binding(EXTRA_BINDING, "ClusterRole"));
+        let extra = extra.map(|_| binding(DEPLOYER_BINDINGS[1], "ClusterRole"));
         let account = self.object("v1", "ServiceAccount", DEPLOYER);
         for object in [account, role].into_iter().chain(extra).chain([binding(DEPLOYER, "Role")]) {
             objects.apply(&object, Write::Commit).await?;
@@ -204,11 +162,21 @@ impl ManagedNamespace {
         Ok(())
     }
 
-    /// A new token of the deployer's.
-    pub async fn token(&self, objects: &Objects, lifetime: Duration) -> Result<Token, ObjectError> {
+    /// A new token of the deployer's, and the cluster as its holder sees it. `own` is Berth's kubeconfig.
+    pub async fn sign_in(
+        &self,
+        objects: &Objects,
+        (dialer, own): (&Dialer, &Kubeconfig),
+        lifetime: Duration,
+    ) -> Result<(Token, Objects), ObjectError> {
         let account = self.reference("v1", "ServiceAccount", DEPLOYER);
         let issued = objects.request_token(&account, lifetime).await?;
-        Ok(Token { secret: issued.token.into(), expiry: issued.expiration_timestamp.0.to_string() })
+        let token = Token {
+            secret: issued.token.into(),
+            expiry: issued.expiration_timestamp.0.to_string(),
+        };
+        let client = dialer.connect(&own.with_token("deployer", &token.secret)).await?;
+        Ok((token, client.objects()))
     }
 
     /// Waits until the API server's authorizer has heard of the deployer's role.
@@ -218,7 +186,7 @@ impl ManagedNamespace {
         wait: Wait<'_>,
     ) -> Result<(), Failure> {
         let look = || async {
-            match self.quota(as_deployer).await {
+            match self.quota(as_deployer, LIMITS_NAME).await {
                 Err(ObjectError::Forbidden { .. }) => Ok(Some(Pending::new("the deployer's role"))),
                 read => Ok(read.map(|_| None)?),
             }
@@ -232,8 +200,7 @@ impl ManagedNamespace {
         if self.find(objects).await?.is_none() {
             return Ok(());
         }
-        let bindings =
-            [DEPLOYER, EXTRA_BINDING].map(|name| self.reference(RBAC, "RoleBinding", name));
+        let bindings = DEPLOYER_BINDINGS.map(|name| self.reference(RBAC, "RoleBinding", name));
         for object in bindings.into_iter().chain([self.reference("v1", "ServiceAccount", DEPLOYER)])
         {
             if let Some(live) = objects.get(&object).await? {

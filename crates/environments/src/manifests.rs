@@ -2,16 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_kube::objects::{DynamicObject, ObjectExt, ObjectRef, ResourceExt, items, text};
-use berth_manifest::{ManifestError, Object};
+use berth_kube::objects::{DynamicObject, ObjectRef, ResourceExt, items, text};
+use berth_manifest::{Autoscaled, ManifestError, Object};
+use berth_model::budget::Ceilings;
+use berth_model::environment::{AppliedKinds, ENVIRONMENT_LABEL};
 use berth_model::{Bytes, EnvironmentName, Namespace, Quantity, quote};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde_json::{Value, json};
 
-use super::confinement::violation;
 use super::correction::{correct, map_in, quantity};
-use super::managed_namespace::ENVIRONMENT_LABEL;
-use super::stage::{STAGE_ANNOTATION, Wave, kind_of, pod_spec_path};
+use super::hooks::{Hook, Occasion, Phase};
+use super::relocation::relocate;
+use super::scaling::{Scaling, is_autoscaler};
+use super::stage::{STAGE_ANNOTATION, Wave, is_run_once, kind_of, pod_spec_path, rank};
+use super::{Policy, confinement, roles};
 
 const MAX_OBJECTS: usize = 1000;
 const MAX_WARNINGS: usize = 20;
@@ -21,18 +25,24 @@ const CLAIM_SIZE: &str = "/spec/resources/requests/storage";
 /// An environment's objects. They hold Secrets, so this has no `Debug`.
 #[derive(Clone)]
 pub struct Manifests {
+    /// All but the hooks.
     objects: Vec<Value>,
+    /// In the order in which they run.
+    hooks: Vec<Hook>,
+    /// With none, no hook runs.
+    occasion: Option<Occasion>,
+    autoscaled: Vec<Autoscaled>,
     /// Claims in the namespace that the objects do not name. They stay, and so take storage.
     other_claims: Vec<Value>,
 }
 
 /// What tells an object from the others in its namespace, at whichever version.
-fn identity(object: &Value) -> (&str, &str, &str) {
+pub(super) fn identity(object: &Value) -> (&str, &str, &str) {
     let (group, kind) = kind_of(object);
     (group, kind, text(&object["metadata"]["name"]))
 }
 
-fn is_claim(object: &Value) -> bool {
+pub(super) fn is_claim(object: &Value) -> bool {
     kind_of(object) == CLAIM
 }
 
@@ -44,14 +54,19 @@ fn title(object: &Object) -> String {
     format!("{} {}", object.kind.escape_debug(), quote(&object.name))
 }
 
+fn is_same(object: &Value, live: &ObjectRef) -> bool {
+    identity(object) == (live.group(), &live.kind, &live.name)
+}
+
+fn kind_and_version(object: &Value) -> (String, String) {
+    (text(&object["apiVersion"]).into(), text(&object["kind"]).into())
+}
+
 fn prepare(
     object: &Object,
     name: &EnvironmentName,
     namespace: &Namespace,
 ) -> Result<(Value, Vec<String>), String> {
-    if let Some(problem) = violation(object, namespace) {
-        return Err(problem);
-    }
     if object.name.is_empty() {
         return Err("needs a metadata.name, by which the next deploy knows it".into());
     }
@@ -70,60 +85,94 @@ fn prepare(
 }
 
 impl Manifests {
-    /// Reads text as `kubectl apply -f` does. What is corrected or left out adds to `warnings`.
+    /// Reads text as `kubectl apply -f` does. What is corrected or left out adds to `warnings`. A
+    /// revision that runs already is read with no `policy`, which may have changed since.
     pub fn read(
         text: &str,
-        name: &EnvironmentName,
-        namespace: &Namespace,
+        (name, namespace): (&EnvironmentName, &Namespace),
+        policy: Option<&Policy>,
         warnings: &mut Vec<String>,
     ) -> Result<Self, ManifestError> {
-        let (mut objects, mut places, mut said) = (Vec::new(), BTreeMap::new(), Vec::new());
-        for object in &berth_manifest::objects(text)? {
+        let mut given = berth_manifest::objects(text)?;
+        let skipped = given.extract_if(.., |it| it.is_idle_hook() || has_controller(&it.value));
+        let skipped: Vec<_> = skipped
+            .map(|it| match it.is_idle_hook() {
+                true => format!("{}: not applied, since no install runs this hook", title(&it)),
+                false => format!("{}: not applied, since its owner makes it", title(&it)),
+            })
+            .collect();
+        let mut said = relocate(&mut given, namespace);
+        let own_roles: BTreeSet<_> =
+            given.iter().filter(|it| roles::is_role(&it.value)).map(|it| &*it.name).collect();
+        let (mut all, mut places) = (Vec::new(), BTreeMap::new());
+        for object in &given {
             let refuse = |problem| ManifestError {
                 document: Some(object.document),
                 line: Some(object.line),
                 field: None,
                 problem: format!("{} {problem}", title(object)),
             };
-            if object.is_idle_hook() || has_controller(&object.value) {
-                let why = if object.is_idle_hook() {
-                    "no install runs this hook"
-                } else {
-                    "its owner makes it"
-                };
-                said.push(format!("{}: not applied, since {why}", title(object)));
-                continue;
-            }
-            let (value, remarks) = prepare(object, name, namespace).map_err(refuse)?;
+            let violation = confinement::violation(object, namespace)
+                .or_else(|| roles::violation(&object.value, &own_roles, namespace))
+                .or_else(|| policy?.violation(&object.value));
+            let prepared = violation.map_or_else(|| prepare(object, name, namespace), Err);
+            let (value, remarks) = prepared.map_err(refuse)?;
             said.extend(remarks.iter().map(|remark| format!("{}: {remark}", title(object))));
-            let key = (object.group().to_owned(), object.kind.clone(), object.name.clone());
-            let next = places.len();
-            match objects.get_mut(*places.entry(key).or_insert(next)) {
-                Some(earlier) => *earlier = value,
+            // Charts do give a hook the name of an object that comes later.
+            let (read, next) = (Hook::of(value), places.len());
+            let key =
+                (object.group(), &object.kind, &object.name, read.as_ref().ok().map(Hook::events));
+            match all.get_mut(*places.entry(key).or_insert(next)) {
+                Some(earlier) => *earlier = read,
                 None if places.len() > MAX_OBJECTS => {
                     return Err(refuse(format!("is over the limit of {MAX_OBJECTS} objects")));
                 }
-                None => objects.push(value),
+                None => all.push(read),
             }
         }
+        said.extend(skipped);
         let unsaid = said.drain(MAX_WARNINGS.min(said.len())..).count();
         warnings.extend(said);
         warnings.extend((unsaid > 0).then(|| format!("{unsaid} more such warnings are left out")));
-        // A token's Secret is deleted at once if its account does not exist.
-        objects.sort_by_key(|object| object["kind"] != "ServiceAccount");
-        Ok(Self { objects, other_claims: Vec::new() })
+
+        let (mut objects, mut hooks) = (Vec::new(), Vec::new());
+        for read in all {
+            match read {
+                Ok(hook) => hooks.push(hook),
+                Err(object) => objects.push(object),
+            }
+        }
+        objects.sort_by_key(rank);
+        hooks.sort_by_cached_key(Hook::order);
+        let has_autoscaler = given.iter().any(|it| is_autoscaler(&it.api_version, &it.kind));
+        let autoscaled =
+            if has_autoscaler { berth_manifest::autoscaled(text)? } else { Vec::new() };
+        Ok(Self { objects, hooks, occasion: None, autoscaled, other_claims: Vec::new() })
+    }
+
+    /// With the hooks that run on this occasion.
+    #[must_use]
+    pub fn on(self, occasion: Option<Occasion>) -> Self {
+        Self { occasion, ..self }
     }
 
     /// Allows for the claims that exist: none goes, and none shrinks. Returns warnings.
-    pub(super) fn keep_claims(&mut self, claims: Vec<PersistentVolumeClaim>) -> Vec<String> {
+    pub fn keep_claims(&mut self, claims: Vec<PersistentVolumeClaim>) -> Vec<String> {
         let size = |claim: &Value| claim.pointer(CLAIM_SIZE).and_then(quantity).map(|q| q.bytes());
         let mut warnings = Vec::new();
         self.other_claims.clear();
-        for live in claims.into_iter().filter(|claim| !claim.is_terminating()) {
+        for live in claims {
             let (name, spec) = (live.name_any(), live.spec.clone().unwrap_or_default());
             let request = spec.resources.and_then(|it| it.requests?.get("storage")?.0.parse().ok());
             let kept = request.map_or(Bytes(0), Quantity::bytes);
-            match self.objects.iter_mut().find(|it| identity(it) == (CLAIM.0, CLAIM.1, &name)) {
+            let hooks =
+                self.hooks.iter_mut().filter(|hook| hook.is_lasting()).map(|hook| &mut hook.0);
+            match self
+                .objects
+                .iter_mut()
+                .chain(hooks)
+                .find(|it| identity(it) == (CLAIM.0, CLAIM.1, &name))
+            {
                 Some(given) if size(given).is_some_and(|given| given < kept) => {
                     given
                         .pointer_mut(CLAIM_SIZE)
@@ -133,8 +182,6 @@ impl Manifests {
                         .push(format!("the claim {name} stays at {kept}: a volume cannot shrink"));
                 }
                 Some(_) => {}
-                // An ephemeral volume goes with its pod.
-                None if live.controller().is_some_and(|owner| owner.kind == "Pod") => {}
                 None => self.other_claims.push(json!({
                     "apiVersion": "v1",
                     "kind": CLAIM.1,
@@ -151,7 +198,10 @@ impl Manifests {
 
     /// Manifests for the ledger to derive the demand from. They hold no Secret.
     pub fn demand(&self) -> String {
-        let shown = self.objects.iter().chain(&self.other_claims).map(|object| {
+        let mut seen = BTreeSet::new();
+        let distinct =
+            self.applied().chain(&self.other_claims).filter(|it| seen.insert(identity(it)));
+        let shown = distinct.map(|object| {
             // Outside the core group, a spec may be an autoscaler's or an operator's.
             let has_spec = !kind_of(object).0.is_empty() && object["spec"].is_object();
             if has_spec || pod_spec_path(object).is_some() || is_claim(object) {
@@ -159,7 +209,14 @@ impl Manifests {
             }
             let metadata = json!({"name": object["metadata"]["name"]});
             let (version, kind) = (&object["apiVersion"], &object["kind"]);
-            json!({"apiVersion": version, "kind": kind, "metadata": metadata})
+            let mut shown = json!({"apiVersion": version, "kind": kind, "metadata": metadata});
+            // A tenant's quota may limit these.
+            if kind == "Service"
+                && matches!(text(&object["spec"]["type"]), "LoadBalancer" | "NodePort")
+            {
+                shown["spec"] = object["spec"].clone();
+            }
+            shown
         });
         json!({"apiVersion": "v1", "kind": "List", "items": shown.collect::<Vec<_>>()}).to_string()
     }
@@ -172,16 +229,66 @@ impl Manifests {
         self.objects.iter().filter(|object| Wave::of(object) == wave).collect()
     }
 
-    pub(super) fn has(&self, live: &DynamicObject) -> bool {
-        let live = ObjectRef::of_live(live);
-        self.objects.iter().any(|object| identity(object) == (live.group(), &live.kind, &live.name))
+    pub(super) fn hooks(&self, phase: Phase) -> impl Iterator<Item = &Hook> {
+        self.hooks
+            .iter()
+            .filter(move |hook| self.occasion.is_some_and(|it| hook.runs_at(phase, it)))
     }
 
-    /// Each API version and kind.
-    pub(super) fn kinds(&self) -> BTreeSet<(String, String)> {
-        let kind =
-            |object: &Value| (text(&object["apiVersion"]).into(), text(&object["kind"]).into());
-        self.objects.iter().map(kind).collect()
+    /// Those of both phases.
+    pub(super) fn running_hooks(&self) -> impl Iterator<Item = &Value> {
+        self.hooks(Phase::Pre).chain(self.hooks(Phase::Post)).map(|hook| &hook.0)
+    }
+
+    pub(super) fn runs_hook_pods(&self) -> bool {
+        self.running_hooks().any(is_run_once)
+    }
+
+    /// The hooks that do not run now, and that the workloads may need from an earlier install.
+    pub(super) fn lasting_hooks(&self) -> impl Iterator<Item = &Value> {
+        let rests =
+            |hook: &&Hook| hook.is_lasting() && self.occasion.is_none_or(|it| !hook.runs_on(it));
+        self.hooks.iter().filter(rests).map(|hook| &hook.0)
+    }
+
+    /// All that a deploy may apply.
+    pub(super) fn applied(&self) -> impl Iterator<Item = &Value> {
+        self.objects.iter().chain(self.running_hooks()).chain(self.lasting_hooks())
+    }
+
+    /// All that a deploy does not prune.
+    pub(super) fn kept(&self) -> impl Iterator<Item = &Value> {
+        self.objects
+            .iter()
+            .chain(self.hooks.iter().filter(|it| !it.goes_on_success()).map(|it| &it.0))
+    }
+
+    pub(super) fn keeps(&self, live: &DynamicObject) -> bool {
+        let live = ObjectRef::of_live(live);
+        self.kept().any(|object| is_same(object, &live))
+    }
+
+    /// Of what may be applied.
+    pub(super) fn kinds(&self) -> AppliedKinds {
+        self.applied().map(kind_and_version).collect()
+    }
+
+    pub(super) fn kept_kinds(&self) -> AppliedKinds {
+        self.kept().map(kind_and_version).collect()
+    }
+
+    pub(super) fn has_volumes(&self) -> bool {
+        self.applied()
+            .any(|it| is_claim(it) || items(&it["spec"]["volumeClaimTemplates"]).count() > 0)
+    }
+
+    /// Whether its pods may create others, which Berth has not read.
+    pub(super) fn binds_roles(&self) -> bool {
+        self.applied().any(roles::is_binding)
+    }
+
+    pub(super) fn scaling<'a>(&'a self, ceilings: &'a Ceilings) -> Scaling<'a> {
+        Scaling { autoscaled: &self.autoscaled, ceilings }
     }
 }
 

@@ -1,4 +1,4 @@
-//! A namespace's ResourceQuota, from its allocation.
+//! A namespace's ResourceQuota, for as long as the leader is of 0.1.0 and keeps no budgets.
 
 use std::collections::BTreeMap;
 
@@ -10,14 +10,14 @@ const STORAGE: &str = "requests.storage";
 
 /// What the pods and claims of a namespace may request in all.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Quota {
+pub(super) struct Quota {
     compute: Resources,
     storage: Bytes,
 }
 
 impl Quota {
     /// An allocation's demand, with the pods that a rollout adds.
-    pub fn of(allocation: &v1::Allocation) -> Self {
+    pub(super) fn of(allocation: &v1::Allocation) -> Self {
         let parse = |amounts| Resources::parse(amounts).unwrap_or_default();
         let mut quota = Self::default();
         for component in &allocation.components {

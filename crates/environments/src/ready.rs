@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use berth_kube::objects::{
     ObjectError, ObjectExt, ObjectRef, Objects, Pending, ResourceExt, Wait, WaitError,
 };
-use berth_kube::workloads::{Kind, Rollout, Typed};
+use berth_kube::workloads::{Kind, Rollout, Typed, Workload};
 use berth_model::FailureReason;
 use serde_json::Value;
 
@@ -44,6 +44,38 @@ pub(super) async fn until_ready(
     .await
 }
 
+/// Waits until a Job or a Pod has succeeded.
+pub(super) async fn until_succeeded(
+    objects: &Objects,
+    run: &ObjectRef,
+    wait: Wait<'_>,
+) -> Result<(), WaitError> {
+    wait.until(|| async {
+        let live =
+            objects.workload(run).await?.ok_or_else(|| ObjectError::NotFound(run.to_string()))?;
+        require_unfailed(&live)?;
+        if live.is_finished() {
+            return Ok(None);
+        }
+        let obstacle = objects.obstacle(&live, 1).await;
+        let detail =
+            obstacle.as_ref().map(|found| format!("; {}", found.detail)).unwrap_or_default();
+        Ok(Some(Pending {
+            what: format!("{run} to finish{detail}"),
+            cause: obstacle.map(|it| it.cause),
+            done: 0,
+        }))
+    })
+    .await
+}
+
+fn require_unfailed(live: &Workload) -> Result<(), WaitError> {
+    let Some(why) = live.failure() else { return Ok(()) };
+    let message = format!("{} has failed: {}", ObjectRef::of_live(live), why.trim());
+    let message = message.trim_end_matches([':', ' ']).into();
+    Err(WaitError::Stuck { reason: FailureReason::CrashLoop, message })
+}
+
 async fn pending(objects: &Objects, workload: &ObjectRef) -> Result<Option<Pending>, WaitError> {
     if Rollout::applies_to(workload) {
         return objects.pending_rollout(workload).await;
@@ -54,11 +86,7 @@ async fn pending(objects: &Objects, workload: &ObjectRef) -> Result<Option<Pendi
         None if workload.kind == "Job" => return Ok(None),
         None => return Err(ObjectError::NotFound(workload.to_string()).into()),
     };
-    if let Some(why) = live.failure() {
-        let message = format!("{workload} has failed: {}", why.trim());
-        let message = message.trim_end_matches([':', ' ']).into();
-        return Err(WaitError::Stuck { reason: FailureReason::CrashLoop, message });
-    }
+    require_unfailed(&live)?;
     let (wanted, ready) = match live.typed() {
         Typed::Job(spec, status) if spec.suspend != Some(true) && spec.parallelism != Some(0) => {
             (1, Some(status.ready.unwrap_or(0) + status.succeeded.unwrap_or(0)))

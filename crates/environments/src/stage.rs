@@ -55,6 +55,21 @@ pub(super) fn kind_of(object: &Value) -> (&str, &str) {
     (group_of(text(&object["apiVersion"])), text(&object["kind"]))
 }
 
+/// Whether it is a Pod or a Job, which cannot be changed.
+pub(super) fn is_run_once(object: &Value) -> bool {
+    matches!(kind_of(object), ("", "Pod") | ("batch", "Job"))
+}
+
+/// The order within a wave. A token's Secret is deleted at once if its account does not exist, and a
+/// RoleBinding is refused if its Role does not.
+pub(super) fn rank(object: &Value) -> u8 {
+    match kind_of(object).1 {
+        "ServiceAccount" => 0,
+        "Role" => 1,
+        _ => 2,
+    }
+}
+
 /// Where a workload has its pods' spec, as a JSON pointer. Other objects have none.
 pub(super) fn pod_spec_path(object: &Value) -> Option<&'static str> {
     Kind::of(text(&object["apiVersion"]), text(&object["kind"])).map(|kind| match kind {
@@ -69,6 +84,10 @@ pub(super) fn pod_spec(object: &Value) -> Option<&Value> {
 }
 
 impl Wave {
+    pub(super) fn stage(self) -> &'static str {
+        STAGES.iter().find(|stage| stage.waves.contains(&self)).map_or("", |stage| stage.name)
+    }
+
     /// The wave that an object's annotation names. Workloads stay in the waves that are stopped.
     pub(super) fn chosen(object: &Value) -> Result<Option<Self>, &'static str> {
         let named = &object["metadata"]["annotations"][STAGE_ANNOTATION];

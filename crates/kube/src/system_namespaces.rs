@@ -18,7 +18,7 @@ pub fn is_never_suspended(name: &str) -> bool {
 /// Whether no tenant may be given a namespace of this name: it would escape a suspension, or take
 /// a name that a later bootstrap needs.
 pub fn is_reserved(name: &str) -> bool {
-    has_system_prefix(name) || name == "default" || name.starts_with("berth-")
+    is_never_suspended(name) || name.starts_with("berth-")
 }
 
 /// Whether its workloads came with the cluster, so that adopting skips them. Users do run their

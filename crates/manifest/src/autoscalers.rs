@@ -3,18 +3,50 @@
 use berth_model::decision::Concern;
 use berth_model::objects::group_of;
 
-use crate::Source;
 use crate::field::Read;
+use crate::object::sources;
 use crate::warnings::Warnings;
+use crate::{MAX_BYTES, ManifestError, Source};
 
 const PAUSED_AT: &str = "autoscaling.keda.sh/paused-replicas";
 
 /// How few and how many replicas a workload may have, and how many it starts with.
-#[derive(Clone, Copy)]
-pub(crate) struct Scale {
-    pub(crate) least: u32,
-    pub(crate) first: u32,
-    pub(crate) most: u32,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Scale {
+    pub least: u32,
+    pub first: u32,
+    pub most: u32,
+}
+
+/// A workload whose replica count an autoscaler sets.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Autoscaled {
+    pub kind: String,
+    pub name: String,
+    /// As a demand's `Scaling` names it.
+    pub title: String,
+    /// Its autoscaler's kind and name.
+    pub autoscaler: (String, String),
+    pub scale: Scale,
+}
+
+/// Those among the objects in `text`.
+pub fn autoscaled(text: &str) -> Result<Vec<Autoscaled>, ManifestError> {
+    let objects = sources(text, MAX_BYTES)?;
+    let mut found = Vec::new();
+    for object in objects.iter().filter(|object| is_autoscaler(object)) {
+        let Some(autoscaler) = Autoscaler::read(object)? else { continue };
+        let Some(workload) = objects.iter().rfind(|it| autoscaler.scales(it)) else { continue };
+        let written = workload.root().get("spec.replicas")?.count()?;
+        found.push(Autoscaled {
+            kind: workload.kind.clone(),
+            name: workload.name.clone(),
+            title: workload.title(),
+            autoscaler: (object.kind.clone(), object.name.clone()),
+            scale: Autoscalers(vec![autoscaler]).scale(workload, written),
+        });
+    }
+    Ok(found)
 }
 
 impl Scale {

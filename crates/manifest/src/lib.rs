@@ -27,6 +27,7 @@ mod warnings;
 mod workload;
 mod yaml;
 
+pub use autoscalers::{Autoscaled, Scale, autoscaled};
 pub use demand::{Reader, Reading};
 pub use drafts::{Draft, Drafts, Offspring, PodDraft};
 pub use error::ManifestError;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use berth_model::decision::Concern;
-use berth_model::demand::{MAX_REPLICAS, PodTemplate, Portion, Runs};
+use berth_model::demand::{MAX_REPLICAS, PodTemplate, Portion, Runs, Scaling};
 use berth_model::observation::{NUMBERING_LABELS, QUEUE_LABEL};
 use berth_model::{Labels, quote};
 
@@ -30,6 +30,7 @@ pub(crate) struct Workload<'a> {
     pub(crate) is_whole: bool,
     pub(crate) replicas: u32,
     least_replicas: Option<u32>,
+    most_replicas: u32,
     pub(crate) surge: u32,
     max_unavailable: Option<Portion>,
     pub(crate) runs: Option<Runs>,
@@ -103,6 +104,7 @@ impl<'a> Workload<'a> {
             is_whole: true,
             replicas,
             least_replicas,
+            most_replicas: scale.most,
             surge: strategy.map_or(0, |(surge, _)| surge.rounded_up(replicas)),
             max_unavailable: strategy.map(|(_, unavailable)| unavailable),
             runs: Some(match kind {
@@ -150,6 +152,7 @@ impl<'a> Workload<'a> {
             is_whole: set.is_whole && !set.is_incomplete,
             replicas: pods(replicas),
             least_replicas: least_replicas.map(pods),
+            most_replicas: pods(scale.most),
             surge: set.max_surge.map_or(0, |surge| pods(surge.rounded_up(replicas))),
             max_unavailable: set.max_unavailable,
             // Its Jobs have names of the operator's choosing, so they are recognised when they come.
@@ -175,6 +178,8 @@ impl<'a> Workload<'a> {
             device_claims: pod.device_claims()?,
             max_unavailable: self.max_unavailable,
             least_replicas: self.least_replicas,
+            scaling: (self.most_replicas > self.replicas)
+                .then(|| Scaling { workload: self.object.title(), most: self.most_replicas }),
             breaches: Some(security::breaches(pod.template, self.is_whole)),
             revision: Some(digest::without_defaults(pod.template)),
             verified: None,

@@ -113,6 +113,12 @@ pub struct Workload {
     /// Whether a cluster on which anything cannot be checked is refused. It is stored likewise.
     #[serde(skip)]
     pub is_strict: bool,
+    /// Whether a tenant's own token named its namespace. It is stored likewise.
+    #[serde(skip)]
+    pub is_confined: bool,
+    /// Whether it was adopted, and has been resized since. It is stored likewise.
+    #[serde(skip)]
+    pub was_adopted: bool,
 }
 
 impl Workload {
@@ -224,6 +230,11 @@ impl Allocation {
                 nearest.any(|(_, (declared, laid))| declared.may_be_job(laid, group));
         }
         likeness
+    }
+
+    /// Whether it was made from the pods that ran in its namespace, on this very cluster.
+    pub fn is_adopted(&self) -> bool {
+        self.replaces.is_none() && (self.workload.is_observed || self.workload.was_adopted)
     }
 
     /// Whether it has only Jobs, and all of them have finished.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use self::node_template::NodeTemplate;
 pub use self::preparation::{Bootstrap, Installation, InstalledWorkload, Preparation};
 use crate::checks::{Addon, CertificateImport, CheckSettings, MemberAddresses};
-use crate::tenant::{AnnotationKey, ObjectStorage};
+use crate::tenant::{AnnotationKey, NamespacePrefix, ObjectStorage};
 use crate::{
     Bytes, ClusterId, ClusterName, Invalid, Labels, Provider, Region, Resources, Selector,
     Timestamp,
@@ -83,6 +83,9 @@ pub struct ClusterSettings {
     pub object_storage: Option<ObjectStorage>,
     /// The annotation that suspends and resumes its namespaces, if one does.
     pub status_annotation: Option<AnnotationKey>,
+    /// It is stored beside the record, which 0.1.0 rewrites whole.
+    #[serde(skip)]
+    pub namespace_prefix: Option<NamespacePrefix>,
     /// Its add-ons, and where its control plane's members are.
     pub checks: CheckSettings,
 }
@@ -102,6 +105,7 @@ pub struct ClusterPatch {
     pub node_templates: Option<Vec<NodeTemplate>>,
     pub object_storage: Option<Option<ObjectStorage>>,
     pub status_annotation: Option<Option<AnnotationKey>>,
+    pub namespace_prefix: Option<Option<NamespacePrefix>>,
     pub addons: Option<Vec<Addon>>,
     pub members: Option<MemberAddresses>,
     pub member_overrides: Option<MemberAddresses>,
@@ -122,6 +126,7 @@ impl ClusterPatch {
             node_templates: self.node_templates.unwrap_or(old.node_templates),
             object_storage: self.object_storage.unwrap_or(old.object_storage),
             status_annotation: self.status_annotation.unwrap_or(old.status_annotation),
+            namespace_prefix: self.namespace_prefix.unwrap_or(old.namespace_prefix),
             checks: CheckSettings {
                 addons: self.addons.unwrap_or(old.checks.addons),
                 members: self.members.unwrap_or(old.checks.members),

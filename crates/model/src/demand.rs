@@ -18,7 +18,7 @@ pub use self::node_rules::{NodeRules, NodeTerm, Obstacle, Taint, TaintEffect, To
 pub use self::peer_rules::{Avoidance, PeerRules, Spread};
 pub use self::pod_size::PodSize;
 pub use self::pod_template::{
-    Brought, ClaimTemplate, Container, PodResources, PodTemplate, Portion, Requirements,
+    Brought, ClaimTemplate, Container, PodResources, PodTemplate, Portion, Requirements, Scaling,
     SecurityBreaches,
 };
 pub use self::spec::ComponentSpec;

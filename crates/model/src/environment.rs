@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::operation::OperationKind;
 use crate::{
     AllocationId, ClusterName, EnvironmentName, Error, Invalid, Namespace, OperationId, Reason,
     TenantName, Timestamp,
@@ -13,8 +14,31 @@ use crate::{
 
 /// On a namespace that Berth has made, the allocation that it was made for.
 pub const OWNER_LABEL: &str = "berth.dev/owner";
+/// On such a namespace and on what was applied in it, the environment's name.
+pub const ENVIRONMENT_LABEL: &str = "berth.dev/environment";
+/// Its ServiceAccount, with its Role. A ClusterRole of this name adds to its rights.
+pub const DEPLOYER: &str = "berth-deployer";
+/// The RoleBindings of that Role, and of that ClusterRole.
+pub const DEPLOYER_BINDINGS: [&str; 2] = [DEPLOYER, "berth-deployer-extra"];
 /// Of the ResourceQuota and the LimitRange that Berth puts in such a namespace.
 pub const LIMITS_NAME: &str = "berth";
+/// Of the ResourceQuotas that keep out the pods which could harm other tenants.
+pub const PRIORITY_QUOTA: &str = "berth-priority";
+pub const AFFINITY_QUOTA: &str = "berth-affinity";
+/// On a namespace that has only the volume claims of an environment which has moved away.
+pub const LEFT_BEHIND_LABEL: &str = "berth.dev/left-behind";
+
+/// The kinds of operation that work on an environment.
+pub const OPERATION_KINDS: [OperationKind; 5] = [
+    OperationKind::DeployEnvironment,
+    OperationKind::MoveEnvironment,
+    OperationKind::PauseEnvironment,
+    OperationKind::ResumeEnvironment,
+    OperationKind::DeleteEnvironment,
+];
+
+/// API versions and kinds.
+pub type AppliedKinds = BTreeSet<(String, String)>;
 
 const REVISIONS_KEPT: usize = 20;
 
@@ -77,7 +101,7 @@ pub struct Revision {
     pub create_time: Timestamp,
 }
 
-/// Where a first deploy may go, as its request had it.
+/// Where a first deploy or a move may go, as its request had it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Preference {
     /// A pool's name, or empty.
@@ -100,7 +124,7 @@ pub struct Environment {
     pub owner: AllocationId,
     /// The allocation that holds its room now.
     pub allocation: AllocationId,
-    /// The placement options of its first deploy.
+    /// The placement options of its first deploy, or its latest move.
     pub preference: Preference,
     pub state: EnvironmentState,
     /// Why the latest operation did not succeed.
@@ -109,8 +133,8 @@ pub struct Environment {
     pub operation: OperationId,
     /// Oldest first.
     pub revisions: Vec<Revision>,
-    /// The API versions and kinds of all that has been applied and not pruned.
-    pub kinds: BTreeSet<(String, String)>,
+    /// Of all that has been applied and not pruned.
+    pub kinds: AppliedKinds,
     /// The last successful deploy's timeout for each stage.
     pub timeout: Duration,
     pub create_time: Timestamp,
@@ -126,6 +150,14 @@ impl Environment {
     /// The last good revision.
     pub fn current(&self) -> Option<u32> {
         self.good_revisions().next()
+    }
+
+    /// With no other revision. A step's result is stored with every renewal, so it is kept small.
+    #[must_use]
+    pub fn at_current(mut self) -> Self {
+        let current = self.current();
+        self.revisions.retain(|revision| Some(revision.number) == current);
+        self
     }
 
     /// The number of `operation`'s revision, which is added unless it is there.

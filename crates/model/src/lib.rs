@@ -5,6 +5,7 @@
 //! its stored name never changes.
 
 pub mod allocation;
+pub mod budget;
 pub mod cluster;
 pub mod decision;
 pub mod demand;

@@ -36,6 +36,8 @@ pub enum OperationKind {
     /// Starts a paused environment's services again.
     ResumeEnvironment,
     DeleteEnvironment,
+    /// Deploys an environment on another cluster, and removes the old copy.
+    MoveEnvironment,
     /// Stops all that a tenant has, on every cluster.
     SuspendTenant,
     ResumeTenant,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::allocation::Allocation;
+use crate::budget::{Budget, BudgetKey};
 use crate::cluster::Cluster;
 use crate::pool::{Pool, Rotation};
 use crate::tenant::Tenant;
@@ -29,6 +30,7 @@ pub struct Records {
     pub allocations: Vec<Allocation>,
     /// Every tenant that was ever changed.
     pub tenants: Vec<Tenant>,
+    pub budgets: Vec<Budget>,
 }
 
 /// The latest value of each record that changed. `None` means that it was deleted.
@@ -40,6 +42,7 @@ pub struct Changes {
     pub rotations: BTreeMap<Option<PoolName>, Option<Rotation>>,
     pub allocations: BTreeMap<AllocationId, Arc<Allocation>>,
     pub tenants: BTreeMap<TenantName, Tenant>,
+    pub budgets: BTreeMap<BudgetKey, Option<Arc<Budget>>>,
 }
 
 impl Changes {
@@ -49,5 +52,6 @@ impl Changes {
             && self.rotations.is_empty()
             && self.allocations.is_empty()
             && self.tenants.is_empty()
+            && self.budgets.is_empty()
     }
 }

@@ -1,13 +1,15 @@
 //! A tenant: its quota, whether it is suspended, and how a cluster takes part in suspensions.
 
 mod quota;
+mod usage;
 
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::quota::{Quota, QuotaUse};
+pub use self::quota::Quota;
+pub use self::usage::QuotaUse;
 use crate::name::label_key;
 use crate::{ClusterName, Invalid, Namespace, PoolName, StorageUser, TenantName, Timestamp, quote};
 
@@ -151,6 +153,27 @@ pub struct AnnotationKey(String);
 impl AnnotationKey {
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+}
+
+/// What a namespace's name starts with, before that of its storage user.
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+pub struct NamespacePrefix(String);
+
+impl NamespacePrefix {
+    /// The storage user of a namespace that has no tenant.
+    pub fn user_of(prefix: Option<&Self>, namespace: &Namespace) -> StorageUser {
+        let rest = prefix.and_then(|it| namespace.as_str().strip_prefix(&it.0));
+        StorageUser::trusted(rest.filter(|rest| !rest.is_empty()).unwrap_or(namespace.as_str()))
+    }
+}
+
+impl FromStr for NamespacePrefix {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let problem = || Invalid(format!("no namespace's name can start with {}", quote(text)));
+        format!("{text}a").parse::<Namespace>().map(|_| Self(text.into())).map_err(|_| problem())
     }
 }
 

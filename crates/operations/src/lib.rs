@@ -14,7 +14,7 @@ pub use berth_model::FailureReason;
 use serde::Serialize;
 
 pub use self::failure::{Failure, Retry};
-pub use self::link::{LeaderLink, connect, kubeconfig};
+pub use self::link::{LeaderLink, connect, kubeconfig, unless_unknown};
 pub use self::run::Run;
 pub use self::worker::{Job, WorkerSettings, start};
 

@@ -9,6 +9,7 @@ use berth_peer::Delegation;
 use berth_proto::Client;
 use berth_store::Store;
 use berth_telemetry::TRACEPARENT;
+use tonic::{Code, Response, Status};
 
 use crate::Failure;
 
@@ -76,4 +77,12 @@ where
         )
     };
     Ok(Kubeconfig::parse(&text, "").map_err(unusable)?)
+}
+
+/// A reply of the leader's, or `None` if its release does not have the RPC.
+pub fn unless_unknown<T>(reply: Result<Response<T>, Status>) -> Result<Option<T>, Failure> {
+    match reply {
+        Err(status) if status.code() == Code::Unimplemented => Ok(None),
+        reply => Ok(Some(reply?.into_inner())),
+    }
 }

@@ -159,6 +159,9 @@ impl Store {
         for tenant in changes.tenants.values() {
             rows.writes.push(self.put_tenant(tenant)?);
         }
+        for (key, budget) in &changes.budgets {
+            rows.writes.push(self.put_budget(key, budget.as_deref())?);
+        }
         for operation in batch.operations {
             rows.writes.extend(self.operation_writes(operation)?);
         }
@@ -258,6 +261,7 @@ fn cluster_row(cluster: &Cluster) -> Result<cluster::Model, StoreError> {
         is_probed: cluster.is_probed(),
         credentials_revision: cluster.credentials_revision.cast_signed(),
         record: serde_json::to_string(cluster)?,
+        namespace_prefix: text(cluster.settings.namespace_prefix.as_ref()),
     })
 }
 

@@ -74,6 +74,7 @@ tables! {
         pub is_probed: bool,
         pub credentials_revision: i64,
         pub record: String,
+        pub namespace_prefix: Option<String>,
     }
 
     /// Which prober has a cluster, for as long as that prober's own lease runs.

@@ -1,11 +1,9 @@
-//! Environments with their sealed manifests, and the namespaces that Berth must come back to.
+//! Environments with their sealed manifests.
 
 use berth_model::environment::{Environment, EnvironmentKey, EnvironmentState};
-use berth_model::{AllocationId, ClusterName, Namespace, TenantName, Timestamp};
-use sea_orm::sea_query::{Expr, ExprTrait, OnConflict};
-use sea_orm::{
-    ColumnTrait, Condition, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect,
-};
+use berth_model::{ClusterName, TenantName};
+use sea_orm::sea_query::{Expr, ExprTrait};
+use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 use secrecy::SecretString;
 
 use self::environment::{Column, Entity, Model};
@@ -19,17 +17,10 @@ tables! {
         pub is_pending: bool,
         pub record: String,
     }
-
-    grant in "grants" by (allocation: Uuid) {
-        pub cluster: String,
-        pub namespace: String,
-        pub is_abandoned: bool,
-        pub retry_time: i64,
-    }
 }
 
-const HAS_ENDED: &str = "NOT EXISTS (SELECT 1 FROM allocations WHERE allocations.id = grants.allocation \
-    AND allocations.state IN ('RESERVED', 'ACTIVE', 'PAUSED'))";
+const HAS_BUDGET: &str = "EXISTS (SELECT 1 FROM budgets WHERE budgets.cluster = environments.cluster \
+    AND budgets.environment = environments.tenant || '/' || environments.name)";
 
 /// Narrows a list of environments. Every field that is set must match.
 #[derive(Clone, Debug, Default)]
@@ -38,18 +29,8 @@ pub struct EnvironmentFilter {
     pub cluster: Option<ClusterName>,
     /// Only those whose first deploy has not begun.
     pub only_pending: bool,
-}
-
-/// A namespace that was made for an allocation, and must be taken back when that has ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Grant {
-    /// The allocation that it was made for.
-    pub allocation: AllocationId,
-    pub cluster: ClusterName,
-    pub namespace: Namespace,
-    /// Whether a failed first deploy left it, so that it is deleted. Otherwise only its
-    /// credentials are revoked.
-    pub is_abandoned: bool,
+    /// Only those that 0.1.0 deployed, so that their namespaces have no budget.
+    pub only_unbudgeted: bool,
 }
 
 fn purpose(revision: u32) -> String {
@@ -84,6 +65,7 @@ impl Store {
             .add_option(filter.tenant.as_ref().map(|name| Column::Tenant.eq(name.as_str())))
             .add_option(filter.cluster.as_ref().map(|name| Column::Cluster.eq(name.as_str())))
             .add_option(filter.only_pending.then(|| Expr::cust("is_pending")))
+            .add_option(filter.only_unbudgeted.then(|| Expr::cust(HAS_BUDGET).not()))
             .add_option(after.map(follows));
         let query = Entity::find()
             .filter(condition)
@@ -133,47 +115,5 @@ impl Store {
 
     pub fn delete_manifests(&self, of: &Environment, revision: u32) -> Write {
         self.delete_secret(of.id.0, &purpose(revision))
-    }
-
-    /// Remembers a grant. It is not due before `time`.
-    pub fn put_grant(&self, grant: &Grant, time: Timestamp) -> Write {
-        let row = grant::Model {
-            allocation: grant.allocation.0,
-            cluster: grant.cluster.to_string(),
-            namespace: grant.namespace.to_string(),
-            is_abandoned: grant.is_abandoned,
-            retry_time: time.0,
-        };
-        let mut replace = OnConflict::column(grant::Column::Allocation);
-        replace.update_column(grant::Column::RetryTime);
-        self.write_of(grant::Entity::insert(row.into_active_model()).on_conflict(replace))
-    }
-
-    /// Has a grant wait until `time`, if it is still there.
-    pub fn postpone_grant(&self, allocation: AllocationId, time: Timestamp) -> Write {
-        let update =
-            grant::Entity::update_many().col_expr(grant::Column::RetryTime, Expr::val(time.0));
-        self.write_of(update.filter(grant::Column::Allocation.eq(allocation.0)))
-    }
-
-    pub fn delete_grant(&self, allocation: AllocationId) -> Write {
-        self.write_of(grant::Entity::delete_by_id(allocation.0))
-    }
-
-    /// Up to `limit` grants whose allocations have ended, and whose time has come.
-    pub async fn due_grants(&self, now: Timestamp, limit: u64) -> Result<Vec<Grant>, StoreError> {
-        let query = grant::Entity::find()
-            .filter(grant::Column::RetryTime.lte(now.0))
-            .filter(Expr::cust(HAS_ENDED));
-        let rows =
-            in_time(query.order_by_asc(grant::Column::RetryTime).limit(limit).all(&self.reader))
-                .await?;
-        let read = |row: grant::Model| Grant {
-            allocation: AllocationId(row.allocation),
-            cluster: ClusterName::trusted(row.cluster),
-            namespace: Namespace::trusted(row.namespace),
-            is_abandoned: row.is_abandoned,
-        };
-        Ok(rows.into_iter().map(read).collect())
     }
 }

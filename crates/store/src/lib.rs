@@ -5,12 +5,14 @@ mod entity;
 
 mod assignments;
 mod audit;
+mod budgets;
 mod claims;
 mod clusters;
 mod commit;
 mod connect;
 pub mod environments;
 mod error;
+pub mod grants;
 mod health;
 mod keys;
 mod lease;

@@ -12,6 +12,7 @@ use serde_json::from_str as parse;
 use tokio::task::{JoinHandle, spawn_blocking};
 use uuid::Uuid;
 
+use crate::clusters::read_cluster;
 use crate::entity::allocation::Column::{Extension, Id, IdleSince, Record, State};
 use crate::entity::allocation::Entity;
 use crate::entity::{cluster, has_ended, pool, rotation};
@@ -33,9 +34,10 @@ fn parse_page(page: Vec<Row>) -> Parsing {
 impl Store {
     /// Call it with the lease held, so that nothing changes meanwhile.
     pub async fn load(&self, now: Timestamp) -> Result<Records, StoreError> {
-        let mut records = Records { tenants: self.load_tenants().await?, ..Records::default() };
+        let (tenants, budgets) = (self.load_tenants().await?, self.load_budgets().await?);
+        let mut records = Records { tenants, budgets, ..Records::default() };
         for row in in_time(cluster::Entity::find().all(&self.writer)).await? {
-            records.clusters.push(parse(&row.record)?);
+            records.clusters.push(read_cluster(&row)?);
         }
         for row in in_time(pool::Entity::find().all(&self.writer)).await? {
             records.pools.push(parse(&row.record)?);

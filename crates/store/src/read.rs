@@ -63,6 +63,16 @@ impl Store {
         row.as_ref().map(read_allocation).transpose()
     }
 
+    /// Those of them that there are, in no order.
+    pub async fn allocations_of(
+        &self,
+        ids: &[AllocationId],
+    ) -> Result<Vec<Allocation>, StoreError> {
+        let query = allocation::Entity::find()
+            .filter(allocation::Column::Id.is_in(ids.iter().map(|id| id.0)));
+        in_time(query.all(&self.reader)).await?.iter().map(read_allocation).collect()
+    }
+
     /// Up to `limit` allocations older than `before`, newest first.
     pub async fn allocations(
         &self,

@@ -83,6 +83,16 @@ impl Store {
         }
     }
 
+    /// Those of them that were ever changed, in no order.
+    pub async fn tenants_of(
+        &self,
+        names: impl Iterator<Item = &TenantName>,
+    ) -> Result<Vec<Tenant>, StoreError> {
+        let query = tenant::Entity::find()
+            .filter(tenant::Column::Name.is_in(names.map(TenantName::as_str)));
+        in_time(query.all(&self.reader)).await?.iter().map(read_tenant).collect()
+    }
+
     pub(crate) async fn load_tenants(&self) -> Result<Vec<Tenant>, StoreError> {
         let rows = in_time(tenant::Entity::find().all(&self.writer)).await?;
         rows.iter().map(read_tenant).collect()
@@ -113,6 +123,10 @@ impl Store {
 }
 
 impl Restraints<'_> {
+    pub async fn all(self) -> Result<Vec<Restraint>, StoreError> {
+        self.find(Expr::val(true)).await
+    }
+
     /// Those that have this cause.
     pub async fn by(self, cause: &Cause) -> Result<Vec<Restraint>, StoreError> {
         self.find(Column::Cause.eq(key(cause))).await

@@ -1,6 +1,7 @@
 //! Suspends or resumes one namespace, because its annotation says so.
 
 use berth_kube::objects::{ObjectError, ObjectExt, ObjectRef, Objects, ResourceExt};
+use berth_model::tenant::NamespacePrefix;
 use berth_model::{Namespace, Reason, StorageUser};
 use berth_operations::{Failure, FailureReason, Run};
 use berth_proto::internal::PauseNamespaceRequest;
@@ -12,6 +13,7 @@ use super::namespaces::{self, Target};
 use super::{Direction, leader, restore, stop};
 
 pub(super) const NORMAL: &str = "Normal";
+pub(super) const SUSPEND: &str = "Suspend";
 
 const READ: &str = "read the namespace";
 const PAUSE: &str = "pause its allocations";
@@ -21,7 +23,7 @@ impl Direction {
     /// What a value of the annotation asks for.
     pub(super) fn asked_by(value: &str) -> Option<Self> {
         match value {
-            "Suspend" => Some(Self::Suspend),
+            SUSPEND => Some(Self::Suspend),
             "Resume" => Some(Self::Resume),
             _ => None,
         }
@@ -111,7 +113,10 @@ impl ClusterContext<'_> {
         let key = self.cluster.settings.status_annotation.as_ref();
         let namespace = namespaces::read(&self.objects, name).await?;
         let value = key.zip(namespace.as_ref()).and_then(|(key, it)| it.annotation(key.as_str()));
-        let asks = value.and_then(Direction::asked_by) == Some(direction);
+        // A namespace stays suspended until it asks for a resume.
+        let is_suspended = !self.restrained(&Cause::Annotation(name.clone())).await?.is_empty();
+        let standing = (is_suspended && key.is_some()).then_some(Direction::Suspend);
+        let asks = value.and_then(Direction::asked_by).or(standing) == Some(direction);
         let Some(namespace) = namespace.filter(|_| asks) else {
             let message = format!("namespace {name} no longer asks for this");
             return Err(Failure::new(FailureReason::Superseded, message));
@@ -121,7 +126,8 @@ impl ClusterContext<'_> {
             return Err(Failure::new(FailureReason::SystemNamespace, message));
         }
         let Some(tenant) = namespaces::tenant_of(&namespace) else {
-            return Ok((Target::of(&namespace), StorageUser::trusted(name.as_str())));
+            let prefix = self.cluster.settings.namespace_prefix.as_ref();
+            return Ok((Target::of(&namespace), NamespacePrefix::user_of(prefix, name)));
         };
         let tenant = self.run.store().tenant(&tenant).await?;
         if tenant.is_suspended && direction == Direction::Resume {

@@ -25,7 +25,7 @@ const NOTES_AT_ONCE: usize = 100;
 pub(super) enum Undo {
     /// Give a controller this scale.
     Set(ObjectRef, Scale),
-    /// Create this pod.
+    /// Create this pod or RoleBinding.
     Create(Value),
     Enable,
 }

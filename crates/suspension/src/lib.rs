@@ -5,8 +5,10 @@
 //! whatever is in its namespace.
 
 mod annotation;
+mod bindings;
 mod cluster;
 mod context;
+mod drift;
 mod failures;
 mod fleet;
 mod minio;
@@ -19,10 +21,6 @@ mod storage;
 mod workloads;
 mod zero_quota;
 
-use std::collections::BTreeSet;
-
-use berth_kube::ClusterClient;
-use berth_kube::objects::ObjectError;
 use berth_model::operation::{OperationKind, Task};
 use berth_model::tenant::Tenant;
 use berth_model::{ClusterName, Namespace, Reason, TenantName};
@@ -30,7 +28,7 @@ use berth_operations::{Failure, FailureReason, Run};
 use berth_proto::Channel;
 use berth_proto::internal::suspension_service_client::SuspensionServiceClient;
 
-use self::namespaces::Target;
+pub use self::drift::{reopened, unbarred_tenants};
 pub use self::requests::{requested, reset_unknown};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -98,16 +96,6 @@ pub async fn perform(run: &Run) -> Result<(), Failure> {
             Err(Failure::new(Reason::Internal, format!("{kind} is no operation on a tenant")))
         }
     }
-}
-
-/// The tenants that have a namespace here in which pods can be made.
-pub async fn unbarred_tenants(client: &ClusterClient) -> Result<BTreeSet<TenantName>, ObjectError> {
-    let objects = client.objects();
-    let (owned, closed) =
-        (namespaces::owned(&objects, None).await?, zero_quota::namespaces_with_it(&objects).await?);
-    let open =
-        owned.iter().filter(|n| !namespaces::is_system(n) && !closed.contains(&Target::of(n).name));
-    Ok(open.filter_map(namespaces::tenant_of).collect())
 }
 
 /// The operation's tenant, provided that the latest request for it still goes this way.

@@ -73,6 +73,11 @@ pub(super) fn is_system(namespace: &core::Namespace) -> bool {
     is_never_suspended(&namespace.name_any()) || namespace.label(BOOTSTRAP_LABEL).is_some()
 }
 
+/// Whether a tenant's label could still be put on it.
+pub(super) fn is_unclaimed(namespace: &core::Namespace) -> bool {
+    namespace.label(TENANT_LABEL).is_none() && !is_system(namespace)
+}
+
 pub(super) fn never_suspended(name: &Namespace) -> String {
     format!("{name} is a system namespace, and is never suspended")
 }

@@ -8,7 +8,7 @@ use berth_kube::workloads::{Scale, Workload};
 use berth_model::{Namespace, StorageUser};
 use berth_operations::{Failure, FailureReason, Run};
 use berth_proto::internal::RetakeRoomRequest;
-use berth_store::{Cause, Subject};
+use berth_store::{Cause, Restraint, Subject};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -16,7 +16,7 @@ use super::context::{ClusterContext, Undo};
 use super::failures::Failures;
 use super::namespaces::Target;
 use super::workloads::{self, POD_MAKERS, STOPPED};
-use super::{leader, storage, zero_quota};
+use super::{bindings, leader, storage, zero_quota};
 
 const USER: &str = "enable the storage user";
 const CAPACITY: &str = "take the room";
@@ -104,6 +104,15 @@ async fn in_each(run: &Run, targets: &[Target], phase: Phase) -> Result<(), Fail
 }
 
 impl ClusterContext<'_> {
+    /// The namespaces that `cause` has stopped. Some may be gone.
+    pub(super) async fn restrained(&self, cause: &Cause) -> Result<BTreeSet<Target>, Failure> {
+        let target = |restraint: Restraint| match restraint.subject {
+            Subject::Namespace(name, uid) => Some(Target { name, uid }),
+            Subject::StorageUser(_) => None,
+        };
+        Ok(self.restraints().by(cause).await?.into_iter().filter_map(target).collect())
+    }
+
     /// Splits the namespaces that `cause` has stopped, whatever their labels now say, and the `others`
     /// that it might have, into those to start and those that another cause keeps suspended.
     pub(super) async fn scope(
@@ -111,12 +120,8 @@ impl ClusterContext<'_> {
         cause: &Cause,
         others: Vec<Target>,
     ) -> Result<ResumeScope, Failure> {
-        let (mut targets, mut scope) = (BTreeSet::from_iter(others), ResumeScope::default());
-        for restraint in self.restraints().by(cause).await? {
-            if let Subject::Namespace(name, uid) = restraint.subject {
-                targets.insert(Target { name, uid });
-            }
-        }
+        let (mut targets, mut scope) = (self.restrained(cause).await?, ResumeScope::default());
+        targets.extend(others);
         for target in targets {
             let restraints = self.restraints().on(&target.subject()).await?;
             match restraints.into_iter().find(|restraint| restraint.cause != *cause) {
@@ -180,6 +185,9 @@ impl ClusterContext<'_> {
                 (Undo::Set(object, scale), Phase::Workloads) => {
                     self.rescale(object, old_uid, *scale).await
                 }
+                (Undo::Create(binding), Phase::Workloads) if binding["kind"] == bindings::KIND => {
+                    self.recreate(binding).await
+                }
                 (Undo::Create(pod), Phase::Pods) => self.recreate(pod).await,
                 _ => continue,
             };
@@ -197,7 +205,7 @@ impl ClusterContext<'_> {
         Ok(())
     }
 
-    /// A pod that has the name is the old one, never deleted, or its successor.
+    /// An object that has the name is the old one, never deleted, or its successor.
     async fn recreate(&self, pod: &Value) -> Result<(), Failure> {
         let reference = ObjectRef::of(pod)?;
         while let Some(live) = self.objects.get(&reference).await? {

@@ -11,14 +11,15 @@ use berth_store::Cause;
 use super::context::{ClusterContext, Undo};
 use super::failures::Failures;
 use super::namespaces::Target;
-use super::{pods, storage, workloads, zero_quota};
+use super::{bindings, pods, storage, workloads, zero_quota};
 
 const QUOTA: &str = "set a quota of zero";
+const BINDINGS: &str = "withdraw credentials";
 const WORKLOADS: &str = "stop workloads";
 const PODS: &str = "delete pods";
 const USER: &str = "disable the storage user";
 const CHECK: &str = "check that no pod runs";
-pub(super) const STEPS: [&str; 5] = [QUOTA, WORKLOADS, PODS, USER, CHECK];
+pub(super) const STEPS: [&str; 6] = [QUOTA, BINDINGS, WORKLOADS, PODS, USER, CHECK];
 
 const ADMISSION_LIMIT: Duration = Duration::from_secs(30);
 /// Pods get their own grace period. One that takes longer is left to the sweep.
@@ -28,6 +29,7 @@ const TERMINATION_LIMIT: Duration = Duration::from_mins(3);
 enum Phase {
     CreateQuota,
     AwaitQuota,
+    Bindings,
     Workloads,
     Pods,
     Check,
@@ -44,9 +46,10 @@ pub(super) async fn stop(
     failures.check(
         run.step(QUOTA, || in_each(run, targets, &[Phase::CreateQuota, Phase::AwaitQuota])).await,
     );
+    failures.check(run.step(BINDINGS, || in_each(run, targets, &[Phase::Bindings])).await);
     failures.check(run.step(WORKLOADS, || in_each(run, targets, &[Phase::Workloads])).await);
     failures.check(run.step(PODS, || in_each(run, targets, &[Phase::Pods])).await);
-    // Without all three, pods may keep coming back.
+    // Without all of those, pods may keep coming back.
     let is_worth_waiting = failures.is_empty();
     failures.check(run.step(USER, || storage::disable(run, cause, user)).await);
     if is_worth_waiting {
@@ -80,6 +83,17 @@ impl ClusterContext<'_> {
                 while !zero_quota::is_enforced(&self.objects, name).await? {
                     let what = format!("the cluster to enforce the quota in {name}");
                     self.pause(&what, ADMISSION_LIMIT, FailureReason::QuotaNotEnforced).await?;
+                }
+            }
+            Phase::Bindings => {
+                let found = bindings::of(&self.objects, name).await?;
+                let notes: Vec<_> = found
+                    .iter()
+                    .map(|it| (it.uid_str(), Undo::Create(bindings::manifest(it))))
+                    .collect();
+                self.remember(&target.subject(), &notes).await?;
+                for binding in &found {
+                    self.objects.delete_live(binding).await?;
                 }
             }
             Phase::Workloads => {

@@ -33,6 +33,7 @@ type PodFilter = Box<dyn Fn(&Value) -> bool + Send>;
 #[derive(Default)]
 struct Rules {
     faults: BTreeMap<String, Fault>,
+    exit_codes: BTreeMap<String, i32>,
     held: Option<PodFilter>,
     unserved_classes: BTreeSet<String>,
 }
@@ -66,6 +67,11 @@ impl Kubelet {
     /// Undoes [`Self::break_image`].
     pub fn mend_image(&self, image: &str) {
         lock(&self.rules).faults.remove(image);
+    }
+
+    /// Has the pods whose first container has this image end at once, with an exit code.
+    pub fn end_image(&self, image: &str, exit_code: i32) {
+        lock(&self.rules).exit_codes.insert(image.into(), exit_code);
     }
 
     /// Leaves the pods that match Pending. It replaces the filter given before.
@@ -120,6 +126,13 @@ impl Rules {
             || items(&status["conditions"]).any(|c| c["type"] == "Ready" && c["status"] == "True");
         if is_settled || self.held.as_ref().is_some_and(|is_held| is_held(pod)) {
             return None;
+        }
+        let container = &spec["containers"][0];
+        if let Some(code) = self.exit_codes.get(text(&container["image"])) {
+            let mut ended = self.container_status(container, true);
+            ended["state"] = json!({"terminated": {"exitCode": code}});
+            let phase = if *code == 0 { "Succeeded" } else { "Failed" };
+            return Some(json!({"phase": phase, "containerStatuses": [ended]}));
         }
         let first: Vec<_> = items(&spec["initContainers"])
             .map(|init| self.container_status(init, init["restartPolicy"] != "Always"))

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use berth_bootstrap::Profiles;
-use berth_environments::PodSecurity;
+use berth_environments::{PodSecurity, Policy, PriorityClasses};
 use berth_model::pool::Fraction;
 use berth_model::records::IDEMPOTENCY_WINDOW;
 use berth_runtime::interval_up_to;
@@ -56,6 +56,9 @@ pub struct AllocatorSettings {
     /// What the namespaces that Berth makes for tenants allow: privileged, baseline or restricted
     #[arg(long, env = "BERTH_POD_SECURITY", default_value = "baseline", value_name = "LEVEL")]
     pod_security: PodSecurity,
+    /// The priority classes that pods there may name, with commas between [default: all but system-*]
+    #[arg(long, env = "BERTH_PRIORITY_CLASSES", value_name = "NAMES")]
+    priority_classes: Option<PriorityClasses>,
     /// How long decisions are kept; at least 24h
     #[arg(long, env = "BERTH_DECISION_RETENTION", default_value = "30d", value_parser = at_least_a_day, value_name = "DURATION")]
     decision_retention: Duration,
@@ -100,7 +103,10 @@ impl AllocatorSettings {
             },
             audit_retention: self.access.audit_retention,
             tenant_sweep_interval: self.tenant_sweep_interval,
-            pod_security: self.pod_security,
+            policy: Policy {
+                pod_security: self.pod_security,
+                priority_classes: self.priority_classes.clone().unwrap_or_default(),
+            },
             profiles,
             clock: berth_runtime::now,
         }

@@ -20,6 +20,7 @@ fn perform(run: &Run) -> BoxFuture<'_, Result<(), Failure>> {
         Kind::Bootstrap => bootstrap::install(run).boxed(),
         Kind::Unbootstrap => bootstrap::remove(run).boxed(),
         Kind::DeployEnvironment
+        | Kind::MoveEnvironment
         | Kind::PauseEnvironment
         | Kind::ResumeEnvironment
         | Kind::DeleteEnvironment => berth_environments::perform(run).boxed(),

@@ -68,7 +68,7 @@ async fn every_rpc_is_refused_without_a_token_and_outside_its_role() -> Result<(
     let is_read =
         |name: &&String| ["Get", "List", "Watch", "Check"].iter().any(|v| name.starts_with(v));
     let reads: BTreeSet<_> = all.iter().filter(is_read).cloned().collect();
-    let reads = &reads - &set("ListTokens ListAuditEvents");
+    let reads = &reads - &set("ListTokens ListAuditEvents GetRevision");
     let viewer = rig.visitor("viewer", "VIEWER", json!({}))?;
     assert_eq!(admitted(&viewer.client()?, Code::PermissionDenied).await, reads);
     viewer.is_refused("Allocator/Allocate", json!({}), "Allocate needs the role allocator");
@@ -77,7 +77,7 @@ async fn every_rpc_is_refused_without_a_token_and_outside_its_role() -> Result<(
         set("Allocate AdoptAllocation ResizeAllocation PauseAllocation ResumeAllocation \
          ConfirmAllocation ExtendHold ReportFailure ReleaseAllocation DeployEnvironment \
          RestoreEnvironment PauseEnvironment ResumeEnvironment DeleteEnvironment IssueCredentials \
-         CancelOperation RetryOperation");
+         PlanEnvironment MoveEnvironment GetRevision CancelOperation RetryOperation");
     let allocator = rig.visitor("allocator", "ALLOCATOR", json!({}))?;
     assert_eq!(admitted(&allocator.client()?, Code::PermissionDenied).await, &reads | &changes);
     allocator.is_denied("Cluster/ExportKubeconfig", json!({"name": "a"}));

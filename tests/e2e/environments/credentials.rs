@@ -1,8 +1,8 @@
 //! What a namespace's identity can do, through issued credentials or through manifests.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use berth_proto::v1::*;
-use berth_testkit::{User, eventually};
+use berth_testkit::User;
 use serde_json::{Value, json};
 use tonic::{Code, Status};
 
@@ -30,21 +30,6 @@ async fn issue(
         ..Default::default()
     };
     Ok(acme.api().issue_credentials(request).await?.into_inner())
-}
-
-#[track_caller]
-fn assert_denied(kubeconfig: &str, line: &str, input: &[Value], words: &str) {
-    let said = format!("{:?}", kubectl(kubeconfig, line, &text(input)));
-    assert!(said.starts_with("Err") && said.contains(words), "{said}");
-}
-
-async fn until_revoked(kubeconfig: &str) -> Result<()> {
-    eventually(async || {
-        let said = format!("{:?}", kubectl(kubeconfig, "get pods", ""));
-        ensure!(said.contains("Forbidden") || said.contains("must be logged in"), "{said}");
-        Ok(())
-    })
-    .await
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
@@ -87,6 +72,8 @@ async fn neither_credentials_nor_manifests_reach_beyond_their_namespace() -> Res
     ] {
         assert_denied(own, line, &[], "forbidden");
     }
+
+    site.kubectl("-n own delete quota berth-suspended", "")?;
 
     site.kubectl("create namespace theirs", "")?;
     for (tenant, namespace) in [
@@ -167,6 +154,7 @@ async fn manifests_are_refused_before_anything_is_applied(
             object("v1", "Service", "s", json!({"spec": {"ports": [{"port": 0}]}})),
             "spec.ports[0].port",
         ),
+        (object("v1", "ConfigMap", "c", json!({"data": {"port": 80}})), "ConfigMap"),
         (object("v1", "Secret", "s", json!({"data": {"key": PASSWORD}})), "Secret"),
     ] {
         let operation =
@@ -184,7 +172,8 @@ async fn manifests_are_refused_before_anything_is_applied(
     std::fs::write(acme.0.folder.path().join("app.yaml"), saved)?;
     let (code, said) = acme.cli("env deploy acme/shop -f app.yaml")?;
     assert!(
-        code == 0 && said.contains(&format!("Revision 9 runs on a, in the namespace {namespace}.")),
+        code == 0
+            && said.contains(&format!("Revision 10 runs on a, in the namespace {namespace}.")),
         "{said}"
     );
     assert_eq!(site.names(&namespace, "example.com:widgets").await?, ["w"]);

@@ -13,7 +13,7 @@ use crate::calls::*;
 use crate::deployment::{Berth, Mode};
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn a_failed_first_deploy_leaves_nothing_and_falls_back_if_the_cluster_was_at_fault()
+async fn a_failed_first_deploy_leaves_nothing_and_falls_back_if_another_cluster_may_do()
 -> Result<()> {
     let (berth, a, b) = tokio::try_join!(
         Berth::start_with(Mode::Embedded, &[("BERTH_POD_SECURITY", "privileged")]),
@@ -50,6 +50,8 @@ async fn a_failed_first_deploy_leaves_nothing_and_falls_back_if_the_cluster_was_
     );
     assert_eq!(berth.allocation(&first.allocation_id).await?.state(), AllocationState::Failed);
     assert!(a.has_namespace(&first.namespace).await?);
+    // The storage class may as well have been misspelt.
+    assert_eq!(berth.cluster("a").await?.health.unwrap().status(), HealthStatus::Healthy);
     a.grant(|_| ())?;
     acme.success_of(&next).await?;
     assert_eq!(b.images(&first.namespace).await?, ["db:1", "web:1"]);

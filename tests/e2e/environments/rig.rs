@@ -1,7 +1,7 @@
 //! A cluster in which workloads become ready, and short forms of the calls on environments.
 
 use std::io::Write;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -120,6 +120,20 @@ impl Site {
         Ok(images)
     }
 
+    pub async fn comes_to_run(&self, namespace: &str, expected: &[&str]) -> Result<()> {
+        eventually(async || {
+            let images = self.images(namespace).await?;
+            ensure!(images == expected, "{namespace} runs {images:?}, not {expected:?}");
+            Ok(())
+        })
+        .await
+    }
+
+    /// What the namespace's main quota allows.
+    pub async fn hard(&self, namespace: &str) -> Result<Value> {
+        Ok(self.read(namespace, "resourcequotas/berth").await?["spec"]["hard"].take())
+    }
+
     pub async fn has_namespace(&self, name: &str) -> Result<bool> {
         Ok(!self.get(&format!("/api/v1/namespaces/{name}")).await?.is_null())
     }
@@ -140,6 +154,7 @@ impl Site {
                 "ADDED" => "made",
                 "DELETED" => "gone",
                 _ if metadata["deletionTimestamp"].is_string() => "stopping",
+                _ if pod["status"]["phase"] == "Succeeded" => "done",
                 _ if is_ready(pod) => "ready",
                 _ => "changed",
             };
@@ -240,20 +255,68 @@ impl Acme<'_> {
 
     /// The exit code of `berth`, and all that it printed.
     pub fn cli(&self, line: &str) -> Result<(i32, String)> {
-        let output = self.0.command("berth")?.args(line.split(' ')).output()?;
-        Ok((
-            output.status.code().unwrap(),
-            String::from_utf8([output.stdout, output.stderr].concat())?,
-        ))
+        run(self.0.command("berth")?, line)
     }
 
     #[track_caller]
-    pub fn says(&self, line: &str, code: i32, words: &[&str]) {
-        let (exit, said) = self.cli(line).unwrap();
-        let flowing = said.split_whitespace().collect::<Vec<_>>().join(" ");
-        assert!(
-            exit == code && words.iter().all(|words| flowing.contains(words)),
-            "{line}: {exit}\n{said}"
-        );
+    pub fn says(&self, line: &str, code: i32, words: &[&str]) -> String {
+        says(self.0.command("berth").unwrap(), line, code, words)
     }
+
+    /// For `-f app.yaml`.
+    pub fn save(&self, manifests: &str) -> Result<()> {
+        Ok(std::fs::write(self.0.folder.path().join("app.yaml"), manifests)?)
+    }
+
+    /// Waits until the tenant is charged so much of a resource.
+    pub async fn comes_to_use(&self, resource: &str, amount: &str) -> Result<()> {
+        let mut tenants = tenant_service_client::TenantServiceClient::new(self.0.client.channel());
+        eventually(async || {
+            let reply = tenants.get_tenant(GetTenantRequest { name: "acme".into() }).await?;
+            let used = reply.into_inner().tenant.unwrap().used;
+            ensure!(used.get(resource).map_or("0", |it| it) == amount, "{used:?}, not {amount}");
+            Ok(())
+        })
+        .await
+    }
+}
+
+fn run(mut berth: Command, line: &str) -> Result<(i32, String)> {
+    let output = berth.args(line.split(' ')).output()?;
+    Ok((output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat())?))
+}
+
+/// Returns what it printed, with single spaces between the words.
+#[track_caller]
+pub fn says(berth: Command, line: &str, code: i32, words: &[&str]) -> String {
+    let (exit, said) = run(berth, line).unwrap();
+    let flowing = said.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(
+        exit == code && words.iter().all(|words| flowing.contains(words)),
+        "{line}: {exit}\n{said}"
+    );
+    flowing
+}
+
+#[track_caller]
+pub fn assert_denied(kubeconfig: &str, line: &str, input: &[Value], words: &str) {
+    let said = format!("{:?}", kubectl(kubeconfig, line, &super::samples::text(input)));
+    assert!(said.starts_with("Err") && said.contains(words), "{said}");
+}
+
+pub async fn until_revoked(kubeconfig: &str) -> Result<()> {
+    eventually(async || {
+        let said = format!("{:?}", kubectl(kubeconfig, "get pods", ""));
+        ensure!(said.contains("Forbidden") || said.contains("must be logged in"), "{said}");
+        Ok(())
+    })
+    .await
+}
+
+/// Every `first` is over before any `second`.
+#[track_caller]
+pub fn assert_order(history: &[String], first: &str, second: &str) {
+    let last = history.iter().rposition(|event| event == first);
+    let next = history.iter().position(|event| event == second);
+    assert!(last.is_some() && last < next, "{first}, then {second}: {history:?}");
 }

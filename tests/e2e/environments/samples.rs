@@ -58,6 +58,36 @@ pub fn config_map(name: &str) -> Value {
     object("v1", "ConfigMap", name, json!({"data": {"key": "value"}}))
 }
 
+pub fn pod(name: &str, cpu: &str) -> Value {
+    object("v1", "Pod", name, json!({"spec": pod_spec(name, cpu)}))
+}
+
+/// A Job of Helm's for these `events`, which fails with its first pod.
+pub fn hook(name: &str, events: &str, image: &str) -> Value {
+    let mut template =
+        json!({"metadata": {"labels": {"app": name}}, "spec": pod_spec(image, "200m")});
+    template["spec"]["restartPolicy"] = "Never".into();
+    let mut job =
+        object("batch/v1", "Job", name, json!({"spec": {"backoffLimit": 0, "template": template}}));
+    job["metadata"]["annotations"] = json!({"helm.sh/hook": events});
+    job
+}
+
+/// A Role with one right, bound to the ServiceAccount `app` of a `namespace`.
+pub fn role_for_app(verb: &str, resource: &str, namespace: &str) -> [Value; 3] {
+    let rules = json!({"rules": [{"apiGroups": [""], "resources": [resource], "verbs": [verb]}]});
+    let binding = json!({
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": resource},
+        "subjects": [{"kind": "ServiceAccount", "name": "app", "namespace": namespace}],
+    });
+    let rbac = |kind, name, rest| object("rbac.authorization.k8s.io/v1", kind, name, rest);
+    [
+        rbac("RoleBinding", "app", binding),
+        rbac("Role", resource, rules),
+        object("v1", "ServiceAccount", "app", json!({})),
+    ]
+}
+
 /// A Secret, a Service and an Ingress, around `own`.
 pub fn shop(own: impl IntoIterator<Item = Value>) -> String {
     let backend = json!({"service": {"name": "web", "port": {"number": 80}}});

@@ -12,14 +12,6 @@ use super::samples::*;
 use crate::calls::*;
 use crate::deployment::{Berth, Mode};
 
-/// Every `first` is over before any `second`.
-#[track_caller]
-fn assert_order(history: &[String], first: &str, second: &str) {
-    let last = history.iter().rposition(|event| event == first);
-    let next = history.iter().position(|event| event == second);
-    assert!(last.is_some() && last < next, "{first}, then {second}: {history:?}");
-}
-
 /// The cluster has these ready pods and this quota now, and the ledger comes to count just those.
 async fn assert_agreed(
     acme: &Acme<'_>,
@@ -73,6 +65,7 @@ async fn an_environment_starts_in_order_rolls_back_pauses_and_goes_with_the_ledg
     let (mut berth, site) = tokio::try_join!(Berth::start(Mode::Separate), Site::start())?;
     site.join(&berth, cluster("a")).await?;
     the_first_deploy_waits_for_the_database_across_a_crash(&mut berth, &site).await?;
+    what_an_earlier_release_deployed_is_given_a_budget(&mut berth, &site).await?;
     let acme = Acme(&berth);
     a_second_deploy_resizes_and_prunes(&acme, &site).await?;
     a_revision_that_is_never_ready_is_rolled_back(&acme, &site).await?;
@@ -148,6 +141,21 @@ async fn the_first_deploy_waits_for_the_database_across_a_crash(
     Ok(())
 }
 
+/// 0.1.0 stores no budget, and makes only one quota.
+async fn what_an_earlier_release_deployed_is_given_a_budget(
+    berth: &mut Berth,
+    site: &Site,
+) -> Result<()> {
+    let namespace = Acme(berth).get("shop").await?.namespace;
+    berth.kill();
+    berth.backing.as_ref().unwrap().0.query("DELETE FROM budgets")?;
+    site.kubectl(&format!("-n {namespace} delete quota berth-priority"), "")?;
+    berth.restart().await?;
+    eventually(async || site.kubectl(&format!("-n {namespace} get quota berth-priority"), ""))
+        .await?;
+    assert_agreed(&Acme(berth), site, &FIRST, 2500, "3500m").await.map(drop)
+}
+
 /// The old pods alone are over the new quota.
 async fn a_second_deploy_resizes_and_prunes(acme: &Acme<'_>, site: &Site) -> Result<()> {
     let before = acme.get("shop").await?;
@@ -185,15 +193,11 @@ async fn a_revision_that_is_never_ready_is_rolled_back(acme: &Acme<'_>, site: &S
     acme.says("tenant suspend acme", 0, &[]);
     assert_eq!(acme.end_of(&operation).await?.state(), OperationState::Cancelled);
     acme.says("env pause acme/shop", 1, &["tenant acme is suspended"]);
+    acme.says("env list", 0, &["acme/shop suspended"]);
     let retried = acme.end_of(&acme.retry(&operation).await?).await?;
     assert_failed(&retried, "begin", "TENANT_SUSPENDED", &[]);
     acme.says("tenant resume acme", 0, &[]);
-    eventually(async || {
-        let images = site.images(&namespace).await?;
-        ensure!(images == SECOND, "{images:?}");
-        Ok(())
-    })
-    .await?;
+    site.comes_to_run(&namespace, &SECOND).await?;
     acme.0.millicores_become("a", [800, 0, 7200]).await?;
     let environment = acme.get("shop").await?;
     assert_eq!((environment.state(), environment.revision), (EnvironmentState::Running, 2));

@@ -253,5 +253,34 @@ async fn optional_steps_are_planned_installed_and_pruned_but_for_data() -> Resul
     ] {
         assert!(left.contains_key(kept), "{kept}");
     }
-    Ok(())
+    only_what_it_made_is_touched(&cluster, &smaller).await
+}
+
+/// They are applied as an environment's objects are, with Berth as their field manager.
+const COPIES: &str = "
+{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {berth.dev/tenant: acme}}}
+---
+{apiVersion: v1, kind: Secret, metadata: {namespace: shop, name: pull, labels: {berth.dev/bootstrap: credentials}}}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {namespace: shop, name: stuck, labels: {berth.dev/bootstrap: addon}, finalizers: [example.com/hold]}
+";
+
+async fn only_what_it_made_is_touched(cluster: &Cluster, profile: &Profile) -> Result<()> {
+    apply(&cluster.objects, COPIES).await?;
+    let forget = json!({"metadata": {"annotations": {"berth.dev/bootstrap-namespaces": null}}});
+    for namespace in ["berth-build", "tools"] {
+        // As 0.1.0 left it.
+        cluster.plane.patch(&format!("/api/v1/namespaces/{namespace}"), forget.clone()).await?;
+    }
+    bootstrap(&cluster.admin, profile, "one").await?;
+
+    apply(&cluster.objects, &COPIES.replace("shop", "blog").replace("berth.dev/tenant", "team"))
+        .await?;
+    bootstrap(&cluster.admin, profile, "one").await?;
+    unbootstrap(&cluster.admin, Data::Delete).await?;
+    let left =
+        ["ConfigMap blog/stuck", "ConfigMap shop/stuck", "Secret blog/pull", "Secret shop/pull"];
+    only_these_are_left(cluster, &left).await
 }

@@ -32,6 +32,9 @@ pub struct Fail {
     /// Also place it again, away from every cluster on which it has failed
     #[arg(long)]
     reallocate: bool,
+    /// The cluster was not at fault, so do not mark it degraded
+    #[arg(long)]
+    own_fault: bool,
 }
 
 fn status_line(allocation: &v1::Allocation) -> String {
@@ -114,6 +117,7 @@ impl Fail {
             id: self.target.id(berth).await?,
             message: self.message.unwrap_or_default(),
             reallocate: self.reallocate,
+            own_fault: self.own_fault,
             request_id: new_request_id()?,
         };
         let reply = berth.call(request, rpc!(allocator.report_failure)).await?;

@@ -7,7 +7,8 @@ use berth_proto::v1::{self, ObjectChange};
 
 use crate::exit::Exit;
 use crate::operation::Follow;
-use crate::output::{ApiEnum, Output, Table, counted, note, sentence};
+use crate::output::{ApiEnum, Output, Table, note};
+use crate::planned;
 use crate::session::{Session, new_request_id, rpc};
 
 #[derive(clap::Subcommand, Debug)]
@@ -110,35 +111,10 @@ impl Command {
     }
 }
 
-fn path(object: &v1::PlannedObject) -> String {
-    match &*object.namespace {
-        "" => object.name.clone(),
-        namespace => format!("{namespace}/{}", object.name),
-    }
-}
-
 fn show_plan(reply: &v1::BootstrapClusterResponse, out: Output) -> Result<Exit> {
-    let count = |change| reply.objects.iter().filter(|object| object.change() == change).count();
-    let table = Table::of(&reply.objects, out)
-        .column("CHANGE", |object| object.change().text())
-        .column("KIND", |object| &object.kind)
-        .column("NAME", path)
-        .spare("STEP", |object| &object.step);
-    let mut parts = vec![table.render()];
-    for object in reply.objects.iter().filter(|object| !object.fields.is_empty()) {
-        let mut lines = vec![sentence(format!("{} {}", object.kind, path(object)))];
-        for field in &object.fields {
-            lines.push(sentence(format!("  {}: {} -> {}", field.path, field.before, field.after)));
-        }
-        parts.push(lines.join("\n"));
-    }
-    let new = counted(count(ObjectChange::Create), "object");
-    let (changed, gone) = (count(ObjectChange::Update), count(ObjectChange::Delete));
-    let total = format!("A bootstrap would create {new}, change {changed} and delete {gone}.");
-    parts.push(sentence(total));
-    let names = reply.objects.iter().map(|object| format!("{}/{}", object.kind, path(object)));
-    out.show(reply, names, || parts)?;
-    if count(ObjectChange::NotOwned) > 0 {
+    let objects = &reply.objects;
+    out.show(reply, planned::names(objects), || planned::described(objects, "A bootstrap", out))?;
+    if planned::count(objects, ObjectChange::NotOwned) > 0 {
         note("It would fail: Berth takes over no object that it does not own.");
         return Ok(Exit::Failed);
     }

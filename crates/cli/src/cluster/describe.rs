@@ -58,5 +58,9 @@ fn facts(cluster: &v1::Cluster) -> Details {
         .with_each("Pull secret", cluster.registry.iter().map(|registry| &registry.pull_secret))
         .with_each("Object storage", storage)
         .with_each("Status annotation", cluster.status_annotation.iter().map(|it| &it.key))
+        .with_each(
+            "Namespace prefix",
+            [&cluster.namespace_prefix].into_iter().filter(|it| !it.is_empty()),
+        )
         .with("Registered", time(cluster.create_time))
 }

@@ -6,7 +6,7 @@ use prost::Message;
 
 use crate::exit::Exit;
 use crate::flags::Hold;
-use crate::output::{Output, Table, counted, note, sentence};
+use crate::output::{Output, Table, counted, note, sentence, warn};
 use crate::session::{Session, new_request_id, rpc};
 
 #[derive(clap::Args, Debug)]
@@ -58,7 +58,8 @@ impl Delete {
             berth.call(request, rpc!(clusters.delete_cluster)).await
         };
         let reply = all_pages(read, |reply| &mut reply.next_page_token).await?;
-        report(out, &reply, &reply.reassignments, &[], headline)
+        warn(&reply.warnings);
+        report(out, &reply, &reply.reassignments, &reply.environments, headline)
     }
 }
 
@@ -116,7 +117,9 @@ fn report(
             .folded("WHY NOT", |r| &r.message);
         let mut parts = vec![sentence(headline), moves.render(), refusals.render()];
         if !environments.is_empty() {
-            parts.push(sentence("Berth moves no data, so these are for their owners to move:"));
+            parts.push(sentence(
+                "Berth moves no data. These are for their owners to move, with `berth env move`:",
+            ));
             parts.push(crate::env::columns(Table::of(environments, out)).render());
         }
         parts

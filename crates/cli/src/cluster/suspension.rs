@@ -23,6 +23,9 @@ pub(super) struct Suspension {
     /// Heed no such annotation, as at first
     #[arg(long, conflicts_with = "status_annotation")]
     no_status_annotation: bool,
+    /// Drop this from an annotated namespace's name, to get its storage user; "" for none
+    #[arg(long, value_name = "PREFIX")]
+    namespace_prefix: Option<String>,
 }
 
 impl Suspension {
@@ -32,6 +35,7 @@ impl Suspension {
             storage.map(|(endpoint, admin_secret)| v1::ObjectStorage { endpoint, admin_secret });
         let clear = self.no_object_storage;
         changed.set_or_clear("object_storage", &mut cluster.object_storage, storage, clear);
+        changed.set("namespace_prefix", &mut cluster.namespace_prefix, self.namespace_prefix);
         let annotation = self.status_annotation.map(|key| v1::StatusAnnotation { key });
         let clear = self.no_status_annotation;
         changed.set_or_clear(

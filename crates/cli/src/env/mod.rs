@@ -25,7 +25,7 @@ pub enum Command {
     /// Place and apply manifests, or a new revision of them
     #[command(after_help = "\
         A deploy that fails is rolled back. Exits with 3 if it does not fit.\n\nExamples:\n  \
-        berth env deploy acme/shop -f manifests/\n  \
+        berth env deploy acme/shop -f manifests/ --dry-run\n  \
         helm template chart | berth env deploy acme/shop -f - --timeout 10m")]
     Deploy(Box<change::Deploy>),
     /// List environments, by tenant and name
@@ -40,6 +40,17 @@ pub enum Command {
     /// List an environment's revisions, newest first
     #[command(visible_alias = "history", after_help = "Examples:\n  berth env revisions acme/shop")]
     Revisions(Target),
+    /// Print a revision's manifests, with Secrets masked
+    #[command(after_help = "Examples:\n  berth env manifests acme/shop --revision 3")]
+    Manifests(show::Manifests),
+    /// Print its namespace or, before its first deploy, the one that it would get
+    #[command(after_help = "Examples:\n  berth env namespace acme/shop")]
+    Namespace(Target),
+    /// Deploy it on another cluster, and then remove the old copy
+    #[command(after_help = "\
+        It takes the room that a drain holds for it. Exits with 3 if no other cluster fits.\n\n\
+        Examples:\n  berth env move acme/shop\n  berth env move acme/shop --to eu-2 --leave-data")]
+    Move(Box<change::Move>),
     /// Deploy an earlier revision again
     #[command(
         visible_alias = "rollback",
@@ -106,6 +117,9 @@ impl Command {
             Self::List(list) => list.run(berth, out).await,
             Self::Get(target) => target.describe(berth, out).await,
             Self::Revisions(target) => target.revisions(berth, out).await,
+            Self::Manifests(manifests) => manifests.run(berth, out).await,
+            Self::Namespace(target) => target.namespace(berth, out).await,
+            Self::Move(given) => given.run(berth, out).await,
             Self::Restore(restore) => restore.run(berth, out).await,
             Self::Pause(given) => change!(given, pause_environment, PauseEnvironmentRequest),
             Self::Resume(given) => change!(given, resume_environment, ResumeEnvironmentRequest),

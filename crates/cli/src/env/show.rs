@@ -1,5 +1,6 @@
 //! The `berth env` commands that print environments, revisions and credentials.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,7 +9,7 @@ use berth_proto::v1;
 use super::Target;
 use crate::allocation::id_of;
 use crate::exit::Exit;
-use crate::output::{ApiEnum, Details, Output, Table, age, note, time};
+use crate::output::{ApiEnum, Details, Output, Table, age, note, time, warn};
 use crate::session::{Session, new_request_id, rpc};
 
 #[derive(clap::Args, Debug)]
@@ -31,6 +32,15 @@ pub struct Credentials {
     /// How long they work, from 10m to 24h [default: 1h]
     #[arg(long, value_parser = humantime::parse_duration, value_name = "DURATION")]
     lifetime: Option<Duration>,
+}
+
+#[derive(clap::Args, Debug)]
+pub struct Manifests {
+    #[command(flatten)]
+    target: Target,
+    /// Which [default: the current one]
+    #[arg(long, value_name = "NUMBER")]
+    revision: Option<NonZeroU32>,
 }
 
 fn full_name(environment: &v1::Environment) -> String {
@@ -80,6 +90,13 @@ impl Target {
         out.show(&reply, [full_name(&environment)], || vec![facts.render()])
     }
 
+    pub(super) async fn namespace(self, berth: &Session, out: Output) -> Result<Exit> {
+        let (tenant, name) = self.names()?;
+        let request = v1::GetEnvironmentNamespaceRequest { tenant, name };
+        let reply = berth.call(request, rpc!(environments.get_environment_namespace)).await?;
+        out.show(&reply, [&reply.namespace], || vec![reply.namespace.clone()])
+    }
+
     pub(super) async fn revisions(self, berth: &Session, out: Output) -> Result<Exit> {
         let (tenant, name) = self.names()?;
         let request = v1::ListRevisionsRequest { tenant, name, ..Default::default() };
@@ -100,6 +117,16 @@ impl Target {
     }
 }
 
+impl Manifests {
+    pub(super) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
+        let ((tenant, name), revision) =
+            (self.target.names()?, self.revision.map_or(0, Into::into));
+        let request = v1::GetRevisionRequest { tenant, name, revision };
+        let reply = berth.call(request, rpc!(environments.get_revision)).await?;
+        out.show_for_kubectl(&reply.manifests, Output::Yaml)
+    }
+}
+
 impl Credentials {
     pub(super) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
         let request = v1::IssueCredentialsRequest {
@@ -108,6 +135,7 @@ impl Credentials {
             request_id: new_request_id()?,
         };
         let reply = berth.call(request, rpc!(environments.issue_credentials)).await?;
+        warn(&reply.warnings);
         note(&format!("For the namespace {}, until {}.", reply.namespace, time(reply.expire_time)));
         out.show_kubeconfig(&reply.kubeconfig)
     }

@@ -55,10 +55,14 @@ impl Output {
         Ok(Exit::Done)
     }
 
-    /// Prints YAML if that was asked for and JSON otherwise, so that kubectl can read any form.
     pub(crate) fn show_kubeconfig(self, json: &str) -> Result<Exit> {
-        let form = if self == Self::Yaml { self } else { Self::Json };
-        let value = || serde_json::from_str(json).context("the kubeconfig is not JSON");
+        self.show_for_kubectl(json, Self::Json)
+    }
+
+    /// Prints JSON or YAML if that was asked for, and else the `usual` of the two.
+    pub(crate) fn show_for_kubectl(self, json: &str, usual: Self) -> Result<Exit> {
+        let form = if matches!(self, Self::Json | Self::Yaml) { self } else { usual };
+        let value = || serde_json::from_str(json).context("the server's reply is not JSON");
         form.show_value(value, None::<&str>, Vec::new)
     }
 

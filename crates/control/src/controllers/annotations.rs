@@ -5,13 +5,13 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_kube::Annotated;
+use berth_kube::{Annotated, ClusterClient};
 use berth_model::cluster::Cluster;
 use berth_model::operation::{Lane, OperationKind, Task};
 use berth_model::tenant::AnnotationKey;
 use berth_model::{ClusterId, Namespace};
 use berth_store::{Cause, OperationFilter, Restraint, Subject};
-use berth_suspension::{Direction, requested, reset_unknown};
+use berth_suspension::{Direction, reopened, requested, reset_unknown};
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -91,7 +91,12 @@ impl Controller for AnnotationWatch {
                     .await
                     .ok();
                 let namespaces = found.borrow_and_update().clone();
-                let started = self.start_requested(control, &namespaces).await.map_err(Into::into);
+                // A cluster that does not let Berth list quotas still has its requests heard.
+                let reopened = self.reopened(control, &client).await.unwrap_or_default();
+                let started = self
+                    .start_requested(control, namespaces.clone(), reopened)
+                    .await
+                    .map_err(Into::into);
                 if let Err(failure) = started.and(reset_unknown(&client, &key, &namespaces).await) {
                     tracing::warn!("cannot act on the namespaces' annotations: {failure}");
                 }
@@ -109,10 +114,20 @@ impl AnnotationWatch {
         Self { cluster, key, backoff: Backoff::new(FIRST_RETRY) }
     }
 
+    async fn reopened(
+        &self,
+        control: &Control,
+        client: &ClusterClient,
+    ) -> Result<BTreeMap<Namespace, Annotated>> {
+        Ok(reopened(client, control.store.restraints(&self.cluster).complete().await?).await?)
+    }
+
+    /// Those that are `reopened` are suspended again, unless they ask for a resume.
     pub(crate) async fn start_requested(
         &mut self,
         control: &Control,
-        namespaces: &BTreeMap<Namespace, Annotated>,
+        mut namespaces: BTreeMap<Namespace, Annotated>,
+        reopened: BTreeMap<Namespace, Annotated>,
     ) -> Result<()> {
         // In this order, so that an operation which ends meanwhile is seen in one or the other.
         let (busy, cluster) = (self.busy_namespaces(control).await?, &self.cluster.name);
@@ -128,8 +143,15 @@ impl AnnotationWatch {
             }
         }
 
+        for (name, annotated) in reopened {
+            suspended.remove(&annotated.uid);
+            if namespaces.get(&name).and_then(|it| requested(&name, it)).is_none() {
+                namespaces.insert(name, annotated);
+            }
+        }
+
         let (mut open, mut places) = (HashSet::new(), MAX_UNFINISHED.saturating_sub(busy.len()));
-        for (name, annotated @ Annotated { uid, tenant, .. }) in namespaces {
+        for (name, annotated @ Annotated { uid, tenant, .. }) in &namespaces {
             let Some(direction) = requested(name, annotated) else { continue };
             if direction == Direction::Suspend && suspended.contains(uid) {
                 continue;

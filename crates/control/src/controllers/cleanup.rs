@@ -5,7 +5,7 @@ use std::sync::Arc;
 use berth_store::environments::EnvironmentFilter;
 
 use super::Controller;
-use crate::credentials::REVOKE_LIMIT;
+use crate::budgets::TRY_LIMIT;
 use crate::leader::LeaderState;
 use crate::{Control, Result};
 
@@ -35,10 +35,10 @@ impl Controller for GrantController {
     async fn reconcile(&mut self, control: &Arc<Control>) -> Result<()> {
         let (store, now) = (&control.store, control.now());
         for grant in store.due_grants(now, GRANTS_A_ROUND).await? {
-            store.apply(vec![store.postpone_grant(grant.allocation, now + REVOKE_LIMIT)]).await?;
+            store.apply(vec![store.postpone_grant(grant.allocation, now + TRY_LIMIT)]).await?;
             // One hung cluster delays no other.
             let control = Arc::clone(control);
-            tokio::spawn(async move { control.try_to_revoke(grant).await });
+            tokio::spawn(async move { control.try_to_take_back(grant).await });
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod annotations;
 mod backoff;
+mod budgets;
 mod cleanup;
 mod gauges;
 mod suspensions;
@@ -17,6 +18,7 @@ use tokio::time::sleep;
 use self::annotations::AnnotationController;
 #[cfg(test)]
 pub(crate) use self::annotations::AnnotationWatch;
+pub(crate) use self::budgets::{BudgetController, UnbudgetedController};
 pub(crate) use self::cleanup::{
     GrantController, PendingEnvironmentController, RetentionController,
 };
@@ -59,6 +61,8 @@ impl Driver {
         tasks.spawn(drive(self.gauges.clone(), second, control()));
         tasks.spawn(drive(RetentionController, Duration::from_mins(1), control()));
         tasks.spawn(drive(GrantController, second, control()));
+        tasks.spawn(drive(BudgetController::default(), second, control()));
+        tasks.spawn(drive(UnbudgetedController, sweep, control()));
         tasks.spawn(drive(PendingEnvironmentController, second, control()));
         tasks.spawn(drive(CatchUpController::new(sweep), sweep, control()));
         tasks.spawn(drive(DriftController, sweep, control()));

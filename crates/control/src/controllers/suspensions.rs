@@ -118,7 +118,8 @@ async fn inspect(control: &Control, cluster: &Cluster) -> Result<()> {
     if drifted.is_empty() {
         return Ok(());
     }
-    let unbarred = unbarred_tenants(&control.connect(cluster).await?).await?;
+    let restraints = control.store.restraints(cluster).all().await?;
+    let unbarred = unbarred_tenants(&control.connect(cluster).await?, restraints).await?;
     drifted.retain(|tenant| unbarred.contains(tenant));
     let name = cluster.name.clone();
     let record = move |state: &mut LeaderState| {

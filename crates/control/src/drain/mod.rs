@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use berth_model::allocation::{HoldTtl, RequestKey};
 use berth_model::cluster::Cluster;
-use berth_model::environment::Environment;
 use berth_model::{AllocationId, ClusterName, Error, Reason, RequestId};
 use berth_scheduler::{Ledger, Portion, Reassignment};
 use berth_store::environments::EnvironmentFilter;
@@ -36,13 +35,15 @@ pub struct DeleteCluster {
 }
 
 /// One call's work.
+#[derive(Clone)]
 struct Emptying {
     name: ClusterName,
     purpose: Purpose,
-    /// The cluster's, which their owners must move.
-    environments: Vec<Environment>,
+    /// What the reply says beside the allocations.
+    about: Page,
 }
 
+#[derive(Clone)]
 enum Purpose {
     Drain(HoldTtl),
     Delete { etag: String, reassign: bool, is_resumed: bool },
@@ -94,9 +95,8 @@ impl Emptying {
             return Ok(None);
         }
         let whole = |state: &mut LeaderState| {
-            self.check_start(state)?;
-            let Pages { first, rest } =
-                self.carry_out(state, &portion)?.into_pages(&self.environments)?;
+            self.check_start(&state.ledger)?;
+            let Pages { first, rest } = self.carry_out(state, &portion)?.into_pages(&self.about)?;
             for (token, page) in rest {
                 state.store_part(self.method_of_pages(), token, page);
             }
@@ -105,13 +105,13 @@ impl Emptying {
         state.once(call, whole).map(Some)
     }
 
-    fn check_start(&self, state: &LeaderState) -> Result<()> {
+    fn check_start(&self, ledger: &Ledger) -> Result<()> {
         let Purpose::Delete { etag, reassign, is_resumed } = &self.purpose else { return Ok(()) };
         // The earlier call changed the etag itself, when it made the cluster INACTIVE.
-        let cluster = state.ledger.cluster(&self.name)?;
+        let cluster = ledger.cluster(&self.name)?;
         let began_with = Cluster { revision: cluster.revision - 1, ..cluster.clone() }.etag();
         let etag = if *is_resumed && *etag == began_with { "" } else { etag };
-        state.ledger.check_deletion(&self.name, etag, *reassign)
+        ledger.check_deletion(&self.name, etag, *reassign)
     }
 
     /// An operator stops it by undoing what its first step did to the cluster.
@@ -151,7 +151,8 @@ impl Emptying {
         state: &mut LeaderState,
         after: Option<AllocationId>,
     ) -> Result<(Moves, Option<AllocationId>)> {
-        after.map_or_else(|| self.check_start(state), |_| self.check_still_wanted(state))?;
+        after
+            .map_or_else(|| self.check_start(&state.ledger), |_| self.check_still_wanted(state))?;
         let mut portion = state.ledger.portion(&self.name, after)?;
         portion.is_last = false;
         let moves = self.carry_out(state, &portion)?;
@@ -180,13 +181,9 @@ impl Control {
         DrainCluster { name, hold_ttl, is_dry_run }: DrainCluster,
         once: Once<Page>,
     ) -> Result<Reply<Page>> {
-        let filter = EnvironmentFilter { cluster: Some(name.clone()), ..Default::default() };
-        let environments = self.store.environments(&filter, None, None).await?;
-        let work = Arc::new(Emptying {
-            name: name.clone(),
-            purpose: Purpose::Drain(hold_ttl),
-            environments,
-        });
+        let about = self.environments_on(&name).await?;
+        let work =
+            Arc::new(Emptying { name: name.clone(), purpose: Purpose::Drain(hold_ttl), about });
         if !is_dry_run {
             let drain = |control: Arc<Self>| async move {
                 control.empty(work, Moves::default(), once).await
@@ -207,12 +204,40 @@ impl Control {
         let delete = move |control: Arc<Self>| async move {
             let earlier = control.earlier_portions(&name).await?;
             let purpose = Purpose::Delete { etag, reassign, is_resumed: earlier.is_some() };
-            let work = Arc::new(Emptying { name, purpose, environments: Vec::new() });
-            let reply = control.empty(work, earlier.unwrap_or_default(), once).await;
+            let mut work = Emptying {
+                about: control.environments_on(&name).await?,
+                name: name.clone(),
+                purpose,
+            };
+            let checked = Emptying { about: Page::default(), ..work.clone() };
+            if let Some(reply) =
+                control.replay_or_check(&once, move |it| checked.check_start(it)).await?
+            {
+                return Ok(reply);
+            }
+            let own = control
+                .kubeconfig_of(&name)
+                .await
+                .and_then(|it| it.ok_or_else(|| Error::no_cluster(&name)));
+            work.about.warnings.extend(control.take_back_all(&name, own.as_ref()).await?);
+            let is_reachable = work.about.warnings.is_empty();
+            let mut reply =
+                control.empty(Arc::new(work), earlier.unwrap_or_default(), once).await?;
             control.clusters_changed.notify_one();
-            reply
+            // For credentials that were issued meanwhile.
+            if let (Reply::New(page), true) = (&mut reply, is_reachable) {
+                page.warnings
+                    .extend(control.take_back_all(&name, own.as_ref()).await.unwrap_or_default());
+            }
+            Ok(reply)
         };
         self.in_turn(&cluster, "deleted", delete).await
+    }
+
+    async fn environments_on(&self, name: &ClusterName) -> Result<Page> {
+        let filter = EnvironmentFilter { cluster: Some(name.clone()), ..Default::default() };
+        let stored = self.store.environments(&filter, None, None).await?;
+        Ok(Page { environments: self.shown(&stored).await?, ..Page::default() })
     }
 
     /// A later page of a drain's or a deletion's reply.
@@ -314,7 +339,7 @@ impl Control {
         moves: impl FnOnce() -> Moves + Send + 'static,
     ) -> Result<Page> {
         let method = work.method_of_pages();
-        let pages = spawn_blocking(move || moves().into_pages(&work.environments));
+        let pages = spawn_blocking(move || moves().into_pages(&work.about));
         let Pages { first, rest } = pages.await.map_err(panicked)??;
         for (token, page) in rest {
             let method = method.clone();

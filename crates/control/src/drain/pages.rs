@@ -3,7 +3,6 @@
 //! Encoded messages merge when they are joined. So each item is kept as a page that has only that
 //! item, which takes a fraction of the memory and gives every page's exact size.
 
-use berth_model::environment::Environment;
 use berth_model::{ClusterName, Error, Reason, RequestId};
 use berth_proto::v1;
 use berth_scheduler::Reassignment;
@@ -11,7 +10,7 @@ use prost::Message;
 
 use crate::{Result, messages};
 
-/// A deletion's has no environments.
+/// A deletion's has the same fields.
 pub type Page = v1::DrainClusterResponse;
 
 const MAX_BYTES: usize = 4 << 20;
@@ -78,7 +77,8 @@ impl Moves {
         self.0.append(&mut later.0);
     }
 
-    pub(super) fn into_pages(self, environments: &[Environment]) -> Result<Pages> {
+    /// `about` has the cluster's environments and warnings.
+    pub(super) fn into_pages(self, about: &Page) -> Result<Pages> {
         let count = |is_placed| {
             self.0
                 .iter()
@@ -90,12 +90,14 @@ impl Moves {
         let totals = Some(v1::ReassignmentTotals { placed: count(true), unplaced: count(false) });
         let footer =
             |next_page_token| Page { totals, next_page_token, ..Page::default() }.encode_to_vec();
-        let environments = environments.iter().map(|it| Item {
-            is_placed: false,
-            bytes: Page { environments: vec![messages::environment(it)], ..Page::default() }
-                .encode_to_vec(),
-        });
-        let mut items: Vec<_> = self.0.into_iter().chain(environments).collect();
+        let warnings = Page { warnings: about.warnings.clone(), ..Page::default() };
+        let environments = about
+            .environments
+            .iter()
+            .map(|it| Page { environments: vec![it.clone()], ..Page::default() });
+        let item = |page: Page| Item { is_placed: false, bytes: page.encode_to_vec() };
+        let mut items: Vec<_> =
+            [item(warnings)].into_iter().chain(self.0).chain(environments.map(item)).collect();
         let size = items.iter().map(|item| item.bytes.len()).sum::<usize>();
         let mut limit = MAX_BYTES;
         if size + footer(String::new()).len() > MAX_BYTES {
@@ -134,7 +136,8 @@ mod tests {
             message: "x".repeat(if number == 0 { padding } else { 1 << 20 }),
             ..Default::default()
         });
-        let Pages { first, rest } = Moves::from_messages(moved).into_pages(&[]).unwrap();
+        let Pages { first, rest } =
+            Moves::from_messages(moved).into_pages(&Page::default()).unwrap();
         let mut pages = vec![first];
         for (token, page) in rest {
             assert_eq!(token.as_str(), pages.last().unwrap().next_page_token);

@@ -3,11 +3,11 @@
 use berth_model::Reason;
 use berth_model::allocation::AllocationState;
 use berth_model::decision::Warning;
-use berth_scheduler::Resize;
+use berth_scheduler::{Fault, Resize};
 
 use super::rig::*;
 use crate::allocate::{Allocate, Inherit};
-use crate::allocations::{ResizeAllocation, ResizeMode};
+use crate::allocations::{ReportFailure, ResizeAllocation, ResizeMode};
 
 #[tokio::test(start_paused = true)]
 async fn an_allocation_is_durable_when_it_is_answered_and_a_retry_gets_the_same() {
@@ -65,7 +65,7 @@ async fn a_resize_that_does_not_fit_is_an_error_except_in_a_dry_run() {
             hold_ttl: None,
             restarts_all: false,
         };
-        let command = ResizeAllocation { id, resize, mode, warnings: Vec::new() };
+        let command = ResizeAllocation { id, resize, mode, may_charge: true, warnings: Vec::new() };
         rig.control.resize(command, no_key()).await
     };
     assert_eq!(new(resize(9, ResizeMode::DryRun).await).allocation, None);
@@ -81,7 +81,7 @@ async fn a_resize_that_does_not_fit_is_an_error_except_in_a_dry_run() {
 async fn a_paused_allocation_resumes_only_when_its_capacity_is_free_again() {
     let rig = Rig::start(&[4]).await;
     let id = rig.allocate(3).await.id;
-    assert_eq!(new(rig.control.pause(id, no_key()).await).state, AllocationState::Paused);
+    assert_eq!(new(rig.control.pause(id, false, no_key()).await).state, AllocationState::Paused);
     let other = rig.allocate(3).await.id;
     let resume = async || rig.control.resume(id, None, no_key()).await;
     assert_eq!(resume().await.unwrap_err().reason, Reason::NothingFits);
@@ -96,7 +96,9 @@ async fn a_paused_allocation_resumes_only_when_its_capacity_is_free_again() {
 async fn a_failure_report_stands_though_no_other_cluster_fits() {
     let rig = Rig::start(&[4]).await;
     let id = rig.allocate(3).await.id;
-    let report = new(rig.control.report_failure(id, "no image".into(), true, no_key()).await);
+    let report =
+        ReportFailure { id, message: "no image".into(), fault: Fault::Cluster, reallocate: true };
+    let report = new(rig.control.report_failure(report, no_key()).await);
     assert!(report.replacement.allocation.is_none() && report.replacement.decision.is_some());
     assert_eq!(rig.control.allocation(id).await.unwrap().state, AllocationState::Failed);
 }

@@ -8,7 +8,7 @@ use berth_kube::Annotated;
 use berth_model::allocation::AllocationState;
 use berth_model::operation::{Lane, OperationKind};
 use berth_model::{Error, Reason};
-use berth_store::environments::Grant;
+use berth_store::grants::{Ending, Grant};
 use berth_suspension::Direction;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, advance};
@@ -86,7 +86,7 @@ async fn an_annotation_starts_one_operation_and_none_for_a_system_namespace() {
     let found = [("shop", "Suspend"), ("blog", "Normal"), ("kube-system", "Suspend")];
     let found = BTreeMap::from(found.map(namespace));
     for _ in 0..2 {
-        watch.start_requested(&rig.control, &found).await.unwrap();
+        watch.start_requested(&rig.control, found.clone(), Default::default()).await.unwrap();
     }
     let started: Vec<_> = rig
         .operations()
@@ -118,8 +118,8 @@ async fn a_grant_that_cannot_be_revoked_yet_is_due_again_later() {
     let rig = Rig::start(&[4]).await;
     let (store, allocation) = (&rig.control.store, rig.allocate(1).await.id);
     let grant =
-        Grant { allocation, cluster: name("a"), namespace: name("shop"), is_abandoned: false };
-    store.apply(vec![store.put_grant(&grant, rig.control.now())]).await.unwrap();
+        Grant { allocation, cluster: name("a"), namespace: name("shop"), ending: Ending::Revoke };
+    store.apply(vec![store.put_grant(&grant, rig.control.now()).unwrap()]).await.unwrap();
     new(rig.control.release(allocation, no_key()).await);
     let due = async || store.due_grants(rig.control.now(), 9).await.unwrap().len();
     assert_eq!(due().await, 1);
@@ -129,6 +129,19 @@ async fn a_grant_that_cannot_be_revoked_yet_is_due_again_later() {
     assert_eq!(due().await, 0);
     pass(Duration::from_secs(10));
     assert_eq!(due().await, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn neither_new_credentials_nor_their_revocation_spare_the_old_copy_of_a_move() {
+    let rig = Rig::start(&[4]).await;
+    let (store, allocation, now) =
+        (&rig.control.store, rig.allocate(1).await.id, rig.control.now());
+    let grant = |ending| Grant { allocation, cluster: name("a"), namespace: name("shop"), ending };
+    let (revoke, vacate) =
+        (grant(Ending::Revoke), grant(Ending::Vacate([("v1".into(), "Secret".into())].into())));
+    let puts = [&revoke, &vacate, &revoke].map(|it| store.put_grant(it, now).unwrap());
+    store.apply(puts.into_iter().chain([store.delete_grant(&revoke)]).collect()).await.unwrap();
+    assert_eq!(store.grant(allocation).await.unwrap(), Some(vacate));
 }
 
 #[tokio::test(start_paused = true)]

@@ -2,7 +2,7 @@
 
 use berth_environments::EnvironmentInput;
 use berth_model::Reason;
-use berth_model::environment::{EnvironmentKey, EnvironmentState, Preference};
+use berth_model::environment::{EnvironmentKey, EnvironmentState};
 use berth_model::operation::OperationKind;
 use berth_suspension::Direction;
 
@@ -12,15 +12,11 @@ use crate::environments::{Deploy, Deploying};
 use crate::{Reply, Result};
 
 pub fn input() -> EnvironmentInput {
-    EnvironmentInput {
-        key: EnvironmentKey { tenant: name("acme"), name: name("shop") },
-        timeout: None,
-        pod_security: name("baseline"),
-        preference: Preference::default(),
-        restores: None,
-        allocation: None,
-        warnings: Vec::new(),
-    }
+    EnvironmentInput::new(
+        EnvironmentKey { tenant: name("acme"), name: name("shop") },
+        None,
+        Default::default(),
+    )
 }
 
 pub async fn deploy(rig: &Rig, cores: i64) -> Result<Reply<Deploying>> {

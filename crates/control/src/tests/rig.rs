@@ -95,7 +95,7 @@ pub fn settings() -> Settings {
         retention: Retention { decisions: 2 * DAY, allocations: 30 * DAY, health: DAY },
         audit_retention: DAY,
         tenant_sweep_interval: Duration::from_secs(30),
-        pod_security: name("baseline"),
+        policy: Default::default(),
         profiles: PROFILES.clone(),
         step_work: crate::STEP_WORK,
         clock: || NOW.get(),

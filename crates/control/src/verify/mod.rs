@@ -75,7 +75,7 @@ fn question(
             .map(|tenant| ledger.namespaces_of_others(&cluster, tenant))
             .unwrap_or_default(),
         is_inhabited: (workload.pods.as_ref().filter(|_| is_a_tenants))
-            .is_some_and(|scope| ledger.has_pods_in(&cluster, &scope.namespace)),
+            .is_some_and(|scope| ledger.pods_in(&cluster, &scope.namespace) > 0),
         cluster,
     }
 }

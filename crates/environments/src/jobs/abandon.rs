@@ -1,4 +1,4 @@
-//! Cleans up after a failed first deploy, and finds it another cluster if this one was at fault.
+//! Cleans up after a failed first deploy, and finds it another cluster if that may help.
 
 use std::time::Duration;
 
@@ -6,25 +6,41 @@ use berth_model::environment::EnvironmentState;
 use berth_model::{ClusterName, Reason};
 use berth_operations::{Failure, FailureReason};
 use berth_proto::v1;
-use berth_store::environments::Grant;
+use berth_store::grants::{Ending, Grant};
 
 use super::allocation::place_of;
 use super::context::{CONTROL_PLANE, EnvironmentContext, brief};
-use super::deploy::Attempt;
+use super::rollout::Attempt;
 
 /// A cluster that is slower is left to the leader, which comes back to abandoned namespaces.
 const REMOVAL_DEADLINE: Duration = Duration::from_secs(10);
 
-/// Whether the same manifests might succeed on another cluster.
-fn is_clusters_fault(reason: &FailureReason) -> bool {
-    use FailureReason::{Api, UnboundClaim, Unschedulable};
+fn is_unusable(reason: &FailureReason) -> bool {
     use Reason::{
-        ClusterNotFound, ClusterUnavailable, ConnectionFailed, NameTaken, PermissionDenied,
+        ClusterNotFound, ClusterRefused, ClusterUnavailable, ConnectionFailed, PermissionDenied,
     };
-    let is_unreachable =
-        matches!(reason, Api(ClusterNotFound | ClusterUnavailable | ConnectionFailed));
-    is_unreachable
-        || matches!(reason, Api(NameTaken | PermissionDenied) | UnboundClaim | Unschedulable)
+    matches!(
+        reason,
+        FailureReason::Api(
+            ClusterNotFound
+                | ClusterRefused
+                | ClusterUnavailable
+                | ConnectionFailed
+                | PermissionDenied
+        )
+    )
+}
+
+/// Whether the same manifests might succeed on another cluster.
+fn depends_on_cluster(reason: &FailureReason) -> bool {
+    use FailureReason::{Api, UnboundClaim, Unschedulable};
+    is_unusable(reason) || matches!(reason, Api(Reason::NameTaken) | UnboundClaim | Unschedulable)
+}
+
+/// Manifests can bring about any failure in the steps that apply them, so only the others count.
+fn is_clusters_fault(failure: &Failure) -> bool {
+    let step = failure.step.split(':').next();
+    is_unusable(&failure.reason) && matches!(step, Some("namespace" | "quota"))
 }
 
 impl Attempt<'_> {
@@ -50,7 +66,7 @@ impl Attempt<'_> {
                 run.warn(&format!("the namespace is still being deleted: {slow}"));
             }
         }
-        if is_clusters_fault(&failure.reason) {
+        if depends_on_cluster(&failure.reason) {
             let fall_back = || context.report(&failure, may_fall_back && !is_cancelled);
             if let Some(next) = run.cleanup(&self.name("fall-back"), fall_back).await? {
                 run.warn(&format!(
@@ -67,19 +83,23 @@ impl Attempt<'_> {
 
 impl EnvironmentContext<'_> {
     /// Returns whether the cluster has begun to delete the namespace.
-    async fn start_removal(&self) -> Result<bool, Failure> {
+    pub(super) async fn start_removal(&self) -> Result<bool, Failure> {
         let remove = async { Ok::<_, Failure>(self.managed.remove(&self.objects().await?).await?) };
         if let Ok(Ok(())) = tokio::time::timeout(REMOVAL_DEADLINE, remove).await {
             return Ok(true);
         }
-        let (cluster, namespace) = (self.before.cluster.clone(), self.managed.namespace.clone());
+        let (cluster, namespace) = (&self.before.cluster, &self.managed.namespace);
         self.run.warn(&format!(
             "any namespace {namespace} that is left on {cluster} will be deleted when Berth can"
         ));
-        let grant =
-            Grant { allocation: self.managed.owner, cluster, namespace, is_abandoned: true };
-        self.run.apply(vec![self.run.store().put_grant(&grant, berth_runtime::now())]).await?;
-        Ok(false)
+        self.leave_to_leader(Ending::Delete).await.map(|()| false)
+    }
+
+    /// The leader takes the namespace back once its allocation has ended, however long that takes.
+    pub(super) async fn leave_to_leader(&self, ending: Ending) -> Result<(), Failure> {
+        let (cluster, namespace) = (self.before.cluster.clone(), self.managed.namespace.clone());
+        let grant = Grant { allocation: self.managed.owner, cluster, namespace, ending };
+        self.run.apply(vec![self.run.store().put_grant(&grant, berth_runtime::now())?]).await
     }
 
     /// Fails the allocation, and returns the cluster of its replacement if it gets one.
@@ -97,6 +117,7 @@ impl EnvironmentContext<'_> {
             id,
             message: brief(failure),
             reallocate,
+            own_fault: !is_clusters_fault(failure),
             ..Default::default()
         };
         let reply = self.run.berth().await?.allocator().report_failure(request).await;

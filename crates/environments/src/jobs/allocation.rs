@@ -1,9 +1,8 @@
-//! Keeps an environment's allocation and its namespace's quota in step with its manifests.
+//! Keeps an environment's allocation in step with its manifests.
 
 use std::convert::Infallible;
 use std::time::Duration;
 
-use berth_kube::objects::Objects;
 use berth_model::decision::Warning;
 use berth_model::{AllocationId, AtField, ClusterName, Reason};
 use berth_operations::{Failure, Run};
@@ -11,8 +10,8 @@ use berth_proto::internal::ResizeBackRequest;
 use berth_proto::internal::suspension_service_client::SuspensionServiceClient;
 use berth_proto::v1::{self, AllocationState};
 
-use super::context::{CONTROL_PLANE, EnvironmentContext};
-use crate::{Manifests, Quota};
+use super::context::EnvironmentContext;
+use crate::Manifests;
 
 const EXTEND_EVERY: Duration = Duration::from_secs(5);
 
@@ -33,7 +32,7 @@ pub(super) async fn allocate(
 
 impl EnvironmentContext<'_> {
     /// One that ended so long ago that it has been deleted has no id and no state.
-    async fn look_up(&self, id: String) -> Result<v1::Allocation, Failure> {
+    pub(super) async fn look_up(&self, id: String) -> Result<v1::Allocation, Failure> {
         let request = v1::GetAllocationRequest { id };
         let reply = self.run.berth().await?.allocator().get_allocation(request).await;
         match reply.map_err(Failure::from) {
@@ -46,7 +45,7 @@ impl EnvironmentContext<'_> {
         Ok(self.environment().await?.allocation.to_string())
     }
 
-    async fn allocation(&self) -> Result<v1::Allocation, Failure> {
+    pub(super) async fn allocation(&self) -> Result<v1::Allocation, Failure> {
         self.look_up(self.allocation_id().await?).await
     }
 
@@ -62,10 +61,8 @@ impl EnvironmentContext<'_> {
             }
             _ => {
                 let request = v1::AllocateRequest {
-                    pool: self.before.preference.pool.clone(),
-                    cluster_selector: format!("name={}", self.before.cluster),
                     request_id: self.run.request_id(&format!("allocate after {}", allocation.id)),
-                    ..self.input.allocate_request(manifests.demand())
+                    ..self.input.reallocate_request(&self.before, manifests.demand())
                 };
                 allocation = allocate(self.run, request).await?;
                 let (id, _) = place_of(&allocation)?;
@@ -128,16 +125,9 @@ impl EnvironmentContext<'_> {
         self.resize(v1::ResizeAllocationRequest { hold_ttl, ..request }).await
     }
 
-    /// Sets the quota for a rollout, in which old and new pods run side by side.
-    pub(super) async fn widen_quota(&self, objects: &Objects) -> Result<(), Failure> {
-        let quota =
-            Quota::of(&self.allocation().await?).beside_use(self.managed.quota(objects).await?);
-        self.managed.limit(objects, &quota, self.wait_for(CONTROL_PLANE)).await
-    }
-
-    pub(super) async fn fit_quota(&self, objects: &Objects) -> Result<(), Failure> {
-        let quota = Quota::of(&self.allocation().await?);
-        self.managed.limit(objects, &quota, self.wait_for(CONTROL_PLANE)).await
+    /// Gives up the room of hooks that have run.
+    pub(super) async fn shrink_to(&self, manifests: &Manifests) -> Result<(), Failure> {
+        self.resize(self.resize_request(manifests, "shrink").await?).await
     }
 
     /// Keeps the hold from running out for as long as `work` takes.
@@ -185,10 +175,14 @@ impl EnvironmentContext<'_> {
         }
         ids.retain(|id| !id.is_empty());
         for id in ids {
-            let request = v1::ReleaseAllocationRequest { id, ..Default::default() };
-            self.run.berth().await?.allocator().release_allocation(request).await?;
+            self.release(id).await?;
         }
         Ok(())
+    }
+
+    pub(super) async fn release(&self, id: String) -> Result<(), Failure> {
+        let request = v1::ReleaseAllocationRequest { id, ..Default::default() };
+        unless_over(self.run.berth().await?.allocator().release_allocation(request).await)
     }
 }
 

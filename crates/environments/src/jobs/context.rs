@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
-use berth_kube::ListParams;
 use berth_kube::objects::{Objects, Pending, ResourceExt, Wait, WaitError};
 use berth_model::environment::{Environment, EnvironmentKey, EnvironmentState};
-use berth_model::{Error, Reason};
+use berth_model::{Error, Namespace, Reason};
 use berth_operations::{Failure, Run};
+use berth_proto::Channel;
+use berth_proto::internal::environment_work_service_client::EnvironmentWorkServiceClient;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::deployer::Deployer;
 use crate::workloads::{RootOwner, Workloads};
-use crate::{EnvironmentInput, ManagedNamespace, Manifests, namespace_of};
+use crate::{EnvironmentInput, ManagedNamespace, Manifests, Policy};
 
 /// Beyond a stage's two waits, for its calls. Each step asks for a token of its own.
 const TOKEN_MARGIN: Duration = Duration::from_mins(30);
@@ -39,10 +40,14 @@ pub(super) fn brief(failure: &Failure) -> String {
 }
 
 /// Parsing megabytes would hold up the renewal of every operation's lease.
-pub(super) async fn parse(key: &EnvironmentKey, text: SecretString) -> Result<Manifests, Failure> {
-    let EnvironmentKey { tenant, name } = key.clone();
+pub(super) async fn parse(
+    (key, namespace): (&EnvironmentKey, &Namespace),
+    text: SecretString,
+    policy: Option<Policy>,
+) -> Result<Manifests, Failure> {
+    let (name, namespace) = (key.name.clone(), namespace.clone());
     let read = move || {
-        Manifests::read(text.expose_secret(), &name, &namespace_of(&tenant, &name), &mut Vec::new())
+        Manifests::read(text.expose_secret(), (&name, &namespace), policy.as_ref(), &mut Vec::new())
     };
     let read = tokio::task::spawn_blocking(read)
         .await
@@ -85,12 +90,7 @@ impl<'a> EnvironmentContext<'a> {
         before: Environment,
         timeout: Duration,
     ) -> Self {
-        let managed = ManagedNamespace {
-            namespace: before.namespace.clone(),
-            owner: before.owner,
-            tenant: Some(before.key.tenant.clone()),
-            environment: Some(before.key.name.clone()),
-        };
+        let managed = ManagedNamespace::of(&before);
         Self { run, input, before, managed, timeout, on_wait: Box::new(|what| run.waiting(what)) }
     }
 
@@ -158,6 +158,11 @@ impl<'a> EnvironmentContext<'a> {
         self.wait_for(self.timeout)
     }
 
+    /// For what does not depend on how long pods take to start.
+    pub(super) fn patient_wait(&self) -> Wait<'_> {
+        self.wait_for(CONTROL_PLANE.max(self.timeout))
+    }
+
     pub(super) fn wait_for(&self, timeout: Duration) -> Wait<'_> {
         Wait { timeout, on_wait: &*self.on_wait }
     }
@@ -168,12 +173,27 @@ impl<'a> EnvironmentContext<'a> {
     }
 
     /// The cluster, as the namespace's identity.
-    pub(super) async fn deployer(&self, objects: &Objects) -> Result<Deployer<'_>, Failure> {
+    pub(super) async fn deployer<'b>(&'b self, own: &'b Objects) -> Result<Deployer<'b>, Failure> {
         let cluster = self.run.cluster(&self.before.cluster).await?;
-        let token = self.managed.token(objects, self.timeout * 2 + TOKEN_MARGIN).await?;
-        let own = berth_operations::kubeconfig::<Failure>(self.run.store(), &cluster).await?;
-        let client = self.run.dialer().connect(&own.with_token("deployer", &token.secret)).await?;
-        Ok(Deployer { objects: client.objects(), managed: &self.managed })
+        let kubeconfig =
+            berth_operations::kubeconfig::<Failure>(self.run.store(), &cluster).await?;
+        let (way_in, lifetime) =
+            ((self.run.dialer(), &kubeconfig), self.timeout * 2 + TOKEN_MARGIN);
+        let (_, objects) = self.managed.sign_in(own, way_in, lifetime).await?;
+        Ok(Deployer { objects, own, managed: &self.managed })
+    }
+
+    /// Makes the deployer, which a revocation may have deleted, and waits until it has its rights.
+    pub(super) async fn admit(&self, objects: &Objects) -> Result<(), Failure> {
+        self.managed.require_open(objects).await?;
+        self.managed.admit(objects).await?;
+        self.managed
+            .until_admitted(&self.deployer(objects).await?.objects, self.patient_wait())
+            .await
+    }
+
+    pub(super) async fn leader(&self) -> Result<EnvironmentWorkServiceClient<Channel>, Failure> {
+        Ok(EnvironmentWorkServiceClient::new(self.run.berth().await?.channel()))
     }
 
     pub(super) async fn workloads(&self, objects: &Objects) -> Result<Workloads, Failure> {
@@ -207,15 +227,18 @@ impl<'a> EnvironmentContext<'a> {
         objects: &Objects,
         manifests: &Manifests,
     ) -> Result<Manifests, Failure> {
-        let namespace = Some(self.managed.namespace.as_str());
-        let claims = objects.list_as(namespace, ListParams::default()).await?;
-        let mut manifests = manifests.clone();
+        let (claims, mut manifests) = (self.managed.claims(objects).await?, manifests.clone());
         manifests.keep_claims(claims).iter().for_each(|warning| self.run.warn(warning));
         Ok(manifests)
     }
 
     /// The manifests of the revision that was current when the operation began.
     pub(super) async fn last_good(&self, objects: &Objects) -> Result<Manifests, Failure> {
+        self.with_claims(objects, &self.as_written().await?).await
+    }
+
+    /// Likewise, with no regard to the claims that exist.
+    pub(super) async fn as_written(&self) -> Result<Manifests, Failure> {
         let revision = self.before.current().unwrap_or_default();
         let text = self.run.store().manifests(&self.before, revision).await?;
         let lost = || {
@@ -224,6 +247,6 @@ impl<'a> EnvironmentContext<'a> {
                 format!("the manifests of revision {revision} are missing"),
             )
         };
-        self.with_claims(objects, &parse(&self.input.key, text.ok_or_else(lost)?).await?).await
+        parse((&self.input.key, &self.before.namespace), text.ok_or_else(lost)?, None).await
     }
 }

@@ -6,13 +6,16 @@ use berth_model::environment::EnvironmentState;
 use berth_operations::{Failure, Retry};
 
 use super::context::{CONTROL_PLANE, EnvironmentContext};
-use super::deploy::Attempt;
+use super::rollout::Attempt;
 use crate::deployer::Jobs;
+use crate::hooks::outlasts_rollback;
 use crate::ready::{references, until_ready};
 use crate::stage::STAGES;
 
 /// How long a rollback looks for ready pods. It is short, since a suspension may be waiting for it.
 const QUICK_CHECK: Duration = Duration::from_secs(3);
+/// How long the failed revision's pods keep their room, beyond the rollback's two waits.
+const OVERLAP: Duration = Duration::from_mins(5);
 
 impl Attempt<'_> {
     /// Returns `failure`, with what became of the environment.
@@ -49,12 +52,14 @@ impl EnvironmentContext<'_> {
             }
             resized => resized?,
         }
-        self.widen_quota(&objects).await?;
+        let ceilings = self.allow(&manifests, Some(self.timeout * 2 + OVERLAP)).await?;
         let (deployer, mut refusal) = (self.deployer(&objects).await?, None);
+        let (scaling, wait) = (manifests.scaling(&ceilings), self.wait_for(CONTROL_PLANE));
+        self.lay_ground(&deployer, &manifests, &ceilings).await?;
         for stage in STAGES {
             for wave in stage.waves {
                 for object in manifests.of_wave(*wave) {
-                    match deployer.put(object, Jobs::Drop, self.wait_for(CONTROL_PLANE)).await {
+                    match deployer.put(object, Jobs::Drop, scaling, wait).await {
                         Err(failure) if failure.retry == Retry::Never => {
                             refusal = refusal.or(Some(failure))
                         }
@@ -63,7 +68,10 @@ impl EnvironmentContext<'_> {
                 }
             }
         }
-        self.prune(&deployer, &manifests).await?;
+        self.prune(&deployer, |live| {
+            outlasts_rollback(live).unwrap_or_else(|| manifests.keeps(live))
+        })
+        .await?;
         match refusal {
             Some(failure) => Err(failure),
             None => Ok(self.recover(QUICK_CHECK).await.is_ok()),
@@ -78,6 +86,6 @@ impl EnvironmentContext<'_> {
         self.until_orphans_end(timeout).await?;
         // If this is refused, the hold only lasts longer.
         self.settle_hold(&manifests).await.ok();
-        self.fit_quota(&objects).await
+        self.allow(&manifests, None).await.map(drop)
     }
 }

@@ -14,6 +14,10 @@ pub struct Extension {
     release_when_finished: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     is_strict: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_confined: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    was_adopted: bool,
     jobs: JobProgress,
     /// Each with its component's name and digest, since 0.1.0 may have resized the allocation.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -42,6 +46,8 @@ impl Allocation {
         let extension = Extension {
             release_when_finished: self.workload.release_when_finished,
             is_strict: self.workload.is_strict,
+            is_confined: self.workload.is_confined,
+            was_adopted: self.workload.was_adopted,
             jobs: self.jobs.clone(),
             pods: demand.components().iter().filter_map(pod).collect(),
             brought: self.workload.demand.brought.clone(),
@@ -55,6 +61,8 @@ impl Allocation {
         let workload = Arc::make_mut(&mut self.workload);
         workload.release_when_finished = extension.release_when_finished;
         workload.is_strict = extension.is_strict;
+        workload.is_confined = extension.is_confined;
+        workload.was_adopted = extension.was_adopted;
         let others = self.laid.iter_mut().chain(&mut self.observed.larger_demand);
         others.chain([&mut workload.demand]).for_each(|demand| extension.restore(demand));
         Self { jobs: extension.jobs, ..self }

@@ -47,11 +47,21 @@ pub struct PodTemplate {
     /// How few pods its autoscaler may leave, where more than that are counted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub least_replicas: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scaling: Option<Scaling>,
     /// Known only from manifests.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub breaches: Option<SecurityBreaches>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verified: Option<Verified>,
+}
+
+/// How far an autoscaler may take a workload, where that is beyond what is counted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Scaling {
+    /// As `Kind/name`.
+    pub workload: String,
+    pub most: u32,
 }
 
 /// Some of a workload's replicas.

@@ -5,7 +5,7 @@ use std::ops::Bound;
 
 use super::{ClusterObjects, Kind, NamespaceSettings, key};
 use crate::Requirement;
-use crate::environment::LIMITS_NAME;
+use crate::environment::{AFFINITY_QUOTA, LIMITS_NAME, PRIORITY_QUOTA};
 
 pub(super) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
@@ -92,7 +92,8 @@ impl<'a> Lookup<'a> {
 
     fn is_set_by_berth(&self, namespace: &str, name: &str) -> bool {
         let settings = || self.get::<NamespaceSettings>(namespace).ok()?;
-        name == LIMITS_NAME && settings().is_some_and(NamespaceSettings::is_made_by_berth)
+        [LIMITS_NAME, PRIORITY_QUOTA, AFFINITY_QUOTA].contains(&name)
+            && settings().is_some_and(NamespaceSettings::is_made_by_berth)
     }
 
     /// Whether some namespace of the cluster has a quota, a LimitRange or a node selector.

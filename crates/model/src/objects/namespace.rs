@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::lookup::NAME_LABEL;
 use super::{Amounts, Metadata, Plain};
 use crate::environment::OWNER_LABEL;
-use crate::tenant::SUSPENSION_QUOTA;
+use crate::tenant::{SUSPENSION_QUOTA, TENANT_LABEL};
 use crate::{Labels, Operator};
 
 /// A namespace that has none of these is left out, as if it did not exist yet.
@@ -25,6 +25,10 @@ pub struct NamespaceSettings {
 impl NamespaceSettings {
     pub fn is_made_by_berth(&self) -> bool {
         self.labels.get(OWNER_LABEL).is_some()
+    }
+
+    pub fn tenant(&self) -> Option<&str> {
+        self.labels.get(TENANT_LABEL)
     }
 }
 

@@ -1,24 +1,33 @@
-//! What a tenant may have across the fleet, and what it has.
+//! What a tenant may have across the fleet.
 
 use std::collections::BTreeMap;
-use std::ops::{AddAssign, SubAssign};
 
 use serde::{Deserialize, Serialize};
 
+use super::QuotaUse;
 use crate::resources::Resource;
-use crate::{Bytes, Invalid, Millicores, Quantity, ResourceName, Resources, check_count, quote};
+use crate::{Bytes, Invalid, Millicores, Quantity, ResourceName, check_count, quote};
 
 const MAX_LIMITS: usize = 64;
+/// By the names that a ResourceQuota has for them.
+pub(super) const SERVICES: [(&str, Measure); 2] = [
+    ("services.loadbalancers", Measure::LoadBalancers),
+    ("services.nodeports", Measure::NodePorts),
+];
 
 /// Something that a quota can limit.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 #[serde(into = "String", from = "String")]
-enum Measure {
+pub(super) enum Measure {
     Applications,
     Cpu,
     Memory,
     Storage,
+    #[strum(serialize = "services.loadbalancers")]
+    LoadBalancers,
+    #[strum(serialize = "services.nodeports")]
+    NodePorts,
     #[strum(transparent)]
     Extended(ResourceName),
 }
@@ -30,7 +39,10 @@ impl From<String> for Measure {
             "cpu" => Self::Cpu,
             "memory" => Self::Memory,
             "storage" => Self::Storage,
-            _ => Self::Extended(ResourceName::trusted(name)),
+            _ => match SERVICES.into_iter().find(|(own, _)| *own == name) {
+                Some((_, measure)) => measure,
+                None => Self::Extended(ResourceName::trusted(name)),
+            },
         }
     }
 }
@@ -42,15 +54,19 @@ impl From<Measure> for String {
 }
 
 impl Measure {
+    pub(super) fn is_of_services(&self) -> bool {
+        matches!(self, Self::LoadBalancers | Self::NodePorts)
+    }
+
     fn is_bytes(&self) -> bool {
         match self {
-            Self::Applications | Self::Cpu => false,
+            Self::Applications | Self::Cpu | Self::LoadBalancers | Self::NodePorts => false,
             Self::Memory | Self::Storage => true,
             Self::Extended(name) => Resource::Extended(name).is_bytes(),
         }
     }
 
-    fn quantity(&self, amount: i128) -> String {
+    pub(super) fn quantity(&self, amount: i128) -> String {
         let amount = i64::try_from(amount).unwrap_or(i64::MAX);
         match self {
             Self::Cpu => Millicores(amount).to_string(),
@@ -63,8 +79,9 @@ impl Measure {
         let measure = Self::from(name.to_owned());
         if matches!(measure, Self::Extended(_)) && name.parse::<ResourceName>().is_err() {
             return Err(Invalid(format!(
-                "{} cannot be limited: use cpu, memory, storage, applications, ephemeral-storage, \
-                 hugepages-<size> or a name with a domain, such as nvidia.com/gpu",
+                "{} cannot be limited: use cpu, memory, storage, applications, \
+                 services.loadbalancers, services.nodeports, ephemeral-storage, hugepages-<size> or \
+                 a name with a domain, such as nvidia.com/gpu",
                 quote(name),
             )));
         }
@@ -115,69 +132,57 @@ impl Quota {
         };
         growth.0.iter().filter_map(excess).reduce(|all, next| format!("{all}, {next}"))
     }
-}
 
-/// What allocations count for against a quota. Sums are exact, and no entry is zero.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct QuotaUse(BTreeMap<Measure, i128>);
-
-impl QuotaUse {
-    /// One application with this storage, and no pods.
-    pub fn of_application(storage: Bytes) -> Self {
-        let mut share = Self::default();
-        share.add(&Measure::Applications, 1);
-        share.add(&Measure::Storage, storage.0.into());
-        share
+    pub(super) fn measures(&self) -> impl Iterator<Item = &Measure> {
+        self.0.keys()
     }
 
-    pub fn add_pods(&mut self, requests: &Resources, replicas: u32) {
-        let times = |amount: i64| i128::from(amount) * i128::from(replicas);
-        self.add(&Measure::Cpu, times(requests.cpu.0));
-        self.add(&Measure::Memory, times(requests.memory.0));
-        for (name, units) in requests.extended() {
-            self.add(&Measure::Extended(name.clone()), times(units));
+    pub fn limits_the_same_as(&self, other: &Self) -> bool {
+        self.measures().eq(other.measures())
+    }
+
+    /// What is left once others have `taken` theirs, and no less than is `kept`.
+    #[must_use]
+    pub fn less(&self, taken: &QuotaUse, kept: &QuotaUse) -> Self {
+        let left = |(measure, limit): (&Measure, &i64)| {
+            let left = (i128::from(*limit) - taken.get(measure).max(0)).max(kept.get(measure));
+            (measure.clone(), i64::try_from(left).unwrap_or(i64::MAX))
+        };
+        Self(self.0.iter().map(left).collect())
+    }
+
+    /// The lower of each of its limits and `other`'s.
+    #[must_use]
+    pub fn least(mut self, other: &Self) -> Self {
+        for (measure, limit) in &mut self.0 {
+            *limit = other.0.get(measure).map_or(*limit, |other| *other.min(limit));
         }
-    }
-
-    /// Raises each amount to that of `requests`, where that is larger.
-    pub fn raise_to(&mut self, requests: &Resources) {
-        let mut other = Self::default();
-        other.add_pods(requests, 1);
-        *self += &other.beyond(self);
-    }
-
-    /// By how much each amount exceeds `other`'s.
-    pub fn beyond(mut self, other: &Self) -> Self {
-        self -= other;
-        self.0.retain(|_, amount| *amount > 0);
         self
     }
 
-    /// The amounts that are not zero, by the names that a [`Quota`] has.
-    pub fn quantities(&self) -> BTreeMap<String, String> {
-        self.0.iter().map(|(m, amount)| (m.to_string(), m.quantity(*amount))).collect()
-    }
-
-    fn get(&self, measure: &Measure) -> i128 {
-        self.0.get(measure).copied().unwrap_or(0)
-    }
-
-    fn add(&mut self, measure: &Measure, amount: i128) {
-        match self.get(measure) + amount {
-            0 => self.0.remove(measure),
-            sum => self.0.insert(measure.clone(), sum),
+    /// Says, with the figures, which limits are below `need`.
+    pub(crate) fn shortfall(&self, need: &QuotaUse) -> Option<String> {
+        let short = |(measure, left): (&Measure, &i64)| {
+            let amounts = [need.get(measure), i128::from(*left)];
+            let [needed, left] = amounts.map(|amount| measure.quantity(amount));
+            (amounts[0] > amounts[1]).then(|| format!("{measure} ({needed} needed, {left} left)"))
         };
+        self.0.iter().filter_map(short).reduce(|all, next| format!("{all}, {next}"))
     }
-}
 
-impl AddAssign<&Self> for QuotaUse {
-    fn add_assign(&mut self, other: &Self) {
-        other.0.iter().for_each(|(measure, amount)| self.add(measure, *amount));
+    pub fn clamp(&self, mut amounts: QuotaUse) -> QuotaUse {
+        amounts.0.retain(|measure, amount| {
+            *amount = self.0.get(measure).map_or(*amount, |limit| i128::from(*limit).min(*amount));
+            *amount != 0
+        });
+        amounts
     }
-}
 
-impl SubAssign<&Self> for QuotaUse {
-    fn sub_assign(&mut self, other: &Self) {
-        other.0.iter().for_each(|(measure, amount)| self.add(measure, -amount));
+    /// How many times `each` fits on top of `used`, up to `most`.
+    pub(crate) fn times(&self, used: &QuotaUse, each: &QuotaUse, most: u32) -> u32 {
+        let fitting = each.0.iter().filter_map(|(measure, amount)| {
+            Some((i128::from(*self.0.get(measure)?) - used.get(measure)).max(0) / amount)
+        });
+        fitting.filter_map(|count| count.try_into().ok()).fold(most, u32::min)
     }
 }

@@ -1,19 +1,23 @@
-//! What each tenant's live allocations count for against its quota, kept as a running sum.
+//! What each tenant's live allocations and budgets count for against its quota, kept as a running sum.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use berth_model::allocation::{Allocation, AllocationState, Observed, Workload};
+use berth_model::budget::{Budget, BudgetKey};
 use berth_model::demand::{Component, Demand};
 use berth_model::tenant::QuotaUse;
 use berth_model::{AllocationId, TenantName};
 use imbl::{OrdMap, OrdSet};
 
-use super::{Ledger, drift};
+use super::{Ledger, Resize, drift};
 
-/// A tenant has one for as long as it has a live allocation.
+/// A tenant has one for as long as it has a live allocation, or is charged for a budget.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Account {
     pub(super) used: QuotaUse,
+    /// The sum of its budgets' charges.
+    pub(super) budgeted: QuotaUse,
     pub(super) live: OrdSet<AllocationId>,
 }
 
@@ -29,7 +33,7 @@ fn share_while(
     fitted: &Demand,
     runs: impl Fn(&Component) -> bool,
 ) -> QuotaUse {
-    let mut share = QuotaUse::of_application(workload.demand.storage());
+    let mut share = QuotaUse::of_application(&workload.demand);
     let components = workload.demand.components().iter().zip(fitted.components());
     for (declared, fitted) in components.filter(|(declared, _)| runs(declared)) {
         share.add_pods(&declared.requests, fitted.replicas);
@@ -61,17 +65,84 @@ pub(super) fn share_of(allocation: &Allocation) -> QuotaUse {
 }
 
 /// An allocation's entry in its tenant's account.
-struct Charge(TenantName, AllocationId, QuotaUse);
+struct Charge {
+    tenant: TenantName,
+    /// `None` once only its budget is left.
+    live: Option<AllocationId>,
+    used: QuotaUse,
+    budgeted: QuotaUse,
+}
 
 impl Ledger {
+    /// Raises `share` to an allocation's budget. A suspension lets no pod run, whatever that allows.
+    pub(super) fn with_budget(&self, allocation: &Allocation, mut share: QuotaUse) -> QuotaUse {
+        match self.budgets.of(allocation.id) {
+            Some(budget) if allocation.suspended_from.is_some() => {
+                share.raise(&budget.charged.clone().lasting());
+            }
+            Some(budget) => share.raise(&budget.charged),
+            None => {}
+        }
+        share
+    }
+
+    /// Whether a resize could add to what an allocation's tenant is charged.
+    pub fn costs_more(&self, allocation: &Allocation, resize: &Resize) -> bool {
+        let old = &allocation.workload;
+        let new = Workload { demand: resize.demand.clone(), ..Workload::clone(old) };
+        let growth = share(&new, &new.demand).beyond(&share(old, &old.demand));
+        old.tenant.is_some() && (resize.pod_overhead.is_some() || !growth.is_empty())
+    }
+
+    /// What an allocation is charged if it replaces no other.
+    pub(super) fn basis(&self, allocation: &Allocation) -> QuotaUse {
+        self.with_budget(allocation, share_of(allocation))
+    }
+
     /// A replacement is charged only what it needs beyond its predecessor.
     fn charge(&self, id: AllocationId) -> Option<Charge> {
-        let allocation = self.allocations.live(Some(id))?;
+        let budget = self.budgets.of(id);
+        let budgeted = budget.map(|budget| budget.charged.clone()).unwrap_or_default();
+        let Some(allocation) = self.allocations.live(Some(id)) else {
+            let tenant = budget?.tenant.clone().filter(|_| !budgeted.is_empty())?;
+            return Some(Charge { tenant, live: None, used: budgeted.clone(), budgeted });
+        };
         let tenant = allocation.workload.tenant.clone()?;
         let before =
             self.allocations.live(allocation.replaces).filter(|a| a.replaced_by == Some(id));
-        let covered = before.map(|before| share_of(before)).unwrap_or_default();
-        Some(Charge(tenant, id, share_of(allocation).beyond(&covered)))
+        let covered = before.map(|before| self.basis(before)).unwrap_or_default();
+        Some(Charge {
+            tenant,
+            live: Some(id),
+            used: self.basis(allocation).beyond(&covered),
+            budgeted,
+        })
+    }
+
+    /// Makes a change that bears on the charges of these allocations, which are all different.
+    fn recharge<T>(
+        &mut self,
+        ids: impl Iterator<Item = AllocationId> + Clone,
+        change: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        ids.clone().for_each(|id| self.credit(id));
+        let result = change(self);
+        for id in ids {
+            self.charge(id).into_iter().for_each(|charge| debit(&mut self.accounts, charge));
+        }
+        result
+    }
+
+    /// Like [`Self::swap_allocation`], for a budget.
+    pub(super) fn swap_budget(
+        &mut self,
+        key: &BudgetKey,
+        new: Option<Arc<Budget>>,
+    ) -> Option<Arc<Budget>> {
+        let own = self.budgets.get(key).into_iter().chain(&new).map(|budget| budget.allocation);
+        let with_next = |id| [Some(id), self.allocations.get(id).and_then(|it| it.replaced_by)];
+        let ids: BTreeSet<_> = own.flat_map(with_next).flatten().collect();
+        self.recharge(ids.iter().copied(), |ledger| ledger.budgets.replace(key, new))
     }
 
     /// Replaces an allocation in the index or, given `None`, removes it, and keeps its tenant's
@@ -87,22 +158,21 @@ impl Ledger {
         let has_tenant = old.into_iter().chain(&new).any(|it| it.workload.tenant.is_some());
         let charged = [Some(id).filter(|_| has_tenant), next, former.filter(|_| former != next)];
         let is_known = old.is_some();
-        charged.into_iter().flatten().for_each(|id| self.credit(id));
-        let old = is_known.then(|| self.allocations.remove(id)).flatten();
-        new.into_iter().for_each(|new| self.allocations.insert(new));
-        for id in charged.into_iter().flatten() {
-            self.charge(id).into_iter().for_each(|charge| debit(&mut self.accounts, charge));
-        }
-        old
+        self.recharge(charged.into_iter().flatten(), |ledger| {
+            let old = is_known.then(|| ledger.allocations.remove(id)).flatten();
+            new.into_iter().for_each(|new| ledger.allocations.insert(new));
+            old
+        })
     }
 
     fn credit(&mut self, id: AllocationId) {
-        if let Some(Charge(tenant, id, amount)) = self.charge(id)
+        if let Some(Charge { tenant, used, budgeted, .. }) = self.charge(id)
             && let Some(account) = self.accounts.get_mut(&tenant)
         {
-            account.used -= &amount;
+            account.used -= &used;
+            account.budgeted -= &budgeted;
             account.live.remove(&id);
-            if account.live.is_empty() {
+            if account.live.is_empty() && account.used.is_empty() {
                 self.accounts.remove(&tenant);
             }
         }
@@ -125,6 +195,11 @@ impl Ledger {
                 faults.push(format!("allocation {id} is {state}, but waits for a resume"));
             }
         }
+        let forgotten =
+            self.budgets.iter().filter(|it| self.allocations.get(it.allocation).is_none());
+        for charge in forgotten.filter_map(|budget| self.charge(budget.allocation)) {
+            debit(&mut recount, charge);
+        }
         if recount != self.accounts {
             faults.push("the tenants' use differs from a recount".into());
         }
@@ -136,8 +211,9 @@ impl Ledger {
     }
 }
 
-fn debit(accounts: &mut Accounts, Charge(tenant, id, amount): Charge) {
+fn debit(accounts: &mut Accounts, Charge { tenant, live, used, budgeted }: Charge) {
     let account = accounts.entry(tenant).or_default();
-    account.used += &amount;
-    account.live.insert(id);
+    account.used += &used;
+    account.budgeted += &budgeted;
+    account.live.extend(live);
 }

@@ -11,6 +11,7 @@ use berth_model::{
 };
 
 use super::accounts::share;
+use super::budgets::beyond_budget;
 use super::ownership::{self, OwnedPod};
 use super::{Ledger, Scheduled, jobs, observed_demand};
 use crate::capacity::Capacity;
@@ -123,7 +124,9 @@ impl Ledger {
                 format!("those pods in {namespace} belong to the live allocation {owner}");
             return Err(Error::new(Reason::PodsTaken, problem));
         }
-        if let Some(excess) = self.over_quota(&workload, || share(&workload, &demand), None) {
+        let wanted =
+            || beyond_budget(share(&workload, &demand), self.lingering(&workload, &cluster));
+        if let Some(excess) = self.over_quota(&workload, wanted, None) {
             return Err(Error::new(Reason::QuotaExceeded, excess));
         }
 
@@ -157,6 +160,7 @@ impl Ledger {
         let allocation = Arc::new(allocation);
         self.supersede_expired(&workload);
         self.write(Arc::clone(&allocation));
+        self.inherit_budget(&allocation);
         self.follow_change(&cluster, allocation.id, now);
         Ok(Scheduled { decision, allocation: Some(self.allocation(allocation.id)?) })
     }

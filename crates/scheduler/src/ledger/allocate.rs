@@ -11,6 +11,7 @@ use berth_model::pool::Rotation;
 use berth_model::{AllocationId, ClusterName, DecisionId, Error, Reason, TenantName, Timestamp};
 
 use super::accounts::share;
+use super::budgets::beyond_budget;
 use super::{Ledger, jobs};
 use crate::capacity::{Holding, Reusable, needed};
 use crate::cluster_entry::ObservedState;
@@ -243,7 +244,10 @@ impl Ledger {
         // Only the fit says how many replicas a daemon has.
         if let Some((fit, cluster)) = verdict.fit.as_ref().zip(decision.cluster().cloned()) {
             let workload = &decision.workload;
-            let wanted = || share(workload, &workload.demand.with_daemons_on(&fit.assignments));
+            let wanted = || {
+                let share = share(workload, &workload.demand.with_daemons_on(&fit.assignments));
+                beyond_budget(share, self.lingering(workload, &cluster))
+            };
             if let Some(excess) =
                 self.over_quota(workload, wanted, leaving.into_iter().chain(vacated))
             {
@@ -284,6 +288,7 @@ impl Ledger {
         self.supersede_expired(&workload);
         let allocation = Arc::new(allocation);
         self.write(Arc::clone(&allocation));
+        self.inherit_budget(&allocation);
         replaces.iter().for_each(|old| self.hand_over(*old, Some(allocation.id)));
         Scheduled { decision, allocation: Some(allocation) }
     }

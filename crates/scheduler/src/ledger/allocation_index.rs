@@ -11,7 +11,6 @@ use berth_model::{
 };
 use imbl::{HashMap, OrdSet};
 
-use super::Ledger;
 use crate::cluster_entry::Allocations;
 
 type Scoped<T> = (Option<TenantName>, T);
@@ -193,37 +192,5 @@ impl AllocationIndex {
             self.idle[idle_list(allocation.state)].remove(&(since, id));
         }
         Some(allocation)
-    }
-}
-
-impl Ledger {
-    /// The tenant of each live allocation that names this namespace, on any cluster.
-    pub fn tenants_in(&self, namespace: &Namespace) -> impl Iterator<Item = Option<&TenantName>> {
-        self.allocations.in_namespace(namespace).map(|live| live.workload.tenant.as_ref())
-    }
-
-    /// The namespaces of a cluster's live allocations that are not the tenant's.
-    pub fn namespaces_of_others(
-        &self,
-        cluster: &ClusterName,
-        tenant: &TenantName,
-    ) -> BTreeSet<String> {
-        let all =
-            self.clusters.get(cluster).into_iter().flat_map(|entry| entry.allocations.values());
-        let others = all.filter(|it| it.state.is_live()).map(|it| &it.workload);
-        let mut namespaces = BTreeSet::new();
-        for workload in others.filter(|it| it.tenant.as_ref() != Some(tenant)) {
-            let scope = workload.pods.as_ref();
-            let homes = workload.demand.components().iter().map(|it| it.identity(scope).namespace);
-            let homes = homes.chain([scope.map(|scope| scope.namespace.as_str())]);
-            namespaces.extend(homes.flatten().map(String::from));
-        }
-        namespaces
-    }
-
-    /// Whether a cluster was last seen with pods in a namespace.
-    pub fn has_pods_in(&self, cluster: &ClusterName, namespace: &Namespace) -> bool {
-        let index = self.observed(cluster).map(|observed| &observed.capacity.node_set.index);
-        index.is_some_and(|index| !index.groups_in(namespace.as_str()).is_empty())
     }
 }

@@ -155,6 +155,7 @@ impl Ledger {
         self.inboxes.remove(name);
         self.leave_pools(name, now);
         self.stop_waiting_for(name);
+        self.drop_budgets_on(name);
         self.reset_rotations(name);
         self.elect_default(name, now);
     }

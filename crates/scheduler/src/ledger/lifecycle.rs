@@ -20,6 +20,14 @@ pub struct Confirmation {
     pub pods_created: bool,
 }
 
+/// What a failure is put down to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// It counts against the cluster for a while.
+    Cluster,
+    Application,
+}
+
 pub(super) fn forbidden(allocation: &Allocation, problem: &str) -> Error {
     let Allocation { id, state, .. } = allocation;
     Error::new(Reason::ForbiddenTransition, format!("allocation {id} is {state}, and {problem}"))
@@ -92,6 +100,19 @@ impl Ledger {
         }))
     }
 
+    /// Replaces the bounds that an allocation was placed within, for when it is placed again.
+    pub fn set_bounds(
+        &mut self,
+        id: AllocationId,
+        like: &Workload,
+    ) -> Result<Arc<Allocation>, Error> {
+        Ok(self.edit_allocation(&*self.allocation(id)?, |allocation| {
+            let workload = Arc::make_mut(&mut allocation.workload);
+            workload.cluster_selector.clone_from(&like.cluster_selector);
+            workload.exclude_clusters.clone_from(&like.exclude_clusters);
+        }))
+    }
+
     /// Gives up an allocation. One that has failed stays failed.
     pub fn release(&mut self, id: AllocationId, now: Timestamp) -> Result<Arc<Allocation>, Error> {
         let old = self.allocation(id)?;
@@ -102,13 +123,14 @@ impl Ledger {
         self.allocation(id)
     }
 
-    /// Fails an allocation, which counts against its cluster for a while, and with `reallocate`
-    /// places its workload again, away from every cluster on which it has failed. Once it has a
-    /// replacement, which `replaced_by` names, there is no further placement.
+    /// Fails an allocation, and with `reallocate` places its workload again, away from every cluster
+    /// on which it has failed. Once it has a replacement, which `replaced_by` names, there is no
+    /// further placement.
     pub fn report_failure(
         &mut self,
         id: AllocationId,
         message: String,
+        fault: Fault,
         reallocate: bool,
         now: Timestamp,
     ) -> Result<(Arc<Allocation>, Option<Scheduled>), Error> {
@@ -124,7 +146,9 @@ impl Ledger {
                 allocation.end(Failed, message, now);
                 allocation.replaced_by = replaced_by;
             });
-            self.edit_cluster(&old.cluster, |cluster| cluster.failure_time = Some(now));
+            if fault == Fault::Cluster {
+                self.edit_cluster(&old.cluster, |cluster| cluster.failure_time = Some(now));
+            }
             self.assign_freed_capacity(&old.cluster, now);
         }
 

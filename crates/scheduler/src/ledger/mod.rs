@@ -14,6 +14,9 @@ mod allocation_index;
 mod attempt;
 mod audit;
 mod backlog;
+mod budget_index;
+mod budget_upkeep;
+mod budgets;
 mod caveats;
 mod census;
 mod checks;
@@ -30,6 +33,7 @@ mod jobs;
 mod lifecycle;
 mod moves;
 mod names;
+mod namespaces;
 mod observed_demand;
 mod operations;
 mod ownership;
@@ -73,12 +77,15 @@ use self::attempt::Effort;
 pub use self::attempt::{Deferral, Preparation, Rehearsal};
 pub(crate) use self::backlog::Backlog;
 pub use self::backlog::ROWS_AT_ONCE;
+use self::budget_index::BudgetIndex;
+pub use self::budgets::{BudgetPhase, BudgetRequest};
 pub use self::checks::{CheckSummary, Load};
 use self::cluster_index::ClusterIndex;
 pub use self::clusters::Connection;
 use self::inbox::Inbox;
-pub use self::lifecycle::Confirmation;
+pub use self::lifecycle::{Confirmation, Fault};
 pub use self::moves::{Portion, Reassignment};
+pub use self::namespaces::Presence;
 pub use self::operations::BootstrapOutcome;
 pub(crate) use self::ownership::Ownership;
 pub use self::pod_totals::PodTotals;
@@ -146,6 +153,7 @@ pub struct Ledger {
     allocations: AllocationIndex,
     tenants: Arc<BTreeMap<TenantName, Tenant>>,
     accounts: Accounts,
+    budgets: BudgetIndex,
     changes: Changes,
     unsaved: BTreeMap<AllocationId, Unsaved>,
     /// Those of the unsaved whose holds have changed, with their clusters.
@@ -158,6 +166,7 @@ impl PartialEq for Ledger {
         self.clusters.iter().eq(other.clusters.iter())
             && (&self.pools, &self.rotations) == (&other.pools, &other.rotations)
             && (&self.tenants, &self.accounts) == (&other.tenants, &other.accounts)
+            && self.budgets == other.budgets
             && (&self.allocations, &self.changes) == (&other.allocations, &other.changes)
             && (&self.unsaved, &self.unsaved_holds) == (&other.unsaved, &other.unsaved_holds)
     }
@@ -188,6 +197,7 @@ impl Ledger {
             allocations: AllocationIndex::default(),
             tenants: Arc::default(),
             accounts: Accounts::new(),
+            budgets: BudgetIndex::default(),
             changes: Changes::default(),
             unsaved: BTreeMap::new(),
             unsaved_holds: BTreeMap::new(),
@@ -208,13 +218,14 @@ impl Ledger {
             allocations: self.allocations.clone(),
             tenants: Arc::clone(&self.tenants),
             accounts: self.accounts.clone(),
+            budgets: self.budgets.clone(),
             ..Self::empty(self.config)
         }
     }
 
     /// A ledger that knows what was promised, and has yet to see a cluster.
     pub fn load(config: LedgerConfig, records: Records) -> Self {
-        let Records { mut clusters, pools, rotations, allocations, tenants } = records;
+        let Records { mut clusters, pools, rotations, allocations, tenants, budgets } = records;
         let mut ledger = Self {
             pausing: tenants
                 .iter()
@@ -229,6 +240,12 @@ impl Ledger {
         clusters.sort_by_cached_key(|cluster| cluster.name.clone());
         clusters.into_iter().for_each(|cluster| ledger.clusters.insert(ClusterEntry::new(cluster)));
         allocations.into_iter().for_each(|allocation| ledger.enter(Arc::new(allocation)));
+        for budget in budgets {
+            // 0.1.0 leaves them behind when it deletes a cluster.
+            if ledger.clusters.contains(&budget.key.cluster) {
+                ledger.swap_budget(&budget.key.clone(), Some(Arc::new(budget)));
+            }
+        }
         ledger
     }
 

@@ -7,6 +7,7 @@ use berth_model::{AllocationId, Error, Reason, quote};
 
 use super::Ledger;
 use super::accounts::share_of;
+use super::budgets::beyond_budget;
 use super::lifecycle::forbidden;
 
 impl Ledger {
@@ -25,6 +26,11 @@ impl Ledger {
                 format!("application {name} already has the live allocation {id} on {cluster}");
             Err(Error::new(Reason::ApplicationTaken, problem))
         })
+    }
+
+    /// The live allocations of a workload's application, oldest first.
+    pub fn namesakes(&self, workload: &Workload) -> Vec<Arc<Allocation>> {
+        self.allocations.with_same_name(workload).filter(|it| it.state.is_live()).cloned().collect()
     }
 
     /// Stops expired allocations from coming back once another has their name.
@@ -74,14 +80,13 @@ impl Ledger {
     pub(super) fn may_return(&self, expired: &Allocation) -> bool {
         let before = self.allocations.live(expired.replaces);
         let spread = self.allocations.spread_of(&expired.workload);
+        let wanted = || beyond_budget(share_of(expired), self.budgets.of(expired.id));
         !expired.is_superseded
             && self.allocations.live(expired.replaced_by).is_none()
             && before.is_none_or(|before| before.replaced_by == Some(expired.id))
             && self.check_name_is_free(&expired.workload, expired.replaces).is_ok()
             && !spread.is_some_and(|clusters| clusters.contains(&expired.cluster))
             && self.check_active(&expired.workload).is_ok()
-            && self
-                .over_quota(&expired.workload, || share_of(expired), before.map(|a| &**a))
-                .is_none()
+            && self.over_quota(&expired.workload, wanted, before.map(|a| &**a)).is_none()
     }
 }

@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 use berth_model::allocation::{Allocation, PodScope};
 use berth_model::demand::Evidence;
+use berth_model::objects::{ClusterObjects, NamespaceSettings};
 use berth_model::observation::{Job, Observation, Pod, PodGroup};
-use berth_model::{AllocationId, Namespace};
+use berth_model::{AllocationId, Namespace, TenantName};
 
 /// A pod, with the place of its allocation in the list that was given.
 #[derive(Clone, Copy)]
@@ -56,7 +57,7 @@ pub(super) fn attribute_some<'a>(
     jobs: impl Iterator<Item = usize>,
     allocations: &[Arc<Allocation>],
 ) -> Attribution<'a> {
-    let claims = Claims::new(allocations);
+    let claims = Claims::new(allocations, &observation.objects);
     let mut vacancies: Vec<u32> = allocations.iter().map(|a| a.demand().replicas()).collect();
     let mut pods = Vec::new();
     let name = |group: &'a PodGroup| (&group.namespace, &*group.controller);
@@ -146,6 +147,7 @@ type Key<'a> = (&'a Namespace, Option<(&'a str, &'a str)>);
 
 struct Claims<'a> {
     allocations: &'a [Arc<Allocation>],
+    objects: &'a ClusterObjects,
     /// Spares trying every selector of a shared namespace on every pod there.
     scoped: HashMap<Key<'a>, Vec<(usize, &'a PodScope)>>,
     /// Those in which a selector insists on a label.
@@ -153,7 +155,7 @@ struct Claims<'a> {
 }
 
 impl<'a> Claims<'a> {
-    fn new(allocations: &'a [Arc<Allocation>]) -> Self {
+    fn new(allocations: &'a [Arc<Allocation>], objects: &'a ClusterObjects) -> Self {
         let mut scoped = HashMap::<_, Vec<_>>::new();
         for (index, allocation) in allocations.iter().enumerate() {
             if let Some(scope) = &allocation.workload.pods {
@@ -162,7 +164,14 @@ impl<'a> Claims<'a> {
             }
         }
         let namespaces = scoped.keys().filter(|key| key.1.is_some()).map(|key| key.0).collect();
-        Self { allocations, scoped, namespaces }
+        Self { allocations, objects, scoped, namespaces }
+    }
+
+    /// A group's namespace, if that is labelled for another tenant than an allocation's.
+    fn foreign(&self, index: usize, group: &PodGroup) -> Option<&'a NamespaceSettings> {
+        let own = self.allocations[index].workload.tenant.as_ref().map(TenantName::as_str);
+        let settings = self.objects.namespaces.read().ok()?.get(group.namespace.as_str())?;
+        (Some(settings.tenant()?) != own).then_some(settings)
     }
 
     fn is_live(&self, index: usize) -> bool {
@@ -212,7 +221,11 @@ impl<'a> Claims<'a> {
     fn on(&self, group: &PodGroup) -> Vec<usize> {
         let id = group.labelled_for();
         let labelled = id.and_then(|id| self.allocations.binary_search_by_key(&id, |a| a.id).ok());
-        let by_label = labelled.filter(|index| self.allocations[*index].workload.pods.is_none());
+        // Any label can be put on a pod, so a tenant's cannot make it count for someone else.
+        let by_label = labelled.filter(|index| {
+            self.allocations[*index].workload.pods.is_none()
+                && !self.foreign(*index, group).is_some_and(NamespaceSettings::is_made_by_berth)
+        });
         if let Some(index) = by_label.filter(|index| self.is_live(*index)) {
             return vec![index];
         }
@@ -223,6 +236,10 @@ impl<'a> Claims<'a> {
             .filter_map(|label| self.scoped.get(&(&group.namespace, label)))
             .flatten()
             .filter(|(_, scope)| scope.covers(group))
+            .filter(|(index, _)| {
+                !self.allocations[*index].workload.is_confined
+                    || self.foreign(*index, group).is_none()
+            })
             .map(|&(index, scope)| (index, !scope.selector.is_empty()))
             .chain(by_label.map(|index| (index, false)))
             .map(|(index, has_selector)| {

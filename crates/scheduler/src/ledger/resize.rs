@@ -119,6 +119,7 @@ impl Ledger {
     pub fn pause(&mut self, id: AllocationId, now: Timestamp) -> Result<Arc<Allocation>, Error> {
         let old = self.live_allocation(id, "cannot be paused")?;
         self.edit_allocation(&old, |new| new.pause(None));
+        self.outdate_budget(id);
         self.follow_pause(&old.cluster, now);
         self.allocation(id)
     }
@@ -150,7 +151,11 @@ impl Ledger {
         }
     }
 
-    fn pods_of<'a>(&self, allocation: &Allocation, entry: &'a ClusterEntry) -> Vec<OwnedPod<'a>> {
+    pub(super) fn pods_of<'a>(
+        &self,
+        allocation: &Allocation,
+        entry: &'a ClusterEntry,
+    ) -> Vec<OwnedPod<'a>> {
         entry
             .observed
             .as_ref()
@@ -181,6 +186,7 @@ impl Ledger {
         self.identify(&mut decision);
         let Some(next) = next else { return Ok(Scheduled { decision, allocation: None }) };
         self.edit_allocation(old, |allocation| *allocation = next);
+        self.outdate_budget(old.id);
         self.follow_change(&old.cluster, old.id, now);
         Ok(Scheduled { decision, allocation: Some(self.allocation(old.id)?) })
     }
@@ -266,6 +272,7 @@ impl Ledger {
             demand: with_rules_of(&old.workload.demand, &resize.demand),
             pod_overhead: resize.pod_overhead.or_else(|| old.workload.pod_overhead.clone()),
             is_observed: old.workload.is_observed && action == Action::Resume,
+            was_adopted: old.is_adopted(),
             ..Workload::clone(&old.workload)
         });
         let mut decision = Decision::new(action, Arc::clone(&workload), old.pool.clone(), now);
@@ -344,7 +351,8 @@ impl Ledger {
         now: Timestamp,
     ) -> Result<ResizePlan, Error> {
         let pair = [old].into_iter().chain(self.partner_of(old).map(|partner| &**partner));
-        if let Some(excess) = self.over_quota(&next.workload, || declared_share(&next), pair) {
+        let wanted = || self.with_budget(&next, declared_share(&next));
+        if let Some(excess) = self.over_quota(&next.workload, wanted, pair) {
             decision.refuse_over_quota(old.cluster.clone(), excess);
             return Ok(ResizePlan { decision, next: None });
         }

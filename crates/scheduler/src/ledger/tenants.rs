@@ -7,14 +7,14 @@ use berth_model::allocation::{Allocation, Workload};
 use berth_model::tenant::{QuotaUse, Tenant, TenantPatch};
 use berth_model::{Error, Reason, TenantName};
 
-use super::accounts::share_of;
+use super::budgets::beyond_budget;
 use super::{Ledger, check_etag};
 
 /// A tenant, with what it has now.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TenantStatus {
     pub tenant: Tenant,
-    /// By its live allocations.
+    /// By its live allocations, and its namespaces' budgets.
     pub used: QuotaUse,
 }
 
@@ -98,10 +98,10 @@ impl Ledger {
         let mut used = self.accounts.get(&tenant.name).map(|a| a.used.clone()).unwrap_or_default();
         let (wanted, mut counted) = (wanted(), QuotaUse::default());
         for allocation in covered {
-            let part = share_of(allocation).beyond(&counted);
+            let part = self.basis(allocation).beyond(&counted);
             // One that this very call has ended is still the tenant's to keep.
             if self.allocations.live(Some(allocation.id)).is_none() {
-                used += &part;
+                used += &beyond_budget(part.clone(), self.budgets.of(allocation.id));
             }
             counted += &part;
         }

@@ -9,7 +9,6 @@ use berth_model::objects::{
     Claim, ClusterObjects, Found, Lookup, NamespaceSettings, PriorityClass,
 };
 use berth_model::observation::PodIdentity;
-use berth_model::tenant::TENANT_LABEL;
 use berth_model::{AllocationId, TenantName};
 
 #[derive(Clone, Copy)]
@@ -61,10 +60,7 @@ impl<'a> Applicant<'a> {
 
     /// A refusal must not tell one tenant what another has in its namespace.
     pub(crate) fn may_see(&self, namespace: &str) -> bool {
-        let owner = || {
-            let settings = self.lookup.cluster.namespaces.read().ok()?.get(namespace)?;
-            settings.labels.get(TENANT_LABEL)
-        };
+        let owner = || self.lookup.cluster.namespaces.read().ok()?.get(namespace)?.tenant();
         self.tenant.is_none_or(|tenant| owner().is_none_or(|owner| owner == tenant.as_str()))
     }
 

@@ -255,6 +255,7 @@ impl Fleet {
         self.committed.rotations.extend(changes.rotations);
         self.committed.allocations.extend(changes.allocations);
         self.committed.tenants.extend(changes.tenants);
+        self.committed.budgets.extend(changes.budgets);
         has_changes
     }
 
@@ -266,7 +267,11 @@ impl Fleet {
     /// Commits, and loads a new leader from the records' stored form. It has observed nothing.
     pub fn restart(&mut self) {
         self.commit();
-        let Changes { clusters, pools, rotations, allocations, tenants } = self.committed.clone();
+        let Changes { clusters, pools, rotations, allocations, tenants, budgets } =
+            self.committed.clone();
+        let budgets =
+            serde_json::to_string(&Vec::from_iter(budgets.into_values().flatten())).unwrap();
+        let budgets = serde_json::from_str(&budgets).unwrap();
         let stored = serde_json::to_string(&(
             clusters.into_values().flatten().collect::<Vec<_>>(),
             pools.into_values().flatten().collect::<Vec<_>>(),
@@ -292,7 +297,9 @@ impl Fleet {
             seed: self.config.seed + 1,
             ..self.config
         };
-        self.ledger =
-            Ledger::load(self.config, Records { clusters, pools, rotations, allocations, tenants });
+        self.ledger = Ledger::load(
+            self.config,
+            Records { clusters, pools, rotations, allocations, tenants, budgets },
+        );
     }
 }

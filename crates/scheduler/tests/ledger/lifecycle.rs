@@ -10,6 +10,7 @@ use berth_model::observation::*;
 use berth_model::pool::*;
 use berth_model::*;
 use berth_scheduler::Confirmation;
+use berth_scheduler::Fault;
 
 use crate::fleet::*;
 
@@ -165,7 +166,7 @@ fn a_failed_workload_never_returns_to_a_cluster_that_it_failed_on() {
     let mut fleet = Fleet::new(&[&[8], &[8]]);
     let first = fleet.allocate(named("shop"));
     let fail = |fleet: &mut Fleet, id| {
-        fleet.ledger.report_failure(id, "no image".into(), true, fleet.now).unwrap()
+        fleet.ledger.report_failure(id, "no image".into(), Fault::Cluster, true, fleet.now).unwrap()
     };
     let (failed, scheduled) = fail(&mut fleet, first);
     let second = scheduled.unwrap().allocation.unwrap();
@@ -186,7 +187,7 @@ fn a_failed_workload_stays_out_of_other_pools_when_its_own_is_gone() {
     fleet.ledger.delete_pool(&name("p"), "").unwrap();
     let decision = fleet
         .ledger
-        .report_failure(id, String::new(), true, fleet.now)
+        .report_failure(id, String::new(), Fault::Cluster, true, fleet.now)
         .unwrap()
         .1
         .unwrap()
@@ -207,7 +208,7 @@ fn an_ended_allocation_cannot_be_confirmed_and_a_released_one_cannot_fail() {
     ];
     let (ledger, now) = (&mut fleet.ledger, fleet.now);
     ledger.release(ids[1], now).unwrap();
-    ledger.report_failure(ids[2], String::new(), false, now).unwrap();
+    ledger.report_failure(ids[2], String::new(), Fault::Cluster, false, now).unwrap();
     for id in ids {
         assert_eq!(
             ledger.confirm(id, Confirmation::default(), now).unwrap_err().reason,
@@ -215,7 +216,10 @@ fn an_ended_allocation_cannot_be_confirmed_and_a_released_one_cannot_fail() {
         );
     }
     assert_eq!(
-        ledger.report_failure(ids[1], String::new(), false, now).unwrap_err().reason,
+        ledger
+            .report_failure(ids[1], String::new(), Fault::Cluster, false, now)
+            .unwrap_err()
+            .reason,
         Reason::ForbiddenTransition
     );
     assert_eq!(ids.map(|id| ledger.release(id, now).unwrap().state), [Released, Released, Failed]);
@@ -259,8 +263,10 @@ fn an_allocation_that_took_the_name_is_never_offered_as_a_replacement() {
     let old = expired(&mut fleet, named("shop"));
     let new = fleet.allocate(named("shop"));
     for _ in 0..2 {
-        let (failed, scheduled) =
-            fleet.ledger.report_failure(old, String::new(), true, fleet.now).unwrap();
+        let (failed, scheduled) = fleet
+            .ledger
+            .report_failure(old, String::new(), Fault::Cluster, true, fleet.now)
+            .unwrap();
         assert_eq!((failed.state, failed.replaced_by), (Failed, None));
         let message = &scheduled.unwrap().decision.rejections[0].message;
         assert!(message.contains(&format!("already has the live allocation {new}")), "{message}");

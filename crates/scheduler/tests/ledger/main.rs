@@ -3,6 +3,7 @@
 
 mod adoption;
 mod backlog;
+mod budgets;
 mod clusters;
 mod drift;
 mod fleet;

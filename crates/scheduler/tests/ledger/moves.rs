@@ -4,7 +4,7 @@ use berth_model::allocation::AllocationState::{Active, Expired, Reserved};
 use berth_model::allocation::*;
 use berth_model::cluster::*;
 use berth_model::*;
-use berth_scheduler::{AllocationRequest, Reassignment};
+use berth_scheduler::{AllocationRequest, Fault, Reassignment};
 
 use crate::fleet::*;
 use crate::shorthand::*;
@@ -67,7 +67,8 @@ fn a_replacement_that_fails_is_followed_by_another_of_the_same_allocation() {
     let mut fleet = Fleet::new(&[&[64], &[8], &[4]]);
     let old = fleet.allocate(named("shop", workload(1, 2)));
     let first = replace(&mut fleet, old).unwrap();
-    let (_, placed) = fleet.ledger.report_failure(first, String::new(), true, fleet.now).unwrap();
+    let (_, placed) =
+        fleet.ledger.report_failure(first, String::new(), Fault::Cluster, true, fleet.now).unwrap();
     let second = placed.unwrap().allocation.unwrap();
     assert_eq!((second.cluster.as_str(), second.replaces), ("c", Some(old)));
     assert_eq!(fleet.get(old).replaced_by, Some(second.id));

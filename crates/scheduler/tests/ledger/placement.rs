@@ -8,6 +8,7 @@ use berth_model::health::*;
 use berth_model::observation::*;
 use berth_model::pool::*;
 use berth_model::*;
+use berth_scheduler::Fault;
 
 use crate::fleet::*;
 
@@ -240,7 +241,7 @@ fn a_reported_failure_ranks_its_cluster_last_for_two_minutes() {
     let mut fleet = Fleet::new(&[&[8], &[1]]);
     weigh(&mut fleet, &[("a", 9)]);
     let id = fleet.allocate(workload(1, 1));
-    fleet.ledger.report_failure(id, "no image".into(), false, fleet.now).unwrap();
+    fleet.ledger.report_failure(id, "no image".into(), Fault::Cluster, false, fleet.now).unwrap();
     fleet.restart();
     fleet.observe_all();
     let ranking = |fleet: &Fleet| {

@@ -9,7 +9,7 @@ use berth_model::decision::*;
 use berth_model::demand::*;
 use berth_model::tenant::*;
 use berth_model::*;
-use berth_scheduler::{Adoption, Reacquired, Resumed};
+use berth_scheduler::{Adoption, Fault, Reacquired, Resumed};
 
 use crate::fleet::*;
 use crate::shorthand::*;
@@ -137,7 +137,8 @@ fn a_tenant_over_a_lowered_quota_can_move_and_shrink_but_not_grow() {
 
     let moved = fleet.ledger.delete_cluster(&second.cluster, "", true, fleet.now).unwrap();
     let third = moved[0].replacement.as_ref().unwrap().id;
-    let (_, again) = fleet.ledger.report_failure(third, String::new(), true, fleet.now).unwrap();
+    let (_, again) =
+        fleet.ledger.report_failure(third, String::new(), Fault::Cluster, true, fleet.now).unwrap();
     assert!(again.unwrap().allocation.is_some());
     assert_eq!(fleet.used("cpu"), "3");
 }

@@ -8,7 +8,7 @@ use berth_model::cluster::*;
 use berth_model::observation::*;
 use berth_model::pool::*;
 use berth_model::*;
-use berth_scheduler::{AllocationRequest, Confirmation, Scheduled};
+use berth_scheduler::{AllocationRequest, Confirmation, Fault, Scheduled};
 use proptest::sample::Index;
 
 use crate::fleet::*;
@@ -239,8 +239,13 @@ impl World {
             }
             Event::Release(which) => drop(fleet.ledger.release(*which.get(ids), now)?),
             Event::Fail(which) => {
-                let (_, scheduled) =
-                    fleet.ledger.report_failure(*which.get(ids), String::new(), true, now)?;
+                let (_, scheduled) = fleet.ledger.report_failure(
+                    *which.get(ids),
+                    String::new(),
+                    Fault::Cluster,
+                    true,
+                    now,
+                )?;
                 ids.extend(scheduled.and_then(|scheduled| scheduled.decision.allocation));
             }
             Event::Pause(which) => drop(fleet.ledger.pause(*which.get(ids), now)?),

@@ -13,6 +13,7 @@ mod m007_machines;
 mod m008_access;
 mod m009_accounts;
 mod m010_history;
+mod m011_budgets;
 mod tables;
 
 use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend, DbErr, TransactionTrait};
@@ -36,6 +37,7 @@ impl MigratorTrait for Migrator {
             Box::new(m008_access::Migration),
             Box::new(m009_accounts::Migration),
             Box::new(m010_history::Migration),
+            Box::new(m011_budgets::Migration),
         ]
     }
 }

@@ -158,7 +158,7 @@ async fn one_statement_and_a_transaction_write_the_same_rows() {
 
         for mut batch in [inserts, updates] {
             // Any other write calls for a transaction, even one that finds no row.
-            batch.writes.extend((!is_one_statement).then(|| store.delete_grant(first.id)));
+            batch.writes.extend((!is_one_statement).then(|| store.postpone_grant(first.id, NOW)));
             store.commit(lease, batch).await.unwrap();
             for table in ["allocations", "decisions", "receipts", "rotations"] {
                 let rows = server.query(&format!("SELECT t::text FROM {table} t ORDER BY 1"));

@@ -1,5 +1,6 @@
 //! What is stored, and how it is read back.
 
+use berth_scheduler::{BudgetRequest, Fault};
 use secrecy::ExposeSecret;
 
 use super::*;
@@ -30,6 +31,7 @@ async fn what_is_committed_is_loaded_whole(database: Database) {
     let (live, ended) =
         (allocate(&mut ledger, "Bob's \"shop\"", "t").0, allocate(&mut ledger, "old", "t").0);
     let ended = Allocation::clone(&ledger.release(ended.id, NOW).unwrap());
+    ledger.set_budget(&BudgetRequest::new(&live, name("shop"))).unwrap();
     let receipts = vec![receipt("r")];
     let changes = ledger.take_changes();
     store
@@ -51,6 +53,7 @@ async fn what_is_committed_is_loaded_whole(database: Database) {
             .map(|(pool, turns)| (pool, turns.unwrap()))
             .collect(),
         allocations: vec![live.clone(), ended.clone()],
+        budgets: changes.budgets.into_values().flatten().map(Arc::unwrap_or_clone).collect(),
     };
     assert_eq!(store.load(NOW + IDEMPOTENCY_WINDOW).await.unwrap(), expected);
     assert_eq!(store.receipts_under("M", NOW + IDEMPOTENCY_WINDOW).await.unwrap(), receipts);
@@ -67,8 +70,9 @@ async fn an_idle_allocation_is_found_by_its_tenant_and_any_request_id(database: 
     for id in ["plain", "ends in a comma,", r#"\","digest":1 é"#, r#""request":{"id":"plain""#] {
         for tenant in ["t", "u"] {
             let allocation = allocate(&mut ledger, id, tenant).0;
-            let (failed, _) =
-                ledger.report_failure(allocation.id, "\0".into(), false, NOW).unwrap();
+            let (failed, _) = ledger
+                .report_failure(allocation.id, "\0".into(), Fault::Cluster, false, NOW)
+                .unwrap();
             made.push((name::<RequestId>(id), name::<TenantName>(tenant), failed));
         }
     }

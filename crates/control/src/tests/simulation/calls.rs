@@ -124,11 +124,16 @@ impl Recorder {
             Change::Resize { ref application, restarts_all, ttl } => {
                 let (demand, hold_ttl) = (demand(application), Some(hold_ttl(ttl)));
                 let resize = Resize { demand, pod_overhead: None, hold_ttl, restarts_all };
-                let command =
-                    ResizeAllocation { id, resize, mode: ResizeMode::Normal, warnings: Vec::new() };
+                let command = ResizeAllocation {
+                    id,
+                    resize,
+                    mode: ResizeMode::Normal,
+                    may_charge: true,
+                    warnings: Vec::new(),
+                };
                 self.answer(control.resize(command, self.once("Resize", warnings)).await?)
             }
-            Change::Pause => self.answer(control.pause(id, self.once("Pause", none)).await?),
+            Change::Pause => self.answer(control.pause(id, false, self.once("Pause", none)).await?),
             Change::Resume { ttl } => {
                 let once = self.once("Resume", warnings);
                 self.answer(control.resume(id, Some(hold_ttl(ttl)), once).await?)

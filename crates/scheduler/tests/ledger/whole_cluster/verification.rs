@@ -2,7 +2,7 @@
 
 use berth_model::decision::{Outcome, RejectionReason};
 use berth_model::demand::{Container, Requirements, Toleration, Verified};
-use berth_scheduler::{Acceptance, AllocationRequest, Answer, Plan, Verification};
+use berth_scheduler::{Acceptance, AllocationRequest, Answer, Fault, Plan, Verification};
 
 use super::*;
 
@@ -116,7 +116,8 @@ fn its_cluster_keeps_its_sidecars_and_tolerations_and_another_only_its_size() {
     let more = fleet.roll(id, &[plain("web", 1, 3), plain("api", 0, 1)]);
     assert_eq!(more.workload.demand.components()[1].requests.cpu, Millicores(3000));
 
-    let (_, again) = fleet.ledger.report_failure(id, String::new(), true, fleet.now).unwrap();
+    let (_, again) =
+        fleet.ledger.report_failure(id, String::new(), Fault::Cluster, true, fleet.now).unwrap();
     assert_eq!(reasons(&again.unwrap().decision), ["NOT_VERIFIED_AGAIN"]);
     assert_eq!(fleet.cores("c"), [0, 5, 1]);
 }

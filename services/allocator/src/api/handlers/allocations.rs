@@ -2,16 +2,19 @@
 
 use berth_control::Result;
 use berth_control::allocate::Placed;
-use berth_control::allocations::{Decided, FailureReport, ResizeAllocation, ResizeMode};
+use berth_control::allocations::{
+    Decided, FailureReport, ReportFailure, ResizeAllocation, ResizeMode,
+};
 use berth_control::messages::decode;
 use berth_control::verify::Verify;
 use berth_manifest::{Reader, Reading};
 use berth_model::{AtField, Error, free_text};
 use berth_proto::v1;
-use berth_scheduler::{Confirmation, Resize, Scheduled};
+use berth_scheduler::{Confirmation, Fault, Resize, Scheduled};
 use berth_store::AllocationFilter;
 
 use super::{Call, service};
+use crate::api::access::Identity;
 use crate::api::paging::page;
 use crate::api::watches::Watch;
 use crate::api::{parse, render};
@@ -24,7 +27,7 @@ service!(v1::AllocatorService {
 
 async fn allocate(call: Call<'_>, request: v1::AllocateRequest) -> Result<v1::AllocateResponse> {
     let (is_dry_run, control) = (request.dry_run, call.control);
-    let (command, drafts) = parse::allocate(request, &call.api.kinds).await?;
+    let (command, drafts) = parse::allocate(request, &call.api.kinds, call.is_a_tenants()).await?;
     let verify = drafts.map(|drafts| Verify { drafts, is_a_tenants: call.is_a_tenants() });
     // The verified paths are boxed, so that every call does not carry the room for them.
     let (allocation, decision) = if is_dry_run {
@@ -129,7 +132,8 @@ pub(super) async fn resize(
         restarts_all: request.rollout,
     };
     let mode = if request.dry_run { ResizeMode::DryRun } else { mode };
-    let command = ResizeAllocation { id, resize, mode, warnings };
+    let command =
+        ResizeAllocation { id, resize, mode, may_charge: !call.is_limited_to_clusters(), warnings };
     key.once(|once| call.control.resize(command, once), reply).await
 }
 
@@ -146,7 +150,7 @@ async fn pause_allocation(
     request: v1::PauseAllocationRequest,
 ) -> Result<v1::PauseAllocationResponse> {
     let (key, id) = (call.key(&request.request_id, &request)?, parse::allocation_id(&request.id)?);
-    let pause = |once| call.control.pause(id, once);
+    let pause = |once| call.control.pause(id, matches!(call.identity, Identity::Worker), once);
     key.once(pause, |it| v1::PauseAllocationResponse { allocation: Some(render::allocation(it)) })
         .await
 }
@@ -166,12 +170,22 @@ async fn resume_allocation(
 
 async fn report_failure(
     call: Call<'_>,
-    request: v1::ReportFailureRequest,
+    mut request: v1::ReportFailureRequest,
 ) -> Result<v1::ReportFailureResponse> {
+    // 0.1.0 drops it, and a retry must have the same digest under either leader.
+    let is_own_fault = std::mem::take(&mut request.own_fault);
+    // A cluster's health decides where others are placed, so it takes no tenant's word.
+    let fault =
+        if is_own_fault || call.is_a_tenants() { Fault::Application } else { Fault::Cluster };
     let (key, control) = (call.key(&request.request_id, &request)?, call.control);
     let (message, id) =
         (free_text(request.message).at("message")?, parse::allocation_id(&request.id)?);
-    let report = |once| control.report_failure(id, message, request.reallocate, once);
+    let report = |once| {
+        control.report_failure(
+            ReportFailure { id, message, fault, reallocate: request.reallocate },
+            once,
+        )
+    };
     let reply = |FailureReport { failed, replacement }: &_| {
         let (replacement, decision, ..) = decided(replacement);
         v1::ReportFailureResponse {

@@ -222,8 +222,9 @@ async fn delete_cluster(
     request: v1::DeleteClusterRequest,
 ) -> Result<v1::DeleteClusterResponse> {
     let reply = |page: &drain::Page| {
-        let drain::Page { reassignments, totals, next_page_token, .. } = page.clone();
-        v1::DeleteClusterResponse { reassignments, totals, next_page_token }
+        let drain::Page { reassignments, environments, totals, next_page_token, warnings } =
+            page.clone();
+        v1::DeleteClusterResponse { reassignments, environments, totals, next_page_token, warnings }
     };
     let name = request.name.parse().at("name")?;
     if let Some(token) = parse::optional(&request.page_token, "page_token")? {

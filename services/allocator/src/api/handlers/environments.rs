@@ -1,12 +1,13 @@
 //! `EnvironmentService`.
 
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use berth_control::Result;
 use berth_control::allocate::Allocate;
-use berth_control::environments::{Deploy, Deploying};
-use berth_environments::{EnvironmentInput, Manifests, namespace_of};
+use berth_control::environments::{Comparison, Deploy, Deploying, Outlook};
+use berth_environments::{EnvironmentInput, Manifests, Occasion, Policy, masked_list};
 use berth_manifest::Reader;
 use berth_model::environment::{EnvironmentKey, Preference};
 use berth_model::operation::OperationKind;
@@ -26,13 +27,17 @@ const DEFAULT_LIFETIME: Duration = Duration::from_hours(1);
 
 service!(v1::EnvironmentService {
     DeployEnvironment,
+    PlanEnvironment,
+    MoveEnvironment,
     RestoreEnvironment,
     PauseEnvironment,
     ResumeEnvironment,
     DeleteEnvironment,
     GetEnvironment,
+    GetEnvironmentNamespace,
     ListEnvironments,
     ListRevisions,
+    GetRevision,
     IssueCredentials,
 });
 
@@ -46,15 +51,46 @@ fn input(
     name: &str,
     timeout: Option<prost_types::Duration>,
 ) -> Result<EnvironmentInput> {
-    Ok(EnvironmentInput {
-        key: environment_key(tenant, name)?,
-        timeout: parse::duration(timeout, "timeout", TIMEOUTS)?,
-        pod_security: call.control.settings.pod_security,
-        preference: Preference::default(),
-        restores: None,
-        allocation: None,
-        warnings: Vec::new(),
-    })
+    let (key, timeout) =
+        (environment_key(tenant, name)?, parse::duration(timeout, "timeout", TIMEOUTS)?);
+    Ok(EnvironmentInput::new(key, timeout, call.control.settings.policy.clone()))
+}
+
+async fn objects_of(
+    input: &EnvironmentInput,
+    text: &str,
+    policy: Option<Policy>,
+) -> Result<(Manifests, Vec<String>)> {
+    let (name, namespace) = (input.key.name.clone(), input.home());
+    let read = move |text: &str| {
+        let mut warnings = Vec::new();
+        let manifests = Manifests::read(text, (&name, &namespace), policy.as_ref(), &mut warnings);
+        Ok((manifests.at("manifests")?.on(Some(Occasion::Install)), warnings))
+    };
+    parse::read_manifests(text.into(), read).await
+}
+
+/// Reads a deploy's manifests as for a first one, and gives `input` its namespace and warnings.
+async fn read_deploy(
+    call: &Call<'_>,
+    input: &mut EnvironmentInput,
+    text: &str,
+    namespace: &str,
+) -> Result<Manifests> {
+    // Only the text as it was written has the lines that an error should name.
+    let reader = || Reader { raises_cpu_limits: true, ..Reader::of(&call.api.kinds) };
+    let reading = parse::demand(Vec::new(), text.into(), reader).await?;
+    let remarks = reading.ok_or_else(|| Error::invalid("manifests", "are required"))?.warnings;
+    let asked = parse::optional(namespace, "namespace")?;
+    input.namespace = Some(call.control.environment_namespace(&input.key, asked).await?);
+    let (manifests, warnings) = objects_of(input, text, Some(input.policy.clone())).await?;
+    input.warnings = [warnings, render::texts(remarks)].concat();
+    Ok(manifests)
+}
+
+async fn allocate(call: &Call<'_>, request: v1::AllocateRequest) -> Result<Allocate> {
+    let (allocate, _) = parse::allocate(request, &call.api.kinds, false).await?;
+    Ok(Allocate { warnings: Vec::new(), ..*allocate })
 }
 
 async fn deploy_environment(
@@ -65,26 +101,71 @@ async fn deploy_environment(
     let mut input = input(&call, &request.tenant, &request.name, request.timeout)?;
     let (region, selector) = (request.preferred_region, request.cluster_selector);
     input.preference = Preference { pool: request.pool, region, selector };
-    // Only the text as it was written has the lines that an error should name.
-    let reader = || Reader { raises_cpu_limits: true, ..Reader::of(&call.api.kinds) };
-    let reading = parse::demand(Vec::new(), request.manifests.clone(), reader).await?;
-    let remarks = reading.ok_or_else(|| Error::invalid("manifests", "are required"))?.warnings;
-    let EnvironmentKey { tenant, name } = input.key.clone();
-    let read = move |text: &str| {
-        let mut warnings = Vec::new();
-        let manifests = Manifests::read(text, &name, &namespace_of(&tenant, &name), &mut warnings);
-        Ok((manifests.at("manifests")?.demand(), warnings))
-    };
-    let (demand, warnings) = parse::read_manifests(request.manifests.clone(), read).await?;
-    input.warnings = [render::texts(warnings), render::texts(remarks)].concat();
-    let (allocate, _) = parse::allocate(input.allocate_request(demand), &call.api.kinds).await?;
-    let allocate = Allocate { warnings: Vec::new(), ..*allocate };
+    let manifests = read_deploy(&call, &mut input, &request.manifests, &request.namespace).await?;
+    let allocate = allocate(&call, input.allocate_request(manifests.demand())).await?;
     let deploy = Deploy { input, manifests: request.manifests.into(), allocate };
     let reply = |Deploying { operation, warnings }: &_| v1::DeployEnvironmentResponse {
         operation: Some(render::operation(operation)),
         warnings: warnings.clone(),
     };
     key.once(|once| call.control.deploy_environment(deploy, once), reply).await
+}
+
+async fn plan_environment(
+    call: Call<'_>,
+    request: v1::PlanEnvironmentRequest,
+) -> Result<v1::PlanEnvironmentResponse> {
+    let mut input = input(&call, &request.tenant, &request.name, None)?;
+    let (region, selector) = (request.preferred_region, request.cluster_selector);
+    input.preference = Preference { pool: request.pool, region, selector };
+    let mut manifests =
+        read_deploy(&call, &mut input, &request.manifests, &request.namespace).await?;
+    let Comparison { environment, current, warnings } =
+        call.control.compare(&input, &mut manifests).await?;
+    let (mut revision, mut before) = (0, None);
+    if let Some((number, text)) = current {
+        (revision, before) =
+            (number, Some(objects_of(&input, text.expose_secret(), None).await?.0));
+        manifests = manifests.on(Some(Occasion::Upgrade));
+    }
+    let wanted = match &environment {
+        Some(environment) => input.reallocate_request(environment, manifests.demand()),
+        None => input.allocate_request(manifests.demand()),
+    };
+    let outlook =
+        call.control.plan_environment(&input, environment.as_ref(), allocate(&call, wanted).await?);
+    let Outlook { decision, warnings: of_quota } = outlook.await?;
+    let mut seen = HashSet::new();
+    let all = [
+        input.warnings.clone(),
+        warnings,
+        render::texts(&decision.warnings),
+        of_quota,
+        manifests.unusual_rights(),
+    ];
+    Ok(v1::PlanEnvironmentResponse {
+        decision: Some(render::decision(&decision, call.caller)),
+        namespace: input.home().to_string(),
+        revision,
+        objects: manifests.changes(before.as_ref()).into_iter().map(render::planned).collect(),
+        warnings: all.into_iter().flatten().filter(|it| seen.insert(it.clone())).collect(),
+    })
+}
+
+async fn move_environment(
+    call: Call<'_>,
+    request: v1::MoveEnvironmentRequest,
+) -> Result<v1::MoveEnvironmentResponse> {
+    let key = call.key(&request.request_id, &request)?;
+    let mut input = input(&call, &request.tenant, &request.name, request.timeout)?;
+    let (region, selector) = (request.preferred_region, request.cluster_selector);
+    input.preference = Preference { pool: request.pool, region, selector };
+    (input.destination, input.leaves_data) =
+        (parse::optional(&request.cluster, "cluster")?, request.leave_data);
+    // What is wrong with its fields is better said now than by the operation.
+    allocate(&call, input.allocate_request(String::new())).await?;
+    let start = |once| call.control.change_environment(OperationKind::MoveEnvironment, input, once);
+    Ok(v1::MoveEnvironmentResponse { operation: Some(key.once(start, render::operation).await?) })
 }
 
 async fn restore_environment(
@@ -121,7 +202,16 @@ async fn get_environment(
 ) -> Result<v1::GetEnvironmentResponse> {
     let stored =
         call.control.environment(&environment_key(&request.tenant, &request.name)?).await?;
-    Ok(v1::GetEnvironmentResponse { environment: Some(render::environment(&stored)) })
+    Ok(v1::GetEnvironmentResponse { environment: call.control.shown(&[stored]).await?.pop() })
+}
+
+async fn get_environment_namespace(
+    call: Call<'_>,
+    request: v1::GetEnvironmentNamespaceRequest,
+) -> Result<v1::GetEnvironmentNamespaceResponse> {
+    let key = environment_key(&request.tenant, &request.name)?;
+    let namespace = call.control.environment_namespace(&key, None).await?.to_string();
+    Ok(v1::GetEnvironmentNamespaceResponse { namespace })
 }
 
 async fn list_environments(
@@ -131,12 +221,12 @@ async fn list_environments(
     let filter = EnvironmentFilter {
         tenant: parse::optional(&request.tenant, "tenant")?,
         cluster: parse::optional(&request.cluster, "cluster")?,
-        only_pending: false,
+        ..Default::default()
     };
     let (page, store) = (page!(request)?, &call.control.store);
     let stored = store.environments(&filter, page.after.as_ref(), Some(page.limit())).await?;
     let key = |it: &v1::Environment| format!("{}/{}", it.tenant, it.name);
-    let (environments, next_page_token) = page.fill(stored.iter().map(render::environment), key);
+    let (environments, next_page_token) = page.fill(call.control.shown(&stored).await?, key);
     Ok(v1::ListEnvironmentsResponse { environments, next_page_token })
 }
 
@@ -151,6 +241,24 @@ async fn list_revisions(
     let older = older.map(|revision| render::revision(revision, stored.current()));
     let (revisions, next_page_token) = page.fill(older, |revision| revision.number.to_string());
     Ok(v1::ListRevisionsResponse { revisions, next_page_token })
+}
+
+async fn get_revision(
+    call: Call<'_>,
+    request: v1::GetRevisionRequest,
+) -> Result<v1::GetRevisionResponse> {
+    let stored =
+        call.control.environment(&environment_key(&request.tenant, &request.name)?).await?;
+    let (revision, text) =
+        call.control.revision(&stored, Some(request.revision).filter(|it| *it > 0)).await?;
+    let manifests = parse::read_manifests(text.expose_secret().into(), |text| {
+        masked_list(text).at("manifests")
+    })
+    .await?;
+    Ok(v1::GetRevisionResponse {
+        revision: Some(render::revision(revision, stored.current())),
+        manifests,
+    })
 }
 
 async fn issue_credentials(
@@ -169,5 +277,6 @@ async fn issue_credentials(
         kubeconfig: issued.kubeconfig.expose_secret().into(),
         namespace: issued.namespace.to_string(),
         expire_time: issued.expiry.parse().ok(),
+        warnings: issued.warnings,
     })
 }

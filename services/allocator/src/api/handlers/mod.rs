@@ -3,6 +3,7 @@
 mod access;
 mod allocations;
 mod clusters;
+mod environment_work;
 mod environments;
 mod lifecycle;
 mod maintenance;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 use berth_control::messages::decode;
 use berth_control::{Caller, Control, IdempotencyKey, Once, Reply, Result};
+use berth_model::{Error, Reason};
 use berth_scheduler::Entitlement;
 use prost::Message;
 use tonic::Status;
@@ -30,6 +32,7 @@ pub(super) fn routes(api: &Arc<Api>) -> Routes {
     Routes::new(access::server(api))
         .add_service(allocations::server(api))
         .add_service(clusters::server(api))
+        .add_service(environment_work::server(api))
         .add_service(environments::server(api))
         .add_service(lifecycle::server(api))
         .add_service(maintenance::server(api))
@@ -61,7 +64,9 @@ macro_rules! service {
                     request: tonic::Request<$package::[<$rpc Request>]>,
                 ) -> Result<tonic::Response<$package::[<$rpc Response>]>, tonic::Status> {
                     let (call, request) = Call::new(self, stringify!($rpc), request)?;
+                    let is_limited = call.is_limited_to_clusters();
                     let reply = [<$rpc:snake>](call, request).await;
+                    let reply = reply.map_err(|it| if is_limited { super::without_the_fleet(it) } else { it });
                     reply.map(tonic::Response::new).map_err($crate::api::status::status)
                 })*
 
@@ -80,6 +85,16 @@ macro_rules! service {
     };
 }
 use service;
+
+/// Leaves out what an error says of clusters other than the call's.
+fn without_the_fleet(error: Error) -> Error {
+    let message = match error.reason {
+        Reason::QuotaExceeded => "the tenant would be over its quota",
+        Reason::ApplicationTaken => "the application already has a live allocation",
+        _ => return error,
+    };
+    Error { message: message.into(), ..error }
+}
 
 /// What a handler has besides its request.
 struct Call<'a> {
@@ -110,6 +125,10 @@ impl<'a> Call<'a> {
 
     fn is_a_tenants(&self) -> bool {
         self.identity.grant().tenants().is_some()
+    }
+
+    fn is_limited_to_clusters(&self) -> bool {
+        self.identity.grant().is_limited_to_clusters()
     }
 
     /// What the tenants that the caller is limited to may use, unless that is everything.

@@ -8,7 +8,13 @@ use berth_proto::internal;
 use super::{Call, allocations, service};
 use crate::api::{parse, render};
 
-service!(internal::SuspensionService { PauseNamespace, RetakeRoom, CatchUp, ResizeBack });
+service!(internal::SuspensionService {
+    PauseNamespace,
+    ListPresences,
+    RetakeRoom,
+    CatchUp,
+    ResizeBack
+});
 
 async fn pause_namespace(
     call: Call<'_>,
@@ -16,6 +22,19 @@ async fn pause_namespace(
 ) -> Result<internal::PauseNamespaceResponse> {
     call.control.pause_namespace(parse::claim(request.claim)?).await?;
     Ok(internal::PauseNamespaceResponse {})
+}
+
+async fn list_presences(
+    call: Call<'_>,
+    request: internal::ListPresencesRequest,
+) -> Result<internal::ListPresencesResponse> {
+    let found = call.control.presences(parse::claim(request.claim)?).await?.into_iter();
+    let presences = found.map(|(namespace, it)| internal::Presence {
+        namespace: namespace.to_string(),
+        pods: it.pods as u64,
+        adopted: it.is_adopted,
+    });
+    Ok(internal::ListPresencesResponse { presences: presences.collect() })
 }
 
 async fn retake_room(

@@ -113,7 +113,7 @@ impl Api {
             let grant = grant.clone();
             let is_covered = move |tenant: Option<&TenantName>| grant.covers_tenant(tenant);
             if !self.control.all_tenants_in(namespace.clone(), is_covered).await? {
-                let problem = format!("{namespace} is in use by an allocation of someone else's");
+                let problem = format!("{namespace} is someone else's");
                 return Err(Error::new(Reason::PermissionDenied, problem).at("namespace"));
             }
         }

@@ -110,6 +110,11 @@ pub(crate) fn cluster_patch(given: v1::Cluster, mask: Mask) -> Result<ClusterPat
                 Ok(key.transpose()?.map(Option::unwrap_or_default))
             },
         )?,
+        namespace_prefix: fields.read_new(
+            "namespace_prefix",
+            given.namespace_prefix,
+            |text, at| optional(&text, at),
+        )?,
         addons: fields.read("addons", given.addons, read_addons)?,
         members: fields.read("members", given.members, read_members)?,
         member_overrides: fields.read("member_overrides", given.member_overrides, read_members)?,

@@ -50,6 +50,7 @@ pub(crate) fn adopt(request: &v1::AdoptAllocationRequest) -> Result<Adopt, Error
 pub(crate) async fn allocate(
     mut request: v1::AllocateRequest,
     kinds: &Kinds,
+    is_a_tenants: bool,
 ) -> Result<(Box<Allocate>, Option<Drafts>), Error> {
     // 0.1.0 drops these fields, and a retry must have the same digest under either leader.
     let release_when_finished = std::mem::take(&mut request.release_when_finished);
@@ -88,6 +89,8 @@ pub(crate) async fn allocate(
         is_observed: false,
         release_when_finished,
         is_strict,
+        is_confined: is_a_tenants && !request.namespace.is_empty(),
+        was_adopted: false,
     };
     let inherit = request.inherit.then_some(left_open);
     let command =

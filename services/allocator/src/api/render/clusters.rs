@@ -72,6 +72,7 @@ pub(crate) fn cluster(status: &ClusterStatus) -> v1::Cluster {
         }),
         status_annotation: (cluster.settings.status_annotation.as_ref())
             .map(|key| v1::StatusAnnotation { key: key.as_str().into() }),
+        namespace_prefix: text(cluster.settings.namespace_prefix.as_ref()),
         closed_gates: cluster.closed_gates.clone(),
         etag: cluster.etag(),
         create_time: Some(timestamp(cluster.create_time)),

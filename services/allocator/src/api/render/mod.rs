@@ -16,7 +16,7 @@ mod operations;
 mod tenants;
 
 pub(crate) use berth_control::messages::{
-    allocation, decision, environment, prospect, text, texts, warning_details,
+    allocation, decision, prospect, text, texts, warning_details,
 };
 
 pub(crate) use self::checks::*;

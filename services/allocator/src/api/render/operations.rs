@@ -1,6 +1,6 @@
-//! Operations, and what a bootstrap would do.
+//! Operations, and what one would do to each object.
 
-use berth_bootstrap::{Change, FieldChange, Planned};
+use berth_kube::objects::diff::{Change, FieldChange, Planned};
 use berth_model::operation::{Operation, OperationState, Step};
 use berth_proto::{timestamp, v1};
 
@@ -46,7 +46,9 @@ pub(crate) fn operation(operation: &Operation) -> v1::Operation {
     }
 }
 
-pub(crate) fn planned(Planned { step, object, change, manifest }: Planned) -> v1::PlannedObject {
+pub(crate) fn planned(
+    Planned { step, object, change, manifest }: Planned<impl ToString>,
+) -> v1::PlannedObject {
     let field = |FieldChange { path, before, after }| v1::FieldChange {
         path,
         before: before.to_string(),

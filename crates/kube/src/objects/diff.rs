@@ -1,13 +1,37 @@
-//! The fields in which two versions of an object differ, fit to be shown.
+//! What a dry run would do to an object, fit to be shown.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-const MASK: &str = "***";
+use super::ObjectRef;
+
+/// What is shown in place of a Secret's value.
+pub const MASK: &str = "***";
 /// The server's own bookkeeping.
 const IGNORED: [&str; 4] =
     ["metadata.generation", "metadata.managedFields", "metadata.resourceVersion", "status"];
+
+/// One object of a dry run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Planned<Step> {
+    pub step: Step,
+    pub object: ObjectRef,
+    pub change: Change,
+    /// As it would be applied, with a Secret's values masked. One to delete has none.
+    pub manifest: Option<Value>,
+}
+
+/// What would happen to an object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    Create,
+    Update(Vec<FieldChange>),
+    Unchanged,
+    Delete,
+    /// Its name is taken by an object that is not Berth's, so a bootstrap would fail.
+    NotOwned,
+}
 
 /// One field that would change. A Secret's values are masked.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,12 +44,18 @@ pub struct FieldChange {
     pub after: Value,
 }
 
-/// The object, with a Secret's values hidden. Tools copy those into annotations, which go too.
-pub(crate) fn masked(mut object: Value) -> Value {
+/// The object, with a Secret's values hidden. Tools copy those into annotations, of which only
+/// Helm's stay.
+pub fn masked(mut object: Value) -> Value {
     if object["kind"] == "Secret" {
-        for pointer in ["/data", "/stringData", "/metadata/annotations"] {
+        for pointer in ["/data", "/stringData"] {
             object.pointer_mut(pointer).into_iter().for_each(mask);
         }
+        let annotations =
+            object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
+        let others =
+            annotations.into_iter().flatten().filter(|(key, _)| !key.starts_with("helm.sh/"));
+        others.for_each(|(_, value)| mask(value));
     }
     object
 }
@@ -38,17 +68,18 @@ fn mask(value: &mut Value) {
     }
 }
 
-pub(crate) fn changes(before: &Value, after: &Value) -> Vec<FieldChange> {
-    let mut found = Vec::new();
-    compare("", before, after, &mut found);
-    if before["kind"] == "Secret" {
-        for change in found.iter_mut().filter(|change| !change.path.starts_with("metadata.labels"))
-        {
-            mask(&mut change.before);
-            mask(&mut change.after);
+impl Change {
+    pub fn between(before: &Value, after: &Value) -> Self {
+        let mut found = Vec::new();
+        compare("", before, after, &mut found);
+        if before["kind"] == "Secret" {
+            for change in found.iter_mut().filter(|it| !it.path.starts_with("metadata.labels")) {
+                mask(&mut change.before);
+                mask(&mut change.after);
+            }
         }
+        if found.is_empty() { Self::Unchanged } else { Self::Update(found) }
     }
-    found
 }
 
 fn compare(path: &str, before: &Value, after: &Value, found: &mut Vec<FieldChange>) {

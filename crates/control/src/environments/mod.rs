@@ -1,12 +1,20 @@
-//! Starting the operations that deploy, restore, pause, resume and delete an environment.
+//! Starting the operations that deploy, restore, move, pause, resume and delete an environment.
 
-use berth_environments::{EnvironmentInput, KINDS};
-use berth_model::environment::{Environment, EnvironmentKey, Preference};
+mod namespaces;
+mod plan;
+mod reading;
+mod work;
+
+use berth_environments::EnvironmentInput;
+use berth_model::environment::{Environment, EnvironmentKey, OPERATION_KINDS, Preference};
 use berth_model::operation::{Operation, OperationKind};
 use berth_model::{ClusterName, Error, Reason};
+use berth_scheduler::BudgetRequest;
 use berth_store::OperationFilter;
 use secrecy::SecretString;
 
+pub use self::plan::{Comparison, Outlook};
+pub use self::work::LimitNamespace;
 use crate::allocate::{Allocate, Placed};
 use crate::leader::LeaderState;
 use crate::{Control, Once, Reply, Result};
@@ -34,7 +42,7 @@ struct Existing {
 }
 
 impl Existing {
-    /// Only a deletion can do without the cluster, or goes ahead for a suspended tenant.
+    /// Only a deletion goes ahead for a suspended tenant. It and a move can do without the cluster.
     fn start(
         &self,
         state: &mut LeaderState,
@@ -46,11 +54,19 @@ impl Existing {
         let is_registered = |name: &&ClusterName| state.ledger.cluster(name).is_ok();
         if kind != OperationKind::DeleteEnvironment {
             state.ledger.check_not_suspended(&key.tenant)?;
-            if !is_registered(&cluster) {
+            if kind != OperationKind::MoveEnvironment && !is_registered(&cluster) {
                 let problem = format!(
-                    "{key} is on {cluster}, which is no longer registered: delete the environment"
+                    "{key} is on {cluster}, which is no longer registered: move or delete the environment"
                 );
                 return Err(Error::new(Reason::ForbiddenTransition, problem));
+            }
+        }
+        if let Some(name) = &input.destination {
+            let entitled = state.ledger.entitlement(std::slice::from_ref(&key.tenant));
+            if !is_registered(&name) || entitled.is_some_and(|it| !it.clusters.contains(name)) {
+                let problem =
+                    format!("there is no cluster named {name} that tenant {} may use", key.tenant);
+                return Err(Error::new(Reason::ClusterNotFound, problem));
             }
         }
         let lane = [&self.lane, cluster].into_iter().find(is_registered).cloned();
@@ -58,20 +74,32 @@ impl Existing {
     }
 }
 
+/// The warning for a later deploy that asks for another place.
+fn stays(
+    Environment { preference, cluster, .. }: &Environment,
+    asked: &Preference,
+) -> Option<String> {
+    (![preference, &Preference::default()].contains(&asked))
+        .then(|| format!("it stays on {cluster}: only a first deploy or a move is placed"))
+}
+
 impl Deploy {
     fn run(self, state: &mut LeaderState, existing: Option<Existing>) -> Result<Deploying> {
         let (Self { mut input, manifests, allocate }, kind) =
             (self, OperationKind::DeployEnvironment);
         let operation = if let Some(existing) = existing {
-            let Environment { preference, cluster, .. } = &existing.environment;
-            if ![preference, &Preference::default()].contains(&&input.preference) {
-                input
-                    .warnings
-                    .push(format!("it stays on {cluster}: only a first deploy is placed"));
-            }
+            namespaces::require_same(&existing.environment, input.namespace.as_ref())?;
+            input.warnings.extend(stays(&existing.environment, &input.preference));
             existing.start(state, kind, &input, Some(manifests))?
         } else {
+            namespaces::require_free(&state.ledger, &input.key, &input.home())?;
             let Placed { allocation, decision } = allocate.run(state)?;
+            let request = BudgetRequest::new(&allocation, input.home());
+            // The namespace of an earlier life may be there still, with a budget that its cluster enforces.
+            if state.ledger.budget(&request.key).is_none() {
+                let environment = Some(input.key.name.clone());
+                state.ledger.set_budget(&BudgetRequest { environment, ..request })?;
+            }
             input.warnings.extend(decision.warnings);
             input.allocation = Some(allocation.id);
             let task = input.task(kind, Some(allocation.cluster.clone()));
@@ -93,7 +121,12 @@ impl Control {
     /// The newest of an environment's operations that has yet to end.
     pub(crate) async fn live_operation(&self, key: &EnvironmentKey) -> Result<Option<Operation>> {
         let (tenant, subject) = (Some(key.tenant.clone()), Some(key.name.to_string()));
-        let filter = OperationFilter { tenant, subject, kinds: KINDS.into(), ..Default::default() };
+        let filter = OperationFilter {
+            tenant,
+            subject,
+            kinds: OPERATION_KINDS.into(),
+            ..Default::default()
+        };
         Ok(self.unfinished(filter, 1).await?.pop())
     }
 
@@ -126,7 +159,7 @@ impl Control {
         }
     }
 
-    /// Pauses, resumes or deletes. A retry gets its answer even if the environment is gone by then.
+    /// Moves, pauses, resumes or deletes. A retry gets its answer even if the environment is gone by then.
     pub async fn change_environment(
         &self,
         kind: OperationKind,
