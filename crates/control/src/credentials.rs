@@ -43,16 +43,21 @@ impl Control {
         lifetime: Duration,
     ) -> Result<IssuedCredentials> {
         let allocation = self.entitled(id).await?;
-        let namespace = namespace_of(&allocation)?;
-        let request =
-            BudgetRequest { is_open: true, ..BudgetRequest::new(&allocation, namespace.clone()) };
-        let trial = request.clone();
-        // A refusal for the tenant's quota is to leave no namespace behind.
-        let try_out = move |ledger: &Ledger, _| match ledger.budget_of(id) {
-            Some(budget) if budget.environment.is_some() => Ok(true),
-            _ => ledger.check_budget(&trial).map(|()| false),
+        let own = Arc::clone(&allocation);
+        let plan = move |ledger: &Ledger, _| {
+            // One that names no namespace keeps its first, even if its application is named later.
+            let budget = ledger.budget_of(id);
+            let namespace =
+                budget.map_or_else(|| namespace_of(&own), |it| Ok(it.key.namespace.clone()))?;
+            let request = BudgetRequest { is_open: true, ..BudgetRequest::new(&own, namespace) };
+            match budget.is_some_and(|it| it.environment.is_some()) {
+                true => Ok((request, true)),
+                // A refusal for the tenant's quota is to leave no namespace behind.
+                false => ledger.check_budget(&request).map(|()| (request, false)),
+            }
         };
-        let is_environments = self.leader.view(try_out).await?;
+        let (request, is_environments) = self.leader.view(plan).await?;
+        let namespace = request.key.namespace.clone();
 
         let cluster = self.registered(&allocation.cluster).await?;
         let objects = self.connect(&cluster).await?.objects();

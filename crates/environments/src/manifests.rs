@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::correction::{correct, map_in, quantity};
 use super::hooks::{Hook, Occasion, Phase};
 use super::relocation::relocate;
+use super::roles::MAX_RIGHTS;
 use super::scaling::{Scaling, is_autoscaler};
 use super::stage::{STAGE_ANNOTATION, Wave, is_run_once, kind_of, pod_spec_path, rank};
 use super::{Policy, confinement, roles};
@@ -104,7 +105,7 @@ impl Manifests {
         let mut said = relocate(&mut given, namespace);
         let own_roles: BTreeSet<_> =
             given.iter().filter(|it| roles::is_role(&it.value)).map(|it| &*it.name).collect();
-        let (mut all, mut places) = (Vec::new(), BTreeMap::new());
+        let (mut all, mut places, mut rights) = (Vec::new(), BTreeMap::new(), 0_usize);
         for object in &given {
             let refuse = |problem| ManifestError {
                 document: Some(object.document),
@@ -112,6 +113,12 @@ impl Manifests {
                 field: None,
                 problem: format!("{} {problem}", title(object)),
             };
+            rights = rights.saturating_add(roles::rights_in(&object.value));
+            if rights > MAX_RIGHTS {
+                return Err(refuse(format!(
+                    "is over the limit of {MAX_RIGHTS} rights in all Roles"
+                )));
+            }
             let violation = confinement::violation(object, namespace)
                 .or_else(|| roles::violation(&object.value, &own_roles, namespace))
                 .or_else(|| policy?.violation(&object.value));

@@ -1,5 +1,7 @@
 //! Shows manifests, and what deploying them would change.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use berth_kube::objects::ObjectRef;
 use berth_kube::objects::diff::{self, Change, masked};
 use berth_manifest::ManifestError;
@@ -22,9 +24,13 @@ pub fn masked_list(text: &str) -> Result<String, ManifestError> {
 impl Manifests {
     /// Compared with the manifests of the `current` revision, in the order of a deploy's steps.
     pub fn changes(&self, current: Option<&Self>) -> Vec<Planned> {
-        let before: Vec<&Value> = current.into_iter().flat_map(Self::kept).collect();
+        // Where a hook has the name of another object, that one counts.
+        let mut before = BTreeMap::new();
+        for old in current.into_iter().flat_map(Self::kept) {
+            before.entry(identity(old)).or_insert(old);
+        }
         let planned = |step, object: &Value, runs_anew: bool| {
-            let old = before.iter().find(|old| !runs_anew && identity(old) == identity(object));
+            let old = before.get(&identity(object)).filter(|_| !runs_anew);
             let change = old.map_or(Change::Create, |old| Change::between(old, object));
             let manifest = Some(masked(object.clone()));
             Some(Planned { step, object: ObjectRef::of(object).ok()?, change, manifest })
@@ -38,9 +44,9 @@ impl Manifests {
         let staged = staged
             .into_iter()
             .filter_map(|object| planned(Wave::of(object).stage(), object, false));
-        let stays =
-            |old: &Value| is_claim(old) || self.kept().any(|new| identity(new) == identity(old));
-        let gone = before.iter().filter(|old| !stays(old)).flat_map(|old| ObjectRef::of(old));
+        let kept: BTreeSet<_> = self.kept().map(identity).collect();
+        let gone = before.values().filter(|old| !is_claim(old) && !kept.contains(&identity(old)));
+        let gone = gone.flat_map(|old| ObjectRef::of(old));
         let gone = gone.map(|object| Planned {
             step: "prune",
             object,

@@ -17,8 +17,8 @@ use super::stage::kind_of;
 
 pub(super) const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 pub(super) const RBAC: &str = "rbac.authorization.k8s.io/v1";
-/// Of a Role's groups, times their resources, times their verbs.
-const MAX_RIGHTS: usize = 10_000;
+/// In all of an environment's Roles, since each is checked by itself.
+pub(super) const MAX_RIGHTS: usize = 10_000;
 const RIGHTS_NAMED: usize = 5;
 
 pub(super) fn is_role(object: &Value) -> bool {
@@ -37,6 +37,16 @@ fn all(list: &Option<Vec<String>>) -> &[String] {
     list.as_deref().unwrap_or_default()
 }
 
+/// How many a Role grants: each rule's groups, times its resources, times its verbs.
+pub(super) fn rights_in(object: &Value) -> usize {
+    let count = |rule: &PolicyRule| {
+        let lists = [all(&rule.api_groups), all(&rule.resources), &rule.verbs];
+        lists.iter().map(|list| list.len().max(1)).fold(1, usize::saturating_mul)
+    };
+    let rules = is_role(object).then(|| rules(object)).flatten();
+    rules.iter().flatten().map(count).fold(0, usize::saturating_add)
+}
+
 /// What is wrong with an object, in words that follow its name. `roles` are those of the manifests.
 pub(super) fn violation(
     object: &Value,
@@ -50,14 +60,7 @@ pub(super) fn violation(
         return Some(format!("has a name that starts with {DEPLOYER}, which is Berth's"));
     }
     if is_role(object) {
-        let Some(rules) = rules(object) else { return Some("has malformed rules".into()) };
-        let count = |it: &PolicyRule| {
-            [&it.api_groups, &it.resources, &it.verbs.clone().into()].map(|list| all(list).len())
-        };
-        let rights =
-            rules.iter().map(|rule| count(rule).into_iter().fold(1, usize::saturating_mul));
-        let is_vast = rights.fold(0, usize::saturating_add) > MAX_RIGHTS;
-        return is_vast.then(|| format!("grants more than {MAX_RIGHTS} rights"));
+        return rules(object).is_none().then(|| "has malformed rules".into());
     }
     if !is_binding(object) {
         return Some("is neither a Role nor a RoleBinding".into());

@@ -237,7 +237,7 @@ impl Scene<'_> {
         assert_eq!(site.images("loose").await?, ["loose"]);
         assert_denied(own, "create configmap c", &[], "forbidden");
         assert!(as_app("during").is_err());
-        tenant.says("env get acme/shop", 0, &["State: suspended"]);
+        tenant.says("env get acme/shop", 0, &["State suspended"]);
         site.kubectl("label namespace loose berth.dev/tenant=acme", "")?;
         admin.says("tenant suspend acme", 0, &[]);
         assert!(site.images("loose").await?.is_empty());
@@ -248,7 +248,7 @@ impl Scene<'_> {
         site.comes_to_run("legacy", &["legacy"]).await?;
         kubectl(own, "create configmap c", "")?;
         as_app("after")?;
-        tenant.says("env get acme/shop", 0, &["State: running"]);
+        tenant.says("env get acme/shop", 0, &["State running"]);
         Ok(())
     }
 }

@@ -112,7 +112,10 @@ async fn neither_credentials_nor_manifests_reach_beyond_their_namespace() -> Res
     acme.says(&format!("allocation fail {}", next.id), 0, &[]);
     until_revoked(&again).await?;
 
-    let nameless = issue(&acme, &allocate(&berth, "", "").await?).await?;
+    let unnamed = allocate(&berth, "", "").await?;
+    let nameless = issue(&acme, &unnamed).await?;
+    acme.says(&format!("allocation confirm {} --application named", unnamed.id), 0, &[]);
+    assert_eq!(issue(&acme, &unnamed).await?.namespace, nameless.namespace);
     assert!(
         nameless.namespace.starts_with("app-") && site.has_namespace(&nameless.namespace).await?
     );

@@ -90,7 +90,7 @@ async fn killing_the_worker_at_each_step_loses_no_bare_pod() -> Result<()> {
     sql(&berth, &TRAPS.replace("POD", uid.as_str().unwrap()))?;
 
     let id = suspend(&berth, "acme").await?;
-    kill_at(&mut berth, 1..=4).await?;
+    kill_at(&mut berth, 1..=5).await?;
     until(&berth, "last_value > 0 FROM refused_notes").await?;
     rig.comes_to_run("shop", "tool tool-2").await?;
 
@@ -102,9 +102,9 @@ async fn killing_the_worker_at_each_step_loses_no_bare_pod() -> Result<()> {
     berth.servers.truncate(2);
     front.pass(&second);
     replace_worker(&mut berth, "")?;
-    kill_at(&mut berth, 5..=8).await?;
+    kill_at(&mut berth, 6..=10).await?;
     succeeds(&berth, &id).await?;
-    assert_each_step_ran_again(&berth, 8).await?;
+    assert_each_step_ran_again(&berth, 10).await?;
     assert!(rig.running("shop").await?.is_empty() && !rig.minio.serves("acme"));
     let clear = format!("position('{POD_SECRET}' IN encode(sealed, 'escape')) > 0");
     assert_eq!(sql(&berth, &format!("SELECT count(*), bool_or({clear}) FROM secrets"))?, "5|f");

@@ -13,7 +13,8 @@ use crate::session::{Session, new_request_id, rpc};
 pub struct Update {
     /// Its name
     name: String,
-    /// Limits to set: cpu, memory, storage, applications or an extended resource; the others stay
+    /// Limits to set: cpu, memory, storage, applications, services.loadbalancers, services.nodeports
+    /// or an extended resource; the others stay
     #[arg(long, value_parser = pair, value_delimiter = ',', value_name = "NAME=QUANTITY")]
     quota: Vec<Pair>,
     /// Limits to lift

@@ -50,6 +50,7 @@ fn what_reaches_beyond_the_namespace_or_is_malformed_is_refused_by_its_line() {
         (binding("Role, name: r", "ServiceAccount, name: berth-deployer"), "own ServiceAccounts"),
         (format!("{rbac}, kind: Role, metadata: {{name: berth-deployer}}"), "is Berth's"),
         (format!("{rbac}, kind: Role, metadata: {{name: a}}, rules: all"), "malformed rules"),
+        (format!("{rbac}, kind: Role, metadata: {{name: a}}, rules: [{{verbs: {0:?}, resources: {0:?}}}]", ["x"; 101]), "10000 rights"),
         (pod("priorityClassName: system-node-critical"), "is for the cluster's own pods"),
         (pod(&shunning("namespaceSelector: {}")), "anti-affinity to other namespaces"),
         (pod(&shunning("namespaces: [home, b]")), "anti-affinity to other namespaces"),

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use berth_model::budget::{Allotment, Budget, BudgetKey, Enforcement};
+use berth_model::allocation::{Allocation, AllocationState};
+use berth_model::budget::{Allotment, Budget, BudgetKey, Enforcement, Wants};
 use berth_model::objects::{Lookup, PriorityClass};
 use berth_model::{AllocationId, ClusterName, Timestamp};
 
@@ -44,17 +45,34 @@ impl Ledger {
         let Some(old) = self.budgets.get(key).cloned() else { return };
         let mut new = Budget::clone(&old);
         new.overlap.take_if(|overlap| overlap.end_time <= now);
+        // A worker of 0.1.0 resizes and resumes an environment without a word about its budget.
+        let has_outgrown = |it: &Allocation| {
+            let declared =
+                Wants::of(&it.workload.demand, it.demand(), |part| !it.jobs.has_finished(part));
+            it.state == AllocationState::Active
+                && !declared.least(false).beyond(&old.limit.amounts).is_empty()
+        };
+        let follows = |it: &Allocation| match old.environment {
+            Some(_) => new.overlap.is_none() && has_outgrown(it),
+            None => old.is_outdated,
+        };
         match self.allocations.live(Some(old.allocation)) {
-            _ if old.environment.is_some() => {}
-            Some(allocation) if old.is_outdated => {
+            Some(allocation) if follows(allocation) => {
                 let request = BudgetRequest::new(allocation, key.namespace.clone());
+                let request = BudgetRequest {
+                    owner: old.owner,
+                    environment: old.environment.clone(),
+                    in_use,
+                    ..request
+                };
                 // Growth that is refused here is refused again, with the reason, to whoever asks for credentials.
-                if self.set_budget(&BudgetRequest { owner: old.owner, in_use, ..request }).is_ok() {
+                if self.set_budget(&request).is_ok() {
                     return;
                 }
                 new.is_outdated = false;
             }
             Some(_) => {}
+            None if old.environment.is_some() => {}
             None if self.quota_of(old.tenant.as_ref()).is_empty() => return self.drop_budget(key),
             None => {
                 let (amounts, pods) = (in_use.amounts.at_most(&old.charged), in_use.pods);

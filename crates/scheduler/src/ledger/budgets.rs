@@ -14,6 +14,7 @@ use berth_model::{
 };
 
 use super::Ledger;
+use super::lifecycle::forbidden;
 
 /// What is to run in a namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -131,6 +132,12 @@ impl Ledger {
         request: &BudgetRequest,
     ) -> Result<(Budget, Sizing), Error> {
         let BudgetRequest { key, in_use, phase, .. } = request;
+        if let Some(other) = self.budgets.of(allocation.id).filter(|it| it.key != *key) {
+            return Err(forbidden(
+                allocation,
+                &format!("has the namespace {}", other.key.namespace),
+            ));
+        }
         let (tenant, stored) = (&allocation.workload.tenant, self.budgets.get(key));
         let old = stored.map(|old| &**old).filter(|old| old.tenant == *tenant);
         // What runs in a namespace that has had no budget is taken as it is.

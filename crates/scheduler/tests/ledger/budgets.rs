@@ -124,6 +124,17 @@ fn a_declared_overhead_and_surge_end_at_the_quota_and_one_ordinary_surge() {
 }
 
 #[test]
+fn an_allocation_pays_for_one_namespace_only() {
+    let mut fleet = Fleet::new(&[&[64]]);
+    let id = fleet.allocate(of_acme(workload(1, 1)));
+    let [first, second] = ["one", "two"].map(|it| BudgetRequest::new(&fleet.get(id), name(it)));
+    fleet.ledger.set_budget(&first).unwrap();
+    assert!(
+        fleet.ledger.set_budget(&second).unwrap_err().message.ends_with("has the namespace one")
+    );
+}
+
+#[test]
 fn a_rollout_is_charged_only_for_the_pods_that_it_does_not_replace_one_for_one() {
     let mut fleet = Fleet::new(&[&[64]]);
     fleet.limit(&[("cpu", "7")]);
@@ -148,6 +159,24 @@ fn a_rollout_is_charged_only_for_the_pods_that_it_does_not_replace_one_for_one()
     fleet.wait(60);
     fleet.ledger.refresh_budget(&steady.key, cores(4), fleet.now);
     assert_eq!((fleet.enforce(&steady.key, 4), fleet.used("cpu")), (Some(6), "4".into()));
+}
+
+#[test]
+fn an_environments_budget_is_never_enforced_below_its_allocation_and_does_not_shrink_with_it() {
+    let mut fleet = Fleet::new(&[&[64]]);
+    fleet.limit(&[("cpu", "7")]);
+    let id = fleet.allocate(in_own("shop", workload_of(without_surge(2))));
+    let request = BudgetRequest { environment: Some(name("shop")), ..fleet.request(id) };
+    fleet.ledger.set_budget(&request).unwrap();
+    fleet.ledger.confirm(id, Default::default(), fleet.now).unwrap();
+    for (replicas, expected) in [(1, 2), (5, 5), (1, 5)] {
+        fleet.redeploy(id, resize_to(without_surge(replicas)));
+        fleet.ledger.refresh_budget(&request.key, cores(0), fleet.now);
+        assert_eq!(
+            (fleet.enforce(&request.key, 0), fleet.used("cpu")),
+            (Some(expected), expected.to_string())
+        );
+    }
 }
 
 #[derive(Clone, Debug)]
