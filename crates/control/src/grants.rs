@@ -102,17 +102,22 @@ impl Control {
         Ok(self.store.apply(vec![self.store.delete_grant(grant)]).await?)
     }
 
-    /// Takes back every grant on a cluster that is being deleted. Returns what to warn of.
+    /// Takes back every grant on a cluster that is being deleted. `own` is Berth's kubeconfig,
+    /// as it was read before the deletion. Returns what to warn of.
     pub(crate) async fn take_back_all(
         &self,
         cluster: &ClusterName,
-        own: Result<&Kubeconfig, &Error>,
+        own: &Result<Option<Kubeconfig>>,
     ) -> Result<Option<String>> {
         if self.store.grants_on(cluster).await?.is_empty() {
             return Ok(None);
         }
         let all = async {
-            let own = own.map_err(Error::clone)?;
+            let own = own
+                .as_ref()
+                .map_err(Error::clone)?
+                .as_ref()
+                .ok_or_else(|| Error::no_cluster(cluster))?;
             let objects = &self.dialer.connect(own).await?.objects();
             let each = |grant| async move { self.take_back(objects, own, &grant).await };
             let outcomes = stream::iter(self.store.grants_on(cluster).await?)

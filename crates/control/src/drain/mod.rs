@@ -197,41 +197,41 @@ impl Control {
 
     pub async fn delete_cluster(
         self: &Arc<Self>,
+        command: DeleteCluster,
+        once: Once<Page>,
+    ) -> Result<Reply<Page>> {
+        let cluster = command.name.clone();
+        let delete = move |control: Arc<Self>| async move {
+            let reply = control.delete(command, once).await;
+            control.clusters_changed.notify_one();
+            reply
+        };
+        self.in_turn(&cluster, "deleted", delete).await
+    }
+
+    async fn delete(
+        &self,
         DeleteCluster { name, etag, reassign }: DeleteCluster,
         once: Once<Page>,
     ) -> Result<Reply<Page>> {
-        let cluster = name.clone();
-        let delete = move |control: Arc<Self>| async move {
-            let earlier = control.earlier_portions(&name).await?;
-            let purpose = Purpose::Delete { etag, reassign, is_resumed: earlier.is_some() };
-            let mut work = Emptying {
-                about: control.environments_on(&name).await?,
-                name: name.clone(),
-                purpose,
-            };
-            let checked = Emptying { about: Page::default(), ..work.clone() };
-            if let Some(reply) =
-                control.replay_or_check(&once, move |it| checked.check_start(it)).await?
-            {
-                return Ok(reply);
-            }
-            let own = control
-                .kubeconfig_of(&name)
-                .await
-                .and_then(|it| it.ok_or_else(|| Error::no_cluster(&name)));
-            work.about.warnings.extend(control.take_back_all(&name, own.as_ref()).await?);
-            let is_reachable = work.about.warnings.is_empty();
-            let mut reply =
-                control.empty(Arc::new(work), earlier.unwrap_or_default(), once).await?;
-            control.clusters_changed.notify_one();
-            // For credentials that were issued meanwhile.
-            if let (Reply::New(page), true) = (&mut reply, is_reachable) {
-                page.warnings
-                    .extend(control.take_back_all(&name, own.as_ref()).await.unwrap_or_default());
-            }
-            Ok(reply)
-        };
-        self.in_turn(&cluster, "deleted", delete).await
+        let earlier = self.earlier_portions(&name).await?;
+        let purpose = Purpose::Delete { etag, reassign, is_resumed: earlier.is_some() };
+        let mut work = Emptying { name: name.clone(), purpose, about: Page::default() };
+        // A deletion that is refused is to revoke nothing.
+        let checked = work.clone();
+        if let Some(reply) = self.replay_or_check(&once, move |it| checked.check_start(it)).await? {
+            return Ok(reply);
+        }
+        work.about = self.environments_on(&name).await?;
+        let own = self.kubeconfig_of(&name).await;
+        work.about.warnings.extend(self.take_back_all(&name, &own).await?);
+        let has_revoked = work.about.warnings.is_empty();
+        let mut reply = self.empty(Arc::new(work), earlier.unwrap_or_default(), once).await?;
+        // For credentials that were issued meanwhile.
+        if has_revoked && let Reply::New(page) = &mut reply {
+            page.warnings.extend(self.take_back_all(&name, &own).await.unwrap_or_default());
+        }
+        Ok(reply)
     }
 
     async fn environments_on(&self, name: &ClusterName) -> Result<Page> {
