@@ -119,7 +119,9 @@ fn fill_in(new: &mut Workload, old: Workload, inherit: Option<Inherit>) {
     if new.pods.is_none() {
         (new.pods, new.is_confined) = (old.pods, old.is_confined);
     }
-    new.pod_overhead = new.pod_overhead.take().or(old.pod_overhead);
+    if new.pod_overhead.is_none() {
+        (new.pod_overhead, new.pays_overhead) = (old.pod_overhead, old.pays_overhead);
+    }
 }
 
 impl Control {

@@ -108,7 +108,7 @@ impl Control {
             ledger.end_unused_budget(&own);
             Ok(ledger
                 .budget(&own)
-                .filter(|_| ledger.is_answering(&own.cluster, *now))
+                .filter(|_| ledger.is_reachable(&own.cluster, *now))
                 .map(|it| it.owner))
         };
         let Some(owner) = self.leader.call(find).await? else { return Ok(()) };
@@ -116,9 +116,11 @@ impl Control {
             (self.connect_to(&key.cluster).await?.objects(), namespace_of(key, owner));
         let in_use = match managed.find(&objects).await? {
             // Its quota may be gone before its pods are.
-            Some(live) if live.is_terminating() => return Ok(()),
-            Some(_) => managed.in_use(&objects).await?,
-            None => return self.end_budget(key.clone(), owner).await,
+            Some(live) if live.is_terminating() && !managed.is_vacant(&objects).await? => {
+                return Ok(());
+            }
+            Some(live) if !live.is_terminating() => managed.in_use(&objects).await?,
+            _ => return self.end_budget(key.clone(), owner).await,
         };
         let own = key.clone();
         let refresh = move |state: &mut LeaderState| {

@@ -64,7 +64,7 @@ impl Control {
         tracing::warn!(%error, %cluster, %namespace, "cannot take a namespace back yet");
         // What the tenant has given up on a dead cluster is not to keep it from running elsewhere.
         let write_off = move |LeaderState { ledger, now, .. }: &mut LeaderState| {
-            if ending != Ending::Revoke && !ledger.is_answering(&cluster, *now) {
+            if ending != Ending::Revoke && !ledger.is_reachable(&cluster, *now) {
                 ledger.end_budget(&key, allocation);
             }
             Ok(())

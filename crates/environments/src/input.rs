@@ -32,6 +32,9 @@ pub struct EnvironmentInput {
     /// Whether a move may leave volumes behind.
     #[serde(default)]
     pub leaves_data: bool,
+    /// Whether a move's new copy is free of the quota, as it is unless the tenant asks for it.
+    #[serde(default)]
+    pub may_double: bool,
     /// The revision whose manifests a deploy has.
     pub restores: Option<u32>,
     /// The allocation that the request made for these very manifests.
@@ -50,6 +53,7 @@ impl EnvironmentInput {
             namespace: None,
             destination: None,
             leaves_data: false,
+            may_double: false,
             restores: None,
             allocation: None,
             warnings: Vec::new(),

@@ -6,6 +6,7 @@
 mod confinement;
 mod correction;
 mod deployer;
+mod growth;
 mod hooks;
 mod input;
 mod jobs;

@@ -28,6 +28,10 @@ pub(super) struct Scaling<'a> {
 }
 
 impl Scaling<'_> {
+    /// Leaves every count as it is written.
+    pub(super) const NONE: Scaling<'static> =
+        Scaling { autoscaled: &[], ceilings: &Ceilings::new() };
+
     fn scale_of(self, kind: &str, name: &str) -> Option<Scale> {
         let own = self.autoscaled.iter().filter(|it| (&*it.kind, &*it.name) == (kind, name));
         let Autoscaled { scale, title, .. } =

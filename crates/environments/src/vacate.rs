@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use berth_kube::objects::{ObjectError, ObjectExt, ObjectRef, Objects, ResourceExt, Wait};
+use berth_kube::objects::{
+    DynamicObject, ObjectError, ObjectExt, ObjectRef, Objects, ResourceExt, Wait, text,
+};
 use berth_kube::workloads::Kind;
 use berth_kube::{Dialer, Kubeconfig, ListParams};
 use berth_model::environment::{AppliedKinds, LEFT_BEHIND_LABEL};
@@ -29,6 +31,21 @@ impl ManagedNamespace {
             !it.is_terminating() && it.controller().is_none_or(|owner| owner.kind != "Pod")
         });
         Ok(claims)
+    }
+
+    /// Whether it has nothing that a tenant's quota could count.
+    pub async fn is_vacant(&self, objects: &Objects) -> Result<bool, ObjectError> {
+        for kind in ["Pod", "PersistentVolumeClaim", "Service"] {
+            let all = objects.list("v1", kind, Some(self.namespace.as_str()), "").await?;
+            let counts = |it: &DynamicObject| {
+                kind != "Service"
+                    || matches!(text(&it.data["spec"]["type"]), "LoadBalancer" | "NodePort")
+            };
+            if all.iter().any(counts) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Deletes the namespace or, if it has claims, its workloads, its Services and what was applied

@@ -116,6 +116,9 @@ pub struct Workload {
     /// Whether a tenant's own token named its namespace. It is stored likewise.
     #[serde(skip)]
     pub is_confined: bool,
+    /// Whether a tenant's own token gave its overhead, which is then charged. It is stored likewise.
+    #[serde(skip)]
+    pub pays_overhead: bool,
     /// Whether it was adopted, and has been resized since. It is stored likewise.
     #[serde(skip)]
     pub was_adopted: bool,

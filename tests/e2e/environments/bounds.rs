@@ -65,6 +65,7 @@ async fn a_tenant_stays_inside_its_quota_and_its_own_namespaces() -> Result<()> 
 
     scene.neither_an_overhead_nor_a_pause_nor_a_release_passes_the_quota().await?;
     let own = scene.an_environment_keeps_its_charge_and_harms_no_neighbour().await?;
+    scene.a_move_of_its_own_needs_quota_for_both_copies().await?;
     scene.the_namespaces_of_others_cannot_be_taken().await?;
     scene.an_admin_of_one_cluster_spends_no_quota(&User(berth, of_a)).await?;
     scene.a_suspension_succeeds_only_once_nothing_runs(&own).await?;
@@ -86,12 +87,10 @@ fn service(name: &str, kind: &str) -> Value {
 
 impl Scene<'_> {
     async fn neither_an_overhead_nor_a_pause_nor_a_release_passes_the_quota(&self) -> Result<()> {
-        let Self { site, acme, tenant, .. } = self;
-        tenant.says(
-            "allocate big -n big --cpu 500m --replicas 2 --pod-overhead cpu=1 --max-surge 2",
-            0,
-            &[],
-        );
+        let Self { site, acme, admin, tenant } = self;
+        let big = "allocate big --tenant acme -n big --cpu 500m --replicas 2 --pod-overhead cpu=1 --max-surge 2";
+        tenant.says(big, 3, &["quota"]);
+        admin.says(big, 0, &[]);
         let own = tenant.credentials("big")?;
         assert_eq!(site.hard("big").await?["requests.cpu"], "1500m");
         kubectl(&own, CREATE, &text(&[pod("one", "1")]))?;
@@ -141,10 +140,19 @@ impl Scene<'_> {
         )?;
 
         tenant.says("allocation pause shop", 1, &["use `berth env pause acme/shop`"]);
-        tenant.says("allocation resize shop --cpu 1m --pod-overhead cpu=1 --max-surge 1", 0, &[]);
+        tenant.says("allocation resize shop --cpu 1m --pod-overhead cpu=2", 3, &["quota"]);
+        tenant.says(
+            "allocation resize shop --cpu 1m --pod-overhead cpu=450m --max-surge 1",
+            0,
+            &[],
+        );
         let own = tenant.credentials("shop")?;
         assert_eq!(site.hard("shop").await?["requests.cpu"], "1200m");
-        tenant.says("allocate more -n more --cpu 500m", 3, &["quota"]);
+        tenant.says(
+            "allocate more -n more --cpu 500m",
+            3,
+            &["quota", "until their pods have gone"],
+        );
         tenant.says("allocation resize shop --cpu 400m --replicas 2 --pod-overhead cpu=0", 0, &[]);
 
         let term = json!({"topologyKey": "kubernetes.io/hostname", "namespaceSelector": {}, "labelSelector": {}});
@@ -163,6 +171,15 @@ impl Scene<'_> {
         tenant.says("allocation fail failing", 0, &[]);
         assert_eq!(acme.0.cluster("a").await?.health.unwrap().status(), HealthStatus::Healthy);
         Ok(own)
+    }
+
+    async fn a_move_of_its_own_needs_quota_for_both_copies(&self) -> Result<()> {
+        let other = Site::start().await?;
+        other.join(self.acme.0, cluster("b")).await?;
+        self.tenant.says("env move acme/shop", 3, &["failed at place", "Both copies count"]);
+        // It holds nothing there, or this would be refused.
+        self.admin.says("cluster delete b", 0, &[]);
+        Ok(())
     }
 
     async fn the_namespaces_of_others_cannot_be_taken(&self) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Charts as people have them: with an autoscaler, a namespace, a Role or hooks.
 
 use anyhow::{Result, ensure};
+use berth_testkit::kubelet::Fault;
 use berth_testkit::{eventually, output_of, tool};
 use serde_json::{Value, json};
 
@@ -16,6 +17,7 @@ async fn charts_with_autoscalers_namespaces_roles_and_hooks_are_deployed() -> Re
     let acme = Acme(&berth);
     a_stock_chart_scales_as_far_as_its_tenants_quota_allows(&acme, &site).await?;
     acme.says("tenant update acme --no-quota", 0, &[]);
+    replicas_become_more_and_smaller_and_have_their_declared_surge(&acme, &site).await?;
     objects_move_to_the_chosen_namespace_with_their_roles(&acme, &site).await?;
     hooks_run_first_and_last_and_fail_a_deploy(&acme, &site).await
 }
@@ -93,6 +95,38 @@ async fn a_stock_chart_scales_as_far_as_its_tenants_quota_allows(
     acme.says("env resume acme/stock", 0, &["allows 5 of"]);
     site.comes_to_run(namespace, &["nginx:v2"; 5]).await?;
     acme.says("env delete acme/stock --no-wait", 0, &[]);
+    Ok(())
+}
+
+async fn replicas_become_more_and_smaller_and_have_their_declared_surge(
+    acme: &Acme<'_>,
+    site: &Site,
+) -> Result<()> {
+    let deploy = |object: Value, flags: &str, code, words: &str| {
+        acme.save(&text(&[object])).map(|()| {
+            acme.says(&format!("env deploy acme/api -f app.yaml -n api{flags}"), code, &[words])
+        })
+    };
+    deploy(web(1, "web:1", "1"), "", 0, "runs on a")?;
+    deploy(web(4, "web:2", "250m"), " --timeout 20s", 0, "runs on a")?;
+    site.comes_to_run("api", &["web:2"; 4]).await?;
+    site.kubelet.break_image("web:3", Fault::ImagePull);
+    deploy(web(1, "web:3", "1"), " --timeout 2s", 1, "went back to revision 2")?;
+    site.comes_to_run("api", &["web:2"; 4]).await?;
+
+    let mut all_at_once = web(4, "web:4", "250m");
+    all_at_once["spec"]["strategy"] =
+        json!({"rollingUpdate": {"maxSurge": "100%", "maxUnavailable": 0}});
+    site.kubelet.hold_pods(|_| true);
+    let operation = acme.submit(deployment("api", text(&[all_at_once]), LONG)).await?;
+    eventually(async || {
+        ensure!(site.names("api", "pods").await?.len() == 8);
+        Ok(())
+    })
+    .await?;
+    site.kubelet.hold_pods(|_| false);
+    acme.success_of(&operation).await?;
+    acme.says("env pause acme/api", 0, &[]);
     Ok(())
 }
 

@@ -33,6 +33,14 @@ async fn held_room(acme: &Acme<'_>) -> Result<String> {
     Ok(acme.0.allocation(&acme.get("shop").await?.allocation_id).await?.replaced_by)
 }
 
+async fn until_gone(site: &Site) -> Result<()> {
+    eventually(async || {
+        ensure!(!site.has_namespace("shop").await?);
+        Ok(())
+    })
+    .await
+}
+
 async fn a_move_that_fails_leaves_it_where_it_was(
     acme: &Acme<'_>,
     a: &Site,
@@ -52,7 +60,7 @@ async fn a_move_that_fails_leaves_it_where_it_was(
     );
     assert_eq!(a.images("shop").await?, ["web:1"; 4]);
     acme.comes_to_use("cpu", "4").await?;
-    assert!(!b.has_namespace("shop").await?);
+    until_gone(b).await?;
     acme.0.millicores_become("b", [0, 0, 8000]).await
 }
 
@@ -73,8 +81,8 @@ async fn it_takes_the_room_that_a_drain_holds(acme: &Acme<'_>, a: &Site, b: &Sit
     let moved = acme.get("shop").await?;
     assert_eq!((&*moved.cluster, &moved.allocation_id, moved.revision), ("b", &held, 1));
     assert_eq!((a.images("shop").await?.len(), b.images("shop").await?.len()), (0, 4));
-    acme.comes_to_use("cpu", "4").await?;
-    assert!(!a.has_namespace("shop").await?);
+    acme.says("allocate rest --tenant acme --cpu 1 --dry-run", 0, &[]);
+    until_gone(a).await?;
     acme.0
         .update(Cluster { state: ClusterState::Active.into(), ..cluster("a") }, &["state"])
         .await?;
@@ -118,6 +126,7 @@ async fn it_leaves_a_dead_cluster_which_is_cleaned_when_it_returns(
         &["a does not answer", "the claims that it left on b", "runs on b"],
     );
     assert_eq!((b.images("shop").await?.len(), claim().await?), (2, left));
+    acme.comes_to_use("cpu", "1500m").await?;
     a.plane.signal(Signal::CONT)?;
     a.comes_to_run("shop", &[]).await?;
     assert_eq!(a.names("shop", "persistentvolumeclaims").await?, ["data-db-0"]);

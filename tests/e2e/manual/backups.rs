@@ -182,7 +182,11 @@ async fn what_each_release_stored_still_opens_whole(mode: Mode) -> Result<()> {
     for release in fs::read_dir(root().join("tests/releases"))? {
         let folder = release?.path();
         restore(&mut berth, &folder).await?;
-        let recorded: Value = serde_json::from_slice(&fs::read(readings(&folder, mode))?)?;
+        let mut recorded: Value = serde_json::from_slice(&fs::read(readings(&folder, mode))?)?;
+        if folder.ends_with("0.1.0") {
+            // It showed a suspended tenant's environment as running.
+            recorded["env list"]["environments"][1]["state"] = "ENVIRONMENT_STATE_SUSPENDED".into();
+        }
         for (line, then) in recorded.as_object().context("no readings")? {
             let now = read(&berth, line).await?;
             ensure!(

@@ -45,8 +45,8 @@ async fn a_missing_permission_is_named_by_verb_and_resource() -> Result<()> {
     let guest = connect(&plane, User::Guest).await?;
     let cases: [(&[&str], _); 3] = [
         (&["list"], "get namespaces"),
-        (&["get", "create"], "patch namespaces"),
-        (&["get", "patch"], "create namespaces"),
+        (&["get", "list", "create"], "patch namespaces"),
+        (&["get", "list", "patch"], "create namespaces"),
     ];
     for (verbs, missing) in cases {
         let mut rules = berth_testkit::shipped_rules(&["bootstrap"])?;

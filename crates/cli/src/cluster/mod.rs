@@ -59,7 +59,7 @@ pub enum Command {
         berth cluster update eu-1 --member-override cp-2=203.0.113.7:6443\n  \
         berth cluster update eu-1 --kubeconfig renewed.yaml")]
     Update(Box<registration::Update>),
-    /// Forget a cluster; nothing in it is touched
+    /// Forget a cluster, and revoke the credentials issued on it; its workloads stay
     #[command(after_help = "Exits with 3 if some allocation fitted nowhere else.\n\nExamples:\n  \
         berth cluster delete eu-1\n  berth cluster delete eu-1 --reassign")]
     Delete(removal::Delete),

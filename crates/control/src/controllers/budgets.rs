@@ -40,7 +40,7 @@ impl Controller for BudgetController {
             let work = due.map(|budget| {
                 let BudgetKey { cluster, namespace } = &budget.key;
                 let (pods, answers) =
-                    (ledger.pods_in(cluster, namespace), ledger.is_answering(cluster, now));
+                    (ledger.pods_in(cluster, namespace), ledger.is_reachable(cluster, now));
                 (budget.key.clone(), budget.revision, pods, answers)
             });
             Ok(work.collect::<HashSet<Work>>())

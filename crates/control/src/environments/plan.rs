@@ -6,7 +6,7 @@ use berth_environments::{EnvironmentInput, ManagedNamespace, Manifests};
 use berth_model::decision::Decision;
 use berth_model::environment::{Environment, EnvironmentState};
 use berth_model::{Error, Reason};
-use berth_scheduler::{Ledger, Resize};
+use berth_scheduler::Ledger;
 use secrecy::SecretString;
 
 use crate::allocate::Allocate;
@@ -73,10 +73,7 @@ impl Control {
                 .filter(|id| ledger.allocation(*id).is_ok_and(|it| it.state.is_live()))
             {
                 Some(id) => {
-                    let demand = allocate.workload.demand.clone();
-                    let resize =
-                        Resize { demand, pod_overhead: None, hold_ttl: None, restarts_all: false };
-                    ledger.resize(id, resize, true, now)?.decision
+                    ledger.resize(id, allocate.workload.demand.clone().into(), true, now)?.decision
                 }
                 None => ledger.dry_run(allocate.resolve(ledger), now)?,
             };

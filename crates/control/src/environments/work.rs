@@ -45,7 +45,28 @@ impl Move {
             && held.cluster != self.environment.cluster
             && held.state != AllocationState::Paused
             && ledger.cluster(&held.cluster).is_ok_and(|it| it.is_active())
-            && ledger.is_answering(&held.cluster, now)
+            && ledger.is_reachable(&held.cluster, now)
+    }
+
+    /// Makes `room` the move's, if the tenant may run a copy there beside the old one.
+    fn take(&self, ledger: &mut Ledger, room: &Allocation) -> Result<Arc<Allocation>> {
+        let Environment { key, namespace, cluster, .. } = &self.environment;
+        let request = BudgetRequest {
+            environment: Some(key.name.clone()),
+            may_double: self.input.may_double,
+            phase: BudgetPhase::Steady,
+            ..BudgetRequest::new(room, namespace.clone())
+        };
+        ledger.check_budget(&request).map_err(|error| match error.reason {
+            Reason::QuotaExceeded if !self.input.may_double => {
+                let message = format!(
+                    "{error}. Both copies count in a move that the tenant makes, unless {cluster} is drained or dead"
+                );
+                Error { message, ..error }
+            }
+            _ => error,
+        })?;
+        ledger.set_bounds(room.id, &self.workload)
     }
 
     fn hold(&self, ledger: &mut Ledger, now: Timestamp) -> Result<Room> {
@@ -68,7 +89,7 @@ impl Move {
         if let Some(held) = others.iter().find(|it| self.suits(ledger, it, now)) {
             // One that needs no hold has its room too.
             ledger.extend_hold(held.id, None, now).ok();
-            return ledger.set_bounds(held.id, &self.workload).map(Room::Held);
+            return self.take(ledger, held).map(Room::Held);
         }
         for other in others.iter().filter(|it| it.state == AllocationState::Reserved) {
             ledger.release(other.id, now)?;
@@ -89,7 +110,7 @@ impl Move {
             AllocationRequest { replaces: own.first().map(|it| it.id), ..workload.into() };
         let mut scheduled = ledger.allocate(request, now)?;
         if let Some(new) = &mut scheduled.allocation {
-            *new = ledger.set_bounds(new.id, &self.workload)?;
+            *new = self.take(ledger, new)?;
         }
         Ok(Room::New(Box::new(scheduled)))
     }
@@ -109,7 +130,7 @@ impl Control {
     }
 
     pub async fn limit_namespace(&self, claim: Claim, limit: LimitNamespace) -> Result<Sizing> {
-        let (_, environment) = self.claimed_environment(claim).await?;
+        let (input, environment) = self.claimed_environment(claim).await?;
         let objects = self.connect_to(&environment.cluster).await?.objects();
         let has_namespace = ManagedNamespace::of(&environment).find(&objects).await?.is_some();
         let Environment { key, cluster, namespace, allocation, owner, .. } = environment;
@@ -134,6 +155,7 @@ impl Control {
             environment: Some(key.name),
             is_open: limit.is_open,
             spare_pods: limit.spare_pods,
+            may_double: input.may_double,
             phase,
             in_use: Default::default(),
         };

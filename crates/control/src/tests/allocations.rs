@@ -62,6 +62,7 @@ async fn a_resize_that_does_not_fit_is_an_error_except_in_a_dry_run() {
         let resize = Resize {
             demand: demand(cores),
             pod_overhead: None,
+            pays_overhead: false,
             hold_ttl: None,
             restarts_all: false,
         };

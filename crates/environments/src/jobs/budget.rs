@@ -39,13 +39,18 @@ impl EnvironmentContext<'_> {
         Ok(ceilings)
     }
 
-    pub(super) async fn allow_no_pod(&self, objects: &Objects) -> Result<(), Failure> {
+    /// Waits a little for the quota to count no pod. If it still does, the tenant is charged until
+    /// the leader next looks.
+    pub(super) async fn until_recounted(&self, objects: &Objects) {
         let look = || async {
             Ok((self.managed.in_use(objects).await?.pods > 0)
                 .then(|| Pending::new("the quota's count")))
         };
-        // Otherwise the tenant is charged until the leader next looks.
         self.wait_for(RECOUNT).until(look).await.ok();
+    }
+
+    pub(super) async fn allow_no_pod(&self, objects: &Objects) -> Result<(), Failure> {
+        self.until_recounted(objects).await;
         self.limit(LimitNamespaceRequest { paused: true, ..Default::default() }).await.map(drop)
     }
 

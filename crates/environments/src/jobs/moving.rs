@@ -198,7 +198,7 @@ impl EnvironmentContext<'_> {
         self.run.warn(&match survey {
             Survey::Claims(names) if names.is_empty() => return Ok(()),
             Survey::Claims(_) => format!("its claims stay on {cluster}, until the namespace {namespace} is deleted there"),
-            Survey::Silent => format!("{cluster} does not answer: the old copy is removed when it does, but for its claims"),
+            Survey::Silent => format!("{cluster} does not answer: the old copy is removed when it does, but for any claims"),
             Survey::Unregistered => format!("{cluster} is no longer registered, so the old copy in {namespace} stays there"),
         });
         Ok(())
@@ -210,6 +210,10 @@ impl EnvironmentContext<'_> {
             Ok::<_, WaitError>((!is_done).then(|| Pending::new("the old copy to be deleted")))
         };
         self.wait().until(look).await?;
-        Ok(self.until_stopped(&self.objects().await?, self.timeout, |_| true).await?)
+        let objects = self.objects().await?;
+        self.until_stopped(&objects, self.timeout, |_| true).await?;
+        self.until_recounted(&objects).await;
+        // Each release has the leader look at what the namespace is still to be charged for.
+        self.release(self.before.allocation.to_string()).await
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use berth_model::budget::Ceilings;
 use berth_model::environment::EnvironmentState;
 use berth_operations::{Failure, Retry};
 
@@ -10,11 +11,12 @@ use super::rollout::Attempt;
 use crate::deployer::Jobs;
 use crate::hooks::outlasts_rollback;
 use crate::ready::{references, until_ready};
+use crate::scaling::Scaling;
 use crate::stage::STAGES;
 
 /// How long a rollback looks for ready pods. It is short, since a suspension may be waiting for it.
 const QUICK_CHECK: Duration = Duration::from_secs(3);
-/// How long the failed revision's pods keep their room, beyond the rollback's two waits.
+/// How long the failed revision's pods keep their room, beyond the rollback's three waits.
 const OVERLAP: Duration = Duration::from_mins(5);
 
 impl Attempt<'_> {
@@ -24,7 +26,16 @@ impl Attempt<'_> {
         let revision = context.before.current().unwrap_or_default();
         let recover = || context.holding(context.recover(CONTROL_PLANE.max(context.timeout)));
         let reverted = match run.cleanup("roll-back", || context.put_back()).await {
-            Ok(false) if !failure.is_cancellation() => run.step("recover", recover).await,
+            Ok(false) => {
+                let recovered = match failure.is_cancellation() {
+                    true => Err(failure.clone()),
+                    false => run.step("recover", recover).await,
+                };
+                if recovered.is_err() {
+                    run.cleanup("scale-up", || context.scale_up()).await.ok();
+                }
+                recovered
+            }
             put_back => put_back.map(drop),
         };
         let (state, sequel) = match reverted {
@@ -52,13 +63,16 @@ impl EnvironmentContext<'_> {
             }
             resized => resized?,
         }
-        let ceilings = self.allow(&manifests, Some(self.timeout * 2 + OVERLAP)).await?;
+        let ceilings = self.allow(&manifests, Some(self.timeout * 3 + OVERLAP)).await?;
         let (deployer, mut refusal) = (self.deployer(&objects).await?, None);
         let (scaling, wait) = (manifests.scaling(&ceilings), self.wait_for(CONTROL_PLANE));
         self.lay_ground(&deployer, &manifests, &ceilings).await?;
         for stage in STAGES {
             for wave in stage.waves {
                 for object in manifests.of_wave(*wave) {
+                    let held = deployer.held_back(object, scaling).await?;
+                    let (object, scaling) =
+                        held.as_ref().map_or((object, scaling), |it| (it, Scaling::NONE));
                     match deployer.put(object, Jobs::Drop, scaling, wait).await {
                         Err(failure) if failure.retry == Retry::Never => {
                             refusal = refusal.or(Some(failure))
@@ -78,11 +92,29 @@ impl EnvironmentContext<'_> {
         }
     }
 
+    /// Gives the Deployments that were held back all their replicas. Returns whether there were any.
+    async fn scale_up(&self) -> Result<bool, Failure> {
+        let (objects, no_ceilings) = (self.objects().await?, Ceilings::new());
+        let (manifests, deployer) = (self.as_written().await?, self.deployer(&objects).await?);
+        // One grows to its autoscaler's minimum at most, which no ceiling lowers.
+        let (scaling, mut has_grown) = (manifests.scaling(&no_ceilings), false);
+        for object in manifests.objects() {
+            if deployer.growing(object, scaling).await?.is_some() {
+                deployer.put(object, Jobs::Drop, scaling, self.wait_for(CONTROL_PLANE)).await?;
+                has_grown = true;
+            }
+        }
+        Ok(has_grown)
+    }
+
     async fn recover(&self, timeout: Duration) -> Result<(), Failure> {
         let objects = self.objects().await?;
         let manifests = self.last_good(&objects).await?;
         let services = references(manifests.objects().iter().filter(|it| it["kind"] != "Job"));
-        until_ready(&objects, services, self.wait_for(timeout)).await?;
+        until_ready(&objects, services.clone(), self.wait_for(timeout)).await?;
+        if self.scale_up().await? {
+            until_ready(&objects, services, self.wait_for(timeout)).await?;
+        }
         self.until_orphans_end(timeout).await?;
         // If this is refused, the hold only lasts longer.
         self.settle_hold(&manifests).await.ok();

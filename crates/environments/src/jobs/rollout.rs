@@ -6,17 +6,18 @@ use berth_kube::objects::{DynamicObject, ObjectRef, text};
 use berth_model::AllocationId;
 use berth_model::budget::Ceilings;
 use berth_operations::{Failure, Retry};
+use serde_json::Value;
 
 use super::context::EnvironmentContext;
 use crate::Manifests;
 use crate::deployer::{Deployer, Jobs};
 use crate::hooks::Phase;
 use crate::ready::{references, until_ready, until_succeeded};
-use crate::scaling::is_autoscaler;
+use crate::scaling::{Scaling, is_autoscaler};
 use crate::stage::{STAGES, Stage, Wave, is_run_once};
 
 /// How many waits a rollout has besides its hooks, and the time for its calls.
-const WAITS: u32 = 8;
+const WAITS: u32 = 11;
 const MARGIN: Duration = Duration::from_mins(30);
 
 /// A deploy on one cluster.
@@ -119,18 +120,45 @@ impl Attempt<'_> {
     async fn start(&self, stage: Stage, ceilings: &Ceilings) -> Result<(), Failure> {
         let (context, objects) = (&self.context, self.context.objects().await?);
         let manifests = context.with_claims(&objects, self.manifests).await?;
-        let (deployer, scaling) = (context.deployer(&objects).await?, manifests.scaling(ceilings));
+        let scaling = manifests.scaling(ceilings);
         for wave in stage.waves {
+            let deployer = context.deployer(&objects).await?;
             if *wave == Wave::Configuration {
                 context.lay_ground(&deployer, &manifests, ceilings).await?;
             }
             let wanted = manifests.of_wave(*wave);
+            self.shrink_first(&deployer, &wanted, scaling).await?;
             for object in &wanted {
                 deployer.put(object, Jobs::Run, scaling, context.patient_wait()).await?;
             }
             until_ready(&objects, references(wanted), context.wait()).await?;
         }
         Ok(())
+    }
+
+    /// Rolls a wave out without its autoscalers, if it has Deployments that must be held back.
+    async fn shrink_first(
+        &self,
+        deployer: &Deployer<'_>,
+        wave: &[&Value],
+        scaling: Scaling<'_>,
+    ) -> Result<(), Failure> {
+        let mut all = Vec::new();
+        for object in
+            wave.iter().filter(|it| !is_autoscaler(text(&it["apiVersion"]), text(&it["kind"])))
+        {
+            all.push((*object, deployer.held_back(object, scaling).await?));
+        }
+        if all.iter().all(|(_, held)| held.is_none()) {
+            return Ok(());
+        }
+        for (object, held) in &all {
+            let (object, scaling) =
+                held.as_ref().map_or((*object, scaling), |it| (it, Scaling::NONE));
+            deployer.put(object, Jobs::Run, scaling, self.context.patient_wait()).await?;
+        }
+        let held = references(all.iter().filter_map(|(_, held)| held.as_ref()));
+        Ok(until_ready(deployer.own, held, self.context.wait()).await?)
     }
 
     /// The revision is good from here on, so what fails now is only warned of.

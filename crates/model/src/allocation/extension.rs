@@ -17,6 +17,8 @@ pub struct Extension {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     is_confined: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pays_overhead: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     was_adopted: bool,
     jobs: JobProgress,
     /// Each with its component's name and digest, since 0.1.0 may have resized the allocation.
@@ -47,6 +49,7 @@ impl Allocation {
             release_when_finished: self.workload.release_when_finished,
             is_strict: self.workload.is_strict,
             is_confined: self.workload.is_confined,
+            pays_overhead: self.workload.pays_overhead,
             was_adopted: self.workload.was_adopted,
             jobs: self.jobs.clone(),
             pods: demand.components().iter().filter_map(pod).collect(),
@@ -62,6 +65,7 @@ impl Allocation {
         workload.release_when_finished = extension.release_when_finished;
         workload.is_strict = extension.is_strict;
         workload.is_confined = extension.is_confined;
+        workload.pays_overhead = extension.pays_overhead;
         workload.was_adopted = extension.was_adopted;
         let others = self.laid.iter_mut().chain(&mut self.observed.larger_demand);
         others.chain([&mut workload.demand]).for_each(|demand| extension.restore(demand));

@@ -23,7 +23,7 @@ pub(super) struct Account {
 
 pub(super) type Accounts = OrdMap<TenantName, Account>;
 
-/// The declared demand, with no overhead. `fitted` says how many replicas each daemon has.
+/// The declared demand, with no overhead but the tenant's own. `fitted` says how many replicas each daemon has.
 pub(super) fn share(workload: &Workload, fitted: &Demand) -> QuotaUse {
     share_while(workload, fitted, |_| true)
 }
@@ -35,8 +35,11 @@ fn share_while(
 ) -> QuotaUse {
     let mut share = QuotaUse::of_application(&workload.demand);
     let components = workload.demand.components().iter().zip(fitted.components());
+    let overhead =
+        workload.pod_overhead.as_ref().filter(|_| workload.pays_overhead && !workload.is_observed);
     for (declared, fitted) in components.filter(|(declared, _)| runs(declared)) {
         share.add_pods(&declared.requests, fitted.replicas);
+        overhead.iter().for_each(|overhead| share.add_pods(overhead, fitted.replicas));
     }
     share
 }

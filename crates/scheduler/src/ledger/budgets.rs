@@ -37,6 +37,8 @@ pub struct BudgetRequest {
     pub is_open: bool,
     /// For pods that others add.
     pub spare_pods: u32,
+    /// Whether it may have as much as the environment's copy on a working cluster, beyond the quota.
+    pub may_double: bool,
     pub phase: BudgetPhase,
     /// What the namespace has now.
     pub in_use: Allotment,
@@ -54,6 +56,7 @@ impl BudgetRequest {
             environment: None,
             is_open: false,
             spare_pods: 0,
+            may_double: false,
             phase: if is_paused { BudgetPhase::Paused } else { BudgetPhase::Steady },
             in_use: Allotment::default(),
         }
@@ -100,14 +103,19 @@ impl Ledger {
     }
 
     /// The most that a namespace's budget may be. It can always keep `own`, which it is charged
-    /// already, and take what the copy that it succeeds on another cluster has.
+    /// already, and take what the copy that it succeeds has on a cluster that it is made to leave.
     fn room_for(&self, allocation: &Allocation, request: &BudgetRequest, own: &QuotaUse) -> Quota {
         let tenant = allocation.workload.tenant.as_ref();
         let account = tenant.and_then(|it| self.accounts.get(it)).cloned().unwrap_or_default();
+        let is_lost = |it: &Budget| {
+            let entry = self.entry(&it.key.cluster);
+            !entry.is_ok_and(|it| it.cluster.is_active() && it.is_marked_stale != Some(true))
+        };
         let is_twin = |it: &&Arc<Budget>| {
             (it.tenant.as_ref(), &it.environment) == (tenant, &request.environment)
                 && it.environment.is_some()
                 && it.key != request.key
+                && (request.may_double || is_lost(it))
         };
         let drained = allocation.replaces.and_then(|id| self.budgets.of(id));
         let drained =
@@ -149,11 +157,11 @@ impl Ledger {
                 Sizing { limit, surge, parts, ..Sizing::default() }
             }
             _ => {
-                let has_credentials = request.environment.is_none();
-                let size =
-                    |reruns| wants(allocation, request, reruns).within(&room, has_credentials);
-                let may_rerun = has_credentials || matches!(phase, BudgetPhase::Rollout(_));
-                let sized = size(may_rerun).or_else(|_| size(false));
+                // With credentials, a rollout may begin at any time.
+                let may_roll =
+                    request.environment.is_none() || matches!(phase, BudgetPhase::Rollout(_));
+                let size = |reruns| wants(allocation, request, reruns).within(&room, may_roll);
+                let sized = size(may_roll).or_else(|_| size(false));
                 let mut sizing = sized.map_err(|short| over_quota(tenant.as_ref(), key, &short))?;
                 sizing.surge.pods += i64::from(request.spare_pods);
                 sizing

@@ -23,10 +23,24 @@ pub struct Resize {
     pub demand: Demand,
     /// `None` keeps what the workload has.
     pub pod_overhead: Option<Resources>,
+    /// Whether the tenant is charged for that one.
+    pub pays_overhead: bool,
     /// `None` is the workload's.
     pub hold_ttl: Option<HoldTtl>,
     /// Whether every pod is replaced, even where its component has not changed.
     pub restarts_all: bool,
+}
+
+impl From<Demand> for Resize {
+    fn from(demand: Demand) -> Self {
+        Self {
+            demand,
+            pod_overhead: None,
+            pays_overhead: false,
+            hold_ttl: None,
+            restarts_all: false,
+        }
+    }
 }
 
 /// A change that has been decided, and not made.
@@ -72,7 +86,7 @@ impl Ledger {
         let old = self.live_allocation(id, "cannot be resized")?;
         self.check_active(&old.workload)?;
         let entry = self.entry(&old.cluster)?;
-        if !self.is_answering(&old.cluster, now) || entry.is_marked_stale == Some(true) {
+        if !self.is_reachable(&old.cluster, now) {
             let problem =
                 format!("cluster {} is not answering, so its pods are not known", old.cluster);
             return Err(Error::new(Reason::NoFreshObservation, problem));
@@ -136,8 +150,7 @@ impl Ledger {
         if old.state != AllocationState::Paused {
             return Ok(None);
         }
-        let demand = old.workload.demand.clone();
-        let same = Resize { demand, pod_overhead: None, hold_ttl, restarts_all: false };
+        let same = Resize { hold_ttl, ..old.workload.demand.clone().into() };
         let plan = self.plan_resize(&old, same, Action::Resume, false, now)?;
         self.apply_resize(&old, plan, now).map(Some)
     }
@@ -270,6 +283,10 @@ impl Ledger {
         };
         let workload = Arc::new(Workload {
             demand: with_rules_of(&old.workload.demand, &resize.demand),
+            pays_overhead: resize
+                .pod_overhead
+                .as_ref()
+                .map_or(old.workload.pays_overhead, |_| resize.pays_overhead),
             pod_overhead: resize.pod_overhead.or_else(|| old.workload.pod_overhead.clone()),
             is_observed: old.workload.is_observed && action == Action::Resume,
             was_adopted: old.is_adopted(),

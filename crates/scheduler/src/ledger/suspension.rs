@@ -222,9 +222,15 @@ impl Ledger {
         }
     }
 
-    /// Whether the cluster's latest probe was recent, and succeeded.
+    /// Whether a probe of the cluster has succeeded lately.
     pub fn is_answering(&self, cluster: &ClusterName, now: Timestamp) -> bool {
         self.clusters.get(cluster).is_some_and(|entry| schedule::fresh_capacity(entry, now).is_ok())
+    }
+
+    /// Likewise, and none has failed since.
+    pub fn is_reachable(&self, cluster: &ClusterName, now: Timestamp) -> bool {
+        self.is_answering(cluster, now)
+            && self.entry(cluster).is_ok_and(|it| it.is_marked_stale != Some(true))
     }
 
     /// The tenants that are suspended, or that a cluster has yet to resume.

@@ -95,7 +95,8 @@ impl Ledger {
         covered: impl IntoIterator<Item = &'a Allocation>,
     ) -> Option<String> {
         let tenant = self.tenants.get(workload.tenant.as_ref()?).filter(|t| !t.quota.is_empty())?;
-        let mut used = self.accounts.get(&tenant.name).map(|a| a.used.clone()).unwrap_or_default();
+        let account = self.accounts.get(&tenant.name);
+        let mut used = account.map(|a| a.used.clone()).unwrap_or_default();
         let (wanted, mut counted) = (wanted(), QuotaUse::default());
         for allocation in covered {
             let part = self.basis(allocation).beyond(&counted);
@@ -106,6 +107,12 @@ impl Ledger {
             counted += &part;
         }
         let excess = tenant.quota.excess(&used, &wanted.beyond(&counted))?;
-        Some(format!("tenant {} would be over its quota of {excess}", tenant.name))
+        let budgets = match account.is_some_and(|it| !it.budgeted.is_empty()) {
+            true => {
+                "; its namespaces count with their autoscalers' headroom, and until their pods have gone"
+            }
+            false => "",
+        };
+        Some(format!("tenant {} would be over its quota of {excess}{budgets}", tenant.name))
     }
 }

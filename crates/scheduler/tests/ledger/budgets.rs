@@ -124,6 +124,17 @@ fn a_declared_overhead_and_surge_end_at_the_quota_and_one_ordinary_surge() {
 }
 
 #[test]
+fn an_overhead_is_charged_only_if_the_tenant_gave_it() {
+    let mut fleet = Fleet::new(&[&[64]]);
+    for pays_overhead in [false, true] {
+        let pod_overhead = Some(Resources::new(Millicores(3000), Bytes(0), 0));
+        fleet.allocate(of_acme(Workload { pod_overhead, pays_overhead, ..workload(2, 1) }));
+    }
+    fleet.restart();
+    assert_eq!(fleet.used("cpu"), "10");
+}
+
+#[test]
 fn an_allocation_pays_for_one_namespace_only() {
     let mut fleet = Fleet::new(&[&[64]]);
     let id = fleet.allocate(of_acme(workload(1, 1)));

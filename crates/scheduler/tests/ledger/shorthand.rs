@@ -61,7 +61,7 @@ pub fn daemon(cores: i64) -> Workload {
 
 pub fn resize_to(specs: Vec<ComponentSpec>) -> Resize {
     let demand = workload_of(specs).demand;
-    Resize { demand, pod_overhead: None, hold_ttl: None, restarts_all: false }
+    demand.into()
 }
 
 /// Of pods in the namespace `default`.

@@ -123,7 +123,7 @@ impl Recorder {
             }
             Change::Resize { ref application, restarts_all, ttl } => {
                 let (demand, hold_ttl) = (demand(application), Some(hold_ttl(ttl)));
-                let resize = Resize { demand, pod_overhead: None, hold_ttl, restarts_all };
+                let resize = Resize { hold_ttl, restarts_all, ..demand.into() };
                 let command = ResizeAllocation {
                     id,
                     resize,

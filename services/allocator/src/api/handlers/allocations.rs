@@ -128,6 +128,7 @@ pub(super) async fn resize(
     let resize = Resize {
         demand,
         pod_overhead: parse::overhead(&request.pod_overhead, "pod_overhead")?,
+        pays_overhead: call.is_a_tenants(),
         hold_ttl: parse::hold_ttl(request.hold_ttl)?,
         restarts_all: request.rollout,
     };

@@ -9,6 +9,7 @@ use berth_control::allocate::Allocate;
 use berth_control::environments::{Comparison, Deploy, Deploying, Outlook};
 use berth_environments::{EnvironmentInput, Manifests, Occasion, Policy, masked_list};
 use berth_manifest::Reader;
+use berth_model::decision::{Concern, Warning};
 use berth_model::environment::{EnvironmentKey, Preference};
 use berth_model::operation::OperationKind;
 use berth_model::{AtField, Error};
@@ -80,7 +81,14 @@ async fn read_deploy(
     // Only the text as it was written has the lines that an error should name.
     let reader = || Reader { raises_cpu_limits: true, ..Reader::of(&call.api.kinds) };
     let reading = parse::demand(Vec::new(), text.into(), reader).await?;
-    let remarks = reading.ok_or_else(|| Error::invalid("manifests", "are required"))?.warnings;
+    let mut remarks = reading.ok_or_else(|| Error::invalid("manifests", "are required"))?.warnings;
+    // An environment has its own words for hooks, and gives autoscalers their headroom.
+    remarks.retain(|it| {
+        !matches!(
+            it,
+            Warning::Manifest { concern: Concern::HelmHook | Concern::CountedAtMinimum, .. }
+        )
+    });
     let asked = parse::optional(namespace, "namespace")?;
     input.namespace = Some(call.control.environment_namespace(&input.key, asked).await?);
     let (manifests, warnings) = objects_of(input, text, Some(input.policy.clone())).await?;
@@ -162,6 +170,7 @@ async fn move_environment(
     input.preference = Preference { pool: request.pool, region, selector };
     (input.destination, input.leaves_data) =
         (parse::optional(&request.cluster, "cluster")?, request.leave_data);
+    input.may_double = !call.is_a_tenants();
     // What is wrong with its fields is better said now than by the operation.
     allocate(&call, input.allocate_request(String::new())).await?;
     let start = |once| call.control.change_environment(OperationKind::MoveEnvironment, input, once);

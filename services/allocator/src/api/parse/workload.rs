@@ -90,6 +90,7 @@ pub(crate) async fn allocate(
         release_when_finished,
         is_strict,
         is_confined: is_a_tenants && !request.namespace.is_empty(),
+        pays_overhead: is_a_tenants && !request.pod_overhead.is_empty(),
         was_adopted: false,
     };
     let inherit = request.inherit.then_some(left_open);
