@@ -62,7 +62,9 @@ async fn a_tenants_token_learns_nothing_of_another_namespace() -> Result<()> {
     // An allocation with no selector covers the pods that are there, whoever made them.
     acme.allocator().allocate(request_of(&[web("app")], "legacy")).await?;
     let calls = webhook.calls();
-    for home in ["rival-shop", "kube-system", "legacy"] {
+    let refusal = said(&[web("app")], "rival-shop").await.unwrap_err().to_string();
+    assert!(refusal.contains("rival-shop is someone else's"), "{refusal}");
+    for home in ["kube-system", "legacy"] {
         let said = said(&[web("app"), config(home, "plans")], home).await?;
         assert!(said.ends_with(confined) && webhook.calls() == calls, "{home}: {said}");
     }
