@@ -167,6 +167,9 @@ impl Scene<'_> {
         );
         assert_denied(&own, CREATE, &[service("b", "NodePort")], "services.nodeports");
 
+        acme.save(&text(&[database("db:1")]).replace("fast", "fsat").replace("500m", "1m"))?;
+        site.kubelet.ignore_storage_class("fsat");
+        tenant.says("env deploy acme/typo -f app.yaml --timeout 2s", 1, &["has no volume"]);
         tenant.says("allocate failing --cpu 1m", 0, &[]);
         tenant.says("allocation fail failing", 0, &[]);
         assert_eq!(acme.0.cluster("a").await?.health.unwrap().status(), HealthStatus::Healthy);
