@@ -162,7 +162,7 @@ impl StepContext<'_> {
         let kinds: BTreeSet<_> =
             references.map(|object| (object.api_version, object.kind)).collect();
         for (api_version, kind) in kinds {
-            inventory::of_kind(&self.objects, &api_version, &kind).await?;
+            inventory::labelled(&self.objects, &api_version, &kind).await?;
         }
         Ok(())
     }

@@ -81,13 +81,22 @@ pub(crate) fn means(wanted: &ObjectRef, live: &ObjectRef) -> bool {
         && (live.namespace.is_none() || live.namespace == wanted.namespace)
 }
 
+/// The objects of one kind that have Berth's label, whoever made them.
+pub(crate) async fn labelled(
+    objects: &Objects,
+    api_version: &str,
+    kind: &str,
+) -> Result<Vec<DynamicObject>, ObjectError> {
+    objects.list(api_version, kind, None, OWNER_LABEL).await
+}
+
 /// Berth's objects of one kind.
 pub(crate) async fn of_kind(
     objects: &Objects,
     api_version: &str,
     kind: &str,
 ) -> Result<Vec<DynamicObject>, ObjectError> {
-    let mut found = objects.list(api_version, kind, None, OWNER_LABEL).await?;
+    let mut found = labelled(objects, api_version, kind).await?;
     let territory = Territory::read(objects).await?;
     found.retain(|live| territory.has(live));
     Ok(found)
@@ -116,7 +125,7 @@ pub(crate) async fn all(objects: &Objects) -> Result<Vec<DynamicObject>, StepErr
         }
         let is_required = matches!(kind.api_version.as_str(), "v1" | "apps/v1")
             && BUILT_IN.contains(&kind.plural.as_str());
-        match objects.list(&kind.api_version, &kind.kind, None, OWNER_LABEL).await {
+        match labelled(objects, &kind.api_version, &kind.kind).await {
             Err(ObjectError::Forbidden { .. } | ObjectError::NotFound(_)) if !is_required => {}
             listed => found.extend(listed?),
         }

@@ -109,7 +109,8 @@ impl Control {
         cluster: &ClusterName,
         own: &Result<Option<Kubeconfig>>,
     ) -> Result<Option<String>> {
-        if self.store.grants_on(cluster).await?.is_empty() {
+        let grants = self.store.grants_on(cluster).await?;
+        if grants.is_empty() {
             return Ok(None);
         }
         let all = async {
@@ -120,9 +121,7 @@ impl Control {
                 .ok_or_else(|| Error::no_cluster(cluster))?;
             let objects = &self.dialer.connect(own).await?.objects();
             let each = |grant| async move { self.take_back(objects, own, &grant).await };
-            let outcomes = stream::iter(self.store.grants_on(cluster).await?)
-                .map(each)
-                .buffer_unordered(AT_ONCE);
+            let outcomes = stream::iter(grants).map(each).buffer_unordered(AT_ONCE);
             outcomes.collect::<Vec<_>>().await.into_iter().collect::<Result<()>>()
         };
         let Err(error) = in_time(all).await else { return Ok(None) };

@@ -5,7 +5,7 @@ use berth_kube::objects::{
 };
 use berth_kube::workloads::{Typed, Workload};
 use berth_model::Reason;
-use berth_model::environment::{AppliedKinds, DEPLOYER, ENVIRONMENT_LABEL};
+use berth_model::environment::{AppliedKinds, DEPLOYER, ENVIRONMENT_LABEL, RBAC};
 use berth_model::objects::group_of;
 use berth_operations::{Failure, FailureReason};
 use serde_json::{Value, json};
@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use super::confinement::CLUSTER_SCOPED;
 use super::managed_namespace::ManagedNamespace;
 use super::manifests::Manifests;
-use super::roles::{RBAC, RBAC_GROUP, Rights, is_binding};
+use super::roles::{RBAC_GROUP, Rights, is_binding};
 use super::scaling::Scaling;
 use super::stage::{Wave, is_run_once, kind_of, pod_spec};
 

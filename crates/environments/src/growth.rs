@@ -3,11 +3,12 @@
 //! Given both changes at once, Kubernetes first scales the old, larger pods up to the new count.
 //! Those would use up the namespace's quota, and leave none for the pods that are to replace them.
 
-use berth_kube::objects::{ObjectError, ObjectRef, items, text};
+use berth_kube::objects::{ObjectError, ObjectRef, items};
 use berth_kube::workloads::Workload;
 use berth_model::Resources;
 use serde_json::Value;
 
+use super::correction::quantity;
 use super::deployer::Deployer;
 use super::scaling::Scaling;
 use super::stage::kind_of;
@@ -19,9 +20,7 @@ fn requests(spec: &Value) -> Resources {
         let given = ["limits", "requests"].map(|field| owner["resources"][field].as_object());
         let mut own = Resources::default();
         for (name, amount) in given.into_iter().flatten().flatten() {
-            let amount =
-                amount.as_number().map_or_else(|| text(amount).into(), |it| it.to_string());
-            own.set_named(name, amount.parse().unwrap_or_default());
+            own.set_named(name, quantity(amount).unwrap_or_default());
         }
         all += &own;
     }

@@ -8,7 +8,7 @@ use berth_kube::objects::{
 use berth_kube::{Dialer, Kubeconfig};
 use berth_model::environment::{
     DEPLOYER, DEPLOYER_BINDINGS, ENVIRONMENT_LABEL, Environment, LEFT_BEHIND_LABEL, LIMITS_NAME,
-    OWNER_LABEL,
+    OWNER_LABEL, RBAC,
 };
 use berth_model::tenant::{SUSPENSION_QUOTA, TENANT_LABEL};
 use berth_model::{AllocationId, EnvironmentName, Namespace, Reason, TenantName};
@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 
 use super::PodSecurity;
 use super::permissions::DEPLOYER_RULES;
-use super::roles::{RBAC, RBAC_GROUP};
+use super::roles::RBAC_GROUP;
 
 /// A namespace, and whose it is meant to be.
 #[derive(Clone, Debug)]

@@ -55,6 +55,11 @@ fn title(object: &Object) -> String {
     format!("{} {}", object.kind.escape_debug(), quote(&object.name))
 }
 
+/// Whether a Service has a load balancer or node ports, which a tenant's quota may limit.
+pub(super) fn is_exposed(spec: &Value) -> bool {
+    matches!(text(&spec["type"]), "LoadBalancer" | "NodePort")
+}
+
 fn is_same(object: &Value, live: &ObjectRef) -> bool {
     identity(object) == (live.group(), &live.kind, &live.name)
 }
@@ -217,10 +222,7 @@ impl Manifests {
             let metadata = json!({"name": object["metadata"]["name"]});
             let (version, kind) = (&object["apiVersion"], &object["kind"]);
             let mut shown = json!({"apiVersion": version, "kind": kind, "metadata": metadata});
-            // A tenant's quota may limit these.
-            if kind == "Service"
-                && matches!(text(&object["spec"]["type"]), "LoadBalancer" | "NodePort")
-            {
+            if kind == "Service" && is_exposed(&object["spec"]) {
                 shown["spec"] = object["spec"].clone();
             }
             shown

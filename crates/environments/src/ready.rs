@@ -57,14 +57,7 @@ pub(super) async fn until_succeeded(
         if live.is_finished() {
             return Ok(None);
         }
-        let obstacle = objects.obstacle(&live, 1).await;
-        let detail =
-            obstacle.as_ref().map(|found| format!("; {}", found.detail)).unwrap_or_default();
-        Ok(Some(Pending {
-            what: format!("{run} to finish{detail}"),
-            cause: obstacle.map(|it| it.cause),
-            done: 0,
-        }))
+        Ok(Some(with_obstacle(objects, &live, 1, format!("{run} to finish")).await))
     })
     .await
 }
@@ -100,10 +93,15 @@ async fn pending(objects: &Objects, workload: &ObjectRef) -> Result<Option<Pendi
     if ready >= wanted {
         return Ok(None);
     }
-    let obstacle = objects.obstacle(&live, wanted).await;
+    let what = format!("{workload}: {ready} of {wanted} pods ready");
+    Ok(Some(with_obstacle(objects, &live, wanted, what).await))
+}
+
+/// `what` is waited for, with whatever shows to keep a workload from its `wanted` pods.
+async fn with_obstacle(objects: &Objects, live: &Workload, wanted: i32, what: String) -> Pending {
+    let obstacle = objects.obstacle(live, wanted).await;
     let detail = obstacle.as_ref().map(|found| format!("; {}", found.detail)).unwrap_or_default();
-    let what = format!("{workload}: {ready} of {wanted} pods ready{detail}");
-    Ok(Some(Pending { what, cause: obstacle.map(|found| found.cause), done: 0 }))
+    Pending { what: what + &detail, cause: obstacle.map(|found| found.cause), done: 0 }
 }
 
 /// The names of the pods that have been deleted. Each goes once, so that this cannot loop.

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use berth_kube::objects::{ObjectError, ObjectRef, Objects, items, text};
-use berth_model::environment::DEPLOYER;
+use berth_model::environment::{DEPLOYER, RBAC};
 use berth_model::{Namespace, listed, quote};
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde::Deserialize;
@@ -16,7 +16,6 @@ use super::permissions::DEPLOYER_RULES;
 use super::stage::kind_of;
 
 pub(super) const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
-pub(super) const RBAC: &str = "rbac.authorization.k8s.io/v1";
 /// In all of an environment's Roles, since each is checked by itself.
 pub(super) const MAX_RIGHTS: usize = 10_000;
 const RIGHTS_NAMED: usize = 5;

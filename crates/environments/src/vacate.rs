@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use berth_kube::objects::{
-    DynamicObject, ObjectError, ObjectExt, ObjectRef, Objects, ResourceExt, Wait, text,
-};
+use berth_kube::objects::{ObjectError, ObjectExt, ObjectRef, Objects, ResourceExt, Wait};
 use berth_kube::workloads::Kind;
 use berth_kube::{Dialer, Kubeconfig, ListParams};
 use berth_model::environment::{AppliedKinds, LEFT_BEHIND_LABEL};
@@ -15,6 +13,7 @@ use strum::VariantArray;
 
 use super::ManagedNamespace;
 use super::deployer::Deployer;
+use super::manifests::is_exposed;
 
 /// The least that an API server grants.
 const TOKEN_LIFETIME: Duration = Duration::from_mins(10);
@@ -37,11 +36,7 @@ impl ManagedNamespace {
     pub async fn is_vacant(&self, objects: &Objects) -> Result<bool, ObjectError> {
         for kind in ["Pod", "PersistentVolumeClaim", "Service"] {
             let all = objects.list("v1", kind, Some(self.namespace.as_str()), "").await?;
-            let counts = |it: &DynamicObject| {
-                kind != "Service"
-                    || matches!(text(&it.data["spec"]["type"]), "LoadBalancer" | "NodePort")
-            };
-            if all.iter().any(counts) {
+            if all.iter().any(|it| kind != "Service" || is_exposed(&it.data["spec"])) {
                 return Ok(false);
             }
         }

@@ -20,6 +20,8 @@ pub const ENVIRONMENT_LABEL: &str = "berth.dev/environment";
 pub const DEPLOYER: &str = "berth-deployer";
 /// The RoleBindings of that Role, and of that ClusterRole.
 pub const DEPLOYER_BINDINGS: [&str; 2] = [DEPLOYER, "berth-deployer-extra"];
+/// The API version of roles and their bindings.
+pub const RBAC: &str = "rbac.authorization.k8s.io/v1";
 /// Of the ResourceQuota and the LimitRange that Berth puts in such a namespace.
 pub const LIMITS_NAME: &str = "berth";
 /// Of the ResourceQuotas that keep out the pods which could harm other tenants.

@@ -2,12 +2,11 @@
 
 use berth_kube::objects::{DynamicObject, ObjectError, ObjectExt, ObjectRef, Objects, ResourceExt};
 use berth_model::Namespace;
-use berth_model::environment::{DEPLOYER_BINDINGS, ENVIRONMENT_LABEL, OWNER_LABEL};
+use berth_model::environment::{DEPLOYER_BINDINGS, ENVIRONMENT_LABEL, OWNER_LABEL, RBAC};
 use serde_json::{Value, json};
 
 use super::namespaces;
 
-const RBAC: &str = "rbac.authorization.k8s.io/v1";
 pub(super) const KIND: &str = "RoleBinding";
 
 /// The deployer's, and those of an environment's manifests.

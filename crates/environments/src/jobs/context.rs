@@ -83,6 +83,14 @@ pub(super) async fn find(run: &Run, key: &EnvironmentKey) -> Result<Environment,
     Ok(run.store().environment(key).await?.ok_or_else(|| key.not_found())?)
 }
 
+/// Likewise, for one that needs a good revision and a tenant that is not suspended.
+pub(super) async fn find_deployed(run: &Run, key: &EnvironmentKey) -> Result<Environment, Failure> {
+    let found = find(run, key).await?;
+    require_unsuspended(run, key).await?;
+    found.current().ok_or_else(|| forbidden(key, "has not been deployed"))?;
+    Ok(found)
+}
+
 impl<'a> EnvironmentContext<'a> {
     pub(super) fn new(
         run: &'a Run,
@@ -102,12 +110,10 @@ impl<'a> EnvironmentContext<'a> {
     ) -> Result<Self, Failure> {
         follow(run, &input.key).await?;
         let look = || async {
-            let found = find(run, &input.key).await?;
-            if state != EnvironmentState::Deleting {
-                require_unsuspended(run, &input.key).await?;
-                found.current().ok_or_else(|| forbidden(&input.key, "has not been deployed"))?;
+            match state {
+                EnvironmentState::Deleting => find(run, &input.key).await,
+                _ => find_deployed(run, &input.key).await,
             }
-            Ok(found)
         };
         let before = run.step("find", look).await?;
         let timeout = input.timeout_for(&before);

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::allocation::place_of;
-use super::context::{EnvironmentContext, brief, find, follow, forbidden, require_unsuspended};
+use super::context::{EnvironmentContext, brief, find_deployed, follow, forbidden};
 use super::rollout::Attempt;
 use crate::{EnvironmentInput, Manifests, Occasion};
 
@@ -34,12 +34,7 @@ enum Survey {
 pub(super) async fn perform(run: &Run, input: &EnvironmentInput) -> Result<(), Failure> {
     follow(run, &input.key).await?;
     run.plan(["find", "survey", "place", "begin", "arrive"]);
-    let look = || async {
-        require_unsuspended(run, &input.key).await?;
-        let found = find(run, &input.key).await?;
-        found.current().ok_or_else(|| forbidden(&input.key, "has not been deployed"))?;
-        Ok(found.at_current())
-    };
+    let look = || async { Ok(find_deployed(run, &input.key).await?.at_current()) };
     let before = run.step("find", look).await?;
     let limit = input.timeout_for(&before);
     let old = EnvironmentContext::new(run, input, before, limit);
@@ -81,12 +76,7 @@ pub(super) async fn perform(run: &Run, input: &EnvironmentInput) -> Result<(), F
     if old.before.state != EnvironmentState::Paused {
         return new.end(EnvironmentState::Running, Ok(())).await;
     }
-    let paused = new.stop_all("pause-").await;
-    new.end(
-        if paused.is_ok() { EnvironmentState::Paused } else { EnvironmentState::Failed },
-        paused,
-    )
-    .await
+    new.end_paused("pause-").await
 }
 
 impl EnvironmentContext<'_> {

@@ -20,9 +20,7 @@ pub(super) async fn pause(run: &Run, input: &EnvironmentInput) -> Result<(), Fai
     if let Err(refusal) = run.step("survey", || context.require_stoppable()).await {
         return context.end(context.before.state, Err(refusal)).await;
     }
-    let outcome = context.stop_all("").await;
-    let state = if outcome.is_ok() { EnvironmentState::Paused } else { EnvironmentState::Failed };
-    context.end(state, outcome).await
+    context.end_paused("").await
 }
 
 pub(super) async fn resume(run: &Run, input: &EnvironmentInput) -> Result<(), Failure> {
@@ -89,8 +87,15 @@ impl EnvironmentContext<'_> {
         Err(forbidden(&self.input.key, &problem))
     }
 
-    /// The names of its steps start with `prefix`.
-    pub(super) async fn stop_all(&self, prefix: &str) -> Result<(), Failure> {
+    /// Stops everything and ends the operation. The names of the steps start with `prefix`.
+    pub(super) async fn end_paused(&self, prefix: &str) -> Result<(), Failure> {
+        let outcome = self.stop_all(prefix).await;
+        let state =
+            if outcome.is_ok() { EnvironmentState::Paused } else { EnvironmentState::Failed };
+        self.end(state, outcome).await
+    }
+
+    async fn stop_all(&self, prefix: &str) -> Result<(), Failure> {
         let name = |step| format!("{prefix}{step}");
         for stage in [STATELESS, STATEFUL] {
             self.run.step(&name(stage.name), || self.stop(stage)).await?;

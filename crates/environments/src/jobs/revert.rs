@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use berth_kube::objects::Objects;
 use berth_model::budget::Ceilings;
 use berth_model::environment::EnvironmentState;
 use berth_operations::{Failure, Retry};
 
 use super::context::{CONTROL_PLANE, EnvironmentContext};
 use super::rollout::Attempt;
+use crate::Manifests;
 use crate::deployer::Jobs;
 use crate::hooks::outlasts_rollback;
 use crate::ready::{references, until_ready};
@@ -32,7 +34,12 @@ impl Attempt<'_> {
                     false => run.step("recover", recover).await,
                 };
                 if recovered.is_err() {
-                    run.cleanup("scale-up", || context.scale_up()).await.ok();
+                    let scale_up = || async {
+                        context
+                            .scale_up(&context.objects().await?, &context.as_written().await?)
+                            .await
+                    };
+                    run.cleanup("scale-up", scale_up).await.ok();
                 }
                 recovered
             }
@@ -93,9 +100,8 @@ impl EnvironmentContext<'_> {
     }
 
     /// Gives the Deployments that were held back all their replicas. Returns whether there were any.
-    async fn scale_up(&self) -> Result<bool, Failure> {
-        let (objects, no_ceilings) = (self.objects().await?, Ceilings::new());
-        let (manifests, deployer) = (self.as_written().await?, self.deployer(&objects).await?);
+    async fn scale_up(&self, objects: &Objects, manifests: &Manifests) -> Result<bool, Failure> {
+        let (deployer, no_ceilings) = (self.deployer(objects).await?, Ceilings::new());
         // One grows to its autoscaler's minimum at most, which no ceiling lowers.
         let (scaling, mut has_grown) = (manifests.scaling(&no_ceilings), false);
         for object in manifests.objects() {
@@ -112,7 +118,7 @@ impl EnvironmentContext<'_> {
         let manifests = self.last_good(&objects).await?;
         let services = references(manifests.objects().iter().filter(|it| it["kind"] != "Job"));
         until_ready(&objects, services.clone(), self.wait_for(timeout)).await?;
-        if self.scale_up().await? {
+        if self.scale_up(&objects, &manifests).await? {
             until_ready(&objects, services, self.wait_for(timeout)).await?;
         }
         self.until_orphans_end(timeout).await?;
