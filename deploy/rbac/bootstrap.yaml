@@ -12,6 +12,10 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets, deployments]
     verbs: [get, list, create, patch, delete]
+  # Rancher asks for it of whoever gives a namespace a Pod Security label.
+  - apiGroups: [management.cattle.io]
+    resources: [projects]
+    verbs: [updatepsa]
   # To say why a workload is not ready.
   - apiGroups: [""]
     resources: [events, pods]

@@ -22,6 +22,10 @@ rules:
     resources: [clusterroles]
     resourceNames: [berth-deployer]
     verbs: [get, bind]
+  # Rancher asks for it of whoever gives a namespace a Pod Security label.
+  - apiGroups: [management.cattle.io]
+    resources: [projects]
+    verbs: [updatepsa]
   # The rest are a namespace's deployer's rights: Berth can grant only those that it has.
   - apiGroups: [""]
     resources:

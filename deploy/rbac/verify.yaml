@@ -32,6 +32,10 @@ rules:
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [create, patch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [create, patch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates], verbs: [create, patch]}
+  # Rancher asks for it of whoever gives a namespace a Pod Security label.
+  - apiGroups: [management.cattle.io]
+    resources: [projects]
+    verbs: [updatepsa]
   # The kinds of the operators that Berth knows.
   - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [create, patch]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [create, patch]}

@@ -154,7 +154,7 @@ impl Dialer {
         Ok(ExecConfig {
             api_version: given(&exec.api_version),
             command: Some(exec.command.clone()),
-            args: Some(exec.args.clone()),
+            args: Some(exec.arguments()),
             env: Some(
                 exec.env.iter().map(|variable| pair(&variable.name, &variable.value)).collect(),
             ),
@@ -249,8 +249,13 @@ fn credentials(user: &User) -> Result<AuthInfo, KubeconfigError> {
             client_key_data: key.map(Into::into),
             impersonate: given(&user.as_user),
             impersonate_uid: given(&user.as_uid),
-            impersonate_groups: Some(user.as_groups.clone()),
-            impersonate_user_extra: Some(user.as_user_extra.clone()),
+            impersonate_groups: Some(user.as_groups.to_vec()),
+            impersonate_user_extra: Some(
+                user.as_user_extra
+                    .iter()
+                    .map(|(key, values)| (key.clone(), values.to_vec()))
+                    .collect(),
+            ),
             ..AuthInfo::default()
         }),
     }

@@ -104,7 +104,8 @@ impl ClusterError {
             kube::Error::SerdeError(_) => Self::undecodable(action),
             kube::Error::Auth(_) => Self::Credentials("the credential plugin failed".into()),
             kube::Error::RustlsTls(_) => Self::Tls(
-                "the kubeconfig's certificate authority, client certificate or key cannot be used"
+                "the credential plugin's certificate or key cannot be used: it must be of X.509 \
+                 version 3, with a key of RSA, P-256, P-384 or Ed25519"
                     .into(),
             ),
             // The connection's own deadline, which may pass before the call's or together with it.
@@ -124,7 +125,7 @@ impl ClusterError {
         let at_fault =
             |problem| if is_proxy { format!("at the proxy: {problem}") } else { problem };
         if let Some(tls) = causes(error).find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
-            Self::Tls(at_fault(tls.to_string()))
+            Self::Tls(at_fault(crate::tls::in_words(tls)))
         } else if causes(error).any(|cause| cause.is::<kube::client::AuthError>()) {
             Self::Credentials("the credential plugin failed".into())
         } else if says("dns error") || causes(error).any(|cause| cause.is::<InvalidDnsNameError>())

@@ -16,8 +16,8 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use crate::client::{DEADLINE, within};
-use crate::client_certificate::tls_config;
 use crate::dialer::build;
+use crate::tls::tls_config;
 use crate::{ClusterClient, ClusterError, Dialer, Kubeconfig};
 
 /// Pods reach the API by it, so every distribution's API servers have it.

@@ -8,7 +8,6 @@ mod cache;
 mod call;
 mod claims;
 mod client;
-pub mod client_certificate;
 mod cluster_objects;
 mod daemon_sets;
 mod dialer;
@@ -27,8 +26,8 @@ pub mod rbac;
 mod served_kinds;
 mod slim;
 pub mod system_namespaces;
-mod system_trust;
 mod throttling;
+mod tls;
 mod watch;
 pub mod workloads;
 

@@ -11,10 +11,19 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use strum::{Display, EnumString, VariantArray};
 
+use crate::objects::{ObjectError, Write};
 use crate::{Call, ClusterClient, ClusterError, Metadata};
 
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
 const REVIEWS_AT_ONCE: usize = 16;
+
+/// The ServiceAccount that the files bind the roles to, and its namespace.
+pub const ACCOUNT: &str = "berth";
+pub const USUAL_NAMESPACE: &str = "kube-system";
+
+/// Rancher's webhook asks for it when a namespace's Pod Security labels change. Elsewhere it means
+/// nothing.
+pub const POD_SECURITY_RIGHT: &str = "updatepsa projects.management.cattle.io";
 
 /// Something that Berth can do in a cluster. It displays as its file's name.
 #[derive(
@@ -52,8 +61,23 @@ pub enum Feature {
 }
 
 impl Feature {
-    /// Its roles, and their bindings to the ServiceAccount `kube-system/berth`.
-    pub fn objects(self) -> Vec<Value> {
+    pub fn of_role(name: &str) -> Option<Self> {
+        name.strip_prefix("berth-")?.parse().ok()
+    }
+
+    /// Its roles, and their bindings to the account in `namespace`. Those for another than the usual
+    /// have names of their own, so that applying a file later updates the role and unbinds nobody.
+    pub fn granted_in(self, namespace: &str) -> Vec<Value> {
+        let mut objects = self.objects();
+        let bindings = objects.iter_mut().filter(|object| object.get("subjects").is_some());
+        for binding in bindings.filter(|_| namespace != USUAL_NAMESPACE) {
+            binding["metadata"]["name"] = format!("berth-{self}:{namespace}").into();
+            binding["subjects"][0]["namespace"] = namespace.into();
+        }
+        objects
+    }
+
+    fn objects(self) -> Vec<Value> {
         let file = match self {
             Self::Placement => include_str!("../../../deploy/rbac/placement.yaml"),
             Self::Fit => include_str!("../../../deploy/rbac/fit.yaml"),
@@ -136,7 +160,7 @@ fn spelled(permission: &Permission) -> String {
 }
 
 impl ClusterClient {
-    /// What the cluster does not allow this user, of all that a feature needs.
+    /// What the cluster does not allow this user, of all that a feature needs there.
     pub async fn lacks(&self, feature: Feature) -> Result<Vec<String>, ClusterError> {
         let review = |spec: Permission| async move {
             let name = spelled(&spec);
@@ -151,7 +175,24 @@ impl ClusterClient {
         };
         let reviews =
             futures::stream::iter(feature.permissions()).map(review).buffered(REVIEWS_AT_ONCE);
-        reviews.try_filter_map(|lacking| std::future::ready(Ok(lacking))).try_collect().await
+        let lacking = reviews.try_filter_map(|it| std::future::ready(Ok::<_, ClusterError>(it)));
+        let mut lacking: Vec<_> = lacking.try_collect().await?;
+        if lacking.iter().any(|it| it == POD_SECURITY_RIGHT) && !self.guards_pod_security().await {
+            lacking.retain(|it| it != POD_SECURITY_RIGHT);
+        }
+        Ok(lacking)
+    }
+
+    /// Whether a namespace that this user could make is refused once it has a Pod Security label.
+    async fn guards_pod_security(&self) -> bool {
+        let objects = self.objects();
+        let rehearse = async |labels: Value| {
+            let metadata = json!({"name": "berth-dry-run", "labels": labels});
+            let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+            objects.create(&namespace, Write::DryRun).await
+        };
+        let labelled = rehearse(json!({"pod-security.kubernetes.io/enforce": "restricted"})).await;
+        matches!(labelled, Err(ObjectError::Invalid { .. })) && rehearse(json!({})).await.is_ok()
     }
 }
 

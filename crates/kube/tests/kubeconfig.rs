@@ -68,6 +68,9 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
         format!("{TWO_CONTEXTS}preferences: {{}}\nextensions:\n"),
         format!("current-context: west\n{TWO_CONTEXTS}"),
         TWO_CONTEXTS.replace("    token:", "    token: expired\n    token:"),
+        TWO_CONTEXTS.replace("s:\n- ", "s:\n-\n- null\n- "),
+        TWO_CONTEXTS.replace("    token:", "    as-groups: [~]\n    token:"),
+        json.replace(": [", ": [null,"),
         json.replace("  ", "\t"),
         json.replace(r#""current-context": "east""#, r#""current-context": null"#),
     ];

@@ -301,7 +301,12 @@ pub(crate) fn client(kubeconfig: Value) -> Result<kube::Client> {
     Ok(config.try_into()?)
 }
 
-async fn send(client: &kube::Client, method: Method, path: &str, body: &Value) -> Result<String> {
+pub(crate) async fn send(
+    client: &kube::Client,
+    method: Method,
+    path: &str,
+    body: &Value,
+) -> Result<String> {
     let kind =
         if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
     let body = if body.is_null() { Vec::new() } else { serde_json::to_vec(body)? };

@@ -14,6 +14,7 @@ mod minio;
 mod objects;
 pub mod otlp;
 mod pgbouncer;
+mod platforms;
 mod ports;
 mod postgres;
 mod programs;

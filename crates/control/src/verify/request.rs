@@ -12,7 +12,11 @@ use super::confinement::Confinement;
 pub(super) const DEADLINE: Duration = Duration::from_secs(10);
 
 /// Refusals that say nothing of what would happen to the object itself, each with its meaning.
-const NO_VERDICTS: [(&str, &str); 4] = [
+const NO_VERDICTS: [(&str, &str); 5] = [
+    (
+        "needs updatepsa",
+        "Rancher refuses Berth a Pod Security label; apply deploy/rbac/verify.yaml",
+    ),
     ("does not support dry run", "a webhook takes no dry runs"),
     ("attempting to grant RBAC permissions", "it grants rights that Berth lacks"),
     ("must have cluster-admin privileges", "it grants rights that Berth lacks"),

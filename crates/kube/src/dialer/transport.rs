@@ -23,7 +23,7 @@ use tower_http::decompression::DecompressionLayer;
 
 use super::traced::Traced;
 use crate::ClusterError;
-use crate::client_certificate::tls_config;
+use crate::tls::tls_config;
 
 /// A connection keeps the buffer that a long list has grown, which unchecked is 400 KiB, and a
 /// prober has thousands of connections. A reply's headers must fit in it.

@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use derive_more::{Deref, DerefMut};
 use serde::{Deserialize, Serialize};
 use serde_saphyr::DuplicateKeyPolicy;
 
@@ -14,6 +15,17 @@ const MAX_BYTES: usize = 1 << 20;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// A list in which a null item, such as a dash with nothing after it, stands for none.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, Deref, DerefMut)]
+#[serde(from = "Option<Vec<Option<T>>>")]
+pub(crate) struct List<T>(pub(super) Vec<T>);
+
+impl<T> From<Option<Vec<Option<T>>>> for List<T> {
+    fn from(items: Option<Vec<Option<T>>>) -> Self {
+        Self(items.into_iter().flatten().flatten().collect())
+    }
 }
 
 /// Declares entries in which every field may be missing or null, and is left out when empty.
@@ -37,9 +49,9 @@ entries! {
         api_version: String,
         kind: String,
         current_context: String,
-        contexts: Vec<NamedContext>,
-        clusters: Vec<NamedCluster>,
-        users: Vec<NamedUser>,
+        contexts: List<NamedContext>,
+        clusters: List<NamedCluster>,
+        users: List<NamedUser>,
     }
     NamedContext { name: String, context: Context, }
     NamedCluster { name: String, cluster: Cluster, }
@@ -66,18 +78,18 @@ entries! {
         #[serde(rename = "as")]
         as_user: String,
         as_uid: String,
-        as_groups: Vec<String>,
-        as_user_extra: HashMap<String, Vec<String>>,
+        as_groups: List<String>,
+        as_user_extra: HashMap<String, List<String>>,
         auth_provider: Option<AuthProvider>,
         exec: Option<Exec>,
     }
-    AuthProvider { name: String, config: BTreeMap<String, String>, }
+    AuthProvider { name: String, config: BTreeMap<String, Option<String>>, }
     Exec {
         #[serde(rename = "apiVersion")]
         api_version: String,
         command: String,
-        args: Vec<String>,
-        env: Vec<Variable>,
+        args: Vec<Option<String>>,
+        env: List<Variable>,
         #[serde(rename = "provideClusterInfo")]
         provide_cluster_info: bool,
         /// The server ignores it, but kubectl requires it of an exported file.
@@ -87,6 +99,13 @@ entries! {
         install_hint: String,
     }
     Variable { name: String, value: String, }
+}
+
+impl Exec {
+    /// To kubectl, a null one is empty.
+    pub(crate) fn arguments(&self) -> Vec<String> {
+        self.args.iter().map(|argument| argument.clone().unwrap_or_default()).collect()
+    }
 }
 
 /// What an editor or a web page may have done to a text that cannot be read.
@@ -126,9 +145,9 @@ impl Document {
         if self.current_context.is_empty() {
             self.current_context = other.current_context;
         }
-        self.contexts.extend(other.contexts);
-        self.clusters.extend(other.clusters);
-        self.users.extend(other.users);
+        self.contexts.extend(other.contexts.0);
+        self.clusters.extend(other.clusters.0);
+        self.users.extend(other.users.0);
         self
     }
 }

@@ -49,10 +49,10 @@ impl Kubeconfig {
     fn with_issued_credentials(mut self) -> Result<Self, String> {
         let user = &mut self.user;
         if let Some(mut provider) = user.auth_provider.take() {
-            user.token = provider
-                .config
-                .remove("id-token")
-                .ok_or("the auth-provider has no id-token: run any kubectl command to get one")?;
+            user.token =
+                provider.config.remove("id-token").flatten().ok_or(
+                    "the auth-provider has no id-token: run any kubectl command to get one",
+                )?;
         }
         let has_own = !user.token.is_empty() || !user.client_certificate_data.is_empty();
         if let Some(exec) = user.exec.take().filter(|_| !has_own) {
@@ -75,7 +75,7 @@ fn run(exec: &Exec, cluster: &Cluster) -> Result<Issued, String> {
     let request = json!({"apiVersion": exec.api_version, "kind": "ExecCredential", "spec": spec});
     let plugin = format!("the credential plugin {}", quote(&exec.command));
     let output = Command::new(&exec.command)
-        .args(&exec.args)
+        .args(exec.arguments())
         .envs(exec.env.iter().map(|variable| (&variable.name, &variable.value)))
         .env("KUBERNETES_EXEC_INFO", request.to_string())
         .stdin(if is_interactive { Stdio::inherit() } else { Stdio::null() })

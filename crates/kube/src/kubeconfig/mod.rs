@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use berth_model::{listed, quote};
 use secrecy::{ExposeSecret, SecretString};
 
-use self::format::{Cluster, Context, Document, NamedCluster, NamedContext, NamedUser, User};
+use self::format::{Cluster, Context, Document, List, NamedCluster, NamedContext, NamedUser, User};
 
 /// Why a kubeconfig cannot be used. Of its text, only names and commands are ever quoted.
 #[derive(Debug, thiserror::Error)]
@@ -133,9 +133,9 @@ impl Kubeconfig {
             api_version: "v1".into(),
             kind: "Config".into(),
             current_context: name.clone(),
-            clusters: vec![NamedCluster { name: context.cluster.clone(), cluster }],
-            users: vec![NamedUser { name: context.user.clone(), user }],
-            contexts: vec![NamedContext { name, context }],
+            clusters: List(vec![NamedCluster { name: context.cluster.clone(), cluster }]),
+            users: List(vec![NamedUser { name: context.user.clone(), user }]),
+            contexts: List(vec![NamedContext { name, context }]),
         };
         // Strings, lists and maps with string keys always serialise.
         serde_json::to_string_pretty(&document).unwrap_or_default().into()

@@ -3,6 +3,7 @@
 //! This layer adds what kube lacks: a deadline on every call, and errors that never quote a Secret.
 //! The dialer turns kube's retries off, and the telemetry filter its logs, which quote replies.
 
+mod apply_patch;
 pub mod diff;
 mod discovery;
 mod error;

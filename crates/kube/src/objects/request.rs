@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use super::error::place;
 use super::{
-    ApiKind, DynamicObject, ObjectError, ObjectRef, Objects, Result, items, one_line, text,
+    ApiKind, DynamicObject, ObjectError, ObjectRef, Objects, Result, apply_patch, items, one_line,
+    text,
 };
 use crate::client::within;
 use crate::{ClusterError, throttling};
@@ -21,12 +22,14 @@ const DEADLINE: Duration = Duration::from_secs(35);
 /// An applied object that does not fit its schema is answered as the server's own fault.
 const MALFORMED: [&str; 2] =
     ["failed to create typed patch object", "failed to convert new object"];
+/// It refuses with no more than "Unauthorized".
+const RANCHER_WEBHOOK: &str = "rancher.cattle.io.namespaces";
 
 /// kube takes a failure's code from its body, and quotes a body that is not a `Status`. A proxy's
 /// answer is neither to be trusted nor repeated, so this gives kube a `Status` with the HTTP code.
 pub(super) fn with_http_status(client: kube::Client) -> kube::Client {
     let send = async |client: kube::Client, request| {
-        let mut response = throttling::send(&client, request).await?;
+        let mut response = throttling::send(&client, apply_patch::escaped(request).await?).await?;
         if !response.status().is_success() {
             // To kube, a redirect is not a failure.
             let code = std::mem::replace(response.status_mut(), StatusCode::BAD_REQUEST).as_u16();
@@ -162,7 +165,14 @@ impl Request<'_> {
     fn reason(&self, status: &Status) -> String {
         if self.kind.name() != "secrets" {
             let message = one_line(&status.message);
-            return if message.is_empty() { "no reason was given".into() } else { message };
+            return match message {
+                _ if message.is_empty() => "no reason was given".into(),
+                _ if message.contains(RANCHER_WEBHOOK) => format!(
+                    "{message}; on Rancher, a Pod Security label needs updatepsa on \
+                     projects.management.cattle.io, which the roles in deploy/rbac grant"
+                ),
+                _ => message,
+            };
         }
         let fields: Vec<_> = (status.details.iter().flat_map(|details| &details.causes))
             .filter(|cause| !cause.field.is_empty())

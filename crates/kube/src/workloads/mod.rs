@@ -1,5 +1,6 @@
 //! Pods and the built-in controllers that make them, read as k8s-openapi's types.
 
+mod daemon_set;
 mod obstacle;
 mod rollout;
 mod scale;
