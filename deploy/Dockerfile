@@ -1,5 +1,5 @@
 # Build from the repository's root: docker build -f deploy/Dockerfile -t berth .
-FROM rust:1.95-slim-bookworm AS build
+FROM rust:1.95-slim-trixie AS build
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \
@@ -9,7 +9,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,targe
     && cp berth berth-allocator berth-bootstrapper berth-prober /programs
 
 # glibc and root certificates, and no shell.
-FROM gcr.io/distroless/cc-debian12:nonroot
+FROM gcr.io/distroless/cc-debian13:nonroot
 COPY --from=build /programs /usr/local/bin
 COPY --from=build --chown=65532:65532 /data /var/lib/berth
 ENV BERTH_DATA_DIR=/var/lib/berth

@@ -18,6 +18,7 @@ registry:
   claim: registry-data
   storage: 10Gi
   storageClass: null # the cluster's default
+  runAsUser: auto # 1000, or none on OpenShift; it is the group and the volume's group too
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {cpu: 500m, memory: 512Mi}
@@ -38,7 +39,7 @@ nodes:
   mirror:
     enabled: false
     name: registry-mirror
-    runtime: containerd # or k3s, or rke2
+    runtime: containerd # or k3s, rke2 or auto
     configPath: /etc/containerd/certs.d
   dns:
     enabled: false

@@ -17,7 +17,9 @@ addons:
       kibanaCpu: 100m
       kibanaMemory: 1Gi
       shipperName: berth-log-shipper
-      shipperImage: fluent/fluent-bit:3.2
+      shipperImage: fluent/fluent-bit:5.1
       shipperCpu: 50m
       shipperMemory: 128Mi
       indexPrefix: kubernetes
+      retentionDays: 14
+      runAsUser: 1000 # of Elasticsearch and Kibana; null on OpenShift

@@ -33,6 +33,32 @@ leave_containerd() {
   rm "$state/hosts-file"
 }
 
+# Fails if the node's runtime would never read the mirror. The running containerd is asked for its
+# settings. Where systemd does not run it, its usual file is read.
+check_containerd() {
+  pid=$("$BERTH_SYSTEMCTL" show --property=MainPID containerd | sed -n 's/^MainPID=\([1-9].*\)/\1/p')
+  config='' version=''
+  if [ -n "$pid" ]; then
+    config=$(tr '\0' '\n' <"$BERTH_ROOT/proc/$pid/cmdline" | tr = '\n' |
+      sed -nE '/^--?(c|config)$/{n;p;}')
+  elif is_active crio; then
+    fail "this node runs CRI-O, for which Berth cannot set up a mirror"
+  fi
+  config=${config:-/etc/containerd/config.toml}
+  written=$(cat "$BERTH_ROOT$config" 2>/dev/null) || [ -n "$pid" ] || return 0
+  effective=$written
+  if [ -n "$pid" ]; then
+    version=$(sh "$here/on-node.sh" "/proc/$pid/exe" --version |
+      sed -nE 's/^[^ ]+ [^ ]+ v?([0-9]+\.[0-9]+).*/\1/p')
+    effective=$(sh "$here/on-node.sh" "/proc/$pid/exe" --config "$config" config dump 2>/dev/null) ||
+      fail "containerd cannot read $config"
+  fi
+  format=$(printf '%s\n' "$written" | sed -n 's/^ *version *= *\([0-9]*\).*/\1/p')
+  problem=$(printf '%s\n' "$effective" |
+    FOLDER=$1 VERSION=$version FILE=$config FORMAT=$format awk -f "$here/containerd.awk")
+  [ -z "$problem" ] || fail "$problem"
+}
+
 # containerd reads hosts.toml at each pull, so nothing is restarted.
 join_containerd() {
   path=$(setting hosts-file)
@@ -92,14 +118,23 @@ leave_k3s() {
   done
 }
 
+# Their folders are there even while their units are starting.
+has_k3s() {
+  [ -d "$BERTH_ROOT/var/lib/rancher/k3s/agent" ] || [ -d "$BERTH_ROOT/var/lib/rancher/rke2/agent" ] ||
+    [ -n "$(find_unit)" ]
+}
+
+runtime=$(setting runtime)
 if [ "$BERTH_MODE" = remove ]; then
   leave_containerd ''
   leave_k3s
-elif [ "$(setting runtime)" = containerd ]; then
-  leave_k3s
-  join_containerd
-else
+elif [ "$runtime" = k3s ] || { [ "$runtime" = auto ] && has_k3s; }; then
   join_k3s
   leave_containerd ''
+else
+  # Theirs is a containerd of their own, beside any that the node has for Docker.
+  has_k3s || check_containerd "$(dirname "$(dirname "$(setting hosts-file)")")"
+  leave_k3s
+  join_containerd
 fi
 tidy

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use berth_kube::ClusterClient;
-use berth_kube::objects::{ObjectRef, Objects, OnWait, Pending, Wait};
+use berth_kube::objects::{ObjectError, ObjectRef, Objects, OnWait, Pending, Wait};
 use serde_json::Value;
 
 use crate::StepError;
@@ -21,6 +21,20 @@ impl<'a> StepContext<'a> {
 
     pub(crate) async fn until_rolled_out(&self, workload: &ObjectRef) -> Result<(), StepError> {
         Ok(self.wait.until(|| self.objects.pending_rollout(workload)).await?)
+    }
+
+    /// Like [`Self::until_rolled_out`], but a DaemonSet need not run on nodes that are not ready.
+    pub(crate) async fn until_running(&self, workload: &ObjectRef) -> Result<(), StepError> {
+        let look = || async {
+            let Some(pending) = self.objects.pending_rollout(workload).await? else {
+                return Ok(None);
+            };
+            match self.objects.is_rolled_out_on_ready_nodes(workload).await {
+                Err(ObjectError::Forbidden { .. }) => Ok(Some(pending)),
+                is_done => Ok((!is_done?).then_some(pending)),
+            }
+        };
+        Ok(self.wait.until(look).await?)
     }
 
     /// Waits until the kind that a CustomResourceDefinition defines can be used.

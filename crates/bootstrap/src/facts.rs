@@ -17,6 +17,8 @@ use crate::{Profile, StepError};
 pub struct Facts {
     /// The UID of `kube-system`.
     pub cluster_uid: String,
+    /// It gives each namespace a range of user ids, and refuses a pod that asks for another.
+    pub is_openshift: bool,
     pub registry_ip: Option<IpAddr>,
     /// The cluster's DNS Service. It is looked for only if the profile has node DNS.
     pub cluster_dns: Option<ClusterDns>,
@@ -48,8 +50,11 @@ impl Facts {
         let missing = |message: String| StepError::new(FailureReason::PrerequisiteMissing, message);
         let system = objects.get_as::<Namespace>(None, "kube-system").await?;
         let system = system.ok_or_else(|| missing("the cluster has no kube-system".into()))?;
+        let constraints = objects.kind("security.openshift.io/v1", "SecurityContextConstraints");
         let mut facts = Self {
             cluster_uid: system.uid_str().into(),
+            is_openshift: system.annotation("openshift.io/sa.scc.uid-range").is_some()
+                || constraints.await?.is_some(),
             registry_ip: ip_of(objects, &settings.build.namespace, &settings.registry.name).await?,
             ..Self::default()
         };

@@ -9,6 +9,7 @@ use berth_model::FailureReason;
 use secrecy::SecretString;
 use serde_json::Value;
 
+use crate::claims::keep_grown_size;
 use crate::context::StepContext;
 use crate::inventory::{self, Stage, is_owned, owner};
 use crate::render::{Mode, references};
@@ -130,6 +131,7 @@ impl StepContext<'_> {
         if let Some(live) = &live {
             // So that the object that was found to be Berth's is the one that is changed.
             object["metadata"]["uid"] = live.uid_str().into();
+            keep_grown_size(&mut object, live);
         }
         // A new DaemonSet starts on every node at once, and only an update goes node by node. So it
         // is first rolled out doing nothing.
@@ -149,8 +151,11 @@ impl StepContext<'_> {
         let reference = ObjectRef::of(object)?;
         if Stage::of(object) == Stage::Definition {
             self.until_served(object).await
-        } else if Rollout::applies_to(&reference) {
+        } else if Mode::of(object).is_some() {
+            // Its script may be what took a node down, so the next node is not touched.
             self.until_rolled_out(&reference).await
+        } else if Rollout::applies_to(&reference) {
+            self.until_running(&reference).await
         } else {
             Ok(())
         }

@@ -3,6 +3,7 @@
 //! A step keeps nothing in memory for the next: it reads what it needs from the cluster. So any
 //! step can be run again, by another process, and its future can be dropped at any point.
 
+mod claims;
 mod context;
 mod error;
 mod facts;

@@ -4,6 +4,7 @@ use berth_kube::objects::diff::{self, Change, masked};
 use berth_kube::objects::{DynamicObject, ObjectError, ObjectRef, Objects, Write};
 use serde_json::{Value, json};
 
+use crate::claims::keep_grown_size;
 use crate::inventory::{self, is_owned};
 use crate::{Bootstrap, Data, Facts, Step, StepError, render, steps};
 
@@ -70,7 +71,9 @@ async fn change(
     let port_is_freed = earlier
         .last()
         .is_some_and(|last| last.step == Step::NodePort && last.change == Change::Delete);
-    match (objects.apply(manifest, Write::DryRun).await, live) {
+    let mut manifest = manifest.clone();
+    live.iter().for_each(|live| keep_grown_size(&mut manifest, live));
+    match (objects.apply(&manifest, Write::DryRun).await, live) {
         (Ok(applied), Some(live)) => Ok(Change::between(&json!(live), &json!(applied))),
         (Ok(_), None) => Ok(Change::Create),
         (Err(ObjectError::NotFound(_)), None)

@@ -18,8 +18,10 @@ tls:
   clientCertificates: false
   requireClientCertificate: false
 
-# An existing ConfigMap of bootstrap profiles.
+# An existing ConfigMap of bootstrap profiles. Their add-ons' manifests may be in it too.
 profilesConfigMap: ""
+# An existing ConfigMap of manifests, which those profiles find in their folder addons/.
+addonsConfigMap: ""
 # An existing ConfigMap of descriptions of operators' kinds.
 kindsConfigMap: ""
 
@@ -46,6 +48,15 @@ service:
   type: ClusterIP
   port: 50051
   annotations: {}
+
+# On OpenShift, which assigns the ids, set each of the three to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  # Without it or one that the cluster assigns, the programs cannot read their Secrets.
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
 
 podAnnotations: {}
 nodeSelector: {}

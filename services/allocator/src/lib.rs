@@ -48,7 +48,7 @@ pub fn check(settings: &AllocatorSettings, is_embedded: bool) -> Result<String> 
     settings.access.check(settings.listen)
 }
 
-fn load_profiles(settings: &AllocatorSettings) -> Result<Profiles> {
+pub fn load_profiles(settings: &AllocatorSettings) -> Result<Profiles> {
     Profiles::load(settings.profiles_dir.as_deref()).context("BERTH_PROFILES_DIR")
 }
 

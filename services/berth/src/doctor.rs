@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use berth_kube::Dialer;
-use berth_kube::rbac::Feature;
+use berth_kube::rbac::{Feature, POD_SECURITY_RIGHT};
 use berth_model::cluster::Cluster;
 use berth_model::listed;
 use berth_store::{KeyError, Store, StoreError};
@@ -89,8 +89,15 @@ impl Doctor {
         let (is_detailed, dialer) = (!self.clusters.is_empty(), &self.settings.shared.dialer());
         clusters
             .retain(|cluster| !is_detailed || self.clusters.contains(&cluster.name.to_string()));
-        let visit =
-            |cluster| async move { (cluster, rights(store, dialer, cluster, is_detailed).await) };
+        let profiles = berth_allocator::load_profiles(&self.settings.allocator).ok();
+        let sets_pod_security = &|cluster: &Cluster| {
+            let profile = cluster.preparation.profile.as_ref().zip(profiles.as_ref());
+            let profile = profile.and_then(|(name, all)| all.get(name.as_str()));
+            profile.is_none_or(|profile| profile.sets_pod_security())
+        };
+        let visit = |cluster| async move {
+            (cluster, rights(store, dialer, cluster, sets_pod_security(cluster), is_detailed).await)
+        };
         let mut findings = futures::stream::iter(&clusters).map(visit).buffered(CLUSTERS_AT_ONCE);
         while let Some((cluster, finding)) = findings.next().await {
             report.add(&format!("Cluster {}", cluster.name), finding);
@@ -103,6 +110,7 @@ async fn rights(
     store: &Store,
     dialer: &Dialer,
     cluster: &Cluster,
+    profile_sets_pod_security: bool,
     is_detailed: bool,
 ) -> Result<String> {
     if !cluster.is_probed() {
@@ -113,8 +121,17 @@ async fn rights(
     let (mut allowed, mut refused) = (Vec::new(), Vec::new());
     for &feature in Feature::VARIANTS {
         let lacking = client.lacks(feature).await?;
-        let is_needed = feature == Feature::Placement
-            || (feature == Feature::Bootstrap && cluster.preparation.profile.is_some());
+        // With all else granted, the cluster is meant to have the feature.
+        let lacks_only_pod_security = lacking == [POD_SECURITY_RIGHT];
+        let is_needed = match feature {
+            Feature::Placement => true,
+            Feature::Bootstrap => {
+                cluster.preparation.profile.is_some()
+                    && (profile_sets_pod_security || !lacks_only_pod_security)
+            }
+            Feature::Environments => lacks_only_pod_security,
+            _ => false,
+        };
         ensure!(
             lacking.is_empty() || !is_needed,
             "Berth may not {}: apply deploy/rbac/{feature}.yaml",

@@ -42,10 +42,20 @@ async fn the_charts_pods_are_admitted_under_the_restricted_level() -> Result<()>
 
     let (help, setting) =
         (output_of(built("berth")?.args(["serve", "--help"]))?, Regex::new(r"BERTH_\w+")?);
-    let everything = "serviceMonitor.enabled=true,tls.requireClientCertificate=true,profilesConfigMap=own,kindsConfigMap=kinds,ipv6=true,env.BERTH_MAX_CALLS=9";
-    for (namespace, values) in
-        [("usual", "image.tag=1"), ("plain", "tls.secret="), ("everything", everything)]
-    {
+    let everything = "serviceMonitor.enabled=true,tls.requireClientCertificate=true,profilesConfigMap=own,addonsConfigMap=addons,kindsConfigMap=kinds,ipv6=true,env.BERTH_MAX_CALLS=9";
+    assert!(render(everything)?.contains("{name: addons, mountPath: /etc/berth/profiles/addons,"));
+    let no_ids =
+        ["runAsUser", "runAsGroup", "fsGroup"].map(|id| format!("podSecurityContext.{id}=null"));
+    for (namespace, values) in [
+        ("usual", "image.tag=1"),
+        // As an upgrade from 0.1.0 with --reuse-values has it.
+        ("plain", "tls.secret=,podSecurityContext=null"),
+        ("everything", everything),
+        ("openshift", &no_ids.join(",")),
+    ] {
+        if namespace == "openshift" {
+            plane.imitate_openshift().await?;
+        }
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted", "pod-security.kubernetes.io/warn": "restricted"});
         plane
             .request(
@@ -55,6 +65,7 @@ async fn the_charts_pods_are_admitted_under_the_restricted_level() -> Result<()>
             )
             .await?;
         let manifests = render(values)?;
+        assert_eq!(manifests.contains("fsGroup: 65532"), namespace != "openshift");
         fs::write(folder.path().join("chart.yaml"), &manifests)?;
         let mut apply = tool("kubectl")?;
         apply.current_dir(&folder).env("HOME", folder.path());

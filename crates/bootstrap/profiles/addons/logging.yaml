@@ -56,7 +56,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
+      securityContext: {runAsNonRoot: true, runAsUser: "${runAsUser}", fsGroup: "${runAsUser}"}
       containers:
         - name: elasticsearch
           image: ${elasticsearchImage}
@@ -65,6 +65,26 @@ spec:
             - {name: xpack.security.enabled, value: "false"}
             # Memory mapping would need a sysctl on the node.
             - {name: node.store.allow_mmap, value: "false"}
+            - {name: INDEX_PREFIX, value: "${indexPrefix}"}
+            - {name: RETENTION, value: "${retentionDays}d"}
+          # The pod is not ready until this has ended, so no index is made without the policy.
+          lifecycle:
+            postStart:
+              exec:
+                command:
+                  - sh
+                  - -ec
+                  - |
+                    put() {
+                      curl --silent --show-error --fail --retry 150 --retry-delay 2 --retry-connrefused \
+                        --noproxy '*' --request PUT --header 'Content-Type: application/json' \
+                        --data "$2" "http://127.0.0.1:9200/$1"
+                    }
+                    put _ilm/policy/berth-logs \
+                      '{"policy": {"phases": {"delete": {"min_age": "'"$RETENTION"'", "actions": {"delete": {}}}}}}'
+                    put _index_template/berth-logs \
+                      '{"index_patterns": ["'"$INDEX_PREFIX"'-*"], "priority": 199,
+                        "template": {"settings": {"index.lifecycle.name": "berth-logs", "number_of_replicas": 0}}}'
           ports:
             - {name: http, containerPort: 9200}
           readinessProbe:
@@ -109,7 +129,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      securityContext: {runAsNonRoot: true, runAsUser: 1000}
+      securityContext: {runAsNonRoot: true, runAsUser: "${runAsUser}"}
       containers:
         - name: kibana
           image: ${kibanaImage}
@@ -192,6 +212,9 @@ kind: DaemonSet
 metadata:
   name: ${shipperName}
 spec:
+  # With any less, nodes that are down could use up the allowance and stall an update for ever.
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 100%}
   selector:
     matchLabels:
       app.kubernetes.io/name: ${shipperName}

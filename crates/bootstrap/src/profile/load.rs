@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use berth_kube::objects::ObjectRef;
+use berth_kube::objects::{ObjectRef, items, text};
 use berth_model::quote;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -63,7 +63,20 @@ fn read_folder(folder: &Path) -> Result<Vec<Source>, ProfileError> {
             return Err(ProfileError::new(&path, None, "there is a .yaml and a .yml of this name"));
         }
     }
-    paths.values().map(|path| Source::read(path)).collect()
+    let mut sources = paths.values().map(|it| Source::read(it)).collect::<Result<Vec<_>, _>>()?;
+    // A ConfigMap has no subfolders, so manifests may lie beside the profile that names them.
+    let manifests: BTreeSet<_> = sources.iter().flat_map(files_named_by).collect();
+    sources.retain(|source| !manifests.contains(&source.path));
+    Ok(sources)
+}
+
+fn files_named_by(source: &Source) -> Vec<PathBuf> {
+    let json = source.json().unwrap_or_default();
+    let files = items(&json["addons"]).flat_map(|addon| items(&addon["files"]));
+    files
+        .map(|name| source.path.with_file_name(text(name)))
+        .filter(|it| *it != source.path)
+        .collect()
 }
 
 #[derive(Default, Deserialize)]

@@ -16,7 +16,9 @@ use serde::{Deserialize, Serialize};
 use self::addon::Addon;
 pub use self::load::Profiles;
 pub use self::source::ProfileError;
+pub(crate) use self::values::UserId;
 use self::values::{DnsPort, Domain, HostPath, Image, Name, Resources, Size};
+use crate::render::blank_objects;
 
 /// A profile with all that it extends and its add-ons' manifests. Those may hold Secrets, so seal
 /// it where it is stored.
@@ -39,17 +41,28 @@ impl Profile {
         &self.description
     }
 
+    /// Whether it gives any namespace a Pod Security label.
+    pub fn sets_pod_security(&self) -> bool {
+        let is_pod_security = |key: &String| key.starts_with("pod-security.kubernetes.io/");
+        let mut namespaces = blank_objects(self).filter(|object| object["kind"] == "Namespace");
+        namespaces.any(|namespace| {
+            namespace["metadata"]["labels"]
+                .as_object()
+                .is_some_and(|it| it.keys().any(is_pod_security))
+        })
+    }
+
     pub(crate) fn timeout(&self) -> Duration {
         Duration::from_secs(self.settings.timeout_seconds.get().into())
     }
 }
 
 macro_rules! sections {
-    ($($name:ident { $($field:ident: $type:ty,)* })*) => {$(
+    ($($name:ident { $($(#[$meta:meta])* $field:ident: $type:ty,)* })*) => {$(
         #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
         #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map of settings")]
         pub(crate) struct $name {
-            $(pub(crate) $field: $type,)*
+            $($(#[$meta])* pub(crate) $field: $type,)*
         }
     )*};
 }
@@ -77,6 +90,9 @@ sections! {
         claim: Name,
         storage: Size,
         storage_class: Option<Domain>,
+        // A worker of 0.1.0 refuses a profile that has it.
+        #[serde(default, skip_serializing_if = "UserId::is_auto")]
+        run_as_user: UserId,
         resources: Resources,
         node_port: NodePort,
     }
@@ -117,6 +133,8 @@ pub(crate) enum Runtime {
     /// The script tells the two apart, by the unit that is running.
     #[serde(alias = "rke2")]
     K3s,
+    /// Whichever of the others each node has.
+    Auto,
 }
 
 impl Settings {

@@ -26,8 +26,9 @@ impl ProfileError {
 }
 
 /// The shipped profiles, and under a folder the files that they name.
-pub(super) const SHIPPED: [(&str, &str); 4] = [
+pub(super) const SHIPPED: [(&str, &str); 5] = [
     ("default.yaml", include_str!("../../profiles/default.yaml")),
+    ("full.yaml", include_str!("../../profiles/full.yaml")),
     ("k3s.yaml", include_str!("../../profiles/k3s.yaml")),
     ("logging.yaml", include_str!("../../profiles/logging.yaml")),
     ("addons/logging.yaml", include_str!("../../profiles/addons/logging.yaml")),

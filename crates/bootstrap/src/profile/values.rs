@@ -153,3 +153,43 @@ impl TryFrom<u16> for DnsPort {
         }
     }
 }
+
+/// The id of a pod's user, of its group and of its volumes' group.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Value", into = "Value")]
+pub(crate) enum UserId {
+    /// Left to the cluster if that assigns ids, and else fixed.
+    #[default]
+    Auto,
+    Unset,
+    Fixed(i32),
+}
+
+impl UserId {
+    pub(crate) fn is_auto(&self) -> bool {
+        *self == Self::Auto
+    }
+}
+
+impl TryFrom<Value> for UserId {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        match value.as_i64().map(i32::try_from) {
+            Some(Ok(id @ 1..)) => Ok(Self::Fixed(id)),
+            _ if value == "auto" => Ok(Self::Auto),
+            _ if value.is_null() || value == "none" => Ok(Self::Unset),
+            _ => Err(format!("{value} is not auto, none or the id of a user other than root")),
+        }
+    }
+}
+
+impl From<UserId> for Value {
+    fn from(id: UserId) -> Self {
+        match id {
+            UserId::Auto => "auto".into(),
+            UserId::Unset => "none".into(),
+            UserId::Fixed(id) => id.into(),
+        }
+    }
+}

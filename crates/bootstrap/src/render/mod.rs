@@ -29,11 +29,15 @@ pub fn render(
     Ok(objects(profile, step, &Login::new(password, &facts.cluster_uid)?, facts))
 }
 
-/// All of a profile's objects, whose names depend on the profile alone.
-pub(crate) fn references(profile: &Profile) -> Vec<ObjectRef> {
+/// All of a profile's objects, without what comes from the password or the cluster.
+pub(crate) fn blank_objects(profile: &Profile) -> impl Iterator<Item = Value> {
     let (login, facts) = (Login::default(), Facts::default());
-    let all = steps(profile).into_iter().flat_map(|step| objects(profile, &step, &login, &facts));
-    all.flat_map(|object| ObjectRef::of(&object)).collect()
+    steps(profile).into_iter().flat_map(move |step| objects(profile, &step, &login, &facts))
+}
+
+/// Their names, which depend on the profile alone.
+pub(crate) fn references(profile: &Profile) -> Vec<ObjectRef> {
+    blank_objects(profile).flat_map(|object| ObjectRef::of(&object)).collect()
 }
 
 struct Inputs<'a> {

@@ -84,7 +84,7 @@ impl Inputs<'_> {
             ("endpoint", endpoint),
         ];
         let inputs = json!([mirror, address, socket, registry.username, self.login.hash]);
-        let helpers = [script!("registries.awk")];
+        let helpers = [script!("registries.awk"), script!("containerd.awk"), script!("on-node.sh")];
         self.agent(&mirror.name, script!("mirror.sh"), &helpers, &files, &inputs)
     }
 

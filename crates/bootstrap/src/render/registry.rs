@@ -4,8 +4,10 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::{CHECKSUM, Inputs, checksum, pod_labels, secret};
+use crate::profile::UserId;
 
 const CONTAINER_PORT: u16 = 5000;
+const USUAL_USER: i32 = 1000;
 const DATA: &str = "/var/lib/registry";
 const AUTH: &str = "/auth";
 
@@ -97,20 +99,18 @@ impl Inputs<'_> {
             "automountServiceAccountToken": false,
             // A Service named registry would set REGISTRY_PORT, which the registry takes for a setting.
             "enableServiceLinks": false,
-            "securityContext": {
-                "runAsNonRoot": true,
-                "runAsUser": 1000,
-                "runAsGroup": 1000,
-                "fsGroup": 1000,
-                "fsGroupChangePolicy": "OnRootMismatch",
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
+            "securityContext": self.security_context(),
             "containers": [self.container()],
             "volumes": [
                 {"name": "data", "persistentVolumeClaim": {"claimName": registry.claim}},
                 {"name": "auth", "secret": {"secretName": registry.auth_secret}},
             ],
         });
+        let mut annotations = json!({CHECKSUM: checksum});
+        if self.is_user_assigned() {
+            // Under `anyuid`, which an administrator may have granted, the pod would be given no id.
+            annotations["openshift.io/required-scc"] = "restricted-v2".into();
+        }
         json!({
             "apiVersion": "apps/v1",
             "kind": "Deployment",
@@ -121,17 +121,40 @@ impl Inputs<'_> {
                 "strategy": {"type": "Recreate"},
                 "selector": {"matchLabels": labels},
                 "template": {
-                    "metadata": {"labels": labels, "annotations": {CHECKSUM: checksum}},
+                    "metadata": {"labels": labels, "annotations": annotations},
                     "spec": pod,
                 },
             },
         })
     }
 
+    fn is_user_assigned(&self) -> bool {
+        self.settings.registry.run_as_user.is_auto() && self.facts.is_openshift
+    }
+
+    fn security_context(&self) -> Value {
+        let mut context = json!({
+            "runAsNonRoot": true,
+            "fsGroupChangePolicy": "OnRootMismatch",
+            "seccompProfile": {"type": "RuntimeDefault"},
+        });
+        let id = match self.settings.registry.run_as_user {
+            UserId::Fixed(id) => id,
+            UserId::Auto if !self.is_user_assigned() => USUAL_USER,
+            UserId::Auto | UserId::Unset => return context,
+        };
+        for field in ["runAsUser", "runAsGroup", "fsGroup"] {
+            context[field] = id.into();
+        }
+        context
+    }
+
     fn container(&self) -> Value {
         let registry = &self.settings.registry;
         let environment = [
             ("REGISTRY_HTTP_ADDR", &*format!(":{CONTAINER_PORT}")),
+            // The image's own settings open a port with a profiler and no password.
+            ("REGISTRY_HTTP_DEBUG_ADDR", ""),
             ("REGISTRY_LOG_LEVEL", "info"),
             ("REGISTRY_AUTH", "htpasswd"),
             ("REGISTRY_AUTH_HTPASSWD_REALM", "Berth"),

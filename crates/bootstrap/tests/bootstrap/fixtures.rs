@@ -38,6 +38,7 @@ pub fn shipped(name: &str) -> Profile {
 pub fn rendered(profile: &Profile, step: &Step, password: &str) -> Vec<Value> {
     let facts = Facts {
         cluster_uid: "cluster".into(),
+        is_openshift: false,
         registry_ip: "10.43.0.7".parse().ok(),
         cluster_dns: None,
         node_dns_ip: "10.43.0.8".parse().ok(),

@@ -13,12 +13,17 @@ use tempfile::TempDir;
 use crate::fixtures::{files_of, of_kind};
 
 /// A unit is a file in `units`, which gains a line at each restart. `fail` makes restarts fail, and
-/// `kill` makes one end its caller.
+/// `kill` makes one end its caller. `pid` has containerd's process id.
 const SYSTEMCTL: &str = r#"#!/bin/sh
 for unit; do :; done
 case $1 in
 is-active) test -f "units/$unit" ;;
-show) echo "InvocationID=$(wc -l <"units/$unit")" ;;
+show)
+  case $2 in
+  *MainPID) echo "MainPID=$(cat pid 2>/dev/null || echo 0)" ;;
+  *) echo "InvocationID=$(wc -l <"units/$unit")" ;;
+  esac
+  ;;
 restart)
   [ ! -f fail ] || exit 1
   echo >>"units/$unit" && echo "$unit" >>restarts
@@ -74,6 +79,7 @@ impl Node {
                 put(&self.beside(folder).join(name), &content);
             }
         }
+        put(&self.beside("scripts/on-node.sh"), r#"program=$1; shift; sh "host$program" "$@""#);
         let systemctl = self.beside("scripts/systemctl.sh");
         // Written by another process: a file open for writing during any fork here cannot be run.
         let copy = ["-c", r#"rm "$1"; printf %s "$2" >"$1""#, "sh"];
@@ -105,7 +111,9 @@ pub fn put(path: &Path, text: &str) {
 fn the_scripts_pass_shellcheck() {
     let mut shellcheck = tool("shellcheck").unwrap();
     shellcheck.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("scripts"));
-    let output =
-        shellcheck.args(["node.sh", "systemctl.sh", "mirror.sh", "dns.sh"]).output().unwrap();
+    let output = shellcheck
+        .args(["node.sh", "on-node.sh", "systemctl.sh", "mirror.sh", "dns.sh"])
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
 }

@@ -69,3 +69,19 @@ async fn a_refusal_gives_the_servers_reason_but_never_a_secrets_data() -> Result
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn every_character_of_an_applied_text_arrives_unchanged() -> Result<()> {
+    let plane = ControlPlane::borrow([]).await?;
+    let objects = connect(&plane, User::Admin).await?.objects();
+    let all = ('\0'..='\u{10100}').chain(['\u{10ffff}']).flat_map(|c| [c, ' ']);
+    let data = json!({"all": String::from_iter(all), "escape": "\\u0085\\\u{85}"});
+    let manifest = object("ConfigMap", "text", data.clone());
+    assert!(objects.apply(&manifest, Write::DryRun).await?.data["data"] == data);
+
+    let kind = objects.kind("v1", "ConfigMap").await?.unwrap();
+    let (namespace, json) = ("default".parse()?, manifest.to_string().into());
+    let rehearsed = objects.rehearse(kind, Some(&namespace), Some("text"), json).await?;
+    assert!(serde_json::from_str::<Value>(&rehearsed.json)?["data"] == data);
+    Ok(())
+}

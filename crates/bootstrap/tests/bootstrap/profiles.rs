@@ -7,9 +7,7 @@ use serde_json::json;
 use crate::fixtures::{load, of_kind, profile, rendered, shipped, with_addon};
 
 const EVERYTHING: &str = "
-extends: [k3s, logging]
-registry: {nodePort: {enabled: true}}
-nodes: {dns: {enabled: true}}
+extends: full
 obsolete: [{apiVersion: v1, kind: Service, namespace: default, name: old}]
 ";
 
@@ -110,6 +108,7 @@ fn a_bad_profile_is_refused_with_its_file_and_line() {
         ("nodes:\n  dns:\n    port: 53", 3, "loop"),
         ("nodes:\n  mirror:\n    configPath: /etc/../x", 3, "absolute path"),
         ("nodes:\n  mirror:\n    runtime: docker", 3, "containerd"),
+        ("registry:\n  runAsUser: 0", 2, "other than root"),
         ("\nextends: nothing", 2, "no profile named nothing"),
         ("# nothing", 1, "no map of settings"),
         ("obsolete:\n- apiVersion: v1\n  kind: pod\n  name: a", 3, "not a kind"),
@@ -127,6 +126,21 @@ fn a_bad_profile_is_refused_with_its_file_and_line() {
         let error = load(&[("own.yaml", text)]).unwrap_err().to_string();
         assert!(error.contains(&format!("own.yaml:{line}: ")) && error.contains(words), "{error}");
     }
+}
+
+#[test]
+fn a_manifest_may_lie_beside_the_profile_that_names_it() {
+    let own = ("own.yaml", "addons: [{name: a, files: [./tools.yaml]}]");
+    let tools = ("tools.yaml", "apiVersion: v1\nkind: Secret\nmetadata: {name: a}\n---\n");
+    let profiles = load(&[own, tools]).unwrap();
+    assert_eq!(rendered(profiles.get("own").unwrap(), &Step::Addon("a".into()), "x").len(), 1);
+    assert!(profiles.get("tools").is_none() && load(&[tools]).is_err());
+}
+
+#[test]
+fn only_the_default_profile_needs_no_pod_security_label() {
+    let names = ["default", "k3s", "logging", "full"];
+    assert_eq!(names.map(|name| shipped(name).sets_pod_security()), [false, true, true, true]);
 }
 
 #[test]

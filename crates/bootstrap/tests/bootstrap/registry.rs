@@ -34,7 +34,11 @@ async fn the_registry_takes_the_pull_secret_and_refuses_no_password_or_a_wrong_o
         let objects = rendered(&profile, &Step::Registry, password);
         let htpasswd = &files_of(of_kind(&objects, "Secret"))["htpasswd"];
         put(&folder.path().join("auth/htpasswd"), htpasswd);
-        put(&folder.path().join("config.yml"), "version: 0.1\nstorage: {filesystem: {}}\n");
+        // The image's own file names a debug port too.
+        let debug = Port::free()?;
+        let http = format!("http: {{debug: {{addr: '{debug}'}}}}");
+        let config = format!("version: 0.1\nstorage: {{filesystem: {{}}}}\n{http}\n");
+        put(&folder.path().join("config.yml"), &config);
 
         let container =
             &of_kind(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0];
@@ -59,6 +63,7 @@ async fn the_registry_takes_the_pull_secret_and_refuses_no_password_or_a_wrong_o
         assert_eq!(status(&port, "/v2/", Some(basic))?, 200);
         assert_eq!(status(&port, "/v2/", None)?, 401);
         assert_eq!(status(&port, "/v2/", Some(&STANDARD.encode("berth:wrong")))?, 401);
+        assert!(status(&debug, "/debug/vars", None).is_err());
     }
     Ok(())
 }

@@ -41,11 +41,16 @@ spec:
               {{- include "berth.selector" $ | nindent 14 }}
               app.kubernetes.io/component: {{ $service }}
       securityContext:
+        {{- with $.Values.podSecurityContext }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        {{- /* An upgrade with --reuse-values does not get the chart's new defaults. */}}
         runAsNonRoot: true
         runAsUser: 65532
         runAsGroup: 65532
         fsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
+        {{- end }}
       containers:
         - name: {{ $service }}
           image: {{ printf "%s:%s" $.Values.image.repository (toString ($.Values.image.tag | default $.Chart.AppVersion)) | quote }}
@@ -112,6 +117,10 @@ spec:
             {{- if and $isAllocator $.Values.profilesConfigMap }}
             - {name: profiles, mountPath: /etc/berth/profiles, readOnly: true}
             {{- end }}
+            {{- if and $isAllocator $.Values.addonsConfigMap }}
+            {{- $_ := required "addonsConfigMap needs a profilesConfigMap" $.Values.profilesConfigMap }}
+            - {name: addons, mountPath: /etc/berth/profiles/addons, readOnly: true}
+            {{- end }}
             {{- if and $isAllocator $.Values.kindsConfigMap }}
             - {name: kinds, mountPath: /etc/berth/kinds, readOnly: true}
             {{- end }}
@@ -130,6 +139,11 @@ spec:
         - name: profiles
           configMap:
             name: {{ $.Values.profilesConfigMap | quote }}
+        {{- end }}
+        {{- if and $isAllocator $.Values.addonsConfigMap }}
+        - name: addons
+          configMap:
+            name: {{ $.Values.addonsConfigMap | quote }}
         {{- end }}
         {{- if and $isAllocator $.Values.kindsConfigMap }}
         - name: kinds
