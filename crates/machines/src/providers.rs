@@ -24,6 +24,10 @@ fn fields_of(provider: &str) -> (Option<&'static str>, Option<&'static str>) {
     }
 }
 
+/// Those of machine-controller's providers that have neither field.
+const OTHER_PROVIDERS: [&str; 6] =
+    ["baremetal", "edge", "external", "fake", "kubevirt", "opennebula"];
+
 /// A number, which some providers hold as text.
 pub(crate) fn count(value: &Value) -> Option<i32> {
     value.as_i64().or_else(|| value.as_str()?.trim().parse().ok())?.try_into().ok()
@@ -72,6 +76,16 @@ impl Cloud {
                 .insert(field.into(), if is_text { size.to_string().into() } else { size.into() });
         }
         fields
+    }
+
+    /// Whether the provider needs one, and has neither that nor a reference to one in its settings.
+    pub(crate) fn lacks_instance_type(&self) -> bool {
+        let is_absent = |field| self.settings.get(field).is_none_or(Value::is_null);
+        self.instance_type.trim().is_empty() && fields_of(&self.provider).0.is_some_and(is_absent)
+    }
+
+    pub(crate) fn has_known_provider(&self) -> bool {
+        fields_of(&self.provider) != (None, None) || OTHER_PROVIDERS.contains(&&*self.provider)
     }
 
     /// Refuses what [`Self::lowered`] would have to drop.

@@ -18,6 +18,9 @@ const MAX_REPLICAS: i32 = 5000;
 const MAX_TAINTS: usize = 64;
 const MAX_SSH_KEYS: usize = 64;
 const MAX_DISK_GB: i32 = 1 << 20;
+/// All that any release of machine-controller can install.
+const OPERATING_SYSTEMS: [&str; 7] =
+    ["amzn2", "centos", "flatcar", "rhel", "rockylinux", "sles", "ubuntu"];
 
 /// A MachineDeployment's name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
@@ -82,6 +85,11 @@ pub(crate) fn settle(
 
 /// The part of [`settle`] that holds for a cluster's defaults too.
 pub(crate) fn settle_machine(old: &Spec, new: &mut Spec) -> Result<(), Error> {
+    let system = &*new.operating_system;
+    if !["", &old.operating_system].contains(&system) && !OPERATING_SYSTEMS.contains(&system) {
+        let problem = format!("{} is not one of {}", quote(system), OPERATING_SYSTEMS.join(", "));
+        return Err(Error::invalid("operatingSystem", problem));
+    }
     if new.ssh_public_keys != old.ssh_public_keys {
         check_count(new.ssh_public_keys.len(), MAX_SSH_KEYS).at("sshPublicKeys")?;
         for (index, key) in new.ssh_public_keys.iter_mut().enumerate() {

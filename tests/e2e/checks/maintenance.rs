@@ -51,6 +51,15 @@ async fn a_real_disruption_budget_blocks_an_upgrade_until_it_heals() -> Result<(
     plane
         .request(Method::POST, "/apis/policy/v1/namespaces/default/poddisruptionbudgets", budget)
         .await?;
+    // With no pods it wants two all the same, and blocks nothing.
+    eventually(async || {
+        let path = "/apis/policy/v1/namespaces/default/poddisruptionbudgets/db";
+        let budget = plane.request(Method::GET, path, json!(null)).await?;
+        ensure!(budget["status"]["desiredHealthy"] == 2, "{budget}");
+        Ok(())
+    })
+    .await?;
+    assert_eq!(check(&target).await?.blockers, []);
     let short = "the disruption budget default/db has 1 healthy pods and wants 2";
     let tight =
         "the disruption budget default/db allows no disruption, so a drain would wait on it";

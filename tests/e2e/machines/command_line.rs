@@ -53,6 +53,8 @@ async fn the_commands_manage_a_group_and_its_cluster() -> Result<()> {
     for line in [
         "nodegroup list eu",
         "nodegroup settings eu --set zone=a --set-file secretAccessKey=key.txt --ssh-key keys.pub",
+        "nodegroup create eu web --os ubunto",
+        "nodegroup create eu web --provider hetzner",
         "nodegroup create eu web -f web.yaml --instance-type m7i.large --taint web:NoSchedule",
         "nodegroup patch eu web --min 1 --max 4 --label team=shop --remove-label tier",
         "nodegroup patch eu web -f broken.yaml",

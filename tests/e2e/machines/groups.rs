@@ -106,7 +106,8 @@ async fn a_new_group_takes_the_defaults(rig: &Rig) -> Result<()> {
         MachineApi::MachineController => (
             &machine["providerSpec"]["value"],
             json!({
-                "cloudProvider": "aws", "cloudProviderSpec": {"region": "eu-1", "diskSize": 25},
+                "cloudProvider": "aws",
+                "cloudProviderSpec": {"region": "eu-1", "diskSize": 25, "instanceType": "t3.small"},
                 "operatingSystem": "ubuntu", "operatingSystemSpec": {}, "sshPublicKeys": [SSH_KEY],
             }),
         ),
@@ -143,6 +144,8 @@ async fn bad_changes_are_refused_and_change_nothing(rig: &Rig) -> Result<()> {
         (json!({"cloud": null}), "cloud."),
         (json!({"labels": {"big": "x".repeat(300_000)}}), "the limit is 262144"),
     ];
+    let bare = (json!({"cloud": {"instanceType": null}}), "cloud.instanceType: is required");
+    cases.extend((!rig.is_cluster_api()).then_some(bare));
     cases.extend(match rig.is_cluster_api() {
         true => [
             (json!({"operatingSystem": "flatcar"}), "only for machine-controller"),

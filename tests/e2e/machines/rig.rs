@@ -81,7 +81,7 @@ impl Rig {
     pub async fn configure(&mut self, management_cluster: &str) -> Result<()> {
         self.controller = Some(self.host.start_machine_controller(self.api, self.nodes())?);
         if !self.is_cluster_api() {
-            let cloud = json!({"provider": "aws", "settings": {"region": "eu-1", "diskSize": 25}});
+            let cloud = json!({"provider": "aws", "instanceType": "t3.small", "settings": {"region": "eu-1", "diskSize": 25}});
             let defaults =
                 json!({"cloud": cloud, "operatingSystem": "ubuntu", "sshPublicKeys": [SSH_KEY]});
             self.patch_settings(json!({"defaults": defaults})).await?;

@@ -4,17 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use berth_kube::{Call, ClusterClient, ClusterError, ListParams};
 use berth_model::Selector;
+use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::version::Info;
 
 use crate::nodes::{self, NodeView};
-use crate::read::{LONG_DEADLINE, printable};
+use crate::read::{LONG_DEADLINE, found, printable};
 use crate::{Minor, Version};
 
 #[derive(Clone, Debug)]
 pub struct Facts {
     pub control_plane: Version,
     pub nodes: Vec<NodeView>,
+    /// The image of the DaemonSet `kube-system/kube-proxy`, if there is one.
+    pub kube_proxy: Result<Option<String>, ClusterError>,
     pub budgets: Result<Vec<Budget>, ClusterError>,
     /// The deprecated APIs that the member which answered has served since it started.
     pub removed_apis: Result<Vec<RemovedApi>, ClusterError>,
@@ -51,13 +54,14 @@ impl Facts {
     /// Reads them all at once. It fails only if the version or the nodes cannot be read.
     pub async fn read(client: &ClusterClient) -> Result<Self, ClusterError> {
         let all = Selector::default();
-        let (control_plane, nodes, budgets, removed_apis) = tokio::join!(
+        let (control_plane, nodes, kube_proxy, budgets, removed_apis) = tokio::join!(
             version(client),
             nodes::list(client, &all),
+            kube_proxy(client),
             budgets(client),
             removed_apis(client)
         );
-        Ok(Self { control_plane: control_plane?, nodes: nodes?, budgets, removed_apis })
+        Ok(Self { control_plane: control_plane?, nodes: nodes?, kube_proxy, budgets, removed_apis })
     }
 }
 
@@ -68,6 +72,17 @@ async fn version(client: &ClusterClient) -> Result<Version, ClusterError> {
     let stated = git_version.parse().ok().filter(|version: &Version| version.series.major > 0);
     (stated.or_else(|| format!("{major}.{minor}").parse().ok()))
         .ok_or_else(|| ClusterError::Server("/version gives no version that can be read".into()))
+}
+
+/// A node's `kubeProxyVersion` is no use: it only ever repeated the kubelet's.
+async fn kube_proxy(client: &ClusterClient) -> Result<Option<String>, ClusterError> {
+    let path = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy";
+    let daemon_set = found(client.call(Call::get(path, "get daemonsets.apps")).await?)?;
+    Ok(daemon_set.and_then(|DaemonSet { spec, .. }| {
+        let containers = spec?.template.spec?.containers;
+        let own = containers.iter().find(|container| container.name == "kube-proxy");
+        own.or(containers.first())?.image.clone()
+    }))
 }
 
 async fn budgets(client: &ClusterClient) -> Result<Vec<Budget>, ClusterError> {

@@ -9,6 +9,7 @@ use berth_model::listed;
 
 pub use self::facts::{Budget, Facts, RemovedApi};
 use crate::nodes::NodeView;
+use crate::read::printable;
 use crate::{Minor, Target, Version};
 
 /// A cluster with many tenants has a budget for each, and a reply has a size.
@@ -91,8 +92,8 @@ pub fn judge(facts: &Facts, target: Target) -> UpgradeCheck {
     check.judge_step(target);
     // Against a target that cannot be reached, skew would only repeat that for every node.
     if check.blockers.iter().all(|blocker| blocker.kind != BlockerKind::Downgrade) {
-        check.judge_skew("kubelet", &facts.nodes, kubelet, target.series);
-        check.judge_skew("kube-proxy", &facts.nodes, kube_proxy, target.series);
+        check.judge_kubelets(&facts.nodes, target.series);
+        check.judge_kube_proxy(&facts.kube_proxy, target.series);
     }
     check.judge_nodes(&facts.nodes, target);
     check.judge_budgets(&facts.budgets);
@@ -104,8 +105,10 @@ fn kubelet(node: &NodeView) -> Option<Version> {
     node.system.kubelet_version.parse().ok()
 }
 
-fn kube_proxy(node: &NodeView) -> Option<Version> {
-    node.system.kube_proxy_version.parse().ok()
+/// `None` for an image that is named by its digest alone, or by a tag that is no version.
+fn version_of_image(image: &str) -> Option<Version> {
+    let (_, tag) = image.split('@').next()?.rsplit('/').next()?.split_once(':')?;
+    tag.parse().ok().filter(|version: &Version| version.series.major == 1)
 }
 
 fn names(nodes: &[NodeView], is_meant: impl Fn(&NodeView) -> bool) -> Option<String> {
@@ -137,28 +140,41 @@ impl UpgradeCheck {
         }
     }
 
-    fn judge_skew(
-        &mut self,
-        component: &str,
-        nodes: &[NodeView],
-        version_of: fn(&NodeView) -> Option<Version>,
-        target: Minor,
-    ) {
+    fn block_for_skew(&mut self, component: &str, series: Minor, target: Minor, which: String) {
+        let message = format!(
+            "{component} {series} would be out of skew with {target}, since it works with control \
+             planes from {series} to {}: {which}",
+            series.newest_control_plane(),
+        );
+        self.block(BlockerKind::Skew, message);
+    }
+
+    fn judge_kubelets(&mut self, nodes: &[NodeView], target: Minor) {
         let mut by_series = BTreeMap::<_, Vec<_>>::new();
         for node in nodes {
-            if let Some(version) = version_of(node).filter(|v| !v.series.works_with(target)) {
+            if let Some(version) = kubelet(node).filter(|v| !v.series.works_with(target)) {
                 by_series.entry(version.series).or_default().push(&node.name);
             }
         }
         for (series, nodes) in by_series {
-            let message = format!(
-                "{component} {series} would be out of skew with {target}, since it works with \
-                 control planes from {series} to {}: {}",
-                series.newest_control_plane(),
-                listed(nodes)
-            );
-            self.block(BlockerKind::Skew, message);
+            self.block_for_skew("kubelet", series, target, listed(nodes));
         }
+    }
+
+    fn judge_kube_proxy(&mut self, image: &Result<Option<String>, ClusterError>, target: Minor) {
+        let why = match image {
+            Ok(None) => return,
+            Ok(Some(image)) => match version_of_image(image) {
+                Some(Version { series, .. }) if series.works_with(target) => return,
+                Some(Version { series, .. }) => {
+                    let which = "DaemonSet kube-system/kube-proxy".into();
+                    return self.block_for_skew("kube-proxy", series, target, which);
+                }
+                None => format!("its image {} names none", printable(image)),
+            },
+            Err(error) => error.to_string(),
+        };
+        self.warnings.push(format!("kube-proxy's version could not be checked: {why}"));
     }
 
     fn judge_nodes(&mut self, nodes: &[NodeView], target: Target) {
@@ -185,8 +201,9 @@ impl UpgradeCheck {
                 return self.block(BlockerKind::Unchecked, message);
             }
         };
+        // With no pods, as while its workload is paused, it has nothing to keep from eviction.
         let (short, met): (Vec<_>, Vec<_>) =
-            budgets.iter().partition(|budget| budget.healthy < budget.wanted);
+            budgets.iter().partition(|budget| budget.healthy < budget.wanted && budget.pods > 0);
         let is_short = |Budget { name, healthy, wanted, .. }: &Budget| {
             format!("the disruption budget {name} has {healthy} healthy pods and wants {wanted}")
         };

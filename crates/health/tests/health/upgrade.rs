@@ -32,6 +32,7 @@ fn cluster(version: &str, kubelets: &[&str]) -> Result<Facts> {
     Ok(Facts {
         control_plane: version.parse()?,
         nodes,
+        kube_proxy: Ok(None),
         budgets: Ok(vec![]),
         removed_apis: Ok(vec![]),
     })
@@ -82,15 +83,45 @@ fn a_downgrade_or_a_skipped_minor_blocks() -> Result<()> {
 }
 
 #[test]
-fn a_kubelet_or_a_kube_proxy_that_would_fall_out_of_skew_blocks_by_node() -> Result<()> {
+fn a_kubelet_or_a_kube_proxy_that_would_fall_out_of_skew_blocks() -> Result<()> {
     let mut facts = cluster("1.31.0", &["1.28.1", "1.29.0", "1.28.5"])?;
-    facts.nodes[1].system.kube_proxy_version = "v1.28.0".into();
+    facts.kube_proxy = Ok(Some("registry.k8s.io/kube-proxy:v1.28.0".into()));
     facts.nodes[2].is_control_plane = true;
     assert_eq!(kinds(&judge(&facts, "1.31")?), []);
     let messages: Vec<_> = judge(&facts, "1.32")?.blockers.into_iter().map(|b| b.message).collect();
     let skew =
         "1.28 would be out of skew with 1.32, since it works with control planes from 1.28 to 1.31";
-    assert_eq!(messages, [format!("kubelet {skew}: n0, n2"), format!("kube-proxy {skew}: n1")]);
+    assert_eq!(
+        messages,
+        [
+            format!("kubelet {skew}: n0, n2"),
+            format!("kube-proxy {skew}: DaemonSet kube-system/kube-proxy")
+        ]
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn kube_proxys_version_is_its_images_tag() -> Result<()> {
+    let plane = ControlPlane::borrow([]).await?;
+    let front = Front::start(&plane, User::Admin).await?;
+    let client = connect(&front.kubeconfig()).await?;
+    assert_eq!(Facts::read(&client).await?.kube_proxy, Ok(None));
+    for (image, blockers, warnings) in [
+        ("mirror.example:5000/eks/kube-proxy:v1.27.16-minimal-eksbuild.3", 1, 0),
+        ("kube-proxy:v1.27.1@sha256:0123", 1, 0),
+        ("kube-proxy:v1.31.2", 0, 0),
+        ("mirror.example:5000/kube-proxy@sha256:0123", 0, 1),
+    ] {
+        let containers =
+            json!([{"name": "a", "image": "a:1.0"}, {"name": "kube-proxy", "image": image}]);
+        let spec = json!({"selector": {}, "template": {"spec": {"containers": containers}}});
+        let path = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy";
+        front.answer(path, 200, json!({"spec": spec}));
+        let kube_proxy = Facts::read(&client).await?.kube_proxy;
+        let check = judge(&Facts { kube_proxy, ..cluster("1.31.0", &[])? }, "1.32")?;
+        assert_eq!((check.blockers.len(), check.warnings.len()), (blockers, warnings), "{image}");
+    }
     Ok(())
 }
 

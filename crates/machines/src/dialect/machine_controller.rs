@@ -1,7 +1,7 @@
 //! The fields of machine-controller's machine templates.
 
 use berth_kube::objects::{items, text};
-use berth_model::Error;
+use berth_model::{Error, quote};
 use serde_json::{Value, json};
 
 use super::{labels_of, or_null, required};
@@ -72,7 +72,20 @@ pub(super) fn check(old: Option<&Spec>, new: &Spec) -> Result<(), Error> {
         Err(required("cloud.provider"))
     } else if new.operating_system.is_empty() {
         Err(required("operatingSystem"))
+    } else if new.cloud.lacks_instance_type()
+        && old.is_none_or(|it| !it.cloud.lacks_instance_type())
+    {
+        Err(required("cloud.instanceType"))
     } else {
         Ok(())
     }
+}
+
+/// A newer machine-controller may have providers that Berth does not know, so this is no error.
+pub(super) fn unknown_provider(old: &Spec, new: &Spec) -> Option<String> {
+    let is_new = old.cloud.provider != new.cloud.provider;
+    (is_new && !new.cloud.has_known_provider()).then(|| {
+        let provider = quote(&new.cloud.provider);
+        format!("Berth does not know the provider {provider}, and has not checked its settings")
+    })
 }

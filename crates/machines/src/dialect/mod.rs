@@ -176,7 +176,10 @@ impl Dialect {
     }
 
     pub(crate) fn warnings(self, old: &Spec, new: &Spec) -> Option<String> {
-        self.is_cluster_api().then(|| cluster_api::unsynced_labels(old, new)).flatten()
+        match self {
+            Self::MachineController => machine_controller::unknown_provider(old, new),
+            _ => cluster_api::unsynced_labels(old, new),
+        }
     }
 }
 
