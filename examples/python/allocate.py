@@ -5,6 +5,7 @@ import sys
 import time
 import uuid
 from collections.abc import Callable
+from typing import TypeVar
 
 import grpc
 from berth.v1 import allocator_pb2 as api
@@ -14,8 +15,10 @@ RETRYABLE = {grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED}
 TIMEOUT_SECONDS = 10.0
 RETRY_SECONDS = 60.0
 
+Reply = TypeVar("Reply")
 
-def call[Reply](rpc: Callable[..., Reply], request: object) -> Reply:
+
+def call(rpc: Callable[..., Reply], request: object) -> Reply:
     """Sends the same request again, which its request_id makes safe."""
     token = os.environ.get("BERTH_TOKEN")
     metadata = [("authorization", f"Bearer {token}")] if token else []

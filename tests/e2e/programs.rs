@@ -36,12 +36,11 @@ async fn grpcurl_needs_no_files_and_every_call_is_measured(mode: Mode) -> Result
         reply["allocation"]["components"][0]["requests"],
         json!({"cpu": "100m", "memory": "256Mi"})
     );
-    assert!(
-        grpcurl("berth.v1.ClusterService/GetCluster", json!({"name": "b"}))
-            .unwrap_err()
-            .to_string()
-            .contains("NotFound")
-    );
+    for (name, words) in [("b", r#""reason": "CLUSTER_NOT_FOUND""#), ("B", r#""field": "name""#)] {
+        let said = grpcurl("berth.v1.ClusterService/GetCluster", json!({"name": name}));
+        let said = said.unwrap_err().to_string();
+        assert!(said.contains(words) && !said.contains("not recognized"), "{said}");
+    }
 
     macro_rules! services {
         ($version:ident) => {{

@@ -3,21 +3,22 @@
 use anyhow::Result;
 use berth_proto::v1;
 
-use crate::allocation::{self, held};
+use crate::allocation::{self, Purpose, held};
 use crate::decision;
 use crate::demand::Demand;
 use crate::exit::Exit;
 use crate::flags::{Hold, api_enum};
 use crate::manifests::Manifests;
-use crate::output::{Output, warn};
+use crate::output::{Output, aside, warn};
 use crate::session::{Session, new_request_id, rpc};
 
 pub(crate) const EXAMPLES: &str = "\
 Without -f, it places one component, which by default is one replica of 100m and 128Mi, with 2Gi \
-of storage. Exits with 3 if nothing fits.
+of storage. `-o cluster` prints only the cluster's name. Exits with 3 if nothing fits.
 
 Examples:
   berth allocate shop --cpu 500m --memory 1Gi --replicas 3
+  cluster=$(berth allocate shop -f app.yaml -o cluster)
   berth allocate train --request nvidia.com/gpu=2 --tolerate nvidia.com/gpu
   berth allocate shop -f app.yaml --selector region=eu-west-1 --dry-run
   helm template shop ./chart | berth allocate shop -n shop -f - --verify -o json";
@@ -122,7 +123,7 @@ impl Allocate {
         let mut component = v1::Component::default();
         shape.apply(&mut component);
         let replaces = match self.replaces {
-            Some(name) => allocation::id_of(berth, name, &tenant).await?,
+            Some(name) => allocation::id_of(berth, &name, &tenant, Purpose::Other).await?,
             None => String::new(),
         };
         let request = v1::AllocateRequest {
@@ -163,9 +164,19 @@ pub(crate) async fn place(
     warn(&reply.warnings);
     let decision = reply.decision.clone().unwrap_or_default();
     let placed = reply.allocation.as_ref().filter(|_| !dry_run);
-    out.show(&reply, placed.map(|allocation| &allocation.id), || match placed {
+    let exit = if placed.is_some() { Exit::Done } else { decision.outcome().into() };
+    let name = match out {
+        Output::Cluster => reply.allocation.as_ref().map(|allocation| &allocation.cluster),
+        _ => placed.map(|allocation| &allocation.id),
+    };
+    let explained = || decision::explained(&decision, !manifests.is_empty(), out);
+    if out == Output::Cluster && exit != Exit::Done {
+        // A script has captured standard output, and whoever reads its log needs the reasons.
+        aside(explained());
+    }
+    out.show(&reply, name, || match placed {
         Some(allocation) => vec![held("Placed", allocation, &decision)],
-        None => decision::explained(&decision, !manifests.is_empty(), out),
+        None => explained(),
     })?;
-    Ok(if placed.is_some() { Exit::Done } else { decision.outcome().into() })
+    Ok(exit)
 }

@@ -124,12 +124,13 @@ pub(crate) fn scale_up(decision: &v1::Decision) -> String {
 }
 
 fn outcome_of(decision: &v1::Decision) -> String {
-    match (decision.outcome(), decision.action()) {
+    let outcome = match (decision.outcome(), decision.action()) {
         (v1::Outcome::Placed, v1::Action::Adopt) => "adopted".into(),
         (v1::Outcome::Placed, v1::Action::Resize) => "resized".into(),
         (v1::Outcome::Placed, v1::Action::Resume) => "resumed".into(),
         (outcome, _) => outcome.text(),
-    }
+    };
+    if decision.later_failure.is_some() { format!("{outcome}, then failed") } else { outcome }
 }
 
 /// Only a choice among clusters has a strategy and a ranking.
@@ -170,17 +171,24 @@ pub(crate) fn explained(decision: &v1::Decision, with_demand: bool, out: Output)
 }
 
 fn described(decision: &v1::Decision, out: Output) -> Vec<String> {
+    let (failure, named) = (decision.later_failure.as_ref(), decision.named_later);
     let facts = Details::default()
         .with("Decision", &decision.id)
         .with("Made", time(decision.create_time))
         .with("Caller", &decision.caller)
         .with("Tenant", &decision.tenant)
-        .with("Application", &decision.application)
+        .with(
+            "Application",
+            decision.application.clone() + if named { " (named later)" } else { "" },
+        )
         .with("Pool", &decision.pool)
         .with("Strategy", strategy_of(decision))
         .with("Outcome", outcome_of(decision))
         .with("Cluster", &decision.cluster)
         .with("Allocation", &decision.allocation_id)
+        .with_each("Failed", failure.map(|it| time(it.fail_time)))
+        .with_each("Failure", failure.map(|it| &it.message))
+        .with_each("Replaced by", failure.map(|it| &it.replaced_by))
         .with("Scale-up", scale_up(decision))
         .with("Fallback", &decision.fallback_reason)
         .with_each("Warnings", &decision.warnings);

@@ -6,11 +6,12 @@
 /// Connects as the shared flags say, and calls a method of the command that was given.
 macro_rules! run {
     ($given:ident.$method:ident) => {
-        $given
-            .command
-            .$method(&Session::open(&$given.shared.connection)?, $given.shared.output)
-            .await
+        run!($given.$method, gives_a_cluster: false)
     };
+    ($given:ident.$method:ident, gives_a_cluster: $gives_a_cluster:expr) => {{
+        let out = $given.shared.output($gives_a_cluster);
+        $given.command.$method(&Session::open(&$given.shared.connection)?, out).await
+    }};
 }
 
 mod adopt;
@@ -114,6 +115,17 @@ struct Shared {
     connection: Connection,
 }
 
+impl Shared {
+    /// It ends the program, as clap does, if the command cannot print what was asked for.
+    fn output(&self, gives_a_cluster: bool) -> Output {
+        if self.output == Output::Cluster && !gives_a_cluster {
+            let problem = "-o cluster is for allocate, allocation get and allocation move\n";
+            clap::Error::raw(clap::error::ErrorKind::InvalidValue, problem).exit();
+        }
+        self.output
+    }
+}
+
 fn finish(outcome: Result<Exit>) -> Result<ExitCode> {
     match outcome {
         Ok(exit) => Ok(exit.into()),
@@ -132,8 +144,10 @@ impl Command {
         match self {
             Self::Cluster(given) => run!(given.run),
             Self::Pool(given) => run!(given.run),
-            Self::Allocate(given) => run!(given.run),
-            Self::Allocation(given) => run!(given.run),
+            Self::Allocate(given) => run!(given.run, gives_a_cluster: true),
+            Self::Allocation(given) => {
+                run!(given.run, gives_a_cluster: given.command.gives_a_cluster())
+            }
             Self::Release(given) => run!(given.release),
             Self::Decision(given) => run!(given.run),
             Self::Adopt(given) => run!(given.run),

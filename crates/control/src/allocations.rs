@@ -144,7 +144,14 @@ impl Control {
         confirmation: Confirmation,
         once: Once<Arc<Allocation>>,
     ) -> Result<Reply<Arc<Allocation>>> {
-        let step = move |state: &mut LeaderState| state.ledger.confirm(id, confirmation, state.now);
+        let step = move |state: &mut LeaderState| {
+            let was_unnamed = state.ledger.allocation(id)?.workload.application.is_none();
+            let confirmed = state.ledger.confirm(id, confirmation, state.now)?;
+            if let Some(name) = confirmed.workload.application.as_ref().filter(|_| was_unnamed) {
+                state.write(state.store.name_decision(confirmed.decision, name));
+            }
+            Ok(confirmed)
+        };
         self.change_allocation(id, once, step).await
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use berth_model::allocation::Allocation;
 use berth_model::decision::{Action, Decision, Outcome, RejectionReason};
 use berth_model::pool::Strategy;
-use berth_model::{ClusterName, DecisionId, Error, Reason};
+use berth_model::{AllocationId, ClusterName, DecisionId, Error, Reason};
 use berth_scheduler::Scheduled;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::Counter;
@@ -84,6 +84,19 @@ impl Control {
     pub async fn decision(&self, id: DecisionId) -> Result<RecordedDecision> {
         let missing = || Error::new(Reason::DecisionNotFound, format!("there is no decision {id}"));
         messages::decode(&self.store.decision(id).await?.ok_or_else(missing)?, "decision")
+    }
+
+    /// Adds what has since become of their allocations.
+    pub async fn bring_up_to_date(&self, decisions: &mut [RecordedDecision]) -> Result<()> {
+        let allocation = |it: &RecordedDecision| it.allocation_id.parse::<AllocationId>().ok();
+        let ids: Vec<_> = decisions.iter().filter_map(allocation).collect();
+        let aftermaths = self.store.aftermaths(&ids).await?;
+        for decision in decisions {
+            if let Some(aftermath) = allocation(decision).and_then(|id| aftermaths.get(&id)) {
+                messages::add_aftermath(decision, aftermath);
+            }
+        }
+        Ok(())
     }
 
     /// A live allocation can outlast the decision that placed it, of which only the id is then left.

@@ -10,6 +10,7 @@ use berth_model::environment::{Environment, EnvironmentState};
 use berth_model::{Error, Reason, Resources, Utilisation};
 use berth_proto::{timestamp, v1};
 use berth_scheduler::Reassignment;
+use berth_store::Aftermath;
 use prost::Message;
 
 use crate::{Caller, Result};
@@ -181,7 +182,21 @@ pub fn decision(decision: &Decision, caller: Caller) -> RecordedDecision {
         create_time: Some(timestamp(decision.time)),
         action: v1::Action::from(decision.action).into(),
         scale_ups: decision.scale_ups.iter().map(scale_up).collect(),
+        named_later: false,
+        later_failure: None,
     }
+}
+
+pub(crate) fn add_aftermath(decision: &mut RecordedDecision, aftermath: &Aftermath) {
+    if let Some(name) = aftermath.application.as_ref().filter(|_| decision.application.is_empty()) {
+        (decision.application, decision.named_later) = (name.clone(), true);
+    }
+    let failed = aftermath.failed.as_ref().filter(|_| decision.outcome() == v1::Outcome::Placed);
+    decision.later_failure = failed.map(|failed| v1::LaterFailure {
+        message: failed.message.clone(),
+        fail_time: failed.end_time.map(timestamp),
+        replaced_by: text(failed.replaced_by),
+    });
 }
 
 pub fn utilisation(Utilisation { cpu, memory, pods }: Utilisation) -> v1::Utilisation {

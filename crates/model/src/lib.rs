@@ -38,6 +38,6 @@ pub use name::{
     label_key, label_value,
 };
 pub use quantity::{Quantity, QuantityError};
-pub use resources::{Bytes, Millicores, Resource, Resources, Utilisation};
+pub use resources::{Bytes, Gpus, Millicores, Resource, Resources, Utilisation};
 pub use selector::{Operator, Requirement, Selector};
 pub use time::Timestamp;

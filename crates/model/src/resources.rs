@@ -3,6 +3,7 @@
 //! Arithmetic saturates, so an absurd pod or request cannot wrap around into free room.
 
 mod extended;
+mod gpus;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -12,6 +13,7 @@ use std::ops::{AddAssign, SubAssign};
 use serde::{Deserialize, Serialize};
 
 use self::extended::Extended;
+pub use self::gpus::Gpus;
 use crate::quantity::{BINARY_SUFFIXES, DECIMAL_SUFFIXES};
 use crate::{Invalid, Quantity, ResourceName, check_count};
 

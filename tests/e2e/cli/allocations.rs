@@ -164,3 +164,26 @@ async fn an_allocation_is_followed_through_its_life() -> Result<()> {
     assert_snapshot!("allocation", terminal.transcript());
     Ok(())
 }
+
+#[tokio::test]
+async fn a_script_gets_the_clusters_name_and_a_decision_shows_what_came_after() -> Result<()> {
+    let (mut terminal, _planes) = Terminal::with_fleet().await?;
+    let id = terminal.quietly("allocate -l name=eu -o name")?;
+    terminal.run_all(&[
+        "allocate blog --cpu 6 --dry-run -o cluster",
+        "allocate blog --cpu 9 -o cluster",
+        "cluster list -o cluster",
+        &format!("allocation confirm {id} --application shop"),
+        "allocation get shop -o cluster",
+        "allocation move shop -l name=us -o cluster",
+        "allocation get shop",
+        "allocation get shop -o cluster",
+        "allocation confirm shop",
+        &format!("allocation fail {id} -m 'the disk is gone'"),
+        "decision list --application shop",
+    ])?;
+    let first = terminal.quietly("decision list --application shop --cluster eu -o name")?;
+    terminal.run(&format!("decision get {first}"))?;
+    assert_snapshot!("scripts", terminal.transcript());
+    Ok(())
+}

@@ -1,7 +1,9 @@
 //! `berth cluster bootstrap` and `berth operation`.
 
-use anyhow::Result;
-use berth_testkit::{ControlPlane, NodeSpec, User};
+use std::os::unix::process::ExitStatusExt;
+
+use anyhow::{Result, ensure};
+use berth_testkit::{ControlPlane, NodeSpec, Server, Signal, User, eventually};
 use http::Method;
 use insta::assert_snapshot;
 use serde_json::json;
@@ -13,7 +15,7 @@ async fn a_bootstrap_shows_its_steps_and_can_be_retried() -> Result<()> {
     let nodes = NodeSpec::several(1, "4", "8Gi");
     let (mut terminal, plane) = tokio::try_join!(Terminal::start(), ControlPlane::start(nodes))?;
     let (_scheduler, _controllers) = (plane.start_scheduler()?, plane.start_controllers()?);
-    let _kubelet = plane.start_kubelet()?;
+    let kubelet = plane.start_kubelet()?;
     terminal.write("lab", plane.kubeconfig(User::Berth)?.to_string())?;
     terminal.write("password", "\u{feff}s3cret\r\n")?;
     let namespace = "/api/v1/namespaces/berth-build";
@@ -31,7 +33,24 @@ async fn a_bootstrap_shows_its_steps_and_can_be_retried() -> Result<()> {
     plane
         .patch(namespace, json!({"metadata": {"labels": {"berth.dev/bootstrap": "build"}}}))
         .await?;
+    kubelet.hold_pods(|_| true);
     let again = terminal.quietly(&format!("operation retry {failed} --no-wait"))?;
+    let log = terminal.berth.folder.path().join("interrupted");
+    let mut interrupted =
+        Server::start(&mut terminal.command(&format!("operation watch {again}"))?, &log)?;
+    eventually(async || {
+        ensure!(interrupted.log().contains("waiting for"), "{}", interrupted.log());
+        Ok(())
+    })
+    .await?;
+    interrupted.signal(Signal::INT)?;
+    assert_eq!(interrupted.ended().await?.signal(), Some(Signal::INT.as_raw()));
+    assert!(
+        interrupted.log().contains(&format!("operation {again} goes on")),
+        "{}",
+        interrupted.log()
+    );
+    kubelet.hold_pods(|_| false);
     // The stand-in kubelet needs this thread meanwhile.
     let mut watch = terminal.command(&format!("operation watch {again}"))?;
     assert!(tokio::task::spawn_blocking(move || watch.output()).await??.status.success());

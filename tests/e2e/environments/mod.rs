@@ -6,6 +6,6 @@ mod charts;
 mod credentials;
 mod failures;
 mod moves;
-mod rig;
+pub mod rig;
 pub mod samples;
 mod story;

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use berth_proto::v1::allocator_service_client::AllocatorServiceClient;
 use berth_proto::v1::*;
 use berth_testkit::Signal;
+use tonic::codec::CompressionEncoding;
 use tonic::transport::Endpoint;
 use tonic::{Code, Request, Streaming};
 use tonic_types::StatusExt;
@@ -21,7 +22,9 @@ async fn a_replica_passes_calls_to_the_leader_as_they_came_and_only_once() -> Re
 
     let retried = AllocateRequest { request_id: "r".into(), ..request(2, "3") };
     let answer = rig.berth.try_allocate(retried.clone()).await?;
-    assert_eq!(direct.allocator().allocate(retried).await?.into_inner(), answer);
+    assert_eq!(direct.allocator().allocate(retried.clone()).await?.into_inner(), answer);
+    let mut gzipping = other.allocator().send_compressed(CompressionEncoding::Gzip);
+    assert_eq!(gzipping.allocate(retried).await?.into_inner(), answer);
     let status = rig.berth.allocate(request(1, "5")).await.unwrap_err();
     assert_eq!(status.code(), Code::ResourceExhausted);
     assert!(status.get_details_error_info().unwrap().metadata.contains_key("decision_id"));

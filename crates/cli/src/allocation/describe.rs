@@ -3,7 +3,7 @@
 use anyhow::Result;
 use berth_proto::v1;
 
-use super::{Target, pods};
+use super::{Purpose, Target, naming, pods};
 use crate::exit::Exit;
 use crate::output::{ApiEnum, Details, Output, pairs, sentence, time};
 use crate::session::{Session, rpc};
@@ -11,37 +11,48 @@ use crate::{decision, demand};
 
 impl Target {
     pub(super) async fn describe(self, berth: &Session, out: Output) -> Result<Exit> {
-        let request = v1::GetAllocationRequest { id: self.id(berth).await? };
-        let reply = berth.call(request, rpc!(allocator.get_allocation)).await?;
+        let live = naming::live(berth, &self.allocation, &self.tenant.unwrap_or_default()).await?;
+        // A person can be shown both ends of a move. A script expects one.
+        if let Some(both) = naming::as_move(&live).filter(|_| out.is_for_people()) {
+            let text = || both.into_iter().flat_map(|it| described(it, out)).collect();
+            return out.show(both[1], [&both[1].id], text);
+        }
+        let id = naming::choose(&self.allocation, &live, Purpose::Other)?;
+        let reply =
+            berth.call(v1::GetAllocationRequest { id }, rpc!(allocator.get_allocation)).await?;
         let allocation = reply.allocation.clone().unwrap_or_default();
-        let observed = allocation.observed.clone().unwrap_or_default();
-        let facts = Details::default()
-            .with("Allocation", &allocation.id)
-            .with("Tenant", &allocation.tenant)
-            .with("Application", &allocation.application)
-            .with("State", allocation.state().text())
-            .with("Message", &allocation.message)
-            .with("Cluster", &allocation.cluster)
-            .with("Pool", &allocation.pool)
-            .with("Namespace", &allocation.namespace)
-            .with("Pod selector", &allocation.pod_selector)
-            .with("Pod label", pod_label(&allocation))
-            .with("Pods ready", pods::in_full(&allocation))
-            .with("Pods request", pairs(&observed.requests))
-            .with("Finished Jobs", observed.finished_components.join(", "))
-            .with("When finished", if allocation.release_when_finished { "release" } else { "" })
-            .with_each("Not checked", &observed.not_checked)
-            .with("Pod overhead", pairs(&allocation.pod_overhead))
-            .with("Spread group", &allocation.spread_group)
-            .with("Replaces", &allocation.replaces)
-            .with("Replaced by", &allocation.replaced_by)
-            .with("Decision", &allocation.decision_id)
-            .with("Created", time(allocation.create_time))
-            .with("Held until", time(allocation.hold_expire_time))
-            .with("Ended", time(allocation.end_time));
-        let components = demand::table(&allocation.components, out);
-        out.show(&reply, [&allocation.id], || vec![facts.render(), components])
+        let name = if out == Output::Cluster { &allocation.cluster } else { &allocation.id };
+        out.show(&reply, [name], || described(&allocation, out))
     }
+}
+
+fn described(allocation: &v1::Allocation, out: Output) -> Vec<String> {
+    let observed = allocation.observed.clone().unwrap_or_default();
+    let facts = Details::default()
+        .with("Allocation", &allocation.id)
+        .with("Tenant", &allocation.tenant)
+        .with("Application", &allocation.application)
+        .with("State", allocation.state().text())
+        .with("Message", &allocation.message)
+        .with("Cluster", &allocation.cluster)
+        .with("Pool", &allocation.pool)
+        .with("Namespace", &allocation.namespace)
+        .with("Pod selector", &allocation.pod_selector)
+        .with("Pod label", pod_label(allocation))
+        .with("Pods ready", pods::in_full(allocation))
+        .with("Pods request", pairs(&observed.requests))
+        .with("Finished Jobs", observed.finished_components.join(", "))
+        .with("When finished", if allocation.release_when_finished { "release" } else { "" })
+        .with_each("Not checked", &observed.not_checked)
+        .with("Pod overhead", pairs(&allocation.pod_overhead))
+        .with("Spread group", &allocation.spread_group)
+        .with("Replaces", &allocation.replaces)
+        .with("Replaced by", &allocation.replaced_by)
+        .with("Decision", &allocation.decision_id)
+        .with("Created", time(allocation.create_time))
+        .with("Held until", time(allocation.hold_expire_time))
+        .with("Ended", time(allocation.end_time));
+    vec![facts.render(), demand::table(&allocation.components, out)]
 }
 
 /// Empty where its pods are known by their namespace instead.

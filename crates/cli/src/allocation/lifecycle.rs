@@ -4,7 +4,7 @@ use anyhow::Result;
 use berth_proto::v1;
 use prost::Message;
 
-use super::{Target, TargetAndHold, held};
+use super::{Purpose, Target, TargetAndHold, held};
 use crate::decision;
 use crate::exit::Exit;
 use crate::output::{ApiEnum, Output, sentence, time, warn};
@@ -69,7 +69,8 @@ impl Target {
 
 impl TargetAndHold {
     pub(super) async fn extend(self, berth: &Session, out: Output) -> Result<Exit> {
-        let (id, request_id) = (self.target.id(berth).await?, new_request_id()?);
+        let (id, request_id) =
+            (self.target.id_to(Purpose::Extend, berth).await?, new_request_id()?);
         let request =
             v1::ExtendHoldRequest { id: id.clone(), hold_ttl: self.hold.ttl(), request_id };
         let reply = berth.call(request, rpc!(allocator.extend_hold)).await?;
@@ -81,7 +82,8 @@ impl TargetAndHold {
     }
 
     pub(super) async fn resume(self, berth: &Session, out: Output) -> Result<Exit> {
-        let (id, request_id) = (self.target.id(berth).await?, new_request_id()?);
+        let (id, request_id) =
+            (self.target.id_to(Purpose::Resume, berth).await?, new_request_id()?);
         let request = v1::ResumeAllocationRequest { id, hold_ttl: self.hold.ttl(), request_id };
         let reply = berth.attempt(request, rpc!(allocator.resume_allocation)).await;
         let refused =
@@ -101,7 +103,7 @@ impl TargetAndHold {
 impl Confirm {
     pub(super) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
         let request = v1::ConfirmAllocationRequest {
-            id: self.target.id(berth).await?,
+            id: self.target.id_to(Purpose::Confirm, berth).await?,
             application: self.application.unwrap_or_default(),
             pods_created: self.pods_created,
             request_id: new_request_id()?,

@@ -3,18 +3,19 @@
 mod describe;
 mod lifecycle;
 mod list;
+mod naming;
 mod pods;
 mod redeploy;
 
-use anyhow::{Result, bail};
-use berth_model::{AllocationId, quote};
+use anyhow::Result;
 use berth_proto::v1;
 
 pub(crate) use self::describe::held;
+pub(crate) use self::naming::{Purpose, id_of};
 use crate::exit::Exit;
 use crate::flags::Hold;
 use crate::output::Output;
-use crate::session::{Session, rpc};
+use crate::session::Session;
 
 pub(crate) const EXAMPLES: &str = "\
 An allocation is named by its id or, while it is live, by its application.
@@ -98,6 +99,11 @@ pub struct TargetAndHold {
 }
 
 impl Command {
+    /// Whether it takes `-o cluster`.
+    pub(crate) fn gives_a_cluster(&self) -> bool {
+        matches!(self, Self::Get(_) | Self::Move(_))
+    }
+
     pub(crate) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
         match self {
             Self::List(list) => list.run(berth, out).await,
@@ -115,36 +121,11 @@ impl Command {
 }
 
 impl Target {
-    async fn id(self, berth: &Session) -> Result<String> {
-        id_of(berth, self.allocation, &self.tenant.unwrap_or_default()).await
+    async fn id(&self, berth: &Session) -> Result<String> {
+        self.id_to(Purpose::Other, berth).await
     }
-}
 
-/// `name` itself if it is an id, else the id of that application's only live allocation.
-pub(crate) async fn id_of(berth: &Session, name: String, tenant: &str) -> Result<String> {
-    // As a filter, an empty name would match every allocation.
-    if name.is_empty() || name.parse::<AllocationId>().is_ok() {
-        return Ok(name);
-    }
-    let request = v1::ListAllocationsRequest {
-        application: name.clone(),
-        tenant: tenant.into(),
-        states: LIVE.map(Into::into).into(),
-        ..Default::default()
-    };
-    let live = berth.call(request, rpc!(allocator.list_allocations)).await?.allocations;
-    let line = |allocation: &v1::Allocation| {
-        format!("\n  {}  {}  {}", allocation.id, allocation.cluster, allocation.tenant)
-            .trim_end()
-            .to_owned()
-    };
-    match &live[..] {
-        [only] => Ok(only.id.clone()),
-        [] => bail!("{} is not an id, or an application with a live allocation", quote(&name)),
-        _ => bail!(
-            "{} has several live allocations; give an id:{}",
-            quote(&name),
-            live.iter().map(line).collect::<String>(),
-        ),
+    async fn id_to(&self, purpose: Purpose, berth: &Session) -> Result<String> {
+        id_of(berth, &self.allocation, self.tenant.as_deref().unwrap_or_default(), purpose).await
     }
 }

@@ -78,13 +78,21 @@ fn nodes(cluster: &v1::Cluster) -> String {
     cluster.health.iter().map(|h| format!("{}/{}", h.ready_nodes, h.total_nodes)).collect()
 }
 
+fn gpus(cluster: &v1::Cluster) -> String {
+    cluster.gpus.iter().map(|gpus| format!("{}/{}", gpus.free, gpus.allocatable)).collect()
+}
+
 fn table(clusters: &[v1::Cluster], out: Output) -> String {
-    Table::of(clusters, out)
+    let mut table = Table::of(clusters, out)
         .column("NAME", |c| &c.name)
         .column("STATE", |c| c.state().text())
         .column("HEALTH", health)
         .spare("CPU", |c| bar(c.utilisation.map(|used| used.cpu)))
-        .spare("MEMORY", |c| bar(c.utilisation.map(|used| used.memory)))
+        .spare("MEMORY", |c| bar(c.utilisation.map(|used| used.memory)));
+    if clusters.iter().any(|cluster| cluster.gpus.is_some()) {
+        table = table.column("FREE GPUS", gpus);
+    }
+    table
         .wide("PODS", |c| bar(c.utilisation.map(|used| used.pods)))
         .spare("APPS", |c| c.applications)
         .spare("NODES", nodes)

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 use berth_kube::Kubeconfig;
 use berth_kube::rbac::Feature;
+use berth_model::Namespace;
 use berth_proto::v1;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use prost_types::FieldMask;
@@ -21,7 +22,7 @@ use crate::exit::Exit;
 use crate::flags::{Pair, UpdateMask, api_enum, merge_by_name, pair};
 use crate::operation::Follow;
 use crate::output::{Output, sentence};
-use crate::service_account;
+use crate::service_account::{self, Wanted};
 use crate::session::{Session, new_request_id, rpc};
 
 #[derive(clap::Args, Debug)]
@@ -33,6 +34,9 @@ pub struct Registration {
     /// Use your own login once, to make a ServiceAccount for Berth, and store its token
     #[arg(long)]
     service_account: bool,
+    /// Where to make it [default: where it is, else kube-system, else berth-system]
+    #[arg(long, requires = "service_account", value_name = "NAMESPACE")]
+    service_account_namespace: Option<Namespace>,
     /// What else the ServiceAccount may do, beyond placement, fit, health, accounts and the bootstrap
     #[arg(long, requires = "service_account", value_delimiter = ',', value_name = "FEATURE")]
     #[arg(value_parser = PossibleValuesParser::new(Feature::VARIANTS).try_map(|name| name.parse::<Feature>()))]
@@ -163,17 +167,23 @@ async fn follow(
 }
 
 impl Registration {
-    async fn kubeconfig(&self, is_bootstrapped: bool) -> Result<Kubeconfig> {
+    /// `registered` is the cluster, if Berth has it already.
+    async fn kubeconfig(&self, registered: Option<&v1::Cluster>) -> Result<Kubeconfig> {
         let own = self.source.load()?;
         if !self.service_account {
             return Ok(own);
         }
+        let is_bootstrapped = registered.map_or(!self.skip_bootstrap, |cluster| {
+            cluster.preparation.as_ref().is_some_and(|last| !last.profile.is_empty())
+        });
         let mut features =
             BTreeSet::from([Feature::Placement, Feature::Fit, Feature::Health, Feature::Accounts]);
         features.extend(
             self.grant.iter().copied().chain(is_bootstrapped.then_some(Feature::Bootstrap)),
         );
-        service_account::create(&own, &features).await
+        let namespace = self.service_account_namespace.as_ref();
+        let wanted = Wanted { features, namespace, is_registered: registered.is_some() };
+        service_account::create(&own, wanted).await
     }
 
     pub(super) async fn add(self, berth: &Session, out: Output) -> Result<Exit> {
@@ -187,8 +197,7 @@ impl Registration {
             }
         }
         let registry_password = self.choices.password()?;
-        let (kubeconfig, mut cluster) =
-            (self.kubeconfig(!self.skip_bootstrap).await?, named(self.name));
+        let (kubeconfig, mut cluster) = (self.kubeconfig(None).await?, named(self.name));
         self.settings.apply(&Removals::default(), &mut cluster);
         let request = v1::RegisterClusterRequest {
             cluster: Some(cluster),
@@ -222,10 +231,8 @@ impl Registration {
         );
         let mut cluster = super::get(berth, &self.name).await?.cluster.unwrap_or_default();
         let is_renewed = self.service_account || self.source.is_given();
-        let is_bootstrapped =
-            cluster.preparation.as_ref().is_some_and(|last| !last.profile.is_empty());
         let kubeconfig =
-            if is_renewed { Some(self.kubeconfig(is_bootstrapped).await?) } else { None };
+            if is_renewed { Some(self.kubeconfig(Some(&cluster)).await?) } else { None };
         let update_mask = self.settings.apply(removals, &mut cluster);
         ensure!(is_renewed || update_mask.is_some(), "nothing to change: see --help");
         let paths = update_mask.iter().flat_map(|mask| &mask.paths);

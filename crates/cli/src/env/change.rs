@@ -156,7 +156,7 @@ async fn follow_and_locate(
 ) -> Result<Exit> {
     let v1::Operation { tenant, subject: name, .. } = operation.clone().unwrap_or_default();
     let exit = follow.run(berth, out, operation).await?;
-    if follow.waits() && exit == Exit::Done && matches!(out, Output::Text | Output::Wide) {
+    if follow.waits() && exit == Exit::Done && out.is_for_people() {
         let request = v1::GetEnvironmentRequest { tenant, name };
         // It has succeeded, whatever has become of the environment since.
         let now = berth.attempt(request, rpc!(environments.get_environment)).await;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use berth_proto::v1;
 
 use super::Target;
-use crate::allocation::id_of;
+use crate::allocation::{Purpose, id_of};
 use crate::exit::Exit;
 use crate::output::{ApiEnum, Details, Output, Table, age, note, time, warn};
 use crate::session::{Session, new_request_id, rpc};
@@ -129,8 +129,9 @@ impl Manifests {
 
 impl Credentials {
     pub(super) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
+        let tenant = self.tenant.unwrap_or_default();
         let request = v1::IssueCredentialsRequest {
-            allocation_id: id_of(berth, self.allocation, &self.tenant.unwrap_or_default()).await?,
+            allocation_id: id_of(berth, &self.allocation, &tenant, Purpose::Other).await?,
             lifetime: self.lifetime.map(berth_proto::duration),
             request_id: new_request_id()?,
         };

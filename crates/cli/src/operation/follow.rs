@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use berth_proto::v1;
 
+use super::interrupt::unless_interrupted;
 use super::progress::Display;
 use crate::exit::Exit;
 use crate::output::{ApiEnum, Output, note, sentence, warn};
@@ -56,10 +57,14 @@ impl Follow {
     }
 }
 
-/// It outlasts any outage, once the server has answered.
 pub(super) async fn to_end(berth: &Session, out: Output, id: String) -> Result<v1::Operation> {
+    unless_interrupted(&id, show_progress(berth, out, id.clone())).await
+}
+
+/// It outlasts any outage, once the server has answered.
+async fn show_progress(berth: &Session, out: Output, id: String) -> Result<v1::Operation> {
     let request = v1::WatchOperationRequest { id };
-    let mut display = matches!(out, Output::Text | Output::Wide).then(Display::new);
+    let mut display = out.is_for_people().then(Display::new);
     let watch = rpc!(operations.watch_operation);
     let mut stream = berth.call(request.clone(), watch).await?;
     loop {

@@ -1,6 +1,7 @@
 //! `berth operation`.
 
 mod follow;
+mod interrupt;
 mod progress;
 
 use std::num::NonZeroUsize;

@@ -15,7 +15,7 @@ pub(super) struct Display {
     live: usize,
 }
 
-/// The most steps to come that are drawn, so that the lines to redraw stay on the screen.
+/// The most steps to come that are drawn.
 const AHEAD: usize = 8;
 
 fn line(step: &OperationStep) -> String {
@@ -30,6 +30,25 @@ fn line(step: &OperationStep) -> String {
         message if message.is_empty() || step.end_time.is_some() => format!("{mark} {}", step.name),
         message => format!("{mark} {}: {message}", step.name),
     }
+}
+
+/// Rows that the terminal neither folds nor scrolls away, or they could not be erased again. A
+/// message ends with its cause, so one that is too long even so loses its middle.
+fn laid_out(lines: &[String], columns: usize, rows: usize) -> Vec<String> {
+    let options = textwrap::Options::new(columns.saturating_sub(1).max(4))
+        .subsequent_indent("  ")
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let (most, mut laid) = (rows.saturating_sub(1).max(3), Vec::new());
+    for line in lines.iter().take(AHEAD) {
+        let line = one_line(line);
+        let mut folded = textwrap::wrap(&line, &options);
+        if folded.len() > most {
+            folded.splice(1..folded.len() + 2 - most, ["  …".into()]);
+        }
+        laid.extend(folded.into_iter().map(String::from));
+    }
+    laid.truncate(most);
+    laid
 }
 
 impl Display {
@@ -57,9 +76,10 @@ impl Display {
             }
         }
         if self.is_terminal {
-            for text in live.iter().take(AHEAD) {
-                let cut: String = one_line(text).chars().take(usize::from(width()) - 1).collect();
-                writeln!(io::stderr(), "{cut}").ok();
+            let size = terminal_size::terminal_size_of(io::stderr());
+            let (columns, rows) = size.map_or((width(), 24), |(width, height)| (width.0, height.0));
+            for row in laid_out(&live, columns.into(), rows.into()) {
+                writeln!(io::stderr(), "{row}").ok();
                 self.live += 1;
             }
         }
@@ -73,6 +93,25 @@ impl Display {
     fn erase(&mut self) {
         if self.live > 0 {
             write!(io::stderr(), "\x1b[{}A\x1b[J", std::mem::take(&mut self.live)).ok();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use textwrap::core::display_width;
+
+    use super::*;
+
+    #[test]
+    fn a_long_line_keeps_its_step_and_its_cause_on_a_screen_of_any_size() {
+        let waiting = "waiting for Deployment berth-build/registry 幅広; ".repeat(6);
+        let lines = [format!("› registry: {waiting}ImagePullBackOff"), "· prune".into()];
+        for (columns, rows) in [(80, 24), (20, 50), (40, 5)] {
+            let laid = laid_out(&lines, columns, rows);
+            assert!(laid.len() < rows && laid.iter().all(|row| display_width(row) < columns));
+            assert!(laid[0].starts_with("› registry:"), "{laid:#?}");
+            assert!(laid.iter().any(|row| row.ends_with("ImagePullBackOff")), "{laid:#?}");
         }
     }
 }

@@ -12,7 +12,9 @@ use serde_json::Value;
 pub(crate) use self::data::{canonical, from_canonical};
 pub(crate) use self::table::{Details, Table, WatchTable};
 use self::terminal::print_lines;
-pub(crate) use self::terminal::{ReaderGone, note, one_line, printable, sentence, warn, width};
+pub(crate) use self::terminal::{
+    ReaderGone, aside, note, one_line, printable, sentence, warn, width,
+};
 pub(crate) use self::values::{ApiEnum, age, bar, bytes, cores, counted, pairs, time};
 use crate::exit::Exit;
 use crate::session::Page;
@@ -25,9 +27,16 @@ pub(crate) enum Output {
     Json,
     Yaml,
     Name,
+    // A command that takes it gives `show` the cluster for a name.
+    #[value(hide = true)]
+    Cluster,
 }
 
 impl Output {
+    pub(crate) fn is_for_people(self) -> bool {
+        matches!(self, Self::Text | Self::Wide)
+    }
+
     /// Prints the API's `reply`, the `names` of what it holds, or `text`, which is made of
     /// sentences and tables.
     pub(crate) fn show<N: AsRef<str>>(
@@ -103,7 +112,9 @@ impl Output {
             Self::Text | Self::Wide => (text(), "\n\n"),
             Self::Json => (vec![data::json(&value()?)], ""),
             Self::Yaml => (vec![data::yaml(&value()?)?], ""),
-            Self::Name => (names.into_iter().map(|name| name.as_ref().into()).collect(), "\n"),
+            Self::Name | Self::Cluster => {
+                (names.into_iter().map(|name| name.as_ref().into()).collect(), "\n")
+            }
         };
         parts.retain(|part| !part.is_empty());
         if parts.is_empty() { Ok(()) } else { print_lines(&parts.join(between)) }
@@ -113,7 +124,7 @@ impl Output {
     pub(crate) fn remark_on_list(self, count: usize, next_page_token: &str, if_empty: &str) {
         if !next_page_token.is_empty() {
             note(&format!("These are the newest {count}. Raise --limit for more."));
-        } else if count == 0 && matches!(self, Self::Text | Self::Wide) {
+        } else if count == 0 && self.is_for_people() {
             note(if_empty);
         }
     }

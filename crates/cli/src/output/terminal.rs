@@ -62,6 +62,12 @@ pub(crate) fn note(text: &str) {
     writeln!(io::stderr(), "{}", sentence(text)).ok();
 }
 
+/// Like [`note`], for sentences and tables that are laid out already.
+pub(crate) fn aside(mut parts: Vec<String>) {
+    parts.retain(|part| !part.is_empty());
+    writeln!(io::stderr(), "{}", printable(&parts.join("\n\n"))).ok();
+}
+
 pub(crate) fn warn(warnings: &[String]) {
     for warning in warnings {
         note(&format!("warning: {warning}"));

@@ -7,7 +7,7 @@ use berth_model::cluster::Cluster;
 use berth_model::health::Health;
 use berth_model::observation::Node;
 use berth_model::{
-    Bytes, ClusterName, Error, PoolName, Resources, TemplateName, Timestamp, Utilisation,
+    Bytes, ClusterName, Error, Gpus, PoolName, Resources, TemplateName, Timestamp, Utilisation,
 };
 
 use super::{Ledger, ownership};
@@ -23,6 +23,7 @@ pub struct ClusterStatus {
     pub applications: u32,
     /// How full it is, once it has been observed.
     pub utilisation: Option<Utilisation>,
+    pub gpus: Option<Gpus>,
 }
 
 /// How the room of a node, or of a cluster, is spent.
@@ -102,6 +103,8 @@ impl Ledger {
             pools: pools.map(|pool| pool.name.clone()).collect(),
             applications: entry.applications,
             utilisation: entry.observed.as_ref().map(|observed| observed.capacity.utilisation),
+            gpus: (entry.observed.as_ref())
+                .and_then(|it| Gpus::of(&it.capacity.total_free, &it.capacity.total_allocatable)),
         })
     }
 

@@ -67,6 +67,8 @@ pub(crate) fn start(
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(berth_proto::API_DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+            // No file of the API's imports the types of an error's details.
+            .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
     };
     let (reporter, health) = tonic_health::server::health_reporter();
     let routes = handlers::routes(&api)

@@ -255,7 +255,8 @@ async fn get_decision(
     call: Call<'_>,
     request: v1::GetDecisionRequest,
 ) -> Result<v1::GetDecisionResponse> {
-    let decision = call.control.decision(parse::decision_id(&request.id)?).await?;
+    let mut decision = call.control.decision(parse::decision_id(&request.id)?).await?;
+    call.control.bring_up_to_date(std::slice::from_mut(&mut decision)).await?;
     Ok(v1::GetDecisionResponse { decision: Some(decision) })
 }
 
@@ -270,7 +271,9 @@ async fn list_decisions(
     let bodies = call.control.store.decisions(&filter, outcome, page.after, page.limit()).await?;
     let stored: Result<Vec<v1::Decision>> =
         bodies.iter().map(|it| decode(it, "decision")).collect();
+    let mut decisions = stored?;
+    call.control.bring_up_to_date(&mut decisions).await?;
     let (decisions, next_page_token) =
-        page.of(&bodies).fill(stored?, |decision| decision.id.clone());
+        page.of(&bodies).fill(decisions, |decision| decision.id.clone());
     Ok(v1::ListDecisionsResponse { decisions, next_page_token })
 }

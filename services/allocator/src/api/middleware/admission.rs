@@ -47,11 +47,15 @@ impl Admission {
         let call = Arc::clone(&self.calls).try_acquire_owned();
         let call = call.map_err(|_| overloaded("too many calls are in progress"))?;
         let permit = Arc::new(Permit { _call: call, bytes: Mutex::default() });
-        let body = std::mem::take(request.body_mut());
-        let budget = Arc::clone(&self.bytes);
-        *request.body_mut() =
-            Body::new(Metered { body, read: 0, budget, permit: Arc::clone(&permit) });
+        self.meter(request, &permit);
         Ok(permit)
+    }
+
+    /// Charges the call for the bytes of the body that it has now.
+    pub(crate) fn meter(&self, request: &mut http::Request<Body>, permit: &Arc<Permit>) {
+        let (body, budget) = (std::mem::take(request.body_mut()), Arc::clone(&self.bytes));
+        *request.body_mut() =
+            Body::new(Metered { body, read: 0, budget, permit: Arc::clone(permit) });
     }
 }
 

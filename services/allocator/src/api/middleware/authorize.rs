@@ -9,12 +9,11 @@ use futures::{StreamExt, stream};
 use http_body::Frame;
 use http_body_util::{BodyExt, BodyStream, Full, StreamBody};
 use prost::Message;
-use prost::bytes::Bytes;
 use prost_reflect::DynamicMessage;
 use tonic::Status;
 use tonic::body::Body;
 
-use super::{Middleware, Request, Response};
+use super::{Middleware, Request, Response, framed, too_large};
 use crate::api::access::{AuditEntry, Identity};
 use crate::api::status::{status, trailers};
 use crate::api::{Api, MAX_REQUEST_BYTES, parse};
@@ -79,7 +78,8 @@ impl Middleware {
                     entry.save(store).await.map_err(status)?;
                 }
                 // Encoded afresh, so that the handler gets exactly what was judged.
-                self.handle(Request::from_parts(parts, framed(&message))).await
+                let body = Body::new(Full::new(framed(&message.encode_to_vec())));
+                self.handle(Request::from_parts(parts, body)).await
             }
             Err(refusal) => status(refusal).into_http(),
         };
@@ -149,7 +149,7 @@ async fn read(rpc: &Rpc, mut body: Body) -> Result<DynamicMessage, Status> {
     while let Some(frame) = body.frame().await {
         bytes.extend_from_slice(frame?.data_ref().map_or(&[], |data| &data[..]));
         if bytes.len() > PREFIX + MAX_REQUEST_BYTES {
-            return Err(invalid(format!("is over {} MiB", MAX_REQUEST_BYTES >> 20)));
+            return Err(too_large(MAX_REQUEST_BYTES));
         }
     }
     match bytes.split_first_chunk::<PREFIX>() {
@@ -159,15 +159,9 @@ async fn read(rpc: &Rpc, mut body: Body) -> Result<DynamicMessage, Status> {
             let message = DynamicMessage::decode(rpc.input(), message);
             message.map_err(|error| invalid(format!("cannot be decoded: {error}")))
         }
-        Some(([1, ..], _)) => Err(Status::unimplemented("requests may not be compressed")),
+        Some(([1, ..], _)) => Err(invalid("is compressed, but has no grpc-encoding".into())),
         _ => Err(invalid("is not one whole message".into())),
     }
-}
-
-fn framed(message: &DynamicMessage) -> Body {
-    let message = message.encode_to_vec();
-    let length = u32::try_from(message.len()).unwrap_or(u32::MAX).to_be_bytes();
-    Body::new(Full::new(Bytes::from([&[0], &length[..], &message].concat())))
 }
 
 /// Passes a stream on until `end`, whose error it then ends with.

@@ -5,6 +5,7 @@
 mod admission;
 mod authenticate;
 mod authorize;
+mod compression;
 mod deadline;
 mod forward;
 mod measure;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 use berth_control::Caller;
 use berth_model::Error;
+use prost::bytes::Bytes;
 use tonic::body::Body;
 use tonic::service::Routes;
 use tonic::{Code, Status};
@@ -26,6 +28,9 @@ pub(crate) use self::measure::name_of;
 use super::access::Identity;
 use super::status::status;
 use super::{Api, MAX_REQUEST_BYTES};
+
+/// What a compressed request for health or reflection may grow to. Admission does not count those.
+const MAX_UNMETERED_BYTES: usize = 1 << 20;
 
 type Request = http::Request<Body>;
 type Response = http::Response<Body>;
@@ -78,7 +83,13 @@ impl Middleware {
         let (identity, rpc) = (identity.map_err(status)?, berth_access::rpc(request.uri().path()));
         // A busy replica must still pass its health checks.
         let is_own = request.uri().path().starts_with("/berth.");
-        let _permit = is_own.then(|| self.admission.admit(&mut request)).transpose()?;
+        let permit = is_own.then(|| self.admission.admit(&mut request)).transpose()?;
+        let limit = if is_own { MAX_REQUEST_BYTES } else { MAX_UNMETERED_BYTES };
+        if compression::inflate(&mut request, limit)?
+            && let Some(permit) = &permit
+        {
+            self.admission.meter(&mut request, permit);
+        }
         // The rare paths are boxed, so that every call does not carry the room for them.
         if let Some(rpc) = rpc.filter(|rpc| rpc.needs_leader())
             && !self.api.control.leader.is_here()
@@ -106,7 +117,7 @@ impl Middleware {
 /// say that the caller is at fault.
 fn malformed(code: Code, headers: &http::HeaderMap) -> Option<Status> {
     let problem = match code {
-        Code::OutOfRange => format!("is over {} MiB", MAX_REQUEST_BYTES >> 20),
+        Code::OutOfRange => return Some(too_large(MAX_REQUEST_BYTES)),
         Code::Internal => {
             let status = Status::from_header_map(headers)?;
             format!(
@@ -117,4 +128,14 @@ fn malformed(code: Code, headers: &http::HeaderMap) -> Option<Status> {
         _ => return None,
     };
     Some(status(Error::invalid("request", problem)))
+}
+
+fn too_large(limit: usize) -> Status {
+    status(Error::invalid("request", format!("is over {} MiB", limit >> 20)))
+}
+
+/// With the prefix that gives its length, and says that it is not compressed.
+fn framed(message: &[u8]) -> Bytes {
+    let length = u32::try_from(message.len()).unwrap_or(u32::MAX).to_be_bytes();
+    [&[0], &length[..], message].concat().into()
 }

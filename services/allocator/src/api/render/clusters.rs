@@ -58,6 +58,7 @@ pub(crate) fn cluster(status: &ClusterStatus) -> v1::Cluster {
         pools: texts(&status.pools),
         applications: status.applications,
         utilisation: status.utilisation.map(utilisation),
+        gpus: status.gpus.map(|it| v1::Gpus { allocatable: it.allocatable, free: it.free }),
         bootstrap: bootstrap.into(),
         preparation,
         registry,

@@ -28,7 +28,8 @@ pub(super) struct ClusterEvents {
 
 /// Without what changes at every probe or placement.
 fn watched_part(cluster: &Cluster) -> Cluster {
-    let mut watched_part = Cluster { applications: 0, utilisation: None, ..cluster.clone() };
+    let mut watched_part =
+        Cluster { applications: 0, utilisation: None, gpus: None, ..cluster.clone() };
     if let Some(health) = &mut watched_part.health {
         (health.probe_time, health.latency) = (None, None);
         // It counts the seconds of silence.
