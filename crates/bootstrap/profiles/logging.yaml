@@ -21,5 +21,5 @@ addons:
       shipperCpu: 50m
       shipperMemory: 128Mi
       indexPrefix: kubernetes
-      retentionDays: 14
+      retention: 14d # or null, to keep logs for ever
       runAsUser: 1000 # of Elasticsearch and Kibana; null on OpenShift

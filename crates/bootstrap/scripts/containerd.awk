@@ -1,6 +1,6 @@
 # Reads containerd's configuration, and says why it would not look for mirrors in FOLDER, if it
 # would not. VERSION is its major and minor version, or empty where that is not known. FILE is its
-# configuration file, and FORMAT that file's `version`.
+# configuration file, and FORMAT that file's version, or empty if there is no such file.
 
 {
   gsub(/["' \t\r]/, "")
@@ -11,6 +11,7 @@
   table = $0
   gsub(/[][]/, "", table)
   if (table ~ /\.registry\.(mirrors|configs|auths)\./) pulls_locally = 1
+  if (table ~ /\.registry\.(mirrors\.|configs\..*\.tls$)/) has_inline_hosts = 1
   next
 }
 
@@ -30,6 +31,10 @@ function plain(path) {
 }
 
 END {
+  if (settings["disabled_plugins"] ~ /[[,](io\.containerd\.grpc\.v1\.)?cri[],]/) {
+    print "containerd has its CRI plugin disabled, so the kubelet uses some other runtime"
+    exit
+  }
   folder = plain(ENVIRON["FOLDER"])
   path = settings["cri.registry.config_path"]
   count = split(path, folders, ":")
@@ -47,9 +52,15 @@ END {
   if (path == "") why = "has no config_path"
   else if (is_listed) why = "cannot use two folders as its config_path"
   else why = "has the config_path " path
-  printf "containerd %s, and would ignore the mirror. In %s, set ", why, ENVIRON["FILE"]
-  if (ENVIRON["FORMAT"] + 0 < 2) printf "version = 2 at the top and "
-  plugin = is_new_format ? "cri.v1.images" : "grpc.v1.cri"
-  printf "config_path = \"%s\" under [plugins.\"io.containerd.%s\".registry], ", folder, plugin
-  print "and restart containerd"
+  printf "containerd %s, and would ignore the mirror. ", why
+  if (has_inline_hosts)
+    printf "FIRST move its registry.mirrors and tls tables to hosts.toml files: it refuses both at once. "
+  # containerd 2 does not read this setting from a file of version 1.
+  is_outdated = ENVIRON["FORMAT"] == 1 && version[1] >= 2
+  if (is_outdated) printf "Convert %s to version 3, set ", ENVIRON["FILE"]
+  else printf "In %s, set ", ENVIRON["FILE"]
+  if (ENVIRON["FORMAT"] == "") printf "version = 2 and "
+  if (is_new_format || is_outdated) plugin = "\"io.containerd.cri.v1.images\""
+  else plugin = ENVIRON["FORMAT"] == 1 ? "cri" : "\"io.containerd.grpc.v1.cri\""
+  printf "config_path = \"%s\" under [plugins.%s.registry], and restart containerd\n", folder, plugin
 }

@@ -39,7 +39,7 @@ check_containerd() {
   pid=$("$BERTH_SYSTEMCTL" show --property=MainPID containerd | sed -n 's/^MainPID=\([1-9].*\)/\1/p')
   config='' version=''
   if [ -n "$pid" ]; then
-    config=$(tr '\0' '\n' <"$BERTH_ROOT/proc/$pid/cmdline" | tr = '\n' |
+    config=$(tr '\0' '\n' <"$BERTH_ROOT/proc/$pid/cmdline" | tr '=' '\n' |
       sed -nE '/^--?(c|config)$/{n;p;}')
   elif is_active crio; then
     fail "this node runs CRI-O, for which Berth cannot set up a mirror"
@@ -50,10 +50,12 @@ check_containerd() {
   if [ -n "$pid" ]; then
     version=$(sh "$here/on-node.sh" "/proc/$pid/exe" --version |
       sed -nE 's/^[^ ]+ [^ ]+ v?([0-9]+\.[0-9]+).*/\1/p')
-    effective=$(sh "$here/on-node.sh" "/proc/$pid/exe" --config "$config" config dump 2>/dev/null) ||
+    given=${written:+$config}
+    effective=$(sh "$here/on-node.sh" "/proc/$pid/exe" --config "${given:-/dev/null}" config dump) ||
       fail "containerd cannot read $config"
   fi
   format=$(printf '%s\n' "$written" | sed -n 's/^ *version *= *\([0-9]*\).*/\1/p')
+  format=${format:-${written:+1}}
   problem=$(printf '%s\n' "$effective" |
     FOLDER=$1 VERSION=$version FILE=$config FORMAT=$format awk -f "$here/containerd.awk")
   [ -z "$problem" ] || fail "$problem"

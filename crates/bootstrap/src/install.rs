@@ -78,11 +78,12 @@ impl Bootstrap<'_> {
                     .extend(&context.objects, namespaces)
                     .await?;
             }
+            let mut applied = Vec::new();
             for object in stage {
-                context.apply(object).await?;
+                applied.push((object, context.apply(object).await?));
             }
-            for object in stage {
-                context.until_usable(object).await?;
+            for (object, is_changed) in applied {
+                context.until_usable(object, is_changed).await?;
             }
         }
         Ok(())
@@ -117,7 +118,8 @@ fn not_owned(foreign: &[DynamicObject]) -> StepError {
 }
 
 impl StepContext<'_> {
-    async fn apply(&self, object: &Value) -> Result<(), StepError> {
+    /// Returns whether that made the object, or changed its spec.
+    async fn apply(&self, object: &Value) -> Result<bool, StepError> {
         let reference = ObjectRef::of(object)?;
         let mut object = object.clone();
         let live = match self.objects.get(&reference).await? {
@@ -133,6 +135,7 @@ impl StepContext<'_> {
             object["metadata"]["uid"] = live.uid_str().into();
             keep_grown_size(&mut object, live);
         }
+        let generation = live.as_ref().map(|live| live.metadata.generation);
         // A new DaemonSet starts on every node at once, and only an update goes node by node. So it
         // is first rolled out doing nothing.
         let is_new =
@@ -143,16 +146,16 @@ impl StepContext<'_> {
             self.objects.apply(&idle, Write::Commit).await?;
             self.until_rolled_out(&reference).await?;
         }
-        self.objects.apply(&object, Write::Commit).await?;
-        Ok(())
+        let applied = self.objects.apply(&object, Write::Commit).await?;
+        Ok(generation != Some(applied.metadata.generation))
     }
 
-    async fn until_usable(&self, object: &Value) -> Result<(), StepError> {
+    async fn until_usable(&self, object: &Value, is_changed: bool) -> Result<(), StepError> {
         let reference = ObjectRef::of(object)?;
         if Stage::of(object) == Stage::Definition {
             self.until_served(object).await
-        } else if Mode::of(object).is_some() {
-            // Its script may be what took a node down, so the next node is not touched.
+        } else if Mode::of(object).is_some() && is_changed {
+            // Its script may be what took a node down.
             self.until_rolled_out(&reference).await
         } else if Rollout::applies_to(&reference) {
             self.until_running(&reference).await

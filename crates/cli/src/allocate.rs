@@ -14,7 +14,7 @@ use crate::session::{Session, new_request_id, rpc};
 
 pub(crate) const EXAMPLES: &str = "\
 Without -f, it places one component, which by default is one replica of 100m and 128Mi, with 2Gi \
-of storage. `-o cluster` prints only the cluster's name. Exits with 3 if nothing fits.
+of storage. Exits with 3 if nothing fits.
 
 Examples:
   berth allocate shop --cpu 500m --memory 1Gi --replicas 3

@@ -57,6 +57,7 @@ pub enum Command {
     Pool(Box<Group<pool::Command>>),
     /// Find the cluster on which an application fits, and hold the room there
     #[command(after_help = allocate::EXAMPLES)]
+    #[command(mut_arg("output", |arg| arg.help("What to print: cluster, for only its name, or one of these")))]
     Allocate(Box<Single<allocate::Allocate>>),
     /// Follow and change allocations
     #[command(visible_alias = "allocations", after_help = allocation::EXAMPLES)]

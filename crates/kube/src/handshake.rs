@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base64::Engine;
-use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use base64::engine::general_purpose::STANDARD;
 use berth_model::Timestamp;
 use berth_model::checks::{MemberAddress, TokenExpiry};
 use http::{HeaderValue, Uri, header};
@@ -11,12 +11,12 @@ use kube::Config;
 use kube::config::AuthInfo;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
-use serde::Deserialize;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use crate::client::{DEADLINE, within};
 use crate::dialer::build;
+use crate::kubeconfig::token::Claims;
 use crate::tls::tls_config;
 use crate::{ClusterClient, ClusterError, Dialer, Kubeconfig};
 
@@ -133,24 +133,20 @@ impl Handshaker {
 }
 
 fn token_expiry(token: &str) -> TokenExpiry {
-    #[derive(Deserialize)]
-    struct Claims {
-        exp: Option<f64>,
-    }
-    let claims = match token.split('.').collect::<Vec<_>>()[..] {
-        [""] => return TokenExpiry::NoToken,
-        [_, claims, _] => URL_SAFE_NO_PAD.decode(claims.trim_end_matches('=')).ok(),
-        _ => None,
-    };
-    match claims.and_then(|json| serde_json::from_slice(&json).ok()) {
+    match Claims::of(token) {
+        _ if token.is_empty() => TokenExpiry::NoToken,
         None => TokenExpiry::Opaque,
-        Some(Claims { exp: None }) => TokenExpiry::Never,
-        Some(Claims { exp: Some(seconds) }) => TokenExpiry::At(Timestamp((seconds * 1e3) as i64)),
+        Some(Claims { exp: None, .. }) => TokenExpiry::Never,
+        Some(Claims { exp: Some(seconds), .. }) => {
+            TokenExpiry::At(Timestamp((seconds * 1e3) as i64))
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+
     use super::*;
 
     #[test]

@@ -49,14 +49,10 @@ service:
   port: 50051
   annotations: {}
 
-# On OpenShift, which assigns the ids, set each of the three to null.
-podSecurityContext:
-  runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  # Without it or one that the cluster assigns, the programs cannot read their Secrets.
-  fsGroup: 65532
-  seccompProfile: {type: RuntimeDefault}
+# Laid over runAsNonRoot, the RuntimeDefault seccomp profile, and 65532 as runAsUser, runAsGroup and
+# fsGroup. The value none takes a field out: on OpenShift, which assigns the ids, do that for those
+# three. The programs need an fsGroup, or one that the cluster assigns, to read their Secrets.
+podSecurityContext: {}
 
 podAnnotations: {}
 nodeSelector: {}

@@ -117,7 +117,18 @@ async fn rights(
         return Ok("it is inactive, and was not dialled".into());
     }
     let text = store.kubeconfig(cluster.id).await?.context("it has no kubeconfig")?;
-    let client = dialer.connect(&berth_kube::Kubeconfig::parse(&text, "")?).await?;
+    let kubeconfig = berth_kube::Kubeconfig::parse(&text, "")?;
+    let client = dialer.connect(&kubeconfig).await?;
+    let command = kubeconfig.has_account_elsewhere().then(|| {
+        format!(
+            "run berth cluster update {} --context CONTEXT --service-account --grant",
+            cluster.name
+        )
+    });
+    let remedy = |role: &str, file: &str| match &command {
+        Some(command) => format!("{command} {role}"),
+        None => format!("apply {file}"),
+    };
     let (mut allowed, mut refused) = (Vec::new(), Vec::new());
     for &feature in Feature::VARIANTS {
         let lacking = client.lacks(feature).await?;
@@ -134,8 +145,9 @@ async fn rights(
         };
         ensure!(
             lacking.is_empty() || !is_needed,
-            "Berth may not {}: apply deploy/rbac/{feature}.yaml",
-            listed(&lacking)
+            "Berth may not {}: {}",
+            listed(&lacking),
+            remedy(&feature.to_string(), &format!("deploy/rbac/{feature}.yaml"))
         );
         match (lacking.is_empty(), is_detailed) {
             (true, _) => allowed.push(feature),
@@ -146,9 +158,10 @@ async fn rights(
     Ok(match refused.is_empty() {
         true => "it allows every feature".into(),
         false => format!(
-            "it has the roles {}, and lacks {}; to grant one, apply its file in deploy/rbac",
+            "it has the roles {}, and lacks {}; to grant one, {}",
             listed(allowed),
             refused.join(", "),
+            remedy("ROLE", "its file in deploy/rbac"),
         ),
     })
 }

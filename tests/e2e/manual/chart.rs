@@ -45,9 +45,9 @@ async fn the_charts_pods_are_admitted_under_the_restricted_level() -> Result<()>
     let everything = "serviceMonitor.enabled=true,tls.requireClientCertificate=true,profilesConfigMap=own,addonsConfigMap=addons,kindsConfigMap=kinds,ipv6=true,env.BERTH_MAX_CALLS=9";
     assert!(render(everything)?.contains("{name: addons, mountPath: /etc/berth/profiles/addons,"));
     let no_ids =
-        ["runAsUser", "runAsGroup", "fsGroup"].map(|id| format!("podSecurityContext.{id}=null"));
+        ["runAsUser", "runAsGroup", "fsGroup"].map(|id| format!("podSecurityContext.{id}=none"));
     for (namespace, values) in [
-        ("usual", "image.tag=1"),
+        ("usual", "image.tag=1,podSecurityContext.runAsUser=1234"),
         // As an upgrade from 0.1.0 with --reuse-values has it.
         ("plain", "tls.secret=,podSecurityContext=null"),
         ("everything", everything),

@@ -25,6 +25,9 @@ async fn the_account_goes_in_another_namespace_and_stays_where_it_is() -> Result
     terminal.run("cluster update gke --service-account --grant crash-loops")?;
     assert_eq!(terminal.quietly("cluster export gke")?, first);
 
+    let advice = terminal.quietly("doctor")?.replace('\n', " ");
+    assert!(advice.ends_with("--service-account --grant ROLE"), "{advice}");
+
     // The file names the account in kube-system.
     kubectl(&admin, "apply -f -", include_str!("../../../deploy/rbac/placement.yaml"))?;
     terminal.run_all(&[

@@ -89,7 +89,7 @@ async fn a_certificate_is_trusted_if_kubectl_trusts_it_or_else_refused_in_words(
         ("long-hash", "long-hash", true, ""),
         ("marked", "ca", true, "is marked as an authority's (CA:TRUE)"),
         ("long-hash", "ca", true, "is signed in a way that Berth cannot verify"),
-        ("self-signed", "ca", false, "is not one of the kubeconfig's"),
+        ("self-signed", "ca", false, "no authority that the kubeconfig trusts"),
         ("alias-self-signed", "self-signed", false, "not valid for name"),
         ("expired", "expired", false, "certificate expired"),
         ("for-clients", "for-clients", false, "is not for a server's use"),

@@ -66,7 +66,7 @@ spec:
             # Memory mapping would need a sysctl on the node.
             - {name: node.store.allow_mmap, value: "false"}
             - {name: INDEX_PREFIX, value: "${indexPrefix}"}
-            - {name: RETENTION, value: "${retentionDays}d"}
+            - {name: RETENTION, value: "${retention}"}
           # The pod is not ready until this has ended, so no index is made without the policy.
           lifecycle:
             postStart:
@@ -80,8 +80,8 @@ spec:
                         --noproxy '*' --request PUT --header 'Content-Type: application/json' \
                         --data "$2" "http://127.0.0.1:9200/$1"
                     }
-                    put _ilm/policy/berth-logs \
-                      '{"policy": {"phases": {"delete": {"min_age": "'"$RETENTION"'", "actions": {"delete": {}}}}}}'
+                    delete='"delete": {"min_age": "'"$RETENTION"'", "actions": {"delete": {}}}'
+                    put _ilm/policy/berth-logs '{"policy": {"phases": {'"${RETENTION:+$delete}"'}}}'
                     put _index_template/berth-logs \
                       '{"index_patterns": ["'"$INDEX_PREFIX"'-*"], "priority": 199,
                         "template": {"settings": {"index.lifecycle.name": "berth-logs", "number_of_replicas": 0}}}'

@@ -12,7 +12,7 @@ const TWO: &str = "/etc/containerd/certs.d:/etc/docker/certs.d";
 const CONTAINERD: &str = r#"
 case $1 in
 --version) echo "containerd github.com/containerd/containerd/v2 v$(cat version) abc" ;;
---config) cat "host$2" ;;
+--config) [ "$2" = /dev/null ] || cat "host$2" ;;
 esac
 "#;
 
@@ -37,6 +37,16 @@ fn install(node: &Node) -> Result<(), String> {
     node.run(&rendered(&profile("nodes: {mirror: {enabled: true}}"), &Step::Mirror, "x"), "install")
 }
 
+fn running(version: &str, config: &str) -> Node {
+    let node = Node::running("containerd");
+    put(&node.beside("version"), version);
+    put(&node.beside("pid"), "42");
+    node.write("proc/42/exe", CONTAINERD);
+    node.write("proc/42/cmdline", "containerd\0--config=/opt/own.toml\0--log-level\0info\0");
+    node.write("opt/own.toml", config);
+    node
+}
+
 #[test]
 fn a_containerd_that_would_ignore_the_mirror_is_told_what_to_set() {
     let (new, old) = ("io.containerd.cri.v1.images", "io.containerd.grpc.v1.cri");
@@ -53,15 +63,7 @@ fn a_containerd_that_would_ignore_the_mirror_is_told_what_to_set() {
         ("1.7.27", old_format(TWO), None),
         ("1.7.27", old_format("/etc/containerd/certs.d/"), None),
     ] {
-        let node = Node::running("containerd");
-        put(&node.beside("version"), version);
-        put(&node.beside("pid"), "42");
-        node.write("proc/42/exe", CONTAINERD);
-        node.write(
-            "proc/42/cmdline",
-            "/usr/bin/containerd\0--config=/opt/own.toml\0--log-level\0info\0",
-        );
-        node.write("opt/own.toml", &config);
+        let node = running(version, &config);
         let outcome = install(&node);
         assert_eq!(node.files().contains("hosts.toml"), refusal.is_none(), "{config} {outcome:?}");
         if let Some((why, plugin)) = refusal {
@@ -72,6 +74,23 @@ fn a_containerd_that_would_ignore_the_mirror_is_told_what_to_set() {
             assert!(said.contains(why) && said.contains(&remedy), "{version}: {said}");
         }
     }
+}
+
+#[test]
+fn the_advice_leaves_a_file_that_containerd_still_loads() {
+    let inline =
+        old_format("") + "[plugins.\"io.containerd.grpc.v1.cri\".registry.mirrors.\"a.io\"]";
+    for (config, words) in [
+        (&*inline, "FIRST move its registry.mirrors"),
+        ("[plugins.cri.containerd]", "under [plugins.cri.registry]"),
+        ("", "set version = 2 and config_path"),
+        ("disabled_plugins = [\"cri\"]", "CRI plugin disabled"),
+    ] {
+        let said = install(&running("1.7.27", config)).unwrap_err();
+        assert!(said.contains(words), "{said}");
+    }
+    let said = install(&running("2.1.9", "[plugins.cri.containerd]")).unwrap_err();
+    assert!(said.contains("Convert /opt/own.toml to version 3"), "{said}");
 }
 
 #[test]

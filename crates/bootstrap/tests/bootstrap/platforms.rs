@@ -10,7 +10,7 @@ use berth_testkit::{NodeSpec, User, eventually, output_of};
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, apply, bootstrap, connect, core, grant};
-use crate::fixtures::{of_kind, profile, rendered, shipped};
+use crate::fixtures::{of_kind, profile, rendered};
 
 const GROWING: &str = "
 {apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: stand-in.berth.dev, allowVolumeExpansion: true,
@@ -63,7 +63,34 @@ async fn neither_rancher_nor_a_node_that_is_down_nor_a_grown_claim_stops_a_boots
     let stuck = Bootstrap { client, profile: &with_shipper("newest", 2), password: &"one".into() };
     let error = stuck.run(&Step::Addon("logging".into()), &|_| ()).await.unwrap_err();
     assert!(error.message.contains("DaemonSet berth-logging/berth-log-shipper"), "{error}");
-    Ok(())
+    a_node_that_is_down_stops_only_a_change_to_the_nodes(&cluster).await
+}
+
+async fn a_node_that_is_down_stops_only_a_change_to_the_nodes(cluster: &Cluster) -> Result<()> {
+    cluster.kubelet.hold_pods(|_| false);
+    let (client, k3s) = (&cluster.admin, &profile("extends: k3s\ntimeoutSeconds: 60"));
+    for step in [Step::NodeNamespace, Step::Mirror] {
+        Bootstrap { client, profile: k3s, password: &"one".into() }.run(&step, &|_| ()).await?;
+    }
+    cluster.kubelet.hold_pods(|pod| pod["spec"]["nodeName"] == "down");
+    let pods = "/api/v1/namespaces/berth-nodes/pods?fieldSelector=spec.nodeName%3Ddown";
+    cluster.plane.request(http::Method::DELETE, pods, Value::Null).await?;
+    let mirror = ObjectRef::new("apps/v1", "DaemonSet", Some("berth-nodes"), "registry-mirror");
+    eventually(async || {
+        let status = &cluster.get(&mirror).await?["status"];
+        anyhow::ensure!(status["numberAvailable"] == 2 && status["updatedNumberScheduled"] == 3);
+        Ok(())
+    })
+    .await?;
+    Bootstrap { client, profile: k3s, password: &"one".into() }.run(&Step::Mirror, &|_| ()).await?;
+
+    let hasty = &profile("extends: k3s\ntimeoutSeconds: 1");
+    let change = Bootstrap { client, profile: hasty, password: &"two".into() };
+    eventually(async || match change.run(&Step::Mirror, &|_| ()).await {
+        Err(error) if error.message.contains("the node down is not ready") => Ok(()),
+        other => anyhow::bail!("{other:?}"),
+    })
+    .await
 }
 
 #[tokio::test]
@@ -99,28 +126,33 @@ fn the_registrys_user_can_be_set_or_unset_and_the_default_is_stored_as_it_always
     }
 }
 
-#[test]
-fn elasticsearch_is_told_to_delete_old_indexes_before_it_is_ready() -> Result<()> {
-    let objects = rendered(&shipped("full"), &Step::Addon("logging".into()), "x");
+/// The URL and the body of each call that the hook makes.
+fn calls_of_elasticsearchs_hook(values: &str) -> Result<Vec<(String, Value)>> {
+    let profile = profile(&format!("extends: full\naddons: [{{name: logging, values: {values}}}]"));
+    let objects = rendered(&profile, &Step::Addon("logging".into()), "x");
     let container = &of_kind(&objects, "StatefulSet")["spec"]["template"]["spec"]["containers"][0];
     let hook: Vec<_> =
         items(&container["lifecycle"]["postStart"]["exec"]["command"]).map(text).collect();
-    // It prints its last two arguments, the body and the URL, and dials nothing.
+    // It prints its last two arguments, and dials nothing.
     let curl = r#"curl() { shift $(($# - 2)); printf '["%s", %s]' "$2" "$1"; }"#;
     let mut shell = Command::new(hook[0]);
     shell.args([hook[1], &format!("{curl}\n{}", hook[2])]);
     shell.envs(items(&container["env"]).map(|it| (text(&it["name"]), text(&it["value"]))));
     let said = output_of(&mut shell)?;
-    let calls = serde_json::Deserializer::from_str(&said).into_iter();
-    let [(policy_url, policy), (_, template)] =
-        &calls.collect::<Result<Vec<(String, Value)>, _>>()?[..]
-    else {
-        panic!("{said}")
-    };
-    let delete = json!({"min_age": "14d", "actions": {"delete": {}}});
-    assert_eq!(policy["policy"]["phases"], json!({"delete": delete}));
-    assert_eq!(template["index_patterns"], json!(["kubernetes-*"]));
-    let name = text(&template["template"]["settings"]["index.lifecycle.name"]);
-    assert!(policy_url.ends_with(&format!(":9200/_ilm/policy/{name}")), "{policy_url}");
+    Ok(serde_json::Deserializer::from_str(&said).into_iter().collect::<Result<_, _>>()?)
+}
+
+#[test]
+fn elasticsearch_is_told_to_delete_old_indexes_before_it_is_ready() -> Result<()> {
+    let deletion = json!({"delete": {"min_age": "14d", "actions": {"delete": {}}}});
+    for (values, phases) in [("{}", deletion), ("{retention: null}", json!({}))] {
+        let [(url, policy), (_, template)] = &calls_of_elasticsearchs_hook(values)?[..] else {
+            panic!("{values}")
+        };
+        assert_eq!(policy["policy"]["phases"], phases);
+        assert_eq!(template["index_patterns"], json!(["kubernetes-*"]));
+        let name = text(&template["template"]["settings"]["index.lifecycle.name"]);
+        assert!(url.ends_with(&format!(":9200/_ilm/policy/{name}")), "{url}");
+    }
     Ok(())
 }

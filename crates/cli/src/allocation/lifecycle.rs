@@ -74,9 +74,11 @@ impl TargetAndHold {
         let request =
             v1::ExtendHoldRequest { id: id.clone(), hold_ttl: self.hold.ttl(), request_id };
         let reply = berth.call(request, rpc!(allocator.extend_hold)).await?;
-        let text = match reply.allocation.as_ref().and_then(|a| a.hold_expire_time) {
+        let v1::Allocation { cluster, hold_expire_time, .. } =
+            reply.allocation.clone().unwrap_or_default();
+        let text = match hold_expire_time {
             None => format!("Allocation {id} needs no hold any more."),
-            until => format!("Its room is held until {}.", time(until)),
+            until => format!("Its room on {cluster} is held until {}.", time(until)),
         };
         out.show(&reply, [&id], || vec![sentence(text)])
     }

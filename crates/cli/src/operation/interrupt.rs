@@ -4,17 +4,18 @@ use signal_hook::consts::SIGINT;
 use signal_hook::low_level::emulate_default_handler;
 use tokio::signal::ctrl_c;
 
-use crate::output::note;
+use crate::output::aside;
 
 pub(super) async fn unless_interrupted<T>(id: &str, follow: impl Future<Output = T>) -> T {
     tokio::select! {
         biased;
         Ok(()) = ctrl_c() => {
-            // The terminal has left `^C` on this line.
-            note("");
-            note(&format!("Interrupted. The operation {id} goes on."));
-            note(&format!("To follow it: berth operation watch {id}"));
-            note(&format!("To stop it: berth operation cancel {id}"));
+            // The terminal has left `^C` on this line. A command that is folded cannot be pasted.
+            aside(vec![format!(
+                "\nInterrupted. The operation {id} goes on.\n\
+                 To follow it: berth operation watch {id}\n\
+                 To stop it:   berth operation cancel {id}"
+            )]);
             die()
         }
         ended = follow => {

@@ -114,7 +114,8 @@ async fn nothing_is_sent_to_an_address_whose_certificate_is_not_the_clusters() -
     }
     let checks = monitor.complete().await?;
     let member = &checks.members.list[0];
-    assert_eq!(member.finding, Finding::unknown("TLS: invalid peer certificate: UnknownIssuer"));
+    let why = "UnknownIssuer: no authority that the kubeconfig trusts has signed it";
+    assert_eq!(member.finding, Finding::unknown(format!("TLS: invalid peer certificate: {why}")));
     assert_eq!((&member.certificate, verdict(&checks).status), (&None, HealthStatus::Healthy));
     Ok(())
 }

@@ -6,6 +6,7 @@
 mod files;
 pub(crate) mod format;
 mod login;
+pub(crate) mod token;
 
 use std::path::PathBuf;
 

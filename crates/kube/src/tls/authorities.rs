@@ -38,6 +38,10 @@ impl Authorities {
     }
 }
 
+fn is_self_issued(der: &[u8]) -> bool {
+    x509_parser::parse_x509_certificate(der).is_ok_and(|(_, it)| it.issuer() == it.subject())
+}
+
 /// All that is asked of a server's certificate besides its issuer and its name.
 fn check_time_and_purpose(der: &[u8], time: UnixTime) -> Result<(), CertificateError> {
     let (_, certificate) =
@@ -69,7 +73,15 @@ impl ServerCertVerifier for Authorities {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         if self.listed.iter().all(|listed| **listed != **leaf) {
-            return self.by_issuer.verify_server_cert(leaf, intermediates, name, ocsp, now);
+            return match self.by_issuer.verify_server_cert(leaf, intermediates, name, ocsp, now) {
+                // rustls objects to its mark before it finds that nobody vouches for it.
+                Err(Error::InvalidCertificate(CertificateError::Other(_)))
+                    if is_self_issued(leaf) =>
+                {
+                    Err(CertificateError::UnknownIssuer.into())
+                }
+                verdict => verdict,
+            };
         }
         check_time_and_purpose(leaf, now)?;
         verify_server_name(&ParsedCertificate::try_from(leaf)?, name)?;

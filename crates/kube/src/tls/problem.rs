@@ -7,6 +7,9 @@ const WAY_OUT: &str = "give the server's own certificate as the kubeconfig's aut
 
 pub(crate) fn in_words(error: &Error) -> String {
     match error {
+        Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
+            format!("{error}: no authority that the kubeconfig trusts has signed it")
+        }
         Error::InvalidCertificate(problem) => match of_certificate(problem) {
             Some(words) => format!("the server's certificate {words}"),
             None => error.to_string(),

@@ -18,7 +18,7 @@ fn is_ready(node: &Node) -> bool {
 }
 
 /// Until it is bound, a DaemonSet's pod names its node in its affinity.
-fn node_of(pod: &Workload) -> Option<&String> {
+pub(super) fn node_of(pod: &Workload) -> Option<&String> {
     let Typed::Pod(pod, _) = pod.typed() else { return None };
     pod.node_name.as_ref().or_else(|| {
         let affinity = pod.affinity.as_ref()?.node_affinity.as_ref()?;
@@ -60,7 +60,7 @@ impl Objects {
     }
 
     /// Berth's roles allow a list of nodes, and not a get.
-    async fn is_down(&self, node: &str) -> Result<bool> {
+    pub(super) async fn is_down(&self, node: &str) -> Result<bool> {
         let named = ListParams::default().fields(&format!("metadata.name={node}"));
         Ok(self.list_as::<Node>(None, named).await?.iter().any(|node| !is_ready(node)))
     }

@@ -4,6 +4,7 @@ use berth_model::{FailureReason, Reason};
 use k8s_openapi::api::core::v1::{ContainerStatus, Event, PersistentVolumeClaim, PodSpec};
 use serde_json::json;
 
+use super::daemon_set::node_of;
 use super::{Kind, Typed, Workload, or_empty};
 use crate::ListParams;
 use crate::objects::{ObjectExt, Objects, ResourceExt, Selector, one_line};
@@ -82,6 +83,12 @@ impl Objects {
         for pod in pods.iter().rev().filter(|pod| !pod.is("Ready")).take(10).collect::<Vec<_>>() {
             if let Some(obstacle) = self.obstacle_of_pod(pod).await {
                 return Some(obstacle);
+            }
+            if let Some(node) = node_of(pod).filter(|_| workload.kind() == Kind::DaemonSet)
+                && self.is_down(node).await == Ok(true)
+            {
+                let detail = format!("the node {node} is not ready");
+                return Some(Obstacle::new(FailureReason::TimedOut, &detail));
             }
         }
         if workload.kind() == Kind::Deployment || pods.len() as i64 >= wanted.into() {

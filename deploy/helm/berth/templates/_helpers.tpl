@@ -12,3 +12,17 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
+
+{{- /* The defaults are here, since an upgrade with --reuse-values would not get them from values.yaml. */}}
+{{- define "berth.podSecurityContext" -}}
+{{- $context := dict "runAsNonRoot" true "runAsUser" 65532 "runAsGroup" 65532 "fsGroup" 65532 }}
+{{- $_ := set $context "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- range $field, $value := .Values.podSecurityContext }}
+{{- if or (kindIs "invalid" $value) (eq (toString $value) "none") }}
+{{- $_ := unset $context $field }}
+{{- else }}
+{{- $_ := set $context $field $value }}
+{{- end }}
+{{- end }}
+{{- toYaml $context }}
+{{- end }}

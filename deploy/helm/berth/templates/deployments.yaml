@@ -40,17 +40,7 @@ spec:
             matchLabels:
               {{- include "berth.selector" $ | nindent 14 }}
               app.kubernetes.io/component: {{ $service }}
-      securityContext:
-        {{- with $.Values.podSecurityContext }}
-        {{- toYaml . | nindent 8 }}
-        {{- else }}
-        {{- /* An upgrade with --reuse-values does not get the chart's new defaults. */}}
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
-        {{- end }}
+      securityContext: {{- include "berth.podSecurityContext" $ | nindent 8 }}
       containers:
         - name: {{ $service }}
           image: {{ printf "%s:%s" $.Values.image.repository (toString ($.Values.image.tag | default $.Chart.AppVersion)) | quote }}
