@@ -96,7 +96,7 @@ impl Doctor {
             profile.is_none_or(|profile| profile.sets_pod_security())
         };
         let visit = |cluster| async move {
-            (cluster, rights(store, dialer, cluster, sets_pod_security(cluster), is_detailed).await)
+            (cluster, rights(store, dialer, cluster, sets_pod_security, is_detailed).await)
         };
         let mut findings = futures::stream::iter(&clusters).map(visit).buffered(CLUSTERS_AT_ONCE);
         while let Some((cluster, finding)) = findings.next().await {
@@ -110,7 +110,7 @@ async fn rights(
     store: &Store,
     dialer: &Dialer,
     cluster: &Cluster,
-    profile_sets_pod_security: bool,
+    profile_sets_pod_security: impl Fn(&Cluster) -> bool,
     is_detailed: bool,
 ) -> Result<String> {
     if !cluster.is_probed() {
@@ -138,7 +138,7 @@ async fn rights(
             Feature::Placement => true,
             Feature::Bootstrap => {
                 cluster.preparation.profile.is_some()
-                    && (profile_sets_pod_security || !lacks_only_pod_security)
+                    && (!lacks_only_pod_security || profile_sets_pod_security(cluster))
             }
             Feature::Environments => lacks_only_pod_security,
             _ => false,

@@ -41,8 +41,16 @@ async fn updatepsa_is_granted_and_is_missed_only_where_it_is_asked_for() -> Resu
     let error = acme.end_of(&refused).await?.error.unwrap();
     assert!(error.message.contains("needs updatepsa on projects"), "{error:?}");
 
+    // A refusal of Berth's dry run says nothing of what the caller may deploy.
+    let labels = json!({"pod-security.kubernetes.io/enforce": "baseline"});
+    let own = object("v1", "Namespace", "", json!({"metadata": {"name": "own", "labels": labels}}));
+    acme.save(&text(&[own, workload("Deployment", "web", 1, "web", "100m")]))?;
+    let (verify, gap) = ("allocate -f app.yaml --verify --dry-run", "Rancher refuses Berth");
+    acme.says(verify, 0, &[gap]);
+
     site.grant(|_| ())?;
     doctor_comes_to_say(&berth, 0, "environments, tenants, and lacks").await?;
+    assert!(!acme.says(verify, 0, &[]).contains(gap));
     acme.deploy("shop", manifests).await?;
     let note = site.read(&acme.get("shop").await?.namespace, "configmaps/note").await?;
     assert_eq!(note["data"]["text"], awkward);

@@ -26,7 +26,8 @@ pub(super) fn certified_key(
     let chain = chain.filter(|chain| !chain.is_empty());
     let chain = chain.ok_or("the client certificate is not a PEM certificate")?;
     let key = STANDARD.decode(key).ok().and_then(|pem| PrivateKeyDer::from_pem_slice(&pem).ok());
-    let load = |key| p521::signing_key(&key).or(provider.key_provider.load_private_key(key).ok());
+    let load =
+        |key| p521::signing_key(&key).or_else(|| provider.key_provider.load_private_key(key).ok());
     let key = key.and_then(load).ok_or(
         "the client key is not an unencrypted PEM key of RSA (2,048 to 4,096 bits), P-256, P-384, \
          P-521 or Ed25519",

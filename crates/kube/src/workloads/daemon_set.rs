@@ -32,6 +32,9 @@ impl Objects {
     /// Whether it has a current, ready pod on each of its nodes that is ready, and on at least one.
     /// It is false for any other kind of workload.
     pub async fn is_rolled_out_on_ready_nodes(&self, workload: &ObjectRef) -> Result<bool> {
+        if Kind::of(&workload.api_version, &workload.kind) != Some(Kind::DaemonSet) {
+            return Ok(false);
+        }
         let Some(live) = self.workload(workload).await? else { return Ok(false) };
         let Typed::DaemonSet(spec, status) = live.typed() else { return Ok(false) };
         let available = status.number_available.unwrap_or(0);
