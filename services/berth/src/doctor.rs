@@ -151,7 +151,7 @@ async fn rights(
         );
         match (lacking.is_empty(), is_detailed) {
             (true, _) => allowed.push(feature),
-            (false, true) => refused.push(format!("{feature} ({})", listed(&lacking))),
+            (false, true) => refused.push(format!("{feature} ({})", lacking.join(", "))),
             (false, false) => refused.push(feature.to_string()),
         }
     }

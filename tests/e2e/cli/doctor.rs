@@ -40,6 +40,13 @@ async fn the_doctor_says_what_each_cluster_allows_and_what_is_broken(mode: Mode)
         .await
     };
     says(&berth, &["a"], true, "lacks tear-down (get challenges.acme.cert-manager.io, ").await?;
+    for role in ["verify", "tenants", "environments"] {
+        plane.request(Method::DELETE, &format!("{roles}/test-berth-{role}"), json!(null)).await?;
+    }
+    says(&berth, &["a"], true, "environments (").await?;
+    let (_, said) = doctor(&berth, &["a"])?;
+    let is_long = said.split('(').any(|list| list.len() > 2000);
+    assert!(is_long && !said.contains(" more)"), "{said}");
     let rules = &shipped_rules(&["placement"])?[1..];
     plane.patch(&format!("{roles}/test-berth-placement"), json!({"rules": rules})).await?;
     says(
