@@ -35,6 +35,7 @@ struct Rules {
     faults: BTreeMap<String, Fault>,
     exit_codes: BTreeMap<String, i32>,
     held: Option<PodFilter>,
+    stopped_nodes: BTreeSet<String>,
     unserved_classes: BTreeSet<String>,
 }
 
@@ -77,6 +78,16 @@ impl Kubelet {
     /// Leaves the pods that match Pending. It replaces the filter given before.
     pub fn hold_pods(&self, filter: impl Fn(&Value) -> bool + Send + 'static) {
         lock(&self.rules).held = Some(Box::new(filter));
+    }
+
+    /// As on a node that is down: its pods neither start nor, once deleted, go.
+    pub fn stop_on(&self, node: &str) {
+        lock(&self.rules).stopped_nodes.insert(node.into());
+    }
+
+    /// Undoes [`Self::stop_on`].
+    pub fn start_on(&self, node: &str) {
+        lock(&self.rules).stopped_nodes.remove(node);
     }
 
     /// Makes no volumes for claims of this storage class.
@@ -189,6 +200,9 @@ impl Worker {
     }
 
     async fn tend_pod(&self, pod: &Value) -> Result<()> {
+        if lock(&self.rules).stopped_nodes.contains(text(&pod["spec"]["nodeName"])) {
+            return Ok(());
+        }
         let metadata = &pod["metadata"];
         let (namespace, name) = (text(&metadata["namespace"]), text(&metadata["name"]));
         let path = format!("namespaces/{namespace}/pods/{name}");

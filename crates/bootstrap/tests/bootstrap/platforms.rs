@@ -26,7 +26,7 @@ async fn neither_rancher_nor_a_node_that_is_down_nor_a_grown_claim_stops_a_boots
         .plane
         .add_nodes([NodeSpec::new("down", "4", "8Gi").not_ready().tainted("down")])
         .await?;
-    cluster.kubelet.hold_pods(|pod| pod["spec"]["nodeName"] == "down");
+    cluster.kubelet.stop_on("down");
     let rules = berth_testkit::shipped_rules(&["placement", "bootstrap", "logging"])?;
     grant(&cluster.objects, &rules).await?;
     cluster.plane.imitate_rancher().await?;
@@ -68,6 +68,7 @@ async fn neither_rancher_nor_a_node_that_is_down_nor_a_grown_claim_stops_a_boots
 
 async fn a_node_that_is_down_stops_only_a_change_to_the_nodes(cluster: &Cluster) -> Result<()> {
     cluster.kubelet.hold_pods(|_| false);
+    cluster.kubelet.start_on("down");
     let (client, k3s) = (&cluster.admin, &profile("extends: k3s\ntimeoutSeconds: 60"));
     for step in [Step::NodeNamespace, Step::Mirror] {
         Bootstrap { client, profile: k3s, password: &"one".into() }.run(&step, &|_| ()).await?;
@@ -84,13 +85,31 @@ async fn a_node_that_is_down_stops_only_a_change_to_the_nodes(cluster: &Cluster)
     .await?;
     Bootstrap { client, profile: k3s, password: &"one".into() }.run(&Step::Mirror, &|_| ()).await?;
 
-    let hasty = &profile("extends: k3s\ntimeoutSeconds: 1");
-    let change = Bootstrap { client, profile: hasty, password: &"two".into() };
-    eventually(async || match change.run(&Step::Mirror, &|_| ()).await {
-        Err(error) if error.message.contains("the node down is not ready") => Ok(()),
-        other => anyhow::bail!("{other:?}"),
-    })
-    .await
+    cluster.kubelet.stop_on("down");
+    let change = async |settings: &str| {
+        let profile = &profile(&format!("extends: k3s\n{settings}"));
+        Bootstrap { client, profile, password: &"two".into() }.run(&Step::Mirror, &|_| ()).await
+    };
+    for node in ["node-1", "node-2"] {
+        let labelled = json!({"metadata": {"labels": {"works": "well"}}});
+        cluster.plane.patch(&format!("/api/v1/nodes/{node}"), labelled).await?;
+    }
+    // The controller waits for a deleted pod, also on a node that it no longer selects.
+    let without_it = "nodes: {selector: {works: well}}";
+    for selector in ["", without_it] {
+        let cause = "the node down is not ready, so the pod registry-mirror-";
+        eventually(async || match change(&format!("timeoutSeconds: 1\n{selector}")).await {
+            Err(error)
+                if error.message.contains(cause) && error.message.ends_with("cannot end") =>
+            {
+                Ok(())
+            }
+            other => anyhow::bail!("{other:?}"),
+        })
+        .await?;
+    }
+    cluster.plane.request(http::Method::DELETE, pods, json!({"gracePeriodSeconds": 0})).await?;
+    Ok(change(&format!("timeoutSeconds: 60\n{without_it}")).await?)
 }
 
 #[tokio::test]

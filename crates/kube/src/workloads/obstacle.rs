@@ -77,18 +77,22 @@ impl Objects {
         let namespace = workload.metadata.namespace.as_deref();
         let selector = Selector::try_from(selector).ok()?.to_string();
         let mut pods = self.workloads(Kind::Pod, namespace, &selector).await.ok()?;
-        pods.retain(|pod| !pod.is_terminating());
         // The newest pod is of the latest template. Many may be stuck, mostly for the one reason.
         pods.sort_by_key(|pod| pod.creation_timestamp());
-        for pod in pods.iter().rev().filter(|pod| !pod.is("Ready")).take(10).collect::<Vec<_>>() {
+        let (ending, pods): (Vec<_>, Vec<_>) =
+            pods.iter().rev().partition(|it| it.is_terminating());
+        let unready: Vec<_> = pods.iter().filter(|pod| !pod.is("Ready")).take(10).collect();
+        for pod in &unready {
             if let Some(obstacle) = self.obstacle_of_pod(pod).await {
                 return Some(obstacle);
             }
-            if let Some(node) = node_of(pod).filter(|_| workload.kind() == Kind::DaemonSet)
-                && self.is_down(node).await == Ok(true)
-            {
-                let detail = format!("the node {node} is not ready");
-                return Some(Obstacle::new(FailureReason::TimedOut, &detail));
+        }
+        // Their controllers wait for a pod on a node that is down. The others replace it elsewhere.
+        if matches!(workload.kind(), Kind::DaemonSet | Kind::StatefulSet) {
+            for pod in ending.iter().take(10).chain(unready).collect::<Vec<_>>() {
+                if let Some(obstacle) = self.obstacle_of_node(pod).await {
+                    return Some(obstacle);
+                }
             }
         }
         if workload.kind() == Kind::Deployment || pods.len() as i64 >= wanted.into() {
@@ -99,6 +103,13 @@ impl Objects {
         let events = self.list_as::<Event>(namespace, ListParams::default().fields(&fields)).await;
         let latest = events.ok()?.into_iter().max_by_key(|event| event.last_timestamp.clone())?;
         Some(Obstacle::of_refusal(or_empty(&latest.message)))
+    }
+
+    async fn obstacle_of_node(&self, pod: &Workload) -> Option<Obstacle> {
+        let (node, name) = (node_of(pod)?, pod.name_any());
+        let next = if pod.is_terminating() { "end" } else { "run" };
+        let detail = format!("the node {node} is not ready, so the pod {name} cannot {next}");
+        self.is_down(node).await.ok()?.then(|| Obstacle::new(FailureReason::TimedOut, &detail))
     }
 
     async fn obstacle_of_pod(&self, pod: &Workload) -> Option<Obstacle> {
