@@ -44,8 +44,8 @@ pub struct Owner {
 /// A way in which a call could reach beyond the tenant or cluster that it names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ExtraCheck {
-    /// It claims the pods in `namespace`.
-    ClaimsPods,
+    /// It claims the pods in the namespace that this field names.
+    ClaimsPods(&'static str),
     /// It can charge a tenant, whose quota is for the whole fleet.
     ChargesTenant,
     /// `cluster.is_default` takes that place from another cluster.
@@ -248,10 +248,10 @@ impl Rpc {
     }
 
     /// The namespace whose pods the request claims, where the grant must cover every tenant that
-    /// has a claim to it.
-    pub fn claimed_namespace(&self, request: &DynamicMessage) -> Option<Namespace> {
-        let claims = self.rule.extra_check == Some(ExtraCheck::ClaimsPods);
-        claims.then(|| text(request, "namespace").parse().ok()).flatten()
+    /// has a claim to it. It comes with its field.
+    pub fn claimed_namespace(&self, request: &DynamicMessage) -> Option<(Namespace, &'static str)> {
+        let Some(ExtraCheck::ClaimsPods(field)) = self.rule.extra_check else { return None };
+        Some((text(request, field).parse().ok()?, field))
     }
 }
 

@@ -9,7 +9,7 @@ use crate::credential::holds_secret;
 use crate::fields::keys;
 
 const PLAIN_FIELDS: &str = "addons allocation_id certificate cluster clusters id kubelet_version \
-    labels name namespace node_group paths profile provider quota region request_id selector \
+    labels name namespace node_group owner paths pool profile provider quota region request_id selector \
     storage_capacity tenant tenants version";
 const WITHHELD: &str = "(not recorded)";
 const MAX_FIELDS: usize = 64;

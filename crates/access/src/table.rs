@@ -65,7 +65,7 @@ pub(crate) const TABLE: &[(&str, &str, Rule)] = &[
             .of(Allocation, "replaces")
             .tenant(Implied("tenant"))
             .cluster(Never)
-            .checking(ClaimsPods),
+            .checking(ClaimsPods("namespace")),
     ),
     // Pods that have no allocation may be any tenant's.
     ("Allocator", "AdoptAllocation", ALLOCATE.cluster(Named("cluster")).checking(ChargesTenant)),
@@ -78,6 +78,10 @@ pub(crate) const TABLE: &[(&str, &str, Rule)] = &[
     ("Allocator", "GetAllocation", VIEW.of(Allocation, "id").anywhere()),
     ("Allocator", "GetDecision", VIEW.of(Decision, "id").anywhere()),
     ("Allocator", "ListAllocations WatchAllocations ListDecisions", LIST),
+    ("Placement", "ApplyPlacement", PLACE.checking(ClaimsPods("spec.namespace"))),
+    ("Placement", "DeletePlacement", PLACE),
+    ("Placement", "GetPlacement ListPlacements", VIEW.tenant(Implied("tenant"))),
+    ("Placement", "WatchPlacements", VIEW.tenant(Implied("tenant")).anywhere()),
     ("Cluster", "ListClusters", VIEW.tenant(Always).cluster(Always)),
     ("Cluster", "WatchClusters ListProfiles", VIEW.cluster(Always)),
     ("Cluster", "GetDefaultCluster", VIEW),
@@ -143,6 +147,7 @@ pub(crate) const TABLE: &[(&str, &str, Rule)] = &[
 ];
 
 const LIST: Rule = VIEW.tenant(Implied("tenant")).cluster(Implied("cluster")).anywhere();
+const PLACE: Rule = ALLOCATE.tenant(Implied("tenant")).audited();
 const VIEW_CLUSTER: Rule = VIEW.cluster(Named("cluster"));
 const ADMIN_CLUSTER: Rule = ADMIN.cluster(Named("cluster"));
 

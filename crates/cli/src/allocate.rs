@@ -48,6 +48,9 @@ pub struct Allocate {
     /// Have the cluster's API server judge the manifests in a dry run, and go elsewhere if it refuses
     #[arg(long, requires = "files")]
     verify: bool,
+    /// Above that of a waiting placement, it may take the room that is saved for it
+    #[arg(long, default_value_t, allow_negative_numbers = true, value_name = "NUMBER")]
+    priority: i32,
     #[command(flatten)]
     hold_flags: HoldFlags,
     #[command(flatten)]
@@ -105,6 +108,12 @@ impl PlacementFlags {
             request_id: hold_flags.request_id()?,
             hold_ttl: hold_flags.hold.ttl(),
             dry_run: hold_flags.dry_run,
+            ..self.bounds()
+        })
+    }
+
+    pub(crate) fn bounds(self) -> v1::AllocateRequest {
+        v1::AllocateRequest {
             pool: self.pool.unwrap_or_default(),
             cluster_selector: self.selector.unwrap_or_default(),
             exclude_clusters: self.exclude,
@@ -112,7 +121,7 @@ impl PlacementFlags {
             strategy: self.strategy.unwrap_or_default().into(),
             preferred_region: self.prefer_region.unwrap_or_default(),
             ..Default::default()
-        })
+        }
     }
 }
 
@@ -135,6 +144,7 @@ impl Allocate {
             release_when_finished: self.release_when_finished,
             strict: self.strict,
             verify: self.verify,
+            priority: self.priority,
             count_max_replicas,
             components: files.is_empty().then_some(component).into_iter().collect(),
             pod_overhead: pod_overhead.into_iter().collect(),

@@ -7,11 +7,11 @@ use berth_proto::v1;
 use tonic::{Code, Status};
 use tonic_types::StatusExt;
 
-use crate::demand;
 use crate::exit::Exit;
 use crate::flags::{Scope, api_enum};
 use crate::output::{ApiEnum, Details, Output, Table, age, bar, counted, sentence, time};
 use crate::session::{Session, rpc};
+use crate::{demand, placement};
 
 pub(crate) const EXAMPLES: &str = "\
 Examples:
@@ -128,6 +128,8 @@ fn outcome_of(decision: &v1::Decision) -> String {
         (v1::Outcome::Placed, v1::Action::Adopt) => "adopted".into(),
         (v1::Outcome::Placed, v1::Action::Resize) => "resized".into(),
         (v1::Outcome::Placed, v1::Action::Resume) => "resumed".into(),
+        (v1::Outcome::Waiting, v1::Action::Nominate) => "nominated".into(),
+        (v1::Outcome::Waiting, v1::Action::Preempt) => "preempting".into(),
         (outcome, _) => outcome.text(),
     };
     if decision.later_failure.is_some() { format!("{outcome}, then failed") } else { outcome }
@@ -135,7 +137,7 @@ fn outcome_of(decision: &v1::Decision) -> String {
 
 /// Only a choice among clusters has a strategy and a ranking.
 fn chooses_cluster(decision: &v1::Decision) -> bool {
-    !matches!(decision.action(), v1::Action::Adopt | v1::Action::Resize | v1::Action::Resume)
+    matches!(decision.action(), v1::Action::Place | v1::Action::Unspecified)
 }
 
 fn strategy_of(decision: &v1::Decision) -> String {
@@ -165,9 +167,12 @@ pub(crate) fn explained(decision: &v1::Decision, with_demand: bool, out: Output)
     if !decision.scale_ups.is_empty() {
         headline += &format!(" Its autoscaler must first add {}.", scale_up(decision));
     }
+    [sentence(headline)].into_iter().chain(grounds(decision, with_demand, out)).collect()
+}
+
+pub(crate) fn grounds(decision: &v1::Decision, with_demand: bool, out: Output) -> [String; 3] {
     let demand = if with_demand { &decision.components[..] } else { &[] };
-    let (ranking, rejections) = (ranking(decision, out), rejections(decision, out));
-    vec![sentence(headline), demand::table(demand, out), ranking, rejections]
+    [demand::table(demand, out), ranking(decision, out), rejections(decision, out)]
 }
 
 fn described(decision: &v1::Decision, out: Output) -> Vec<String> {
@@ -182,6 +187,7 @@ fn described(decision: &v1::Decision, out: Output) -> Vec<String> {
             decision.application.clone() + if named { " (named later)" } else { "" },
         )
         .with("Pool", &decision.pool)
+        .with_each("Priority", Some(decision.priority).filter(|it| *it != 0))
         .with("Strategy", strategy_of(decision))
         .with("Outcome", outcome_of(decision))
         .with("Cluster", &decision.cluster)
@@ -189,11 +195,12 @@ fn described(decision: &v1::Decision, out: Output) -> Vec<String> {
         .with_each("Failed", failure.map(|it| time(it.fail_time)))
         .with_each("Failure", failure.map(|it| &it.message))
         .with_each("Replaced by", failure.map(|it| &it.replaced_by))
+        .with_each("Saved room", placement::saved_room(decision.saved_room.as_ref()))
         .with("Scale-up", scale_up(decision))
         .with("Fallback", &decision.fallback_reason)
         .with_each("Warnings", &decision.warnings);
-    let demand = demand::table(&decision.components, out);
-    vec![facts.render(), demand, ranking(decision, out), rejections(decision, out)]
+    let first = [facts.render(), placement::victims(decision, out)];
+    first.into_iter().chain(grounds(decision, true, out)).collect()
 }
 
 fn ranking(decision: &v1::Decision, out: Output) -> String {

@@ -21,7 +21,7 @@ impl From<v1::Outcome> for Exit {
     fn from(outcome: v1::Outcome) -> Self {
         match outcome {
             v1::Outcome::Placed => Self::Done,
-            v1::Outcome::Refused => Self::NothingFits,
+            v1::Outcome::Refused | v1::Outcome::Waiting => Self::NothingFits,
             v1::Outcome::Unavailable | v1::Outcome::Unspecified => Self::Failed,
         }
     }

@@ -28,6 +28,7 @@ mod manifests;
 mod nodegroup;
 mod operation;
 mod output;
+mod placement;
 mod planned;
 mod pool;
 mod service_account;
@@ -65,6 +66,12 @@ pub enum Command {
     /// Give an allocation up, as `allocation release` does
     #[command(after_help = "Examples:\n  berth release shop")]
     Release(Box<Single<allocation::Target>>),
+    /// Ask for room and wait for it, by priority
+    #[command(visible_alias = "placements", after_help = placement::EXAMPLES)]
+    Placement(Box<Group<placement::Command>>),
+    /// List the placements that wait, in order
+    #[command(after_help = placement::QUEUE_EXAMPLES)]
+    Queue(Box<Single<placement::Queue>>),
     /// See why an application was placed where it was, or refused
     #[command(visible_alias = "decisions", after_help = decision::EXAMPLES)]
     Decision(Box<Group<decision::Command>>),
@@ -120,7 +127,7 @@ impl Shared {
     /// It ends the program, as clap does, if the command cannot print what was asked for.
     fn output(&self, gives_a_cluster: bool) -> Output {
         if self.output == Output::Cluster && !gives_a_cluster {
-            let problem = "-o cluster is for allocate, allocation get and allocation move\n";
+            let problem = "-o cluster is for allocate, allocation get and move, and placement apply, get and wait\n";
             clap::Error::raw(clap::error::ErrorKind::InvalidValue, problem).exit();
         }
         self.output
@@ -150,6 +157,10 @@ impl Command {
                 run!(given.run, gives_a_cluster: given.command.gives_a_cluster())
             }
             Self::Release(given) => run!(given.release),
+            Self::Placement(given) => {
+                run!(given.run, gives_a_cluster: given.command.gives_a_cluster())
+            }
+            Self::Queue(given) => run!(given.run),
             Self::Decision(given) => run!(given.run),
             Self::Adopt(given) => run!(given.run),
             Self::Env(given) => run!(given.run),

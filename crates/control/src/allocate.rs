@@ -10,7 +10,7 @@ use berth_store::Owner;
 
 use crate::leader::{LeaderState, LookupTime};
 use crate::messages::RecordedDecision;
-use crate::{Caller, Control, Result};
+use crate::{Audience, Caller, Control, Result};
 
 #[derive(Clone)]
 pub struct Allocate {
@@ -23,6 +23,7 @@ pub struct Allocate {
     pub key: Option<RequestKey>,
     /// What was corrected in the request.
     pub warnings: Vec<Warning>,
+    pub audience: Audience,
 }
 
 /// Which of the fields that have a default were left open.
@@ -52,8 +53,8 @@ pub(crate) struct Stored {
 }
 
 impl Allocate {
-    pub(crate) fn resolve(&self, ledger: &Ledger) -> AllocationRequest {
-        let Self { mut workload, replaces, inherit, key, mut warnings } = self.clone();
+    pub(crate) fn resolve(&self, ledger: &Ledger) -> Result<AllocationRequest> {
+        let Self { mut workload, replaces, inherit, key, mut warnings, .. } = self.clone();
         if let Some(old) = replaces.and_then(|id| ledger.allocation(id).ok()) {
             let (demand, has_drifted) = old.demand_to_move();
             fill_in(
@@ -64,7 +65,9 @@ impl Allocate {
             let is_larger = has_drifted && inherit.is_some_and(|inherit| inherit.demand);
             warnings.extend(is_larger.then_some(Warning::LargerSize));
         }
-        AllocationRequest { workload, replaces, key, warnings, verification: None }
+        let (tenant, asked) = (workload.tenant.as_ref(), self.workload.priority);
+        self.audience.check_priority(ledger, tenant, asked, "priority")?;
+        Ok(AllocationRequest { workload, replaces, key, warnings, verification: None })
     }
 
     /// What an earlier call of the same tenant's, with the same key, made.
@@ -87,9 +90,9 @@ impl Allocate {
     }
 
     pub(crate) fn run(&self, state: &mut LeaderState) -> Result<Placed> {
-        let request = self.resolve(&state.ledger);
+        let request = self.resolve(&state.ledger)?;
         let scheduled = state.attempt(move |ledger, now| ledger.allocate(request.clone(), now))?;
-        state.conclude(scheduled)
+        state.conclude(scheduled, &self.audience)
     }
 }
 
@@ -108,6 +111,9 @@ fn fill_in(new: &mut Workload, old: Workload, inherit: Option<Inherit>) {
     }
     if new.exclude_clusters.is_empty() {
         new.exclude_clusters = old.exclude_clusters;
+    }
+    if new.priority == 0 {
+        new.priority = old.priority;
     }
     new.release_when_finished |= old.release_when_finished;
     new.is_strict |= old.is_strict;
@@ -166,8 +172,11 @@ impl Control {
     pub async fn dry_run(&self, command: Box<Allocate>) -> Result<Box<Decision>> {
         self.leader.warmed_up().await;
         self.recall(command.replaces).await?;
-        self.leader
-            .simulate(move |ledger, now| ledger.dry_run(command.resolve(ledger), now).map(Box::new))
-            .await
+        let decide = move |ledger: &mut Ledger, now| {
+            let mut decision = ledger.dry_run(command.resolve(ledger)?, now)?;
+            decision.name_waiters(|tenant| command.audience.may_know(tenant));
+            Ok(Box::new(decision))
+        };
+        self.leader.simulate(decide).await
     }
 }

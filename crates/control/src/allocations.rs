@@ -9,7 +9,7 @@ use berth_scheduler::{Confirmation, Fault, Resize, Scheduled};
 
 use crate::leader::LeaderState;
 use crate::messages::RecordedDecision;
-use crate::{Control, Once, Reply, Result};
+use crate::{Audience, Control, Once, Reply, Result};
 
 #[derive(Clone)]
 pub struct ResizeAllocation {
@@ -233,7 +233,7 @@ impl Control {
     ) -> Result<Reply<Decided>> {
         self.change_with_budget(id, once, move |state| {
             let scheduled = state.attempt(move |ledger, now| ledger.resume(id, ttl, now))?;
-            let placed = scheduled.map(|it| state.conclude(it)).transpose()?;
+            let placed = scheduled.map(|it| state.conclude(it, &Audience::Unknown)).transpose()?;
             let allocation = Some(state.ledger.allocation(id)?);
             Ok(Decided { allocation, decision: placed.map(|placed| *placed.decision) })
         })

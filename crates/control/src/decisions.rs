@@ -1,6 +1,7 @@
 //! The decision log: concluding a decision, counting it, and reading it back.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use berth_model::allocation::Allocation;
 use berth_model::decision::{Action, Decision, Outcome, RejectionReason};
@@ -8,12 +9,16 @@ use berth_model::pool::Strategy;
 use berth_model::{AllocationId, ClusterName, DecisionId, Error, Reason};
 use berth_scheduler::Scheduled;
 use opentelemetry::KeyValue;
-use opentelemetry::metrics::Counter;
+use opentelemetry::metrics::{Counter, Histogram};
 
 use crate::allocate::Placed;
 use crate::leader::LeaderState;
 use crate::messages::{self, RecordedDecision};
-use crate::{Control, Result};
+use crate::{Audience, Control, Result};
+
+/// In seconds, up to a day.
+const WAIT_BUCKETS: [f64; 10] =
+    [1.0, 10.0, 60.0, 300.0, 900.0, 1800.0, 3600.0, 10_800.0, 21_600.0, 86_400.0];
 
 /// What the metrics need of a decision, once its step has ended.
 pub(crate) struct Tally {
@@ -21,6 +26,7 @@ pub(crate) struct Tally {
     strategy: Strategy,
     closest: Option<RejectionReason>,
     placed_on: Option<ClusterName>,
+    victims: usize,
 }
 
 impl Tally {
@@ -30,11 +36,12 @@ impl Tally {
             strategy: decision.strategy,
             closest: decision.rejections.first().map(|rejection| rejection.reason),
             placed_on: decision.cluster().filter(|_| decision.action == Action::Place).cloned(),
+            victims: decision.victims.len(),
         }
     }
 
     pub(crate) fn is_refusal(&self) -> bool {
-        self.outcome != Outcome::Placed
+        matches!(self.outcome, Outcome::Refused | Outcome::Unavailable)
     }
 }
 
@@ -42,6 +49,8 @@ pub(crate) struct DecisionMetrics {
     decisions: Counter<u64>,
     refusals: Counter<u64>,
     placements: Counter<u64>,
+    preemptions: Counter<u64>,
+    waits: Histogram<f64>,
 }
 
 impl DecisionMetrics {
@@ -56,7 +65,18 @@ impl DecisionMetrics {
         for reason in messages::rejection_reasons() {
             refusals.add(0, &[KeyValue::new("reason", messages::reason_name(reason))]);
         }
-        Self { decisions, refusals, placements }
+        let preemptions =
+            counter("berth.preemptions", "Placements that lost a cluster to a higher priority");
+        preemptions.add(0, &[]);
+        let waits = (meter.f64_histogram("berth.queue.wait").with_unit("s"))
+            .with_description("How long placements waited until they were admitted")
+            .with_boundaries(WAIT_BUCKETS.into())
+            .build();
+        Self { decisions, refusals, placements, preemptions, waits }
+    }
+
+    pub(crate) fn count_wait(&self, waited: Duration) {
+        self.waits.record(waited.as_secs_f64(), &[]);
     }
 
     pub(crate) fn count(&self, tally: Tally) {
@@ -66,15 +86,18 @@ impl DecisionMetrics {
             self.refusals.add(1, &[KeyValue::new("reason", messages::reason_name(tally.closest))]);
         } else if let Some(cluster) = tally.placed_on {
             self.placements.add(1, &[KeyValue::new("cluster", cluster.as_str().to_owned())]);
+        } else if tally.victims > 0 {
+            self.preemptions.add(tally.victims as u64, &[]);
         }
     }
 }
 
 impl LeaderState {
     /// Records a decision, and fails if it is a refusal.
-    pub(crate) fn conclude(&mut self, scheduled: Scheduled) -> Result<Placed> {
-        let Scheduled { decision, allocation } = scheduled;
+    pub(crate) fn conclude(&mut self, scheduled: Scheduled, audience: &Audience) -> Result<Placed> {
+        let Scheduled { mut decision, allocation } = scheduled;
         let recorded = Box::new(self.record(&decision));
+        decision.name_waiters(|tenant| audience.may_know(tenant));
         let refusal = || decision.refusal().unwrap_or(Error::new(Reason::Internal, "no outcome"));
         Ok(Placed { allocation: allocation.ok_or_else(refusal)?, decision: recorded })
     }

@@ -7,6 +7,7 @@
 pub mod adopt;
 pub mod allocate;
 pub mod allocations;
+mod audience;
 pub mod bootstrap;
 mod budgets;
 mod caller;
@@ -25,6 +26,7 @@ pub mod maintenance;
 pub mod messages;
 mod node_groups;
 mod operations;
+pub mod placements;
 pub mod pools;
 pub mod registration;
 pub mod tenants;
@@ -50,6 +52,7 @@ use berth_store::{Holder, Retention, Store};
 use tokio::sync::{Notify, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
+pub use self::audience::Audience;
 pub use self::caller::Caller;
 pub use self::idempotency::{IdempotencyKey, Once, Reply};
 use self::leader::Candidate;
@@ -65,6 +68,8 @@ pub struct Settings {
     pub thresholds: Thresholds,
     /// How long a replica that has lost its pod is held, and pods may differ from their demand.
     pub replacement_grace: Duration,
+    /// How long a placement waits before room is saved for it.
+    pub queue_patience: Duration,
     pub retention: Retention,
     pub audit_retention: Duration,
     pub tenant_sweep_interval: Duration,
@@ -100,6 +105,7 @@ pub struct Control {
     limiting: Turns<BudgetKey, 1>,
     /// Wakes the controller that follows the clusters' settings.
     clusters_changed: Notify,
+    queue: controllers::QueueSignals,
 }
 
 impl Control {
@@ -110,7 +116,7 @@ impl Control {
     ) -> (Arc<Self>, impl Future<Output = anyhow::Result<()>>) {
         let (store, dialer) = (replica.store.clone(), replica.dialer.clone());
         let (leader, candidate) = Candidate::new(replica);
-        let (grants, dry_runs, emptying, limiting, clusters_changed) = Default::default();
+        let (grants, dry_runs, emptying, limiting, clusters_changed, queue) = Default::default();
         let control = Arc::new(Self {
             leader,
             store,
@@ -121,6 +127,7 @@ impl Control {
             emptying,
             limiting,
             clusters_changed,
+            queue,
         });
         (Arc::clone(&control), candidate.run(control))
     }

@@ -1,18 +1,21 @@
 //! Decisions and allocations as the API's messages. The decision log and a drain's pages store that
 //! form.
 
+mod placements;
+
 use std::collections::BTreeMap;
 
 use berth_model::allocation::{ALLOCATION_LABEL, Allocation, Workload};
 use berth_model::decision::{Candidate, Decision, Rejection, RejectionReason, ScaleUp, Warning};
 use berth_model::demand::{Component, Demand, Toleration};
 use berth_model::environment::{Environment, EnvironmentState};
-use berth_model::{Error, Reason, Resources, Utilisation};
+use berth_model::{Error, Reason, Resources, Timestamp, Utilisation};
 use berth_proto::{timestamp, v1};
 use berth_scheduler::Reassignment;
 use berth_store::Aftermath;
 use prost::Message;
 
+pub use self::placements::{placement, withhold_victims};
 use crate::{Caller, Result};
 
 /// A decision as the log keeps it. Use cases pass it on, and decide nothing by it.
@@ -79,6 +82,8 @@ fn requested(workload: &Workload, laid: Option<&Demand>) -> v1::Allocation {
         spread_group: text(workload.spread_group.as_ref()),
         components: components(workload, laid),
         release_when_finished: workload.release_when_finished,
+        priority: workload.priority,
+        of_placement: workload.is_of_placement,
         ..v1::Allocation::default()
     }
 }
@@ -117,7 +122,10 @@ pub fn allocation(allocation: &Allocation) -> v1::Allocation {
         pool: text(allocation.pool.as_ref()),
         state: v1::AllocationState::from(allocation.state).into(),
         pod_labels: BTreeMap::from([(ALLOCATION_LABEL.into(), allocation.id.to_string())]),
-        hold_expire_time: allocation.hold.as_ref().map(|hold| timestamp(hold.expire_time)),
+        hold_expire_time: (allocation.hold.as_ref().map(|hold| hold.expire_time))
+            .filter(|time| *time != Timestamp::NEVER)
+            .map(timestamp),
+        preempted: allocation.is_preempted,
         observed_replicas: allocation.observed_replicas.try_into().unwrap_or(i32::MAX),
         observed: Some(observed(allocation)),
         decision_id: allocation.decision.to_string(),
@@ -184,6 +192,9 @@ pub fn decision(decision: &Decision, caller: Caller) -> RecordedDecision {
         scale_ups: decision.scale_ups.iter().map(scale_up).collect(),
         named_later: false,
         later_failure: None,
+        priority: decision.workload.priority,
+        saved_room: decision.nomination.as_deref().map(placements::saved_room),
+        victims: decision.victims.iter().map(placements::victim).collect(),
     }
 }
 

@@ -122,12 +122,30 @@ pub struct Workload {
     /// Whether it was adopted, and has been resized since. It is stored likewise.
     #[serde(skip)]
     pub was_adopted: bool,
+    /// It may take the room that is saved for a lower one. It is stored likewise.
+    #[serde(skip)]
+    pub priority: i32,
+    /// Whether it is that of the placement with its tenant and name. It is stored likewise.
+    #[serde(skip)]
+    pub is_of_placement: bool,
+    /// Whether a placement of a higher priority may take its room. It is stored likewise.
+    #[serde(skip)]
+    pub is_preemptible: bool,
 }
 
 impl Workload {
     /// A workload that may go anywhere.
     pub fn new(demand: Demand) -> Self {
         Self { demand, ..Self::default() }
+    }
+
+    /// When a hold that is made `now` runs out. A deploy tool may take any time to act on a placement.
+    pub fn hold_end(&self, ttl: Option<HoldTtl>, now: Timestamp) -> Timestamp {
+        if self.is_of_placement {
+            Timestamp::NEVER
+        } else {
+            now + ttl.unwrap_or(self.hold_ttl).get()
+        }
     }
 
     /// Whether anything but its size says that a Job in its scope is what it was allocated for.
@@ -206,6 +224,9 @@ pub struct Allocation {
     /// Whether its application was allocated afresh after it expired, so that it cannot come back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_superseded: bool,
+    /// Whether it ended by a preemption. Stored in its [`Extension`].
+    #[serde(skip)]
+    pub is_preempted: bool,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
     pub create_time: Timestamp,
@@ -267,6 +288,25 @@ impl Allocation {
     /// Since when nothing has been left of it: `None` while it is live or has pods.
     pub fn idle_since(&self) -> Option<Timestamp> {
         self.end_time.filter(|_| self.observed_replicas == 0)
+    }
+
+    /// A suspended one has no room to give, and a suspension must not cost it its cluster.
+    pub fn is_preemptible(&self) -> bool {
+        self.workload.is_preemptible
+            && matches!(self.state, AllocationState::Reserved | AllocationState::Active)
+    }
+
+    /// Releases it if its Jobs have finished, and it is meant to end with them.
+    pub fn end_if_finished(&mut self, now: Timestamp) {
+        let ends_by_itself = self.workload.release_when_finished || self.workload.is_of_placement;
+        if ends_by_itself && self.state == AllocationState::Active && self.has_finished() {
+            self.end(AllocationState::Released, "its Jobs have finished".into(), now);
+        }
+    }
+
+    /// Whether it was preempted, and its owner has yet to remove its pods.
+    pub fn is_making_way(&self) -> bool {
+        self.is_preempted && self.observed_replicas > 0
     }
 
     /// Ends its life and its hold. One that had already ended keeps that time.

@@ -14,10 +14,11 @@ use crate::allocation::Workload;
 use crate::cluster::Weight;
 use crate::demand::Demand;
 use crate::health::HealthStatus;
+use crate::placement::{Nomination, PlacementKey, Victim};
 use crate::pool::Strategy;
 use crate::{
     AllocationId, ClusterName, DecisionId, Error, PoolName, Reason, Resources, TemplateName,
-    Timestamp, Utilisation,
+    TenantName, Timestamp, Utilisation,
 };
 
 /// Why a cluster was passed over. Those that came closest to being chosen sort first.
@@ -25,6 +26,8 @@ use crate::{
 pub enum RejectionReason {
     /// It has the room, but the tenant's quota does not.
     OverQuota,
+    /// It has the room, but that is saved for a waiting placement.
+    SavedRoom,
     /// It has the room, but the request is strict and something could not be checked.
     NotChecked,
     /// It has the room, but its API server refused an object or a pod in a dry run.
@@ -71,6 +74,7 @@ impl RejectionReason {
     fn summary(self) -> &'static str {
         match self {
             Self::OverQuota => "over the tenant's quota",
+            Self::SavedRoom => "its room is saved for a waiting placement",
             Self::NotChecked => "something could not be checked",
             Self::DryRunRefused => "its API server refuses the workload",
             Self::DryRunFailed => "its API server gave no verdict",
@@ -103,6 +107,8 @@ pub struct Rejection {
     pub reason: RejectionReason,
     /// Has the figures that `reason` lacks.
     pub message: String,
+    /// Not in `message`, and never recorded, since the placement may be another tenant's.
+    pub saved_for: Option<PlacementKey>,
 }
 
 /// A cluster that passed the filters, as it stood before the request.
@@ -136,6 +142,10 @@ pub enum Action {
     Resize,
     /// Holding a paused allocation's room again.
     Resume,
+    /// Saving room for a placement that has waited long.
+    Nominate,
+    /// Taking room from placements of a lower priority, and saving it.
+    Preempt,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
@@ -146,6 +156,8 @@ pub enum Outcome {
     Refused,
     /// Too little is known about the clusters to say that nothing fits.
     Unavailable,
+    /// Room is saved on the first candidate.
+    Waiting,
 }
 
 /// One placement or refusal, with its grounds.
@@ -177,6 +189,8 @@ pub struct Decision {
     pub warnings: Vec<Warning>,
     /// What the chosen cluster's autoscaler must add.
     pub scale_ups: Vec<ScaleUp>,
+    pub nomination: Option<Box<Nomination>>,
+    pub victims: Vec<Victim>,
 }
 
 impl Decision {
@@ -204,6 +218,8 @@ impl Decision {
             other_rejections: BTreeMap::new(),
             warnings: Vec::new(),
             scale_ups: Vec::new(),
+            nomination: None,
+            victims: Vec::new(),
         }
     }
 
@@ -214,7 +230,17 @@ impl Decision {
         self.warnings.clear();
         self.scale_ups.clear();
         self.other_rejections.clear();
-        self.rejections = vec![Rejection { cluster, reason: RejectionReason::OverQuota, message }];
+        let reason = RejectionReason::OverQuota;
+        self.rejections = vec![Rejection { cluster, reason, message, saved_for: None }];
+    }
+
+    /// Says whom room is saved for, where `may_know` their tenant. It is not to be recorded afterwards.
+    pub fn name_waiters(&mut self, may_know: impl Fn(Option<&TenantName>) -> bool) {
+        for Rejection { message, saved_for, .. } in &mut self.rejections {
+            if let Some(key) = saved_for.take_if(|key| may_know(key.tenant.as_ref())) {
+                *message = format!("{message} ({key})");
+            }
+        }
     }
 
     pub fn cluster(&self) -> Option<&ClusterName> {
@@ -234,7 +260,7 @@ impl Decision {
         }
         let is_unchecked = |it: &Rejection| it.reason == RejectionReason::WorkLimit;
         let (reason, verdict) = match self.outcome {
-            Outcome::Placed => return None,
+            Outcome::Placed | Outcome::Waiting => return None,
             Outcome::Refused if self.rejections.iter().any(is_unchecked) => {
                 (Reason::WorkLimitExceeded, "nothing was found to fit")
             }

@@ -25,6 +25,7 @@ pub enum Reason {
     EnvironmentNotFound,
     NodeGroupNotFound,
     TokenNotFound,
+    PlacementNotFound,
     /// The name belongs to another resource of the same kind.
     NameTaken,
     /// The cluster is registered under another name.
@@ -51,6 +52,10 @@ pub enum Reason {
     DifferentCluster,
     /// The resource's state does not allow the change.
     ForbiddenTransition,
+    /// The placement is managed by someone else.
+    OwnedByAnother,
+    /// As many placements wait as may.
+    QueueFull,
     TenantSuspended,
     /// The tenant's quota leaves no room.
     QuotaExceeded,

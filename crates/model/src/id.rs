@@ -37,6 +37,15 @@ id! {
 id! {
     OperationId
 }
+id! {
+    /// An age in the queue: the older is the lesser, and no two are equal.
+    Ticket
+}
+
+impl Ticket {
+    pub const FIRST: Self = Self(Uuid::nil());
+    pub const LAST: Self = Self(Uuid::max());
+}
 
 /// Makes strictly increasing version 7 UUIDs from the time and a seed.
 #[derive(Clone, Debug)]

@@ -19,6 +19,7 @@ mod name;
 pub mod objects;
 pub mod observation;
 pub mod operation;
+pub mod placement;
 pub mod pool;
 mod quantity;
 pub mod records;
@@ -30,7 +31,7 @@ mod time;
 pub use error::{AtField, Error, Invalid, Reason, check_count, free_text, listed, quote};
 pub use failure::FailureReason;
 pub use health::checks;
-pub use id::{AllocationId, ClusterId, DecisionId, IdSource, OperationId};
+pub use id::{AllocationId, ClusterId, DecisionId, IdSource, OperationId, Ticket};
 pub use labels::Labels;
 pub use name::{
     ApplicationName, ClusterName, ComponentName, EnvironmentName, Namespace, NodeName, PoolName,

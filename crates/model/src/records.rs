@@ -7,6 +7,7 @@ use std::time::Duration;
 use crate::allocation::Allocation;
 use crate::budget::{Budget, BudgetKey};
 use crate::cluster::Cluster;
+use crate::placement::{Placement, PlacementKey};
 use crate::pool::{Pool, Rotation};
 use crate::tenant::Tenant;
 use crate::{AllocationId, ClusterId, PoolName, TenantName};
@@ -31,6 +32,8 @@ pub struct Records {
     /// Every tenant that was ever changed.
     pub tenants: Vec<Tenant>,
     pub budgets: Vec<Budget>,
+    /// Those that are not deleted.
+    pub placements: Vec<Placement>,
 }
 
 /// The latest value of each record that changed. `None` means that it was deleted.
@@ -43,6 +46,8 @@ pub struct Changes {
     pub allocations: BTreeMap<AllocationId, Arc<Allocation>>,
     pub tenants: BTreeMap<TenantName, Tenant>,
     pub budgets: BTreeMap<BudgetKey, Option<Arc<Budget>>>,
+    /// One that was deleted says so itself.
+    pub placements: BTreeMap<PlacementKey, Arc<Placement>>,
 }
 
 impl Changes {
@@ -53,5 +58,6 @@ impl Changes {
             && self.allocations.is_empty()
             && self.tenants.is_empty()
             && self.budgets.is_empty()
+            && self.placements.is_empty()
     }
 }

@@ -4,6 +4,7 @@ mod quota;
 mod usage;
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU32;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,9 @@ pub struct Tenant {
     /// 0.1.0 rewrites whole.
     #[serde(skip)]
     pub pools: BTreeSet<PoolName>,
+    /// Stored likewise.
+    #[serde(skip)]
+    pub queueing: Queueing,
     /// Its object storage user, where that has another name than the tenant.
     pub storage_user: Option<StorageUser>,
     /// As last requested; clusters in `lagging` have yet to follow.
@@ -44,6 +48,18 @@ pub struct Tenant {
     pub revision: u64,
 }
 
+/// How a tenant's placements fare in the queue.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Queueing {
+    /// The highest that its own tokens may ask for.
+    pub max_priority: i32,
+    /// Its weight; `None` is 1.
+    pub share: Option<NonZeroU32>,
+    /// No room is saved for it before then, since some was saved in vain.
+    pub backoff_end: Option<Timestamp>,
+}
+
 impl Tenant {
     /// An active tenant with no limits.
     pub fn new(name: TenantName) -> Self {
@@ -51,6 +67,7 @@ impl Tenant {
             name,
             quota: Quota::default(),
             pools: BTreeSet::new(),
+            queueing: Queueing::default(),
             storage_user: None,
             is_suspended: false,
             is_forced: false,
@@ -82,6 +99,8 @@ pub struct TenantPatch {
     pub quota: Option<Quota>,
     pub pools: Option<BTreeSet<PoolName>>,
     pub storage_user: Option<Option<StorageUser>>,
+    pub max_priority: Option<i32>,
+    pub share: Option<Option<NonZeroU32>>,
 }
 
 /// A cluster's MinIO, whose users are disabled with their tenants.

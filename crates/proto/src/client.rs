@@ -124,6 +124,7 @@ service_clients! {
     maintenance: maintenance_service_client::MaintenanceServiceClient, NO_LIMIT;
     node_groups: node_group_service_client::NodeGroupServiceClient, NO_LIMIT;
     operations: operation_service_client::OperationServiceClient, DEFAULT_LIMIT;
+    placements: placement_service_client::PlacementServiceClient, NO_LIMIT;
     pools: pool_service_client::PoolServiceClient, DEFAULT_LIMIT;
     tenants: tenant_service_client::TenantServiceClient, NO_LIMIT;
 }

@@ -15,6 +15,7 @@ mod model {
     pub(super) use berth_model::demand::*;
     pub(super) use berth_model::health::*;
     pub(super) use berth_model::operation::*;
+    pub(super) use berth_model::placement::*;
     pub(super) use berth_model::pool::*;
     pub(super) use berth_model::*;
 }
@@ -51,7 +52,7 @@ macro_rules! twins {
 }
 
 twins! {
-    Action { Place, Adopt, Resize, Resume }
+    Action { Place, Adopt, Resize, Resume, Nominate, Preempt }
     AllocationState { Reserved, Active, Released, Failed, Expired, Paused }
     CertificateSource { Live, Import, Token }
     CheckStatus { Unknown, Healthy, Unhealthy, Unsupported }
@@ -61,12 +62,15 @@ twins! {
     HealthStatus { Unknown, Healthy, Degraded, Unhealthy }
     OperationState { Pending, Running, Succeeded, Failed, Cancelled }
     StepState { Pending, Running, Succeeded, Failed, Skipped }
-    Outcome { Placed, Refused, Unavailable }
+    Outcome { Placed, Refused, Unavailable, Waiting }
+    PlacementChange { Created, Changed, Unchanged }
+    PlacementState { Waiting, Placed, Degraded, Finished, Expired, Deleted }
+    WaitReason { Room, Preemption, Quota, Cluster, Suspension, NeverFits, Turn }
     RejectionReason {
         CannotPlaceAgain, NotInPool, Excluded, SelectorMismatch, SpreadGroup, NotActive, GateClosed,
         ProbeFailed, ObservationStale, NodesNotReady, OverThreshold, InsufficientStorage,
         InsufficientResources, NoNodeFits, OverQuota, AddonDown, NotAdmitted, NamespaceQuota, NotChecked,
-        DryRunRefused, DryRunFailed, NotAsked, WorkLimit,
+        DryRunRefused, DryRunFailed, NotAsked, WorkLimit, SavedRoom,
     }
     Strategy {
         WeightedResource, LeastLoaded, LeastApps, RoundRobin, WeightedRoundRobin, RegionBased, BinPack,

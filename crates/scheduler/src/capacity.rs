@@ -64,6 +64,8 @@ pub(crate) struct Capacity {
     pub(crate) withheld: Withheld,
     pub(crate) placeholders: Arc<Placeholders>,
     pub(crate) expected: Arc<Expected>,
+    /// The groups of pods that are supposed to have left. A real cluster has none.
+    pub(crate) vacated: BTreeSet<usize>,
     pub(crate) node_count: NodeCount,
     pub(crate) has_usable_node: bool,
     /// One that is ready.
@@ -129,6 +131,7 @@ impl Capacity {
             withheld: Withheld::new(),
             placeholders: Arc::default(),
             expected: Arc::default(),
+            vacated: BTreeSet::new(),
             has_cordoned_node,
             node_count: node_set.observation.node_count(),
             has_usable_node,
@@ -238,6 +241,23 @@ impl Capacity {
             self.withhold(node, &self.free[node].less(&before).at_least_zero());
         }
         old
+    }
+
+    /// For a copy that shows what would be.
+    pub(crate) fn suppose_more(&mut self, node: usize, amount: &Resources) {
+        self.free[node] += amount;
+        if self.node_set[node].is_usable() {
+            self.total_free += amount;
+            self.utilisation = Utilisation::of(&self.total_free, &self.total_allocatable);
+        }
+    }
+
+    /// Likewise. Their room stays taken, and their rules and claims no longer count.
+    pub(crate) fn forget_holds_but(&mut self, kept: Option<AllocationId>) {
+        let kept = kept.and_then(|id| Some((id, Arc::clone(self.holds.get(&id)?))));
+        self.hold_index = HoldIndex::default();
+        kept.iter().for_each(|(id, hold)| self.hold_index.insert(*id, &hold.workload));
+        self.holds = kept.into_iter().collect();
     }
 
     pub(crate) fn withhold(&mut self, node: usize, amount: &Resources) {

@@ -19,6 +19,7 @@ use uuid::Uuid;
 use crate::entity::{
     allocation, assignment, cluster, decision, or_keep, or_replace, pool, receipt, rotation, secret,
 };
+use crate::placements::{placement, placement_row};
 use crate::single_statement::AllocationRows;
 use crate::write::execute;
 use crate::{Lease, NewOperation, Receipt, Store, StoreError, Write, in_time};
@@ -53,7 +54,7 @@ impl DecisionRecord {
 #[derive(Debug, Default)]
 pub struct Batch {
     pub changes: Changes,
-    /// For the first of its allocations; the others follow on.
+    /// For the first of its allocations, and the first of its placements; the others follow on.
     pub first_version: i64,
     /// New credentials, which are sealed before they reach the database.
     pub kubeconfigs: BTreeMap<ClusterId, SecretString>,
@@ -153,6 +154,9 @@ impl Store {
         for (allocation, version) in changes.allocations.values().zip(batch.first_version..) {
             rows.of_allocations.allocations.push(allocation_row(allocation, version)?);
         }
+        for (placement, version) in changes.placements.values().zip(batch.first_version..) {
+            rows.of_allocations.placements.push(placement_row(placement, version)?);
+        }
         rows.of_allocations.decisions = decisions.into_iter().map(|record| record.0).collect();
         rows.of_allocations.receipts =
             batch.receipts.into_iter().map(receipt::Model::from).collect();
@@ -171,7 +175,7 @@ impl Store {
 }
 
 impl Rows {
-    /// Whether they are only allocations, decisions, receipts and rotations that are not deleted.
+    /// Whether they are only allocations, placements, decisions, receipts and rotations that are not deleted.
     fn fit_one_statement(&self) -> bool {
         let Self {
             deleted_clusters,
@@ -209,6 +213,7 @@ impl Rows {
         upsert::<pool::Entity>(transaction, self.pools).await?;
         upsert::<rotation::Entity>(transaction, self.of_allocations.rotations).await?;
         upsert::<allocation::Entity>(transaction, self.of_allocations.allocations).await?;
+        upsert::<placement::Entity>(transaction, self.of_allocations.placements).await?;
         insert::<decision::Entity>(transaction, self.of_allocations.decisions, None).await?;
         upsert::<receipt::Entity>(transaction, self.of_allocations.receipts).await?;
         execute(transaction, self.writes).await

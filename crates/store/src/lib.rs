@@ -23,6 +23,7 @@ mod migration;
 mod operations;
 mod page;
 mod pinned_connection;
+mod placements;
 mod postgres;
 mod read;
 mod refusal;

@@ -19,8 +19,8 @@ use crate::entity::{cluster, has_ended, pool, rotation};
 use crate::read::extended;
 use crate::{Store, StoreError, in_time};
 
-/// Allocations are loaded in pages, each with a deadline of its own.
-const PAGE: usize = 10_000;
+/// Allocations and placements are loaded in pages, each with a deadline of its own.
+pub(crate) const PAGE: usize = 10_000;
 
 type Row = (Uuid, String, Option<String>);
 /// A page is parsed on another thread while the next is read.
@@ -35,7 +35,8 @@ impl Store {
     /// Call it with the lease held, so that nothing changes meanwhile.
     pub async fn load(&self, now: Timestamp) -> Result<Records, StoreError> {
         let (tenants, budgets) = (self.load_tenants().await?, self.load_budgets().await?);
-        let mut records = Records { tenants, budgets, ..Records::default() };
+        let placements = self.load_placements().await?;
+        let mut records = Records { tenants, budgets, placements, ..Records::default() };
         for row in in_time(cluster::Entity::find().all(&self.writer)).await? {
             records.clusters.push(read_cluster(&row)?);
         }

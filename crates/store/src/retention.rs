@@ -11,6 +11,7 @@ use sea_orm::{
 use uuid::Uuid;
 
 use crate::entity::{allocation, cluster, decision, has_ended, health_record, receipt};
+use crate::placements::placement;
 use crate::{Store, StoreError, in_time};
 
 /// Rows in one statement, so that a commit never waits long behind one.
@@ -21,7 +22,8 @@ const CHUNK: u64 = 2000;
 pub struct Retention {
     /// From when it was made.
     pub decisions: Duration,
-    /// From when it ended. One that still has pods is kept.
+    /// From when it ended. One that still has pods is kept. It is also how long a watch can learn
+    /// that a placement was deleted.
     pub allocations: Duration,
     /// From when it was recorded.
     pub health: Duration,
@@ -38,6 +40,7 @@ impl Store {
     pub async fn sweep(&self, retention: Retention, now: Timestamp) -> Result<u64, StoreError> {
         let decisions = decision::Column::Id.lt(first_id_at(now - retention.decisions));
         let idle = allocation::Column::IdleSince.lt((now - retention.allocations).0);
+        let deleted = placement::Column::DeleteTime.lt((now - retention.allocations).0);
         let receipts = receipt::Column::CreateTime.lt((now - IDEMPOTENCY_WINDOW).0);
         // Naming the clusters lets the primary key serve.
         let clusters = cluster::Entity::find().select_only().column(cluster::Column::Id);
@@ -45,6 +48,7 @@ impl Store {
             .and(health_record::Column::RecordTime.lt((now - retention.health).0));
         Ok(self.delete_all::<decision::Entity>(decisions).await?
             + self.delete_all::<allocation::Entity>(has_ended().and(idle)).await?
+            + self.delete_all::<placement::Entity>(deleted).await?
             + self.delete_all::<receipt::Entity>(receipts).await?
             + self.delete_all::<health_record::Entity>(health).await?)
     }

@@ -10,6 +10,7 @@ use sea_orm::{EntityName, EntityTrait, IdenStatic, Iterable};
 
 use crate::entity::{ColumnArrays, allocation, decision, key_and_rest, receipt, rotation};
 use crate::pinned_connection::PinnedConnection;
+use crate::placements::placement;
 use crate::{Lease, StoreError};
 
 /// The lock on the lease's row lasts until the statement has committed, so a takeover waits for it.
@@ -25,6 +26,7 @@ pub(crate) struct AllocationRows {
     /// Whether any of the allocations may be stored already. Allowing for a conflict costs each row
     /// another search and another log record.
     pub(crate) has_updates: bool,
+    pub(crate) placements: Vec<placement::Model>,
     pub(crate) decisions: Vec<decision::Model>,
     pub(crate) receipts: Vec<receipt::Model>,
 }
@@ -42,6 +44,7 @@ impl AllocationRows {
             let text = [
                 FENCE,
                 &insert(&self.allocations, self.has_updates, &mut arguments)?,
+                &insert(&self.placements, true, &mut arguments)?,
                 &insert(&self.decisions, false, &mut arguments)?,
                 &insert(&self.receipts, true, &mut arguments)?,
                 &insert(&self.rotations, true, &mut arguments)?,

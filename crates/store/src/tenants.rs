@@ -21,6 +21,8 @@ tables! {
         pub record: String,
         /// A JSON list.
         pub pools: Option<String>,
+        /// The JSON of its `Queueing`.
+        pub queueing: Option<String>,
     }
 
     /// `cluster` is a fingerprint, so that what is stopped there can still be started after the
@@ -71,7 +73,12 @@ fn key(value: &impl Serialize) -> String {
 
 fn read_tenant(row: &tenant::Model) -> Result<Tenant, StoreError> {
     let pools = row.pools.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
-    Ok(Tenant { pools, ..serde_json::from_str(&row.record)? })
+    let queueing = row.queueing.as_deref().map(serde_json::from_str).transpose()?;
+    Ok(Tenant {
+        pools,
+        queueing: queueing.unwrap_or_default(),
+        ..serde_json::from_str(&row.record)?
+    })
 }
 
 impl Store {
@@ -105,6 +112,7 @@ impl Store {
             name: tenant.name.to_string(),
             record,
             pools,
+            queueing: Some(serde_json::to_string(&tenant.queueing)?),
         }))
     }
 

@@ -40,6 +40,9 @@ pub struct AllocatorSettings {
     /// demand before that is drift; from 100ms to 24h
     #[arg(long, env = "BERTH_REPLACEMENT_GRACE", default_value = "5m", value_parser = interval_up_to(Duration::from_hours(24)), value_name = "DURATION")]
     replacement_grace: Duration,
+    /// How long a placement waits before room is saved for it; from 0s to 30 days
+    #[arg(long, env = "BERTH_QUEUE_PATIENCE", default_value = "5m", value_parser = patience, value_name = "DURATION")]
+    queue_patience: Duration,
     /// Folder of your own bootstrap profiles, which is read at start
     #[arg(long, env = "BERTH_PROFILES_DIR", value_name = "DIR")]
     pub(crate) profiles_dir: Option<PathBuf>,
@@ -62,7 +65,7 @@ pub struct AllocatorSettings {
     /// How long decisions are kept; at least 24h
     #[arg(long, env = "BERTH_DECISION_RETENTION", default_value = "30d", value_parser = at_least_a_day, value_name = "DURATION")]
     decision_retention: Duration,
-    /// How long allocations are kept after they end, if they have no pods; at least 24h
+    /// How long allocations and placements are kept after they end, if they have no pods or owner; at least 24h
     #[arg(long, env = "BERTH_ALLOCATION_RETENTION", default_value = "30d", value_parser = at_least_a_day, value_name = "DURATION")]
     allocation_retention: Duration,
     /// How long the clusters' health history is kept
@@ -78,6 +81,13 @@ pub(crate) fn at_least_a_day(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
     let problem = "must be at least 24h, for which request ids are remembered";
     (duration >= IDEMPOTENCY_WINDOW).then_some(duration).ok_or_else(|| problem.into())
+}
+
+fn patience(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    (duration <= Duration::from_hours(30 * 24))
+        .then_some(duration)
+        .ok_or_else(|| "must be at most 30 days".into())
 }
 
 fn reachable(text: &str) -> Result<String, &'static str> {
@@ -96,6 +106,7 @@ impl AllocatorSettings {
             thresholds: Thresholds { cpu, memory, pods },
             step_work: berth_control::STEP_WORK,
             replacement_grace: self.replacement_grace,
+            queue_patience: self.queue_patience,
             retention: Retention {
                 decisions: self.decision_retention,
                 allocations: self.allocation_retention,

@@ -35,6 +35,8 @@ fn described(allocation: &v1::Allocation, out: Output) -> Vec<String> {
         .with("State", allocation.state().text())
         .with("Message", &allocation.message)
         .with("Cluster", &allocation.cluster)
+        .with("Managed by", if allocation.of_placement { "the placement of its name" } else { "" })
+        .with_each("Priority", Some(allocation.priority).filter(|it| *it != 0))
         .with("Pool", &allocation.pool)
         .with("Namespace", &allocation.namespace)
         .with("Pod selector", &allocation.pod_selector)
@@ -56,7 +58,7 @@ fn described(allocation: &v1::Allocation, out: Output) -> Vec<String> {
 }
 
 /// Empty where its pods are known by their namespace instead.
-fn pod_label(allocation: &v1::Allocation) -> String {
+pub(crate) fn pod_label(allocation: &v1::Allocation) -> String {
     if allocation.namespace.is_empty() { pairs(&allocation.pod_labels) } else { String::new() }
 }
 

@@ -74,9 +74,10 @@ impl TargetAndHold {
         let request =
             v1::ExtendHoldRequest { id: id.clone(), hold_ttl: self.hold.ttl(), request_id };
         let reply = berth.call(request, rpc!(allocator.extend_hold)).await?;
-        let v1::Allocation { cluster, hold_expire_time, .. } =
+        let v1::Allocation { cluster, hold_expire_time, of_placement, .. } =
             reply.allocation.clone().unwrap_or_default();
         let text = match hold_expire_time {
+            None if of_placement => format!("Its placement keeps its room on {cluster}."),
             None => format!("Allocation {id} needs no hold any more."),
             until => format!("Its room on {cluster} is held until {}.", time(until)),
         };

@@ -4,13 +4,13 @@ mod describe;
 mod lifecycle;
 mod list;
 mod naming;
-mod pods;
+pub(crate) mod pods;
 mod redeploy;
 
 use anyhow::Result;
 use berth_proto::v1;
 
-pub(crate) use self::describe::held;
+pub(crate) use self::describe::{held, pod_label};
 pub(crate) use self::naming::{Purpose, id_of};
 use crate::exit::Exit;
 use crate::flags::Hold;

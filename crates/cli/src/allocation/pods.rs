@@ -58,7 +58,7 @@ pub(super) fn notes(allocation: &Allocation) -> String {
 }
 
 /// With its notes, and so with the last known figure even where that is stale.
-pub(super) fn in_full(allocation: &Allocation) -> String {
+pub(crate) fn in_full(allocation: &Allocation) -> String {
     let seen = observed(allocation);
     let ready = if seen.unknown_pods > 0 { "?".into() } else { seen.ready_pods.to_string() };
     let ready = format!("{ready}/{}", wanted(allocation, &seen));

@@ -34,8 +34,8 @@ macro_rules! api_enums {
 api_enums! {
     Action, AllocationState, BootstrapState, CheckStatus, ClusterState, ComponentKind,
     EnvironmentState, Expiry, HealthStatus, NodeGroupPhase, ObjectChange, OperationState, Outcome,
-    PodDeletionOutcome, RejectionReason, RevisionState, Role, StepState, Strategy, TenantState,
-    UpgradeStep,
+    PlacementState, PodDeletionOutcome, RejectionReason, RevisionState, Role, StepState, Strategy, TenantState,
+    UpgradeStep, WaitReason,
 }
 
 /// A share from 0 to 1, drawn and in figures.

@@ -69,6 +69,7 @@ paged! {
     ListNodeGroupsRequest => ListNodeGroupsResponse.node_groups: NodeGroup,
     ListNodesRequest => ListNodesResponse.nodes: Node,
     ListOperationsRequest => ListOperationsResponse.operations: Operation,
+    ListPlacementsRequest => ListPlacementsResponse.placements: Placement,
     ListPoolsRequest => ListPoolsResponse.pools: Pool,
     ListRevisionsRequest => ListRevisionsResponse.revisions: Revision,
     ListTenantsRequest => ListTenantsResponse.tenants: Tenant,

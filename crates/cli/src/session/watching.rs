@@ -38,6 +38,7 @@ macro_rules! resumable {
 resumable! {
     WatchAllocationsRequest => WatchAllocationsResponse,
     WatchClustersRequest => WatchClustersResponse,
+    WatchPlacementsRequest => WatchPlacementsResponse,
 }
 
 impl Session {

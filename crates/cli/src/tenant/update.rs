@@ -29,6 +29,12 @@ pub struct Update {
     /// Let it use any pool, and the whole fleet
     #[arg(long, conflicts_with = "pools")]
     any_pool: bool,
+    /// Its weight in the queue, beside other tenants' [default: 1]
+    #[arg(long, value_parser = clap::value_parser!(i32).range(1..), value_name = "WEIGHT")]
+    share: Option<i32>,
+    /// The highest priority that its own tokens may ask for [default: 0]
+    #[arg(long, value_name = "NUMBER")]
+    max_priority: Option<i32>,
     /// The MinIO user that a suspension disables; "" is the tenant's name
     #[arg(long, value_name = "NAME")]
     object_storage_user: Option<String>,
@@ -49,6 +55,8 @@ impl Update {
         let mut changed = UpdateMask::default();
         changed.set("quota", &mut tenant.quota, quota);
         changed.set("pools", &mut tenant.pools, self.pools.or(self.any_pool.then(Vec::new)));
+        changed.set("share", &mut tenant.share, self.share);
+        changed.set("max_priority", &mut tenant.max_priority, self.max_priority);
         changed.set(
             "object_storage_user",
             &mut tenant.object_storage_user,

@@ -65,6 +65,8 @@ pub(super) fn facts(tenant: &Tenant) -> String {
         .with("Suspended", time(tenant.suspend_time))
         .with("Lagging clusters", tenant.lagging_clusters.join(", "))
         .with("Pools", tenant.pools.join(", "))
+        .with_each("Queue share", Some(tenant.share).filter(|it| *it != 0))
+        .with_each("Max priority", Some(tenant.max_priority).filter(|it| *it != 0))
         .with("Storage user", &tenant.object_storage_user)
         .render()
 }

@@ -11,7 +11,7 @@ use crate::{Control, Result};
 
 const GRANTS_A_ROUND: u64 = 32;
 
-/// No decision rests on what it deletes, so it needs no fence.
+/// No decision rests on the rows that it deletes, so it needs no fence.
 pub(crate) struct RetentionController;
 
 impl Controller for RetentionController {
@@ -22,6 +22,11 @@ impl Controller for RetentionController {
         let rows = store.sweep(settings.retention, now).await?
             + store.sweep_audit_events(now - settings.audit_retention).await?;
         tracing::debug!(rows, "deleted old records");
+        let cutoff = now - settings.retention.allocations;
+        let delete = move |state: &mut LeaderState| {
+            Ok(state.ledger.delete_ended_placements(cutoff, state.now))
+        };
+        while control.leader.call(delete).await? {}
         Ok(())
     }
 }

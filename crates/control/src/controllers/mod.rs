@@ -5,6 +5,8 @@ mod backoff;
 mod budgets;
 mod cleanup;
 mod gauges;
+mod queue;
+mod queue_gauges;
 mod suspensions;
 
 use std::convert::Infallible;
@@ -23,6 +25,9 @@ pub(crate) use self::cleanup::{
     GrantController, PendingEnvironmentController, RetentionController,
 };
 use self::gauges::Gauges;
+use self::queue::QueueController;
+pub(crate) use self::queue::QueueSignals;
+use self::queue_gauges::QueueGauges;
 pub(crate) use self::suspensions::{CatchUpController, DriftController};
 use crate::{Control, Result};
 
@@ -46,11 +51,16 @@ pub(crate) trait Controller: Send + 'static {
 pub(crate) struct Driver {
     pub(crate) control: Arc<Control>,
     gauges: Gauges,
+    queue_gauges: QueueGauges,
 }
 
 impl Driver {
     pub(crate) fn new(control: Arc<Control>) -> Self {
-        Self { gauges: Gauges::register(control.leader.clone()), control }
+        Self {
+            gauges: Gauges::register(control.leader.clone()),
+            queue_gauges: QueueGauges::register(),
+            control,
+        }
     }
 
     /// Runs every controller until it is dropped, or one panics.
@@ -59,6 +69,8 @@ impl Driver {
         let sweep = self.control.settings.tenant_sweep_interval;
         let mut tasks = JoinSet::new();
         tasks.spawn(drive(self.gauges.clone(), second, control()));
+        tasks.spawn(drive(self.queue_gauges.clone(), second, control()));
+        tasks.spawn(drive(QueueController::default(), queue::INTERVAL, control()));
         tasks.spawn(drive(RetentionController, Duration::from_mins(1), control()));
         tasks.spawn(drive(GrantController, second, control()));
         tasks.spawn(drive(BudgetController::default(), second, control()));

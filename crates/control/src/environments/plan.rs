@@ -75,7 +75,7 @@ impl Control {
                 Some(id) => {
                     ledger.resize(id, allocate.workload.demand.clone().into(), true, now)?.decision
                 }
-                None => ledger.dry_run(allocate.resolve(ledger), now)?,
+                None => ledger.dry_run(allocate.resolve(ledger)?, now)?,
             };
             Ok(Outlook { warnings: ledger.foresee_budget(&decision, &name)?.warnings, decision })
         };

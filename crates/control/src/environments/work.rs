@@ -13,7 +13,7 @@ use berth_store::Claim;
 
 use crate::leader::LeaderState;
 use crate::workers::misdirected;
-use crate::{Caller, Control, Result};
+use crate::{Audience, Caller, Control, Result};
 
 pub struct LimitNamespace {
     pub is_paused: bool,
@@ -175,7 +175,9 @@ impl Control {
             state.caller = caller;
             match state.attempt(move |ledger, now| search.hold(ledger, now))? {
                 Room::Held(allocation) => Ok(allocation),
-                Room::New(scheduled) => Ok(state.conclude(*scheduled)?.allocation),
+                Room::New(scheduled) => {
+                    Ok(state.conclude(*scheduled, &Audience::Unknown)?.allocation)
+                }
             }
         };
         self.leader.warmed_up().await.call_patiently(step).await

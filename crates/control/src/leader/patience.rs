@@ -142,13 +142,21 @@ impl Leader {
         Ok(())
     }
 
-    /// Reads a snapshot of the ledger on another thread. `read` may also try calls on it.
+    /// Reads a snapshot of the ledger on another thread.
     pub(crate) async fn view<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Ledger, Timestamp) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (place, (ledger, now)) = self.snapshot_in(Lane::Views).await?;
-        place.run(move || read(&ledger, now)).await?.0
+        self.explore(|ledger, now| read(ledger, now)).await
+    }
+
+    /// Like [`Self::view`], for a `read` that tries calls within a limit of its own.
+    pub(crate) async fn explore<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&mut Ledger, Timestamp) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (place, (mut ledger, now)) = self.snapshot_in(Lane::Views).await?;
+        place.run(move || read(&mut ledger, now)).await?.0
     }
 
     /// Like [`Self::view`], for a `call` that has to fit something, and is not to be stored.

@@ -1,5 +1,7 @@
 //! What a step works on: the ledger, and all else that goes into the next commit.
 
+use std::time::Duration;
+
 use berth_model::decision::Decision;
 use berth_model::operation::{Operation, Origin, Task};
 use berth_model::{ClusterId, Timestamp};
@@ -119,6 +121,11 @@ impl LeaderState {
         message
     }
 
+    /// For a placement that leaves the queue with its room.
+    pub(crate) fn count_wait(&self, waited: Duration) {
+        self.metrics.count_wait(waited);
+    }
+
     pub(crate) fn store_receipt(&mut self, receipt: Receipt) {
         self.effects.push(Effect::Receipt(receipt));
     }
@@ -162,7 +169,8 @@ impl LeaderState {
     /// All that the steps since the last call must have committed.
     pub(super) fn take_batch(&mut self) -> Batch {
         let (changes, first_version) = (self.ledger.take_changes(), self.next_version);
-        self.next_version += i64::try_from(changes.allocations.len()).unwrap_or(0);
+        self.next_version +=
+            i64::try_from(changes.allocations.len().max(changes.placements.len())).unwrap_or(0);
         self.batch_bytes = 0;
         Batch { changes, first_version, ..std::mem::take(&mut self.batch) }
     }

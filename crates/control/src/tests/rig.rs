@@ -83,6 +83,7 @@ pub fn command(cores: i64) -> Box<Allocate> {
         inherit: None,
         key: None,
         warnings: Vec::new(),
+        audience: Default::default(),
     })
 }
 
@@ -92,6 +93,7 @@ pub fn settings() -> Settings {
     Settings {
         thresholds: Thresholds::all(name("1")),
         replacement_grace: Duration::from_mins(5),
+        queue_patience: Duration::from_mins(5),
         retention: Retention { decisions: 2 * DAY, allocations: 30 * DAY, health: DAY },
         audit_retention: DAY,
         tenant_sweep_interval: Duration::from_secs(30),

@@ -95,7 +95,7 @@ impl Control {
                 if let Some(earlier) = own.earlier(state, stored)? {
                     return Ok(Round::Done(Allocated::Earlier(earlier)));
                 }
-                let request = AllocationRequest { verification, ..own.resolve(&state.ledger) };
+                let request = AllocationRequest { verification, ..own.resolve(&state.ledger)? };
                 let planned = request.clone();
                 let plan = state.attempt(move |ledger, now| ledger.plan(planned.clone(), now))?;
                 if let Some(round) = Round::after(&plan, &request) {
@@ -103,7 +103,9 @@ impl Control {
                 }
                 state.caller = caller;
                 let scheduled = state.ledger.apply(plan)?;
-                state.conclude(scheduled).map(|placed| Round::Done(Allocated::Now(placed)))
+                state
+                    .conclude(scheduled, &own.audience)
+                    .map(|placed| Round::Done(Allocated::Now(placed)))
             };
             self.with_allocation(command.replaces, step).await
         };
@@ -121,14 +123,16 @@ impl Control {
         let round = |verification| {
             let command = Arc::clone(&command);
             self.leader.simulate(move |ledger, now| {
-                let request = AllocationRequest { verification, ..command.resolve(ledger) };
+                let request = AllocationRequest { verification, ..command.resolve(ledger)? };
                 match Round::after(&ledger.plan(request.clone(), now)?, &request) {
                     Some(round) => Ok(round),
                     None => Ok(Round::Done(Box::new(ledger.dry_run(request, now)?))),
                 }
             })
         };
-        self.in_rounds(&verify, round).await
+        let mut decision = self.in_rounds(&verify, round).await?;
+        decision.name_waiters(|tenant| command.audience.may_know(tenant));
+        Ok(decision)
     }
 
     /// `round` is given the answers so far.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Allocation, JobProgress};
+use super::{Allocation, JobProgress, Workload};
 use crate::ComponentName;
 use crate::demand::{Brought, Component, Demand, PodTemplate};
 
@@ -20,6 +20,14 @@ pub struct Extension {
     pays_overhead: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     was_adopted: bool,
+    #[serde(skip_serializing_if = "is_zero")]
+    priority: i32,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_of_placement: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_preemptible: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_preempted: bool,
     jobs: JobProgress,
     /// Each with its component's name and digest, since 0.1.0 may have resized the allocation.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -28,7 +36,42 @@ pub struct Extension {
     brought: Option<Arc<Brought>>,
 }
 
+fn is_zero(number: &i32) -> bool {
+    *number == 0
+}
+
 impl Extension {
+    /// `demand` is the workload's, or one that has all its components.
+    pub(crate) fn of(workload: &Workload, demand: &Demand) -> Self {
+        let pod = |it: &Component| Some((it.name.clone(), it.template, it.pod.clone()?));
+        Self {
+            release_when_finished: workload.release_when_finished,
+            is_strict: workload.is_strict,
+            is_confined: workload.is_confined,
+            pays_overhead: workload.pays_overhead,
+            was_adopted: workload.was_adopted,
+            priority: workload.priority,
+            is_of_placement: workload.is_of_placement,
+            is_preemptible: workload.is_preemptible,
+            is_preempted: false,
+            jobs: JobProgress::default(),
+            pods: demand.components().iter().filter_map(pod).collect(),
+            brought: workload.demand.brought.clone(),
+        }
+    }
+
+    pub(crate) fn restore_workload(&self, workload: &mut Workload) {
+        workload.release_when_finished = self.release_when_finished;
+        workload.is_strict = self.is_strict;
+        workload.is_confined = self.is_confined;
+        workload.pays_overhead = self.pays_overhead;
+        workload.was_adopted = self.was_adopted;
+        workload.priority = self.priority;
+        workload.is_of_placement = self.is_of_placement;
+        workload.is_preemptible = self.is_preemptible;
+        self.restore(&mut workload.demand);
+    }
+
     fn restore(&self, demand: &mut Demand) {
         *demand = demand.changed(|_, component| {
             let mut all = self.pods.iter();
@@ -44,31 +87,17 @@ impl Allocation {
     pub fn extension(&self) -> Option<Extension> {
         // A larger demand has all the declared components too.
         let demand = self.observed.larger_demand.as_ref().unwrap_or(&self.workload.demand);
-        let pod = |it: &Component| Some((it.name.clone(), it.template, it.pod.clone()?));
-        let extension = Extension {
-            release_when_finished: self.workload.release_when_finished,
-            is_strict: self.workload.is_strict,
-            is_confined: self.workload.is_confined,
-            pays_overhead: self.workload.pays_overhead,
-            was_adopted: self.workload.was_adopted,
-            jobs: self.jobs.clone(),
-            pods: demand.components().iter().filter_map(pod).collect(),
-            brought: self.workload.demand.brought.clone(),
-        };
+        let (jobs, is_preempted) = (self.jobs.clone(), self.is_preempted);
+        let extension = Extension { jobs, is_preempted, ..Extension::of(&self.workload, demand) };
         (extension != Extension::default()).then_some(extension)
     }
 
     #[must_use]
     pub fn extended(mut self, extension: Option<Extension>) -> Self {
         let Some(extension) = extension else { return self };
-        let workload = Arc::make_mut(&mut self.workload);
-        workload.release_when_finished = extension.release_when_finished;
-        workload.is_strict = extension.is_strict;
-        workload.is_confined = extension.is_confined;
-        workload.pays_overhead = extension.pays_overhead;
-        workload.was_adopted = extension.was_adopted;
+        extension.restore_workload(Arc::make_mut(&mut self.workload));
         let others = self.laid.iter_mut().chain(&mut self.observed.larger_demand);
-        others.chain([&mut workload.demand]).for_each(|demand| extension.restore(demand));
-        Self { jobs: extension.jobs, ..self }
+        others.for_each(|demand| extension.restore(demand));
+        Self { jobs: extension.jobs, is_preempted: extension.is_preempted, ..self }
     }
 }

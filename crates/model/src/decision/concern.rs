@@ -9,10 +9,13 @@
     Eq,
     PartialOrd,
     Ord,
+    serde::Serialize,
+    serde::Deserialize,
     derive_more::Display,
     strum::IntoStaticStr,
     strum::VariantArray,
 )]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum Concern {
     #[display("may run pods, which are not counted: the kind is unknown")]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::quota::{Measure, Quota, SERVICES};
 use crate::demand::Demand;
-use crate::{Bytes, Quantity, Resources};
+use crate::{Bytes, Quantity, Resource, Resources};
 
 /// What allocations count for against a quota. Sums are exact, and no entry is zero.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -120,6 +120,20 @@ impl QuotaUse {
             .iter()
             .for_each(|(measure, amount)| product.add(measure, amount * i128::from(count)));
         product
+    }
+
+    /// The largest share that it has of any resource of a `fleet`'s nodes.
+    pub fn dominant_share(&self, fleet: &Resources) -> f64 {
+        let share = |(measure, amount): (&Measure, &i128)| {
+            let resource = match measure {
+                Measure::Cpu => Resource::Cpu,
+                Measure::Memory => Resource::Memory,
+                Measure::Extended(name) => Resource::Extended(name),
+                _ => return None,
+            };
+            Some(fleet.get(resource)).filter(|all| *all > 0).map(|all| *amount as f64 / all as f64)
+        };
+        self.0.iter().filter_map(share).fold(0.0, f64::max)
     }
 
     pub fn is_empty(&self) -> bool {

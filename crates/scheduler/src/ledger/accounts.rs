@@ -70,7 +70,7 @@ pub(super) fn share_of(allocation: &Allocation) -> QuotaUse {
 /// An allocation's entry in its tenant's account.
 struct Charge {
     tenant: TenantName,
-    /// `None` once only its budget is left.
+    /// `None` once only its budget, or the pods that it had when it was preempted, are left.
     live: Option<AllocationId>,
     used: QuotaUse,
     budgeted: QuotaUse,
@@ -107,8 +107,12 @@ impl Ledger {
         let budget = self.budgets.of(id);
         let budgeted = budget.map(|budget| budget.charged.clone()).unwrap_or_default();
         let Some(allocation) = self.allocations.live(Some(id)) else {
-            let tenant = budget?.tenant.clone().filter(|_| !budgeted.is_empty())?;
-            return Some(Charge { tenant, live: None, used: budgeted.clone(), budgeted });
+            let (preempted, mut used) =
+                (self.allocations.get(id).filter(|it| it.is_making_way()), budgeted.clone());
+            preempted.iter().for_each(|it| used.raise_to(&it.observed.requests));
+            let tenant = budget.map(|it| &it.tenant).or(preempted.map(|it| &it.workload.tenant))?;
+            let tenant = tenant.clone().filter(|_| !used.is_empty())?;
+            return Some(Charge { tenant, live: None, used, budgeted });
         };
         let tenant = allocation.workload.tenant.clone()?;
         let before =

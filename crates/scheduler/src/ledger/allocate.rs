@@ -6,7 +6,6 @@ use berth_model::allocation::{
     Allocation, AllocationState, Hold, HoldTtl, JobProgress, Observed, RequestKey, Workload,
 };
 use berth_model::decision::{Action, Decision, Warning};
-use berth_model::demand::Component;
 use berth_model::pool::Rotation;
 use berth_model::{AllocationId, ClusterName, DecisionId, Error, Reason, TenantName, Timestamp};
 
@@ -54,6 +53,8 @@ struct Bounds<'a> {
     leaving: Option<&'a Allocation>,
     /// One that the same call has ended, as it was. Its share of the quota passes on.
     vacated: Option<&'a Allocation>,
+    /// The positions of the only clusters that are worth a look.
+    among: Option<&'a [usize]>,
 }
 
 /// A decision that has not been acted on. It holds nothing until [`Ledger::apply`] takes it.
@@ -102,6 +103,16 @@ impl Ledger {
         self.apply(self.plan(request, now)?)
     }
 
+    pub(super) fn allocate_among(
+        &mut self,
+        request: AllocationRequest,
+        among: Option<&[usize]>,
+        now: Timestamp,
+    ) -> Result<Scheduled, Error> {
+        let bounds = Bounds { among, ..self.bounds_of(&request)? };
+        Ok(self.carry_out(self.decide(request, bounds, false, now)))
+    }
+
     /// Decides where a workload is to go, and changes nothing.
     pub fn plan(&self, request: AllocationRequest, now: Timestamp) -> Result<Plan, Error> {
         let bounds = self.bounds_of(&request)?;
@@ -148,6 +159,11 @@ impl Ledger {
         why: String,
         now: Timestamp,
     ) -> Scheduled {
+        if let Some(mut scheduled) = self.admit_again(old, now) {
+            scheduled.decision.fallback_reason = Some(why);
+            self.hand_over(old.id, scheduled.allocation.as_ref().map(|new| new.id));
+            return scheduled;
+        }
         let (mut demand, has_drifted) = vacated.unwrap_or(old).demand_to_move();
         let has_run = old.has_finished() && !old.jobs.has_missed();
         if has_run && old.state != AllocationState::Failed && !has_drifted {
@@ -161,11 +177,18 @@ impl Ledger {
         // Where a replacement has ended, the next one replaces the same live allocation.
         let live = self.allocations.live(Some(old.id)).or_else(|| self.partner_of(old));
         let request = AllocationRequest { replaces: live.map(|live| live.id), ..workload.into() };
-        let bounds = self.bounds_of(&request);
+        let bounds = self.bounds_of(&request).and_then(|bounds| {
+            Self::check_is_plain(old, "only that is placed again").map(|()| bounds)
+        });
         let is_hidden =
             bounds.is_err() && self.limited_tenant(old.workload.tenant.as_ref()).is_some();
         let bounds = bounds.as_ref().map_or_else(
-            |error| Bounds { scope: Scope::Nobody(&error.message), leaving: None, vacated },
+            |error| Bounds {
+                scope: Scope::Nobody(&error.message),
+                leaving: None,
+                vacated,
+                among: None,
+            },
             |bounds| Bounds { vacated, ..*bounds },
         );
         let mut plan = self.decide(request, bounds, false, now);
@@ -194,41 +217,25 @@ impl Ledger {
         let scope = self.pool_for(&request.workload)?.map_or(Scope::Fleet, Scope::Pool);
         let old = request.replaces.map(|id| self.replaceable(id, &request.workload)).transpose()?;
         self.check_name_is_free(&request.workload, request.replaces)?;
-        Ok(Bounds { scope, leaving: old.map(|old| &**old), vacated: None })
+        Ok(Bounds { scope, leaving: old.map(|old| &**old), vacated: None, among: None })
     }
 
     fn decide(
         &self,
         request: AllocationRequest,
-        Bounds { scope, leaving, vacated }: Bounds<'_>,
+        Bounds { scope, leaving, vacated, among }: Bounds<'_>,
         is_dry_run: bool,
         now: Timestamp,
     ) -> Plan {
-        static START: Rotation = Rotation::START;
         let (workload, revision) = (Arc::clone(&request.workload), self.revision());
-        let pool = scope.pool().map(|pool| pool.name.clone());
-        let of_pool = scope.pool().map(|pool| pool.settings.strategy);
-        let strategy = workload.strategy.or(of_pool).unwrap_or_default();
-        let work = self.effort.begin_work();
+        let (pool, work) = (scope.pool().map(|pool| pool.name.clone()), self.effort.begin_work());
         let query = Query {
-            workload: &workload,
-            total: workload.demand.with_overhead(workload.pod_overhead.as_ref()).total(),
-            storage: workload.demand.storage(),
-            tolerates_cordon: workload.demand.components().iter().any(Component::tolerates_cordon),
-            unchecked: request.warnings.iter().find(|warning| warning.is_unchecked()),
-            scope,
-            strategy,
-            rotation: self.rotations.get(&pool).unwrap_or(&START),
-            thresholds: self.config.thresholds,
-            spread_over: self.allocations.spread_of(&workload),
             leaving: leaving.map(|old| &old.cluster),
             is_exhaustive: is_dry_run,
-            verification: request.verification.as_deref(),
-            hides_other_pools: self.limited_tenant(workload.tenant.as_ref()).is_some(),
-            work: &work,
-            now,
+            is_terse: among.is_some(),
+            ..self.query(&request, scope, &work, now)
         };
-        let verdict = self.verdict(&query, &workload);
+        let (strategy, verdict) = (query.strategy, self.verdict(&query, &workload, among));
         let pool = pool.or_else(|| workload.pool.clone());
         let winner = verdict.candidates.first().map(|candidate| &candidate.cluster);
         let acceptance = request.verification.as_ref().and_then(|it| it.acceptance(winner?));
@@ -260,7 +267,7 @@ impl Ledger {
         decision.fallback_reason = self.fallback_reason(&decision);
         decision.warnings =
             [request.warnings.clone(), self.warnings(&decision), verdict.warnings].concat();
-        if verdict.fit.is_none() || is_dry_run {
+        if (verdict.fit.is_none() && among.is_none()) || is_dry_run {
             self.suggest_adoption(&mut decision);
         }
         verdict.fit.iter().for_each(|fit| fit.explain(&mut decision));
@@ -322,6 +329,7 @@ impl Ledger {
             replaces: None,
             replaced_by: None,
             is_superseded: false,
+            is_preempted: false,
             message: String::new(),
             create_time: decision.time,
             end_time: None,
@@ -342,7 +350,7 @@ impl Ledger {
         let demand = admitted.as_ref().unwrap_or(&workload.demand);
         allocation.record_fit(demand, &assignments);
         let held = needed(&capacity.node_set, demand.components(), &assignments, Reusable::new());
-        let expire_time = now + workload.hold_ttl.get();
+        let expire_time = workload.hold_end(None, now);
         let groups = workload.pods.iter().flat_map(|scope| capacity.node_set.groups_of(scope));
         let prior_pods = groups.flat_map(|(_, group)| &group.pods).map(|pod| pod.create_time).max();
         // No Job can have a new allocation's label yet.

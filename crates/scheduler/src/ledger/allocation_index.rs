@@ -1,5 +1,6 @@
 //! The allocations in memory, and the indexes over them.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::hash::Hash;
 use std::sync::Arc;
@@ -25,6 +26,16 @@ type Occupant = (Namespace, Option<ClusterName>, Option<AllocationId>);
 fn occupant(allocation: &Allocation) -> Option<Occupant> {
     let scope = allocation.workload.pods.as_ref()?;
     Some((scope.namespace.clone(), Some(allocation.cluster.clone()), Some(allocation.id)))
+}
+
+/// A cluster, a priority and an allocation: the order in which they give way.
+type Yielding = (ClusterName, i32, Option<Reverse<AllocationId>>);
+
+fn yielding(
+    allocation @ Allocation { id, cluster, workload, .. }: &Allocation,
+) -> Option<Yielding> {
+    (allocation.is_preemptible() || allocation.is_making_way())
+        .then(|| (cluster.clone(), workload.priority, Some(Reverse(*id))))
 }
 
 fn idle_list(ended: AllocationState) -> usize {
@@ -65,12 +76,19 @@ pub(super) struct AllocationIndex {
     all: Allocations,
     /// A request id that was forgotten and used again belongs to its latest use.
     by_request: HashMap<Scoped<RequestId>, Vec<AllocationId>>,
-    /// Each application's live allocations, and expired ones that may still come back, by id.
+    /// Each application's live allocations, those that are making way, and expired ones that may
+    /// still come back, by id.
     by_name: HashMap<Scoped<ApplicationName>, Vec<AllocationId>>,
     /// Where each group's live allocations are.
     spread: HashMap<Scoped<SpreadGroup>, BTreeSet<ClusterName>>,
     /// The allocations that name a namespace.
     by_namespace: OrdSet<Occupant>,
+    /// Those that may be preempted, or have been and still have pods.
+    preemptible: OrdSet<Yielding>,
+    /// The same, by priority alone.
+    by_priority: OrdSet<(i32, AllocationId)>,
+    /// Those of them that have been.
+    making_way: OrdSet<(ClusterName, Option<AllocationId>)>,
     /// For each state that an allocation can end in.
     idle: [OrdSet<(Timestamp, AllocationId)>; 3],
 }
@@ -131,6 +149,28 @@ impl AllocationIndex {
             .filter_map(|it| it.2)
     }
 
+    /// The lowest priority and the newest first, with those that are making way already.
+    pub(super) fn preemptible_on(
+        &self,
+        cluster: &ClusterName,
+    ) -> impl Iterator<Item = &Arc<Allocation>> + use<'_> {
+        let (all, cluster) =
+            (self.preemptible.range((cluster.clone(), i32::MIN, None)..), cluster.clone());
+        all.take_while(move |it| it.0 == cluster).filter_map(|it| self.get(it.2?.0))
+    }
+
+    pub(super) fn making_way_on(
+        &self,
+        cluster: &ClusterName,
+    ) -> impl Iterator<Item = &Arc<Allocation>> + use<'_> {
+        let (all, cluster) = (self.making_way.range((cluster.clone(), None)..), cluster.clone());
+        all.take_while(move |it| it.0 == cluster).filter_map(|it| self.get(it.1?))
+    }
+
+    pub(super) fn has_victim_below(&self, priority: i32) -> bool {
+        self.by_priority.get_min().is_some_and(|(lowest, _)| *lowest < priority)
+    }
+
     /// No other version of it may be here.
     pub(super) fn insert(&mut self, allocation: Arc<Allocation>) {
         let Allocation { id, state, ref workload, .. } = *allocation;
@@ -139,7 +179,7 @@ impl AllocationIndex {
         }
         let may_return = state == AllocationState::Expired && !allocation.is_superseded;
         if let Some(name) = scoped(workload, workload.application.as_ref())
-            && (state.is_live() || may_return)
+            && (state.is_live() || may_return || allocation.is_making_way())
         {
             add_id(&mut self.by_name, name, id);
         }
@@ -149,6 +189,11 @@ impl AllocationIndex {
             self.spread.entry(group).or_default().insert(allocation.cluster.clone());
         }
         self.by_namespace.extend(occupant(&allocation));
+        if let Some(entry) = yielding(&allocation) {
+            self.by_priority.insert((entry.1, id));
+            self.making_way.extend(allocation.is_preempted.then(|| (entry.0.clone(), Some(id))));
+            self.preemptible.insert(entry);
+        }
         self.idle[idle_list(state)].extend(allocation.idle_since().map(|time| (time, id)));
         self.all.insert(id, allocation);
     }
@@ -187,6 +232,11 @@ impl AllocationIndex {
         }
         if let Some(entry) = occupant(&allocation) {
             self.by_namespace.remove(&entry);
+        }
+        if let Some(entry) = yielding(&allocation) {
+            self.by_priority.remove(&(entry.1, id));
+            self.preemptible.remove(&entry);
+            self.making_way.remove(&(entry.0, Some(id)));
         }
         if let Some(since) = allocation.idle_since() {
             self.idle[idle_list(allocation.state)].remove(&(since, id));

@@ -76,6 +76,8 @@ enum Script {
 pub(super) struct Effort {
     /// `None` is no limit but each decision's.
     allowance: Cell<Option<u64>>,
+    /// Every step so far, whatever the allowance.
+    spent: Cell<u64>,
     script: RefCell<Script>,
     deferral: RefCell<Option<Deferral>>,
     /// Set in an attempt, which alone can wait.
@@ -100,10 +102,24 @@ impl Effort {
         })
     }
 
+    pub(super) fn spent(&self) -> u64 {
+        self.spent.get()
+    }
+
+    /// For work beside a decision's, which cannot be stopped.
+    pub(super) fn spend(&self, steps: u64) {
+        self.spent.set(self.spent().saturating_add(steps));
+        self.allowance.set(self.allowance.get().map(|left| left.saturating_sub(steps)));
+    }
+
+    pub(super) fn has_run_out(&self) -> bool {
+        self.deferral.borrow().is_some() || self.allowance.get() == Some(0)
+    }
+
     pub(super) fn end_work(&self, work: &Work) {
-        let Some(left) = self.allowance.get() else { return };
-        self.allowance.set(Some(left.saturating_sub(work.spent() + DECIDING)));
-        if work.is_over() && left < WORK_LIMIT {
+        let left = self.allowance.get();
+        self.spend(work.spent() + DECIDING);
+        if work.is_over() && left.is_some_and(|left| left < WORK_LIMIT) {
             let conflict = match &*self.script.borrow() {
                 Script::Replaying(replay) => replay.conflict.clone(),
                 Script::None | Script::Recording(_) => None,
@@ -206,8 +222,8 @@ impl Ledger {
         self.effort = Effort {
             allowance: Some(self.config.step_work).into(),
             script: preparation.rehearsal.clone().map(replay).unwrap_or_default().into(),
-            deferral: RefCell::default(),
             preparation: Some(preparation),
+            ..Effort::default()
         };
         let savepoint = self.savepoint();
         let result = call(self);
@@ -220,6 +236,14 @@ impl Ledger {
             self.want_settlement(cluster);
         }
         Err(deferral)
+    }
+
+    /// Starts afresh with an allowance. The caller puts back what this returns.
+    pub(super) fn limit_effort(&mut self, allowance: u64) -> Effort {
+        std::mem::replace(
+            &mut self.effort,
+            Effort { allowance: Some(allowance).into(), ..Effort::default() },
+        )
     }
 
     /// Makes a call on this [snapshot](Self::snapshot). `None` if it takes more steps than `allowance`.

@@ -7,14 +7,15 @@ use berth_model::AllocationId;
 use berth_model::allocation::AllocationState;
 
 use super::allocation_index::AllocationIndex;
-use super::{Ledger, PodTotals, footprint, manifests_of};
+use super::writing::{footprint, manifests_of};
+use super::{Ledger, PodTotals};
 use crate::capacity::Capacity;
 use crate::cluster_entry::ClusterEntry;
 
 impl Ledger {
     /// Every way in which the ledger contradicts itself. It is empty unless Berth has a bug.
     pub fn audit(&self) -> Vec<String> {
-        let mut faults = self.audit_tenants();
+        let mut faults = [self.audit_tenants(), self.audit_placements()].concat();
         let mut recount = AllocationIndex::default();
         let mut places = BTreeSet::new();
         for allocation in self.allocations.iter() {

@@ -87,7 +87,7 @@ impl Ledger {
             } else if let Some(cluster) = self.behind.pop_first() {
                 self.follow_backlog(&cluster, now);
             } else {
-                return;
+                return self.catch_up_placements(now);
             }
             if self.pending_rows() >= ROWS_AT_ONCE {
                 return;

@@ -57,7 +57,7 @@ impl Ledger {
     pub(super) fn suggest_adoption(&self, Decision { workload, rejections, .. }: &mut Decision) {
         use RejectionReason::{InsufficientResources, NamespaceQuota, NoNodeFits, OverThreshold};
         let Some(scope) = &workload.pods else { return };
-        for Rejection { cluster, reason, message } in rejections {
+        for Rejection { cluster, reason, message, .. } in rejections {
             if matches!(reason, InsufficientResources | NamespaceQuota | NoNodeFits | OverThreshold)
                 && self
                     .clusters

@@ -46,6 +46,10 @@ impl ClusterIndex {
         self.positions.get(name).copied()
     }
 
+    pub(super) fn at(&self, position: usize) -> &ClusterEntry {
+        &self.entries[position]
+    }
+
     pub(super) fn at_mut(&mut self, position: usize) -> &mut ClusterEntry {
         self.summaries[position].take();
         Arc::make_mut(&mut self.entries[position])
@@ -65,9 +69,12 @@ impl ClusterIndex {
     }
 
     pub(super) fn with_summary(&self, name: &ClusterName) -> Option<(&ClusterEntry, &Summary)> {
-        let position = self.position(name)?;
-        let entry = &self.entries[position];
-        Some((entry, self.summaries[position].get_or_init(|| Summary::of(entry))))
+        Some(self.summarised_at(self.position(name)?))
+    }
+
+    pub(super) fn summarised_at(&self, position: usize) -> (&ClusterEntry, &Summary) {
+        let entry = self.at(position);
+        (entry, self.summaries[position].get_or_init(|| Summary::of(entry)))
     }
 
     /// No other entry may have its name. It takes time for each entry that sorts after it.

@@ -156,6 +156,7 @@ impl Ledger {
         self.leave_pools(name, now);
         self.stop_waiting_for(name);
         self.drop_budgets_on(name);
+        self.find_placements_out_of_step();
         self.reset_rotations(name);
         self.elect_default(name, now);
     }

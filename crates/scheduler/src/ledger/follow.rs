@@ -121,9 +121,7 @@ impl Ledger {
         if state == AllocationState::Active {
             (new.state, new.end_time) = (state, None);
             new.message.clear();
-            if new.workload.release_when_finished && new.has_finished() {
-                new.end(AllocationState::Released, "its Jobs have finished".into(), now);
-            }
+            new.end_if_finished(now);
         } else if state != old.state {
             new.end(state, "no pod appeared before the hold ran out".into(), now);
         }

@@ -117,10 +117,23 @@ impl Ledger {
     pub fn release(&mut self, id: AllocationId, now: Timestamp) -> Result<Arc<Allocation>, Error> {
         let old = self.allocation(id)?;
         if !matches!(old.state, Released | Failed) {
-            self.edit_allocation(&old, |allocation| allocation.end(Released, String::new(), now));
-            self.assign_freed_capacity(&old.cluster, now);
+            self.end_allocation(&old, String::new(), false, now);
         }
         self.allocation(id)
+    }
+
+    pub(super) fn end_allocation(
+        &mut self,
+        old: &Allocation,
+        why: String,
+        is_preempted: bool,
+        now: Timestamp,
+    ) {
+        self.edit_allocation(old, |new| {
+            new.end(Released, why, now);
+            new.is_preempted = is_preempted;
+        });
+        self.assign_freed_capacity(&old.cluster, now);
     }
 
     /// Fails an allocation, and with `reallocate` places its workload again, away from every cluster

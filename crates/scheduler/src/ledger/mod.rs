@@ -38,12 +38,14 @@ mod observed_demand;
 mod operations;
 mod ownership;
 mod pending;
+mod placements;
 mod pod_totals;
 mod pools;
 mod relocation;
 mod reports;
 mod resize;
 mod resize_fit;
+mod resize_plan;
 mod rollout;
 mod savepoint;
 mod search;
@@ -56,12 +58,13 @@ mod turns;
 mod verdict;
 mod views;
 mod write_back;
+mod writing;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use berth_model::allocation::{Allocation, AllocationState, Workload};
+use berth_model::placement::PlacementKey;
 use berth_model::pool::{Pool, Rotation};
 use berth_model::records::{Changes, Records};
 use berth_model::tenant::Tenant;
@@ -88,6 +91,11 @@ pub use self::moves::{Portion, Reassignment};
 pub use self::namespaces::Presence;
 pub use self::operations::BootstrapOutcome;
 pub(crate) use self::ownership::Ownership;
+use self::placements::PlacementIndex;
+pub use self::placements::{
+    Applied, MAX_WAITING, MAX_WAITING_A_TENANT, Obstacle, PlacementFilter, PlacementRequest,
+    PlacementStatus, Progress, QueueSummary, QueueTask, Surveyor,
+};
 pub use self::pod_totals::PodTotals;
 pub use self::pools::Entitlement;
 pub use self::resize::Resize;
@@ -128,6 +136,7 @@ pub struct Ledger {
     /// Where [`Self::catch_up`] may have work. A name too many does no harm.
     behind: BTreeSet<ClusterName>,
     pausing: BTreeSet<TenantName>,
+    out_of_step: BTreeSet<PlacementKey>,
     /// Since changes were last taken, with what was rolled back.
     rows_written: usize,
     /// The clusters whose allocations are being told that it has stopped or started answering, each
@@ -154,6 +163,7 @@ pub struct Ledger {
     tenants: Arc<BTreeMap<TenantName, Tenant>>,
     accounts: Accounts,
     budgets: BudgetIndex,
+    placements: PlacementIndex,
     changes: Changes,
     unsaved: BTreeMap<AllocationId, Unsaved>,
     /// Those of the unsaved whose holds have changed, with their clusters.
@@ -166,7 +176,7 @@ impl PartialEq for Ledger {
         self.clusters.iter().eq(other.clusters.iter())
             && (&self.pools, &self.rotations) == (&other.pools, &other.rotations)
             && (&self.tenants, &self.accounts) == (&other.tenants, &other.accounts)
-            && self.budgets == other.budgets
+            && (&self.budgets, &self.placements) == (&other.budgets, &other.placements)
             && (&self.allocations, &self.changes) == (&other.allocations, &other.changes)
             && (&self.unsaved, &self.unsaved_holds) == (&other.unsaved, &other.unsaved_holds)
     }
@@ -181,6 +191,7 @@ impl Ledger {
             first_tick: None,
             behind: BTreeSet::new(),
             pausing: BTreeSet::new(),
+            out_of_step: BTreeSet::new(),
             rows_written: 0,
             marking: BTreeMap::new(),
             effort: Effort::default(),
@@ -198,6 +209,7 @@ impl Ledger {
             tenants: Arc::default(),
             accounts: Accounts::new(),
             budgets: BudgetIndex::default(),
+            placements: PlacementIndex::default(),
             changes: Changes::default(),
             unsaved: BTreeMap::new(),
             unsaved_holds: BTreeMap::new(),
@@ -219,13 +231,15 @@ impl Ledger {
             tenants: Arc::clone(&self.tenants),
             accounts: self.accounts.clone(),
             budgets: self.budgets.clone(),
+            placements: self.placements.clone(),
             ..Self::empty(self.config)
         }
     }
 
     /// A ledger that knows what was promised, and has yet to see a cluster.
     pub fn load(config: LedgerConfig, records: Records) -> Self {
-        let Records { mut clusters, pools, rotations, allocations, tenants, budgets } = records;
+        let Records { mut clusters, pools, rotations, allocations, tenants, budgets, placements } =
+            records;
         let mut ledger = Self {
             pausing: tenants
                 .iter()
@@ -235,6 +249,7 @@ impl Ledger {
             pools: Arc::new(pools.into_iter().map(|pool| (pool.name.clone(), pool)).collect()),
             rotations: Arc::new(rotations.into_iter().collect()),
             tenants: Arc::new(tenants.into_iter().map(|it| (it.name.clone(), it)).collect()),
+            placements: PlacementIndex::of(placements.into_iter().map(Arc::new)),
             ..Self::empty(config)
         };
         clusters.sort_by_cached_key(|cluster| cluster.name.clone());
@@ -246,6 +261,7 @@ impl Ledger {
                 ledger.swap_budget(&budget.key.clone(), Some(Arc::new(budget)));
             }
         }
+        ledger.find_placements_out_of_step();
         ledger
     }
 
@@ -262,98 +278,9 @@ impl Ledger {
         std::mem::take(&mut self.changes)
     }
 
-    /// Changes an allocation, and keeps every count that depends on it in step.
-    fn edit_allocation(
-        &mut self,
-        old: &Allocation,
-        change: impl FnOnce(&mut Allocation),
-    ) -> Arc<Allocation> {
-        let mut new = old.clone();
-        change(&mut new);
-        let has_changed = new != *old;
-        let new = Arc::new(new);
-        if has_changed {
-            self.write(Arc::clone(&new));
-        }
-        new
-    }
-
-    fn write(&mut self, new: Arc<Allocation>) {
-        self.rows_written += backlog::rows_of(&new);
-        self.set(|ledger| &mut ledger.changes.allocations, new.id, Some(Arc::clone(&new)));
-        if self.unsaved.contains_key(&new.id) {
-            self.set(|ledger| &mut ledger.unsaved, new.id, None);
-        }
-        self.enter(new);
-    }
-
-    fn enter(&mut self, new: Arc<Allocation>) {
-        if new.hold.is_none()
-            && self.observed(&new.cluster).is_some_and(|it| it.capacity.holds.contains_key(&new.id))
-        {
-            self.set_hold(&new.cluster, new.id, None);
-        }
-        self.set_allocation(&new.cluster, new.id, Some(Arc::clone(&new)));
-    }
-
-    /// Replaces an allocation in memory or, given `None`, drops it, and keeps its cluster's counts
-    /// in step.
-    fn set_allocation(
-        &mut self,
-        cluster: &ClusterName,
-        id: AllocationId,
-        new: Option<Arc<Allocation>>,
-    ) {
-        let old = self.swap_allocation(id, new.clone());
-        let (old_applications, old_storage) = old.as_deref().map(footprint).unwrap_or_default();
-        let (new_applications, new_storage) = new.as_deref().map(footprint).unwrap_or_default();
-        let totals =
-            |it: &Option<Arc<Allocation>>| it.as_deref().map(PodTotals::of).unwrap_or_default();
-        let more_pods = totals(&new) - totals(&old);
-        self.undo.record(move |ledger| drop(ledger.swap_allocation(id, old)));
-
-        let put = move |entry: &mut ClusterEntry,
-                        (listed, manifests, applications, storage, pods)| {
-            let was_listed = match listed {
-                Some(allocation) => entry.allocations.insert(id, allocation),
-                None => entry.allocations.remove(&id),
-            };
-            let had = match manifests {
-                Some(workload) => entry.manifests.insert(id, workload),
-                None if entry.manifests.contains_key(&id) => entry.manifests.remove(&id),
-                None => None,
-            };
-            let old = (was_listed, had, entry.applications, entry.claimed_storage, entry.pods);
-            (entry.applications, entry.claimed_storage, entry.pods) = (applications, storage, pods);
-            old
-        };
-        let change = |entry: &mut ClusterEntry| {
-            let manifests = new.as_deref().and_then(manifests_of).cloned();
-            // An ended allocation may be from an earlier cluster of the same name.
-            let listed = new.filter(|new| {
-                new.state.is_live()
-                    || new.create_time >= entry.cluster.create_time
-                    || entry.allocations.contains_key(&id)
-            });
-            let applications = entry.applications + new_applications - old_applications;
-            let storage = entry.claimed_storage + new_storage - old_storage;
-            put(entry, (listed, manifests, applications, storage, entry.pods + more_pods))
-        };
-        self.edit_entry(cluster, change, move |entry, old| _ = put(entry, old));
-    }
-
     fn entry(&self, name: &ClusterName) -> Result<&ClusterEntry, Error> {
         self.clusters.get(name).ok_or_else(|| Error::no_cluster(name))
     }
-}
-
-/// What an allocation adds to its cluster's applications and claimed storage.
-fn footprint(allocation: &Allocation) -> (u32, i128) {
-    if !allocation.state.is_live() {
-        return (0, 0);
-    }
-    let is_running = allocation.state != AllocationState::Paused;
-    (is_running.into(), allocation.workload.demand.storage().0.into())
 }
 
 /// An empty `given` matches any.
@@ -362,9 +289,4 @@ fn check_etag(given: &str, current: &str) -> Result<(), Error> {
         return Ok(());
     }
     Err(Error::new(Reason::EtagMismatch, "the etag is out of date: read it again, then retry"))
-}
-
-fn manifests_of(allocation: &Allocation) -> Option<&Arc<Workload>> {
-    Some(&allocation.workload)
-        .filter(|it| allocation.state.is_live() && it.demand.brought.is_some())
 }

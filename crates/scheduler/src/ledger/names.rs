@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_model::allocation::{Allocation, Workload};
+use berth_model::allocation::{Allocation, AllocationState, Workload};
 use berth_model::{AllocationId, Error, Reason, quote};
 
 use super::Ledger;
@@ -20,12 +20,20 @@ impl Ledger {
         let mut with_same_name = self.allocations.with_same_name(workload);
         let holder =
             with_same_name.find(|other| other.state.is_live() && Some(other.id) != partner);
-        holder.zip(workload.application.as_ref()).map_or(Ok(()), |(holder, name)| {
-            let (name, Allocation { id, cluster, .. }) = (quote(name.as_str()), &**holder);
-            let problem =
-                format!("application {name} already has the live allocation {id} on {cluster}");
-            Err(Error::new(Reason::ApplicationTaken, problem))
-        })
+        let Some(name) = &workload.application else { return Ok(()) };
+        let is_placements = || {
+            !workload.is_of_placement
+                && self.placement_of(workload).is_some_and(|it| !it.has_ended())
+        };
+        let problem = match holder.map(|it| &**it) {
+            Some(Allocation { id, cluster, .. }) => {
+                format!("already has the live allocation {id} on {cluster}")
+            }
+            None if is_placements() => "is a waiting placement".into(),
+            None => return Ok(()),
+        };
+        let problem = format!("application {} {problem}", quote(name.as_str()));
+        Err(Error::new(Reason::ApplicationTaken, problem))
     }
 
     /// The live allocations of a workload's application, oldest first.
@@ -35,8 +43,10 @@ impl Ledger {
 
     /// Stops expired allocations from coming back once another has their name.
     pub(super) fn supersede_expired(&mut self, workload: &Workload) {
-        let expired =
-            self.allocations.with_same_name(workload).filter(|other| !other.state.is_live());
+        let expired = self
+            .allocations
+            .with_same_name(workload)
+            .filter(|it| it.state == AllocationState::Expired);
         for expired in expired.cloned().collect::<Vec<_>>() {
             self.edit_allocation(&expired, |expired| expired.is_superseded = true);
         }
@@ -60,6 +70,7 @@ impl Ledger {
         if !old.state.is_live() {
             return Err(forbidden(old, "cannot be replaced"));
         }
+        Self::check_is_plain(old, "cannot be replaced: release it, and that is placed again")?;
         if let Some(partner) = self.partner_of(old) {
             let Allocation { id: other, cluster, .. } = &**partner;
             let problem = format!(

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use berth_model::Timestamp;
-use berth_model::allocation::{Allocation, AllocationState, Hold, JobProgress, Observed, Running};
+use berth_model::allocation::{
+    Allocation, AllocationState, Hold, JobProgress, JobState, Observed, Running,
+};
 use berth_model::demand::Runs;
 use berth_model::observation::Job;
 
@@ -102,7 +104,15 @@ impl<'a> Review<'a> {
         let turnovers: Vec<_> = components.iter().zip(&census).enumerate().map(turnover).collect();
         let hold = if turnovers.iter().any(|it| !it.lost.is_empty()) {
             let newest = pods.iter().map(|owned| owned.pod.create_time).max();
-            Some(grace::hold_again(hold, components, &turnovers, newest, as_of + grace))
+            // A Job that has been deleted is not waited for, or it could never count as finished.
+            let is_lasting = |(component, turnover): (_, &Turnover)| {
+                !turnover.lost.is_empty()
+                    && jobs.progress.state(component).is_none_or(|it| it == JobState::NotAJob)
+            };
+            let stays = allocation.workload.is_of_placement
+                && components.iter().zip(&turnovers).any(is_lasting);
+            let until = if stays { Timestamp::NEVER } else { as_of + grace };
+            Some(grace::hold_again(hold, components, &turnovers, newest, until))
         } else {
             hold
         };

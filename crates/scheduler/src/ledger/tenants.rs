@@ -56,6 +56,8 @@ impl Ledger {
             self.pool(pool).map_err(|error| error.at("tenant.pools"))?;
         }
         new.storage_user = patch.storage_user.unwrap_or(new.storage_user);
+        new.queueing.max_priority = patch.max_priority.unwrap_or(new.queueing.max_priority);
+        new.queueing.share = patch.share.unwrap_or(new.queueing.share);
         if new == old {
             return Ok(());
         }

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use berth_model::ClusterName;
 use berth_model::allocation::Workload;
+use berth_model::demand::Component;
 use berth_model::pool::Rotation;
+use berth_model::{ClusterName, Timestamp};
 
-use super::Ledger;
-use crate::schedule::{self, Footprint, Query, Verdict};
+use super::{AllocationRequest, Ledger};
+use crate::schedule::{self, Footprint, Query, Scope, Verdict};
+use crate::work::Work;
 
 struct Rehearsed {
     workload: Arc<Workload>,
@@ -19,8 +21,53 @@ struct Rehearsed {
 }
 
 impl Ledger {
-    /// `workload` is the query's.
-    pub(super) fn verdict(&self, query: &Query<'_>, workload: &Arc<Workload>) -> Verdict {
+    /// For a plain first placement. The caller changes what is otherwise.
+    pub(super) fn query<'a>(
+        &'a self,
+        request: &'a AllocationRequest,
+        scope: Scope<'a>,
+        work: &'a Work,
+        now: Timestamp,
+    ) -> Query<'a> {
+        static START: Rotation = Rotation::START;
+        let (workload, pool) = (&*request.workload, scope.pool());
+        let placement = workload.is_of_placement.then(|| self.placement_of(workload)).flatten();
+        let namesakes =
+            placement.into_iter().flat_map(|_| self.allocations.with_same_name(workload));
+        Query {
+            workload,
+            total: workload.demand.with_overhead(workload.pod_overhead.as_ref()).total(),
+            storage: workload.demand.storage(),
+            tolerates_cordon: workload.demand.components().iter().any(Component::tolerates_cordon),
+            unchecked: request.warnings.iter().find(|warning| warning.is_unchecked()),
+            scope,
+            strategy: workload.strategy.or(pool.map(|it| it.settings.strategy)).unwrap_or_default(),
+            rotation: self.rotations.get(&pool.map(|it| it.name.clone())).unwrap_or(&START),
+            thresholds: self.config.thresholds,
+            spread_over: self.allocations.spread_of(workload),
+            leaving: None,
+            placement: placement.map(|it| &**it),
+            making_way_on: namesakes
+                .filter(|it| it.is_making_way())
+                .map(|it| &it.cluster)
+                .collect(),
+            nominees: &self.placements.nominees,
+            is_exhaustive: false,
+            is_terse: false,
+            verification: request.verification.as_deref(),
+            hides_other_pools: self.limited_tenant(workload.tenant.as_ref()).is_some(),
+            work,
+            now,
+        }
+    }
+
+    /// `workload` is the query's. `among` are the positions of the only clusters to look at.
+    pub(super) fn verdict(
+        &self,
+        query: &Query<'_>,
+        workload: &Arc<Workload>,
+        among: Option<&[usize]>,
+    ) -> Verdict {
         let is_same =
             |it: &Rehearsed| it.leaving.as_ref() == query.leaving && it.workload == *workload;
         let verdict = match self.effort.recall(is_same).filter(|it| self.still_holds(it, query)) {
@@ -30,7 +77,13 @@ impl Ledger {
                 verdict
             }
             None => {
-                let verdict = schedule::place(self.clusters.summarised(), query);
+                let verdict = match among {
+                    Some(some) => schedule::place(
+                        some.iter().map(|it| self.clusters.summarised_at(*it)),
+                        query,
+                    ),
+                    None => schedule::place(self.clusters.summarised(), query),
+                };
                 self.effort.end_work(query.work);
                 verdict
             }
@@ -66,7 +119,8 @@ impl Ledger {
             || self.has_turn(None);
         let is_there = is_next
             && schedule::filter(entry, summary, query).is_ok()
-            && entry.observed.as_ref().is_some_and(|observed| footprint.fits(&observed.capacity));
+            && entry.observed.as_ref().is_some_and(|observed| footprint.fits(&observed.capacity))
+            && verdict.fit.iter().all(|fit| query.check_saved_room(entry, fit).is_ok());
         let acceptance = query.verification.and_then(|it| it.acceptance(&entry.cluster.name));
         let accepted = acceptance.map(|it| it.workload(query.workload));
         self.effort.confirms(entry, accepted.as_ref().unwrap_or(query.workload), is_there)

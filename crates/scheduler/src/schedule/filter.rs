@@ -3,11 +3,15 @@
 use std::fmt;
 use std::time::Duration;
 
-use berth_model::cluster::ClusterState;
+use berth_model::allocation::Workload;
+use berth_model::cluster::{Cluster, ClusterState};
 use berth_model::decision::{Rejection, RejectionReason};
 use berth_model::health::NodeCount;
-use berth_model::pool::Fraction;
-use berth_model::{Bytes, PoolName, Requirement, Resource, SpreadGroup, Timestamp};
+use berth_model::placement::PlacementKey;
+use berth_model::pool::{Fraction, Pool};
+use berth_model::{
+    Bytes, ClusterName, PoolName, Requirement, Resource, SpreadGroup, Timestamp, Utilisation,
+};
 
 use super::{Query, Scope, Summary};
 use crate::capacity::Capacity;
@@ -26,6 +30,22 @@ impl Thresholds {
     pub fn all(threshold: Fraction) -> Self {
         Self { cpu: threshold, memory: threshold, pods: threshold }
     }
+
+    /// A pool's own, or else these.
+    pub(crate) fn within(self, pool: Option<&Pool>) -> Self {
+        pool.and_then(|pool| pool.settings.admission_threshold).map_or(self, Self::all)
+    }
+
+    pub(crate) fn reached_by(self, used: Utilisation) -> Option<FilterFailure<'static>> {
+        let all = [
+            ("cpu", used.cpu, self.cpu),
+            ("memory", used.memory, self.memory),
+            ("pod", used.pods, self.pods),
+        ];
+        let (resource, used, threshold) =
+            all.into_iter().find(|(_, used, most)| *used >= most.get())?;
+        Some(FilterFailure::OverThreshold { resource, used, threshold })
+    }
 }
 
 /// A rejection whose sentence is written only if it is going to be listed.
@@ -35,6 +55,8 @@ pub(crate) enum FilterFailure<'a> {
     Excluded,
     FailedHere,
     Leaving,
+    MakingWay,
+    RanElsewhere(&'a ClusterName),
     Selector(&'a Requirement),
     SpreadGroup(&'a SpreadGroup),
     NotActive(ClusterState),
@@ -68,6 +90,8 @@ pub(crate) enum FilterFailure<'a> {
     },
     /// With the place of the component that it is about.
     Misfit(usize, String),
+    /// For this placement, of this priority.
+    SavedRoom(PlacementKey, i32),
     NotAdmitted(String),
     NamespaceQuota(String),
     NotChecked(String),
@@ -92,12 +116,13 @@ pub(crate) fn admit<'a>(
     query.verification.map_or(Ok(()), |it| it.check(&entry.cluster.name))
 }
 
-fn check_wanted<'a>(
-    entry: &'a ClusterEntry,
-    query: &'a Query<'_>,
+/// Passes a cluster that the workload may use, whatever its state.
+pub(crate) fn check_bounds<'a>(
+    cluster: &Cluster,
+    scope: Scope<'a>,
+    workload: &'a Workload,
 ) -> Result<(), FilterFailure<'a>> {
-    let (cluster, workload) = (&entry.cluster, query.workload);
-    match query.scope {
+    match scope {
         Scope::Nobody(why) => return Err(FilterFailure::CannotPlaceAgain(why)),
         Scope::Pool(pool) if !pool.settings.clusters.contains(&cluster.name) => {
             return Err(FilterFailure::NotInPool(&pool.name));
@@ -107,14 +132,32 @@ fn check_wanted<'a>(
     if workload.exclude_clusters.contains(&cluster.name) {
         return Err(FilterFailure::Excluded);
     }
+    workload
+        .cluster_selector
+        .unmet(|key| cluster.label(key))
+        .map(FilterFailure::Selector)
+        .map_or(Ok(()), Err)
+}
+
+fn check_wanted<'a>(
+    entry: &'a ClusterEntry,
+    query: &'a Query<'_>,
+) -> Result<(), FilterFailure<'a>> {
+    let (cluster, workload) = (&entry.cluster, query.workload);
+    check_bounds(cluster, query.scope, workload)?;
     if workload.failed_clusters.contains(&cluster.name) {
         return Err(FilterFailure::FailedHere);
     }
     if query.leaving == Some(&cluster.name) {
         return Err(FilterFailure::Leaving);
     }
-    if let Some(requirement) = workload.cluster_selector.unmet(|key| cluster.label(key)) {
-        return Err(FilterFailure::Selector(requirement));
+    if query.making_way_on.contains(&&cluster.name) {
+        return Err(FilterFailure::MakingWay);
+    }
+    if let Some(part) =
+        query.placement.and_then(|it| it.parts.first()).filter(|it| it.cluster != cluster.name)
+    {
+        return Err(FilterFailure::RanElsewhere(&part.cluster));
     }
     match workload.spread_group.as_ref().zip(query.spread_over) {
         Some((group, taken)) if taken.contains(&cluster.name) => {
@@ -124,7 +167,7 @@ fn check_wanted<'a>(
     }
 }
 
-pub(super) fn check_open(entry: &ClusterEntry, now: Timestamp) -> Result<(), FilterFailure<'_>> {
+pub(crate) fn check_open(entry: &ClusterEntry, now: Timestamp) -> Result<(), FilterFailure<'_>> {
     if !entry.cluster.is_active() {
         return Err(FilterFailure::NotActive(entry.cluster.settings.state));
     }
@@ -196,18 +239,7 @@ fn check_capacity<'a>(
 }
 
 fn check_thresholds<'a>(summary: &Summary, query: &Query<'_>) -> Result<(), FilterFailure<'a>> {
-    let of_pool = query.scope.pool().and_then(|pool| pool.settings.admission_threshold);
-    let (limits, used) = (of_pool.map_or(query.thresholds, Thresholds::all), summary.utilisation);
-    for (resource, used, threshold) in [
-        ("cpu", used.cpu, limits.cpu),
-        ("memory", used.memory, limits.memory),
-        ("pod", used.pods, limits.pods),
-    ] {
-        if used >= threshold.get() {
-            return Err(FilterFailure::OverThreshold { resource, used, threshold });
-        }
-    }
-    Ok(())
+    query.thresholds.within(query.scope.pool()).reached_by(summary.utilisation).map_or(Ok(()), Err)
 }
 
 fn check_storage<'a>(summary: &Summary, query: &Query<'_>) -> Result<(), FilterFailure<'a>> {
@@ -220,7 +252,11 @@ impl FilterFailure<'_> {
         match self {
             Self::CannotPlaceAgain(_) => RejectionReason::CannotPlaceAgain,
             Self::NotInPool(_) => RejectionReason::NotInPool,
-            Self::Excluded | Self::FailedHere | Self::Leaving => RejectionReason::Excluded,
+            Self::Excluded
+            | Self::FailedHere
+            | Self::Leaving
+            | Self::MakingWay
+            | Self::RanElsewhere(_) => RejectionReason::Excluded,
             Self::Selector(_) => RejectionReason::SelectorMismatch,
             Self::SpreadGroup(_) => RejectionReason::SpreadGroup,
             Self::NotActive(_) => RejectionReason::NotActive,
@@ -235,6 +271,7 @@ impl FilterFailure<'_> {
             Self::Storage { .. } => RejectionReason::InsufficientStorage,
             Self::Short { .. } => RejectionReason::InsufficientResources,
             Self::Misfit(..) => RejectionReason::NoNodeFits,
+            Self::SavedRoom(..) => RejectionReason::SavedRoom,
             Self::NotAdmitted(_) => RejectionReason::NotAdmitted,
             Self::NamespaceQuota(_) => RejectionReason::NamespaceQuota,
             Self::NotChecked(_) => RejectionReason::NotChecked,
@@ -247,7 +284,8 @@ impl FilterFailure<'_> {
 
     pub(crate) fn against(&self, entry: &ClusterEntry) -> Rejection {
         let cluster = entry.cluster.name.clone();
-        Rejection { cluster, reason: self.reason(), message: self.to_string() }
+        let saved_for = if let Self::SavedRoom(key, _) = self { Some(key.clone()) } else { None };
+        Rejection { cluster, reason: self.reason(), message: self.to_string(), saved_for }
     }
 }
 
@@ -263,6 +301,14 @@ impl fmt::Display for FilterFailure<'_> {
             Self::Excluded => f.write_str("the request excludes it"),
             Self::FailedHere => f.write_str("this workload has failed there"),
             Self::Leaving => f.write_str("it has the allocation that is to be replaced"),
+            Self::MakingWay => f.write_str("it was preempted there, and its pods have not gone"),
+            Self::RanElsewhere(cluster) => {
+                write!(f, "its Jobs ran on {cluster}, and run there again")
+            }
+            Self::SavedRoom(_, priority) => write!(
+                f,
+                "it could take room that is saved for a waiting placement of priority {priority}"
+            ),
             Self::Selector(requirement) => {
                 write!(f, "it does not match the selector {requirement}")
             }

@@ -16,6 +16,8 @@ use crate::work::{self, Work};
 
 /// The steps of giving a replica its node.
 const PUTTING: usize = 30;
+/// Of a node's free share. Lesser plugins, such as for images that a node has, outweigh it.
+pub(super) const SCORE_MARGIN: f64 = 0.1;
 
 /// A replica that could not be assigned.
 pub(super) struct Misfit {
@@ -159,15 +161,13 @@ impl<'a> Layout<'a> {
 
     /// The existing nodes that the scheduler may well choose for a component's next replica.
     pub(super) fn likely_nodes(&self, component: usize) -> Vec<usize> {
-        /// Of a node's free share. Lesser plugins, such as for images that a node has, outweigh it.
-        const MARGIN: f64 = 0.1;
         let peers = self.peers(component);
         let existing = self.node_scores(component).filter_map(|it| Some((it.node(), it.share()?)));
         let open: Vec<_> =
             existing.filter(|it| self.violation(component, &peers, it.0).is_none()).collect();
         let least = match &self.components[component].pod {
             Some(pod) if pod.has_preferences => 0.0,
-            _ => open.iter().map(|it| it.1).fold(0.0, f64::max) - MARGIN,
+            _ => open.iter().map(|it| it.1).fold(0.0, f64::max) - SCORE_MARGIN,
         };
         open.into_iter().filter(|it| it.1 >= least).map(|it| it.0).collect()
     }

@@ -14,6 +14,7 @@ mod node_queue;
 mod order;
 mod rank;
 mod recheck;
+mod saved_room;
 mod summary;
 mod surge;
 mod surroundings;
@@ -28,6 +29,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use berth_model::allocation::Workload;
 use berth_model::decision::{Candidate, Outcome, Rejection, RejectionReason, Subject, Warning};
 use berth_model::demand::{Component, Demand};
+use berth_model::placement::Placement;
 use berth_model::pool::{Pool, Rotation, Strategy};
 use berth_model::{Bytes, ClusterName, Resources, Timestamp, listed};
 
@@ -35,13 +37,16 @@ pub(crate) use self::admission::{Admitted, admit};
 pub(crate) use self::applicant::{Applicant, Remarks};
 pub(crate) use self::claims::{Claims, Needs};
 pub use self::filter::Thresholds;
-pub(crate) use self::filter::{FilterFailure, admit as filter, fresh_capacity};
+pub(crate) use self::filter::{
+    FilterFailure, admit as filter, check_bounds, check_open, fresh_capacity,
+};
 pub(crate) use self::fit::{ExistingPods, Fate, Fit, Outgoing};
 pub(crate) use self::layout::Layout;
 pub(crate) use self::neighbours::Neighbours;
 pub(crate) use self::node_queue::NodeQueue;
 use self::rank::{Contender, Ranking};
 pub(crate) use self::recheck::{Footprint, may_interfere};
+pub(crate) use self::saved_room::{Nominee, Nominees, check_saved_room, left_to_free};
 pub(crate) use self::summary::Summary;
 pub(crate) use self::surge::Bearing;
 pub(crate) use self::surroundings::{NodeScore, Surroundings};
@@ -94,8 +99,15 @@ pub(crate) struct Query<'a> {
     pub(crate) spread_over: Option<&'a BTreeSet<ClusterName>>,
     /// Where the allocation is that it replaces.
     pub(crate) leaving: Option<&'a ClusterName>,
+    /// The placement that the workload is for.
+    pub(crate) placement: Option<&'a Placement>,
+    /// Where that was preempted, and still has pods.
+    pub(crate) making_way_on: Vec<&'a ClusterName>,
+    pub(crate) nominees: &'a Nominees,
     /// Whether to fit-check and list every cluster.
     pub(crate) is_exhaustive: bool,
+    /// Whether nobody will read the reasons, so that the first will do.
+    pub(crate) is_terse: bool,
     /// Whether the clusters outside the pool are only counted, since the tenant may not know them.
     pub(crate) hides_other_pools: bool,
     pub(crate) verification: Option<&'a Verification>,
@@ -108,6 +120,18 @@ impl<'a> Query<'a> {
     pub(crate) fn demand_on(&self, cluster: &ClusterName) -> &'a Demand {
         let acceptance = self.verification.and_then(|it| it.acceptance(cluster));
         acceptance.map_or(&self.workload.demand, |it| &it.demand)
+    }
+
+    /// Refuses a fit that could take room which is saved for a placement ahead of the workload.
+    pub(crate) fn check_saved_room(
+        &self,
+        entry: &ClusterEntry,
+        fit: &Fit,
+    ) -> Result<(), FilterFailure<'static>> {
+        let cluster = &entry.cluster.name;
+        let ahead = self.nominees.ahead_of(cluster, self.workload.priority, self.placement);
+        let demand = fit.admitted.as_ref().unwrap_or_else(|| self.demand_on(cluster));
+        check_saved_room(entry, self, &ahead, (demand, &fit.assignments))
     }
 
     /// Whether the cluster has yet to be asked for a dry run.
@@ -145,7 +169,13 @@ pub(crate) fn place<'a>(
         }
     }
 
-    let most = if query.is_exhaustive { usize::MAX } else { LISTED };
+    let most = if query.is_exhaustive {
+        usize::MAX
+    } else if query.is_terse {
+        1
+    } else {
+        LISTED
+    };
     let mut ranking = Ranking::new(rank::score(&admitted, query));
     let (mut chosen, mut rotation, mut candidates) = (None, None, Vec::new());
     let mut to_ask = Vec::new();
@@ -189,7 +219,7 @@ pub(crate) fn place<'a>(
     }
 
     failures.sort_by_key(|(_, failure)| failure.reason());
-    if chosen.is_none() || query.is_exhaustive {
+    if (chosen.is_none() && !query.is_terse) || query.is_exhaustive {
         for (entry, failure) in failures.iter_mut().take(most) {
             let find =
                 || as_accepted(entry, query, |query, _| lasting_cause(entry, failure, query));
@@ -282,7 +312,10 @@ fn with_trial<T>(
 }
 
 fn fit_on(entry: &ClusterEntry, query: &Query<'_>) -> Result<Fit, FilterFailure<'static>> {
-    let fit = || as_accepted(entry, query, |query, said| fit_as_given(entry, query, said));
+    let fit = || {
+        let fit = as_accepted(entry, query, |query, said| fit_as_given(entry, query, said))?;
+        query.check_saved_room(entry, &fit).map(|()| fit)
+    };
     query.work.with_half(fit).unwrap_or(Err(FilterFailure::WorkLimit))
 }
 

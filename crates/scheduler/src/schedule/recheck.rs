@@ -26,7 +26,7 @@ pub(crate) struct Footprint {
 }
 
 /// With the room of placeholders, and without.
-fn room(capacity: &Capacity, node: usize) -> [Resources; 2] {
+pub(super) fn room(capacity: &Capacity, node: usize) -> [Resources; 2] {
     let placeholders = capacity.placeholders.get(&node).into_iter().flatten();
     let free = &capacity.free[node];
     [free.clone(), free.less(&placeholders.map(|(_, size)| size).sum())]
@@ -90,6 +90,27 @@ pub(crate) fn may_interfere(
         || (claims_anything(workload) && claims_anything(other))
         || (!node_set.to_come().is_empty() && (has_daemon(workload) || has_daemon(other)))
         || may_share_quota(ours, &workload.demand, theirs, &other.demand)
+        || minds(ours, theirs, work)
+        || minds(theirs, ours, work)
+}
+
+/// Whether a pod of one could keep a pod of the other off its node, whatever room that has.
+pub(super) fn are_rivals(
+    one: &Workload,
+    other: &Workload,
+    node_set: &NodeSet,
+    work: &Work,
+) -> bool {
+    let claims_devices = |it: &Workload| {
+        it.demand
+            .components()
+            .iter()
+            .flat_map(|it| &it.pod)
+            .any(|pod| !pod.device_claims.is_empty())
+    };
+    let [ours, theirs] =
+        [one, other].map(|it| Applicant::new(None, it, &node_set.observation.objects));
+    (claims_devices(one) && claims_devices(other))
         || minds(ours, theirs, work)
         || minds(theirs, ours, work)
 }

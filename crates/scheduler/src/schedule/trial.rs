@@ -99,6 +99,7 @@ impl<'a> Trial<'a> {
         }
         groups.sort_unstable();
         groups.dedup();
+        groups.retain(|group| !self.capacity.vacated.contains(group));
         (groups, held)
     }
 
@@ -126,8 +127,12 @@ impl<'a> Trial<'a> {
 
     /// What the cluster's pods and holds have claimed.
     fn claims(&self) -> Claims<'a> {
-        let Capacity { node_set, hold_index, .. } = self.capacity;
-        let fate = |group| self.existing.groups.get(&group).copied().unwrap_or(Fate::Stays);
+        let Capacity { node_set, hold_index, vacated, .. } = self.capacity;
+        let fate = |group| match self.existing.groups.get(&group) {
+            Some(fate) => *fate,
+            None if vacated.contains(&group) => Fate::Leaves,
+            None => Fate::Stays,
+        };
         let mut claims = Claims::of_pods(node_set, fate);
         for &group in node_set.index.with_claims.iter().filter(|group| fate(**group) == Fate::Stays)
         {

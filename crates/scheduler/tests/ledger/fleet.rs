@@ -256,6 +256,7 @@ impl Fleet {
         self.committed.allocations.extend(changes.allocations);
         self.committed.tenants.extend(changes.tenants);
         self.committed.budgets.extend(changes.budgets);
+        self.committed.placements.extend(changes.placements);
         has_changes
     }
 
@@ -267,8 +268,11 @@ impl Fleet {
     /// Commits, and loads a new leader from the records' stored form. It has observed nothing.
     pub fn restart(&mut self) {
         self.commit();
-        let Changes { clusters, pools, rotations, allocations, tenants, budgets } =
+        let Changes { clusters, pools, rotations, allocations, tenants, budgets, placements } =
             self.committed.clone();
+        let placements = Vec::from_iter(placements.into_values().filter(|it| !it.is_deleted));
+        let placements =
+            serde_json::from_str(&serde_json::to_string(&placements).unwrap()).unwrap();
         let budgets =
             serde_json::to_string(&Vec::from_iter(budgets.into_values().flatten())).unwrap();
         let budgets = serde_json::from_str(&budgets).unwrap();
@@ -280,7 +284,7 @@ impl Fleet {
                 .filter_map(|(pool, turns)| Some((pool, turns?)))
                 .collect::<Vec<_>>(),
             allocations.values().map(|it| (it, it.extension())).collect::<Vec<_>>(),
-            tenants.values().map(|it| (it, &it.pools)).collect::<Vec<_>>(),
+            tenants.values().map(|it| (it, &it.pools, it.queueing)).collect::<Vec<_>>(),
         ));
         let (clusters, pools, rotations, allocations, tenants): (
             _,
@@ -290,8 +294,10 @@ impl Fleet {
             Vec<_>,
         ) = serde_json::from_str(&stored.unwrap()).unwrap();
         let allocations = allocations.into_iter().map(|(it, more)| it.extended(more)).collect();
-        let tenants =
-            tenants.into_iter().map(|(it, pools)| tenant::Tenant { pools, ..it }).collect();
+        let tenants = tenants
+            .into_iter()
+            .map(|(it, pools, queueing)| tenant::Tenant { pools, queueing, ..it })
+            .collect();
         self.config = LedgerConfig {
             epoch: self.config.epoch + 1,
             seed: self.config.seed + 1,
@@ -299,7 +305,7 @@ impl Fleet {
         };
         self.ledger = Ledger::load(
             self.config,
-            Records { clusters, pools, rotations, allocations, tenants, budgets },
+            Records { clusters, pools, rotations, allocations, tenants, budgets, placements },
         );
     }
 }

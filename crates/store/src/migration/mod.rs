@@ -14,6 +14,7 @@ mod m008_access;
 mod m009_accounts;
 mod m010_history;
 mod m011_budgets;
+mod m012_placements;
 mod tables;
 
 use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend, DbErr, TransactionTrait};
@@ -38,6 +39,7 @@ impl MigratorTrait for Migrator {
             Box::new(m009_accounts::Migration),
             Box::new(m010_history::Migration),
             Box::new(m011_budgets::Migration),
+            Box::new(m012_placements::Migration),
         ]
     }
 }

@@ -45,6 +45,7 @@ async fn what_is_committed_is_loaded_whole(database: Database) {
     let store = database.open().await;
     let expected = Records {
         tenants: Vec::new(),
+        placements: Vec::new(),
         clusters: ledger.clusters().cloned().collect(),
         pools: ledger.pools().cloned().collect(),
         rotations: changes

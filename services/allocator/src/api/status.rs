@@ -23,6 +23,7 @@ fn code_of(reason: Reason) -> Code {
         | Reason::OperationNotFound
         | Reason::ProfileNotFound
         | Reason::TokenNotFound
+        | Reason::PlacementNotFound
         | Reason::EnvironmentNotFound
         | Reason::NodeGroupNotFound => Code::NotFound,
         Reason::NameTaken
@@ -37,15 +38,17 @@ fn code_of(reason: Reason) -> Code {
         | Reason::ConnectionFailed
         | Reason::DifferentCluster
         | Reason::ForbiddenTransition
+        | Reason::OwnedByAnother
         | Reason::TenantSuspended
         | Reason::ClusterRefused
         | Reason::ClusterNotReady
         | Reason::NoMachineApi
         | Reason::UpgradeBlocked
         | Reason::SecretUnreadable => Code::FailedPrecondition,
-        Reason::NothingFits | Reason::QuotaExceeded | Reason::WorkLimitExceeded => {
-            Code::ResourceExhausted
-        }
+        Reason::NothingFits
+        | Reason::QuotaExceeded
+        | Reason::WorkLimitExceeded
+        | Reason::QueueFull => Code::ResourceExhausted,
         Reason::Unauthenticated => Code::Unauthenticated,
         Reason::PermissionDenied | Reason::PoolNotAllowed => Code::PermissionDenied,
         Reason::NoFreshObservation

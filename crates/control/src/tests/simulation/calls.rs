@@ -100,8 +100,15 @@ impl Call {
             }
             Target::Replacing(old) => replaces = Some(old.id),
         }
-        let (key, warnings) = (Some(self.key()), Vec::new());
-        Box::new(Allocate { workload: workload.into(), replaces, inherit: None, key, warnings })
+        let (key, warnings, audience) = (Some(self.key()), Vec::new(), Default::default());
+        Box::new(Allocate {
+            workload: workload.into(),
+            replaces,
+            inherit: None,
+            key,
+            warnings,
+            audience,
+        })
     }
 }
 

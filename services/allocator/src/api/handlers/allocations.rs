@@ -27,7 +27,9 @@ service!(v1::AllocatorService {
 
 async fn allocate(call: Call<'_>, request: v1::AllocateRequest) -> Result<v1::AllocateResponse> {
     let (is_dry_run, control) = (request.dry_run, call.control);
-    let (command, drafts) = parse::allocate(request, &call.api.kinds, call.is_a_tenants()).await?;
+    let (mut command, drafts) =
+        parse::allocate(request, &call.api.kinds, call.is_a_tenants()).await?;
+    command.audience = call.audience();
     let verify = drafts.map(|drafts| Verify { drafts, is_a_tenants: call.is_a_tenants() });
     // The verified paths are boxed, so that every call does not carry the room for them.
     let (allocation, decision) = if is_dry_run {
@@ -257,6 +259,7 @@ async fn get_decision(
 ) -> Result<v1::GetDecisionResponse> {
     let mut decision = call.control.decision(parse::decision_id(&request.id)?).await?;
     call.control.bring_up_to_date(std::slice::from_mut(&mut decision)).await?;
+    render::withhold_victims(&mut decision, &call.audience());
     Ok(v1::GetDecisionResponse { decision: Some(decision) })
 }
 
@@ -273,6 +276,8 @@ async fn list_decisions(
         bodies.iter().map(|it| decode(it, "decision")).collect();
     let mut decisions = stored?;
     call.control.bring_up_to_date(&mut decisions).await?;
+    let audience = call.audience();
+    decisions.iter_mut().for_each(|it| render::withhold_victims(it, &audience));
     let (decisions, next_page_token) =
         page.of(&bodies).fill(decisions, |decision| decision.id.clone());
     Ok(v1::ListDecisionsResponse { decisions, next_page_token })

@@ -9,6 +9,7 @@ mod lifecycle;
 mod maintenance;
 mod node_groups;
 mod operations;
+mod placements;
 mod pools;
 mod suspension;
 mod tenants;
@@ -17,7 +18,7 @@ mod workers;
 use std::sync::Arc;
 
 use berth_control::messages::decode;
-use berth_control::{Caller, Control, IdempotencyKey, Once, Reply, Result};
+use berth_control::{Audience, Caller, Control, IdempotencyKey, Once, Reply, Result};
 use berth_model::{Error, Reason};
 use berth_scheduler::Entitlement;
 use prost::Message;
@@ -38,6 +39,7 @@ pub(super) fn routes(api: &Arc<Api>) -> Routes {
         .add_service(maintenance::server(api))
         .add_service(node_groups::server(api))
         .add_service(operations::server(api))
+        .add_service(placements::server(api))
         .add_service(pools::server(api))
         .add_service(suspension::server(api))
         .add_service(tenants::server(api))
@@ -125,6 +127,13 @@ impl<'a> Call<'a> {
 
     fn is_a_tenants(&self) -> bool {
         self.identity.grant().tenants().is_some()
+    }
+
+    fn audience(&self) -> Audience {
+        self.identity
+            .grant()
+            .tenants()
+            .map_or(Audience::Unlimited, |own| Audience::Tenants(own.into()))
     }
 
     fn is_limited_to_clusters(&self) -> bool {

@@ -109,12 +109,12 @@ impl Api {
             return Ok(());
         }
         rpc.check(grant, message, stored?.as_ref())?;
-        if let Some(namespace) = rpc.claimed_namespace(message) {
+        if let Some((namespace, field)) = rpc.claimed_namespace(message) {
             let grant = grant.clone();
             let is_covered = move |tenant: Option<&TenantName>| grant.covers_tenant(tenant);
             if !self.control.all_tenants_in(namespace.clone(), is_covered).await? {
                 let problem = format!("{namespace} is someone else's");
-                return Err(Error::new(Reason::PermissionDenied, problem).at("namespace"));
+                return Err(Error::new(Reason::PermissionDenied, problem).at(field));
             }
         }
         Ok(())

@@ -1,5 +1,7 @@
 //! A cluster's, a pool's or a tenant's settings, under an update mask.
 
+use std::num::NonZeroU32;
+
 use berth_model::cluster::{Cluster, ClusterPatch, NodeTemplate, Weight};
 use berth_model::pool::{Fraction, PoolPatch};
 use berth_model::tenant::{ObjectStorage, Quota, TenantPatch};
@@ -10,6 +12,7 @@ use prost_types::FieldMask;
 use super::checks::{read_addons, read_members};
 use super::{cluster_names, optional, overhead, variant};
 
+const MAX_SHARE: u32 = 1_000_000;
 const MAX_TAINTS: usize = 64;
 const MAX_TENANT_POOLS: usize = 100;
 
@@ -156,6 +159,13 @@ pub(crate) fn tenant_patch(given: v1::Tenant, mask: Mask) -> Result<TenantPatch,
             check_count(names.len(), MAX_TENANT_POOLS).at(at)?;
             let names = names.iter().enumerate();
             names.map(|(index, name)| name.parse().at(format_args!("{at}[{index}]"))).collect()
+        })?,
+        max_priority: fields.read_new("max_priority", given.max_priority, |most, at| {
+            Some(most).filter(|it| *it >= 0).ok_or("must not be negative").at(at)
+        })?,
+        share: fields.read_new("share", given.share, |share, at| {
+            let share = u32::try_from(share).ok().filter(|it| *it <= MAX_SHARE);
+            share.map(NonZeroU32::new).ok_or(format_args!("must be from 1 to {MAX_SHARE}")).at(at)
         })?,
         storage_user: fields.read(
             "object_storage_user",

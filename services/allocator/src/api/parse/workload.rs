@@ -1,7 +1,6 @@
 //! An `AllocateRequest` or an `AdoptAllocationRequest` into its command.
 
-use std::collections::BTreeSet;
-
+use berth_control::Audience;
 use berth_control::adopt::Adopt;
 use berth_control::allocate::{Allocate, Inherit};
 use berth_manifest::{Drafts, Kinds, Reader};
@@ -57,6 +56,7 @@ pub(crate) async fn allocate(
     let is_strict = std::mem::take(&mut request.strict);
     let wants_drafts = std::mem::take(&mut request.verify);
     let counts_max_replicas = std::mem::take(&mut request.count_max_replicas);
+    let priority = std::mem::take(&mut request.priority);
     let key = request_key(&request.request_id, &request)?;
     let replaces = (!request.replaces.is_empty()).then(|| allocation_id(&request.replaces));
     let replaces = replaces.transpose().map_err(|error| error.at("replaces"))?;
@@ -81,20 +81,25 @@ pub(crate) async fn allocate(
         preferred_region: optional(&request.preferred_region, "preferred_region")?,
         cluster_selector: request.cluster_selector.parse().at("cluster_selector")?,
         exclude_clusters: cluster_names(&request.exclude_clusters, "exclude_clusters")?,
-        failed_clusters: BTreeSet::new(),
         spread_group: optional(&request.spread_group, "spread_group")?,
         pods: pod_scope(&request.namespace, &request.pod_selector)?,
         hold_ttl: hold_ttl.unwrap_or_default(),
         pod_overhead: overhead(&request.pod_overhead, "pod_overhead")?,
-        is_observed: false,
         release_when_finished,
         is_strict,
         is_confined: is_a_tenants && !request.namespace.is_empty(),
         pays_overhead: is_a_tenants && !request.pod_overhead.is_empty(),
-        was_adopted: false,
+        priority,
+        ..Workload::default()
     };
-    let inherit = request.inherit.then_some(left_open);
-    let command =
-        Box::new(Allocate { workload: workload.into(), replaces, inherit, key, warnings });
+    let (inherit, audience) = (request.inherit.then_some(left_open), Audience::Unknown);
+    let command = Box::new(Allocate {
+        workload: workload.into(),
+        replaces,
+        inherit,
+        key,
+        warnings,
+        audience,
+    });
     Ok((command, wants_drafts.then_some(drafts)))
 }

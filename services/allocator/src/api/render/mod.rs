@@ -16,7 +16,7 @@ mod operations;
 mod tenants;
 
 pub(crate) use berth_control::messages::{
-    allocation, decision, prospect, text, texts, warning_details,
+    allocation, decision, placement, prospect, text, texts, warning_details, withhold_victims,
 };
 
 pub(crate) use self::checks::*;

@@ -13,6 +13,8 @@ pub(crate) fn tenant(TenantStatus { tenant, used }: &TenantStatus) -> v1::Tenant
         name: tenant.name.to_string(),
         quota: tenant.quota.quantities(),
         pools: texts(&tenant.pools),
+        max_priority: tenant.queueing.max_priority,
+        share: tenant.queueing.share.and_then(|it| it.get().try_into().ok()).unwrap_or(0),
         used: used.quantities(),
         object_storage_user: text(tenant.storage_user.as_ref()),
         state: state.into(),

@@ -3,6 +3,8 @@
 mod allocations;
 mod cluster_events;
 mod operations;
+mod placements;
+mod rows;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,15 +12,17 @@ use std::time::Duration;
 use berth_control::{Control, Result};
 use berth_model::{Error, Reason};
 use berth_proto::v1;
+use berth_scheduler::PlacementStatus;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use tokio::sync::{Mutex, Semaphore, mpsc};
 use tokio::time::{Instant, sleep};
 use tonic::Status;
 
-use self::allocations::SharedReader;
+use self::allocations::AllocationRow;
 use self::cluster_events::{ClusterEvents, Cursor};
 use self::operations::WatchedOperations;
+use self::rows::SharedReader;
 use super::render;
 use super::status::status;
 
@@ -52,7 +56,8 @@ impl<T: Clone> SharedRead<T> {
 pub(crate) struct Watches {
     control: Arc<Control>,
     slots: Arc<Semaphore>,
-    allocations: SharedReader,
+    allocations: SharedReader<AllocationRow>,
+    placements: SharedReader<PlacementStatus>,
     operations: WatchedOperations,
     /// Brings `cluster_events` up to date.
     comparison: SharedRead<()>,
@@ -90,9 +95,9 @@ fn parse_token(text: &str) -> Result<Option<(i64, i64)>> {
 
 impl Watches {
     pub(super) fn new(control: Arc<Control>) -> Self {
-        let (allocations, operations, comparison, cluster_events) = Default::default();
+        let (allocations, placements, operations, comparison, cluster_events) = Default::default();
         let slots = Arc::new(Semaphore::new(MAX_WATCHES));
-        Self { control, slots, allocations, operations, comparison, cluster_events }
+        Self { control, slots, allocations, placements, operations, comparison, cluster_events }
     }
 
     /// Runs `write` for as long as the caller listens. The stream ends with it, or with this replica.

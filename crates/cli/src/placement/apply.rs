@@ -1,0 +1,156 @@
+//! `berth placement apply`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use berth_proto::v1::{self, PlacementChange, PlacementState};
+
+use super::{Name, Target, describe, names, wait};
+use crate::allocate::PlacementFlags;
+use crate::decision;
+use crate::demand::Demand;
+use crate::exit::Exit;
+use crate::manifests::Manifests;
+use crate::output::{Output, aside, sentence, warn};
+use crate::session::{Session, new_request_id, rpc};
+
+#[derive(clap::Args, Debug)]
+pub struct Apply {
+    #[command(flatten)]
+    target: Target,
+    /// The namespace whose pods will be its own [default: pods are known by a label]
+    #[arg(long, short)]
+    namespace: Option<String>,
+    /// Only the pods there that match, as in app=shop
+    #[arg(long, value_name = "SELECTOR", requires = "namespace")]
+    pod_selector: Option<String>,
+    /// Wait where a rule or a workload could not be checked, instead of warning
+    #[arg(long)]
+    strict: bool,
+    /// Who manages it; an apply by another owner is then refused
+    #[arg(long, value_name = "NAME")]
+    owner: Option<String>,
+    /// Take it from its present owner
+    #[arg(long)]
+    force: bool,
+    /// Show what would happen and who would be preempted, and change nothing
+    #[arg(long, conflicts_with = "wait")]
+    dry_run: bool,
+    /// Return only once it is placed, and show its place in the queue meanwhile
+    #[arg(long)]
+    wait: bool,
+    /// Stop waiting after this long; the placement stays in the queue
+    #[arg(long, requires = "wait", value_parser = humantime::parse_duration, value_name = "DURATION")]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    queueing: Queueing,
+    #[command(flatten)]
+    demand: Demand,
+    #[command(flatten)]
+    placement: PlacementFlags,
+}
+
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Queue")]
+struct Queueing {
+    /// Higher goes first
+    #[arg(long, default_value_t, allow_negative_numbers = true, value_name = "NUMBER")]
+    priority: i32,
+    /// A higher priority may take its room
+    #[arg(long)]
+    preemptible: bool,
+    /// It may be preempted although it has volumes, whose data stays behind
+    #[arg(long)]
+    abandon_volumes: bool,
+    /// Leave the queue after waiting this long [default: never]
+    #[arg(long, value_parser = humantime::parse_duration, value_name = "DURATION")]
+    wait_timeout: Option<Duration>,
+}
+
+impl Apply {
+    pub(super) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
+        let Demand { files, count_max_replicas, shape, pod_overhead } = self.demand;
+        let (Name { tenant, name }, manifests) = (self.target.name()?, Manifests::read(&files)?);
+        let (mut component, bounds) = (v1::Component::default(), self.placement.bounds());
+        shape.apply(&mut component);
+        let spec = v1::PlacementSpec {
+            components: files.is_empty().then_some(component).into_iter().collect(),
+            manifests: manifests.text(),
+            count_max_replicas,
+            pod_overhead: pod_overhead.into_iter().collect(),
+            namespace: self.namespace.unwrap_or_default(),
+            pod_selector: self.pod_selector.unwrap_or_default(),
+            strict: self.strict,
+            priority: self.queueing.priority,
+            preemptible: self.queueing.preemptible,
+            abandon_volumes: self.queueing.abandon_volumes,
+            wait_timeout: self.queueing.wait_timeout.map(berth_proto::duration),
+            pool: bounds.pool,
+            cluster_selector: bounds.cluster_selector,
+            exclude_clusters: bounds.exclude_clusters,
+            spread_group: bounds.spread_group,
+            strategy: bounds.strategy,
+            preferred_region: bounds.preferred_region,
+        };
+        let request = v1::ApplyPlacementRequest {
+            tenant,
+            name,
+            spec: Some(spec),
+            dry_run: self.dry_run,
+            owner: self.owner.unwrap_or_default(),
+            force: self.force,
+            request_id: new_request_id()?,
+        };
+        let reply = berth.call(request, rpc!(placements.apply_placement)).await;
+        let mut reply = reply.map_err(|error| manifests.locate(error))?;
+        warn(&reply.warnings);
+        let mut placement = reply.placement.clone().unwrap_or_default();
+        let (mut headline, has_to_wait) =
+            (headline(&reply, self.dry_run), placement.queue_position > 0);
+        if self.wait && has_to_wait {
+            placement = wait::until_placed(berth, placement, self.timeout).await?;
+            (reply.placement, headline) = (Some(placement.clone()), None);
+        }
+
+        let needs_cluster = self.wait || self.dry_run || out == Output::Cluster;
+        let would_preempt = self.dry_run && placement.wait_reason() == v1::WaitReason::Preemption;
+        let exit =
+            if needs_cluster && !would_preempt { wait::exit(&placement) } else { Exit::Done };
+        let mut text = vec![describe::in_short(&placement, headline, self.dry_run)];
+        if let Some(decision) = &reply.decision {
+            text.push(describe::victims(decision, out));
+            text.extend(
+                self.dry_run
+                    .then(|| decision::grounds(decision, !manifests.is_empty(), out))
+                    .into_iter()
+                    .flatten(),
+            );
+        }
+        if out == Output::Cluster && exit != Exit::Done {
+            // A script must not deploy to a cluster that has no room for this spec.
+            aside(text);
+            return Ok(exit);
+        }
+        out.show(&reply, names(&placement, out), || text)?;
+        Ok(exit)
+    }
+}
+
+fn headline(reply: &v1::ApplyPlacementResponse, is_dry_run: bool) -> Option<String> {
+    let placement = reply.placement.as_ref().filter(|it| it.state() != PlacementState::Deleted)?;
+    let is_taken_over = reply
+        .decision
+        .as_ref()
+        .is_some_and(|it| matches!(it.action(), v1::Action::Adopt | v1::Action::Resize));
+    let [would, did] = match reply.change() {
+        PlacementChange::Created if is_taken_over => {
+            ["Would take over the allocation", "Took over the allocation"]
+        }
+        PlacementChange::Created => ["Would create the placement", "Created the placement"],
+        PlacementChange::Changed => ["Would change the placement", "Changed the placement"],
+        PlacementChange::Unchanged | PlacementChange::Unspecified => {
+            ["Would change nothing in", "Changed nothing in"]
+        }
+    };
+    Some(sentence(format!("{} {}.", if is_dry_run { would } else { did }, Name::of(placement))))
+}

@@ -1,0 +1,169 @@
+//! Applying, reading and deleting placements.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_model::TenantName;
+use berth_model::decision::Decision;
+use berth_model::placement::{Placement, PlacementChange, PlacementKey};
+use berth_scheduler::{Ledger, PlacementFilter, PlacementRequest, PlacementStatus, Progress};
+use tokio::time::timeout;
+
+use crate::leader::LeaderState;
+use crate::messages::RecordedDecision;
+use crate::{Audience, Control, Once, Reply, Result};
+
+/// How long a call waits for the queue to reach its placement, before it says that it waits.
+const FOR_ITS_TURN: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug)]
+pub struct ApplyPlacement {
+    pub request: Arc<PlacementRequest>,
+    pub audience: Audience,
+}
+
+impl ApplyPlacement {
+    fn check(&self, ledger: &Ledger) -> Result<()> {
+        let PlacementRequest { key, spec, .. } = &*self.request;
+        self.audience.check_priority(
+            ledger,
+            key.tenant.as_ref(),
+            spec.workload().priority,
+            "spec.priority",
+        )
+    }
+}
+
+/// A placement as its call's step left it.
+#[derive(Debug)]
+pub struct Applied {
+    pub change: PlacementChange,
+    pub placement: Arc<Placement>,
+    pub decision: Option<RecordedDecision>,
+    awaits_survey: bool,
+}
+
+/// What applying a placement would do.
+pub struct Rehearsed {
+    pub change: PlacementChange,
+    pub status: PlacementStatus,
+    pub decision: Option<Decision>,
+    /// Whether its allocation does not exist.
+    pub is_new: bool,
+}
+
+/// Where a page of placements begins.
+#[derive(Clone)]
+pub enum PlacementOrder {
+    ByName { after: Option<PlacementKey> },
+    Queue { after: usize },
+}
+
+impl LeaderState {
+    /// Returns the last of its decisions.
+    pub(crate) fn record_progress(&mut self, progress: Progress) -> Option<RecordedDecision> {
+        progress.waited.into_iter().for_each(|waited| self.count_wait(waited));
+        progress.decisions.iter().fold(None, |_, decision| Some(self.record(decision)))
+    }
+}
+
+impl Control {
+    /// If it fits but others wait, it returns once the queue has been through them.
+    pub async fn apply_placement(
+        &self,
+        command: ApplyPlacement,
+        once: Once<Applied>,
+    ) -> Result<Reply<Applied>> {
+        self.leader.warmed_up().await;
+        let (key, once) =
+            (command.request.key.clone(), once.of(command.request.key.tenant.as_ref()));
+        let step = move |state: &mut LeaderState| {
+            command.check(&state.ledger)?;
+            let request = Arc::clone(&command.request);
+            let applied =
+                state.attempt(move |ledger, now| ledger.apply_placement(&request, now))?;
+            Ok(Applied {
+                change: applied.change,
+                placement: Arc::clone(state.ledger.placement(&command.request.key)?),
+                decision: state.record_progress(applied.progress),
+                awaits_survey: applied.awaits_survey,
+            })
+        };
+        let mut reply = self.once_patiently(once, step).await?;
+        if let Reply::New(applied @ Applied { awaits_survey: true, .. }) = &mut reply {
+            timeout(FOR_ITS_TURN, self.queue.next_round()).await.ok();
+            let latest = move |state: &mut LeaderState| {
+                Ok(state.ledger.placement(&key).ok().and_then(|it| it.decision))
+            };
+            if let Some(id) =
+                self.leader.call(latest).await?.filter(|id| Some(*id) != applied.placement.decision)
+            {
+                applied.decision = Some(self.decision(id).await?);
+            }
+        }
+        Ok(reply)
+    }
+
+    /// As if no other waited.
+    pub async fn dry_run_placement(&self, command: ApplyPlacement) -> Result<Rehearsed> {
+        let rehearse = move |ledger: &mut Ledger, now| {
+            command.check(ledger)?;
+            let (key, before) = (&command.request.key, ledger.snapshot());
+            let (change, mut decision) = ledger.try_placement(&command.request, now)?;
+            let may_know = |tenant: Option<&TenantName>| command.audience.may_know(tenant);
+            decision.iter_mut().for_each(|it| it.name_waiters(may_know));
+            let status = ledger.placement_status(key, &may_know, now)?;
+            let is_new = status.allocations.iter().any(|it| before.allocation(it.id).is_err());
+            Ok(Rehearsed { change, status, decision, is_new })
+        };
+        self.leader.warmed_up().await.simulate(rehearse).await
+    }
+
+    /// Positions depend on the size of the fleet, so a new leader first hears from its clusters.
+    pub async fn placement(
+        &self,
+        key: PlacementKey,
+        audience: Audience,
+    ) -> Result<PlacementStatus> {
+        let read = move |ledger: &mut Ledger, now| {
+            ledger.placement_status(&key, &|it| audience.may_know(it), now)
+        };
+        self.leader.warmed_up().await.explore(read).await
+    }
+
+    pub async fn placements(
+        &self,
+        filter: PlacementFilter,
+        order: PlacementOrder,
+        limit: usize,
+        audience: Audience,
+    ) -> Result<Vec<PlacementStatus>> {
+        let list = move |ledger: &mut Ledger, now| {
+            let may_know = |tenant: Option<&TenantName>| audience.may_know(tenant);
+            Ok(match order {
+                PlacementOrder::ByName { after } => {
+                    ledger.placements(&filter, (after.as_ref(), limit), &may_know, now)
+                }
+                PlacementOrder::Queue { after } => {
+                    ledger.queue(&filter, (after, limit), &may_know, now)
+                }
+            })
+        };
+        self.leader.warmed_up().await.explore(list).await
+    }
+
+    /// Returns whether there was one. Its credentials and its budget are left to their controllers.
+    pub async fn delete_placement(
+        &self,
+        key: PlacementKey,
+        owner: String,
+        once: Once<bool>,
+    ) -> Result<Reply<bool>> {
+        let once = once.of(key.tenant.as_ref());
+        let reply = self
+            .once(once, move |state| state.ledger.delete_placement(&key, &owner, state.now))
+            .await?;
+        self.queue.wake_up.notify_one();
+        Ok(reply)
+    }
+}

@@ -1,0 +1,38 @@
+//! The room that is saved for a waiting placement, and those that gave way to it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::PlacementKey;
+use crate::pool::Fraction;
+use crate::{AllocationId, ClusterName, NodeName, Resources, Timestamp};
+
+pub type RoomByNode = BTreeMap<NodeName, Resources>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Nomination {
+    pub cluster: ClusterName,
+    /// What must be free on each node. As much of it as is free is saved.
+    pub nodes: Arc<RoomByNode>,
+    /// Whether preempted placements are to free it.
+    pub is_preemption: bool,
+    /// That of its pool, which the cluster must also be under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub threshold: Option<Fraction>,
+    /// Among equal priorities, the earlier nomination on a cluster goes first.
+    pub create_time: Timestamp,
+    /// The least that has been left to free, in millionths of what it needs.
+    pub least_left: u64,
+    /// When that last fell.
+    pub progress_time: Timestamp,
+}
+
+/// A placement that loses a cluster to a higher priority.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Victim {
+    pub placement: PlacementKey,
+    pub allocation: AllocationId,
+    pub priority: i32,
+}

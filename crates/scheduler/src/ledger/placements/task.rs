@@ -1,0 +1,69 @@
+//! One step that a survey has found worth taking, and how the ledger checks and takes it.
+
+use std::sync::Arc;
+
+use berth_model::placement::{Nomination, Placement};
+use berth_model::{Error, Timestamp};
+
+use super::Progress;
+use super::nomination::Saving;
+use crate::ledger::Ledger;
+
+#[derive(Clone, Debug)]
+pub(super) enum Step {
+    Admit,
+    Save(Saving),
+    /// A change to a nomination that is no decision: it has gained, or can no longer help.
+    Amend(Option<Nomination>),
+    /// It has gained nothing for too long.
+    Withdraw,
+}
+
+#[derive(Clone, Debug)]
+pub struct QueueTask {
+    pub(super) placement: Arc<Placement>,
+    pub(super) step: Step,
+    pub(super) is_large: bool,
+}
+
+impl QueueTask {
+    /// Whether it may need a rehearsal, so that tasks which are sent with it would pass it.
+    pub fn is_large(&self) -> bool {
+        self.is_large
+    }
+}
+
+impl Ledger {
+    /// Does nothing, or only admits the placement, if it is no longer as the survey saw it.
+    pub fn perform(&mut self, task: &QueueTask, now: Timestamp) -> Result<Progress, Error> {
+        let (seen, mut progress) = (&task.placement, Progress::default());
+        let Some(present) =
+            self.placements.get(&seen.key).filter(|it| it.waiting.is_some()).cloned()
+        else {
+            return Ok(progress);
+        };
+        let is_as_seen = (present.ticket, present.generation, &present.parts)
+            == (seen.ticket, seen.generation, &seen.parts);
+        match &task.step {
+            Step::Admit => drop(self.admit(&seen.key, None, &mut progress, now)?),
+            _ if !is_as_seen => {}
+            Step::Save(plan) if plan.victims.is_empty() => {
+                progress.decisions.extend(self.save_room(&present, plan, now))
+            }
+            Step::Save(plan) => {
+                // Room may have appeared since the survey.
+                if self.admit(&seen.key, None, &mut progress, now)?.is_some()
+                    && self.still_makes_room(&present, plan, now).is_some()
+                {
+                    progress.decisions.extend(self.save_room(&present, plan, now));
+                }
+            }
+            Step::Amend(nomination) if present.nomination().is_some() => {
+                self.set_nomination(&seen.key, nomination.clone(), now);
+            }
+            Step::Amend(_) => {}
+            Step::Withdraw => self.withdraw_nomination(&seen.key, now),
+        }
+        Ok(progress)
+    }
+}

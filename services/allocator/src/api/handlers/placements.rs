@@ -1,0 +1,158 @@
+//! `PlacementService`.
+
+use berth_control::Result;
+use berth_control::placements::{Applied, ApplyPlacement, PlacementOrder, Rehearsed};
+use berth_model::decision::Warning;
+use berth_model::{Error, Reason};
+use berth_proto::v1;
+use berth_scheduler::{PlacementFilter, PlacementStatus};
+
+use super::{Call, service};
+use crate::api::paging::{Page, page};
+use crate::api::watches::Watch;
+use crate::api::{parse, render};
+
+service!(v1::PlacementService {
+    ApplyPlacement, GetPlacement, DeletePlacement, ListPlacements,
+} streams { WatchPlacements });
+
+async fn apply_placement(
+    call: Call<'_>,
+    request: v1::ApplyPlacementRequest,
+) -> Result<v1::ApplyPlacementResponse> {
+    let (key, is_dry_run, audience) =
+        (call.key(&request.request_id, &request)?, request.dry_run, call.audience());
+    let (command, corrections) =
+        parse::apply_placement(request, &call.api.kinds, audience.clone()).await?;
+    let mut reply = if is_dry_run {
+        dry_run(&call, command).await?
+    } else {
+        let (name, shown_to) = (command.request.key.clone(), audience.clone());
+        let render = move |Applied { change, placement, decision, .. }: &Applied| {
+            v1::ApplyPlacementResponse {
+                placement: Some(render::placement(
+                    &PlacementStatus::of(placement.clone(), Vec::new()),
+                    &shown_to,
+                )),
+                decision: decision.clone(),
+                change: v1::PlacementChange::from(*change).into(),
+                ..v1::ApplyPlacementResponse::default()
+            }
+        };
+        let mut reply =
+            key.once(|once| call.control.apply_placement(command, once), render).await?;
+        match call.control.placement(name, audience.clone()).await {
+            Ok(status) => reply.placement = Some(render::placement(&status, &audience)),
+            Err(error) if error.reason == Reason::PlacementNotFound => {
+                reply.placement.iter_mut().for_each(show_as_deleted);
+            }
+            Err(error) => return Err(error),
+        }
+        reply
+    };
+    reply.decision.iter_mut().for_each(|it| render::withhold_victims(it, &audience));
+    add_warnings(&mut reply, &corrections);
+    Ok(reply)
+}
+
+fn show_as_deleted(placement: &mut v1::Placement) {
+    *placement = v1::Placement {
+        tenant: std::mem::take(&mut placement.tenant),
+        name: std::mem::take(&mut placement.name),
+        state: v1::PlacementState::Deleted.into(),
+        ..v1::Placement::default()
+    };
+}
+
+fn add_warnings(reply: &mut v1::ApplyPlacementResponse, corrections: &[Warning]) {
+    let mut all = render::warning_details(corrections);
+    let decided = reply.decision.iter().flat_map(|it| &it.warning_details);
+    all.extend(Vec::from_iter(decided.filter(|it| !all.contains(it)).cloned()));
+    reply.warnings = all.iter().map(|it| it.message.clone()).collect();
+    reply.warning_details = all;
+}
+
+/// It shows no id of anything that does not exist.
+async fn dry_run(call: &Call<'_>, command: ApplyPlacement) -> Result<v1::ApplyPlacementResponse> {
+    let Rehearsed { change, status, decision, is_new } =
+        call.control.dry_run_placement(command).await?;
+    let mut placement = v1::Placement {
+        decision_id: String::new(),
+        ..render::placement(&status, &call.audience())
+    };
+    if is_new {
+        placement.allocations = decision.iter().filter_map(render::prospect).collect();
+    }
+    Ok(v1::ApplyPlacementResponse {
+        placement: Some(placement),
+        decision: decision.map(|it| render::decision(&it, call.caller)),
+        change: v1::PlacementChange::from(change).into(),
+        ..v1::ApplyPlacementResponse::default()
+    })
+}
+
+async fn get_placement(
+    call: Call<'_>,
+    request: v1::GetPlacementRequest,
+) -> Result<v1::GetPlacementResponse> {
+    let key = parse::placement_key(&request.tenant, &request.name)?;
+    let status = call.control.placement(key, call.audience()).await?;
+    Ok(v1::GetPlacementResponse { placement: Some(render::placement(&status, &call.audience())) })
+}
+
+async fn delete_placement(
+    call: Call<'_>,
+    request: v1::DeletePlacementRequest,
+) -> Result<v1::DeletePlacementResponse> {
+    let key = call.key(&request.request_id, &request)?;
+    let (name, owner) =
+        (parse::placement_key(&request.tenant, &request.name)?, parse::owner(request.owner)?);
+    let delete = |once| call.control.delete_placement(name, owner, once);
+    key.once(delete, |existed| v1::DeletePlacementResponse { existed: *existed }).await
+}
+
+async fn list_placements(
+    call: Call<'_>,
+    mut request: v1::ListPlacementsRequest,
+) -> Result<v1::ListPlacementsResponse> {
+    let filter = PlacementFilter {
+        tenant: parse::optional(&request.tenant, "tenant")?,
+        cluster: parse::optional(&request.cluster, "cluster")?,
+        states: parse::states(&request.states, v1::PlacementState::known)?,
+    };
+    let (page, audience): (Page<String>, _) = (page!(request)?, call.audience());
+    let order = order_from(page.after.as_deref(), request.queued);
+    let order = order.ok_or_else(|| Error::invalid("page_token", "is not from this list"))?;
+    let found = call.control.placements(filter, order, page.count(), audience.clone()).await?;
+    let key = |it: &v1::Placement| match request.queued {
+        true => it.queue_position.to_string(),
+        false => format!("{}/{}", it.tenant, it.name),
+    };
+    let (placements, next_page_token) =
+        page.fill(found.iter().map(|it| render::placement(it, &audience)), key);
+    Ok(v1::ListPlacementsResponse { placements, next_page_token })
+}
+
+/// `last` is the key of the page before.
+fn order_from(last: Option<&str>, is_queue: bool) -> Option<PlacementOrder> {
+    Some(match last {
+        _ if is_queue => PlacementOrder::Queue { after: last.unwrap_or("0").parse().ok()? },
+        None => PlacementOrder::ByName { after: None },
+        Some(last) => {
+            let (tenant, name) = last.split_once('/')?;
+            PlacementOrder::ByName { after: Some(parse::placement_key(tenant, name).ok()?) }
+        }
+    })
+}
+
+async fn watch_placements(
+    call: Call<'_>,
+    request: v1::WatchPlacementsRequest,
+) -> Result<Watch<v1::WatchPlacementsResponse>> {
+    let filter = berth_store::Filter {
+        tenant: parse::optional(&request.tenant, "tenant")?,
+        application: parse::optional(&request.name, "name")?,
+        ..berth_store::Filter::default()
+    };
+    call.api.watches.placements(filter, call.audience(), &request.resume_token).await
+}

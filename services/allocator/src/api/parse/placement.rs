@@ -1,0 +1,86 @@
+//! An `ApplyPlacementRequest` into its command.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_control::Audience;
+use berth_control::placements::ApplyPlacement;
+use berth_manifest::Kinds;
+use berth_model::allocation::Workload;
+use berth_model::decision::Warning;
+use berth_model::placement::{PlacementKey, PlacementSpec, Terms};
+use berth_model::{AtField, Error};
+use berth_proto::v1;
+use berth_scheduler::PlacementRequest;
+
+use super::{allocate, duration, optional};
+
+const MAX_OWNER_BYTES: usize = 512;
+const LONGEST_WAIT: Duration = Duration::from_hours(365 * 24);
+
+pub(crate) fn placement_key(tenant: &str, name: &str) -> Result<PlacementKey, Error> {
+    Ok(PlacementKey { tenant: optional(tenant, "tenant")?, name: name.parse().at("name")? })
+}
+
+pub(crate) fn owner(text: String) -> Result<String, Error> {
+    if text.len() > MAX_OWNER_BYTES || text.contains(char::is_control) {
+        return Err(Error::invalid(
+            "owner",
+            format_args!("must be one line of at most {MAX_OWNER_BYTES} bytes"),
+        ));
+    }
+    Ok(text)
+}
+
+fn in_spec(error: Error) -> Error {
+    match &error.field {
+        Some(field) => Error {
+            field: Some(format!("spec.{field}")),
+            message: format!("spec.{error}"),
+            ..error
+        },
+        None => error,
+    }
+}
+
+/// With what was corrected in the request.
+pub(crate) async fn apply_placement(
+    request: v1::ApplyPlacementRequest,
+    kinds: &Kinds,
+    audience: Audience,
+) -> Result<(ApplyPlacement, Vec<Warning>), Error> {
+    let (key, owner) = (placement_key(&request.tenant, &request.name)?, owner(request.owner)?);
+    let spec = request.spec.ok_or_else(|| Error::invalid("spec", "is required"))?;
+    let terms = Terms {
+        abandons_volumes: spec.abandon_volumes,
+        wait_timeout: duration(
+            spec.wait_timeout,
+            "spec.wait_timeout",
+            Duration::from_secs(1)..=LONGEST_WAIT,
+        )?,
+    };
+    let alike = v1::AllocateRequest {
+        components: spec.components,
+        manifests: spec.manifests,
+        pool: spec.pool,
+        cluster_selector: spec.cluster_selector,
+        namespace: spec.namespace,
+        pod_selector: spec.pod_selector,
+        priority: spec.priority,
+        preferred_region: spec.preferred_region,
+        exclude_clusters: spec.exclude_clusters,
+        spread_group: spec.spread_group,
+        strategy: spec.strategy,
+        pod_overhead: spec.pod_overhead,
+        strict: spec.strict,
+        count_max_replicas: spec.count_max_replicas,
+        ..v1::AllocateRequest::default()
+    };
+    let (alike, _) =
+        allocate(alike, kinds, matches!(audience, Audience::Tenants(_))).await.map_err(in_spec)?;
+    let workload =
+        Workload { is_preemptible: spec.preemptible, ..Arc::unwrap_or_clone(alike.workload) };
+    let spec = PlacementSpec::new(&key, workload, terms, &alike.warnings)?.into();
+    let request = PlacementRequest { key, spec, owner, is_forced: request.force }.into();
+    Ok((ApplyPlacement { request, audience }, alike.warnings))
+}
