@@ -13,7 +13,7 @@ use berth_model::observation::*;
 use berth_model::pool::*;
 use berth_model::records::{Changes, Records};
 use berth_model::*;
-use berth_scheduler::{Connection, Ledger, LedgerConfig, Usage};
+use berth_scheduler::{Connection, Ledger, LedgerConfig, Surveyor, Usage};
 
 pub const GRACE: Duration = Duration::from_mins(5);
 
@@ -87,6 +87,7 @@ pub fn pod(owner: Option<AllocationId>, cores: i64, node: Option<usize>) -> PodG
 pub struct Fleet {
     pub ledger: Ledger,
     pub now: Timestamp,
+    pub surveyor: Surveyor,
     /// What is in each cluster, observed or not.
     pub clusters: BTreeMap<String, Observation>,
     config: LedgerConfig,
@@ -108,6 +109,7 @@ impl Fleet {
         let mut fleet = Self {
             ledger: Ledger::load(config, Records::default()),
             now: Timestamp(1_800_000_000_000),
+            surveyor: Surveyor::default(),
             clusters: BTreeMap::new(),
             config,
             committed: Changes::default(),
@@ -260,6 +262,24 @@ impl Fleet {
         has_changes
     }
 
+    /// A leader takes over that does not know of placements. Returns them, as they stay stored.
+    pub fn forget_placements(&mut self) -> Changes {
+        self.commit();
+        let placements = std::mem::take(&mut self.committed.placements);
+        self.restart();
+        self.clusters.clone().keys().for_each(|cluster| {
+            let report = self.observation(cluster);
+            self.ledger.receive(report, self.now);
+        });
+        Changes { placements, ..Changes::default() }
+    }
+
+    pub fn remember_placements(&mut self, stored: Changes) {
+        self.committed.placements = stored.placements;
+        self.restart();
+        self.observe_all();
+    }
+
     pub fn restart_with(&mut self, step_work: u64) {
         self.config.step_work = step_work;
         self.restart();
@@ -303,6 +323,7 @@ impl Fleet {
             seed: self.config.seed + 1,
             ..self.config
         };
+        self.surveyor = Surveyor::default();
         self.ledger = Ledger::load(
             self.config,
             Records { clusters, pools, rotations, allocations, tenants, budgets, placements },

@@ -36,7 +36,7 @@ impl Fleet {
         self.change("a", |a| a.jobs.push(job));
     }
 
-    fn run_job(&mut self, job: &str, parallelism: u32, cores: i64) {
+    pub fn run_job(&mut self, job: &str, parallelism: u32, cores: i64) {
         self.create_job(job, parallelism, cores);
         let template = self.clusters["a"].jobs.last().unwrap().template.clone();
         for _ in 0..parallelism {
@@ -45,7 +45,7 @@ impl Fleet {
     }
 
     /// The pods' watch is ahead of the Jobs'.
-    fn finish_job(&mut self) {
+    pub fn finish_job(&mut self) {
         self.change("a", |a| a.pod_groups.retain(|group| !group.is_job));
         self.change("a", |a| {
             a.jobs.iter_mut().for_each(|job| (job.is_finished, job.wanted) = (true, 0))

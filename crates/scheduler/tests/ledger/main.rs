@@ -20,6 +20,7 @@ mod outside;
 mod overlaps;
 mod pause;
 mod placement;
+mod placements;
 mod plans;
 mod properties;
 mod reports;

@@ -267,6 +267,8 @@ impl Ledger {
                 | WorkLimit => {
                     causes.push(format!("{}: {}", rejection.cluster, rejection.message));
                 }
+                // Its own pods, from before it was preempted, must go.
+                RejectionReason::Excluded => return Ok(WaitReason::Room),
                 NamespaceQuota => hope = Some(WaitReason::Quota),
                 _ => hope = hope.or(Some(WaitReason::Cluster)),
             }

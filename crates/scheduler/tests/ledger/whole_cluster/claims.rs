@@ -24,7 +24,7 @@ fn stateful(name: &str, replicas: u32, class: &str) -> Value {
     set
 }
 
-fn claiming(name: &str, replicas: u32) -> Value {
+pub fn claiming(name: &str, replicas: u32) -> Value {
     having(
         name,
         replicas,
@@ -58,7 +58,7 @@ impl Fleet {
     }
 
     /// One on each node.
-    fn add_gpus(&mut self, selector: &str) {
+    pub fn add_gpus(&mut self, selector: &str) {
         self.put::<DeviceClass>(
             "gpu",
             json!({"spec": {"selectors": [{"cel": {"expression": selector}}]}}),

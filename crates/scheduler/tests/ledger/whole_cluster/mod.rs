@@ -4,6 +4,7 @@
 mod answers;
 mod claims;
 mod namespaces;
+mod placements;
 mod pods;
 mod races;
 mod rollouts;
