@@ -36,14 +36,14 @@ groups:
 
       - alert: BerthCallsFailing
         expr: |
-          sum(rate(rpc_server_call_duration_seconds_count{rpc_method=~"berth.v1.AllocatorService/.+",
+          sum(rate(rpc_server_call_duration_seconds_count{rpc_method=~"berth.v1.(Allocator|Placement)Service/.+",
             rpc_response_status_code=~"UNAVAILABLE|INTERNAL|UNKNOWN|DATA_LOSS"}[5m]))
-          / sum(rate(rpc_server_call_duration_seconds_count{rpc_method=~"berth.v1.AllocatorService/.+"}[5m]))
+          / sum(rate(rpc_server_call_duration_seconds_count{rpc_method=~"berth.v1.(Allocator|Placement)Service/.+"}[5m]))
           > 0.05
         for: 10m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $value | humanizePercentage }} of the calls about allocations fail."
+          summary: "{{ $value | humanizePercentage }} of the calls about allocations and placements fail."
           description: The usual causes are PostgreSQL, Redis or overload. See the allocator's log.
 
       - alert: BerthAllocateSlow
@@ -92,6 +92,14 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of requests are refused for want of room."
           description: "`berth decision list` shows what was asked for. Add nodes or a cluster."
+
+      - alert: BerthPlacementWaitsLong
+        expr: max(berth_queue_longest_wait_seconds) > 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A placement has waited for {{ $value | humanizeDuration }}.
+          description: "`berth queue` shows which, and what it waits for."
 
       - alert: BerthFleetNearlyFull
         expr: |

@@ -8,6 +8,7 @@ mod clusters;
 mod doctor;
 mod help;
 mod operations;
+mod placements;
 mod service_account;
 pub mod terminal;
 mod watches;

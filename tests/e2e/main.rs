@@ -42,6 +42,7 @@ mod manifests;
 mod manual;
 mod operations;
 mod outages;
+mod placements;
 mod platforms;
 mod pools;
 mod programs;

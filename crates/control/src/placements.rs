@@ -100,6 +100,10 @@ impl Control {
             {
                 applied.decision = Some(self.decision(id).await?);
             }
+            // Victims that have no pods make room at once.
+            if applied.decision.as_ref().is_some_and(|it| !it.victims.is_empty()) {
+                timeout(FOR_ITS_TURN, self.queue.next_round()).await.ok();
+            }
         }
         Ok(reply)
     }

@@ -4,5 +4,5 @@ mod adoption;
 mod jobs;
 mod observed;
 mod promises;
-mod rig;
+pub mod rig;
 mod tenants;

@@ -88,7 +88,12 @@ pub struct Rig {
 impl Rig {
     /// With no cluster yet. The first replica leads.
     pub async fn start() -> Result<Self> {
-        let mut berth = Berth::start_with(Mode::Separate, &[("BERTH_CPU_THRESHOLD", "1")]).await?;
+        Self::start_with(&[]).await
+    }
+
+    pub async fn start_with(settings: &[(&'static str, &str)]) -> Result<Self> {
+        let settings = [&[("BERTH_CPU_THRESHOLD", "1")], settings].concat();
+        let mut berth = Berth::start_with(Mode::Separate, &settings).await?;
         for mut server in std::mem::take(&mut berth.servers) {
             server.signal(Signal::TERM)?;
             server.ended().await?;

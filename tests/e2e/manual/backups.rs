@@ -43,7 +43,7 @@ spec:
     spec: {containers: [{name: wiki, image: wiki, resources: {requests: {cpu: 100m}}}]}
 ";
 
-const READS: [&str; 14] = [
+const READS: [&str; 15] = [
     "audit --method RegisterCluster",
     "token list",
     "tenant list",
@@ -56,6 +56,7 @@ const READS: [&str; 14] = [
     "cluster history a",
     "pool list",
     "allocation list --all",
+    "placement list --state placed",
     "decision list",
     "operation list",
 ];
@@ -82,7 +83,9 @@ async fn populate(berth: &Berth, plane: &ControlPlane) -> Result<()> {
         "allocate shop --tenant acme --cpu 1",
         "allocate old",
         "release old",
-        "tenant update acme --quota cpu=16,applications=10",
+        "tenant update acme --quota cpu=16,applications=10 --share 2 --max-priority 10",
+        "placement apply acme/api --cpu 1 --priority 5 --preemptible --owner git",
+        "placement apply acme/huge --cpu 12",
         "env deploy acme/wiki -f wiki.yaml",
         "env deploy late/wiki -f wiki.yaml",
         "tenant suspend late",
@@ -135,15 +138,17 @@ async fn a_backup_restores_to_a_working_system(mode: Mode) -> Result<()> {
         tokio::try_join!(Berth::start_with(mode, &SETTINGS), ControlPlane::start(nodes))?;
     let _parts = (plane.start_scheduler()?, plane.start_controllers()?, plane.start_kubelet()?);
     populate(&berth, &plane).await?;
-    // The registry and one wiki run, and two allocations hold a core each. A node is still to come.
-    let (allocation, room) = (berth.allocate(retried()).await?, [200, 2000, 6800]);
+    // The registry and one wiki run, and three allocations hold a core each. A node is still to come.
+    let (allocation, room) = (berth.allocate(retried()).await?, [200, 3000, 5800]);
     berth.millicores_become("a", room).await?;
-    let backup = berth.folder.path().join("backup");
+    let (backup, placements) =
+        (berth.folder.path().join("backup"), read(&berth, "placement list").await?);
     back_up(&mut berth, &backup).await?;
     restore(&mut berth, &backup).await?;
 
     berth.millicores_become("a", room).await?;
     assert_eq!(berth.allocate(retried()).await?.id, allocation.id);
+    assert_eq!(read(&berth, "placement list").await?, placements);
     run(&berth, "allocate new").await?;
     run(&berth, "cluster bootstrap a").await?;
     run(&berth, "env restore acme/wiki --revision 1").await?;

@@ -11,13 +11,16 @@ use super::prometheus::Prometheus;
 use super::*;
 use crate::calls::{cluster, request};
 use crate::deployment::{Mode, get};
+use crate::placements::cores;
 
 /// Each panel's queries, with Grafana's variables filled in.
 fn panel_queries() -> Result<Vec<String>> {
     let mut queries = Vec::new();
     for name in ["fleet", "placement", "workers"] {
         let dashboard = shipped(&format!("deploy/grafana/dashboards/{name}.json"))?;
-        for panel in serde_json::from_str::<Value>(&dashboard)?["panels"].as_array().unwrap() {
+        let dashboard: Value = serde_json::from_str(&dashboard)?;
+        for panel in dashboard["panels"].as_array().unwrap().iter().filter(|it| it["type"] != "row")
+        {
             let targets = panel["targets"].as_array().filter(|targets| !targets.is_empty());
             for target in targets.with_context(|| format!("{panel} asks for nothing"))? {
                 let query = target["expr"].as_str().unwrap().replace("$cluster", ".+");
@@ -35,8 +38,22 @@ fn names_in(query: &str) -> Result<BTreeSet<String>> {
     Ok(name.find_iter(&bare).map(|found| found.as_str().into()).collect())
 }
 
-/// A placement, a refusal, a probe on request and a bootstrap that fails.
+/// One placement gives way to another, and returns when that is deleted.
+async fn preempt(berth: &Berth) -> Result<()> {
+    let mut spec = cores("2");
+    spec.components[0].replicas = Some(2);
+    berth.apply("dev/low", PlacementSpec { preemptible: true, ..spec.clone() }).await?;
+    berth.apply("shop/high", PlacementSpec { priority: 1, ..spec }).await?;
+    for name in ["shop/high", "dev/low"] {
+        berth.placement_becomes(name, PlacementState::Placed).await?;
+        berth.delete_placement(name).await?;
+    }
+    Ok(())
+}
+
+/// Placements, a refusal, a probe on request and a bootstrap that fails.
 async fn work(berth: &Berth) -> Result<()> {
+    preempt(berth).await?;
     berth.allocate(request(1, "500m")).await?;
     berth.allocate(request(1, "3500m")).await.unwrap_err();
     let mut clusters = berth.client.clusters();
@@ -73,10 +90,11 @@ async fn every_panel_has_data_and_alerts_follow_faults() -> Result<()> {
     // A rate needs two different samples.
     work(&berth).await?;
     prometheus.comes_to("up", &[1.0; 3]).await?;
-    prometheus.comes_to("berth_cluster_placements_total", &[1.0]).await?;
+    prometheus.comes_to("berth_cluster_placements_total", &[4.0]).await?;
     prometheus.comes_to("berth_operation_duration_seconds_count", &[2.0]).await?;
     prometheus.comes_to("sum(berth_ready)", &[3.0]).await?;
     work(&berth).await?;
+    berth.apply("ml/huge", cores("64")).await?;
     for (query, value) in [
         (r#"berth_cluster_cpu_cores{cluster="a", state="requested"}"#, 0.25),
         (r#"berth_cluster_cpu_cores{cluster="a", state="held"}"#, 1.0),
@@ -91,6 +109,9 @@ async fn every_panel_has_data_and_alerts_follow_faults() -> Result<()> {
         (r#"berth_cluster_utilization_ratio{cluster="a", resource="memory"}"#, 3.0 / 16.0),
         (r#"berth_cluster_nodes{cluster="a", state="ready"}"#, 2.0),
         (r#"berth_cluster_applications{cluster="a"}"#, 2.0),
+        (r#"berth_placements{state="WAITING"}"#, 1.0),
+        ("berth_queue_length", 1.0),
+        ("berth_preemptions_total", 2.0),
         (r#"berth_refusals_total{reason="NO_NODE_FITS"}"#, 2.0),
         (r#"berth_operations_ended_total{kind="bootstrap", outcome="FAILED"}"#, 3.0),
         ("count(count by (stream) (berth_stream_lag_seconds_count))", 3.0),

@@ -113,7 +113,8 @@ impl Apply {
         }
 
         let needs_cluster = self.wait || self.dry_run || out == Output::Cluster;
-        let would_preempt = self.dry_run && placement.wait_reason() == v1::WaitReason::Preemption;
+        let would_preempt =
+            self.dry_run && reply.decision.as_ref().is_some_and(|it| !it.victims.is_empty());
         let exit =
             if needs_cluster && !would_preempt { wait::exit(&placement) } else { Exit::Done };
         let mut text = vec![describe::in_short(&placement, headline, self.dry_run)];

@@ -69,8 +69,9 @@ pub(super) async fn until_placed(
         }
         Ok(())
     };
-    if let Ok(followed) = tokio::time::timeout(timeout.unwrap_or(Duration::MAX), follow).await {
-        followed?;
+    match tokio::time::timeout(timeout.unwrap_or(Duration::MAX), follow).await {
+        Ok(followed) => followed?,
+        Err(_) => note("--timeout has passed. The placement stays in the queue."),
     }
     if placement.state() == PlacementState::Placed && told.is_some() {
         // Its admission may have warned, as of the order in which to create the pods.

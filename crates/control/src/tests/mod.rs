@@ -8,6 +8,7 @@ mod environments;
 mod history;
 mod leader;
 mod operations;
+mod placements;
 mod rig;
 mod simulation;
 mod tokens;

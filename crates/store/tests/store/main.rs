@@ -88,6 +88,7 @@ macro_rules! on_both {
 mod commits;
 mod indexes;
 mod operations;
+mod placements;
 mod probers;
 mod records;
 mod retention;

@@ -59,8 +59,11 @@ impl Middleware {
             Some((record, id)) => api.owner(record, &id).await.map(Some),
             None => Ok(None),
         };
+        let owner = stored.as_ref().ok().cloned().flatten();
+        // It comes first, since it fills in a tenant that the token implies.
+        let verdict = api.judge(rpc, grant, &mut message, stored).await;
         let entry = rpc.is_audited().then(|| {
-            let subject = rpc.subject(&message, stored.as_ref().ok().and_then(Option::as_ref));
+            let subject = rpc.subject(&message, owner.as_ref());
             AuditEntry::new(
                 rpc.name(),
                 caller,
@@ -71,7 +74,7 @@ impl Middleware {
         });
         let (entry, store) = (entry.transpose().map_err(status)?, &api.control.store);
 
-        let response = match api.judge(rpc, grant, &mut message, stored).await {
+        let response = match verdict {
             Ok(()) => {
                 if let Some(entry) = &entry {
                     // What cannot be recorded is not done.
