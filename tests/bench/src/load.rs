@@ -103,7 +103,7 @@ impl Load {
     }
 
     /// Names and ids are random, as real ones are: ascending ones would flatter the indexes.
-    fn request(&self) -> v1::AllocateRequest {
+    pub(crate) fn request(&self) -> v1::AllocateRequest {
         let mut dice = self.dice.borrow_mut();
         let steps = dice.u32(1..=5);
         let requests = [("cpu", format!("{steps}00m")), ("memory", format!("{}Mi", 128 * steps))];

@@ -7,6 +7,7 @@ mod large;
 mod lists;
 mod load;
 mod outages;
+mod queue;
 mod report;
 mod scenarios;
 mod service;

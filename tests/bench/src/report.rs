@@ -10,6 +10,7 @@ use crate::floor::Floor;
 use crate::lists::Lists;
 use crate::load::{CALLERS, Run};
 use crate::outages::{Drain, Expiry, History};
+use crate::queue::Queue;
 use crate::stalls::{self, Costs, Stalls};
 
 /// Each is `None` until it has been measured.
@@ -31,6 +32,7 @@ pub(crate) struct Figures {
     pub(crate) growth: Option<Growth>,
     /// The rates of this build and of another.
     pub(crate) beside: Option<[f64; 2]>,
+    pub(crate) queues: Vec<Queue>,
 }
 
 /// The allocator's processor time for each stall, at a tenth of its size and at its size.
@@ -153,6 +155,30 @@ impl Figures {
         ]
     }
 
+    /// Each figure is from the run in which its ratio is the median.
+    fn rows_of_queue(&self) -> [[String; 4]; 2] {
+        let median = |rate: fn(&Queue) -> f64| {
+            let mut all = Vec::from_iter(
+                self.queues.iter().map(|it| (rate(it), rate(it) / it.without.rate())),
+            );
+            all.sort_by(|a, b| a.1.total_cmp(&b.1));
+            all.get(all.len() / 2)
+                .map(|(rate, ratio)| (format!("{rate:.0}/s, {ratio:.2} x"), *ratio))
+        };
+        [
+            row(
+                "Allocate, beside a long queue".into(),
+                median(|it| it.with.rate()),
+                Target::AtLeast(0.8, "x with none"),
+            ),
+            row(
+                "admissions, when room appears".into(),
+                median(Queue::admission_rate),
+                Target::AtLeast(0.5, "x with none"),
+            ),
+        ]
+    }
+
     fn rows_of_busy_fleet(&self) -> Vec<[String; 4]> {
         use Target::{AtLeast, AtMost};
         let (busy, costs) = (self.busy, self.growth.map(|it| it.costs));
@@ -204,9 +230,8 @@ impl Figures {
     pub(crate) fn report(&self, options: &Options) -> String {
         let mut table = Table::new();
         table.load_style(presets::NOTHING).set_header(["MEASURE", "FIGURE", "TARGET", "VERDICT"]);
-        for column in
-            table.add_rows(self.rows(options)).add_rows(self.rows_of_busy_fleet()).column_iter_mut()
-        {
+        table.add_rows(self.rows(options)).add_rows(self.rows_of_queue());
+        for column in table.add_rows(self.rows_of_busy_fleet()).column_iter_mut() {
             column.set_padding((0, 1));
         }
         let floor = self.floor.map(|Floor { rate, latency }| {

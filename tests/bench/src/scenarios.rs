@@ -13,10 +13,11 @@ use crate::report::{Figures, Growth, Stampede};
 use crate::service::cpu_time;
 use crate::stalls::{self, Measure};
 use crate::system::System;
-use crate::{Options, floor, lists, outages};
+use crate::{Options, floor, lists, outages, queue};
 
 const WARM_UP_CALLS_PER_CLUSTER: usize = 10;
 const PAIRS: usize = 5;
+const QUEUES: usize = 3;
 const TAKEOVER_PAUSE: Duration = Duration::from_millis(20);
 const TAKEOVER_DEADLINE: Duration = Duration::from_mins(2);
 /// A node's cores reach the admission threshold at about 80 allocations.
@@ -44,6 +45,8 @@ pub(crate) enum Scenario {
     Busy,
     /// The processor time of those inputs, at a tenth of their size and at their size
     Stalls,
+    /// The rate with 100,000 placements waiting, and that at which they are admitted
+    Queue,
 }
 
 impl Options {
@@ -93,16 +96,20 @@ pub(crate) enum Stage {
     Drain,
     Busy,
     Stalls,
+    Queue,
     /// The rate again, in turns with another build.
     Beside,
 }
 
 pub(crate) fn stages(options: &Options) -> impl Iterator<Item = Stage> {
-    use Scenario::{Backlog, Busy, Growth, History, Lists, Overload, Rate, Stalls, Takeover, Wide};
-    let needs: [(Stage, &[Scenario]); 12] = [
+    use Scenario::{
+        Backlog, Busy, Growth, History, Lists, Overload, Queue, Rate, Stalls, Takeover, Wide,
+    };
+    let needs: [(Stage, &[Scenario]); 13] = [
         (Stage::Floor, &[Rate]),
         (Stage::Usual, &[Rate, Growth, Wide]),
         (Stage::Beside, if options.beside.is_some() { &[Rate] } else { &[] }),
+        (Stage::Queue, &[Queue]),
         (Stage::Busy, &[Busy]),
         (Stage::Stalls, &[Stalls]),
         (Stage::Takeover, &[Takeover]),
@@ -138,6 +145,9 @@ impl Stage {
             }
             Self::Stalls => {
                 return growth(options).await.map(|it| figures.growth = Some(it)).and(Ok(None));
+            }
+            Self::Queue => {
+                return queues(options).await.map(|it| figures.queues = it).and(Ok(None));
             }
             Self::Wide => options.wide_fleet(),
             Self::Drain => FleetSize { clusters: 2, nodes: options.scaled(2000), pods: 0 },
@@ -197,6 +207,18 @@ async fn beside(options: &Options) -> Result<Option<[f64; 2]>> {
     }
     pairs.sort_by(|[a, b], [c, d]| (a / b).total_cmp(&(c / d)));
     Ok(pairs.get(PAIRS / 2).copied())
+}
+
+/// Each has servers of its own.
+async fn queues(options: &Options) -> Result<Vec<queue::Queue>> {
+    let mut queues = Vec::new();
+    for _ in 0..QUEUES {
+        let system = System::start(options.usual_fleet()).await?;
+        system.explain(warm_up(&system).await)?;
+        let measured = queue::measure(&system, options.scaled(100_000), options.limits()).await;
+        queues.push(system.explain(measured)?);
+    }
+    Ok(queues)
 }
 
 async fn busy_fleet(options: &Options) -> Result<Busy> {

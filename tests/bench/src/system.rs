@@ -72,6 +72,8 @@ impl Backing {
             ("BERTH_DATABASE_URL", self.postgres.url()),
             ("BERTH_REDIS_URL", self.redis.url()),
             ("BERTH_KEYS", self.key.clone()),
+            // A queue is measured as it is after a long wait, with room saved.
+            ("BERTH_QUEUE_PATIENCE", "0s".into()),
         ]
     }
 
