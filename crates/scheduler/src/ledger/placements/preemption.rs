@@ -141,7 +141,12 @@ impl Ledger {
         let lower = |entry: &ClusterEntry| {
             self.allocations.preemptible_on(&entry.cluster.name).take_while(is_lower)
         };
-        let entries = among.iter().map(|position| self.clusters.at(*position));
+        // Room that is coming is not saved for one that backs off, and still spares victims elsewhere.
+        let backs_off = self.backoff_end(placement, now).is_some();
+        let all =
+            (backs_off && !among.is_empty()).then(|| Vec::from_iter(0..self.clusters.iter().len()));
+        let entries =
+            all.as_deref().unwrap_or(among).iter().map(|position| self.clusters.at(*position));
         let entries = entries.filter(|it| Self::is_within_reach(placement, scope, it));
         let mut entries: Vec<_> =
             entries.filter_map(|it| Some((lower(it).next()?.workload.priority, it))).collect();
@@ -164,7 +169,7 @@ impl Ledger {
             (victims.iter().map(|it| it.workload.priority).max(), victims.len(), Reverse(oldest))
         };
         let best = entries.into_iter().filter_map(plan_on).take(COMPARED).min_by_key(harm)?;
-        (!best.victims.is_empty() || self.backoff_end(placement, now).is_none()).then_some(best)
+        (!best.victims.is_empty() || !backs_off).then_some(best)
     }
 
     /// Where a waiter that has preempted would go once the pods have gone, if that is still enough.

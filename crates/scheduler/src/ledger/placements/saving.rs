@@ -175,7 +175,13 @@ impl Ledger {
         }
 
         let waiter = (placement, scope);
-        let replace = |plan: Option<Saving>| Some(plan.map_or(Step::Amend(None), Step::Save));
+        let is_same = |Saving { nomination: new, victims }: &Saving| {
+            victims.is_empty() && (&new.cluster, &new.nodes) == (&old.cluster, &old.nodes)
+        };
+        let replace = |plan: Option<Saving>| match plan {
+            Some(plan) if is_same(&plan) => keep(),
+            plan => Some(plan.map_or(Step::Amend(None), Step::Save)),
+        };
         if old.is_preemption {
             return match self.coming_room(entry, waiter, now) {
                 Some(nodes) if nodes == *old.nodes => keep(),

@@ -69,6 +69,9 @@ struct Pass<'a> {
     /// The shapes that have been refused.
     refused: HashSet<u64>,
     tasks: Vec<QueueTask>,
+    /// Whether a task has put victims in the queue, or freed their holds or saved room. The pass
+    /// does not go back for those who could now fit, so it must admit nobody past them.
+    has_freed_room: bool,
     /// For the next survey.
     next: News,
     now: Timestamp,
@@ -86,9 +89,17 @@ impl Surveyor {
         self.notice(&ledger, now);
         self.debts.repay();
         let openings = Openings::new(&ledger, &self.news.clusters, now);
-        let (refused, tasks, next) = Default::default();
-        let mut pass =
-            Pass { ledger: &mut ledger, surveyor: self, openings, refused, tasks, next, now };
+        let (refused, tasks, has_freed_room, next) = Default::default();
+        let mut pass = Pass {
+            ledger: &mut ledger,
+            surveyor: self,
+            openings,
+            refused,
+            tasks,
+            has_freed_room,
+            next,
+            now,
+        };
         let is_complete = pass.run().is_some();
         let Pass { mut tasks, mut next, .. } = pass;
         if is_complete {
@@ -98,6 +109,12 @@ impl Surveyor {
         self.news.clusters.append(&mut next.clusters);
         self.news.waiters.extend(next.waiters);
         self.seen.accounts = ledger.accounts;
+        // Those accounts already lack the victims' holds, so the next survey would see no relief.
+        let relieved = tasks
+            .iter()
+            .flat_map(QueueTask::victims)
+            .filter_map(|it| self.over_quota.take(it.workload.tenant.as_ref()?));
+        self.news.tenants.extend(relieved.map(Some));
         tasks
     }
 
@@ -141,7 +158,7 @@ impl Pass<'_> {
             let mut firsts: BinaryHeap<_> = firsts.collect();
             while let Some(Reverse((mut share, _, place))) = firsts.pop() {
                 let &(key, waiter) = lines[place].split_off_first()?;
-                if self.visit(key, waiter) {
+                if self.visit(key, waiter)? {
                     share = self.ledger.share_of(&key.0.tenant, &fleet);
                     (self.tasks.len() < MAX_TASKS && self.ledger.effort.spent() < MAX_WORK)
                         .then_some(())?;
@@ -152,28 +169,28 @@ impl Pass<'_> {
         Some(())
     }
 
-    /// Returns whether it has a task.
-    fn visit(&mut self, key @ (line, ticket): &QueueKey, waiter: &Waiter) -> bool {
+    /// Returns whether it has a task, or `None` if the survey must end before it.
+    fn visit(&mut self, key @ (line, ticket): &QueueKey, waiter: &Waiter) -> Option<bool> {
         let news = &mut self.surveyor.news;
         let is_new = news.waiters.remove(ticket).is_some();
         let needs_news = !is_new && !news.tenants.contains(&line.tenant);
         let chances = self.openings.chances(self.ledger, waiter, line.priority.0, needs_news);
         if !is_new && chances.to_fit.is_empty() && chances.to_preempt.is_empty() {
-            return false;
+            return Some(false);
         }
         // One before it may have preempted it.
         let Some(placement) = self.ledger.placements.get(&waiter.placement.key).cloned() else {
-            return false;
+            return Some(false);
         };
         let namesakes =
             self.ledger.allocations.with_same_name(placement.spec.workload()).next().is_some();
         let is_plain = !namesakes && placement.parts.is_empty() && placement.nomination().is_none();
         if is_plain && self.refused.contains(&placement.spec.shape()) {
-            return false;
+            return Some(false);
         }
         if self.surveyor.debts.bars(&line.tenant) {
             self.next.waiters.insert(*ticket, key.clone());
-            return false;
+            return Some(false);
         }
 
         let before = self.ledger.effort.spent();
@@ -182,7 +199,7 @@ impl Pass<'_> {
         let Some(step) = step else {
             self.surveyor.debts.add(&line.tenant, spent);
             self.refused.extend(is_plain.then(|| placement.spec.shape()));
-            return false;
+            return Some(false);
         };
         // The task may come out otherwise, and leave the room that it has taken here.
         let present = self.ledger.placements.get(&placement.key);
@@ -196,12 +213,17 @@ impl Pass<'_> {
                 .for_each(|it| self.openings.note_change(it));
         }
         self.next.waiters.insert(*ticket, key.clone());
+        if self.has_freed_room && matches!(step, Step::Admit) {
+            return None;
+        }
+        self.has_freed_room |= placement.nomination().is_some()
+            || matches!(&step, Step::Save(plan) if !plan.victims.is_empty());
         self.tasks.push(QueueTask {
             placement,
             step,
             is_large: 2 * spent > self.ledger.config.step_work,
         });
-        true
+        Some(true)
     }
 
     fn try_out(&mut self, placement: &Arc<Placement>, chances: &Chances) -> Option<Step> {

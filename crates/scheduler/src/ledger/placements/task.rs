@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use berth_model::allocation::Allocation;
 use berth_model::placement::{Nomination, Placement};
 use berth_model::{Error, Timestamp};
 
@@ -30,6 +31,13 @@ impl QueueTask {
     /// Whether it may need a rehearsal, so that tasks which are sent with it would pass it.
     pub fn is_large(&self) -> bool {
         self.is_large
+    }
+
+    pub(super) fn victims(&self) -> &[Arc<Allocation>] {
+        match &self.step {
+            Step::Save(plan) => &plan.victims,
+            _ => &[],
+        }
     }
 }
 

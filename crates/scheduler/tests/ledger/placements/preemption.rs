@@ -183,3 +183,43 @@ fn growth_preempts_on_its_own_cluster() {
     fleet.remove_pods_of(victim);
     assert_eq!(fleet.run_queue(), ["Resize web"]);
 }
+
+#[test]
+fn a_victim_is_not_passed_by_a_younger_waiter_in_the_round_that_preempts_it() {
+    let mut fleet = Fleet::new(&[&[4], &[2]]);
+    fleet.apply("acme/blocker", on("b", workload(1, 2)));
+    fleet.deploy("acme/victim", preemptible(0, workload(1, 2)), &[0]);
+    fleet.apply("prod/web", at(5, on("a", workload(1, 4))));
+    fleet.apply("acme/younger", workload(1, 2));
+    fleet.delete("acme/blocker");
+    assert_eq!(fleet.run_queue(), ["Preempt web victim", "Place victim"]);
+}
+
+#[test]
+fn a_waiter_that_backs_off_takes_no_victim_while_room_is_coming_on_another_cluster() {
+    let mut fleet = Fleet::new(&[&[2], &[2]]);
+    fleet.deploy("acme/slow", preemptible(0, on("a", workload(1, 2))), &[0]);
+    fleet.apply("acme/bystander", preemptible(0, on("b", workload(1, 2))));
+    fleet.apply("prod/first", at(5, on("a", workload(1, 2))));
+    assert_eq!(fleet.run_queue(), ["Preempt first slow"]);
+    fleet.after(HOUR);
+    assert_eq!(fleet.nominated("prod/first"), "");
+
+    fleet.apply("prod/second", at(5, workload(1, 2)));
+    assert_eq!(fleet.run_queue(), NOTHING);
+    fleet.add_pod("b", pod(Some(fleet.id_of("acme/bystander")), 2, Some(0)));
+    assert_eq!(fleet.run_queue(), NOTHING);
+}
+
+#[test]
+fn quota_that_a_victims_hold_gives_back_serves_its_tenants_waiter_on_another_cluster() {
+    let mut fleet = Fleet::new(&[&[4], &[2]]);
+    let quota = tenant::Quota::parse(&[("cpu".into(), "4".into())].into()).ok();
+    let patch = tenant::TenantPatch { quota, ..Default::default() };
+    fleet.ledger.update_tenant(&name("acme"), "", patch).unwrap();
+    fleet.apply("acme/victim", preemptible(0, on("a", workload(1, 4))));
+    fleet.apply("acme/other", on("b", workload(1, 2)));
+    assert_eq!(fleet.run_queue(), NOTHING);
+    fleet.apply("prod/web", at(5, workload(1, 4)));
+    assert_eq!(fleet.run_queue(), ["Preempt web victim", "Place web", "Place other"]);
+}

@@ -258,3 +258,29 @@ fn a_fit_that_was_rehearsed_before_a_nomination_does_not_take_its_room() {
     let scheduled = std::iter::repeat_with(|| call.attempt(&mut fleet)).take(4).flatten().next();
     assert_eq!(objection(&scheduled.unwrap().unwrap().decision), SAVED);
 }
+
+#[test]
+fn a_nomination_that_comes_out_the_same_is_not_recorded_again() {
+    let mut fleet = Fleet::new(&[&[4, 1]]);
+    fleet.apply("acme/growing", workload(1, 1));
+    fleet.fill(&[3, 1]);
+    // Its held replica is on the node that is saved for the other, so its own node is not enough.
+    fleet.apply("acme/growing", workload(2, 1));
+    fleet.apply("prod/large", at(1, workload(1, 2)));
+    assert_eq!(fleet.after(PATIENCE), ["Nominate large", "Nominate growing"]);
+    assert_eq!(fleet.after(PATIENCE), NOTHING);
+}
+
+#[test]
+fn room_that_a_nominee_no_longer_needs_goes_to_the_first_waiter_that_it_kept_out() {
+    let mut fleet = Fleet::new(&[&[2], &[2]]);
+    fleet.fill(&[1]);
+    fleet.apply("acme/blocker", on("b", workload(1, 2)));
+    fleet.apply("acme/large", workload(1, 2));
+    assert_eq!(fleet.after(PATIENCE), ["Nominate large"]);
+    fleet.apply("acme/older", on("a", workload(1, 1)));
+    assert_eq!(fleet.run_queue(), NOTHING);
+    fleet.delete("acme/blocker");
+    fleet.apply("acme/lower", at(-1, on("a", workload(1, 1))));
+    assert_eq!(fleet.run_queue(), ["Place large", "Place older"]);
+}
