@@ -35,11 +35,17 @@ pub enum Event {
     LeaderChanged,
 }
 
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Events(BTreeMap<Event, u64>);
+#[derive(Debug, PartialEq, Eq)]
+pub struct Events<E>(BTreeMap<E, u64>);
 
-impl Events {
-    pub fn count(&mut self, event: Event) {
+impl<E> Default for Events<E> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<E: Copy + Ord + IntoEnumIterator> Events<E> {
+    pub fn count(&mut self, event: E) {
         *self.0.entry(event).or_default() += 1;
     }
 
@@ -49,11 +55,11 @@ impl Events {
         }
     }
 
-    pub fn of(&self, event: Event) -> u64 {
+    pub fn of(&self, event: E) -> u64 {
         self.0.get(&event).map_or(0, |count| *count)
     }
 
-    pub fn rarer_than(&self, least: u64) -> Vec<Event> {
-        Event::iter().filter(|event| self.of(*event) < least).collect()
+    pub fn rarer_than(&self, least: u64) -> Vec<E> {
+        E::iter().filter(|event| self.of(*event) < least).collect()
     }
 }

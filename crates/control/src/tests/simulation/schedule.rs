@@ -19,7 +19,7 @@ use super::prober::Message;
 use super::world::{History, World};
 
 const STEPS: usize = 120;
-const START: Timestamp = Timestamp(1_800_000_000_000);
+pub const START: Timestamp = Timestamp(1_800_000_000_000);
 
 #[derive(Clone, Copy)]
 enum Step {

@@ -28,10 +28,10 @@ use crate::tests::rig::name;
 const SAVED_WITHIN: Duration = Duration::from_secs(10);
 
 /// What a schedule did.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct History {
+#[derive(Debug, PartialEq, Eq)]
+pub struct History<E = Event> {
     pub steps: Vec<String>,
-    pub events: Events,
+    pub events: Events<E>,
 }
 
 pub struct World<'a> {
@@ -241,7 +241,7 @@ impl<'a> World<'a> {
 }
 
 /// The pool places on a cluster however many of its nodes are down.
-fn register(state: &mut LeaderState) -> crate::Result<Vec<ClusterId>> {
+pub fn register(state: &mut LeaderState) -> crate::Result<Vec<ClusterId>> {
     let (ledger, now) = (&mut state.ledger, state.now);
     let register = |name: berth_model::ClusterName| {
         let connection = Connection { fingerprint: name.to_string(), server: String::new() };
@@ -249,12 +249,17 @@ fn register(state: &mut LeaderState) -> crate::Result<Vec<ClusterId>> {
     };
     let ids = (0..CLUSTERS).map(cluster_name).map(register).collect();
     let clusters = (0..CLUSTERS).map(cluster_name).collect();
-    let pool = PoolSettings { clusters, min_ready_fraction: Some(name("0")), ..Default::default() };
+    let pool = PoolSettings {
+        clusters,
+        is_default: true,
+        min_ready_fraction: Some(name("0")),
+        ..Default::default()
+    };
     ledger.create_pool(name("all"), pool, now)?;
     ids
 }
 
-fn suffix(fault: Option<Fault>) -> String {
+pub fn suffix(fault: Option<Fault>) -> String {
     fault.map(|fault| format!(", with {fault:?}")).unwrap_or_default()
 }
 
