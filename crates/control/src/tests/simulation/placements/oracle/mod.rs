@@ -232,7 +232,8 @@ impl Oracle {
         self.requests.insert(number, Request { spec, wait, ..old });
     }
 
-    /// A placement that loses its allocation waits again, with the age that it had.
+    /// A placement that loses its allocation waits again, with the age that it had. What was
+    /// saved for its growth goes with the allocation.
     fn end(&mut self, promise: usize, standing: Standing) {
         self.promises[promise].standing = standing;
         let number = self.promises[promise].name;
@@ -240,7 +241,7 @@ impl Oracle {
         let Some(request) = self.requests.get_mut(&number) else { return };
         let mut wait = Wait::new(request.created..=request.created);
         if let Some(growth) = request.wait.take() {
-            (wait.since, wait.nomination) = (*growth.since.start()..=NOW.get(), growth.nomination);
+            wait.since = *growth.since.start()..=NOW.get();
         }
         (request.promise, request.wait) = (None, Some(wait));
     }
