@@ -141,18 +141,19 @@ impl Ledger {
         let lower = |entry: &ClusterEntry| {
             self.allocations.preemptible_on(&entry.cluster.name).take_while(is_lower)
         };
-        // Room that is coming is not saved for one that backs off, and still spares victims elsewhere.
-        let backs_off = self.backoff_end(placement, now).is_some();
-        let all =
-            (backs_off && !among.is_empty()).then(|| Vec::from_iter(0..self.clusters.iter().len()));
-        let entries =
-            all.as_deref().unwrap_or(among).iter().map(|position| self.clusters.at(*position));
+        let has_room_coming = |cluster| self.allocations.making_way_on(cluster).next().is_some();
+        let mut positions = BTreeSet::from_iter(among.iter().copied());
+        if !among.is_empty() {
+            // Room that is coming spares victims, also where nothing has changed.
+            let all = self.clusters.names().enumerate();
+            positions
+                .extend(all.filter(|(_, it)| has_room_coming(it)).map(|(position, _)| position));
+        }
+        let entries = positions.into_iter().map(|position| self.clusters.at(position));
         let entries = entries.filter(|it| Self::is_within_reach(placement, scope, it));
         let mut entries: Vec<_> =
             entries.filter_map(|it| Some((lower(it).next()?.workload.priority, it))).collect();
-        entries.sort_by_key(|(lowest, entry)| {
-            (self.allocations.making_way_on(&entry.cluster.name).next().is_none(), *lowest)
-        });
+        entries.sort_by_key(|&(lowest, entry)| (!has_room_coming(&entry.cluster.name), lowest));
 
         let plan_on = |(_, entry): (i32, &ClusterEntry)| {
             schedule::fresh_capacity(entry, now).ok()?;
@@ -169,7 +170,10 @@ impl Ledger {
             (victims.iter().map(|it| it.workload.priority).max(), victims.len(), Reverse(oldest))
         };
         let best = entries.into_iter().filter_map(plan_on).take(COMPARED).min_by_key(harm)?;
-        (!best.victims.is_empty() || !backs_off).then_some(best)
+        // With no victim and no pod to go, it only waits for a nominee ahead of it to be admitted.
+        let is_leaving = self.allocations.making_way_on(&best.nomination.cluster).next().is_some();
+        let saves = is_leaving && self.backoff_end(placement, now).is_none();
+        (saves || !best.victims.is_empty()).then_some(best)
     }
 
     /// Where a waiter that has preempted would go once the pods have gone, if that is still enough.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use berth_model::health::HealthStatus;
 use berth_model::placement::{Nomination, Placement};
-use berth_model::{ClusterName, Ticket, Timestamp};
+use berth_model::{ClusterName, Reason, Ticket, Timestamp};
 
 use super::QueueTask;
 use super::nomination::{Emptying, IN_VAIN, Saving, share_left};
@@ -140,6 +140,15 @@ impl Saver {
 }
 
 impl Ledger {
+    /// Until then, a new leader may charge a tenant for pods that have gone.
+    fn awaits_a_first_report(&self, now: Timestamp) -> bool {
+        self.clusters.iter().any(|entry| {
+            entry.observed.is_none()
+                && entry.cluster.is_active()
+                && entry.health_status(now) != HealthStatus::Unhealthy
+        })
+    }
+
     /// What is to be done about a nomination. Unless its cluster `has_changed`, its nodes still serve.
     fn review(
         &self,
@@ -148,10 +157,14 @@ impl Ledger {
         has_changed: bool,
         now: Timestamp,
     ) -> Option<Step> {
-        let (Some(entry), Ok(scope)) = (self.clusters.get(&old.cluster), self.scope_for(placement))
-        else {
-            return Some(Step::Amend(None));
+        let scope = match self.scope_for(placement) {
+            Err(it) if it.reason == Reason::QuotaExceeded && self.awaits_a_first_report(now) => {
+                None
+            }
+            Err(_) => return Some(Step::Amend(None)),
+            Ok(scope) => Some(scope),
         };
+        let Some(entry) = self.clusters.get(&old.cluster) else { return Some(Step::Amend(None)) };
         let is_lost = !entry.cluster.is_active()
             || entry.health_status(now) == HealthStatus::Unhealthy
             || entry.observed.as_ref().is_some_and(|it| it.is_stale(now));
@@ -170,9 +183,10 @@ impl Ledger {
         }
         let keep = || gained.clone().map(|it| Step::Amend(Some(it)));
         // A new leader has yet to see the cluster, and one failed probe is no reason to start again.
-        if !has_changed || schedule::check_open(entry, now).is_err() {
+        let Some(scope) = scope.filter(|_| has_changed && schedule::check_open(entry, now).is_ok())
+        else {
             return keep();
-        }
+        };
 
         let waiter = (placement, scope);
         let is_same = |Saving { nomination: new, victims }: &Saving| {
