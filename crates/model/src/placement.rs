@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::nomination::{Nomination, RoomByNode, Victim};
+pub use self::nomination::{Landing, Nomination, RoomByNode, Victim};
 pub use self::spec::{PlacementSpec, Terms};
 use crate::allocation::Workload;
 use crate::{
@@ -157,6 +157,8 @@ pub struct Placement {
     pub parts: Vec<Part>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting: Option<Waiting>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub landing: Option<Landing>,
     /// Kept until it is placed again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub loss: Option<Loss>,
@@ -190,6 +192,7 @@ impl Placement {
             owner: String::new(),
             parts: Vec::new(),
             waiting: Some(Waiting::new(ticket, now)),
+            landing: None,
             loss: None,
             has_given_up: false,
             misplacement: None,

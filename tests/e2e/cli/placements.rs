@@ -22,6 +22,7 @@ async fn the_queue_says_who_waits_for_what_and_who_gave_way() -> Result<()> {
         "placement apply ml/huge --cpu 64",
         "tenant update dev --share 2 --max-priority 10",
         "placement apply shop/web --cpu 6 --priority 100 --dry-run",
+        "placement apply shop/web --cpu 6 --priority 100 --dry-run -o cluster",
         "placement apply shop/web --cpu 6 --priority 100 --owner git --wait -o cluster",
         "placement apply shop/web --cpu 1",
         "queue",

@@ -156,9 +156,15 @@ async fn small_applications_that_keep_coming_do_not_starve_one_that_needs_a_whol
     assert!(turned_away > 0);
     let placed = churn.berth.placement_becomes("ml/large", PlacementState::Placed).await?;
     assert_eq!((placed.clusters, placed.saved_room), (vec!["a".into()], None));
-    assert_eq!(Some(&*bind(&churn.plane, &large).await?), churn.empty_node());
+    // Its owner is slow, and to the scheduler its node is the emptiest.
+    let free = churn.empty_node();
+    assert_eq!(churn.arrive(None).await?, None);
+    assert_eq!(Some(&*bind(&churn.plane, &large).await?), free);
     let id = &placed.allocations[0].id;
-    churn.berth.allocation_becomes(id, AllocationState::Active, 1).await.map(drop)
+    churn.berth.allocation_becomes(id, AllocationState::Active, 1).await?;
+    let small = AllocateRequest { components: cores("1").components, ..Default::default() };
+    assert!(churn.berth.fits(pinned("a", small)).await?);
+    Ok(())
 }
 
 #[tokio::test]
@@ -203,5 +209,14 @@ async fn a_job_takes_a_victims_room_once_its_pods_have_gone_and_gives_it_back() 
     assert_eq!(finished.clusters, ["a"]);
     berth.placement_becomes("dev/preview", PlacementState::Placed).await?;
     assert_eq!(berth.apply("ml/train", urgent).await?.state(), PlacementState::Finished);
+
+    std::fs::write(berth.folder.path().join("job.json"), job.to_string())?;
+    let pipeline = "placement apply ml/train -n ml -f job.json --priority 10 --wait -o cluster";
+    let said = berth.output(pipeline).await.unwrap_err().to_string();
+    assert!(said.contains("holds no room. To run it again, add --again"), "{said}");
+    let path = "/apis/batch/v1/namespaces/ml/jobs/train?propagationPolicy=Background";
+    site.plane.request(Method::DELETE, path, Value::Null).await?;
+    assert_eq!(berth.output(&format!("{pipeline} --again")).await?, "a");
+    assert_eq!(berth.placement("ml/train").await?.state(), PlacementState::Placed);
     Ok(())
 }

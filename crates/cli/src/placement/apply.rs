@@ -33,6 +33,9 @@ pub struct Apply {
     /// Take it from its present owner
     #[arg(long)]
     force: bool,
+    /// If it has finished or given up, delete it and start anew
+    #[arg(long, conflicts_with = "dry_run")]
+    again: bool,
     /// Show what would happen and who would be preempted, and change nothing
     #[arg(long, conflicts_with = "wait")]
     dry_run: bool,
@@ -101,8 +104,11 @@ impl Apply {
             force: self.force,
             request_id: new_request_id()?,
         };
-        let reply = berth.call(request, rpc!(placements.apply_placement)).await;
+        let reply = berth.call(request.clone(), rpc!(placements.apply_placement)).await;
         let mut reply = reply.map_err(|error| manifests.locate(error))?;
+        if self.again && reply.placement.as_ref().is_some_and(has_ended) {
+            reply = start_anew(berth, request).await?;
+        }
         warn(&reply.warnings);
         let mut placement = reply.placement.clone().unwrap_or_default();
         let (mut headline, has_to_wait) =
@@ -112,12 +118,24 @@ impl Apply {
             (reply.placement, headline) = (Some(placement.clone()), None);
         }
 
+        // Victims that have no pods would make room at once.
+        if self.dry_run && placement.wait_reason() == v1::WaitReason::Turn {
+            let saved = placement.saved_room.take().map(|it| it.cluster);
+            (placement.state, placement.queue_position, placement.clusters) = (
+                PlacementState::Placed.into(),
+                0,
+                Vec::from_iter(saved.or(placement.clusters.pop())),
+            );
+        }
         let needs_cluster = self.wait || self.dry_run || out == Output::Cluster;
-        let would_preempt =
-            self.dry_run && reply.decision.as_ref().is_some_and(|it| !it.victims.is_empty());
-        let exit =
-            if needs_cluster && !would_preempt { wait::exit(&placement) } else { Exit::Done };
+        let exit = match placement.state() {
+            PlacementState::Finished if needs_cluster => Exit::NothingFits,
+            PlacementState::Expired => Exit::NothingFits,
+            _ if needs_cluster => wait::exit(&placement),
+            _ => Exit::Done,
+        };
         let mut text = vec![describe::in_short(&placement, headline, self.dry_run)];
+        text.extend(has_ended(&placement).then(|| "To run it again, add --again.".into()));
         if let Some(decision) = &reply.decision {
             text.push(describe::victims(decision, out));
             text.extend(
@@ -135,6 +153,22 @@ impl Apply {
         out.show(&reply, names(&placement, out), || text)?;
         Ok(exit)
     }
+}
+
+fn has_ended(placement: &v1::Placement) -> bool {
+    matches!(placement.state(), PlacementState::Finished | PlacementState::Expired)
+}
+
+async fn start_anew(
+    berth: &Session,
+    request: v1::ApplyPlacementRequest,
+) -> Result<v1::ApplyPlacementResponse> {
+    let v1::ApplyPlacementRequest { tenant, name, owner, .. } = request.clone();
+    let deletion =
+        v1::DeletePlacementRequest { tenant, name, owner, request_id: new_request_id()? };
+    berth.call(deletion, rpc!(placements.delete_placement)).await?;
+    let request = v1::ApplyPlacementRequest { request_id: new_request_id()?, ..request };
+    berth.call(request, rpc!(placements.apply_placement)).await
 }
 
 fn headline(reply: &v1::ApplyPlacementResponse, is_dry_run: bool) -> Option<String> {

@@ -31,12 +31,11 @@ pub(super) fn standing(placement: &v1::Placement, is_supposed: bool) -> String {
         (Name::of(placement), placement.clusters.join(", "), &placement.message);
     let is = if is_supposed { "would be" } else { "is" };
     match (placement.state(), placement.queue_position) {
-        (_, 1..) if is_supposed && placement.wait_reason() == v1::WaitReason::Turn => {
-            format!("{name} would be placed at its turn.")
-        }
         (_, position @ 1..) => format!("{name} {is} number {position} in the queue: {message}"),
         (PlacementState::Placed, _) => format!("{name} {is} placed on {clusters}."),
-        (PlacementState::Finished, _) => format!("{name} has finished on {clusters}."),
+        (PlacementState::Finished, _) => {
+            format!("{name} has finished on {clusters}, and holds no room.")
+        }
         (PlacementState::Deleted, _) => format!("{name} has been deleted."),
         (state, _) => format!("{name} {is} {}: {message}", state.text()),
     }

@@ -31,9 +31,9 @@ pub enum Command {
     /// Create a placement, or change it to be as the flags say
     #[command(after_help = "\
         The flags are its whole spec, and the same again change nothing. Lack of room is no \
-        error: it waits. Exits with 3 if there is then no cluster to give to --wait, --dry-run or \
-        -o cluster.\n\nExamples:\n  \
-        berth placement apply ml/train --cpu 8 --request nvidia.com/gpu=8 --wait\n  \
+        error: it waits. Exits with 3 if it has given up, or has no room to give to --wait, \
+        --dry-run or -o cluster.\n\nExamples:\n  \
+        berth placement apply ml/train --request nvidia.com/gpu=8 --again --wait\n  \
         cluster=$(berth placement apply shop/web -n web -f app.yaml --wait -o cluster)\n  \
         berth placement apply dev/preview -f app.yaml --priority -10 --preemptible\n  \
         berth placement apply shop/web -f app.yaml --priority 100 --dry-run")]

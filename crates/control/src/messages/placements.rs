@@ -75,7 +75,7 @@ fn loss(Loss { cluster, cause, .. }: &Loss, audience: &Audience) -> String {
                 false => "another tenant's placement".into(),
             };
             format!(
-                "it was preempted on {cluster} by {by}, of priority {priority}: remove its pods there"
+                "it was preempted on {cluster} by {by}, of priority {priority}, and must have no pods there"
             )
         }
     }
@@ -89,7 +89,9 @@ fn message(
         (&**placement, placement.live_part());
     match placement.state() {
         PlacementState::Deleted | PlacementState::Placed => return String::new(),
-        PlacementState::Finished => return "its Jobs have finished".into(),
+        PlacementState::Finished => {
+            return "its Jobs have succeeded or failed, and it holds no room".into();
+        }
         _ => {}
     }
     let mut parts = Vec::from_iter(placement.loss.as_ref().map(|it| loss(it, audience)));
@@ -112,7 +114,8 @@ fn message(
         (None, Some(waiting)) if waiting.refusal.is_empty() => Some("it waits in the queue".into()),
         (None, Some(waiting)) => Some(format!("it waits in the queue, which it joined because {}", waiting.refusal)),
         (None, None) => has_given_up.then(|| {
-            "it gave up when its wait_timeout had passed: change its spec, or delete it and apply it again".into()
+            let or_else = if own.is_some() { "" } else { ", or delete it and apply it again" };
+            format!("it gave up at its wait timeout: to try again, change its spec or that timeout{or_else}")
         }),
     });
     parts.join("; ")

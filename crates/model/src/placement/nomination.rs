@@ -29,6 +29,16 @@ pub struct Nomination {
     pub progress_time: Timestamp,
 }
 
+/// The time from a nominee's admission until its pods are bound. Its nodes are then held, but to
+/// kube-scheduler they are the emptiest there are, so newcomers are still kept away from them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Landing {
+    pub cluster: ClusterName,
+    pub allocation: AllocationId,
+    /// So that one which is never deployed does not close a cluster.
+    pub end_time: Timestamp,
+}
+
 /// A placement that loses a cluster to a higher priority.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Victim {

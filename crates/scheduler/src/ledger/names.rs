@@ -70,7 +70,10 @@ impl Ledger {
         if !old.state.is_live() {
             return Err(forbidden(old, "cannot be replaced"));
         }
-        Self::check_is_plain(old, "cannot be replaced: release it, and that is placed again")?;
+        Self::check_is_plain(
+            old,
+            "does not move: release it, and the placement gets another cluster",
+        )?;
         if let Some(partner) = self.partner_of(old) {
             let Allocation { id: other, cluster, .. } = &**partner;
             let problem = format!(

@@ -11,6 +11,7 @@ mod lasting;
 mod layout;
 mod neighbours;
 mod node_queue;
+mod nominees;
 mod order;
 mod rank;
 mod recheck;
@@ -44,9 +45,10 @@ pub(crate) use self::fit::{ExistingPods, Fate, Fit, Outgoing};
 pub(crate) use self::layout::Layout;
 pub(crate) use self::neighbours::Neighbours;
 pub(crate) use self::node_queue::NodeQueue;
+pub(crate) use self::nominees::{Nominee, Nominees};
 use self::rank::{Contender, Ranking};
 pub(crate) use self::recheck::{Footprint, may_interfere};
-pub(crate) use self::saved_room::{Nominee, Nominees, check_saved_room, left_to_free};
+pub(crate) use self::saved_room::{check_saved_room, left_to_free};
 pub(crate) use self::summary::Summary;
 pub(crate) use self::surge::Bearing;
 pub(crate) use self::surroundings::{NodeScore, Surroundings};
@@ -131,7 +133,8 @@ impl<'a> Query<'a> {
         let cluster = &entry.cluster.name;
         let ahead = self.nominees.ahead_of(cluster, self.workload.priority, self.placement);
         let demand = fit.admitted.as_ref().unwrap_or_else(|| self.demand_on(cluster));
-        check_saved_room(entry, self, &ahead, (demand, &fit.assignments))
+        let landing = self.nominees.landing_on(cluster, self.workload.priority);
+        check_saved_room(entry, self, (&ahead, &landing), (demand, &fit.assignments))
     }
 
     /// Whether the cluster has yet to be asked for a dry run.

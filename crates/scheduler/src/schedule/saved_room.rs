@@ -9,84 +9,16 @@ use std::sync::Arc;
 use berth_model::allocation::{NodeAssignments, Workload};
 use berth_model::demand::{Component, Demand, Runs};
 use berth_model::placement::{Nomination, Placement};
-use berth_model::{ClusterName, Resources, Ticket, Utilisation};
-use imbl::OrdMap;
-use imbl::ordmap::DiffItem;
+use berth_model::{Resources, Utilisation};
 
 use super::layout::SCORE_MARGIN;
 use super::recheck::{are_rivals, room};
-use super::{FilterFailure, Query, Thresholds};
-use crate::capacity::{Capacity, Held, Reusable, needed};
+use super::{FilterFailure, Nominee, Query, Thresholds};
+use crate::capacity::{Capacity, Held, Holding, Reusable, needed};
 use crate::cluster_entry::ClusterEntry;
 use crate::work::LOOKUP;
 
 const ZONE: &str = "topology.kubernetes.io/zone";
-
-pub(crate) type Nominee<'a> = (&'a Arc<Placement>, &'a Nomination);
-
-/// The placements that have a nomination, by its cluster.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Nominees(OrdMap<(ClusterName, Ticket), Arc<Placement>>);
-
-impl Nominees {
-    pub(crate) fn insert(&mut self, placement: &Arc<Placement>) {
-        if let Some(Nomination { cluster, .. }) = placement.nomination() {
-            self.0.insert((cluster.clone(), placement.ticket), Arc::clone(placement));
-        }
-    }
-
-    pub(crate) fn remove(&mut self, placement: &Placement) {
-        if let Some(Nomination { cluster, .. }) = placement.nomination() {
-            self.0.remove(&(cluster.clone(), placement.ticket));
-        }
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Nominee<'_>> {
-        self.0.values().filter_map(|it| Some((it, it.nomination()?)))
-    }
-
-    pub(crate) fn on(&self, cluster: &ClusterName) -> impl Iterator<Item = Nominee<'_>> + use<'_> {
-        let all = (cluster.clone(), Ticket::FIRST)..=(cluster.clone(), Ticket::LAST);
-        self.0.range(all).filter_map(|(_, it)| Some((it, it.nomination()?)))
-    }
-
-    /// Those whose room on `cluster` a workload of `priority` may not take. `own` is its placement.
-    /// Two equals that each kept out of the other's room could wait for ever, so the earlier need not.
-    pub(crate) fn ahead_of(
-        &self,
-        cluster: &ClusterName,
-        priority: i32,
-        own: Option<&Placement>,
-    ) -> Vec<Nominee<'_>> {
-        if self.is_empty() {
-            return Vec::new();
-        }
-        let place = own.and_then(|own| {
-            Some((own.nomination().filter(|it| it.cluster == *cluster)?.create_time, own.ticket))
-        });
-        let is_ahead = |(other, nomination): &Nominee<'_>| {
-            let is_earlier = place.is_none_or(|own| (nomination.create_time, other.ticket) < own);
-            other.priority() > priority || (other.priority() == priority && is_earlier)
-        };
-        self.on(cluster).filter(is_ahead).collect()
-    }
-
-    /// The clusters on which anything differs from `earlier`.
-    pub(crate) fn changed_since<'a>(
-        &'a self,
-        earlier: &'a Self,
-    ) -> impl Iterator<Item = &'a ClusterName> {
-        earlier.0.diff(&self.0).map(|change| match change {
-            DiffItem::Add(key, _)
-            | DiffItem::Remove(key, _)
-            | DiffItem::Update { new: (key, _), .. } => &key.0,
-        })
-    }
-}
 
 /// What must still be freed for a nomination, on all its nodes together.
 pub(crate) fn left_to_free(capacity: &Capacity, nomination: &Nomination) -> Resources {
@@ -104,6 +36,16 @@ struct Newcomer<'a> {
     components: &'a [Component],
     held: Vec<Held>,
     by_node: BTreeMap<usize, Resources>,
+    /// What is held for nominees whose pods have yet to come. kube-scheduler sees it as free.
+    unseen: BTreeMap<usize, Resources>,
+}
+
+fn by_node(held: &[Held]) -> BTreeMap<usize, Resources> {
+    let mut sums = BTreeMap::<usize, Resources>::new();
+    for (node, amount) in held.iter().filter_map(|it| Some((it.node?, &it.amount))) {
+        *sums.entry(node).or_default() += amount;
+    }
+    sums
 }
 
 impl Newcomer<'_> {
@@ -117,6 +59,7 @@ impl Newcomer<'_> {
     fn score(&self, node: usize, more: &Resources) -> f64 {
         let ([_, mut free], size) =
             (room(self.capacity, node), self.capacity.node_set.summaries[node]);
+        self.unseen.get(&node).into_iter().for_each(|held| free += held);
         self.by_node.get(&node).into_iter().chain([more]).for_each(|taken| free -= taken);
         let share = |free: i64, size: i64| free.max(0) as f64 / size.max(1) as f64;
         share(free.cpu.0, size.cpu.0).min(share(free.memory.0, size.memory.0))
@@ -124,6 +67,7 @@ impl Newcomer<'_> {
 
     fn has_room(&self, node: usize, component: &Component) -> bool {
         let mut free = self.capacity.free[node].clone();
+        self.unseen.get(&node).into_iter().for_each(|held| free += held);
         self.by_node.get(&node).into_iter().for_each(|taken| free -= taken);
         self.capacity.node_set.exists(node)
             && free.covers(&component.requests)
@@ -155,8 +99,9 @@ impl Newcomer<'_> {
     }
 
     /// What it puts on a node, and a pod of each component for which that is as likely a choice.
-    fn landing_on(&self, node: usize) -> Resources {
-        let mut landing = self.by_node.get(&node).cloned().unwrap_or_default();
+    /// A component that `is_harmless` counts only where it was fitted.
+    fn arriving_on(&self, node: usize, is_harmless: impl Fn(usize) -> bool) -> Resources {
+        let mut arriving = self.by_node.get(&node).cloned().unwrap_or_default();
         for (index, component) in self.components.iter().enumerate() {
             let is_as_good = |(chosen, _): (usize, u32)| {
                 let margin = self.score(chosen, &Resources::default())
@@ -169,11 +114,29 @@ impl Newcomer<'_> {
                 && (component.pod.as_ref().is_some_and(|pod| pod.has_preferences)
                     || self.held_for(index).any(is_as_good)
                     || self.is_spread_to(index, node))
+                && !is_harmless(index)
             {
-                landing += &component.requests;
+                arriving += &component.requests;
             }
         }
-        landing
+        arriving
+    }
+
+    /// Whether one of its pods could leave a replica that is `held` for `workload` without a node.
+    fn could_displace(&self, workload: &Workload, held: &Held) -> bool {
+        let Some(node) = held.node else { return false };
+        let theirs = &workload.demand.components()[held.component];
+        let can_swap = |index: usize| {
+            let leaves_room = |(chosen, _): (usize, u32)| {
+                let mut free = self.capacity.free[chosen].less(&self.by_node[&chosen]);
+                free += &self.components[index].requests;
+                free.covers(&self.unseen[&node])
+                    && theirs.rules.obstacle(&self.capacity.node_set[chosen]).is_none()
+            };
+            !theirs.is_daemon && self.held_for(index).all(leaves_room)
+        };
+        let free = &self.capacity.free[node];
+        self.arriving_on(node, can_swap).amounts().any(|(it, amount)| free.get(it) < amount)
     }
 }
 
@@ -197,26 +160,33 @@ fn fills_cluster(
             && entry.free_storage().is_some_and(|free| free.0 - query.storage.0 < storage))
 }
 
-/// Refuses a fit of the query's workload that could set one of those `ahead` back.
+/// Refuses a fit of the query's workload that could set back one of those `ahead`, or of those that are `landing`.
 pub(crate) fn check_saved_room(
     entry: &ClusterEntry,
     query: &Query<'_>,
-    ahead: &[Nominee<'_>],
+    (ahead, landing): (&[Nominee<'_>], &[&Arc<Placement>]),
     (demand, assignments): (&Demand, &[NodeAssignments]),
 ) -> Result<(), FilterFailure<'static>> {
     let Some(capacity) =
-        entry.observed.as_ref().map(|it| &it.capacity).filter(|_| !ahead.is_empty())
+        entry.observed.as_ref().map(|it| &it.capacity).filter(|_| ahead.len() + landing.len() > 0)
     else {
         return Ok(());
     };
     let (node_set, components) = (&*capacity.node_set, demand.components());
     let held = needed(node_set, components, assignments, Reusable::new());
-    let mut by_node = BTreeMap::<usize, Resources>::new();
-    for (node, amount) in held.iter().filter_map(|it| Some((it.node?, &it.amount))) {
-        *by_node.entry(node).or_default() += amount;
+    let mut new =
+        Newcomer { capacity, components, by_node: by_node(&held), held, unseen: BTreeMap::new() };
+    for placement in landing {
+        let holding = placement.landing.as_ref().and_then(|it| capacity.holds.get(&it.allocation));
+        let Some(Holding { workload, held, .. }) = holding.map(|it| &**it) else { continue };
+        query.work.spend(LOOKUP * held.len() * (2 + components.len() + new.held.len() / 4));
+        new.unseen = by_node(held);
+        if held.iter().any(|it| new.could_displace(workload, it)) {
+            return Err(FilterFailure::SavedRoom(placement.key.clone(), placement.priority()));
+        }
     }
-    let (new, mut saved) =
-        (Newcomer { capacity, components, held, by_node }, HashMap::<_, Resources>::new());
+    new.unseen.clear();
+    let mut saved = HashMap::<_, Resources>::new();
     for &(nominee, nomination) in ahead {
         query
             .work
@@ -225,11 +195,12 @@ pub(crate) fn check_saved_room(
         let mut nodes =
             nomination.nodes.iter().filter_map(|(name, need)| Some((node_set.find(name)?, need)));
         let is_eaten = |(node, need): (usize, &Resources)| {
-            let (saved, landing) = (saved.entry(node).or_default(), new.landing_on(node));
+            let (saved, arriving) =
+                (saved.entry(node).or_default(), new.arriving_on(node, |_| false));
             *saved += need;
-            let left = capacity.free[node].less(&landing);
-            saved.amounts().any(|(it, amount)| landing.get(it) > 0 && left.get(it) < amount)
-                || (landing.pods > 0 && are_rivals(query.workload, waiter, node_set, query.work))
+            let left = capacity.free[node].less(&arriving);
+            saved.amounts().any(|(it, amount)| arriving.get(it) > 0 && left.get(it) < amount)
+                || (arriving.pods > 0 && are_rivals(query.workload, waiter, node_set, query.work))
         };
         if nodes.any(is_eaten) || fills_cluster(entry, query, &new, (nominee, nomination)) {
             return Err(FilterFailure::SavedRoom(nominee.key.clone(), nominee.priority()));

@@ -5,12 +5,15 @@ use std::time::Duration;
 
 use berth_model::allocation::{Allocation, AllocationState, Workload};
 use berth_model::decision::{Action, Decision, Outcome};
-use berth_model::placement::{LossCause, Part, PartState, Placement, PlacementKey};
+use berth_model::placement::{Landing, LossCause, Part, PartState, Placement, PlacementKey};
 use berth_model::{Error, Reason, Timestamp};
 
 use crate::ledger::inheritance::with_rules_of;
 use crate::ledger::{AllocationRequest, Ledger, Scheduled};
 use crate::schedule::{self, Scope};
+
+/// A deploy tool may take this long to act.
+const LANDING: Duration = Duration::from_mins(30);
 
 /// What a step has done for a placement.
 #[derive(Debug, Default)]
@@ -214,7 +217,13 @@ impl Ledger {
         if let Some(refusal) = decision.as_ref().filter(|it| it.outcome != Outcome::Placed) {
             return Ok(Some(Decision { id: None, ..refusal.clone() }));
         }
+        let own = made.as_ref().or_else(|| self.live_allocation_of(&placement));
+        let landing =
+            own.filter(|it| it.hold.is_some() && placement.nomination().is_some()).map(|it| {
+                Landing { cluster: it.cluster.clone(), allocation: it.id, end_time: now + LANDING }
+            });
         self.edit_placement(key, now, |new| {
+            new.landing = landing.or(new.landing.take());
             if let Some(made) = made {
                 let (cluster, allocation) = (made.cluster.clone(), made.id);
                 new.parts = vec![Part { cluster, allocation, state: PartState::Running }];

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use berth_model::allocation::Workload;
 use berth_model::decision::Decision;
 use berth_model::placement::{Placement, PlacementChange, PlacementKey, PlacementSpec, Waiting};
 use berth_model::{Error, Reason, TenantName, Ticket, Timestamp, quote};
@@ -36,6 +37,16 @@ fn check_owner(placement: &Placement, caller: &str) -> Result<(), Error> {
     }
     let problem = format!("placement {} is managed by {}", placement.key, quote(&placement.owner));
     Err(Error::new(Reason::OwnedByAnother, problem).at("owner"))
+}
+
+/// The order of its files does not make a Job run again.
+fn is_same_work(one: &Workload, other: &Workload) -> bool {
+    let [one, other] = [one, other].map(|workload| {
+        let mut components = Vec::from_iter(workload.demand.components());
+        components.sort_by_key(|it| &it.name);
+        components
+    });
+    one == other
 }
 
 impl Ledger {
@@ -128,7 +139,7 @@ impl Ledger {
         };
 
         let had = old.spec.workload();
-        let has_run = old.has_ended() && !old.has_given_up && had.demand == wanted.demand;
+        let has_run = old.has_ended() && !old.has_given_up && is_same_work(had, wanted);
         if had != wanted {
             self.withdraw_nomination(key, now);
         }

@@ -74,6 +74,7 @@ pub(in crate::ledger) struct PlacementIndex {
     pub(super) by_state: OrdMap<PlacementState, usize>,
     pub(in crate::ledger) nominees: Nominees,
     pub(super) by_give_up_time: OrdSet<(Timestamp, PlacementKey)>,
+    pub(super) by_landing_end: OrdSet<(Timestamp, PlacementKey)>,
     /// Those that have ended, and have no owner who would apply them again.
     pub(super) by_end_time: OrdSet<(Timestamp, PlacementKey)>,
 }
@@ -87,6 +88,10 @@ fn count<K: Clone + Ord>(counts: &mut OrdMap<K, usize>, key: &K, change: isize) 
 
 fn give_up_entry(placement: &Placement) -> Option<(Timestamp, PlacementKey)> {
     Some((placement.give_up_time()?, placement.key.clone()))
+}
+
+fn landing_entry(placement: &Placement) -> Option<(Timestamp, PlacementKey)> {
+    Some((placement.landing.as_ref()?.end_time, placement.key.clone()))
 }
 
 fn end_entry(placement: &Placement) -> Option<(Timestamp, PlacementKey)> {
@@ -133,6 +138,7 @@ impl PlacementIndex {
         self.queue.extend(queue_key(&placement).zip(Waiter::of(&placement)));
         self.nominees.insert(&placement);
         self.by_give_up_time.extend(give_up_entry(&placement));
+        self.by_landing_end.extend(landing_entry(&placement));
         self.by_end_time.extend(end_entry(&placement));
         self.all.insert(placement.key.clone(), placement);
     }
@@ -142,6 +148,7 @@ impl PlacementIndex {
         queue_key(placement).and_then(|key| self.queue.remove(&key));
         self.nominees.remove(placement);
         give_up_entry(placement).and_then(|entry| self.by_give_up_time.remove(&entry));
+        landing_entry(placement).and_then(|entry| self.by_landing_end.remove(&entry));
         end_entry(placement).and_then(|entry| self.by_end_time.remove(&entry));
     }
 }

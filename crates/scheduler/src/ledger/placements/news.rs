@@ -75,8 +75,7 @@ impl Seen {
             };
             // Beside saved room, a newcomer's fate depends on how full every other node is.
             let has_nominee = || {
-                nominees.on(&entry.cluster.name).next().is_some()
-                    && then.applications != entry.applications
+                nominees.has_any_on(&entry.cluster.name) && then.applications != entry.applications
             };
             !Arc::ptr_eq(&self.pools, &ledger.pools)
                 || (!std::ptr::eq(then, *entry)

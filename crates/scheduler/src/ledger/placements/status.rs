@@ -225,12 +225,14 @@ impl Ledger {
             (_, Err(excess), _) => say(WaitReason::Quota, format!("it waits for quota: {excess}")),
             _ if is_over_quota => say(WaitReason::Quota, format!("it waits for quota: {why}")),
             (_, _, Some(nomination)) => self.saved_room(nomination),
-            (Ok(WaitReason::Room), ..) if self.backoff_end(placement, now).is_some() => say(
-                WaitReason::Room,
-                format!(
-                    "it waits for room, and none is saved for a while, since its tenant's last nomination gained nothing; {why}"
-                ),
-            ),
+            (Ok(WaitReason::Room), ..) if let Some(end) = self.backoff_end(placement, now) => {
+                let minutes = end.since(now).as_secs() / 60 + 1;
+                let message = format!(
+                    "it waits for room, and none is saved for up to {minutes} min, since its tenant's \
+                     last nomination ended unused; {why}"
+                );
+                say(WaitReason::Room, message)
+            }
             (Ok(reason @ WaitReason::Room), ..) => say(reason, format!("it waits for room: {why}")),
             (Ok(reason @ WaitReason::Quota), ..) => {
                 say(reason, format!("it waits for its namespace's quota: {why}"))

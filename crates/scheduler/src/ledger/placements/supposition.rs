@@ -147,7 +147,7 @@ impl Ledger {
             .ok_or_else(|| verdict.rejections.pop().unwrap_or_else(unexplained))
             .and_then(|fit| {
                 let demand = fit.admitted.as_ref().unwrap_or(&request.workload.demand);
-                schedule::check_saved_room(entry, &query, ahead, (demand, &fit.assignments))
+                schedule::check_saved_room(entry, &query, (ahead, &[]), (demand, &fit.assignments))
                     .map_err(|it| it.against(entry))?;
                 let held = needed(
                     &capacity.node_set,

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use berth_model::Timestamp;
 use berth_model::allocation::{Allocation, AllocationState};
-use berth_model::placement::{Loss, LossCause, Part, PartState, Placement, PlacementKey, Waiting};
+use berth_model::placement::{
+    Landing, Loss, LossCause, Part, PartState, Placement, PlacementKey, Waiting,
+};
 
 use super::PlacementIndex;
 use crate::ledger::{Ledger, ROWS_AT_ONCE};
@@ -28,8 +30,13 @@ impl Ledger {
         }
     }
 
+    fn has_landed(&self, landing: &Landing) -> bool {
+        self.allocations.live(Some(landing.allocation)).is_none_or(|it| it.hold.is_none())
+    }
+
     fn is_in_step(&self, placement: &Placement) -> bool {
         placement.parts.iter().all(|part| self.state_of(part) == Some(part.state))
+            && placement.landing.as_ref().is_none_or(|it| !self.has_landed(it))
             && placement.nomination().is_none_or(|it| self.clusters.contains(&it.cluster))
     }
 
@@ -56,6 +63,7 @@ impl Ledger {
         if old.live_part().is_some() && new.live_part().is_none() {
             (new.has_given_up, new.misplacement) = (false, None);
         }
+        new.landing.take_if(|it| self.has_landed(it));
         if let Some(waiting) = &mut new.waiting {
             waiting.nomination.take_if(|it| !self.clusters.contains(&it.cluster));
         }
@@ -92,6 +100,10 @@ impl Ledger {
                 self.edit_placement(&key, now, |new| {
                     (new.waiting, new.has_given_up) = (None, true)
                 });
+            } else if let Some((_, key)) =
+                self.placements.by_landing_end.get_min().filter(|it| it.0 <= now).cloned()
+            {
+                self.edit_placement(&key, now, |new| new.landing = None);
             } else {
                 return;
             }

@@ -201,6 +201,16 @@ fn one_of_only_jobs_finishes_keeps_its_cluster_and_runs_there_again_when_its_dem
 }
 
 #[test]
+fn the_order_of_its_jobs_does_not_make_a_finished_one_run_again() {
+    let mut fleet = Fleet::new(&[&[8]]);
+    let jobs = |names: [&str; 2]| manifests(names.map(|it| declared(it, Runs::Once, 1, 3)).into());
+    fleet.apply("acme/train", jobs(["one", "two"]));
+    ["one", "two"].into_iter().for_each(|job| fleet.run_job(job, 1, 3));
+    fleet.finish_job();
+    assert_eq!(fleet.apply("acme/train", jobs(["two", "one"])), Finished);
+}
+
+#[test]
 fn a_timeout_ends_the_wait_and_retention_deletes_only_what_has_no_owner() {
     let mut fleet = Fleet::new(&[&[4]]);
     let terms = Terms { wait_timeout: Some(Duration::from_mins(1)), ..Terms::default() };

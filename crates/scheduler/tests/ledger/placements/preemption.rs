@@ -113,7 +113,9 @@ fn a_victim_goes_elsewhere_and_returns_only_once_its_pods_have_gone() {
     );
     assert_eq!(fleet.obstacle("acme/job").0, WaitReason::Room);
     fleet.remove_pods_of(victim);
-    assert_eq!(fleet.run_queue(), ["Place web", "Place job"]);
+    assert_eq!(fleet.run_queue(), ["Place web"]);
+    fleet.start(fleet.id_of("prod/web"), 4, 0);
+    assert_eq!(fleet.run_queue(), ["Place job"]);
 
     let mut fleet = running(&[4], &[("job", 0, 2, 0)]);
     fleet.register("b", &[2]);

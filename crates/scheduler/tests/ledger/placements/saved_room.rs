@@ -52,7 +52,9 @@ fn what_is_freed_on_the_node_with_least_left_goes_only_to_the_waiter_or_a_higher
     fleet.fill(&[8, 1, 8]);
     assert_eq!(fleet.run_queue(), NOTHING);
     fleet.fill(&[8, 0, 7]);
-    assert_eq!(fleet.run_queue(), ["Place big", "Place small"]);
+    assert_eq!(fleet.run_queue(), ["Place big"]);
+    fleet.start(fleet.id_of("acme/big"), 8, 1);
+    assert_eq!(fleet.run_queue(), ["Place small"]);
 }
 
 #[test]
@@ -216,7 +218,7 @@ fn one_that_gains_nothing_for_an_hour_is_dropped_and_its_tenant_backs_off() {
 
     fleet.restart();
     assert_eq!(fleet.after(59 * minute), NOTHING);
-    assert!(fleet.obstacle("acme/next").1.contains("none is saved for a while"));
+    assert!(fleet.obstacle("acme/next").1.contains("none is saved for up to 6"));
     assert_eq!(fleet.after(minute), ["Nominate next"]);
 }
 
@@ -283,4 +285,36 @@ fn room_that_a_nominee_no_longer_needs_goes_to_the_first_waiter_that_it_kept_out
     fleet.delete("acme/blocker");
     fleet.apply("acme/lower", at(-1, on("a", workload(1, 1))));
     assert_eq!(fleet.run_queue(), ["Place large", "Place older"]);
+}
+
+#[test]
+fn an_admitted_nominees_node_is_guarded_until_its_pod_is_bound_or_for_half_an_hour() {
+    let endings: [fn(&mut Fleet); 3] = [
+        |fleet| fleet.start(fleet.id_of("acme/big"), 8, 1),
+        |fleet| drop(fleet.after(HOUR / 2)),
+        |fleet| fleet.ledger.delete_placement(&key("acme/big"), "", fleet.now).map(drop).unwrap(),
+    ];
+    for end in endings {
+        let mut fleet = nominating(&[8, 8, 8], &[4, 2, 4]);
+        fleet.fill(&[4, 0, 4]);
+        assert_eq!(fleet.run_queue(), ["Place big"]);
+        fleet.restart();
+        fleet.observe_all();
+        assert!(is_refused_for_saved_room(&fleet, workload(1, 1)));
+        assert!(fleet.fits(at(1, workload(1, 1))));
+        assert_eq!(fleet.apply("other/small", workload(1, 1)), PlacementState::Waiting);
+        end(&mut fleet);
+        fleet.run_queue();
+        assert_eq!(fleet.state("other/small"), PlacementState::Placed);
+    }
+}
+
+#[test]
+fn a_newcomer_that_could_only_swap_nodes_with_an_admitted_nominee_is_let_in() {
+    let mut fleet = nominating(&[8, 8, 8], &[4, 2, 4]);
+    fleet.fill(&[4, 0, 4]);
+    assert_eq!(fleet.run_queue(), ["Place big"]);
+    fleet.fill(&[0, 0, 4]);
+    assert!(fleet.fits(workload(1, 8)) && fleet.fits(workload(1, 1)));
+    assert!(is_refused_for_saved_room(&fleet, workload(2, 1)));
 }

@@ -23,3 +23,15 @@ fn no_room_is_given_twice_no_waiter_that_fits_waits_and_no_preemption_is_needles
 fn a_seed_always_gives_the_same_schedule() {
     Simulator::new().check_repeatable(schedule::run, 3);
 }
+
+#[test]
+fn rare_schedules_beyond_the_usual_ones_pass() {
+    let simulator = Simulator::new();
+    for (seed, story) in [
+        (1011, "enough room is coming on a cluster that has not changed"),
+        (1115, "a new leader's stored charges are over the quota"),
+        (1137, "a waiter is kept out only by a nominee that is about to be admitted"),
+    ] {
+        simulator.run(&schedule::run, seed).1.expect(story);
+    }
+}

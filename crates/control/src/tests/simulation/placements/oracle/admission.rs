@@ -45,6 +45,7 @@ impl Oracle {
                     cluster: *cluster,
                     spec: request.spec,
                     standing: Standing::Live,
+                    guarded_until: request.guard_end(),
                 });
                 if let Some(request) = self.requests.get_mut(&number) {
                     (request.promise, request.wait) = (Some(self.promises.len() - 1), None);
@@ -105,7 +106,9 @@ impl Oracle {
                 self.events.count(Event::GrewFromQueue);
             }
         }
-        self.promises[index].spec = request.spec;
+        let promise = &mut self.promises[index];
+        (promise.spec, promise.guarded_until) =
+            (request.spec, request.guard_end().or(promise.guarded_until));
         self.requests.get_mut(&request.number).unwrap().wait = None;
         Ok(())
     }

@@ -55,6 +55,8 @@ pub struct Promise {
     /// As it was admitted or last resized.
     pub spec: Spec,
     pub standing: Standing,
+    /// If it was a nominee: until when newcomers may be kept away from its nodes.
+    guarded_until: Option<Timestamp>,
 }
 
 /// A placement.
@@ -138,6 +140,10 @@ impl Wait {
 impl Request {
     fn nomination(&self) -> Option<&Nomination> {
         self.wait.as_ref()?.nomination.as_ref()
+    }
+
+    fn guard_end(&self) -> Option<Timestamp> {
+        self.nomination().map(|_| NOW.get() + HOUR / 2)
     }
 }
 

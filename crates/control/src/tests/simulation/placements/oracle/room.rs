@@ -7,6 +7,7 @@ use berth_scheduler::{ClusterUsage, Usage};
 
 use super::{Oracle, Promise, Request, Standing};
 use crate::tests::simulation::cluster::Pod;
+use crate::tests::simulation::leader::NOW;
 use crate::tests::simulation::packing::{Replica, can_pack};
 use crate::tests::simulation::placements::calls::Spec;
 use crate::tests::simulation::size::Size;
@@ -145,6 +146,16 @@ impl Oracle {
         let rivals = self.rivals(request, cluster);
         let mut nodes = rivals.iter().flat_map(|it| it.nomination().unwrap().saved.nodes.keys());
         nodes.all(|node| !request.spec.size.fits_in(room.unrequested[*node]))
+            && !self.awaits_a_nominees_pods(request, cluster)
+    }
+
+    pub(super) fn awaits_a_nominees_pods(&self, request: &Request, cluster: usize) -> bool {
+        self.promises_on(cluster).any(|it| {
+            it.guarded_until.is_some_and(|end| NOW.get() <= end)
+                && it.standing == Standing::Live
+                && self.requests[&it.name].spec.priority >= request.spec.priority
+                && self.pods_of(it).filter(|pod| pod.is_running()).count() < it.spec.replicas
+        })
     }
 
     pub(super) fn surely_fits(
