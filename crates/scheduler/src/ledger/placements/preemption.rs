@@ -170,7 +170,7 @@ impl Ledger {
             (victims.iter().map(|it| it.workload.priority).max(), victims.len(), Reverse(oldest))
         };
         let best = entries.into_iter().filter_map(plan_on).take(COMPARED).min_by_key(harm)?;
-        // With no victim and no pod to go, it only waits for a nominee ahead of it to be admitted.
+        // With no victim and no pod to go, it only waits for a nominee ahead of it to be running.
         let is_leaving = self.allocations.making_way_on(&best.nomination.cluster).next().is_some();
         let saves = is_leaving && self.backoff_end(placement, now).is_none();
         (saves || !best.victims.is_empty()).then_some(best)

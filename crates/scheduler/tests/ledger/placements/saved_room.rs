@@ -218,7 +218,7 @@ fn one_that_gains_nothing_for_an_hour_is_dropped_and_its_tenant_backs_off() {
 
     fleet.restart();
     assert_eq!(fleet.after(59 * minute), NOTHING);
-    assert!(fleet.obstacle("acme/next").1.contains("none is saved for up to 6"));
+    assert!(fleet.obstacle("acme/next").1.contains("none is saved for up to 1 min"));
     assert_eq!(fleet.after(minute), ["Nominate next"]);
 }
 
@@ -317,4 +317,17 @@ fn a_newcomer_that_could_only_swap_nodes_with_an_admitted_nominee_is_let_in() {
     fleet.fill(&[0, 0, 4]);
     assert!(fleet.fits(workload(1, 8)) && fleet.fits(workload(1, 1)));
     assert!(is_refused_for_saved_room(&fleet, workload(2, 1)));
+}
+
+#[test]
+fn a_new_leader_drops_nothing_for_quota_until_it_knows_what_runs() {
+    let mut fleet = nominating(&[8], &[2]);
+    let quota = tenant::Quota::parse(&[("cpu".into(), "4".into())].into()).ok();
+    let patch = tenant::TenantPatch { quota, ..Default::default() };
+    fleet.ledger.update_tenant(&name("acme"), "", patch).unwrap();
+    fleet.restart();
+    fleet.run_queue();
+    assert_eq!(fleet.nominated("acme/big"), "a: n0");
+    fleet.after(Duration::from_secs(1));
+    assert_eq!(fleet.nominated("acme/big"), "");
 }

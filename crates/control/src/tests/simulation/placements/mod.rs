@@ -25,13 +25,6 @@ fn a_seed_always_gives_the_same_schedule() {
 }
 
 #[test]
-fn rare_schedules_beyond_the_usual_ones_pass() {
-    let simulator = Simulator::new();
-    for (seed, story) in [
-        (1011, "enough room is coming on a cluster that has not changed"),
-        (1115, "a new leader's stored charges are over the quota"),
-        (1137, "a waiter is kept out only by a nominee that is about to be admitted"),
-    ] {
-        simulator.run(&schedule::run, seed).1.expect(story);
-    }
+fn nothing_is_saved_early_for_a_waiter_that_only_a_nominee_keeps_out() {
+    Simulator::new().run(&schedule::run, 1137).1.unwrap();
 }

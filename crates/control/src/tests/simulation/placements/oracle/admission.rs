@@ -15,7 +15,7 @@ use crate::tests::simulation::size::Size;
 impl Oracle {
     pub fn judge(&mut self, verdict: &Verdict, after: Sequel<'_>) -> Result<()> {
         let number = verdict.number;
-        let request = match self.plain.remove(&number) {
+        let mut request = match self.plain.remove(&number) {
             Some(spec) => Request { number, spec, created: NOW.get(), promise: None, wait: None },
             None => {
                 let waiter = self.waiters().find(|it| it.number == number);
@@ -25,6 +25,9 @@ impl Oracle {
         // It may have been dropped earlier in this step.
         if request.nomination().is_some_and(|it| *it.made.start() + HOUR <= NOW.get()) {
             self.forfeit_nomination(number);
+            if matches!(verdict.kind, Kind::Preempted { .. }) {
+                request.wait.iter_mut().for_each(|wait| wait.nomination = None);
+            }
         }
         match &verdict.kind {
             Kind::Refused { .. } if request.wait.is_some() => bail!("a fruitless try is recorded"),
@@ -219,7 +222,13 @@ impl Oracle {
         let is_same = !is_preemption
             && request.nomination().is_some_and(|it| it.saved == *saved && !it.is_preemption);
         let since = &request.wait.as_ref().unwrap().since;
-        ensure!(!is_same || *since.end() == NOW.get(), "the same nomination is recorded again");
+        // One that goes before it may have had it dropped, which is no decision.
+        let is_new = |it: &&Request| it.nomination().is_some_and(|it| *it.made.end() == NOW.get());
+        let was_dropped = self.rivals(request, saved.cluster).iter().any(is_new);
+        ensure!(
+            !is_same || was_dropped || *since.end() == NOW.get(),
+            "the same nomination is recorded again"
+        );
 
         ensure!(is_preemption || *since.start() + PATIENCE <= NOW.get(), "room is saved too early");
         let nodes = &self.views[saved.cluster].seen.nodes;

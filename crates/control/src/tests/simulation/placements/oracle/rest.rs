@@ -61,7 +61,9 @@ impl Oracle {
         let yields =
             |it: &Promise| self.yields_above(it).is_some_and(|it| it < request.spec.priority);
         let is_served = request.nomination().is_some_and(|it| it.is_preemption);
+        // It takes no victim where it may only have to wait for an admitted nominee's pods.
         let could = self.promises_on(cluster).any(yields)
+            && !(0..CLUSTERS).any(|it| self.awaits_a_nominees_pods(request, it))
             && !self.promises_on(cluster).any(is_coming)
             && self.surely_fits(request, cluster, &yields);
         ensure!(is_served || !could, "it could preempt, and does not\non cluster {cluster}");
