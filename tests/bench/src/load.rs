@@ -198,13 +198,17 @@ impl Load {
         Ok(try_join_all(callers).await?.into_iter().sum())
     }
 
+    pub(crate) async fn release_oldest(&self) -> Result<()> {
+        let id = self.live.borrow_mut().pop_front().context("no allocation is live")?;
+        let request = v1::ReleaseAllocationRequest { id, ..Default::default() };
+        Ok(self.client.allocator().release_allocation(request).await.map(drop)?)
+    }
+
     /// Releases the oldest allocations, until `left` are live.
     pub(crate) async fn release_down_to(&self, left: usize) -> Result<()> {
-        let oldest = || (self.live() > left).then(|| self.live.borrow_mut().pop_front()).flatten();
         let caller = |_| async move {
-            while let Some(id) = oldest() {
-                let request = v1::ReleaseAllocationRequest { id, ..Default::default() };
-                self.client.allocator().release_allocation(request).await?;
+            while self.live() > left {
+                self.release_oldest().await?;
             }
             anyhow::Ok(())
         };

@@ -90,7 +90,7 @@ async fn allocate(system: &System, limits: Limits) -> Result<Run> {
         let mut ticks = interval(RELEASE_EVERY);
         while !is_over.get() {
             ticks.tick().await;
-            system.load.release_down_to(system.load.live().saturating_sub(1)).await?;
+            system.load.release_oldest().await?;
         }
         Ok(())
     };

@@ -114,6 +114,13 @@ impl PlacementIndex {
         self.all.get(key)
     }
 
+    pub(super) fn in_line<'a>(
+        &'a self,
+        line: &Line,
+    ) -> impl Iterator<Item = (&'a QueueKey, &'a Waiter)> + use<'a> {
+        self.queue.range((line.clone(), Ticket::FIRST)..=(line.clone(), Ticket::LAST))
+    }
+
     pub(super) fn replace(
         &mut self,
         key: &PlacementKey,

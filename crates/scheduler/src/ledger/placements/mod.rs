@@ -5,6 +5,7 @@
 
 mod admission;
 mod apply;
+mod floors;
 mod index;
 mod news;
 mod nomination;

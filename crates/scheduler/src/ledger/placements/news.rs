@@ -9,7 +9,7 @@ use berth_model::tenant::Tenant;
 use berth_model::{ClusterName, PoolName, TenantName, Ticket, Timestamp};
 use imbl::ordmap::DiffItem;
 
-use super::index::QueueKey;
+use super::index::{QueueKey, Waiter};
 use super::{PlacementIndex, Tenancy};
 use crate::cluster_entry::ClusterEntry;
 use crate::ledger::Ledger;
@@ -88,9 +88,9 @@ impl Seen {
     pub(super) fn changed_waiters<'a>(
         &'a self,
         ledger: &'a Ledger,
-    ) -> impl Iterator<Item = &'a QueueKey> {
+    ) -> impl Iterator<Item = (&'a QueueKey, &'a Waiter)> {
         self.placements.queue.diff(&ledger.placements.queue).filter_map(|change| match change {
-            DiffItem::Add(key, _) | DiffItem::Update { new: (key, _), .. } => Some(key),
+            DiffItem::Add(key, it) | DiffItem::Update { new: (key, it), .. } => Some((key, it)),
             DiffItem::Remove(..) => None,
         })
     }

@@ -84,6 +84,17 @@ impl Openings {
         (self.each[position], self.revision) = (None, self.revision + 1);
     }
 
+    /// Whether the clusters that have changed may serve a waiter of a priority, which needs at least so much on a node.
+    pub(super) fn sieve(&mut self, ledger: &Ledger) -> impl Fn(i32, &Resources) -> bool + use<> {
+        let (mut best, has_any) = (Opening::default(), self.has_news.contains(&true));
+        for position in (0..self.each.len()).filter(|it| self.has_news[*it]) {
+            let opening = self.each[position].get_or_insert_with(|| Opening::at(ledger, position));
+            best.largest.raise_to(&opening.largest);
+            best.lowest = best.lowest.into_iter().chain(opening.lowest).min();
+        }
+        move |priority, floor| has_any && (best.largest.covers(floor) || best.may_preempt(priority))
+    }
+
     /// With `needs_news`, only on the clusters that have changed.
     pub(super) fn chances(
         &mut self,

@@ -92,16 +92,16 @@ impl Saver {
         patience: Duration,
         now: Timestamp,
     ) {
-        let (queue, nominees) =
-            (ledger.placements.queue.clone(), ledger.placements.nominees.clone());
-        let patient = nominees.iter().filter(|(_, it)| !it.is_preemption);
+        let placements = ledger.placements.clone();
+        let patient = placements.nominees.iter().filter(|(_, it)| !it.is_preemption);
         let mut holders: HashMap<_, _> = patient.map(|(it, _)| (&it.key.tenant, it)).collect();
         let is_outranked = |holders: &HashMap<_, &Arc<Placement>>, tenant, priority| {
             holders.get(tenant).is_some_and(|holder| holder.priority() >= priority)
         };
-        let overdue = queue.iter().filter(|((line, _), waiter)| {
-            waiter.since + patience <= now && !is_outranked(&holders, &line.tenant, line.priority.0)
-        });
+        let lines = placements.lines.keys();
+        let lines = lines.filter(|line| !is_outranked(&holders, &line.tenant, line.priority.0));
+        let waiters = lines.flat_map(|line| placements.in_line(line));
+        let overdue = waiters.filter(|(_, waiter)| waiter.since + patience <= now);
         let mut overdue: Vec<_> =
             ledger.in_order(overdue).into_iter().map(|it| &it.placement).collect();
         let drop_time = |it: &Placement| it.waiting.as_ref().and_then(|it| it.drop_time);

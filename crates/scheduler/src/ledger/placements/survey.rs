@@ -13,12 +13,13 @@ use berth_model::decision::RejectionReason;
 use berth_model::placement::Placement;
 use berth_model::{Reason, TenantName, Timestamp};
 
+use super::floors::Floors;
 use super::index::{QueueKey, Waiter};
 use super::news::{News, Seen};
 use super::openings::{Chances, Openings};
 use super::saving::Saver;
 use super::task::Step;
-use super::{Progress, QueueTask, Tenancy};
+use super::{PlacementIndex, Progress, QueueTask, Tenancy};
 use crate::ledger::Ledger;
 
 /// With so many, or with one and so many steps of work, the survey ends, so that the tasks are done
@@ -57,6 +58,7 @@ pub struct Surveyor {
     news: News,
     /// The tenants that had a waiter refused for their quota.
     over_quota: BTreeSet<TenantName>,
+    floors: Floors,
     debts: Debts,
     saver: Saver,
 }
@@ -119,12 +121,16 @@ impl Surveyor {
     }
 
     fn notice(&mut self, ledger: &Ledger, now: Timestamp) {
-        let Self { seen, news, over_quota, saver, .. } = self;
+        let Self { seen, news, over_quota, floors, saver, .. } = self;
         for cluster in seen.changed_clusters(ledger, now) {
             news.clusters.insert(cluster.clone());
             saver.note_change(Some(cluster));
         }
-        news.waiters.extend(seen.changed_waiters(ledger).map(|key| (key.1, key.clone())));
+        for (key @ (line, ticket), waiter) in seen.changed_waiters(ledger) {
+            news.waiters.insert(*ticket, key.clone());
+            floors.add(line, waiter);
+        }
+        floors.renew_if_due(&ledger.placements, now);
         let relieved = over_quota.extract_if(.., |tenant| seen.is_charged_less(ledger, tenant));
         for tenant in relieved.chain(seen.changed_tenants(ledger).cloned()) {
             news.tenants.insert(Some(tenant));
@@ -135,16 +141,36 @@ impl Surveyor {
 }
 
 impl Pass<'_> {
+    /// Those to whom there may be news, in the order of their keys.
+    fn worth_a_visit<'a>(
+        &mut self,
+        placements: &'a PlacementIndex,
+    ) -> Vec<(&'a QueueKey, &'a Waiter)> {
+        let Surveyor { news, floors, .. } = &*self.surveyor;
+        let new = news.waiters.values().filter_map(|key| placements.queue.get_key_value(key));
+        let mut new = Vec::from_iter(new);
+        new.sort_by_key(|(key, _)| *key);
+        if news.clusters.is_empty() && news.tenants.is_empty() {
+            return new;
+        }
+        let (may_serve, mut rest, mut all) =
+            (self.openings.sieve(self.ledger), &new[..], Vec::new());
+        for line in placements.lines.keys() {
+            let own;
+            (own, rest) = rest.split_at(rest.partition_point(|(key, _)| key.0 == *line));
+            let has_hope = floors.of(line).is_none_or(|floor| may_serve(line.priority.0, floor));
+            match has_hope || news.tenants.contains(&line.tenant) {
+                true => all.extend(placements.in_line(line)),
+                false => all.extend(own),
+            }
+        }
+        all
+    }
+
     /// `None` if it ended early.
     fn run(&mut self) -> Option<()> {
-        let (queue, news) = (self.ledger.placements.queue.clone(), &self.surveyor.news);
-        let mut waiters: Vec<(&QueueKey, &Waiter)> = Vec::new();
-        if news.clusters.is_empty() && news.tenants.is_empty() {
-            waiters.extend(news.waiters.values().filter_map(|key| queue.get_key_value(key)));
-            waiters.sort_by_key(|(key, _)| *key);
-        } else {
-            waiters.extend(queue.iter());
-        }
+        let placements = self.ledger.placements.clone();
+        let waiters = self.worth_a_visit(&placements);
         let fleet = self.ledger.fleet_size();
         for level in waiters.chunk_by(|one, next| one.0.0.priority == next.0.0.priority) {
             let mut lines: Vec<_> =
