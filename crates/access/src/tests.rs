@@ -222,6 +222,6 @@ fn a_standby_serves_only_the_calls_that_need_no_ledger() {
         served.join(" "),
         "CreateToken GetAllocation GetDecision GetEnvironment GetOperation GetRevision ListAllocations \
          ListAuditEvents ListDecisions ListEnvironments ListOperations ListRevisions ListTokens \
-         RevokeToken TestConnection WatchAllocations WatchOperation"
+         RevokeToken TestConnection WatchAllocations WatchOperation WatchPlacements"
     );
 }
