@@ -6,7 +6,7 @@ use std::time::Duration;
 use berth_model::{Error, Reason};
 use berth_scheduler::{QueueTask, Surveyor};
 use futures::{StreamExt, stream};
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::spawn_blocking;
 
 use super::Controller;
@@ -49,10 +49,14 @@ pub(crate) struct QueueController {
 }
 
 impl QueueController {
-    async fn survey(&mut self, control: &Control) -> Result<Vec<QueueTask>> {
+    async fn survey(
+        &mut self,
+        control: &Control,
+        parts: mpsc::Sender<Vec<QueueTask>>,
+    ) -> Result<()> {
         // Else the first cluster to report would get everything, or lose placements for nothing.
         if !*control.leader.readiness().borrow() {
-            return Ok(Vec::new());
+            return Ok(());
         }
         let snapshot = |state: &mut LeaderState| {
             Ok(state.ledger.has_waiters().then(|| (Box::new(state.ledger.snapshot()), state.now)))
@@ -60,19 +64,18 @@ impl QueueController {
         let (snapshot, surveyor) = (control.leader.call(snapshot).await?, self.surveyor.take());
         let patience = control.settings.queue_patience;
         if snapshot.is_none() && surveyor.is_none() {
-            return Ok(Vec::new());
+            return Ok(());
         }
         // With an empty queue, the surveyor is only dropped there.
         let survey = move || {
             let ((ledger, now), mut surveyor) = (snapshot?, surveyor.unwrap_or_default());
-            Some((surveyor.survey(*ledger, patience, now), surveyor))
+            surveyor
+                .survey(*ledger, patience, now, |part| drop(parts.blocking_send(part.to_vec())));
+            Some(surveyor)
         };
-        let surveyed = spawn_blocking(survey)
-            .await
-            .map_err(|it| Error::new(Reason::Internal, it.to_string()))?;
-        let (tasks, surveyor) = surveyed.unzip();
-        self.surveyor = surveyor;
-        Ok(tasks.unwrap_or_default())
+        let surveyed = spawn_blocking(survey).await;
+        self.surveyor = surveyed.map_err(|it| Error::new(Reason::Internal, it.to_string()))?;
+        Ok(())
     }
 }
 
@@ -94,14 +97,20 @@ impl Controller for QueueController {
     async fn reconcile(&mut self, control: &Arc<Control>) -> Result<()> {
         let QueueSignals { wake_up, rounds } = &control.queue;
         rounds.send_modify(|it| it.begun += 1);
-        for together in self.survey(control).await?.split_inclusive(QueueTask::is_large) {
-            let done = stream::iter(together.to_vec())
-                .map(|task| perform(control, task))
-                .buffered(IN_FLIGHT);
-            if done.fold(false, async |any, has_decided| any || has_decided).await {
-                wake_up.notify_one();
+        let (sender, mut parts) = mpsc::channel::<Vec<QueueTask>>(2);
+        let perform_all = async {
+            while let Some(part) = parts.recv().await {
+                for together in part.split_inclusive(QueueTask::is_large) {
+                    let done = stream::iter(together.to_vec())
+                        .map(|task| perform(control, task))
+                        .buffered(IN_FLIGHT);
+                    if done.fold(false, async |any, has_decided| any || has_decided).await {
+                        wake_up.notify_one();
+                    }
+                }
             }
-        }
+        };
+        tokio::join!(self.survey(control, sender), perform_all).0?;
         rounds.send_modify(|it| it.ended = it.begun);
         Ok(())
     }

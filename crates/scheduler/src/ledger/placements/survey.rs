@@ -24,8 +24,10 @@ use crate::ledger::Ledger;
 
 /// With so many, or with one and so many steps of work, the survey ends, so that the tasks are done
 /// while its snapshot is still fresh.
-const MAX_TASKS: usize = 1000;
+const MAX_TASKS: usize = 8 * PART;
 const MAX_WORK: u64 = 4 * ALLOWANCE;
+/// So many tasks are handed over at a time, to be performed while the next are found.
+const PART: usize = 512;
 /// The steps of fruitless work that a tenant may cause in one survey: about a twentieth of a second.
 const ALLOWANCE: u64 = 5_000_000;
 
@@ -71,6 +73,7 @@ struct Pass<'a> {
     /// The shapes that have been refused.
     refused: HashSet<u64>,
     tasks: Vec<QueueTask>,
+    hand_over: &'a mut dyn FnMut(&[QueueTask]),
     /// Whether a task has put victims in the queue, or freed their holds or saved room. The pass
     /// does not go back for those who could now fit, so it must admit nobody past them.
     has_freed_room: bool,
@@ -81,13 +84,14 @@ struct Pass<'a> {
 
 impl Surveyor {
     /// `ledger` is a snapshot. Room is saved for those that have waited for `patience`. The tasks are
-    /// to be [performed](Ledger::perform) in order, before the next snapshot is taken.
+    /// handed over in parts, to be [performed](Ledger::perform) in order before the next snapshot.
     pub fn survey(
         &mut self,
         mut ledger: Ledger,
         patience: Duration,
         now: Timestamp,
-    ) -> Vec<QueueTask> {
+        mut hand_over: impl FnMut(&[QueueTask]),
+    ) {
         self.notice(&ledger, now);
         self.debts.repay();
         let openings = Openings::new(&ledger, &self.news.clusters, now);
@@ -98,16 +102,19 @@ impl Surveyor {
             openings,
             refused,
             tasks,
+            hand_over: &mut hand_over,
             has_freed_room,
             next,
             now,
         };
         let is_complete = pass.run().is_some();
         let Pass { mut tasks, mut next, .. } = pass;
+        let handed_over = tasks.len() / PART * PART;
         if is_complete {
             self.news = News::default();
             self.saver.save(&mut ledger, &mut tasks, patience, now);
         }
+        hand_over(&tasks[handed_over..]);
         self.news.clusters.append(&mut next.clusters);
         self.news.waiters.extend(next.waiters);
         self.seen.accounts = ledger.accounts;
@@ -117,7 +124,6 @@ impl Surveyor {
             .flat_map(QueueTask::victims)
             .filter_map(|it| self.over_quota.take(it.workload.tenant.as_ref()?));
         self.news.tenants.extend(relieved.map(Some));
-        tasks
     }
 
     fn notice(&mut self, ledger: &Ledger, now: Timestamp) {
@@ -249,6 +255,9 @@ impl Pass<'_> {
             step,
             is_large: 2 * spent > self.ledger.config.step_work,
         });
+        if self.tasks.len().is_multiple_of(PART) {
+            (self.hand_over)(&self.tasks[self.tasks.len() - PART..]);
+        }
         Some(true)
     }
 

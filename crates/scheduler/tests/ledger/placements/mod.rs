@@ -74,13 +74,21 @@ impl Fleet {
         assert_eq!(self.ledger.audit(), [""; 0]);
     }
 
+    pub fn survey(&mut self) -> Vec<berth_scheduler::QueueTask> {
+        let mut tasks = Vec::new();
+        self.surveyor.survey(self.ledger.snapshot(), PATIENCE, self.now, |part| {
+            tasks.extend_from_slice(part)
+        });
+        tasks
+    }
+
     /// Runs the queue until it has nothing to do, and gives what it decided.
     pub fn run_queue(&mut self) -> Vec<String> {
         let mut decisions = Vec::new();
         for _ in 0..20 {
             self.now = self.now + Duration::from_millis(500);
             self.ledger.catch_up(self.now);
-            let tasks = self.surveyor.survey(self.ledger.snapshot(), PATIENCE, self.now);
+            let tasks = self.survey();
             if tasks.is_empty() {
                 assert_eq!(self.ledger.audit(), [""; 0]);
                 return summary(&decisions);

@@ -97,7 +97,7 @@ fn a_task_that_comes_too_late_gives_no_room_twice_and_is_found_again() {
     fleet.apply("acme/first", workload(1, 3));
     fleet.apply("acme/second", workload(1, 2));
     fleet.fill(&[0]);
-    let tasks = fleet.surveyor.survey(fleet.ledger.snapshot(), PATIENCE, fleet.now);
+    let tasks = fleet.survey();
     fleet.allocate(workload(1, 2));
     assert!(fleet.ledger.perform(&tasks[0], fleet.now).unwrap().decisions.is_empty());
     assert_eq!((fleet.run_queue(), fleet.cores("a")), (vec!["Place second".into()], [0, 4, 0]));
@@ -126,9 +126,25 @@ fn one_tenants_costly_waiters_sit_out_and_hold_up_no_other_tenant() {
     fleet.apply("heavy/last", at(1, on("a", workload(1, 1))));
     fleet.apply("light/web", workload(1, 1));
     fleet.set_state("a", ClusterState::Active);
-    let first = fleet.surveyor.survey(fleet.ledger.snapshot(), PATIENCE, fleet.now);
+    let first = fleet.survey();
     let decisions =
         first.iter().flat_map(|it| fleet.ledger.perform(it, fleet.now).unwrap().decisions);
     assert_eq!(summary(&Vec::from_iter(decisions)), ["Place web"]);
     assert_eq!(Vec::from_iter((0..8).flat_map(|_| fleet.run_queue())), ["Place last"]);
+}
+
+#[test]
+fn a_long_queue_is_handed_over_whole_and_in_order() {
+    let mut fleet = Fleet::new(&[&[100; 11]]);
+    fleet.set_state("a", ClusterState::Maintenance);
+    for number in 0..1100 {
+        let request = request(&format!("acme/w{number}"), workload(1, 1), Terms::default());
+        fleet.ledger.apply_placement(&request, fleet.now).unwrap();
+    }
+    fleet.set_state("a", ClusterState::Active);
+    let tasks = fleet.survey();
+    let decisions =
+        tasks.iter().flat_map(|it| fleet.ledger.perform(it, fleet.now).unwrap().decisions);
+    let expected = Vec::from_iter((0..1100).map(|number| format!("Place w{number}")));
+    assert_eq!((tasks.len(), summary(&Vec::from_iter(decisions))), (1100, expected));
 }

@@ -148,7 +148,7 @@ fn nobody_is_preempted_for_a_waiter_that_is_over_its_quota_or_has_found_room_mea
     assert_eq!(fleet.run_queue(), NOTHING);
 
     fleet.limit(&[]);
-    let tasks = fleet.surveyor.survey(fleet.ledger.snapshot(), PATIENCE, fleet.now);
+    let tasks = fleet.survey();
     fleet.ledger.release(other, fleet.now).unwrap();
     assert_eq!(
         summary(&fleet.ledger.perform(&tasks[0], fleet.now).unwrap().decisions),
@@ -164,7 +164,7 @@ fn a_plan_is_not_carried_out_once_it_would_not_make_room_or_its_victim_has_becom
     for change in changes {
         let mut fleet = running(&[4], &[("job", 0, 2, 0)]);
         fleet.apply("prod/web", at(5, workload(1, 4)));
-        let tasks = fleet.surveyor.survey(fleet.ledger.snapshot(), PATIENCE, fleet.now);
+        let tasks = fleet.survey();
         change(&mut fleet);
         assert!(fleet.ledger.perform(&tasks[0], fleet.now).unwrap().decisions.is_empty());
         assert_eq!((fleet.run_queue(), fleet.state("acme/job")), (vec![], Placed));
