@@ -103,16 +103,27 @@ fn a_task_that_comes_too_late_gives_no_room_twice_and_is_found_again() {
     assert_eq!((fleet.run_queue(), fleet.cores("a")), (vec!["Place second".into()], [0, 4, 0]));
 }
 
-#[test]
-fn more_waiters_than_one_survey_takes_are_all_admitted_in_order() {
-    let mut fleet = Fleet::new(&[&[100; 12]]);
+/// Waiters of one core each, for whom nodes of 100 cores have just opened.
+fn long_queue(waiters: usize, nodes: usize) -> Fleet {
+    let mut fleet = Fleet::new(&[&vec![100; nodes]]);
     fleet.set_state("a", ClusterState::Maintenance);
-    for number in 0..1300 {
+    for number in 0..waiters {
         let request = request(&format!("acme/w{number}"), workload(1, 1), Terms::default());
         fleet.ledger.apply_placement(&request, fleet.now).unwrap();
     }
     fleet.set_state("a", ClusterState::Active);
-    assert_eq!(fleet.run_queue(), Vec::from_iter((0..1200).map(|it| format!("Place w{it}"))));
+    fleet
+}
+
+#[test]
+fn more_waiters_than_one_survey_takes_are_all_admitted_in_order() {
+    let mut fleet = long_queue(4300, 42);
+    let tasks = fleet.survey();
+    assert!(tasks.len() < 4200, "one survey took all that fit");
+    let decisions =
+        tasks.iter().flat_map(|it| fleet.ledger.perform(it, fleet.now).unwrap().decisions);
+    let admitted = [summary(&Vec::from_iter(decisions)), fleet.run_queue()].concat();
+    assert_eq!(admitted, Vec::from_iter((0..4200).map(|it| format!("Place w{it}"))));
 }
 
 #[test]
@@ -135,13 +146,7 @@ fn one_tenants_costly_waiters_sit_out_and_hold_up_no_other_tenant() {
 
 #[test]
 fn a_long_queue_is_handed_over_whole_and_in_order() {
-    let mut fleet = Fleet::new(&[&[100; 11]]);
-    fleet.set_state("a", ClusterState::Maintenance);
-    for number in 0..1100 {
-        let request = request(&format!("acme/w{number}"), workload(1, 1), Terms::default());
-        fleet.ledger.apply_placement(&request, fleet.now).unwrap();
-    }
-    fleet.set_state("a", ClusterState::Active);
+    let mut fleet = long_queue(1100, 11);
     let tasks = fleet.survey();
     let decisions =
         tasks.iter().flat_map(|it| fleet.ledger.perform(it, fleet.now).unwrap().decisions);
