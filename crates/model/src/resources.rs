@@ -268,6 +268,11 @@ impl Resources {
         raised
     }
 
+    /// The smaller of the two amounts of each resource.
+    pub fn at_most(&self, limit: &Self) -> Self {
+        self.less(&self.less(limit).at_least_zero())
+    }
+
     /// How unlike two sizes are, in thousandths: relative, so that no resource drowns the others.
     pub fn distance(&self, other: &Self) -> u64 {
         let mut larger = self.clone();

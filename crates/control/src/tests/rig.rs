@@ -76,7 +76,10 @@ pub fn demand(cores: i64) -> Demand {
 
 /// One replica, for the tenant `acme`.
 pub fn command(cores: i64) -> Box<Allocate> {
-    let workload = Workload { tenant: Some(name("acme")), ..Workload::new(demand(cores)) };
+    command_for(Workload { tenant: Some(name("acme")), ..Workload::new(demand(cores)) })
+}
+
+pub fn command_for(workload: Workload) -> Box<Allocate> {
     Box::new(Allocate {
         workload: workload.into(),
         replaces: None,

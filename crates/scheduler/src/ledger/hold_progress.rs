@@ -175,8 +175,7 @@ impl<'a> HoldProgress<'a> {
                 // It may be a replica that asks for less than was declared. The rest stays held.
                 let requests: &Resources = &self.components()[index].requests;
                 *stand_ins.entry((index, node)).or_default() += 1;
-                *self.reusable.entry(node.clone()).or_default() +=
-                    &size.less(&size.less(requests).at_least_zero());
+                *self.reusable.entry(node.clone()).or_default() += &size.at_most(requests);
             }
         }
         self.inherit_from(outgoing);

@@ -14,7 +14,7 @@ use super::cluster::Owner;
 use super::prober::{namespace, template_labels};
 use crate::allocate::Allocate;
 use crate::allocations::{Decided, ResizeAllocation, ResizeMode};
-use crate::tests::rig::{caller, name, request_key};
+use crate::tests::rig::{caller, command_for, name, request_key};
 use crate::{Control, IdempotencyKey, Once, Reply, Result};
 
 #[derive(Clone, derive_more::Debug)]
@@ -100,15 +100,7 @@ impl Call {
             }
             Target::Replacing(old) => replaces = Some(old.id),
         }
-        let (key, warnings, audience) = (Some(self.key()), Vec::new(), Default::default());
-        Box::new(Allocate {
-            workload: workload.into(),
-            replaces,
-            inherit: None,
-            key,
-            warnings,
-            audience,
-        })
+        Box::new(Allocate { replaces, key: Some(self.key()), ..*command_for(workload) })
     }
 }
 

@@ -29,7 +29,7 @@ impl Floors {
         let need = if waiter.is_growth { &nothing } else { &waiter.largest };
         match self.by_line.get_mut(line) {
             Some(floor) if need.covers(floor) => {}
-            Some(floor) => *floor = floor.less(&floor.less(need).at_least_zero()),
+            Some(floor) => *floor = floor.at_most(need),
             None => drop(self.by_line.insert(line.clone(), need.clone())),
         }
     }

@@ -40,10 +40,6 @@ pub(super) fn share_left(capacity: &Capacity, nomination: &Nomination) -> u64 {
     (shares.sum::<f64>() * 1e6) as u64
 }
 
-fn at_most(amount: &Resources, limit: &Resources) -> Resources {
-    amount.less(&amount.less(limit).at_least_zero())
-}
-
 /// One cluster, as more and more leaves it.
 pub(super) struct Emptying<'a> {
     ledger: &'a Ledger,
@@ -109,7 +105,7 @@ impl<'a> Emptying<'a> {
         supposed.change(|capacity| {
             for node in 0..capacity.free.len() {
                 let gain =
-                    at_most(&gain(capacity, node), &self.most[node].less(&capacity.free[node]));
+                    gain(capacity, node).at_most(&self.most[node].less(&capacity.free[node]));
                 capacity.free[node] += &gain.at_least_zero();
             }
             // The thresholds are met by keeping newcomers out, whichever nodes are nominated.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use berth_model::allocation::Allocation;
 use berth_model::placement::{LossCause, Nomination, Placement, PlacementKey, RoomByNode, Victim};
-use berth_model::{AllocationId, DecisionId, Timestamp};
+use berth_model::{AllocationId, ClusterName, DecisionId, Timestamp};
 
 use super::nomination::Saving;
 use super::supposition::{Footing, Supposed};
@@ -141,7 +141,8 @@ impl Ledger {
         let lower = |entry: &ClusterEntry| {
             self.allocations.preemptible_on(&entry.cluster.name).take_while(is_lower)
         };
-        let has_room_coming = |cluster| self.allocations.making_way_on(cluster).next().is_some();
+        let has_room_coming =
+            |cluster: &ClusterName| self.allocations.making_way_on(cluster).next().is_some();
         let mut positions = BTreeSet::from_iter(among.iter().copied());
         if !among.is_empty() {
             // Room that is coming spares victims, also where nothing has changed.
@@ -171,8 +172,8 @@ impl Ledger {
         };
         let best = entries.into_iter().filter_map(plan_on).take(COMPARED).min_by_key(harm)?;
         // With no victim and no pod to go, it only waits for a nominee ahead of it to be running.
-        let is_leaving = self.allocations.making_way_on(&best.nomination.cluster).next().is_some();
-        let saves = is_leaving && self.backoff_end(placement, now).is_none();
+        let saves =
+            has_room_coming(&best.nomination.cluster) && self.backoff_end(placement, now).is_none();
         (saves || !best.victims.is_empty()).then_some(best)
     }
 

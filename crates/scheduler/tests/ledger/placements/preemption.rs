@@ -216,9 +216,7 @@ fn a_waiter_that_backs_off_takes_no_victim_while_room_is_coming_on_another_clust
 #[test]
 fn quota_that_a_victims_hold_gives_back_serves_its_tenants_waiter_on_another_cluster() {
     let mut fleet = Fleet::new(&[&[4], &[2]]);
-    let quota = tenant::Quota::parse(&[("cpu".into(), "4".into())].into()).ok();
-    let patch = tenant::TenantPatch { quota, ..Default::default() };
-    fleet.ledger.update_tenant(&name("acme"), "", patch).unwrap();
+    fleet.limit(&[("cpu", "4")]);
     fleet.apply("acme/victim", preemptible(0, on("a", workload(1, 4))));
     fleet.apply("acme/other", on("b", workload(1, 2)));
     assert_eq!(fleet.run_queue(), NOTHING);

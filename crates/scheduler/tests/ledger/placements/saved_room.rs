@@ -322,9 +322,7 @@ fn a_newcomer_that_could_only_swap_nodes_with_an_admitted_nominee_is_let_in() {
 #[test]
 fn a_new_leader_drops_nothing_for_quota_until_it_knows_what_runs() {
     let mut fleet = nominating(&[8], &[2]);
-    let quota = tenant::Quota::parse(&[("cpu".into(), "4".into())].into()).ok();
-    let patch = tenant::TenantPatch { quota, ..Default::default() };
-    fleet.ledger.update_tenant(&name("acme"), "", patch).unwrap();
+    fleet.limit(&[("cpu", "4")]);
     fleet.restart();
     fleet.run_queue();
     assert_eq!(fleet.nominated("acme/big"), "a: n0");

@@ -15,7 +15,7 @@ use crate::allocate::Allocate;
 use crate::allocations::ReportFailure;
 use crate::leader::LeaderState;
 use crate::placements::ApplyPlacement;
-use crate::tests::rig::{caller, name, no_key};
+use crate::tests::rig::{caller, command_for, name, no_key};
 use crate::tests::simulation::CLUSTERS;
 use crate::tests::simulation::application::{Application, Component, Form, Kind, Scope, pick};
 use crate::tests::simulation::calls::{cluster_name, demand};
@@ -140,14 +140,7 @@ impl Spec {
         let PlacementKey { tenant, name } = self.key(number);
         let hold_ttl = Duration::from_hours(24).try_into().unwrap();
         let workload = Workload { tenant, application: Some(name), hold_ttl, ..self.workload() };
-        Box::new(Allocate {
-            workload: workload.into(),
-            replaces: None,
-            inherit: None,
-            key: None,
-            warnings: Vec::new(),
-            audience: Audience::Unlimited,
-        })
+        Box::new(Allocate { audience: Audience::Unlimited, ..*command_for(workload) })
     }
 }
 
