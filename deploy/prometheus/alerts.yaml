@@ -101,6 +101,14 @@ groups:
           summary: A placement has waited for {{ $value | humanizeDuration }}.
           description: "`berth queue` shows which, and what it waits for."
 
+      - alert: BerthFailoverPaused
+        expr: max(berth_failover_paused) == 1 and sum(berth_placements{state="DEGRADED"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Most clusters seem down, so no placement fails over.
+          description: "Check the probers and their network. If the clusters are really gone, `berth cluster drain` moves their placements."
+
       - alert: BerthFleetNearlyFull
         expr: |
           min(max by (cluster) (berth_cluster_utilization_ratio)

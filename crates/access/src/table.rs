@@ -79,7 +79,7 @@ pub(crate) const TABLE: &[(&str, &str, Rule)] = &[
     ("Allocator", "GetDecision", VIEW.of(Decision, "id").anywhere()),
     ("Allocator", "ListAllocations WatchAllocations ListDecisions", LIST),
     ("Placement", "ApplyPlacement", PLACE.checking(ClaimsPods("spec.namespace"))),
-    ("Placement", "DeletePlacement", PLACE),
+    ("Placement", "DeletePlacement MovePlacement", PLACE),
     ("Placement", "GetPlacement ListPlacements", VIEW.tenant(Implied("tenant"))),
     ("Placement", "WatchPlacements", VIEW.tenant(Implied("tenant")).anywhere()),
     ("Cluster", "ListClusters", VIEW.tenant(Always).cluster(Always)),

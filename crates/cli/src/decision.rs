@@ -195,7 +195,8 @@ fn described(decision: &v1::Decision, out: Output) -> Vec<String> {
         .with_each("Failed", failure.map(|it| time(it.fail_time)))
         .with_each("Failure", failure.map(|it| &it.message))
         .with_each("Replaced by", failure.map(|it| &it.replaced_by))
-        .with_each("Saved room", placement::saved_room(decision.saved_room.as_ref()))
+        .with_each("All clusters", placement::chosen_clusters(decision))
+        .with_each("Saved room", placement::saved_room(&decision.saved_room))
         .with("Scale-up", scale_up(decision))
         .with("Fallback", &decision.fallback_reason)
         .with_each("Warnings", &decision.warnings);

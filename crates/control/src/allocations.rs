@@ -250,6 +250,10 @@ impl Control {
             let (failed, again) = state.attempt(move |ledger, now| {
                 ledger.report_failure(id, message.clone(), fault, reallocate, now)
             })?;
+            again
+                .iter()
+                .flat_map(|it| &it.others)
+                .for_each(|decision| drop(state.record(decision)));
             Ok(FailureReport { failed, replacement: state.decided(again) })
         })
         .await

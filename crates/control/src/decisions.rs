@@ -95,7 +95,7 @@ impl DecisionMetrics {
 impl LeaderState {
     /// Records a decision, and fails if it is a refusal.
     pub(crate) fn conclude(&mut self, scheduled: Scheduled, audience: &Audience) -> Result<Placed> {
-        let Scheduled { mut decision, allocation } = scheduled;
+        let Scheduled { mut decision, allocation, .. } = scheduled;
         let recorded = Box::new(self.record(&decision));
         decision.name_waiters(|tenant| audience.may_know(tenant));
         let refusal = || decision.refusal().unwrap_or(Error::new(Reason::Internal, "no outcome"));

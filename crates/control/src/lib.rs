@@ -47,7 +47,7 @@ use berth_kube::Dialer;
 use berth_model::budget::BudgetKey;
 use berth_model::observation::Report;
 use berth_model::{ClusterName, Timestamp};
-use berth_scheduler::Thresholds;
+use berth_scheduler::{MoveLimits, Thresholds};
 use berth_store::{Holder, Retention, Store};
 use tokio::sync::{Notify, mpsc, watch};
 use tokio_util::sync::CancellationToken;
@@ -70,6 +70,7 @@ pub struct Settings {
     pub replacement_grace: Duration,
     /// How long a placement waits before room is saved for it.
     pub queue_patience: Duration,
+    pub moves: MoveLimits,
     pub retention: Retention,
     pub audit_retention: Duration,
     pub tenant_sweep_interval: Duration,

@@ -1,6 +1,7 @@
 //! Decisions and allocations as the API's messages. The decision log and a drain's pages store that
 //! form.
 
+mod moves;
 mod placements;
 
 use std::collections::BTreeMap;
@@ -15,7 +16,7 @@ use berth_scheduler::Reassignment;
 use berth_store::Aftermath;
 use prost::Message;
 
-pub use self::placements::{placement, withhold_victims};
+pub use self::placements::{placement, rehearsed_placement, withhold_victims};
 use crate::{Caller, Result};
 
 /// A decision as the log keeps it. Use cases pass it on, and decide nothing by it.
@@ -139,6 +140,16 @@ pub fn allocation(allocation: &Allocation) -> v1::Allocation {
     }
 }
 
+/// An allocation that only a dry run of a placement has made.
+pub(crate) fn unmade(allocation: &Allocation) -> v1::Allocation {
+    v1::Allocation {
+        cluster: allocation.cluster.to_string(),
+        pool: text(allocation.pool.as_ref()),
+        pod_overhead: quantities(allocation.overhead.as_ref()),
+        ..requested(&allocation.workload, allocation.laid.as_ref())
+    }
+}
+
 /// The allocation that a dry run would have made.
 pub fn prospect(decision: &Decision) -> Option<v1::Allocation> {
     Some(v1::Allocation {
@@ -193,8 +204,10 @@ pub fn decision(decision: &Decision, caller: Caller) -> RecordedDecision {
         named_later: false,
         later_failure: None,
         priority: decision.workload.priority,
-        saved_room: decision.nomination.as_deref().map(placements::saved_room),
+        saved_room: decision.nominations.iter().map(placements::saved_room).collect(),
         victims: decision.victims.iter().map(placements::victim).collect(),
+        clusters: placements::chosen_clusters(decision),
+        shortfall: decision.shortfall.as_deref().map(placements::shortfall),
     }
 }
 
@@ -252,7 +265,7 @@ pub(crate) fn environment(environment: &Environment, is_suspended: bool) -> v1::
 }
 
 pub(crate) fn reassignment(moved: &Reassignment) -> v1::Reassignment {
-    let Reassignment { old, replacement, decision, warnings } = moved;
+    let Reassignment { old, replacement, decision, warnings, .. } = moved;
     let earlier = replacement.as_ref().map(|replacement| replacement.decision);
     let outcome = decision.as_ref().map_or(v1::Outcome::Placed, |decision| decision.outcome.into());
     v1::Reassignment {

@@ -1,12 +1,14 @@
-//! Applying, reading and deleting placements.
+//! Applying, moving, reading and deleting placements.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_model::TenantName;
 use berth_model::decision::Decision;
 use berth_model::placement::{Placement, PlacementChange, PlacementKey};
-use berth_scheduler::{Ledger, PlacementFilter, PlacementRequest, PlacementStatus, Progress};
+use berth_model::{AllocationId, TenantName, Timestamp};
+use berth_scheduler::{
+    Ledger, MoveRequest, PlacementFilter, PlacementRequest, PlacementStatus, Progress,
+};
 use tokio::time::timeout;
 
 use crate::leader::LeaderState;
@@ -43,13 +45,34 @@ pub struct Applied {
     awaits_survey: bool,
 }
 
-/// What applying a placement would do.
+/// What applying or moving a placement would do.
 pub struct Rehearsed {
     pub change: PlacementChange,
     pub status: PlacementStatus,
     pub decision: Option<Decision>,
-    /// Whether its allocation does not exist.
-    pub is_new: bool,
+    /// Those of its allocations that do not exist.
+    pub made: Vec<AllocationId>,
+}
+
+/// `call` changes the placement on this snapshot.
+fn rehearse(
+    ledger: &mut Ledger,
+    (key, audience): (&PlacementKey, &Audience),
+    call: impl FnOnce(&mut Ledger) -> Result<(PlacementChange, Option<Decision>)>,
+    now: Timestamp,
+) -> Result<Rehearsed> {
+    let before = ledger.snapshot();
+    let (change, mut decision) = call(ledger)?;
+    let may_know = |tenant: Option<&TenantName>| audience.may_know(tenant);
+    let status = ledger.placement_status(key, &may_know, now)?;
+    let made = Vec::from_iter(
+        status.allocations.iter().map(|it| it.id).filter(|it| before.allocation(*it).is_err()),
+    );
+    if let Some(decision) = &mut decision {
+        decision.name_waiters(may_know);
+        decision.allocation.take_if(|it| made.contains(it));
+    }
+    Ok(Rehearsed { change, status, decision, made })
 }
 
 /// Where a page of placements begins.
@@ -74,17 +97,41 @@ impl Control {
         command: ApplyPlacement,
         once: Once<Applied>,
     ) -> Result<Reply<Applied>> {
+        let key = command.request.key.clone();
+        let apply = move |ledger: &mut Ledger, now| {
+            command.check(ledger)?;
+            ledger.apply_placement(&command.request, now)
+        };
+        self.change_placement(key, apply, once).await
+    }
+
+    /// Likewise.
+    pub async fn move_placement(
+        &self,
+        request: MoveRequest,
+        once: Once<Applied>,
+    ) -> Result<Reply<Applied>> {
+        let key = request.key.clone();
+        self.change_placement(key, move |ledger, now| ledger.move_placement(&request, now), once)
+            .await
+    }
+
+    async fn change_placement(
+        &self,
+        key: PlacementKey,
+        call: impl Fn(&mut Ledger, Timestamp) -> Result<berth_scheduler::Applied>
+        + Clone
+        + Send
+        + 'static,
+        once: Once<Applied>,
+    ) -> Result<Reply<Applied>> {
         self.leader.warmed_up().await;
-        let (key, once) =
-            (command.request.key.clone(), once.of(command.request.key.tenant.as_ref()));
+        let (own, once) = (key.clone(), once.of(key.tenant.as_ref()));
         let step = move |state: &mut LeaderState| {
-            command.check(&state.ledger)?;
-            let request = Arc::clone(&command.request);
-            let applied =
-                state.attempt(move |ledger, now| ledger.apply_placement(&request, now))?;
+            let applied = state.attempt(call)?;
             Ok(Applied {
                 change: applied.change,
-                placement: Arc::clone(state.ledger.placement(&command.request.key)?),
+                placement: Arc::clone(state.ledger.placement(&own)?),
                 decision: state.record_progress(applied.progress),
                 awaits_survey: applied.awaits_survey,
             })
@@ -110,17 +157,23 @@ impl Control {
 
     /// As if no other waited.
     pub async fn dry_run_placement(&self, command: ApplyPlacement) -> Result<Rehearsed> {
-        let rehearse = move |ledger: &mut Ledger, now| {
+        let apply = move |ledger: &mut Ledger, now| {
+            let ApplyPlacement { request, audience } = &command;
             command.check(ledger)?;
-            let (key, before) = (&command.request.key, ledger.snapshot());
-            let (change, mut decision) = ledger.try_placement(&command.request, now)?;
-            let may_know = |tenant: Option<&TenantName>| command.audience.may_know(tenant);
-            decision.iter_mut().for_each(|it| it.name_waiters(may_know));
-            let status = ledger.placement_status(key, &may_know, now)?;
-            let is_new = status.allocations.iter().any(|it| before.allocation(it.id).is_err());
-            Ok(Rehearsed { change, status, decision, is_new })
+            rehearse(ledger, (&request.key, audience), |it| it.try_placement(request, now), now)
         };
-        self.leader.warmed_up().await.simulate(rehearse).await
+        self.leader.warmed_up().await.simulate(apply).await
+    }
+
+    pub async fn dry_run_move(
+        &self,
+        request: MoveRequest,
+        audience: Audience,
+    ) -> Result<Rehearsed> {
+        let start = move |ledger: &mut Ledger, now| {
+            rehearse(ledger, (&request.key, &audience), |it| it.try_move(&request, now), now)
+        };
+        self.leader.warmed_up().await.simulate(start).await
     }
 
     /// Positions depend on the size of the fleet, so a new leader first hears from its clusters.

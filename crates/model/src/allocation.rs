@@ -22,6 +22,7 @@ use crate::demand::{Demand, Evidence, Likeness};
 use crate::objects::{ClusterObjects, Lookup};
 use crate::observation::PodGroup;
 use crate::pool::Strategy;
+use crate::tenant::QuotaUse;
 use crate::{
     AllocationId, ApplicationName, ClusterName, DecisionId, Error, Namespace, PoolName, Reason,
     Region, RequestId, Resources, Selector, SpreadGroup, TenantName, Timestamp, quote,
@@ -148,6 +149,11 @@ impl Workload {
         }
     }
 
+    /// Given that they have one name, whether they may both be live.
+    pub fn is_sibling_of(&self, other: &Self) -> bool {
+        self.is_of_placement && other.is_of_placement
+    }
+
     /// Whether anything but its size says that a Job in its scope is what it was allocated for.
     fn suggests_job(&self, job: &PodGroup) -> bool {
         self.release_when_finished
@@ -227,6 +233,9 @@ pub struct Allocation {
     /// Whether it ended by a preemption. Stored in its [`Extension`].
     #[serde(skip)]
     pub is_preempted: bool,
+    /// During a move, the replicas that its placement's other allocations are charged for. It is stored likewise.
+    #[serde(skip)]
+    pub handed_over: Option<Arc<QuotaUse>>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
     pub create_time: Timestamp,

@@ -1,6 +1,7 @@
 //! The record of one placement or refusal.
 
 mod concern;
+mod member;
 mod subject;
 mod warning;
 
@@ -8,6 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use self::concern::Concern;
+pub use self::member::{Member, Shortfall};
 pub use self::subject::Subject;
 pub use self::warning::Warning;
 use crate::allocation::Workload;
@@ -61,6 +63,8 @@ pub enum RejectionReason {
     NotActive,
     /// It has another member of the spread group.
     SpreadGroup,
+    /// Another of the placement's clusters is in its domain, or it is in none.
+    SpreadBy,
     SelectorMismatch,
     /// The request excludes it, the workload has failed there, or the workload is leaving it.
     Excluded,
@@ -93,6 +97,7 @@ impl RejectionReason {
             Self::GateClosed => "a gate is closed",
             Self::NotActive => "not active",
             Self::SpreadGroup => "taken by the spread group",
+            Self::SpreadBy => "ruled out by spread_by",
             Self::SelectorMismatch => "not matched by the selector",
             Self::Excluded => "excluded",
             Self::NotInPool => "not in the pool",
@@ -189,8 +194,11 @@ pub struct Decision {
     pub warnings: Vec<Warning>,
     /// What the chosen cluster's autoscaler must add.
     pub scale_ups: Vec<ScaleUp>,
-    pub nomination: Option<Box<Nomination>>,
+    pub nominations: Vec<Nomination>,
     pub victims: Vec<Victim>,
+    /// All the clusters of a placement that may have several. In a refusal, those that were found.
+    pub members: Vec<Member>,
+    pub shortfall: Option<Box<Shortfall>>,
 }
 
 impl Decision {
@@ -218,8 +226,10 @@ impl Decision {
             other_rejections: BTreeMap::new(),
             warnings: Vec::new(),
             scale_ups: Vec::new(),
-            nomination: None,
+            nominations: Vec::new(),
             victims: Vec::new(),
+            members: Vec::new(),
+            shortfall: None,
         }
     }
 
@@ -247,16 +257,26 @@ impl Decision {
         self.candidates.first().map(|candidate| &candidate.cluster)
     }
 
+    pub fn is_over_quota(&self) -> bool {
+        self.rejections.iter().any(|it| it.reason == RejectionReason::OverQuota)
+    }
+
     /// The main reasons why no cluster was chosen, if none was.
     pub fn refusal(&self) -> Option<Error> {
         const SPELLED_OUT: usize = 3;
         let id = self.id.map(|id| format!(" (decision {id})")).unwrap_or_default();
         let refusal =
             |reason, message| Some(Error { decision: self.id, ..Error::new(reason, message) });
-        if let [Rejection { reason: RejectionReason::OverQuota, message, .. }] =
-            &self.rejections[..]
-        {
-            return refusal(Reason::QuotaExceeded, format!("{message}{id}"));
+        match &self.rejections[..] {
+            [Rejection { reason: RejectionReason::OverQuota, message, .. }] => {
+                return refusal(Reason::QuotaExceeded, format!("{message}{id}"));
+            }
+            [Rejection { reason: RejectionReason::CannotPlaceAgain, message, .. }]
+                if self.workload.is_of_placement =>
+            {
+                return refusal(Reason::ForbiddenTransition, format!("{message}{id}"));
+            }
+            _ => {}
         }
         let is_unchecked = |it: &Rejection| it.reason == RejectionReason::WorkLimit;
         let (reason, verdict) = match self.outcome {
@@ -286,6 +306,8 @@ impl Decision {
             .filter(|_| self.action == Action::Place)
             .map(|pool| format!(" in pool {pool}"))
             .unwrap_or_default();
-        refusal(reason, format!("{verdict}{pool}: {reasons}{id}"))
+        let shortfall: String =
+            self.shortfall.iter().map(|it| format!("{}; ", it.message)).collect();
+        refusal(reason, format!("{verdict}{pool}: {shortfall}{reasons}{id}"))
     }
 }

@@ -28,7 +28,7 @@ use crate::observation::{PodIdentity, PodRules};
 use crate::resources::Resource;
 use crate::{Bytes, ComponentName, Invalid, Labels, Millicores, Resources};
 
-const MAX_COMPONENTS: usize = 200;
+pub const MAX_COMPONENTS: usize = 200;
 /// Of a whole demand.
 pub const MAX_REPLICAS: u32 = 10_000;
 
@@ -151,6 +151,15 @@ impl Component {
     /// Whether it may use a cordoned node.
     pub fn tolerates_cordon(&self) -> bool {
         self.is_daemon || self.rules.tolerates_cordon()
+    }
+
+    /// Only manifests say that its storage is each replica's own, and so goes with them.
+    pub fn scale_to(&mut self, replicas: u32) {
+        if self.pod.is_some() && self.replicas > 0 {
+            let each = self.storage.0 / i64::from(self.replicas);
+            self.storage = Bytes(each.saturating_mul(replicas.into()));
+        }
+        self.replicas = replicas;
     }
 
     pub fn has_pods(&self) -> bool {

@@ -1,15 +1,19 @@
 //! A placement: a standing request, which Berth keeps met with allocations.
 
+mod moves;
 mod nomination;
 mod spec;
+mod terms;
 
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::moves::{AbandonedMove, Arrival, Departure, FormerCluster, Move, Readiness};
 pub use self::nomination::{Landing, Nomination, RoomByNode, Victim};
-pub use self::spec::{PlacementSpec, Terms};
+pub use self::spec::{PlacementSpec, Share};
+pub use self::terms::{MAX_CLUSTERS, Terms};
 use crate::allocation::Workload;
 use crate::{
     AllocationId, ApplicationName, ClusterName, DecisionId, Error, Reason, TenantName, Ticket,
@@ -59,7 +63,7 @@ impl fmt::Display for PlacementKey {
 pub enum PlacementState {
     Waiting,
     Placed,
-    /// It has an allocation, but not what its spec asks.
+    /// It has allocations, but not what its spec asks.
     Degraded,
     Finished,
     /// It gave up waiting, and has no allocation.
@@ -78,6 +82,7 @@ pub enum WaitReason {
     Suspension,
     NeverFits,
     Turn,
+    FailoverPaused,
 }
 
 /// What applying a placement did.
@@ -94,6 +99,18 @@ pub struct Part {
     pub cluster: ClusterName,
     pub allocation: AllocationId,
     pub state: PartState,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub departure: Option<Departure>,
+}
+
+impl Part {
+    pub fn new(cluster: ClusterName, allocation: AllocationId) -> Self {
+        Self { cluster, allocation, state: PartState::Running, departure: None }
+    }
+
+    pub fn is_live(&self) -> bool {
+        matches!(self.state, PartState::Running | PartState::Paused)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,6 +120,8 @@ pub enum PartState {
     Paused,
     /// The allocation ended with its Jobs.
     Finished,
+    /// Likewise, and the spec now has other work to run there.
+    Due,
 }
 
 /// A placement's time in the queue.
@@ -115,8 +134,8 @@ pub struct Waiting {
     /// Why it did not fit when it joined the queue, if it was tried then.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub refusal: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub nomination: Option<Nomination>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nominations: Vec<Nomination>,
     /// When a nomination of its own was last dropped for gaining nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drop_time: Option<Timestamp>,
@@ -124,11 +143,11 @@ pub struct Waiting {
 
 impl Waiting {
     pub fn new(ticket: Ticket, since: Timestamp) -> Self {
-        Self { ticket, since, refusal: String::new(), nomination: None, drop_time: None }
+        Self { ticket, since, refusal: String::new(), nominations: Vec::new(), drop_time: None }
     }
 }
 
-/// How a placement lost the cluster that it last had.
+/// How a placement last lost a cluster, other than by a move.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Loss {
     pub cluster: ClusterName,
@@ -157,17 +176,22 @@ pub struct Placement {
     pub parts: Vec<Part>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting: Option<Waiting>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub landings: Vec<Landing>,
+    /// Those that are under way.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub moves: Vec<Move>,
+    /// Kept until a move finishes, another is asked for, or the spec changes.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub landing: Option<Landing>,
-    /// Kept until it is placed again.
+    pub abandoned: Option<AbandonedMove>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former: Vec<FormerCluster>,
+    /// Kept until that cluster is made up for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub loss: Option<Loss>,
     /// Whether its last wait ended by the timeout.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_given_up: bool,
-    /// Why its spec does not allow the cluster that it has.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub misplacement: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_deleted: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -192,10 +216,12 @@ impl Placement {
             owner: String::new(),
             parts: Vec::new(),
             waiting: Some(Waiting::new(ticket, now)),
-            landing: None,
+            landings: Vec::new(),
+            moves: Vec::new(),
+            abandoned: None,
+            former: Vec::new(),
             loss: None,
             has_given_up: false,
-            misplacement: None,
             is_deleted: false,
             decision: None,
             create_time: now,
@@ -204,35 +230,85 @@ impl Placement {
     }
 
     pub fn state(&self) -> PlacementState {
-        let is_unmet = self.waiting.is_some() || self.has_given_up || self.misplacement.is_some();
-        match self.live_part() {
+        let is_unmet = self.waiting.is_some()
+            || self.has_given_up
+            || self.members().any(|it| it.departure.is_some() || it.state == PartState::Paused);
+        match self.is_live() {
             _ if self.is_deleted => PlacementState::Deleted,
-            Some(part) if is_unmet || part.state == PartState::Paused => PlacementState::Degraded,
-            Some(_) => PlacementState::Placed,
-            None if self.waiting.is_some() => PlacementState::Waiting,
-            None if self.has_given_up => PlacementState::Expired,
-            None => PlacementState::Finished,
+            true if is_unmet => PlacementState::Degraded,
+            true => PlacementState::Placed,
+            false if self.waiting.is_some() => PlacementState::Waiting,
+            false if self.has_given_up => PlacementState::Expired,
+            false => PlacementState::Finished,
         }
+    }
+
+    pub fn delete(&mut self) {
+        (self.is_deleted, self.waiting) = (true, None);
+        (self.parts, self.moves, self.former) = Default::default();
     }
 
     /// Whether nothing more happens to it, unless its spec changes.
     pub fn has_ended(&self) -> bool {
-        self.waiting.is_none() && self.live_part().is_none()
+        self.waiting.is_none() && !self.is_live()
     }
 
-    pub fn live_part(&self) -> Option<&Part> {
-        self.parts.iter().find(|part| part.state != PartState::Finished)
+    /// Whether it has a live allocation.
+    pub fn is_live(&self) -> bool {
+        self.parts.iter().any(Part::is_live)
+    }
+
+    /// Whether nothing but its spec decides where it fits.
+    pub fn is_blank(&self) -> bool {
+        self.parts.is_empty() && self.former.is_empty() && self.nominations().is_empty()
+    }
+
+    pub fn part(&self, allocation: AllocationId) -> Option<&Part> {
+        self.parts.iter().find(|part| part.allocation == allocation)
+    }
+
+    pub fn part_mut(&mut self, allocation: AllocationId) -> Option<&mut Part> {
+        self.parts.iter_mut().find(|part| part.allocation == allocation)
+    }
+
+    pub fn part_on(&self, cluster: &ClusterName) -> Option<&Part> {
+        self.parts.iter().find(|part| part.cluster == *cluster)
+    }
+
+    /// The parts that count towards its spec: all but those that a move is leaving.
+    pub fn members(&self) -> impl Iterator<Item = &Part> {
+        self.parts.iter().filter(|part| self.move_from(part.allocation).is_none())
+    }
+
+    /// The parts that wait for a move to start.
+    pub fn departing(&self) -> impl Iterator<Item = &Part> {
+        self.members().filter(|part| part.departure.is_some() && self.spec.may_move())
     }
 
     pub fn priority(&self) -> i32 {
         self.spec.workload().priority
     }
 
-    pub fn nomination(&self) -> Option<&Nomination> {
-        self.waiting.as_ref()?.nomination.as_ref()
+    pub fn nominations(&self) -> &[Nomination] {
+        self.waiting.as_ref().map_or(&[], |it| &it.nominations)
     }
 
+    pub fn nomination_on(&self, cluster: &ClusterName) -> Option<&Nomination> {
+        self.nominations().iter().find(|it| it.cluster == *cluster)
+    }
+
+    pub fn has_preempted(&self) -> bool {
+        self.nominations().iter().any(|it| it.is_preemption)
+    }
+
+    /// For when it has come to need something else. It is no fault of its tenant's.
+    pub fn forget_nominations(&mut self) {
+        self.waiting.iter_mut().for_each(|it| it.nominations.clear());
+    }
+
+    /// A wait to leave a cluster is never given up.
     pub fn give_up_time(&self) -> Option<Timestamp> {
-        Some(self.waiting.as_ref()?.since + self.spec.terms().wait_timeout?)
+        let time = self.waiting.as_ref()?.since + self.spec.terms().wait_timeout?;
+        self.departing().next().is_none().then_some(time)
     }
 }

@@ -65,12 +65,12 @@ twins! {
     Outcome { Placed, Refused, Unavailable, Waiting }
     PlacementChange { Created, Changed, Unchanged }
     PlacementState { Waiting, Placed, Degraded, Finished, Expired, Deleted }
-    WaitReason { Room, Preemption, Quota, Cluster, Suspension, NeverFits, Turn }
+    WaitReason { Room, Preemption, Quota, Cluster, Suspension, NeverFits, Turn, FailoverPaused }
     RejectionReason {
         CannotPlaceAgain, NotInPool, Excluded, SelectorMismatch, SpreadGroup, NotActive, GateClosed,
         ProbeFailed, ObservationStale, NodesNotReady, OverThreshold, InsufficientStorage,
         InsufficientResources, NoNodeFits, OverQuota, AddonDown, NotAdmitted, NamespaceQuota, NotChecked,
-        DryRunRefused, DryRunFailed, NotAsked, WorkLimit, SavedRoom,
+        DryRunRefused, DryRunFailed, NotAsked, WorkLimit, SavedRoom, SpreadBy,
     }
     Strategy {
         WeightedResource, LeastLoaded, LeastApps, RoundRobin, WeightedRoundRobin, RegionBased, BinPack,

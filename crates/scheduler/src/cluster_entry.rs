@@ -20,6 +20,8 @@ use crate::ledger::{Backlog, Ownership};
 const STALE_AFTER: Duration = Duration::from_mins(2);
 /// How late a report may be, beyond the prober's interval, before allocations say that they are stale.
 const REPORT_SLACK: Duration = Duration::from_secs(10);
+/// Likewise before it counts as unheard of. A probe that fails may take its whole timeout.
+const UNHEARD_SLACK: Duration = Duration::from_secs(30);
 /// For a prober that does not say what its interval is.
 const LONGEST_INTERVAL: Duration = Duration::from_mins(1);
 /// How long a reported failure counts against a cluster.
@@ -40,6 +42,34 @@ pub(crate) struct LastReport {
     pub(crate) failure: Option<String>,
     /// From this report or an earlier one.
     pub(crate) results: Option<Results>,
+}
+
+/// A cluster's latest time as unhealthy, as far as this leader has seen it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Outage {
+    #[default]
+    None,
+    Since(Timestamp),
+    Until(Timestamp),
+}
+
+impl Outage {
+    /// A prober that has just started says UNKNOWN until it is sure.
+    pub(crate) fn after(self, status: HealthStatus, now: Timestamp) -> Self {
+        match (self, status) {
+            (Self::Since(_), HealthStatus::Healthy | HealthStatus::Degraded) => Self::Until(now),
+            (Self::None | Self::Until(_), HealthStatus::Unhealthy) => Self::Since(now),
+            _ => self,
+        }
+    }
+
+    pub(crate) fn has_lasted(self, time: Duration, now: Timestamp) -> bool {
+        matches!(self, Self::Since(start) if start + time <= now)
+    }
+
+    pub(crate) fn has_ended_since(self, time: Timestamp) -> bool {
+        matches!(self, Self::Until(end) if time < end)
+    }
 }
 
 /// What a cluster's checks found.
@@ -106,6 +136,7 @@ pub(crate) struct ClusterEntry {
     /// What its allocations have been told, once this leader knows.
     pub(crate) is_marked_stale: Option<bool>,
     pub(crate) last_report: Option<LastReport>,
+    pub(crate) outage: Outage,
     pub(crate) observed: Option<ObservedState>,
     /// Whether the prober must be asked for a whole observation.
     pub(crate) needs_observation: bool,
@@ -122,6 +153,7 @@ impl ClusterEntry {
             pods: PodTotals::default(),
             is_marked_stale: None,
             last_report: None,
+            outage: Outage::None,
             observed: None,
             needs_observation: true,
         }
@@ -150,6 +182,12 @@ impl ClusterEntry {
     /// The latest report, unless it is too old to mean anything.
     pub(crate) fn recent_report(&self, now: Timestamp) -> Option<&LastReport> {
         self.last_report.as_ref().filter(|last| now.since(last.time) <= STALE_AFTER)
+    }
+
+    /// The latest report, unless the next is overdue.
+    pub(crate) fn timely_report(&self, now: Timestamp) -> Option<&LastReport> {
+        let due = |last: &LastReport| last.time + last.interval.unwrap_or(LONGEST_INTERVAL);
+        self.last_report.as_ref().filter(|last| now <= due(last) + UNHEARD_SLACK)
     }
 
     /// [`Self::is_silent`], if that is news to its allocations.

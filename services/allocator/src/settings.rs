@@ -11,7 +11,7 @@ use berth_environments::{PodSecurity, Policy, PriorityClasses};
 use berth_model::pool::Fraction;
 use berth_model::records::IDEMPOTENCY_WINDOW;
 use berth_runtime::interval_up_to;
-use berth_scheduler::Thresholds;
+use berth_scheduler::{MoveLimits, Thresholds};
 use berth_store::Retention;
 use http::uri::Authority;
 
@@ -43,6 +43,12 @@ pub struct AllocatorSettings {
     /// How long a placement waits before room is saved for it; from 0s to 30 days
     #[arg(long, env = "BERTH_QUEUE_PATIENCE", default_value = "5m", value_parser = patience, value_name = "DURATION")]
     queue_patience: Duration,
+    /// How many failovers may start in a second
+    #[arg(long, env = "BERTH_FAILOVER_RATE", default_value = "5", value_name = "COUNT")]
+    failover_rate: NonZeroU16,
+    /// How long the new pods of a placement's move have to become Ready; from 100ms to 30 days
+    #[arg(long, env = "BERTH_MOVE_TIMEOUT", default_value = "1h", value_parser = interval_up_to(Duration::from_hours(30 * 24)), value_name = "DURATION")]
+    move_timeout: Duration,
     /// Folder of your own bootstrap profiles, which is read at start
     #[arg(long, env = "BERTH_PROFILES_DIR", value_name = "DIR")]
     pub(crate) profiles_dir: Option<PathBuf>,
@@ -107,6 +113,7 @@ impl AllocatorSettings {
             step_work: berth_control::STEP_WORK,
             replacement_grace: self.replacement_grace,
             queue_patience: self.queue_patience,
+            moves: MoveLimits { failover_rate: self.failover_rate, timeout: self.move_timeout },
             retention: Retention {
                 decisions: self.decision_retention,
                 allocations: self.allocation_retention,

@@ -78,7 +78,7 @@ async fn every_rpc_is_refused_without_a_token_and_outside_its_role() -> Result<(
          ConfirmAllocation ExtendHold ReportFailure ReleaseAllocation DeployEnvironment \
          RestoreEnvironment PauseEnvironment ResumeEnvironment DeleteEnvironment IssueCredentials \
          PlanEnvironment MoveEnvironment GetRevision CancelOperation RetryOperation \
-         ApplyPlacement DeletePlacement");
+         ApplyPlacement DeletePlacement MovePlacement");
     let allocator = rig.visitor("allocator", "ALLOCATOR", json!({}))?;
     assert_eq!(admitted(&allocator.client()?, Code::PermissionDenied).await, &reads | &changes);
     allocator.is_denied("Cluster/ExportKubeconfig", json!({"name": "a"}));

@@ -110,6 +110,6 @@ impl Berth {
     }
 
     pub async fn is_nominated(&self, name: &str) -> Result<Placement> {
-        self.placement_comes_to(name, |it| it.saved_room.is_some()).await
+        self.placement_comes_to(name, |it| !it.saved_room.is_empty()).await
     }
 }

@@ -135,7 +135,7 @@ async fn small_applications_that_keep_coming_do_not_starve_one_that_needs_a_whol
         assert!(churn.arrive(None).await?.is_some());
     }
     let waiter = churn.berth.placement("ml/large").await?;
-    assert_eq!((waiter.wait_reason(), waiter.saved_room), (WaitReason::Room, None));
+    assert_eq!((waiter.wait_reason(), waiter.saved_room), (WaitReason::Room, vec![]));
 
     churn.berth.settings.insert(IMPATIENT.0, IMPATIENT.1.into());
     churn.berth.restart().await?;
@@ -155,7 +155,7 @@ async fn small_applications_that_keep_coming_do_not_starve_one_that_needs_a_whol
     }
     assert!(turned_away > 0);
     let placed = churn.berth.placement_becomes("ml/large", PlacementState::Placed).await?;
-    assert_eq!((placed.clusters, placed.saved_room), (vec!["a".into()], None));
+    assert_eq!((placed.clusters, placed.saved_room), (vec!["a".into()], vec![]));
     // Its owner is slow, and to the scheduler its node is the emptiest.
     let free = churn.empty_node();
     assert_eq!(churn.arrive(None).await?, None);

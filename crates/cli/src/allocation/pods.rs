@@ -33,7 +33,7 @@ pub(super) fn status(allocation: &Allocation) -> String {
 }
 
 /// Ready pods out of declared replicas, or how many an ended allocation has left behind.
-pub(super) fn in_short(allocation: &Allocation) -> String {
+pub(crate) fn in_short(allocation: &Allocation) -> String {
     let seen = observed(allocation);
     match (allocation.observed_replicas, wanted(allocation, &seen)) {
         (left @ 1.., _) if !LIVE.contains(&allocation.state()) => format!("{left} left"),

@@ -33,7 +33,7 @@ macro_rules! api_enums {
 
 api_enums! {
     Action, AllocationState, BootstrapState, CheckStatus, ClusterState, ComponentKind,
-    EnvironmentState, Expiry, HealthStatus, NodeGroupPhase, ObjectChange, OperationState, Outcome,
+    EnvironmentState, Expiry, HealthStatus, MoveReason, NodeGroupPhase, ObjectChange, OperationState, Outcome,
     PlacementState, PodDeletionOutcome, RejectionReason, RevisionState, Role, StepState, Strategy, TenantState,
     UpgradeStep, WaitReason,
 }

@@ -48,6 +48,8 @@ pub struct Apply {
     #[command(flatten)]
     queueing: Queueing,
     #[command(flatten)]
+    spread: Spread,
+    #[command(flatten)]
     demand: Demand,
     #[command(flatten)]
     placement: PlacementFlags,
@@ -62,12 +64,32 @@ struct Queueing {
     /// A higher priority may take its room
     #[arg(long)]
     preemptible: bool,
-    /// It may be preempted although it has volumes, whose data stays behind
+    /// It may be moved or preempted although it has volumes, whose data stays behind
     #[arg(long)]
     abandon_volumes: bool,
     /// Leave the queue after waiting this long [default: never]
     #[arg(long, value_parser = humantime::parse_duration, value_name = "DURATION")]
     wait_timeout: Option<Duration>,
+}
+
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Several clusters")]
+struct Spread {
+    /// On this many clusters, all together or not at all [default: 1]
+    #[arg(long, value_parser = clap::value_parser!(i32).range(1..), value_name = "COUNT")]
+    min_clusters: Option<i32>,
+    /// On up to this many, where --divide needs them [default: --min-clusters]
+    #[arg(long, value_parser = clap::value_parser!(i32).range(1..), value_name = "COUNT")]
+    max_clusters: Option<i32>,
+    /// No two of its clusters have the same region, provider, or value of this label
+    #[arg(long, value_name = "LABEL")]
+    spread_by: Option<String>,
+    /// Share out this component's replicas, where each cluster would have them all; may be repeated
+    #[arg(long, value_delimiter = ',', value_name = "COMPONENT")]
+    divide: Vec<String>,
+    /// Replace a cluster that has been unhealthy for this long [default: never]
+    #[arg(long, requires = "namespace", value_parser = humantime::parse_duration, value_name = "DURATION")]
+    failover_after: Option<Duration>,
 }
 
 impl Apply {
@@ -88,6 +110,11 @@ impl Apply {
             preemptible: self.queueing.preemptible,
             abandon_volumes: self.queueing.abandon_volumes,
             wait_timeout: self.queueing.wait_timeout.map(berth_proto::duration),
+            min_clusters: self.spread.min_clusters.unwrap_or_default(),
+            max_clusters: self.spread.max_clusters.unwrap_or_default(),
+            spread_by: self.spread.spread_by.unwrap_or_default(),
+            divide: self.spread.divide,
+            failover_after: self.spread.failover_after.map(berth_proto::duration),
             pool: bounds.pool,
             cluster_selector: bounds.cluster_selector,
             exclude_clusters: bounds.exclude_clusters,
@@ -120,12 +147,11 @@ impl Apply {
 
         // Victims that have no pods would make room at once.
         if self.dry_run && placement.wait_reason() == v1::WaitReason::Turn {
-            let saved = placement.saved_room.take().map(|it| it.cluster);
-            (placement.state, placement.queue_position, placement.clusters) = (
-                PlacementState::Placed.into(),
-                0,
-                Vec::from_iter(saved.or(placement.clusters.pop())),
-            );
+            let saved = std::mem::take(&mut placement.saved_room).into_iter().map(|it| it.cluster);
+            let new = Vec::from_iter(saved.filter(|it| !placement.clusters.contains(it)));
+            placement.clusters.extend(new);
+            (placement.state, placement.queue_position) = (PlacementState::Placed.into(), 0);
+            placement.message.clear();
         }
         let needs_cluster = self.wait || self.dry_run || out == Output::Cluster;
         let exit = match placement.state() {
@@ -134,7 +160,7 @@ impl Apply {
             _ if needs_cluster => wait::exit(&placement),
             _ => Exit::Done,
         };
-        let mut text = vec![describe::in_short(&placement, headline, self.dry_run)];
+        let mut text = vec![describe::in_short(&placement, headline, self.dry_run, out)];
         text.extend(has_ended(&placement).then(|| "To run it again, add --again.".into()));
         if let Some(decision) = &reply.decision {
             text.push(describe::victims(decision, out));

@@ -53,6 +53,16 @@ fn priority(placement: &v1::Placement) -> i32 {
     placement.spec.as_ref().map_or(0, |spec| spec.priority)
 }
 
+fn clusters(placement: &v1::Placement) -> String {
+    let is_leaving =
+        |cluster: &String| placement.moves.iter().any(|it| it.from_cluster == *cluster);
+    let each = placement
+        .clusters
+        .iter()
+        .map(|it| format!("{it}{}", if is_leaving(it) { "(leaving)" } else { "" }));
+    Vec::from_iter(each).join(",")
+}
+
 fn position(placement: &v1::Placement) -> String {
     Some(placement.queue_position).filter(|it| *it > 0).map(|it| it.to_string()).unwrap_or_default()
 }
@@ -92,7 +102,7 @@ impl List {
             table
                 .column("PLACEMENT", Name::of)
                 .column("STATE", |it| it.state().text())
-                .column("CLUSTERS", |it| it.clusters.join(","))
+                .column("CLUSTERS", clusters)
                 .spare("PRIORITY", priority)
                 .spare("POSITION", position)
                 .spare("AGE", |it| age(it.create_time))
@@ -118,9 +128,7 @@ impl List {
             );
             placements.iter().try_for_each(|it| {
                 let name = Name::of(it).to_string();
-                out.show_event(it, &name, || {
-                    table.row([&name, &it.state().text(), &it.clusters.join(",")])
-                })
+                out.show_event(it, &name, || table.row([&name, &it.state().text(), &clusters(it)]))
             })
         };
         berth.watch(request, rpc!(placements.watch_placements), each).await
@@ -135,6 +143,7 @@ impl Queue {
         let waits_for = |it: &v1::Placement| match it.wait_reason() {
             v1::WaitReason::NeverFits => "(never fits)".into(),
             v1::WaitReason::Suspension => "resume".into(),
+            v1::WaitReason::FailoverPaused => "(failover paused)".into(),
             reason => reason.text(),
         };
         show(&reply, out, "No placement waits.", |table| {
@@ -144,7 +153,9 @@ impl Queue {
                 .column("PRIORITY", priority)
                 .column("WAITS FOR", waits_for)
                 .spare("WAITED", |it| age(it.queue_time))
-                .spare("SAVED ON", |it| it.saved_room.as_ref().map_or("", |saved| &saved.cluster))
+                .spare("SAVED ON", |it| {
+                    Vec::from_iter(it.saved_room.iter().map(|it| &*it.cluster)).join(",")
+                })
         })
     }
 }

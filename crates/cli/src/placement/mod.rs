@@ -3,6 +3,7 @@
 mod apply;
 mod describe;
 mod list;
+mod moves;
 mod wait;
 
 use std::fmt;
@@ -11,7 +12,7 @@ use anyhow::{Result, bail};
 use berth_model::quote;
 use berth_proto::v1;
 
-pub(crate) use self::describe::{saved_room, victims};
+pub(crate) use self::describe::{chosen_clusters, saved_room, victims};
 pub(crate) use self::list::{QUEUE_EXAMPLES, Queue};
 use crate::exit::Exit;
 use crate::output::{Output, sentence};
@@ -35,6 +36,8 @@ pub enum Command {
         --dry-run or -o cluster.\n\nExamples:\n  \
         berth placement apply ml/train --request nvidia.com/gpu=8 --again --wait\n  \
         cluster=$(berth placement apply shop/web -n web -f app.yaml --wait -o cluster)\n  \
+        berth placement apply shop/web -n web -f app.yaml --min-clusters 2 --spread-by region --failover-after 5m\n  \
+        berth placement apply shop/workers -f app.yaml --max-clusters 3 --divide worker\n  \
         berth placement apply dev/preview -f app.yaml --priority -10 --preemptible\n  \
         berth placement apply shop/web -f app.yaml --priority 100 --dry-run")]
     Apply(Box<apply::Apply>),
@@ -52,6 +55,15 @@ pub enum Command {
     #[command(after_help = "Exits with 3 if it gives up, or --timeout passes.\n\nExamples:\n  \
         berth placement wait ml/train --timeout 2h -o cluster")]
     Wait(wait::Wait),
+    /// Move it off a cluster: hold room on another, and list both until the new pods are Ready
+    #[command(after_help = "\
+        Berth deploys nothing: deploy to the new cluster, and remove what it stops listing. With no \
+        room elsewhere it stays, and waits. Exits with 3 if --dry-run finds no room, or if it is \
+        still there after --wait.\n\nExamples:\n  \
+        berth placement move shop/web --from eu-1 --wait\n  \
+        berth placement move shop/web --from eu-1 --to eu-2 --dry-run\n  \
+        berth placement move shop/web --cancel")]
+    Move(moves::Move),
     /// Delete it and release its room; its pods take room until they are gone
     #[command(visible_alias = "rm", after_help = "Examples:\n  berth placement delete ml/train")]
     Delete(Delete),
@@ -124,7 +136,7 @@ fn names(placement: &v1::Placement, out: Output) -> Vec<String> {
 impl Command {
     /// Whether it takes `-o cluster`.
     pub(crate) fn gives_a_cluster(&self) -> bool {
-        matches!(self, Self::Apply(_) | Self::Get(_) | Self::Wait(_))
+        matches!(self, Self::Apply(_) | Self::Get(_) | Self::Wait(_) | Self::Move(_))
     }
 
     pub(crate) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
@@ -133,6 +145,7 @@ impl Command {
             Self::Get(target) => target.describe(berth, out).await,
             Self::List(list) => list.run(berth, out).await,
             Self::Wait(wait) => wait.run(berth, out).await,
+            Self::Move(to_move) => to_move.run(berth, out).await,
             Self::Delete(delete) => delete.run(berth, out).await,
         }
     }

@@ -38,21 +38,24 @@ pub(super) fn exit(placement: &v1::Placement) -> Exit {
 }
 
 fn is_news(told: &v1::Placement, now: &v1::Placement, silence: Duration) -> bool {
-    (told.wait_reason, &told.saved_room) != (now.wait_reason, &now.saved_room)
+    (told.wait_reason, &told.saved_room, &told.moves)
+        != (now.wait_reason, &now.saved_room, &now.moves)
         || (told.queue_position != now.queue_position && silence >= POSITION_EVERY)
         || (told.message != now.message && silence >= FIGURES_EVERY)
 }
 
-/// Returns it once it has left the queue, or `timeout` has passed. It outlasts any outage.
-pub(super) async fn until_placed(
+/// Shows how it stands for as long as it `goes_on`, or until `timeout` has passed. It outlasts any
+/// outage. Returns it as it then is, and whether there was anything to wait for.
+pub(super) async fn follow(
     berth: &Session,
     mut placement: v1::Placement,
+    goes_on: impl Fn(&v1::Placement) -> bool,
     timeout: Option<Duration>,
-) -> Result<v1::Placement> {
+) -> Result<(v1::Placement, bool)> {
     let (request, mut told) = (Name::of(&placement).request(), None::<(v1::Placement, Instant)>);
     let follow = async {
         let mut is_down = false;
-        while placement.queue_position > 0 {
+        while goes_on(&placement) {
             if told.as_ref().is_none_or(|(told, time)| is_news(told, &placement, time.elapsed())) {
                 note(&describe::standing(&placement, false));
                 told = Some((placement.clone(), Instant::now()));
@@ -71,9 +74,23 @@ pub(super) async fn until_placed(
     };
     match tokio::time::timeout(timeout.unwrap_or(Duration::MAX), follow).await {
         Ok(followed) => followed?,
-        Err(_) => note("--timeout has passed. The placement stays in the queue."),
+        Err(_) if placement.queue_position > 0 => {
+            note("--timeout has passed. The placement stays in the queue.")
+        }
+        Err(_) => note("--timeout has passed. The move goes on."),
     }
-    if placement.state() == PlacementState::Placed && told.is_some() {
+    Ok((placement, told.is_some()))
+}
+
+/// Returns it once it has left the queue, or `timeout` has passed.
+pub(super) async fn until_placed(
+    berth: &Session,
+    placement: v1::Placement,
+    timeout: Option<Duration>,
+) -> Result<v1::Placement> {
+    let (placement, has_waited) =
+        follow(berth, placement, |it| it.queue_position > 0, timeout).await?;
+    if placement.state() == PlacementState::Placed && has_waited {
         // Its admission may have warned, as of the order in which to create the pods.
         let request = v1::GetDecisionRequest { id: placement.decision_id.clone() };
         let reply = berth.attempt(request, rpc!(allocator.get_decision)).await;
@@ -88,7 +105,8 @@ impl Wait {
             berth.call(self.target.name()?.request(), rpc!(placements.get_placement)).await?;
         let placement =
             until_placed(berth, reply.placement.unwrap_or_default(), self.timeout).await?;
-        let (exit, text) = (exit(&placement), vec![describe::in_short(&placement, None, false)]);
+        let (exit, text) =
+            (exit(&placement), vec![describe::in_short(&placement, None, false, out)]);
         if out == Output::Cluster && exit != Exit::Done {
             aside(text);
         } else {

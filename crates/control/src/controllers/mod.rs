@@ -5,6 +5,7 @@ mod backoff;
 mod budgets;
 mod cleanup;
 mod gauges;
+mod moves;
 mod queue;
 mod queue_gauges;
 mod suspensions;
@@ -25,6 +26,7 @@ pub(crate) use self::cleanup::{
     GrantController, PendingEnvironmentController, RetentionController,
 };
 use self::gauges::Gauges;
+use self::moves::MoveController;
 use self::queue::QueueController;
 pub(crate) use self::queue::QueueSignals;
 use self::queue_gauges::QueueGauges;
@@ -71,6 +73,7 @@ impl Driver {
         tasks.spawn(drive(self.gauges.clone(), second, control()));
         tasks.spawn(drive(self.queue_gauges.clone(), second, control()));
         tasks.spawn(drive(QueueController::default(), queue::INTERVAL, control()));
+        tasks.spawn(drive(MoveController::new(), moves::INTERVAL, control()));
         tasks.spawn(drive(RetentionController, Duration::from_mins(1), control()));
         tasks.spawn(drive(GrantController, second, control()));
         tasks.spawn(drive(BudgetController::default(), second, control()));

@@ -16,7 +16,7 @@ use crate::{Caller, Control, Result};
 /// A survey tries only what has changed, so one that finds nothing new costs next to nothing.
 pub(super) const INTERVAL: Duration = Duration::from_millis(200);
 /// Enough to fill commits, and few enough that a caller's step waits only milliseconds behind them.
-const IN_FLIGHT: usize = 256;
+pub(super) const IN_FLIGHT: usize = 256;
 /// In whose name its decisions are recorded. No token can have it.
 const CALLER: &str = "(queue)";
 
@@ -84,7 +84,7 @@ async fn perform(control: &Control, task: QueueTask) -> bool {
     let task = Arc::new(task);
     let step = move |state: &mut LeaderState| {
         state.caller = Caller::new(CALLER, None);
-        let progress = state.attempt(move |ledger, now| ledger.perform(&task, now))?;
+        let progress = state.attempt(move |ledger, now| Ok(ledger.perform(&task, now)))?;
         Ok(state.record_progress(progress).is_some())
     };
     let outcome = control.leader.call_patiently(step).await;

@@ -14,11 +14,16 @@ use crate::{Control, Result};
 
 type Reading = fn(&QueueSummary, &dyn AsyncInstrument<f64>);
 
-const GAUGES: [(&str, &str, &str, Reading); 4] = [
+const GAUGES: [(&str, &str, &str, Reading); 6] = [
     ("berth.placements", "", "Placements, by state", by_state),
-    ("berth.queue.length", "", "Placements that wait, for a cluster or to grow", |it, gauge| {
-        gauge.observe(it.waiting as f64, &[]);
-    }),
+    (
+        "berth.queue.length",
+        "",
+        "Placements that wait, for a cluster, to grow or to move",
+        |it, gauge| {
+            gauge.observe(it.waiting as f64, &[]);
+        },
+    ),
     ("berth.queue.nominations", "", "Waiting placements for which room is saved", |it, gauge| {
         gauge.observe(it.nominations as f64, &[]);
     }),
@@ -28,6 +33,17 @@ const GAUGES: [(&str, &str, &str, Reading); 4] = [
         "The longest present wait, but for suspended tenants'",
         |it, gauge| {
             gauge.observe(it.longest_wait.as_secs_f64(), &[]);
+        },
+    ),
+    ("berth.moves.under_way", "", "Moves that wait for their new pods", |it, gauge| {
+        gauge.observe(it.moves as f64, &[]);
+    }),
+    (
+        "berth.failover.paused",
+        "",
+        "1 while the fault may be Berth's own, so that no failover starts",
+        |it, gauge| {
+            gauge.observe(f64::from(it.brake.is_some()), &[]);
         },
     ),
 ];

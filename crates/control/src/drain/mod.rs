@@ -20,7 +20,7 @@ use self::pages::{Moves, Pages};
 pub use self::pages::{Page, Paged};
 use crate::idempotency::LookedUp;
 use crate::leader::LeaderState;
-use crate::{Control, Once, Reply, Result, messages};
+use crate::{Caller, Control, Once, Reply, Result, messages};
 
 pub struct DrainCluster {
     pub name: ClusterName,
@@ -66,7 +66,7 @@ impl LeaderState {
     }
 
     fn record_moves(&mut self, moved: &[Reassignment]) -> Moves {
-        for decision in moved.iter().filter_map(|it| it.decision.as_ref()) {
+        for decision in moved.iter().flat_map(|it| it.other_decisions.iter().chain(&it.decision)) {
             self.record(decision);
         }
         Moves::of(moved)
@@ -315,6 +315,9 @@ impl Control {
             return Ok(reply);
         }
         let (caller, mut after) = (once.caller, None);
+        if let Purpose::Drain(_) = work.purpose {
+            self.drain_placements(&work, caller).await?;
+        }
         loop {
             let work = Arc::clone(&work);
             let step = move |state: &mut LeaderState| {
@@ -330,6 +333,25 @@ impl Control {
         }
         let first = self.paginate(Arc::clone(&work), || moves).await?;
         self.once(once, move |state| work.finish(state).map(|()| first)).await
+    }
+
+    /// They are reported with their portions, afterwards.
+    async fn drain_placements(&self, work: &Arc<Emptying>, caller: Caller) -> Result<()> {
+        let name = work.name.clone();
+        let portions =
+            self.leader.view(move |ledger, _| ledger.portions_of_placements(&name)).await?;
+        for (number, portion) in portions.into_iter().enumerate() {
+            let work = Arc::clone(work);
+            let step = move |state: &mut LeaderState| {
+                state.caller = caller;
+                if number > 0 {
+                    work.check_still_wanted(state)?;
+                }
+                work.carry_out(state, &portion).map(drop)
+            };
+            self.leader.call_patiently(step).await?;
+        }
+        Ok(())
     }
 
     /// Stores each later page in a commit of its own, and returns the first.

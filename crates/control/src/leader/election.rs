@@ -177,8 +177,14 @@ async fn load(
     let records = store.load(start).await?;
     let (clusters, allocations) = (records.clusters.len(), records.allocations.len());
     let (seed, grace) = (getrandom::u64()?, settings.replacement_grace);
-    let config =
-        LedgerConfig { epoch, seed, thresholds: *thresholds, grace, step_work: settings.step_work };
+    let config = LedgerConfig {
+        epoch,
+        seed,
+        thresholds: *thresholds,
+        grace,
+        step_work: settings.step_work,
+        moves: settings.moves,
+    };
     let ledger = tokio::task::spawn_blocking(move || Ledger::load(config, records)).await?;
     tracing::info!(epoch, clusters, allocations, took = ?clock().since(start), "leading");
     let recent = Recent::new(progress, &ledger, start);

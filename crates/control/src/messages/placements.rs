@@ -1,13 +1,16 @@
 //! Placements as the API's messages, with no name that the caller may not know.
 
+use berth_model::decision::{Decision, Member, Shortfall};
 use berth_model::placement::{
     Loss, LossCause, Nomination, PartState, Placement, PlacementSpec, PlacementState, Victim,
 };
+use berth_model::{ComponentName, listed};
 use berth_proto::{duration, timestamp, v1};
 use berth_scheduler::PlacementStatus;
 
-use super::{RecordedDecision, allocation, components, quantities, text, texts};
+use super::{RecordedDecision, allocation, components, moves, quantities, text, texts, unmade};
 use crate::Audience;
+use crate::placements::Rehearsed;
 
 const LISTED_NODES: usize = 100;
 
@@ -32,6 +35,21 @@ pub(super) fn victim(Victim { placement, allocation, priority }: &Victim) -> v1:
         allocation_id: allocation.to_string(),
         priority: *priority,
     }
+}
+
+pub(super) fn chosen_clusters(decision: &Decision) -> Vec<v1::ChosenCluster> {
+    let share = |(name, count): (&ComponentName, &u32)| (name.to_string(), count.cast_signed());
+    let chosen = |Member { cluster, domain, replicas, allocation }: &Member| v1::ChosenCluster {
+        cluster: cluster.to_string(),
+        domain: text(domain.as_ref()),
+        replicas: replicas.iter().map(share).collect(),
+        allocation_id: text(decision.id.and(*allocation)),
+    };
+    decision.members.iter().map(chosen).collect()
+}
+
+pub(super) fn shortfall(Shortfall { message, domains }: &Shortfall) -> v1::Shortfall {
+    v1::Shortfall { message: message.clone(), domains: domains.clone() }
 }
 
 pub fn withhold_victims(decision: &mut RecordedDecision, audience: &Audience) {
@@ -60,6 +78,11 @@ fn spec(spec: &PlacementSpec) -> v1::PlacementSpec {
         strategy: workload.strategy.map_or(v1::Strategy::Unspecified, Into::into).into(),
         pod_overhead: quantities(workload.pod_overhead.as_ref()),
         strict: workload.is_strict,
+        min_clusters: terms.min_clusters.try_into().unwrap_or(i32::MAX),
+        max_clusters: terms.max_clusters.try_into().unwrap_or(i32::MAX),
+        spread_by: text(terms.spread_by.as_ref()),
+        divide: texts(&terms.divide),
+        failover_after: terms.failover_after.map(duration),
         manifests: String::new(),
         count_max_replicas: false,
     }
@@ -81,40 +104,35 @@ fn loss(Loss { cluster, cause, .. }: &Loss, audience: &Audience) -> String {
     }
 }
 
-fn message(
-    PlacementStatus { placement, obstacle, .. }: &PlacementStatus,
-    audience: &Audience,
-) -> String {
-    let (Placement { waiting, has_given_up, misplacement, .. }, own) =
-        (&**placement, placement.live_part());
+fn message(status: &PlacementStatus, audience: &Audience) -> String {
+    let PlacementStatus { placement, obstacle, is_short, .. } = status;
+    let Placement { waiting, has_given_up, .. } = &**placement;
     match placement.state() {
-        PlacementState::Deleted | PlacementState::Placed => return String::new(),
+        PlacementState::Deleted => return String::new(),
         PlacementState::Finished => {
             return "its Jobs have succeeded or failed, and it holds no room".into();
         }
         _ => {}
     }
+    let on = |state| {
+        let parts = placement.members().filter(|it| it.state == state);
+        Some(listed(parts.map(|it| &it.cluster))).filter(|it| !it.is_empty())
+    };
     let mut parts = Vec::from_iter(placement.loss.as_ref().map(|it| loss(it, audience)));
-    if let Some(own) = own {
-        let cluster = &own.cluster;
-        parts.extend(
-            (own.state == PartState::Paused)
-                .then(|| format!("its allocation on {cluster} is paused")),
-        );
-        parts.extend(misplacement.as_ref().map(|why| {
-            format!("its spec no longer allows {cluster} ({why}): release its allocation to have it placed again")
-        }));
-        parts.extend(
-            (waiting.is_some() || *has_given_up)
-                .then(|| format!("it keeps its old size on {cluster}")),
-        );
-    }
+    parts.extend(
+        on(PartState::Paused).map(|clusters| format!("its allocation on {clusters} is paused")),
+    );
+    parts.extend(moves::sentences(status));
+    let kept = on(PartState::Running)
+        .or(on(PartState::Paused))
+        .filter(|_| *is_short && placement.loss.is_none());
+    parts.extend(kept.map(|clusters| format!("it keeps its old size on {clusters}")));
     parts.extend(match (obstacle, waiting) {
         (Some(obstacle), _) => Some(obstacle.message.clone()),
         (None, Some(waiting)) if waiting.refusal.is_empty() => Some("it waits in the queue".into()),
         (None, Some(waiting)) => Some(format!("it waits in the queue, which it joined because {}", waiting.refusal)),
         (None, None) => has_given_up.then(|| {
-            let or_else = if own.is_some() { "" } else { ", or delete it and apply it again" };
+            let or_else = if placement.is_live() { "" } else { ", or delete it and apply it again" };
             format!("it gave up at its wait timeout: to try again, change its spec or that timeout{or_else}")
         }),
     });
@@ -122,11 +140,11 @@ fn message(
 }
 
 pub fn placement(status: &PlacementStatus, audience: &Audience) -> v1::Placement {
-    let PlacementStatus { placement, allocations, position, obstacle } = status;
+    let PlacementStatus { placement, allocations, position, obstacle, .. } = status;
     // A victim's latest decision is that of the placement which preempted it.
     let is_own = |it: &Loss| match &it.cause {
         LossCause::Preempted { by, .. } => {
-            audience.may_know(by.tenant.as_ref()) || placement.nomination().is_some()
+            audience.may_know(by.tenant.as_ref()) || !placement.nominations().is_empty()
         }
         LossCause::Released | LossCause::Failed => true,
     };
@@ -147,9 +165,26 @@ pub fn placement(status: &PlacementStatus, audience: &Audience) -> v1::Placement
             .into(),
         queue_time: placement.waiting.as_ref().map(|it| timestamp(it.since)),
         give_up_time: placement.give_up_time().map(timestamp),
-        saved_room: placement.nomination().map(saved_room),
+        saved_room: placement.nominations().iter().map(saved_room).collect(),
         decision_id: text(placement.decision.filter(|_| placement.loss.iter().all(is_own))),
         create_time: Some(timestamp(placement.create_time)),
         update_time: Some(timestamp(placement.update_time)),
+        moves: moves::moves(placement),
     }
+}
+
+/// It shows no id of anything that does not exist.
+pub fn rehearsed_placement(
+    Rehearsed { status, made, .. }: &Rehearsed,
+    audience: &Audience,
+) -> v1::Placement {
+    let mut shown = v1::Placement { decision_id: String::new(), ..placement(status, audience) };
+    for (shown, own) in shown.allocations.iter_mut().zip(&status.allocations) {
+        if made.contains(&own.id) {
+            *shown = unmade(own);
+        } else if own.replaced_by.is_some_and(|it| made.contains(&it)) {
+            shown.replaced_by.clear();
+        }
+    }
+    shown
 }

@@ -97,6 +97,7 @@ pub fn settings() -> Settings {
         thresholds: Thresholds::all(name("1")),
         replacement_grace: Duration::from_mins(5),
         queue_patience: Duration::from_mins(5),
+        moves: berth_scheduler::MoveLimits::default(),
         retention: Retention { decisions: 2 * DAY, allocations: 30 * DAY, health: DAY },
         audit_retention: DAY,
         tenant_sweep_interval: Duration::from_secs(30),

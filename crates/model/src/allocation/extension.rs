@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Allocation, JobProgress, Workload};
 use crate::ComponentName;
 use crate::demand::{Brought, Component, Demand, PodTemplate};
+use crate::tenant::QuotaUse;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -28,6 +29,8 @@ pub struct Extension {
     is_preemptible: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     is_preempted: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    handed_over: Option<Arc<QuotaUse>>,
     jobs: JobProgress,
     /// Each with its component's name and digest, since 0.1.0 may have resized the allocation.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -54,6 +57,7 @@ impl Extension {
             is_of_placement: workload.is_of_placement,
             is_preemptible: workload.is_preemptible,
             is_preempted: false,
+            handed_over: None,
             jobs: JobProgress::default(),
             pods: demand.components().iter().filter_map(pod).collect(),
             brought: workload.demand.brought.clone(),
@@ -87,8 +91,12 @@ impl Allocation {
     pub fn extension(&self) -> Option<Extension> {
         // A larger demand has all the declared components too.
         let demand = self.observed.larger_demand.as_ref().unwrap_or(&self.workload.demand);
-        let (jobs, is_preempted) = (self.jobs.clone(), self.is_preempted);
-        let extension = Extension { jobs, is_preempted, ..Extension::of(&self.workload, demand) };
+        let extension = Extension {
+            jobs: self.jobs.clone(),
+            is_preempted: self.is_preempted,
+            handed_over: self.handed_over.clone(),
+            ..Extension::of(&self.workload, demand)
+        };
         (extension != Extension::default()).then_some(extension)
     }
 
@@ -98,6 +106,7 @@ impl Allocation {
         extension.restore_workload(Arc::make_mut(&mut self.workload));
         let others = self.laid.iter_mut().chain(&mut self.observed.larger_demand);
         others.for_each(|demand| extension.restore(demand));
-        Self { jobs: extension.jobs, is_preempted: extension.is_preempted, ..self }
+        let Extension { jobs, is_preempted, handed_over, .. } = extension;
+        Self { jobs, is_preempted, handed_over, ..self }
     }
 }

@@ -5,15 +5,18 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::PlacementKey;
+use super::{PlacementKey, Share};
 use crate::pool::Fraction;
 use crate::{AllocationId, ClusterName, NodeName, Resources, Timestamp};
 
 pub type RoomByNode = BTreeMap<NodeName, Resources>;
 
+/// A waiter has one on each cluster where it needs room, made and dropped together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Nomination {
     pub cluster: ClusterName,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub share: Share,
     /// What must be free on each node. As much of it as is free is saved.
     pub nodes: Arc<RoomByNode>,
     /// Whether preempted placements are to free it.
@@ -21,7 +24,8 @@ pub struct Nomination {
     /// That of its pool, which the cluster must also be under.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub threshold: Option<Fraction>,
-    /// Among equal priorities, the earlier nomination on a cluster goes first.
+    /// Among equal priorities, the earlier goes first. It is the same for all of a waiter's, or two
+    /// could each be ahead of the other on one cluster.
     pub create_time: Timestamp,
     /// The least that has been left to free, in millionths of what it needs.
     pub least_left: u64,

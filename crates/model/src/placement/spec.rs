@@ -2,24 +2,17 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::PlacementKey;
+use super::{PlacementKey, Terms};
 use crate::Error;
 use crate::allocation::{Extension, Workload};
 use crate::decision::{Concern, Warning};
+use crate::demand::{Component, Demand};
 
-/// What a placement says besides its workload.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Terms {
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub abandons_volumes: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub wait_timeout: Option<Duration>,
-}
+/// One cluster's replicas of each [divided](PlacementSpec::divided) component.
+pub type Share = Vec<u32>;
 
 /// The fields of a [`Warning::Manifest`].
 type Remark = (Concern, Vec<String>, usize);
@@ -61,7 +54,7 @@ impl PartialEq for PlacementSpec {
     fn eq(&self, other: &Self) -> bool {
         let Workload { is_confined, pays_overhead, .. } = *self.workload;
         let theirs = || Workload { is_confined, pays_overhead, ..Workload::clone(&other.workload) };
-        (self.terms, &self.remarks) == (other.terms, &other.remarks)
+        (&self.terms, &self.remarks) == (&other.terms, &other.remarks)
             && (self.workload == other.workload || *self.workload == theirs())
     }
 }
@@ -74,11 +67,7 @@ impl PlacementSpec {
         terms: Terms,
         warnings: &[Warning],
     ) -> Result<Self, Error> {
-        if workload.is_preemptible && workload.demand.has_volumes() && !terms.abandons_volumes {
-            let problem =
-                "it has volumes, whose data would stay behind: set abandon_volumes to allow that";
-            return Err(Error::invalid("spec.preemptible", problem));
-        }
+        terms.check(&workload)?;
         (workload.tenant, workload.application) = (key.tenant.clone(), Some(key.name.clone()));
         workload.is_of_placement = true;
         let remarks = warnings.iter().filter_map(|warning| match warning {
@@ -96,6 +85,7 @@ impl PlacementSpec {
         let mut hasher = DefaultHasher::new();
         // No map in them has other keys than strings, so they can always be written.
         serde_json::to_vec(&(nameless, extension, &remarks)).unwrap_or_default().hash(&mut hasher);
+        (terms.min_clusters, terms.max_clusters, &terms.spread_by, &terms.divide).hash(&mut hasher);
         Self { workload, terms, remarks, shape: hasher.finish() }
     }
 
@@ -104,8 +94,61 @@ impl PlacementSpec {
         &self.workload
     }
 
-    pub fn terms(&self) -> Terms {
-        self.terms
+    pub fn terms(&self) -> &Terms {
+        &self.terms
+    }
+
+    /// Whether it may leave a cluster for another.
+    pub fn may_move(&self) -> bool {
+        self.terms.abandons_volumes || !self.workload.demand.has_volumes()
+    }
+
+    /// Whether its clusters are chosen as a set.
+    pub fn may_have_several(&self) -> bool {
+        self.terms.max_clusters > 1 || self.terms.spread_by.is_some()
+    }
+
+    pub fn is_divided(&self) -> bool {
+        !self.terms.divide.is_empty()
+    }
+
+    /// The components whose replicas are shared out, in the demand's order.
+    pub fn divided(&self) -> impl Iterator<Item = &Component> {
+        self.workload.demand.components().iter().filter(|it| self.terms.divide.contains(&it.name))
+    }
+
+    /// What all its clusters have together.
+    pub fn whole(&self) -> Share {
+        self.divided().map(|it| it.replicas).collect()
+    }
+
+    /// The least that each of its clusters has.
+    pub fn least_share(&self) -> Share {
+        self.divided().map(|it| it.replicas.min(1)).collect()
+    }
+
+    /// What an allocation with this demand has.
+    pub fn share_in(&self, demand: &Demand) -> Share {
+        let own = |wanted: &Component| demand.components().iter().find(|it| it.name == wanted.name);
+        self.divided().map(|wanted| own(wanted).map_or(0, |it| it.replicas)).collect()
+    }
+
+    /// On how many clusters it may be at most.
+    pub fn most_clusters(&self) -> usize {
+        let fewest = self.divided().map(|it| it.replicas as usize).filter(|it| *it > 0).min();
+        fewest.map_or(self.terms.min_clusters, |fewest| fewest.min(self.terms.max_clusters))
+    }
+
+    /// What a cluster with this share is asked for.
+    pub fn workload_with(&self, share: &[u32]) -> Arc<Workload> {
+        if !self.is_divided() {
+            return Arc::clone(&self.workload);
+        }
+        let demand = self.workload.demand.changed(|_, component| {
+            let own = self.divided().zip(share).find(|(it, _)| it.name == component.name);
+            own.into_iter().for_each(|(_, replicas)| component.scale_to(*replicas));
+        });
+        Arc::new(Workload { demand, ..Workload::clone(&self.workload) })
     }
 
     pub fn warnings(&self) -> Vec<Warning> {

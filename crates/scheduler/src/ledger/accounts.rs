@@ -50,7 +50,11 @@ pub(super) fn declared_share(allocation: &Allocation) -> QuotaUse {
     let runs = |it: &Component| {
         allocation.state != AllocationState::Paused && !allocation.jobs.has_finished(it)
     };
-    share_while(&allocation.workload, allocation.demand(), runs)
+    less_handed_over(allocation, share_while(&allocation.workload, allocation.demand(), runs))
+}
+
+fn less_handed_over(allocation: &Allocation, share: QuotaUse) -> QuotaUse {
+    allocation.handed_over.iter().fold(share, |share, it| share.beyond(it))
 }
 
 /// What it is charged while it is live, whatever it may have been since: its [`declared_share`], or
@@ -62,7 +66,9 @@ pub(super) fn share_of(allocation: &Allocation) -> QuotaUse {
     if requests.pods > 0
         && ((*is_drifted && allocation.state == AllocationState::Paused) || is_over())
     {
-        share.raise_to(requests);
+        let mut taken = QuotaUse::default();
+        taken.add_pods(requests, 1);
+        share.raise(&less_handed_over(allocation, taken));
     }
     share
 }

@@ -148,7 +148,7 @@ impl Ledger {
         }
         if is_dry_run {
             decision.laid = Some(demand);
-            return Ok(Scheduled { decision, allocation: None });
+            return Ok(Scheduled::new(decision, None));
         }
         let mut allocation = Allocation {
             state: AllocationState::Active,
@@ -162,7 +162,7 @@ impl Ledger {
         self.write(Arc::clone(&allocation));
         self.inherit_budget(&allocation);
         self.follow_change(&cluster, allocation.id, now);
-        Ok(Scheduled { decision, allocation: Some(self.allocation(allocation.id)?) })
+        Ok(Scheduled::new(decision, Some(self.allocation(allocation.id)?)))
     }
 
     fn fresh_capacity(&self, cluster: &ClusterName, now: Timestamp) -> Result<&Capacity, Error> {

@@ -14,7 +14,7 @@ use super::budgets::beyond_budget;
 use super::{Ledger, jobs};
 use crate::capacity::{Holding, Reusable, needed};
 use crate::cluster_entry::ObservedState;
-use crate::schedule::{Fit, Query, Scope, Verdict, Verification};
+use crate::schedule::{Fit, Query, Scope, Siblings, Verdict, Verification};
 
 #[derive(Clone, Debug)]
 pub struct AllocationRequest {
@@ -43,6 +43,14 @@ pub struct Scheduled {
     pub decision: Decision,
     /// `None` after a refusal.
     pub allocation: Option<Arc<Allocation>>,
+    /// Likewise to be recorded: those of a placement that has changed on several clusters for it.
+    pub others: Vec<Decision>,
+}
+
+impl Scheduled {
+    pub(super) fn new(decision: Decision, allocation: Option<Arc<Allocation>>) -> Self {
+        Self { decision, allocation, others: Vec::new() }
+    }
 }
 
 /// Where a request may go.
@@ -55,6 +63,13 @@ struct Bounds<'a> {
     vacated: Option<&'a Allocation>,
     /// The positions of the only clusters that are worth a look.
     among: Option<&'a [usize]>,
+    siblings: Option<&'a Siblings>,
+}
+
+impl<'a> From<Scope<'a>> for Bounds<'a> {
+    fn from(scope: Scope<'a>) -> Self {
+        Self { scope, leaving: None, vacated: None, among: None, siblings: None }
+    }
 }
 
 /// A decision that has not been acted on. It holds nothing until [`Ledger::apply`] takes it.
@@ -103,14 +118,20 @@ impl Ledger {
         self.apply(self.plan(request, now)?)
     }
 
-    pub(super) fn allocate_among(
+    /// One of a placement's allocations. What it replaces is the placement's to check.
+    pub(super) fn allocate_part(
         &mut self,
-        request: AllocationRequest,
+        mut request: AllocationRequest,
+        siblings: &Siblings,
         among: Option<&[usize]>,
         now: Timestamp,
-    ) -> Result<Scheduled, Error> {
-        let bounds = Bounds { among, ..self.bounds_of(&request)? };
-        Ok(self.carry_out(self.decide(request, bounds, false, now)))
+    ) -> Result<Decision, Error> {
+        let replaces = request.replaces.take();
+        let leaving = self.allocations.live(replaces).map(|old| &**old);
+        let bounds =
+            Bounds { leaving, among, siblings: Some(siblings), ..self.bounds_of(&request)? };
+        let plan = self.decide(AllocationRequest { replaces, ..request }, bounds, false, now);
+        Ok(self.carry_out(plan).decision)
     }
 
     /// Decides where a workload is to go, and changes nothing.
@@ -183,12 +204,7 @@ impl Ledger {
         let is_hidden =
             bounds.is_err() && self.limited_tenant(old.workload.tenant.as_ref()).is_some();
         let bounds = bounds.as_ref().map_or_else(
-            |error| Bounds {
-                scope: Scope::Nobody(&error.message),
-                leaving: None,
-                vacated,
-                among: None,
-            },
+            |error| Bounds { vacated, ..Scope::Nobody(&error.message).into() },
             |bounds| Bounds { vacated, ..*bounds },
         );
         let mut plan = self.decide(request, bounds, false, now);
@@ -217,13 +233,13 @@ impl Ledger {
         let scope = self.pool_for(&request.workload)?.map_or(Scope::Fleet, Scope::Pool);
         let old = request.replaces.map(|id| self.replaceable(id, &request.workload)).transpose()?;
         self.check_name_is_free(&request.workload, request.replaces)?;
-        Ok(Bounds { scope, leaving: old.map(|old| &**old), vacated: None, among: None })
+        Ok(Bounds { leaving: old.map(|old| &**old), ..scope.into() })
     }
 
     fn decide(
         &self,
         request: AllocationRequest,
-        Bounds { scope, leaving, vacated, among }: Bounds<'_>,
+        Bounds { scope, leaving, vacated, among, siblings }: Bounds<'_>,
         is_dry_run: bool,
         now: Timestamp,
     ) -> Plan {
@@ -233,6 +249,7 @@ impl Ledger {
             leaving: leaving.map(|old| &old.cluster),
             is_exhaustive: is_dry_run,
             is_terse: among.is_some(),
+            siblings,
             ..self.query(&request, scope, &work, now)
         };
         let (strategy, verdict) = (query.strategy, self.verdict(&query, &workload, among));
@@ -283,7 +300,7 @@ impl Ledger {
         let AllocationRequest { workload, replaces, key, .. } = request;
         let Some((fit, cluster)) = fit.zip(decision.cluster().cloned()) else {
             self.identify(&mut decision);
-            return Scheduled { decision, allocation: None };
+            return Scheduled::new(decision, None);
         };
 
         let mut allocation =
@@ -297,7 +314,7 @@ impl Ledger {
         self.write(Arc::clone(&allocation));
         self.inherit_budget(&allocation);
         replaces.iter().for_each(|old| self.hand_over(*old, Some(allocation.id)));
-        Scheduled { decision, allocation: Some(allocation) }
+        Scheduled::new(decision, Some(allocation))
     }
 
     pub(super) fn identify(&mut self, decision: &mut Decision) -> DecisionId {
@@ -330,6 +347,7 @@ impl Ledger {
             replaced_by: None,
             is_superseded: false,
             is_preempted: false,
+            handed_over: None,
             message: String::new(),
             create_time: decision.time,
             end_time: None,

@@ -150,6 +150,18 @@ impl Effort {
         Arc::clone(&rest[place]).downcast().ok()
     }
 
+    /// What `find` gives, or gave in the rehearsal for the same `key`. It may be out of date, so it
+    /// must only guide a step that is checked itself.
+    pub(super) fn remember<K, T>(&self, key: K, find: impl FnOnce() -> T) -> T
+    where
+        K: Any + PartialEq + Send + Sync,
+        T: Any + Clone + Send + Sync,
+    {
+        let found = self.recall(|it: &(K, T)| it.0 == key).map_or_else(find, |it| it.1.clone());
+        self.record(|| (key, found.clone()));
+        found
+    }
+
     /// Whether a recalled fit of `workload` can be used, given whether its room `is_there`.
     pub(super) fn confirms(
         &self,

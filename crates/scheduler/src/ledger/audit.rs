@@ -36,8 +36,9 @@ impl Ledger {
             );
             if state.is_live() {
                 let partner = self.partner_of(allocation).map(|partner| partner.id);
-                let mut with_same_name =
-                    recount.with_same_name(workload).filter(|a| a.state.is_live());
+                let mut with_same_name = recount
+                    .with_same_name(workload)
+                    .filter(|a| a.state.is_live() && !workload.is_sibling_of(&a.workload));
                 require(with_same_name.all(|other| Some(other.id) == partner), "its name is taken");
                 require(self.clusters.contains(&allocation.cluster), "its cluster is gone");
                 let place = workload

@@ -118,8 +118,10 @@ impl Ledger {
                 && (request.may_double || is_lost(it))
         };
         let drained = allocation.replaces.and_then(|id| self.budgets.of(id));
-        let drained =
-            drained.filter(|it| !self.cluster(&it.key.cluster).is_ok_and(|it| it.is_active()));
+        let drained = drained.filter(|it| {
+            !self.cluster(&it.key.cluster).is_ok_and(|it| it.is_active())
+                || (allocation.workload.is_of_placement && is_lost(it))
+        });
         let twin = self.budgets.in_namespace(&request.key.namespace).find(is_twin).or(drained);
         let twin = twin.map(|it| it.charged.clone()).unwrap_or_default();
 

@@ -8,7 +8,7 @@ use berth_model::cluster::{
 use berth_model::{ClusterId, ClusterName, Error, Reason, Timestamp};
 
 use super::{Ledger, check_etag};
-use crate::cluster_entry::ClusterEntry;
+use crate::cluster_entry::{ClusterEntry, Outage};
 
 /// What an authenticated call showed about the cluster behind a kubeconfig.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -136,6 +136,7 @@ impl Ledger {
         });
         if !self.cluster(name)?.is_probed() {
             self.set_field(name, |entry| &mut entry.last_report, None);
+            self.set_field(name, |entry| &mut entry.outage, Outage::None);
             self.set_observed(name, None);
             self.inboxes.remove(name);
             self.set_field(name, |entry| &mut entry.needs_observation, true);

@@ -41,18 +41,25 @@ pub(super) fn with_surge(allocation: &Allocation, jobs: &JobProgress) -> Resourc
     most(allocation, jobs, |component| component.replicas + component.surge())
 }
 
-/// What its pods request at the least. A Job's come and go.
-fn least(allocation: &Allocation, jobs: &JobProgress) -> Resources {
-    let mut total = Resources::default();
+/// How many pods each component has at the least. A Job's come and go.
+pub(super) fn least_replicas(
+    allocation: &Allocation,
+    jobs: &JobProgress,
+) -> impl Iterator<Item = u32> {
     let (declared, laid) = (&allocation.workload.demand, allocation.demand());
-    for (declared, laid) in declared.components().iter().zip(laid.components()) {
-        if declared.runs.is_none_or(|runs| runs == Runs::Always)
-            && jobs.state(declared).is_none_or(|state| state == JobState::NotAJob)
-        {
-            let least = declared.pod.as_ref().and_then(|pod| pod.least_replicas);
-            total +=
-                &declared.stated_requests().times(laid.replicas.min(least.unwrap_or(u32::MAX)));
-        }
+    declared.components().iter().zip(laid.components()).map(|(declared, laid)| {
+        let is_steady = declared.runs.is_none_or(|runs| runs == Runs::Always)
+            && jobs.state(declared).is_none_or(|state| state == JobState::NotAJob);
+        let least = declared.pod.as_ref().and_then(|pod| pod.least_replicas);
+        if is_steady { laid.replicas.min(least.unwrap_or(u32::MAX)) } else { 0 }
+    })
+}
+
+/// What those pods request.
+fn least(allocation: &Allocation, jobs: &JobProgress) -> Resources {
+    let (mut total, declared) = (Resources::default(), allocation.workload.demand.components());
+    for (declared, count) in declared.iter().zip(least_replicas(allocation, jobs)) {
+        total += &declared.stated_requests().times(count);
     }
     total
 }

@@ -91,11 +91,12 @@ pub use self::moves::{Portion, Reassignment};
 pub use self::namespaces::Presence;
 pub use self::operations::BootstrapOutcome;
 pub(crate) use self::ownership::Ownership;
-use self::placements::PlacementIndex;
 pub use self::placements::{
-    Applied, MAX_WAITING, MAX_WAITING_A_TENANT, Obstacle, PlacementFilter, PlacementRequest,
+    Applied, Brake, EndedMove, MAX_WAITING, MAX_WAITING_A_TENANT, MoveAction, MoveLimits,
+    MoveOutcome, MoveRequest, MoveScan, Obstacle, PlacementFilter, PlacementRequest,
     PlacementStatus, Progress, QueueSummary, QueueTask, Surveyor,
 };
+use self::placements::{FailoverState, PlacementIndex};
 pub use self::pod_totals::PodTotals;
 pub use self::pools::Entitlement;
 pub use self::resize::Resize;
@@ -124,6 +125,7 @@ pub struct LedgerConfig {
     /// The steps of work that one [attempt](Ledger::attempt) may take, and likewise the settlements
     /// that are made in place between two commits.
     pub step_work: u64,
+    pub moves: MoveLimits,
 }
 
 /// What is promised on every cluster, and the free capacity that this leaves.
@@ -164,6 +166,7 @@ pub struct Ledger {
     accounts: Accounts,
     budgets: BudgetIndex,
     placements: PlacementIndex,
+    failover: FailoverState,
     changes: Changes,
     unsaved: BTreeMap<AllocationId, Unsaved>,
     /// Those of the unsaved whose holds have changed, with their clusters.
@@ -210,6 +213,7 @@ impl Ledger {
             accounts: Accounts::new(),
             budgets: BudgetIndex::default(),
             placements: PlacementIndex::default(),
+            failover: FailoverState::default(),
             changes: Changes::default(),
             unsaved: BTreeMap::new(),
             unsaved_holds: BTreeMap::new(),
@@ -232,6 +236,7 @@ impl Ledger {
             accounts: self.accounts.clone(),
             budgets: self.budgets.clone(),
             placements: self.placements.clone(),
+            failover: self.failover.clone(),
             ..Self::empty(self.config)
         }
     }

@@ -1,5 +1,6 @@
 //! Finds a cluster's allocations a place elsewhere, when it is drained or deleted.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
@@ -22,6 +23,8 @@ pub struct Reassignment {
     pub replacement: Option<Arc<Allocation>>,
     /// To be recorded. `None` where it had a replacement already.
     pub decision: Option<Decision>,
+    /// As [`Scheduled::others`].
+    pub other_decisions: Vec<Decision>,
     /// What its owner must know before moving it there.
     pub warnings: Vec<Warning>,
 }
@@ -41,6 +44,23 @@ impl Portion {
     pub fn end(&self) -> Option<AllocationId> {
         self.allocations.last().map(|last| last.id)
     }
+}
+
+/// Placements go by priority. Plain allocations go by age alone.
+fn rank(allocation: &Allocation) -> Reverse<i32> {
+    Reverse(if allocation.workload.is_of_placement { allocation.workload.priority } else { 0 })
+}
+
+/// Does `reassign` for each in order of [`rank`], and gives the results oldest first.
+fn by_rank<'a>(
+    all: impl Iterator<Item = &'a Arc<Allocation>>,
+    reassign: impl FnMut(&'a Arc<Allocation>) -> Reassignment,
+) -> Vec<Reassignment> {
+    let mut all = Vec::from_iter(all);
+    all.sort_by_key(|it| rank(it));
+    let mut moved: Vec<_> = all.into_iter().map(reassign).collect();
+    moved.sort_by_key(|it| it.old.id);
+    moved
 }
 
 fn set_state(state: ClusterState) -> ClusterPatch {
@@ -65,6 +85,22 @@ impl Ledger {
         };
         let allocations = first_rows(rest(), Portion::ROWS);
         Ok(Portion { is_last: rest().nth(allocations.len()).is_none(), allocations })
+    }
+
+    /// A cluster's placements by priority, for a [snapshot](Self::snapshot). A drain of several steps
+    /// begins with these, so that the room elsewhere goes to the highest.
+    pub fn portions_of_placements(&self, name: &ClusterName) -> Result<Vec<Portion>, Error> {
+        let all = self.entry(name)?.allocations.values();
+        let mut all: Vec<_> =
+            all.filter(|it| it.workload.is_of_placement && it.state.is_live()).collect();
+        all.sort_by_key(|it| rank(it));
+        let mut rest = &all[..];
+        let next = || {
+            let allocations = first_rows(rest.iter().copied(), Portion::ROWS);
+            rest = &rest[allocations.len()..];
+            (!allocations.is_empty()).then_some(Portion { allocations, is_last: false })
+        };
+        Ok(std::iter::from_fn(next).collect())
     }
 
     fn whole(&self, name: &ClusterName) -> Result<Portion, Error> {
@@ -99,11 +135,16 @@ impl Ledger {
         }
         let why = format!("cluster {name} is being drained");
         let region = self.cluster(name)?.settings.region.clone();
+        let present =
+            portion.allocations.iter().filter_map(|it| self.allocations.live(Some(it.id)));
+        let present = Vec::from_iter(present.cloned());
         let reassign = |old| {
-            let moved = self.find_place(old, None, Some(hold_ttl), &why, now);
+            let moved = self.drain_part(old, &why, now);
+            let moved =
+                moved.unwrap_or_else(|| self.find_place(old, None, Some(hold_ttl), &why, now));
             self.with_warnings(moved, region.as_ref())
         };
-        Ok(portion.allocations.iter().filter(|it| it.state.is_live()).map(reassign).collect())
+        Ok(by_rank(present.iter(), reassign))
     }
 
     /// Without `reassign`, live allocations forbid a deletion.
@@ -179,7 +220,7 @@ impl Ledger {
             let moved = self.reassign(old, now);
             self.with_warnings(moved, region.as_ref())
         };
-        Ok(live.into_iter().map(reassign).collect())
+        Ok(by_rank(live.into_iter(), reassign))
     }
 
     /// `region` is that of the cluster which it leaves.
@@ -248,7 +289,9 @@ impl Ledger {
 
     fn reassign(&mut self, live: &Allocation, now: Timestamp) -> Reassignment {
         let why = format!("cluster {} was deleted", live.cluster);
+        let successor = self.successor_of(live).map(|it| it.id);
         let old = self.edit_allocation(live, |old| {
+            old.replaced_by = successor.or(old.replaced_by);
             old.end(AllocationState::Released, why.clone(), now);
             old.forget_pods();
         });
@@ -274,16 +317,18 @@ impl Ledger {
                 old: Arc::clone(old),
                 replacement: Some(replacement),
                 decision: None,
+                other_decisions: Vec::new(),
                 warnings: Vec::new(),
             };
         }
-        let Scheduled { decision, allocation } =
+        let Scheduled { decision, allocation, others: other_decisions } =
             self.place_again(old, vacated, hold_ttl, why.into(), now);
         let old = Arc::clone(self.allocations.get(old.id).unwrap_or(old));
         Reassignment {
             old,
             replacement: allocation,
             decision: Some(decision),
+            other_decisions,
             warnings: Vec::new(),
         }
     }

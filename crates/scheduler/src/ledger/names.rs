@@ -1,4 +1,4 @@
-//! Keeps each application to one live allocation, or to two while one replaces the other.
+//! Keeps each application to one live allocation, to two while one replaces the other, or to its placement's.
 
 use std::sync::Arc;
 
@@ -18,8 +18,11 @@ impl Ledger {
         partner: Option<AllocationId>,
     ) -> Result<(), Error> {
         let mut with_same_name = self.allocations.with_same_name(workload);
-        let holder =
-            with_same_name.find(|other| other.state.is_live() && Some(other.id) != partner);
+        let holder = with_same_name.find(|other| {
+            other.state.is_live()
+                && Some(other.id) != partner
+                && !workload.is_sibling_of(&other.workload)
+        });
         let Some(name) = &workload.application else { return Ok(()) };
         let is_placements = || {
             !workload.is_of_placement
@@ -70,10 +73,7 @@ impl Ledger {
         if !old.state.is_live() {
             return Err(forbidden(old, "cannot be replaced"));
         }
-        Self::check_is_plain(
-            old,
-            "does not move: release it, and the placement gets another cluster",
-        )?;
+        Self::check_is_plain(old, "is replaced by moving that")?;
         if let Some(partner) = self.partner_of(old) {
             let Allocation { id: other, cluster, .. } = &**partner;
             let problem = format!(

@@ -156,6 +156,8 @@ impl Ledger {
         sighting
             .into_iter()
             .for_each(|it| self.edit_observed(name, |observed| observed.time = it.time));
+        let outage = self.clusters.get(name).map(|it| it.outage.after(report.health.status, now));
+        self.set_field(name, |entry| &mut entry.outage, outage.unwrap_or_default());
         self.set_field(name, |entry| &mut entry.last_report, Some(report));
         self.set_field(name, |entry| &mut entry.needs_observation, needs_observation);
         self.mark_staleness(name, now);

@@ -128,6 +128,13 @@ impl Ledger {
         Ok(self.apply_resize(old, plan, now)?.decision)
     }
 
+    /// Takes back the replicas that an abandoned move gave it, for a suspended tenant too.
+    pub(super) fn shrink(&mut self, old: &Arc<Allocation>, smaller: &Workload, now: Timestamp) {
+        // Fewer of the same pods always fit. Were they refused, the queue would see the surplus.
+        let plan = self.plan_resize(old, Target::like(old, smaller), false, now);
+        plan.and_then(|plan| self.apply_resize(old, plan, now)).ok();
+    }
+
     /// Ends an allocation's hold, and stops counting it as running. It keeps its storage, and stays
     /// paused through the end of any suspension.
     pub fn pause(&mut self, id: AllocationId, now: Timestamp) -> Result<Arc<Allocation>, Error> {
@@ -186,7 +193,7 @@ impl Ledger {
     ) -> Result<Scheduled, Error> {
         if is_dry_run {
             let ResizePlan { decision, next } = plan;
-            return Ok(Scheduled { decision, allocation: next.map(Arc::new) });
+            return Ok(Scheduled::new(decision, next.map(Arc::new)));
         }
         self.apply_resize(old, plan, now)
     }
@@ -198,10 +205,10 @@ impl Ledger {
         now: Timestamp,
     ) -> Result<Scheduled, Error> {
         self.identify(&mut decision);
-        let Some(next) = next else { return Ok(Scheduled { decision, allocation: None }) };
+        let Some(next) = next else { return Ok(Scheduled::new(decision, None)) };
         self.edit_allocation(old, |allocation| *allocation = next);
         self.outdate_budget(old.id);
         self.follow_change(&old.cluster, old.id, now);
-        Ok(Scheduled { decision, allocation: Some(self.allocation(old.id)?) })
+        Ok(Scheduled::new(decision, Some(self.allocation(old.id)?)))
     }
 }

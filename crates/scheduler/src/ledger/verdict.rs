@@ -47,6 +47,7 @@ impl Ledger {
             spread_over: self.allocations.spread_of(workload),
             leaving: None,
             placement: placement.map(|it| &**it),
+            siblings: None,
             making_way_on: namesakes
                 .filter(|it| it.is_making_way())
                 .map(|it| &it.cluster)

@@ -63,6 +63,7 @@ impl Ledger {
             entry.observed.iter().any(|it| !it.capacity.withheld.is_empty())
         };
         self.names_of(withholds).iter().for_each(|name| self.want_settlement(name));
+        self.watch_brake(now);
 
         let due = self.unsaved.iter().filter(|(_, unsaved)| unsaved.due <= now);
         self.save(due.map(|(id, _)| *id).take(ROWS_AT_ONCE).collect());

@@ -56,7 +56,13 @@ pub(crate) enum FilterFailure<'a> {
     FailedHere,
     Leaving,
     MakingWay,
-    RanElsewhere(&'a ClusterName),
+    Barred(&'a str),
+    MeantFor(&'a str, &'a ClusterName),
+    NoDomain(&'a str),
+    SameDomain {
+        key: &'a str,
+        with: &'a ClusterName,
+    },
     Selector(&'a Requirement),
     SpreadGroup(&'a SpreadGroup),
     NotActive(ClusterState),
@@ -65,6 +71,7 @@ pub(crate) enum FilterFailure<'a> {
         why: &'a str,
     },
     ProbeFailed(&'a str),
+    Unhealthy,
     AddonDown(&'a str),
     NeverObserved,
     Stale(Duration),
@@ -154,11 +161,7 @@ fn check_wanted<'a>(
     if query.making_way_on.contains(&&cluster.name) {
         return Err(FilterFailure::MakingWay);
     }
-    if let Some(part) =
-        query.placement.and_then(|it| it.parts.first()).filter(|it| it.cluster != cluster.name)
-    {
-        return Err(FilterFailure::RanElsewhere(&part.cluster));
-    }
+    query.siblings.map_or(Ok(()), |it| it.check(entry, query.now))?;
     match workload.spread_group.as_ref().zip(query.spread_over) {
         Some((group, taken)) if taken.contains(&cluster.name) => {
             Err(FilterFailure::SpreadGroup(group))
@@ -256,12 +259,14 @@ impl FilterFailure<'_> {
             | Self::FailedHere
             | Self::Leaving
             | Self::MakingWay
-            | Self::RanElsewhere(_) => RejectionReason::Excluded,
+            | Self::Barred(_)
+            | Self::MeantFor(..) => RejectionReason::Excluded,
+            Self::NoDomain(_) | Self::SameDomain { .. } => RejectionReason::SpreadBy,
             Self::Selector(_) => RejectionReason::SelectorMismatch,
             Self::SpreadGroup(_) => RejectionReason::SpreadGroup,
             Self::NotActive(_) => RejectionReason::NotActive,
             Self::GateClosed { .. } => RejectionReason::GateClosed,
-            Self::ProbeFailed(_) => RejectionReason::ProbeFailed,
+            Self::ProbeFailed(_) | Self::Unhealthy => RejectionReason::ProbeFailed,
             Self::AddonDown(_) => RejectionReason::AddonDown,
             Self::NeverObserved | Self::Stale(_) | Self::CatchingUp => {
                 RejectionReason::ObservationStale
@@ -296,15 +301,18 @@ fn percent(share: f64) -> String {
 impl fmt::Display for FilterFailure<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::CannotPlaceAgain(why) | Self::AddonDown(why) => f.write_str(why),
+            Self::CannotPlaceAgain(why) | Self::AddonDown(why) | Self::Barred(why) => {
+                f.write_str(why)
+            }
             Self::NotInPool(pool) => write!(f, "it is not in pool {pool}"),
             Self::Excluded => f.write_str("the request excludes it"),
             Self::FailedHere => f.write_str("this workload has failed there"),
             Self::Leaving => f.write_str("it has the allocation that is to be replaced"),
             Self::MakingWay => f.write_str("it was preempted there, and its pods have not gone"),
-            Self::RanElsewhere(cluster) => {
-                write!(f, "its Jobs ran on {cluster}, and run there again")
-            }
+            Self::MeantFor(what, cluster) => write!(f, "{what} {cluster}"),
+            Self::NoDomain(key) => write!(f, "it has no {key}, by which the placement is spread"),
+            Self::SameDomain { key, with } => write!(f, "it has the same {key} as {with}"),
+            Self::Unhealthy => f.write_str("it is unhealthy, or has yet to recover"),
             Self::SavedRoom(_, priority) => write!(
                 f,
                 "it could take room that is saved for a waiting placement of priority {priority}"

@@ -13,9 +13,11 @@ mod neighbours;
 mod node_queue;
 mod nominees;
 mod order;
+mod query;
 mod rank;
 mod recheck;
 mod saved_room;
+mod siblings;
 mod summary;
 mod surge;
 mod surroundings;
@@ -25,14 +27,12 @@ mod verification;
 mod violation;
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use berth_model::allocation::Workload;
 use berth_model::decision::{Candidate, Outcome, Rejection, RejectionReason, Subject, Warning};
 use berth_model::demand::{Component, Demand};
-use berth_model::placement::Placement;
-use berth_model::pool::{Pool, Rotation, Strategy};
-use berth_model::{Bytes, ClusterName, Resources, Timestamp, listed};
+use berth_model::pool::Rotation;
+use berth_model::{ClusterName, listed};
 
 pub(crate) use self::admission::{Admitted, admit};
 pub(crate) use self::applicant::{Applicant, Remarks};
@@ -46,9 +46,11 @@ pub(crate) use self::layout::Layout;
 pub(crate) use self::neighbours::Neighbours;
 pub(crate) use self::node_queue::NodeQueue;
 pub(crate) use self::nominees::{Nominee, Nominees};
+pub(crate) use self::query::{Query, Scope};
 use self::rank::{Contender, Ranking};
 pub(crate) use self::recheck::{Footprint, may_interfere};
 pub(crate) use self::saved_room::{check_saved_room, left_to_free};
+pub(crate) use self::siblings::Siblings;
 pub(crate) use self::summary::Summary;
 pub(crate) use self::surge::Bearing;
 pub(crate) use self::surroundings::{NodeScore, Surroundings};
@@ -58,90 +60,12 @@ pub use self::verification::{Acceptance, Answer, Verification};
 use self::violation::Violation;
 use crate::capacity::{Capacity, Reusable, needed};
 use crate::cluster_entry::ClusterEntry;
-use crate::work::{self, Work};
+use crate::work;
 
 /// How many candidates, and how many rejections, a recorded decision lists.
 const LISTED: usize = 10;
 /// How many clusters that lose only by a taint are asked at a time, or warned of.
 const TAINTED: usize = 3;
-
-/// The clusters that a request may go to.
-#[derive(Clone, Copy)]
-pub(crate) enum Scope<'a> {
-    Fleet,
-    Pool(&'a Pool),
-    /// None, for this reason.
-    Nobody(&'a str),
-}
-
-impl<'a> Scope<'a> {
-    pub(crate) fn pool(self) -> Option<&'a Pool> {
-        match self {
-            Self::Pool(pool) => Some(pool),
-            Self::Fleet | Self::Nobody(_) => None,
-        }
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct Query<'a> {
-    pub(crate) workload: &'a Workload,
-    /// The sums of the workload's demand.
-    pub(crate) total: Resources,
-    pub(crate) storage: Bytes,
-    /// Whether some of its pods may use a cordoned node.
-    pub(crate) tolerates_cordon: bool,
-    /// What a strict request has that no cluster can check.
-    pub(crate) unchecked: Option<&'a Warning>,
-    pub(crate) scope: Scope<'a>,
-    pub(crate) strategy: Strategy,
-    pub(crate) rotation: &'a Rotation,
-    pub(crate) thresholds: Thresholds,
-    /// Where the workload's spread group already is.
-    pub(crate) spread_over: Option<&'a BTreeSet<ClusterName>>,
-    /// Where the allocation is that it replaces.
-    pub(crate) leaving: Option<&'a ClusterName>,
-    /// The placement that the workload is for.
-    pub(crate) placement: Option<&'a Placement>,
-    /// Where that was preempted, and still has pods.
-    pub(crate) making_way_on: Vec<&'a ClusterName>,
-    pub(crate) nominees: &'a Nominees,
-    /// Whether to fit-check and list every cluster.
-    pub(crate) is_exhaustive: bool,
-    /// Whether nobody will read the reasons, so that the first will do.
-    pub(crate) is_terse: bool,
-    /// Whether the clusters outside the pool are only counted, since the tenant may not know them.
-    pub(crate) hides_other_pools: bool,
-    pub(crate) verification: Option<&'a Verification>,
-    pub(crate) work: &'a Work,
-    pub(crate) now: Timestamp,
-}
-
-impl<'a> Query<'a> {
-    /// With the pods as the cluster's dry run gave them back, if it has had one.
-    pub(crate) fn demand_on(&self, cluster: &ClusterName) -> &'a Demand {
-        let acceptance = self.verification.and_then(|it| it.acceptance(cluster));
-        acceptance.map_or(&self.workload.demand, |it| &it.demand)
-    }
-
-    /// Refuses a fit that could take room which is saved for a placement ahead of the workload.
-    pub(crate) fn check_saved_room(
-        &self,
-        entry: &ClusterEntry,
-        fit: &Fit,
-    ) -> Result<(), FilterFailure<'static>> {
-        let cluster = &entry.cluster.name;
-        let ahead = self.nominees.ahead_of(cluster, self.workload.priority, self.placement);
-        let demand = fit.admitted.as_ref().unwrap_or_else(|| self.demand_on(cluster));
-        let landing = self.nominees.landing_on(cluster, self.workload.priority);
-        check_saved_room(entry, self, (&ahead, &landing), (demand, &fit.assignments))
-    }
-
-    /// Whether the cluster has yet to be asked for a dry run.
-    fn may_ask(&self, entry: &ClusterEntry) -> bool {
-        self.verification.is_some_and(|it| it.may_ask(&entry.cluster.name))
-    }
-}
 
 #[derive(Clone)]
 pub(crate) struct Verdict {

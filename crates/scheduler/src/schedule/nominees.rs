@@ -26,19 +26,19 @@ fn on<'a>(
 
 impl Nominees {
     pub(crate) fn insert(&mut self, placement: &Arc<Placement>) {
-        if let Some(Nomination { cluster, .. }) = placement.nomination() {
+        for Nomination { cluster, .. } in placement.nominations() {
             self.waiting.insert((cluster.clone(), placement.ticket), Arc::clone(placement));
         }
-        if let Some(Landing { cluster, .. }) = &placement.landing {
+        for Landing { cluster, .. } in &placement.landings {
             self.landing.insert((cluster.clone(), placement.ticket), Arc::clone(placement));
         }
     }
 
     pub(crate) fn remove(&mut self, placement: &Placement) {
-        if let Some(Nomination { cluster, .. }) = placement.nomination() {
+        for Nomination { cluster, .. } in placement.nominations() {
             self.waiting.remove(&(cluster.clone(), placement.ticket));
         }
-        if let Some(Landing { cluster, .. }) = &placement.landing {
+        for Landing { cluster, .. } in &placement.landings {
             self.landing.remove(&(cluster.clone(), placement.ticket));
         }
     }
@@ -47,8 +47,12 @@ impl Nominees {
         on(&self.waiting, cluster).chain(on(&self.landing, cluster)).next().is_some()
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Nominee<'_>> {
-        self.waiting.values().filter_map(|it| Some((it, it.nomination()?)))
+    /// Each waiter once.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Arc<Placement>> {
+        let is_first = |((cluster, _), it): &(&(ClusterName, Ticket), &Arc<Placement>)| {
+            it.nominations().first().is_some_and(|first| first.cluster == *cluster)
+        };
+        self.waiting.iter().filter(is_first).map(|(_, it)| it)
     }
 
     /// Those that have been admitted, and whose nodes a workload of `priority` must keep away from.
@@ -70,14 +74,13 @@ impl Nominees {
         if self.waiting.is_empty() {
             return Vec::new();
         }
-        let place = own.and_then(|own| {
-            Some((own.nomination().filter(|it| it.cluster == *cluster)?.create_time, own.ticket))
-        });
+        let place = own.and_then(|own| Some((own.nomination_on(cluster)?.create_time, own.ticket)));
         let is_ahead = |(other, nomination): &Nominee<'_>| {
             let is_earlier = place.is_none_or(|own| (nomination.create_time, other.ticket) < own);
             other.priority() > priority || (other.priority() == priority && is_earlier)
         };
-        let all = on(&self.waiting, cluster).filter_map(|it| Some((it, it.nomination()?)));
+        let all =
+            on(&self.waiting, cluster).filter_map(|it| Some((it, it.nomination_on(cluster)?)));
         all.filter(is_ahead).collect()
     }
 

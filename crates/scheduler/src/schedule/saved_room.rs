@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use berth_model::allocation::{NodeAssignments, Workload};
 use berth_model::demand::{Component, Demand, Runs};
-use berth_model::placement::{Nomination, Placement};
+use berth_model::placement::{Nomination, Part, Placement};
 use berth_model::{Resources, Utilisation};
 
 use super::layout::SCORE_MARGIN;
@@ -148,13 +148,13 @@ fn fills_cluster(
     (nominee, nomination): Nominee<'_>,
 ) -> bool {
     // No threshold applies to growth.
-    if nominee.live_part().is_some() {
+    if nominee.part_on(&nomination.cluster).is_some_and(Part::is_live) {
         return false;
     }
     let mut free = left_to_free(new.capacity, nomination);
     free += &new.capacity.total_free.less(&new.by_node.values().sum());
     let limits = nomination.threshold.map_or(query.thresholds, Thresholds::all);
-    let storage = nominee.spec.workload().demand.storage().0;
+    let storage = nominee.spec.workload_with(&nomination.share).demand.storage().0;
     limits.reached_by(Utilisation::of(&free, &new.capacity.total_allocatable)).is_some()
         || (query.storage.0 > 0
             && entry.free_storage().is_some_and(|free| free.0 - query.storage.0 < storage))
@@ -177,7 +177,7 @@ pub(crate) fn check_saved_room(
     let mut new =
         Newcomer { capacity, components, by_node: by_node(&held), held, unseen: BTreeMap::new() };
     for placement in landing {
-        let holding = placement.landing.as_ref().and_then(|it| capacity.holds.get(&it.allocation));
+        let holding = placement.landings.iter().find_map(|it| capacity.holds.get(&it.allocation));
         let Some(Holding { workload, held, .. }) = holding.map(|it| &**it) else { continue };
         query.work.spend(LOOKUP * held.len() * (2 + components.len() + new.held.len() / 4));
         new.unseen = by_node(held);

@@ -104,6 +104,7 @@ impl Fleet {
             seed: 1,
             grace: GRACE,
             step_work: u64::MAX,
+            moves: Default::default(),
             thresholds: berth_scheduler::Thresholds::all(name("1")),
         };
         let mut fleet = Self {

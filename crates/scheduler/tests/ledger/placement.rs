@@ -98,6 +98,7 @@ fn a_closed_gate_stops_placements() {
     cluster.closed_gates.insert("bootstrap".into(), "it has not finished".into());
     let config = berth_scheduler::LedgerConfig {
         step_work: u64::MAX,
+        moves: Default::default(),
         epoch: 1,
         seed: 1,
         grace: GRACE,

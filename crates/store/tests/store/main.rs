@@ -115,6 +115,7 @@ fn new_ledger() -> (Ledger, ClusterId) {
     let mut ledger = Ledger::load(
         LedgerConfig {
             step_work: u64::MAX,
+            moves: Default::default(),
             epoch: 0,
             seed: 1,
             thresholds: berth_scheduler::Thresholds::all(name("1")),

@@ -69,6 +69,7 @@ impl Leader {
                 thresholds,
                 grace: Duration::from_mins(5),
                 step_work: 0,
+                moves: Default::default(),
             },
             Records::default(),
         );

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use berth_model::allocation::Workload;
-use berth_model::decision::Decision;
-use berth_model::placement::{Placement, PlacementChange, PlacementKey, PlacementSpec, Waiting};
+use berth_model::allocation::{Allocation, Workload};
+use berth_model::decision::{Action, Decision};
+use berth_model::placement::{
+    PartState, Placement, PlacementChange, PlacementKey, PlacementSpec, Waiting,
+};
 use berth_model::{Error, Reason, TenantName, Ticket, Timestamp, quote};
 
-use super::Progress;
-use super::admission::request_for;
+use super::admission::{Admission, Occasion};
+use super::arrangement::request_for;
+use super::{MoveRequest, Progress};
 use crate::ledger::Ledger;
 
 pub const MAX_WAITING: usize = 100_000;
@@ -29,6 +32,15 @@ pub struct Applied {
     pub progress: Progress,
     /// Whether the next survey may well place it, or preempt for it.
     pub awaits_survey: bool,
+}
+
+impl Applied {
+    /// With nothing to try.
+    pub(super) fn at_once(has_changed: bool) -> Self {
+        let change =
+            if has_changed { PlacementChange::Changed } else { PlacementChange::Unchanged };
+        Self { change, progress: Progress::default(), awaits_survey: false }
+    }
 }
 
 fn check_owner(placement: &Placement, caller: &str) -> Result<(), Error> {
@@ -57,54 +69,72 @@ impl Ledger {
         request: &PlacementRequest,
         now: Timestamp,
     ) -> Result<Applied, Error> {
-        self.apply_and_try(request, false, now)
+        self.apply_and_try(request, Occasion::Call, now)
     }
 
     fn apply_and_try(
         &mut self,
         request: &PlacementRequest,
-        skips_queue: bool,
+        occasion: Occasion,
         now: Timestamp,
     ) -> Result<Applied, Error> {
-        let (key, mut progress) = (&request.key, Progress::default());
+        let key = &request.key;
         let had_waited = self.placements.get(key).is_some_and(|it| it.waiting.is_some());
         let (change, is_to_be_tried) = self.store_spec(request, now)?;
         if !is_to_be_tried {
-            return Ok(Applied { change, progress, awaits_survey: false });
+            return Ok(Applied { change, ..Applied::at_once(false) });
         }
-        progress.decisions.extend(self.take_over(key, now)?);
-        self.check_cluster_of(key, now)?;
+        let taken_over = self.take_over(key, now)?;
+        self.check_clusters_of(key, now)?;
+        let mut applied = self.try_in_turn(key, occasion, had_waited, now)?;
+        applied.progress.decisions.splice(..0, taken_over);
+        Ok(Applied { change, ..applied })
+    }
 
-        let placement = Arc::clone(self.placement(key)?);
+    /// Tries a placement that a call has changed. It gets no new cluster while others may be ahead
+    /// of it, and the queue's limits apply to it unless it `may_wait`.
+    pub(super) fn try_in_turn(
+        &mut self,
+        key: &PlacementKey,
+        occasion: Occasion,
+        may_wait: bool,
+        now: Timestamp,
+    ) -> Result<Applied, Error> {
+        let priority = self.placement(key)?.priority();
         let mut others =
             self.placements.queue.values().map(|it| &it.placement).filter(|it| it.key != *key);
-        let is_first = others.next().is_none_or(|first| first.priority() < placement.priority());
-        let (savepoint, mut tried) = (self.savepoint(), Progress::default());
-        let refusal = match self.admit(key, None, &mut tried, now) {
-            Ok(refusal) => refusal.as_ref().and_then(Decision::refusal),
-            Err(error) => Some(error),
-        };
+        let is_first = others.next().is_none_or(|first| first.priority() < priority);
+        let (savepoint, mut progress) = (self.savepoint(), Progress::default());
+        let admission = self.admit(key, occasion, None, &mut progress, now);
+        let has_new_cluster = progress.decisions.iter().any(|it| it.action == Action::Place);
         // Room may have appeared since the others were last tried.
-        if refusal.is_none() && !(is_first || skips_queue || placement.live_part().is_some()) {
+        if has_new_cluster && !is_first && occasion == Occasion::Call {
             self.roll_back_to(savepoint);
-            return Ok(Applied { change, progress, awaits_survey: true });
+            self.impose_spec(key, now);
+            return Ok(Applied { awaits_survey: true, ..Applied::at_once(true) });
         }
         self.keep(savepoint);
-        progress.decisions.append(&mut tried.decisions);
-        progress.waited = tried.waited;
-        let Some(refusal) = refusal else {
-            return Ok(Applied { change, progress, awaits_survey: false });
+        let refusal = match admission {
+            Admission::Refused(refusal) => refusal.refusal(),
+            Admission::Barred(error) => Some(error),
+            Admission::Unfinished => {
+                return Ok(Applied { progress, awaits_survey: true, ..Applied::at_once(true) });
+            }
+            Admission::Met | Admission::Paused(_) => None,
         };
-        if !had_waited {
+        let Some(refusal) = refusal else {
+            return Ok(Applied { progress, ..Applied::at_once(true) });
+        };
+        if !may_wait {
             self.check_queue_limits(key, &refusal)?;
         }
         self.edit_placement(key, now, |new| {
             new.waiting.iter_mut().for_each(|it| it.refusal = refusal.to_string())
         });
         Ok(Applied {
-            change,
             progress,
-            awaits_survey: self.allocations.has_victim_below(placement.priority()),
+            awaits_survey: self.allocations.has_victim_below(priority),
+            ..Applied::at_once(true)
         })
     }
 
@@ -138,14 +168,20 @@ impl Ledger {
             return Ok((PlacementChange::Created, true));
         };
 
-        let had = old.spec.workload();
-        let has_run = old.has_ended() && !old.has_given_up && is_same_work(had, wanted);
-        if had != wanted {
-            self.withdraw_nomination(key, now);
+        let is_same_work = is_same_work(old.spec.workload(), wanted);
+        let is_as_wide = old.spec.terms().min_clusters == spec.terms().min_clusters;
+        let has_run = old.has_ended() && !old.has_given_up && is_same_work && is_as_wide;
+        if old.spec.shape() != spec.shape() {
+            self.withdraw_nominations(key, now);
         }
         self.edit_placement(key, now, |new| {
             (new.spec, new.owner, new.generation) =
                 (Arc::clone(spec), owner.clone(), old.generation + 1);
+            // The change may be what its pods lacked.
+            new.abandoned = None;
+            new.former.iter_mut().for_each(|it| it.retry_time = None);
+            let finished = new.parts.iter_mut().filter(|it| !it.is_live() && !is_same_work);
+            finished.for_each(|it| it.state = PartState::Due);
             if !has_run {
                 new.has_given_up = false;
                 new.waiting.get_or_insert_with(|| Waiting::new(ticket, now));
@@ -179,22 +215,49 @@ impl Ledger {
     ) -> Result<(PlacementChange, Option<Decision>), Error> {
         let explain = |ledger: &mut Self| {
             let is_to_be_tried = ledger.store_spec(request, now).ok()?.1;
-            let placement =
-                ledger.placements.get(&request.key).filter(|it| it.live_part().is_none())?;
-            (is_to_be_tried || placement.waiting.is_some())
-                .then(|| ledger.dry_run(request_for(placement), now).ok())?
+            let is_simple = |it: &&Arc<Placement>| {
+                it.parts.is_empty() && it.former.is_empty() && !it.spec.may_have_several()
+            };
+            let placement = ledger.placements.get(&request.key).filter(is_simple)?;
+            (is_to_be_tried || placement.waiting.is_some()).then(|| {
+                ledger.dry_run(request_for(placement, &placement.spec.whole()), now).ok()
+            })?
         };
         let explained = self.trial(explain);
-        let Applied { change, mut progress, .. } = self.apply_and_try(request, true, now)?;
-        let placement = Arc::clone(self.placement(&request.key)?);
+        let applied = self.apply_and_try(request, Occasion::Rehearsal, now)?;
+        self.rehearsed(&request.key, applied, explained, now)
+    }
+
+    /// Likewise, for a move.
+    pub fn try_move(
+        &mut self,
+        request: &MoveRequest,
+        now: Timestamp,
+    ) -> Result<(PlacementChange, Option<Decision>), Error> {
+        let applied = self.move_and_try(request, Occasion::Rehearsal, now)?;
+        self.rehearsed(&request.key, applied, None, now)
+    }
+
+    fn rehearsed(
+        &mut self,
+        key: &PlacementKey,
+        Applied { change, mut progress, .. }: Applied,
+        explained: Option<Decision>,
+        now: Timestamp,
+    ) -> Result<(PlacementChange, Option<Decision>), Error> {
+        let placement = Arc::clone(self.placement(key)?);
         let mut decision = explained.or(progress.decisions.pop());
-        if placement.waiting.is_some() && placement.nomination().is_none_or(|it| !it.is_preemption)
-        {
+        if placement.waiting.is_some() {
             let all = Vec::from_iter(0..self.clusters.iter().len());
-            if let Some(plan) = self.plan_preemption(&placement, &all, now) {
+            let plan =
+                (!placement.has_preempted()).then(|| self.plan_preemption(&placement, &all, now));
+            if let Some(plan) = plan.flatten() {
                 decision = self.save_room(&placement, &plan, now).or(decision);
-            } else if let Some(own) = self.live_allocation_of(&placement).cloned() {
-                decision = self.resize_for(&own, placement.spec.workload(), now).ok();
+            } else if decision.as_ref().is_none_or(|it| it.action == Action::Adopt)
+                && let Admission::Refused(refusal) =
+                    self.trial(|it| it.admit(key, Occasion::Rehearsal, None, &mut progress, now))
+            {
+                decision = Some(*refusal);
             }
         }
         Ok((change, decision.map(|it| Decision { id: None, ..it })))
@@ -211,12 +274,15 @@ impl Ledger {
         if !owner.is_empty() {
             check_owner(&old, owner)?;
         }
-        self.withdraw_nomination(key, now);
-        self.edit_placement(key, now, |new| {
-            (new.is_deleted, new.waiting, new.parts) = (true, None, Vec::new())
-        });
-        if let Some(own) = self.live_allocation_of(&old) {
-            self.end_allocation(&Arc::clone(own), "its placement was deleted".into(), false, now);
+        self.withdraw_nominations(key, now);
+        self.edit_placement(key, now, Placement::delete);
+        for Allocation { id, .. } in self.live_allocations_of(&old).iter().map(|it| &**it) {
+            self.end_allocation(
+                &*self.allocation(*id)?,
+                "its placement was deleted".into(),
+                false,
+                now,
+            );
         }
         Ok(true)
     }

@@ -26,7 +26,7 @@ impl Floors {
     pub(super) fn add(&mut self, line: &Line, waiter: &Waiter) {
         // Growth may need less than a pod.
         let nothing = Resources::default();
-        let need = if waiter.is_growth { &nothing } else { &waiter.largest };
+        let need = if waiter.placement.is_live() { &nothing } else { &waiter.largest };
         match self.by_line.get_mut(line) {
             Some(floor) if need.covers(floor) => {}
             Some(floor) => *floor = floor.at_most(need),

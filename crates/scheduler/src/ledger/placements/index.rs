@@ -34,20 +34,45 @@ pub(super) fn queue_key(placement: &Placement) -> Option<QueueKey> {
 pub(super) struct Waiter {
     pub(super) placement: Arc<Placement>,
     pub(super) since: Timestamp,
+    /// The least that it needs of a new cluster.
     pub(super) total: Resources,
     /// The most that one of its pods takes of each resource.
     pub(super) largest: Resources,
     /// Equal for waiters that may use the same clusters.
     pub(super) reach: u64,
-    /// Whether it waits to grow where it is.
-    pub(super) is_growth: bool,
+    pub(super) need: Need,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Need {
+    /// One cluster, and it has none.
+    One,
+    /// Only more room where it is.
+    Growth,
+    /// Several clusters or other ones, perhaps with growth.
+    Set,
+}
+
+impl Need {
+    fn of(placement: &Placement) -> Self {
+        let (spec, parts) = (&placement.spec, &placement.parts);
+        if parts.is_empty() && spec.most_clusters() == 1 {
+            Self::One
+        } else if parts.len() == spec.most_clusters()
+            && parts.iter().all(|it| it.is_live() && it.departure.is_none())
+        {
+            Self::Growth
+        } else {
+            Self::Set
+        }
+    }
 }
 
 impl Waiter {
     fn of(placement: &Arc<Placement>) -> Option<Self> {
         let since = placement.waiting.as_ref()?.since;
-        let Workload { demand, tenant, pool, cluster_selector, exclude_clusters, .. } =
-            &**placement.spec.workload();
+        let least = placement.spec.workload_with(&placement.spec.least_share());
+        let Workload { demand, tenant, pool, cluster_selector, exclude_clusters, .. } = &*least;
         let (mut largest, mut reach) = (Resources::default(), DefaultHasher::new());
         let with_pods = demand.components().iter().filter(|it| it.replicas > 0);
         with_pods.for_each(|it| largest.raise_to(&it.requests));
@@ -58,7 +83,7 @@ impl Waiter {
             total: demand.total(),
             largest,
             reach: reach.finish(),
-            is_growth: placement.live_part().is_some(),
+            need: Need::of(placement),
         })
     }
 }
@@ -73,6 +98,8 @@ pub(in crate::ledger) struct PlacementIndex {
     pub(super) waiting_by_tenant: OrdMap<Tenancy, usize>,
     pub(super) by_state: OrdMap<PlacementState, usize>,
     pub(in crate::ledger) nominees: Nominees,
+    /// Those that are to leave a cluster, are leaving one, or may not yet go back to one.
+    pub(super) unsettled: OrdMap<PlacementKey, Arc<Placement>>,
     pub(super) by_give_up_time: OrdSet<(Timestamp, PlacementKey)>,
     pub(super) by_landing_end: OrdSet<(Timestamp, PlacementKey)>,
     /// Those that have ended, and have no owner who would apply them again.
@@ -86,12 +113,18 @@ fn count<K: Clone + Ord>(counts: &mut OrdMap<K, usize>, key: &K, change: isize) 
     };
 }
 
+fn is_unsettled(placement: &Placement) -> bool {
+    !placement.former.is_empty()
+        || !placement.moves.is_empty()
+        || placement.parts.iter().any(|it| it.departure.is_some())
+}
+
 fn give_up_entry(placement: &Placement) -> Option<(Timestamp, PlacementKey)> {
     Some((placement.give_up_time()?, placement.key.clone()))
 }
 
 fn landing_entry(placement: &Placement) -> Option<(Timestamp, PlacementKey)> {
-    Some((placement.landing.as_ref()?.end_time, placement.key.clone()))
+    Some((placement.landings.iter().map(|it| it.end_time).min()?, placement.key.clone()))
 }
 
 fn end_entry(placement: &Placement) -> Option<(Timestamp, PlacementKey)> {
@@ -147,6 +180,9 @@ impl PlacementIndex {
         self.by_give_up_time.extend(give_up_entry(&placement));
         self.by_landing_end.extend(landing_entry(&placement));
         self.by_end_time.extend(end_entry(&placement));
+        if is_unsettled(&placement) {
+            self.unsettled.insert(placement.key.clone(), Arc::clone(&placement));
+        }
         self.all.insert(placement.key.clone(), placement);
     }
 
@@ -154,6 +190,9 @@ impl PlacementIndex {
         self.count(placement, -1);
         queue_key(placement).and_then(|key| self.queue.remove(&key));
         self.nominees.remove(placement);
+        if is_unsettled(placement) {
+            self.unsettled.remove(&placement.key);
+        }
         give_up_entry(placement).and_then(|entry| self.by_give_up_time.remove(&entry));
         landing_entry(placement).and_then(|entry| self.by_landing_end.remove(&entry));
         end_entry(placement).and_then(|entry| self.by_end_time.remove(&entry));

@@ -1,21 +1,34 @@
-//! Placements: standing requests that wait in a queue, have room saved, and preempt.
+//! Placements: standing requests that wait in a queue, have room saved, preempt, and move.
 //!
 //! A call changes one placement. What the queue as a whole should do next is found by a
 //! [`Surveyor`] on a snapshot, and each of its [tasks](QueueTask) is then checked and done here.
 
 mod admission;
 mod apply;
+mod arrangement;
+mod departures;
+mod division;
+mod emptying;
+mod explanation;
+mod failover;
 mod floors;
+mod goal;
 mod index;
+mod move_requests;
+mod moving;
 mod news;
 mod nomination;
+mod obstacle;
 mod openings;
 mod order;
 mod preemption;
+mod readiness;
 mod saving;
+mod shares;
 mod status;
 mod supposition;
 mod survey;
+mod takeover;
 mod task;
 mod upkeep;
 
@@ -23,12 +36,17 @@ use std::sync::Arc;
 
 use berth_model::allocation::{Allocation, Workload};
 use berth_model::placement::{Placement, PlacementKey};
-use berth_model::{Error, Reason, TenantName, Timestamp};
+use berth_model::{ClusterName, Error, Reason, TenantName, Timestamp};
 
 pub use self::admission::Progress;
 pub use self::apply::{Applied, MAX_WAITING, MAX_WAITING_A_TENANT, PlacementRequest};
+pub(super) use self::failover::FailoverState;
+pub use self::failover::{Brake, MoveLimits};
 pub(super) use self::index::PlacementIndex;
-pub use self::status::{Obstacle, PlacementFilter, PlacementStatus, QueueSummary};
+pub use self::move_requests::{MoveAction, MoveRequest};
+pub use self::moving::{EndedMove, MoveOutcome, MoveScan};
+pub use self::obstacle::Obstacle;
+pub use self::status::{PlacementFilter, PlacementStatus, QueueSummary};
 pub use self::survey::Surveyor;
 pub use self::task::QueueTask;
 use super::Ledger;
@@ -43,6 +61,10 @@ impl Ledger {
 
     pub fn has_waiters(&self) -> bool {
         !self.placements.queue.is_empty()
+    }
+
+    pub fn has_placements(&self) -> bool {
+        !self.placements.is_empty()
     }
 
     /// The placement that has the workload's tenant and name.
@@ -63,8 +85,21 @@ impl Ledger {
         }
     }
 
-    fn live_allocation_of(&self, placement: &Placement) -> Option<&Arc<Allocation>> {
-        self.allocations.live(placement.live_part().map(|part| part.allocation))
+    fn allocation_on(
+        &self,
+        placement: &Placement,
+        cluster: &ClusterName,
+    ) -> Option<&Arc<Allocation>> {
+        self.allocations.live(placement.part_on(cluster).map(|part| part.allocation))
+    }
+
+    fn live_allocations_of(&self, placement: &Placement) -> Vec<Arc<Allocation>> {
+        placement
+            .parts
+            .iter()
+            .filter_map(|it| self.allocations.live(Some(it.allocation)))
+            .cloned()
+            .collect()
     }
 
     /// Changes a placement as it is now, which may be later than the caller's copy.

@@ -70,7 +70,9 @@ impl Seen {
         let has_changed = move |entry: &&ClusterEntry| {
             let Some(then) = self.clusters.get(&entry.cluster.name) else { return true };
             let has_opened = || {
-                schedule::check_open(then, self.time).is_err()
+                (schedule::check_open(then, self.time).is_err()
+                    || then.outage != entry.outage
+                    || then.is_marked_stale != entry.is_marked_stale)
                     && schedule::check_open(entry, now).is_ok()
             };
             // Beside saved room, a newcomer's fate depends on how full every other node is.

@@ -1,32 +1,30 @@
-//! Finds the nodes with the least left to free for a waiter, and saves room there.
-//!
-//! Every node is supposed to gain the same amount, up to what it has when it is empty. The least
-//! amount at which the waiter fits picks out the nodes.
+//! Saves room for a waiter, on each cluster where it needs some.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use berth_model::allocation::Allocation;
-use berth_model::decision::{Action, Decision, Outcome, Rejection};
-use berth_model::placement::{Nomination, Placement, PlacementKey, RoomByNode};
-use berth_model::{ClusterName, Error, Reason, Resources, Timestamp, Utilisation};
+use berth_model::decision::{Action, Decision, Outcome};
+use berth_model::placement::{Nomination, PartState, Placement, PlacementKey, RoomByNode};
+use berth_model::{ClusterName, Error, Reason, Resources, Timestamp};
 
-use super::supposition::Supposed;
+use super::division::Outlook;
+use super::emptying::Emptying;
+use super::goal::{Goal, Slot};
+use super::supposition::Want;
 use crate::capacity::Capacity;
 use crate::cluster_entry::ClusterEntry;
 use crate::ledger::Ledger;
 use crate::ledger::accounts::share;
-use crate::schedule::{self, Nominee, Scope};
+use crate::schedule::{self, Nominee, Scope, Siblings};
 
 /// A nomination that gains nothing for this long is dropped, and its tenant backs off as long.
 pub(super) const IN_VAIN: Duration = Duration::from_hours(1);
-/// At this step each node gains the waiter's whole demand. At the next, it is empty.
-const STEPS: u32 = 1024;
 
 /// Room to save, and whose allocations are to be preempted for it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Saving {
-    pub(super) nomination: Nomination,
+    pub(super) nominations: Vec<Nomination>,
     pub(super) victims: Vec<Arc<Allocation>>,
 }
 
@@ -40,145 +38,73 @@ pub(super) fn share_left(capacity: &Capacity, nomination: &Nomination) -> u64 {
     (shares.sum::<f64>() * 1e6) as u64
 }
 
-/// One cluster, as more and more leaves it.
-pub(super) struct Emptying<'a> {
-    ledger: &'a Ledger,
-    waiter: (&'a Placement, Scope<'a>),
-    start: Supposed,
-    /// What each node has free once all that can leave has left.
-    most: Vec<Resources>,
-    now: Timestamp,
-}
-
-impl<'a> Emptying<'a> {
-    /// Those `ahead` count as placed. The error is why the waiter would not fit even in the end.
-    pub(super) fn of(
-        ledger: &'a Ledger,
-        entry: &ClusterEntry,
-        waiter @ (placement, _): (&'a Placement, Scope<'a>),
-        ahead: &[Nominee<'_>],
-        now: Timestamp,
-    ) -> Result<Self, Rejection> {
-        let capacity = schedule::fresh_capacity(entry, now).map_err(|it| it.against(entry))?;
-        let (node_set, groups) = (&capacity.node_set, &capacity.observation().pod_groups);
-        let own = ledger.live_allocation_of(placement).map(|it| ledger.footing(entry, it));
-        let mut most: Vec<_> = node_set.iter().map(|node| node.allocatable.clone()).collect();
-        let daemons =
-            node_set.index.daemons.iter().filter(|it| own.iter().all(|own| !own.has_group(**it)));
-        for group in daemons.map(|place| &groups[*place]) {
-            group
-                .pods
-                .iter()
-                .filter_map(|pod| pod.node)
-                .for_each(|node| most[node] -= &group.requests);
-        }
-        own.iter().flat_map(|own| &own.pods).for_each(|(node, size)| most[*node] -= size);
-        let held =
-            own.iter().filter_map(|own| capacity.holds.get(&own.id())).flat_map(|it| &it.held);
-        held.filter_map(|it| Some((it.node?, &it.amount)))
-            .for_each(|(node, amount)| most[node] -= amount);
-        for (name, need) in ahead.iter().flat_map(|(_, nomination)| nomination.nodes.iter()) {
-            node_set.find(name).into_iter().for_each(|node| most[node] -= need);
-        }
-
-        let mut start = Supposed(entry.clone());
-        start.count_as_placed(ahead);
-        start.0.claimed_storage =
-            own.iter().map(|it| i128::from(it.allocation.workload.demand.storage().0)).sum();
-        let mut emptying = Self { ledger, waiter, start, most, now };
-        if emptying.at(STEPS + 1).is_ok() {
-            return Ok(emptying);
-        }
-        // What stands in its way may be the others' devices, ports or rules.
-        let stays =
-            |group: &usize| groups[*group].is_daemon || own.iter().any(|it| it.has_group(*group));
-        emptying.start.change(|supposed| {
-            supposed.vacated = (0..groups.len()).filter(|it| !stays(it)).collect();
-            supposed.forget_holds_but(own.as_ref().map(|it| it.id()));
-        });
-        ledger.effort.spend((groups.len() + capacity.holds.len()) as u64);
-        emptying.at(STEPS + 1).map(|_| emptying)
-    }
-
-    fn with(&self, gain: impl Fn(&Capacity, usize) -> Resources) -> Result<RoomByNode, Rejection> {
-        let mut supposed = self.start.clone();
-        supposed.change(|capacity| {
-            for node in 0..capacity.free.len() {
-                let gain =
-                    gain(capacity, node).at_most(&self.most[node].less(&capacity.free[node]));
-                capacity.free[node] += &gain.at_least_zero();
-            }
-            // The thresholds are met by keeping newcomers out, whichever nodes are nominated.
-            (capacity.total_free, capacity.utilisation) =
-                (capacity.total_allocatable.clone(), Utilisation::default());
-        });
-        self.ledger.room_needed(&supposed, self.waiter, &[], self.now)
-    }
-
-    fn at(&self, step: u32) -> Result<RoomByNode, Rejection> {
-        if step > STEPS {
-            return self.with(|capacity, node| self.most[node].less(&capacity.free[node]));
-        }
-        let (total, mut gain) =
-            (self.waiter.0.spec.workload().demand.total(), Resources::default());
-        for (resource, amount) in total.amounts() {
-            gain.put(resource, (amount as f64 * f64::from(step) / f64::from(STEPS)) as i64);
-        }
-        self.with(|_, _| gain.clone())
-    }
-
-    /// The least step below `bound` at which it fits, and where.
-    pub(super) fn least(&self, bound: Option<u32>) -> Option<(u32, RoomByNode)> {
-        let (mut low, mut high) = (0, bound.map_or(Some(STEPS + 1), |it| it.checked_sub(1))?);
-        let mut best = self.at(high).ok()?;
-        while low < high {
-            let step = low.midpoint(high);
-            match self.at(step) {
-                Ok(nodes) => (high, best) = (step, nodes),
-                Err(_) => low = step + 1,
-            }
-        }
-        Some((high, best))
-    }
-
-    /// Whether it would fit once only these nodes had that room.
-    pub(super) fn fits_on(&self, nodes: &RoomByNode) -> bool {
-        let lack = |capacity: &Capacity, node: usize| {
-            nodes
-                .get(&capacity.node_set[node].name)
-                .map(|need| need.less(&capacity.free[node]))
-                .unwrap_or_default()
-        };
-        self.with(lack).is_ok()
-    }
-}
-
 impl Ledger {
     /// Where a waiter may go, unless its tenant is suspended or would be over its quota.
     pub(super) fn scope_for(&self, placement: &Placement) -> Result<Scope<'_>, Error> {
-        let (workload, own) = (placement.spec.workload(), self.live_allocation_of(placement));
-        self.check_active(workload)?;
-        if let Some(excess) =
-            self.over_quota(workload, || share(workload, &workload.demand), own.map(|it| &**it))
-        {
-            return Err(Error::new(Reason::QuotaExceeded, excess));
+        let spec = &placement.spec;
+        self.check_active(spec.workload())?;
+        let growth = || {
+            let mut growth = share(spec.workload(), &spec.workload().demand);
+            let finished = placement.members().filter(|it| it.state == PartState::Finished).count();
+            let undivided = spec.workload_with(&vec![0; spec.whole().len()]);
+            (finished + 1..spec.terms().min_clusters)
+                .for_each(|_| growth += &share(&undivided, &undivided.demand));
+            let own =
+                placement.members().filter_map(|it| self.allocations.live(Some(it.allocation)));
+            own.fold(growth, |growth, own| growth.beyond(&self.basis(own)))
+        };
+        match self.over_quota(spec.workload(), growth, []) {
+            Some(excess) => Err(Error::new(Reason::QuotaExceeded, excess)),
+            None => self.scope_of(placement),
         }
-        let pool = if own.is_some() { None } else { self.pool_for(workload)? };
-        Ok(pool.map_or(Scope::Fleet, Scope::Pool))
     }
 
-    /// The clusters that a waiter's spec allows.
-    pub(super) fn is_within_reach(
-        placement: &Placement,
-        scope: Scope<'_>,
-        entry: &ClusterEntry,
-    ) -> bool {
-        match placement.parts.first() {
-            Some(part) => part.cluster == entry.cluster.name,
-            None => {
-                schedule::check_bounds(&entry.cluster, scope, placement.spec.workload()).is_ok()
-            }
+    /// The clusters that a slot could be on, whatever their state.
+    pub(super) fn within_reach<'a>(
+        &'a self,
+        (slot, want): (&Slot, &Want<'_>),
+        siblings: &Siblings,
+    ) -> Vec<&'a ClusterEntry> {
+        let is_allowed = |entry: &&ClusterEntry| {
+            schedule::check_bounds(&entry.cluster, want.scope, &want.request.workload).is_ok()
+                && siblings.check_allowed(&entry.cluster).is_ok()
+        };
+        match &slot.cluster {
+            Some(cluster) => Vec::from_iter(self.clusters.get(cluster)),
+            None => self.clusters.iter().filter(is_allowed).collect(),
         }
+    }
+
+    /// The plans that meet a waiter's first goal that can be met at all. `plan_one` makes one slot's.
+    pub(super) fn plans(
+        &self,
+        placement: &Arc<Placement>,
+        outlook: Outlook,
+        plan_one: impl Fn(&Want<'_>, Vec<&ClusterEntry>, bool) -> Option<Saving>,
+        now: Timestamp,
+    ) -> Vec<Saving> {
+        let Ok(scope) = self.scope_for(placement) else { return Vec::new() };
+        let plan_all = |goal: &Goal, slots: &[Slot]| {
+            let (mut siblings, mut all) = (goal.siblings.clone(), Saving::default());
+            for slot in slots {
+                let want = Want::new(placement, scope, &slot.share);
+                let one =
+                    plan_one(&want, self.within_reach((slot, &want), &siblings), slots.len() > 1)?;
+                siblings.add(self.cluster(&one.nominations.first()?.cluster).ok()?);
+                all.nominations.extend(one.nominations);
+                all.victims.extend(one.victims);
+            }
+            // It keeps its place among the nominees only on the same clusters.
+            let is_kept =
+                all.nominations.iter().all(|it| placement.nomination_on(&it.cluster).is_some());
+            all.nominations.iter_mut().filter(|_| !is_kept).for_each(|it| it.create_time = now);
+            Some(all).filter(|it| !it.nominations.is_empty())
+        };
+        let mut plans = self.unmet_goals(placement, now).map(|goal| {
+            let layouts = self.layouts((&goal, scope), outlook, now);
+            Vec::from_iter(layouts.iter().filter_map(|slots| plan_all(&goal, slots)))
+        });
+        plans.find(|it| !it.is_empty()).unwrap_or_default()
     }
 
     pub(super) fn ahead_of(
@@ -192,15 +118,17 @@ impl Ledger {
     /// It keeps its place among the nominees of a cluster that it had, and only gains count as progress.
     pub(super) fn nomination_on(
         entry: &ClusterEntry,
-        (placement, scope): (&Placement, Scope<'_>),
+        Want { placement, scope, share, .. }: &Want<'_>,
         nodes: RoomByNode,
         is_preemption: bool,
         now: Timestamp,
     ) -> Nomination {
-        let (cluster, old) = (entry.cluster.name.clone(), placement.nomination());
+        let (cluster, all) = (entry.cluster.name.clone(), placement.nominations());
+        let old = placement.nomination_on(&cluster).or(all.first());
         let mut new = Nomination {
             create_time: old.filter(|it| it.cluster == cluster).map_or(now, |it| it.create_time),
             cluster,
+            share: share.clone(),
             nodes: nodes.into(),
             is_preemption,
             threshold: scope.pool().and_then(|pool| pool.settings.admission_threshold),
@@ -214,27 +142,41 @@ impl Ledger {
         new
     }
 
-    /// `None` if no cluster could take it, however much left.
-    pub(super) fn plan_nomination(&self, placement: &Placement, now: Timestamp) -> Option<Saving> {
-        let (scope, mut best) =
-            (self.scope_for(placement).ok()?, None::<(u32, RoomByNode, &ClusterEntry)>);
-        let total = placement.spec.workload().demand.total();
-        for entry in self.clusters.iter().filter(|it| Self::is_within_reach(placement, scope, it)) {
-            let capacity = entry.observed.as_ref().map(|it| &it.capacity);
-            if capacity
-                .is_some_and(|it| it.has_cordoned_node || it.total_allocatable.covers(&total))
-            {
-                let ahead = self.ahead_of(placement, &entry.cluster.name);
-                let emptying = Emptying::of(self, entry, (placement, scope), &ahead, now).ok();
-                let found = emptying.and_then(|it| it.least(best.as_ref().map(|best| best.0)));
-                best = found.map(|(step, nodes)| (step, nodes, entry)).or(best);
+    /// `None` if no clusters could take it, however much left.
+    pub(super) fn plan_nomination(
+        &self,
+        placement: &Arc<Placement>,
+        now: Timestamp,
+    ) -> Option<Saving> {
+        let plan_one = |want: &Want<'_>, entries: Vec<&ClusterEntry>, _| {
+            let (total, mut best) =
+                (want.request.workload.demand.total(), None::<(u32, RoomByNode, _)>);
+            for entry in entries {
+                let capacity = entry.observed.as_ref().map(|it| &it.capacity);
+                if capacity
+                    .is_some_and(|it| it.has_cordoned_node || it.total_allocatable.covers(&total))
+                {
+                    let ahead = self.ahead_of(placement, &entry.cluster.name);
+                    let emptying = Emptying::of(self, entry, want, &ahead, now).ok();
+                    let found = emptying.and_then(|it| it.least(best.as_ref().map(|best| best.0)));
+                    best = found.map(|(step, nodes)| (step, nodes, entry)).or(best);
+                }
             }
-        }
-        let (_, nodes, entry) = best?;
-        Some(Saving {
-            nomination: Self::nomination_on(entry, (placement, scope), nodes, false, now),
-            victims: Vec::new(),
-        })
+            let (_, nodes, entry) = best?;
+            Some(Saving {
+                nominations: vec![Self::nomination_on(entry, want, nodes, false, now)],
+                victims: Vec::new(),
+            })
+        };
+        let left = |plan: &Saving| {
+            let left = |it: &Nomination| {
+                Some(schedule::left_to_free(&self.observed(&it.cluster)?.capacity, it))
+            };
+            let left: Resources =
+                Vec::from_iter(plan.nominations.iter().filter_map(left)).iter().sum();
+            (left.extended().map(|it| it.1).sum::<i64>(), left.cpu, left.memory)
+        };
+        self.plans(placement, Outlook::Emptied, plan_one, now).into_iter().min_by_key(left)
     }
 
     /// Carries out a plan, and returns its decision.
@@ -244,48 +186,49 @@ impl Ledger {
         plan: &Saving,
         now: Timestamp,
     ) -> Option<Decision> {
-        let (Saving { nomination, victims }, workload) = (plan, placement.spec.workload());
+        let (Saving { nominations, victims }, workload) = (plan, placement.spec.workload());
         let action = if victims.is_empty() { Action::Nominate } else { Action::Preempt };
         let pool = self.pool_for(workload).ok().flatten();
         let mut decision =
             Decision::new(action, Arc::clone(workload), pool.map(|it| it.name.clone()), now);
         decision.strategy =
             workload.strategy.or(pool.map(|it| it.settings.strategy)).unwrap_or_default();
-        decision
-            .candidates
-            .push(self.clusters.get(&nomination.cluster)?.candidate(0.0, false, now));
-        (decision.outcome, decision.nomination) =
-            (Outcome::Waiting, Some(nomination.clone().into()));
+        for Nomination { cluster, .. } in nominations {
+            decision.candidates.push(self.clusters.get(cluster)?.candidate(0.0, false, now));
+        }
+        (decision.outcome, decision.nominations) = (Outcome::Waiting, nominations.clone());
         let id = self.identify(&mut decision);
         decision.victims =
             victims.iter().filter_map(|it| self.preempt(it.id, placement, id, now)).collect();
-        self.set_nomination(&placement.key, Some(nomination.clone()), now);
+        self.set_nominations(&placement.key, nominations.clone(), now);
         self.edit_placement(&placement.key, now, |new| new.decision = Some(id));
         Some(decision)
     }
 
-    pub(super) fn set_nomination(
+    pub(super) fn set_nominations(
         &mut self,
         key: &PlacementKey,
-        nomination: Option<Nomination>,
+        nominations: Vec<Nomination>,
         now: Timestamp,
     ) {
         self.edit_placement(key, now, |new| {
             if let Some(waiting) = &mut new.waiting {
-                waiting.nomination = nomination;
+                waiting.nominations = nominations;
             }
         });
     }
 
     /// Ends a nomination that was not met. Its tenant backs off for as long as it had gained nothing,
     /// so that deleting each in time does not keep a cluster closed either.
-    pub(super) fn withdraw_nomination(&mut self, key: &PlacementKey, now: Timestamp) {
-        let Some(nomination) = self.placements.get(key).and_then(|it| it.nomination()) else {
+    pub(super) fn withdraw_nominations(&mut self, key: &PlacementKey, now: Timestamp) {
+        let Some(placement) = self.placements.get(key) else { return };
+        let Some(progress_time) = placement.nominations().iter().map(|it| it.progress_time).max()
+        else {
             return;
         };
-        let in_vain = now.since(nomination.progress_time).min(IN_VAIN);
-        let is_held_against = in_vain == IN_VAIN || !nomination.is_preemption;
-        self.set_nomination(key, None, now);
+        let in_vain = now.since(progress_time).min(IN_VAIN);
+        let is_held_against = in_vain == IN_VAIN || !placement.has_preempted();
+        self.set_nominations(key, Vec::new(), now);
         if in_vain == IN_VAIN {
             self.edit_placement(key, now, |new| {
                 new.waiting.iter_mut().for_each(|it| it.drop_time = Some(now))

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use berth_model::{ClusterName, Resources, Timestamp};
 
-use super::index::Waiter;
+use super::index::{Need, Waiter};
 use crate::ledger::Ledger;
 use crate::schedule::{self, Scope, Thresholds};
 
@@ -50,11 +50,17 @@ struct Reach {
     best: Option<(u64, Opening)>,
 }
 
-/// Positions of clusters.
+/// Positions of clusters, in order.
 #[derive(Default)]
 pub(super) struct Chances {
     pub(super) to_fit: Vec<usize>,
     pub(super) to_preempt: Vec<usize>,
+}
+
+impl Chances {
+    pub(super) fn is_empty(&self) -> bool {
+        self.to_fit.is_empty() && self.to_preempt.is_empty()
+    }
 }
 
 /// For one survey.
@@ -103,17 +109,32 @@ impl Openings {
         priority: i32,
         needs_news: bool,
     ) -> Chances {
-        let Self { has_news, each, reaches, revision, now } = self;
-        let counts = |position: &usize| !needs_news || has_news[*position];
-        if waiter.is_growth {
-            let own = waiter
-                .placement
-                .parts
-                .iter()
-                .filter_map(|part| ledger.clusters.position(&part.cluster));
-            let own: Vec<_> = own.filter(counts).collect();
+        let own =
+            waiter.placement.parts.iter().filter_map(|it| ledger.clusters.position(&it.cluster));
+        let mut own: Vec<_> =
+            own.filter(|position| !needs_news || self.has_news[*position]).collect();
+        own.sort_unstable();
+        if waiter.need == Need::Growth {
             return Chances { to_fit: own.clone(), to_preempt: own };
         }
+        let new = self.chances_of_new(ledger, waiter, priority, needs_news);
+        if waiter.need == Need::One || (own.is_empty() && new.is_empty()) {
+            return new;
+        }
+        // What has changed on one cluster may complete a set of any others.
+        let all = Vec::from_iter(0..self.each.len());
+        Chances { to_fit: all.clone(), to_preempt: all }
+    }
+
+    fn chances_of_new(
+        &mut self,
+        ledger: &Ledger,
+        waiter: &Waiter,
+        priority: i32,
+        needs_news: bool,
+    ) -> Chances {
+        let Self { has_news, each, reaches, revision, now } = self;
+        let counts = |position: &usize| !needs_news || has_news[*position];
         let reach = reaches.entry((waiter.reach, needs_news)).or_insert_with(|| {
             let (workload, limits) = (waiter.placement.spec.workload(), ledger.config.thresholds);
             let Ok(pool) = ledger.pool_for(workload) else {

@@ -12,11 +12,12 @@ use berth_model::allocation::Allocation;
 use berth_model::placement::{LossCause, Nomination, Placement, PlacementKey, RoomByNode, Victim};
 use berth_model::{AllocationId, ClusterName, DecisionId, Timestamp};
 
+use super::division::Outlook;
 use super::nomination::Saving;
-use super::supposition::{Footing, Supposed};
+use super::supposition::{Footing, Supposed, Want};
 use crate::cluster_entry::ClusterEntry;
 use crate::ledger::Ledger;
-use crate::schedule::{self, Nominee, Scope};
+use crate::schedule::{self, Nominee};
 use crate::work::WORK_LIMIT;
 
 /// They all lose their cluster in one commit.
@@ -27,7 +28,7 @@ const COMPARED: usize = 10;
 /// One cluster, without the pods that are making way already.
 struct Search<'a> {
     ledger: &'a Ledger,
-    waiter: (&'a Placement, Scope<'a>),
+    want: &'a Want<'a>,
     coming: Supposed,
     /// Those ahead of it whose room may never come, so that it must keep out of it as it is.
     patient: Vec<Nominee<'a>>,
@@ -36,33 +37,21 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn on(
-        ledger: &'a Ledger,
-        entry: &ClusterEntry,
-        waiter: (&'a Placement, Scope<'a>),
-        now: Timestamp,
-    ) -> Self {
+    fn on(ledger: &'a Ledger, entry: &ClusterEntry, want: &'a Want<'a>, now: Timestamp) -> Self {
         let (name, mut coming) = (&entry.cluster.name, Supposed(entry.clone()));
         let leaving = ledger.allocations.making_way_on(name);
         coming.remove(Vec::from_iter(leaving.map(|it| ledger.footing(entry, it))).iter());
         let (preempting, patient): (Vec<_>, _) =
-            ledger.ahead_of(waiter.0, name).into_iter().partition(|(_, it)| it.is_preemption);
+            ledger.ahead_of(want.placement, name).into_iter().partition(|(_, it)| it.is_preemption);
         coming.count_as_placed(&preempting);
-        Self {
-            ledger,
-            waiter,
-            coming,
-            patient,
-            work_limit: ledger.effort.spent() + WORK_LIMIT,
-            now,
-        }
+        Self { ledger, want, coming, patient, work_limit: ledger.effort.spent() + WORK_LIMIT, now }
     }
 
     fn without(&self, victims: &[&Footing]) -> Option<RoomByNode> {
         let mut supposed = self.coming.clone();
         supposed.remove(victims.iter().copied());
         self.ledger.effort.spend(victims.iter().map(|it| 50 + it.pods.len() as u64).sum());
-        self.ledger.room_needed(&supposed, self.waiter, &self.patient, self.now).ok()
+        self.ledger.room_needed(&supposed, self.want, &self.patient, self.now).ok()
     }
 
     /// Takes twice as many each time, until that is enough. Returns them, and how many were too few.
@@ -128,52 +117,98 @@ impl<'a> Search<'a> {
     }
 }
 
+fn harm(Saving { victims, .. }: &Saving) -> impl Ord + use<> {
+    let oldest = victims.iter().map(|it| it.id).min();
+    (victims.iter().map(|it| it.workload.priority).max(), victims.len(), Reverse(oldest))
+}
+
 impl Ledger {
-    /// On one of the clusters at the positions `among`. A plan with no victim saves room that is coming.
+    /// Those on a cluster that a waiter outranks, in the order in which they give way.
+    fn outranked<'a>(
+        &'a self,
+        entry: &ClusterEntry,
+        priority: i32,
+    ) -> impl Iterator<Item = &'a Arc<Allocation>> + use<'a> {
+        self.allocations
+            .preemptible_on(&entry.cluster.name)
+            .take_while(move |it| it.workload.priority < priority)
+    }
+
+    fn victims_on<'a>(
+        &'a self,
+        entry: &'a ClusterEntry,
+        priority: i32,
+    ) -> impl Iterator<Item = Footing> {
+        self.outranked(entry, priority)
+            .filter(|it| !it.is_preempted)
+            .map(|it| self.footing(entry, it))
+    }
+
+    fn has_room_coming(&self, cluster: &ClusterName) -> bool {
+        self.allocations.making_way_on(cluster).next().is_some()
+    }
+
+    pub(super) fn fits_after_preemption(
+        &self,
+        entry: &ClusterEntry,
+        want: &Want<'_>,
+        now: Timestamp,
+    ) -> bool {
+        let victims = self.victims_on(entry, want.placement.priority());
+        Search::on(self, entry, want, now).enough(victims).is_some()
+    }
+
+    /// A waiter for one cluster looks only at those at the positions `among`. A plan with no victim
+    /// saves room that is coming.
     pub(super) fn plan_preemption(
         &self,
-        placement: &Placement,
+        placement: &Arc<Placement>,
         among: &[usize],
         now: Timestamp,
     ) -> Option<Saving> {
-        let waiter @ (_, scope) = (placement, self.scope_for(placement).ok()?);
-        let is_lower = |it: &&Arc<Allocation>| it.workload.priority < placement.priority();
-        let lower = |entry: &ClusterEntry| {
-            self.allocations.preemptible_on(&entry.cluster.name).take_while(is_lower)
-        };
-        let has_room_coming =
-            |cluster: &ClusterName| self.allocations.making_way_on(cluster).next().is_some();
-        let mut positions = BTreeSet::from_iter(among.iter().copied());
-        if !among.is_empty() {
-            // Room that is coming spares victims, also where nothing has changed.
-            let all = self.clusters.names().enumerate();
-            positions
-                .extend(all.filter(|(_, it)| has_room_coming(it)).map(|(position, _)| position));
+        let priority = placement.priority();
+        if among.is_empty() || !self.allocations.has_victim_below(priority) {
+            return None;
         }
-        let entries = positions.into_iter().map(|position| self.clusters.at(position));
-        let entries = entries.filter(|it| Self::is_within_reach(placement, scope, it));
-        let mut entries: Vec<_> =
-            entries.filter_map(|it| Some((lower(it).next()?.workload.priority, it))).collect();
-        entries.sort_by_key(|&(lowest, entry)| (!has_room_coming(&entry.cluster.name), lowest));
-
-        let plan_on = |(_, entry): (i32, &ClusterEntry)| {
-            schedule::fresh_capacity(entry, now).ok()?;
-            let candidates =
-                lower(entry).filter(|it| !it.is_preempted).map(|it| self.footing(entry, it));
-            let (victims, nodes) = Search::on(self, entry, waiter, now).fewest(candidates)?;
-            Some(Saving {
-                nomination: Self::nomination_on(entry, waiter, nodes, true, now),
-                victims,
-            })
+        let plan_one = |want: &Want<'_>, entries: Vec<&ClusterEntry>, is_one_of_several: bool| {
+            let plan_on = |entry: &ClusterEntry| {
+                schedule::fresh_capacity(entry, now).ok()?;
+                let (victims, nodes) =
+                    Search::on(self, entry, want, now).fewest(self.victims_on(entry, priority))?;
+                Some(Saving {
+                    nominations: vec![Self::nomination_on(entry, want, nodes, true, now)],
+                    victims,
+                })
+            };
+            // The room that it has on one cluster is saved while it waits for another's.
+            let free =
+                entries.iter().filter(|it| is_one_of_several && self.fits_now(it, want, now));
+            if let Some(plan) = free.filter_map(|it| plan_on(it)).find(|it| it.victims.is_empty()) {
+                return Some(plan);
+            }
+            // Room that is coming spares victims, also where nothing has changed.
+            let is_worth_a_look = |entry: &&ClusterEntry| {
+                let name = &entry.cluster.name;
+                is_one_of_several
+                    || self.has_room_coming(name)
+                    || self
+                        .clusters
+                        .position(name)
+                        .is_some_and(|it| among.binary_search(&it).is_ok())
+            };
+            let lowest = |it| Some((self.outranked(it, priority).next()?.workload.priority, it));
+            let mut entries: Vec<_> =
+                entries.into_iter().filter(is_worth_a_look).filter_map(lowest).collect();
+            entries.sort_by_key(|&(lowest, entry)| {
+                (!self.has_room_coming(&entry.cluster.name), lowest)
+            });
+            entries.into_iter().filter_map(|(_, it)| plan_on(it)).take(COMPARED).min_by_key(harm)
         };
-        let harm = |Saving { victims, .. }: &Saving| {
-            let oldest = victims.iter().map(|it| it.id).min();
-            (victims.iter().map(|it| it.workload.priority).max(), victims.len(), Reverse(oldest))
-        };
-        let best = entries.into_iter().filter_map(plan_on).take(COMPARED).min_by_key(harm)?;
+        let plans = self.plans(placement, Outlook::Preempted, plan_one, now).into_iter();
+        let best = plans.filter(|it| it.victims.len() <= MAX_VICTIMS).min_by_key(harm)?;
         // With no victim and no pod to go, it only waits for a nominee ahead of it to be running.
-        let saves =
-            has_room_coming(&best.nomination.cluster) && self.backoff_end(placement, now).is_none();
+        let saves = best.nominations.iter().any(|it| self.has_room_coming(&it.cluster))
+            && self.backoff_end(placement, now).is_none();
         (saves || !best.victims.is_empty()).then_some(best)
     }
 
@@ -181,37 +216,39 @@ impl Ledger {
     pub(super) fn coming_room(
         &self,
         entry: &ClusterEntry,
-        waiter: (&Placement, Scope<'_>),
+        want: &Want<'_>,
         now: Timestamp,
     ) -> Option<RoomByNode> {
-        Search::on(self, entry, waiter, now).without(&[])
+        Search::on(self, entry, want, now).without(&[])
     }
 
     /// Whether a plan that was made on a snapshot still takes only what it may, and frees enough.
     pub(super) fn still_makes_room(
         &self,
         placement: &Placement,
-        plan: &Saving,
+        Saving { nominations, victims }: &Saving,
         now: Timestamp,
     ) -> Option<()> {
-        let Saving { nomination: Nomination { cluster, nodes, .. }, victims } = plan;
-        let (entry, scope) = (self.clusters.get(cluster)?, self.scope_for(placement).ok()?);
-        let mut footings = Vec::new();
-        for victim in victims {
-            let present =
-                self.allocations.live(Some(victim.id)).filter(|it| it.is_preemptible())?;
-            footings.push(
-                (present.workload.priority < placement.priority())
-                    .then(|| self.footing(entry, present))?,
-            );
-        }
-        let mut supposed = Search::on(self, entry, (placement, scope), now).coming;
-        supposed.remove(footings.iter());
-        let capacity = schedule::fresh_capacity(&supposed.0, now).ok()?;
-        let has_room = |(name, need)| {
-            capacity.node_set.find(name).is_some_and(|node| capacity.free[node].covers(need))
-        };
-        (entry.cluster.is_active() && nodes.iter().all(has_room)).then_some(())
+        let scope = self.scope_for(placement).ok()?;
+        nominations.iter().try_for_each(|Nomination { cluster, share, nodes, .. }| {
+            let (entry, mut footings) = (self.clusters.get(cluster)?, Vec::new());
+            for victim in victims.iter().filter(|it| it.cluster == *cluster) {
+                let present =
+                    self.allocations.live(Some(victim.id)).filter(|it| it.is_preemptible())?;
+                footings.push(
+                    (present.workload.priority < placement.priority())
+                        .then(|| self.footing(entry, present))?,
+                );
+            }
+            let mut supposed =
+                Search::on(self, entry, &Want::new(placement, scope, share), now).coming;
+            supposed.remove(footings.iter());
+            let capacity = schedule::fresh_capacity(&supposed.0, now).ok()?;
+            let has_room = |(name, need)| {
+                capacity.node_set.find(name).is_some_and(|node| capacity.free[node].covers(need))
+            };
+            (entry.cluster.is_active() && nodes.iter().all(has_room)).then_some(())
+        })
     }
 
     pub(super) fn preempt(
@@ -227,7 +264,7 @@ impl Ledger {
             format!("it was preempted by a placement of priority {priority} (decision {decision})");
         self.end_allocation(&old, why, true, now);
         self.edit_placement(&key, now, |victim| {
-            victim.loss.iter_mut().for_each(|loss| {
+            victim.loss.iter_mut().filter(|it| it.allocation == id).for_each(|loss| {
                 loss.cause = LossCause::Preempted { by: waiter.key.clone(), priority }
             });
             victim.decision = Some(decision);

@@ -10,11 +10,14 @@ use berth_model::placement::{Nomination, Placement};
 use berth_model::{ClusterName, Reason, Ticket, Timestamp};
 
 use super::QueueTask;
-use super::nomination::{Emptying, IN_VAIN, Saving, share_left};
+use super::emptying::Emptying;
+use super::nomination::{IN_VAIN, Saving, share_left};
+use super::supposition::Want;
 use super::survey::Debts;
 use super::task::Step;
+use crate::cluster_entry::ClusterEntry;
 use crate::ledger::Ledger;
-use crate::schedule;
+use crate::schedule::{self, Scope};
 
 /// It goes through all who wait, so it does not run with every survey.
 const INTERVAL: Duration = Duration::from_millis(500);
@@ -56,7 +59,7 @@ impl Saver {
         }
         let mut take = |ledger: &mut Ledger, placement: &Arc<Placement>, step| {
             let task = QueueTask { placement: Arc::clone(placement), step, is_large: false };
-            ledger.perform(&task, now).ok();
+            ledger.perform(&task, now);
             tasks.push(task);
         };
         self.review_all(ledger, &mut take, now);
@@ -71,15 +74,16 @@ impl Saver {
     ) {
         let (changed, nominees) =
             (std::mem::take(&mut self.changed), ledger.placements.nominees.clone());
-        for (placement, nomination) in nominees.iter() {
-            let (tenant, mut has_changed) =
-                (&placement.key.tenant, changed.contains(&nomination.cluster));
+        for placement in nominees.iter() {
+            let (tenant, clusters) =
+                (&placement.key.tenant, placement.nominations().iter().map(|it| &it.cluster));
+            let mut has_changed = clusters.clone().any(|it| changed.contains(it));
             if has_changed && self.debts.bars(tenant) {
-                self.changed.insert(nomination.cluster.clone());
+                self.changed.extend(clusters.cloned());
                 has_changed = false;
             }
             let before = ledger.effort.spent();
-            let step = ledger.review(placement, nomination, has_changed, now);
+            let step = ledger.review(placement, has_changed, now);
             self.debts.add(tenant, ledger.effort.spent() - before);
             step.into_iter().for_each(|step| take(ledger, placement, step));
         }
@@ -93,8 +97,8 @@ impl Saver {
         now: Timestamp,
     ) {
         let placements = ledger.placements.clone();
-        let patient = placements.nominees.iter().filter(|(_, it)| !it.is_preemption);
-        let mut holders: HashMap<_, _> = patient.map(|(it, _)| (&it.key.tenant, it)).collect();
+        let patient = placements.nominees.iter().filter(|it| !it.has_preempted());
+        let mut holders: HashMap<_, _> = patient.map(|it| (&it.key.tenant, it)).collect();
         let is_outranked = |holders: &HashMap<_, &Arc<Placement>>, tenant, priority| {
             holders.get(tenant).is_some_and(|holder| holder.priority() >= priority)
         };
@@ -114,10 +118,11 @@ impl Saver {
 
         for placement in overdue {
             let tenant = &placement.key.tenant;
-            let has_history = placement.loss.is_some() || !placement.parts.is_empty();
+            let has_history = placement.loss.is_some() || !placement.is_blank();
             let kind = (placement.spec.shape(), has_history.then_some(placement.ticket));
             if self.hopeless.0.contains(&kind)
-                || placement.nomination().is_some()
+                || !placement.nominations().is_empty()
+                || ledger.has_paused_failover(placement, now)
                 || is_outranked(&holders, tenant, placement.priority())
                 || self.debts.bars(tenant)
                 || ledger.backoff_end(placement, now).is_some()
@@ -132,7 +137,7 @@ impl Saver {
                 continue;
             };
             if let Some(displaced) = holders.insert(tenant, placement) {
-                take(ledger, displaced, Step::Amend(None));
+                take(ledger, displaced, Step::Amend(Vec::new()));
             }
             take(ledger, placement, Step::Save(plan));
         }
@@ -149,79 +154,99 @@ impl Ledger {
         })
     }
 
-    /// What is to be done about a nomination. Unless its cluster `has_changed`, its nodes still serve.
+    /// What is to be done about a waiter's nominations. Unless one of their clusters `has_changed`,
+    /// their nodes still serve.
     fn review(
         &self,
-        placement: &Placement,
-        old: &Nomination,
+        placement: &Arc<Placement>,
         has_changed: bool,
         now: Timestamp,
     ) -> Option<Step> {
+        let (old, drop_them) = (placement.nominations(), || Some(Step::Amend(Vec::new())));
         let scope = match self.scope_for(placement) {
             Err(it) if it.reason == Reason::QuotaExceeded && self.awaits_a_first_report(now) => {
                 None
             }
-            Err(_) => return Some(Step::Amend(None)),
+            Err(_) => return drop_them(),
             Ok(scope) => Some(scope),
         };
-        let Some(entry) = self.clusters.get(&old.cluster) else { return Some(Step::Amend(None)) };
-        let is_lost = !entry.cluster.is_active()
-            || entry.health_status(now) == HealthStatus::Unhealthy
-            || entry.observed.as_ref().is_some_and(|it| it.is_stale(now));
-        if is_lost {
-            return Some(Step::Amend(None));
+        let is_lost = |entry: &ClusterEntry| {
+            !entry.cluster.is_active()
+                || entry.health_status(now) == HealthStatus::Unhealthy
+                || entry.observed.as_ref().is_some_and(|it| it.is_stale(now))
+        };
+        let entries = old.iter().map(|it| self.clusters.get(&it.cluster).filter(|it| !is_lost(it)));
+        let Some(entries) = entries.collect::<Option<Vec<_>>>() else { return drop_them() };
+        let mut new = old.to_vec();
+        for (nomination, entry) in new.iter_mut().zip(&entries) {
+            let left = entry.observed.as_ref().map(|it| share_left(&it.capacity, nomination));
+            if let Some(left) = left.filter(|left| *left < nomination.least_left) {
+                (nomination.least_left, nomination.progress_time) = (left, now);
+            }
         }
-        let capacity = entry.observed.as_ref().map(|it| &it.capacity);
-        let left = capacity.map_or(old.least_left, |it| share_left(it, old));
-        let gained = (left < old.least_left).then(|| Nomination {
-            least_left: left,
-            progress_time: now,
-            ..old.clone()
-        });
-        if gained.is_none() && now.since(old.progress_time) >= IN_VAIN {
+        if new.iter().all(|it| now.since(it.progress_time) >= IN_VAIN) {
             return Some(Step::Withdraw);
         }
-        let keep = || gained.clone().map(|it| Step::Amend(Some(it)));
+        let amend = |new: Vec<Nomination>| (new != old).then_some(Step::Amend(new));
         // A new leader has yet to see the cluster, and one failed probe is no reason to start again.
-        let Some(scope) = scope.filter(|_| has_changed && schedule::check_open(entry, now).is_ok())
-        else {
-            return keep();
-        };
+        let are_open = entries.iter().all(|it| schedule::check_open(it, now).is_ok());
+        let Some(scope) = scope.filter(|_| has_changed && are_open) else { return amend(new) };
 
-        let waiter = (placement, scope);
-        let is_same = |Saving { nomination: new, victims }: &Saving| {
-            victims.is_empty() && (&new.cluster, &new.nodes) == (&old.cluster, &old.nodes)
-        };
-        let replace = |plan: Option<Saving>| match plan {
-            Some(plan) if is_same(&plan) => keep(),
-            plan => Some(plan.map_or(Step::Amend(None), Step::Save)),
-        };
-        if old.is_preemption {
-            return match self.coming_room(entry, waiter, now) {
-                Some(nodes) if nodes == *old.nodes => keep(),
-                Some(nodes) => Some(Step::Amend(Some(Nomination {
-                    nodes: nodes.into(),
-                    ..gained.unwrap_or_else(|| old.clone())
-                }))),
-                None => replace(self.plan_preemption(
+        let each = new
+            .iter()
+            .zip(entries)
+            .map(|(it, entry)| self.renewed(placement, scope, entry, it, now));
+        let Some(renewed) = each.collect::<Option<Vec<_>>>() else {
+            let plan = match placement.has_preempted() {
+                true => self.plan_preemption(
                     placement,
                     &Vec::from_iter(0..self.clusters.iter().len()),
                     now,
-                )),
+                ),
+                false => self.plan_nomination(placement, now),
             };
-        }
-        let emptying =
-            Emptying::of(self, entry, waiter, &self.ahead_of(placement, &old.cluster), now);
-        let Some(emptying) = emptying.ok().filter(|it| it.fits_on(&old.nodes)) else {
-            return replace(self.plan_nomination(placement, now));
+            return match plan {
+                Some(plan) if plan.victims.is_empty() && saves_the_same(&plan.nominations, old) => {
+                    amend(new)
+                }
+                Some(plan) => Some(Step::Save(plan)),
+                None => drop_them(),
+            };
         };
-        let best = emptying
-            .least(None)
-            .map(|(_, nodes)| Self::nomination_on(entry, waiter, nodes, false, now));
-        // Others' pods come and go, so only a clear gain is worth another decision.
-        match best.filter(|best| best.least_left + left / 10 < left) {
-            Some(nomination) => Some(Step::Save(Saving { nomination, victims: Vec::new() })),
-            None => keep(),
+        match placement.has_preempted() || saves_the_same(&renewed, old) {
+            true => amend(renewed),
+            false => Some(Step::Save(Saving { nominations: renewed, victims: Vec::new() })),
         }
     }
+
+    /// A nomination with the nodes of its cluster that now serve best. `None` if they no longer serve.
+    fn renewed(
+        &self,
+        placement: &Placement,
+        scope: Scope<'_>,
+        entry: &ClusterEntry,
+        old: &Nomination,
+        now: Timestamp,
+    ) -> Option<Nomination> {
+        let want = Want::new(placement, scope, &old.share);
+        if old.is_preemption {
+            return Some(Nomination {
+                nodes: self.coming_room(entry, &want, now)?.into(),
+                ..old.clone()
+            });
+        }
+        let emptying =
+            Emptying::of(self, entry, &want, &self.ahead_of(placement, &old.cluster), now);
+        let best = emptying.ok().filter(|it| it.fits_on(&old.nodes))?.least(None);
+        let best = best.map(|(_, nodes)| Self::nomination_on(entry, &want, nodes, false, now));
+        let left = share_left(&entry.observed.as_ref()?.capacity, old);
+        // Others' pods come and go, so only a clear gain is worth another decision.
+        Some(best.filter(|best| best.least_left + left / 10 < left).unwrap_or_else(|| old.clone()))
+    }
+}
+
+fn saves_the_same(one: &[Nomination], other: &[Nomination]) -> bool {
+    let [one, other] =
+        [one, other].map(|all| all.iter().map(|it| (&it.cluster, &it.share, &it.nodes)));
+    one.eq(other)
 }

@@ -7,27 +7,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_model::allocation::Allocation;
-use berth_model::decision::{Decision, RejectionReason};
-use berth_model::placement::{Nomination, Placement, PlacementKey, PlacementState, WaitReason};
-use berth_model::{ClusterName, Error, Reason, Resource, TenantName, Timestamp, listed};
+use berth_model::placement::{Placement, PlacementKey, PlacementState, Readiness};
+use berth_model::{ClusterName, Error, TenantName, Timestamp};
 
-use super::Progress;
-use super::nomination::Emptying;
+use super::Brake;
+use super::obstacle::{MayKnow, Obstacle};
 use crate::ledger::Ledger;
-use crate::schedule::{self, Scope};
 
 /// The steps that one call may spend on saying why placements wait: about a tenth of a second.
 const EXPLAINING: u64 = 10_000_000;
-const SPELLED_OUT: usize = 3;
-
-/// Whether the caller may be told the names of a tenant's placements.
-type MayKnow<'a> = &'a dyn Fn(Option<&TenantName>) -> bool;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Obstacle {
-    pub reason: WaitReason,
-    pub message: String,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PlacementStatus {
@@ -37,12 +25,25 @@ pub struct PlacementStatus {
     pub position: Option<usize>,
     /// `None` for a waiter too, where finding it would have taken too long.
     pub obstacle: Option<Obstacle>,
+    /// Whether it lacks what its spec asks, its moves apart.
+    pub is_short: bool,
+    /// Of each move that is under way, where it is known.
+    pub readiness: Vec<Option<Readiness>>,
 }
 
 impl PlacementStatus {
     /// As its record alone shows it.
     pub fn of(placement: Arc<Placement>, allocations: Vec<Arc<Allocation>>) -> Self {
-        Self { placement, allocations, position: None, obstacle: None }
+        let waits_to_grow = placement.waiting.is_some() && placement.departing().next().is_none();
+        let is_short = waits_to_grow || placement.has_given_up;
+        Self {
+            placement,
+            allocations,
+            position: None,
+            obstacle: None,
+            is_short,
+            readiness: Vec::new(),
+        }
     }
 }
 
@@ -72,6 +73,9 @@ pub struct QueueSummary {
     pub nominations: usize,
     /// Of a tenant that is not suspended.
     pub longest_wait: Duration,
+    /// Those that are under way.
+    pub moves: usize,
+    pub brake: Option<Brake>,
 }
 
 impl Ledger {
@@ -146,6 +150,8 @@ impl Ledger {
             waiting: index.queue.len(),
             nominations: index.nominees.iter().count(),
             longest_wait: now.since(first),
+            moves: index.unsettled.values().map(|it| it.moves.len()).sum(),
+            brake: self.brake(now),
         }
     }
 
@@ -158,9 +164,7 @@ impl Ledger {
         let mut by_shape = HashMap::new();
         let effort = self.limit_effort(EXPLAINING);
         let status = |(position, placement): (Option<usize>, Arc<Placement>)| {
-            let is_plain = placement.parts.is_empty()
-                && placement.loss.is_none()
-                && placement.nomination().is_none();
+            let is_plain = placement.is_blank() && placement.loss.is_none();
             let kind = (placement.spec.shape(), (!is_plain).then_some(placement.ticket));
             let find = || {
                 let found =
@@ -172,6 +176,9 @@ impl Ledger {
                 placement.parts.iter().filter_map(|part| self.allocations.get(part.allocation));
             PlacementStatus {
                 allocations: allocations.cloned().collect(),
+                is_short: placement.has_given_up
+                    || (position.is_some() && !self.has_size_of_spec(&placement, now)),
+                readiness: placement.moves.iter().map(|it| self.readiness(it, now)).collect(),
                 placement,
                 position,
                 obstacle,
@@ -180,136 +187,5 @@ impl Ledger {
         let statuses = found.into_iter().map(status).collect();
         self.effort = effort;
         statuses
-    }
-
-    fn obstacle(
-        &mut self,
-        placement: &Placement,
-        may_know: MayKnow<'_>,
-        now: Timestamp,
-    ) -> Obstacle {
-        let say = |reason, message| Obstacle { reason, message };
-        let mut refusal = match self
-            .trial(|it| it.admit(&placement.key, None, &mut Progress::default(), now))
-        {
-            Ok(Some(refusal)) => refusal,
-            Ok(None) => {
-                return say(WaitReason::Turn, "it fits now, and is about to have its turn".into());
-            }
-            Err(error) if error.reason == Reason::TenantSuspended => {
-                return say(WaitReason::Suspension, format!("{error}: it waits for a resume"));
-            }
-            Err(error) => return say(WaitReason::Cluster, error.message),
-        };
-        refusal.name_waiters(may_know);
-        let why = refusal.refusal().map(|it| it.message).unwrap_or_default();
-        let pool = self
-            .pool_for(placement.spec.workload())
-            .ok()
-            .flatten()
-            .filter(|_| placement.live_part().is_none());
-        let prospect =
-            self.prospect(placement, pool.map_or(Scope::Fleet, Scope::Pool), &refusal, now);
-        let is_over_quota =
-            refusal.rejections.iter().any(|it| it.reason == RejectionReason::OverQuota);
-        match (prospect, self.scope_for(placement), placement.nomination()) {
-            (Err(causes), ..) => {
-                let causes = if causes.is_empty() { why } else { causes };
-                say(
-                    WaitReason::NeverFits,
-                    format!(
-                        "it could never fit on the clusters as they are, even if they were empty: {causes}"
-                    ),
-                )
-            }
-            (_, Err(excess), _) => say(WaitReason::Quota, format!("it waits for quota: {excess}")),
-            _ if is_over_quota => say(WaitReason::Quota, format!("it waits for quota: {why}")),
-            (_, _, Some(nomination)) => self.saved_room(nomination),
-            (Ok(WaitReason::Room), ..) if let Some(end) = self.backoff_end(placement, now) => {
-                let minutes = end.since(now).as_secs() / 60 + 1;
-                let message = format!(
-                    "it waits for room, and none is saved for up to {minutes} min, since its tenant's \
-                     last nomination ended unused; {why}"
-                );
-                say(WaitReason::Room, message)
-            }
-            (Ok(reason @ WaitReason::Room), ..) => say(reason, format!("it waits for room: {why}")),
-            (Ok(reason @ WaitReason::Quota), ..) => {
-                say(reason, format!("it waits for its namespace's quota: {why}"))
-            }
-            (Ok(reason), ..) => say(reason, format!("it waits for a cluster: {why}")),
-        }
-    }
-
-    /// What could let a waiter in. The error has the reasons why nothing could.
-    fn prospect(
-        &self,
-        placement: &Placement,
-        scope: Scope<'_>,
-        refusal: &Decision,
-        now: Timestamp,
-    ) -> Result<WaitReason, String> {
-        use RejectionReason::{
-            InsufficientResources, InsufficientStorage, NamespaceQuota, NoNodeFits, NotAdmitted,
-            NotChecked, WorkLimit,
-        };
-        let mut hope = (refusal.rejections.is_empty() && refusal.other_rejections.is_empty())
-            .then_some(WaitReason::Cluster);
-        let mut causes = Vec::new();
-        for entry in self.clusters.iter().filter(|it| Self::is_within_reach(placement, scope, it)) {
-            let Err(rejection) = Emptying::of(self, entry, (placement, scope), &[], now) else {
-                return Ok(WaitReason::Room);
-            };
-            match rejection.reason {
-                InsufficientResources
-                | InsufficientStorage
-                | NoNodeFits
-                | NotAdmitted
-                | NotChecked
-                | WorkLimit => {
-                    causes.push(format!("{}: {}", rejection.cluster, rejection.message));
-                }
-                // Its own pods, from before it was preempted, must go.
-                RejectionReason::Excluded => return Ok(WaitReason::Room),
-                NamespaceQuota => hope = Some(WaitReason::Quota),
-                _ => hope = hope.or(Some(WaitReason::Cluster)),
-            }
-        }
-        let more = causes.len().saturating_sub(SPELLED_OUT);
-        causes.truncate(SPELLED_OUT);
-        causes.extend((more > 0).then(|| format!("and {more} more")));
-        hope.ok_or_else(|| causes.join("; "))
-    }
-
-    fn saved_room(&self, nomination @ Nomination { cluster, nodes, .. }: &Nomination) -> Obstacle {
-        let left = self
-            .observed(cluster)
-            .map(|it| schedule::left_to_free(&it.capacity, nomination))
-            .unwrap_or_default();
-        let amounts = left.amounts().map(|(it, amount)| match it {
-            Resource::Pods => format!("{amount} pod slot(s)"),
-            _ => format!("{} of {it}", it.readable(amount)),
-        });
-        let left = Some(listed(amounts)).filter(|it| !it.is_empty());
-        let left = left.map_or_else(
-            || "other pods must still leave".into(),
-            |it| format!("{it} must still be freed"),
-        );
-        let more = nodes.len().checked_sub(SPELLED_OUT).filter(|more| *more > 0);
-        let names = listed(nodes.keys().take(SPELLED_OUT))
-            + &more.map(|it| format!(" and {it} more")).unwrap_or_default();
-        let saved = format!("room is saved for it on {cluster} ({names}), where {left}");
-        match nomination.is_preemption {
-            true => Obstacle {
-                reason: WaitReason::Preemption,
-                message: format!(
-                    "it waits for the owners of preempted placements to remove their pods: {saved}"
-                ),
-            },
-            false => Obstacle {
-                reason: WaitReason::Room,
-                message: format!("it waits for room: {saved}"),
-            },
-        }
     }
 }

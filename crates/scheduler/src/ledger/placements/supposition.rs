@@ -5,21 +5,36 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use berth_model::allocation::Allocation;
+use berth_model::allocation::{Allocation, Workload};
 use berth_model::decision::Rejection;
-use berth_model::placement::{Placement, RoomByNode};
+use berth_model::placement::{Placement, RoomByNode, Share};
 use berth_model::{AllocationId, Resources, Timestamp};
 
-use super::admission::request_for;
+use super::arrangement::request_for;
+use super::goal::has_size;
 use crate::capacity::{Capacity, Held, Reusable, needed};
 use crate::cluster_entry::ClusterEntry;
-use crate::ledger::Ledger;
 use crate::ledger::ownership::OwnedPod;
 use crate::ledger::settle::settle_one;
+use crate::ledger::{AllocationRequest, Ledger};
 use crate::schedule::{self, FilterFailure, Nominee, Nominees, Query, Scope, Summary};
 
 /// The steps of copying one node's free capacity.
 const COPYING: u64 = 4;
+
+/// What a placement asks of one cluster: an allocation, or another size for the one that it has there.
+pub(super) struct Want<'a> {
+    pub(super) placement: &'a Placement,
+    pub(super) scope: Scope<'a>,
+    pub(super) share: Share,
+    pub(super) request: AllocationRequest,
+}
+
+impl<'a> Want<'a> {
+    pub(super) fn new(placement: &'a Placement, scope: Scope<'a>, share: &[u32]) -> Self {
+        Self { placement, scope, share: share.to_vec(), request: request_for(placement, share) }
+    }
+}
 
 /// What one allocation takes on its cluster, besides its hold.
 pub(super) struct Footing {
@@ -104,12 +119,35 @@ impl Ledger {
         Footing { allocation: Arc::clone(allocation), pods, groups }
     }
 
+    /// The tenant's quota is not looked at.
+    pub(super) fn fits_now(&self, entry: &ClusterEntry, want: &Want<'_>, now: Timestamp) -> bool {
+        let Want { placement, scope, request, .. } = want;
+        if let Some(own) = self.allocation_on(placement, &entry.cluster.name) {
+            return self.fits_in_place(entry, own, &request.workload, now);
+        }
+        let work = self.effort.begin_work();
+        let query = Query { is_terse: true, ..self.query(request, *scope, &work, now) };
+        let verdict = schedule::place([(entry, &Summary::of(entry))].into_iter(), &query);
+        self.effort.end_work(&work);
+        verdict.fit.is_some()
+    }
+
+    pub(super) fn fits_in_place(
+        &self,
+        entry: &ClusterEntry,
+        own: &Allocation,
+        wanted: &Workload,
+        now: Timestamp,
+    ) -> bool {
+        has_size(own, wanted) || self.resized_on(entry, own, wanted, now).is_ok()
+    }
+
     /// What must be free on each node for a placement to be admitted on a cluster that is as
     /// `supposed`. It keeps out of the room of those `ahead`.
     pub(super) fn room_needed(
         &self,
         Supposed(entry): &Supposed,
-        (placement, scope): (&Placement, Scope<'_>),
+        Want { placement, scope, request, .. }: &Want<'_>,
         ahead: &[Nominee<'_>],
         now: Timestamp,
     ) -> Result<RoomByNode, Rejection> {
@@ -117,8 +155,8 @@ impl Ledger {
         self.effort.spend(COPYING * capacity.free.len() as u64);
         let unexplained = || FilterFailure::WorkLimit.against(entry);
         let mut room = RoomByNode::new();
-        if let Some(old) = self.live_allocation_of(placement) {
-            let next = self.resized_on(entry, old, placement.spec.workload(), now);
+        if let Some(old) = self.allocation_on(placement, &entry.cluster.name) {
+            let next = self.resized_on(entry, old, &request.workload, now);
             let next =
                 next.map_err(|mut rejections| rejections.pop().unwrap_or_else(unexplained))?;
             let pods = self.pods_of(old, entry);
@@ -137,10 +175,9 @@ impl Ledger {
             return Ok(room);
         }
 
-        let (request, work, nobody) =
-            (request_for(placement), self.effort.begin_work(), Nominees::default());
+        let (work, nobody) = (self.effort.begin_work(), Nominees::default());
         let query =
-            Query { nominees: &nobody, is_terse: true, ..self.query(&request, scope, &work, now) };
+            Query { nominees: &nobody, is_terse: true, ..self.query(request, *scope, &work, now) };
         let mut verdict = schedule::place([(entry, &Summary::of(entry))].into_iter(), &query);
         let found = verdict
             .fit

@@ -9,10 +9,10 @@ use std::collections::{BTreeSet, BinaryHeap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_model::decision::RejectionReason;
 use berth_model::placement::Placement;
 use berth_model::{Reason, TenantName, Timestamp};
 
+use super::admission::{Admission, Occasion};
 use super::floors::Floors;
 use super::index::{QueueKey, Waiter};
 use super::news::{News, Seen};
@@ -207,16 +207,19 @@ impl Pass<'_> {
         let is_new = news.waiters.remove(ticket).is_some();
         let needs_news = !is_new && !news.tenants.contains(&line.tenant);
         let chances = self.openings.chances(self.ledger, waiter, line.priority.0, needs_news);
-        if !is_new && chances.to_fit.is_empty() && chances.to_preempt.is_empty() {
+        if !is_new && chances.is_empty() {
             return Some(false);
         }
         // One before it may have preempted it.
         let Some(placement) = self.ledger.placements.get(&waiter.placement.key).cloned() else {
             return Some(false);
         };
+        if self.ledger.has_paused_failover(&placement, self.now) {
+            self.next.waiters.insert(*ticket, key.clone());
+        }
         let namesakes =
             self.ledger.allocations.with_same_name(placement.spec.workload()).next().is_some();
-        let is_plain = !namesakes && placement.parts.is_empty() && placement.nomination().is_none();
+        let is_plain = !namesakes && placement.is_blank();
         if is_plain && self.refused.contains(&placement.spec.shape()) {
             return Some(false);
         }
@@ -236,7 +239,9 @@ impl Pass<'_> {
         // The task may come out otherwise, and leave the room that it has taken here.
         let present = self.ledger.placements.get(&placement.key);
         let parts = present.iter().flat_map(|it| &it.parts).map(|part| &part.cluster);
-        for cluster in parts.chain(present.and_then(|it| it.nomination()).map(|it| &it.cluster)) {
+        for cluster in
+            parts.chain(present.iter().flat_map(|it| it.nominations()).map(|it| &it.cluster))
+        {
             self.next.clusters.insert(cluster.clone());
             self.ledger
                 .clusters
@@ -248,7 +253,7 @@ impl Pass<'_> {
         if self.has_freed_room && matches!(step, Step::Admit) {
             return None;
         }
-        self.has_freed_room |= placement.nomination().is_some()
+        self.has_freed_room |= !placement.nominations().is_empty()
             || matches!(&step, Step::Save(plan) if !plan.victims.is_empty());
         self.tasks.push(QueueTask {
             placement,
@@ -263,30 +268,29 @@ impl Pass<'_> {
 
     fn try_out(&mut self, placement: &Arc<Placement>, chances: &Chances) -> Option<Step> {
         let (key, now, mut progress) = (&placement.key, self.now, Progress::default());
-        let savepoint = self.ledger.savepoint();
-        let tried = self.ledger.admit(key, Some(&chances.to_fit), &mut progress, now);
-        let Ok(refusal) = tried else {
-            self.ledger.roll_back_to(savepoint);
-            return None;
+        let admission =
+            self.ledger.admit(key, Occasion::Queue, Some(&chances.to_fit), &mut progress, now);
+        let is_over_quota = match admission {
+            Admission::Met | Admission::Unfinished => return Some(Step::Admit),
+            _ if progress.has_arranged => return Some(Step::Admit),
+            Admission::Barred(_) => return None,
+            Admission::Refused(refusal) => refusal.is_over_quota(),
+            Admission::Paused(_) => false,
         };
-        self.ledger.keep(savepoint);
-        let Some(refusal) = refusal.filter(|_| progress.decisions.is_empty()) else {
-            return Some(Step::Admit);
-        };
-        if refusal.rejections.iter().any(|it| it.reason == RejectionReason::OverQuota)
+        if is_over_quota
             || self.ledger.scope_for(placement).is_err_and(|it| it.reason == Reason::QuotaExceeded)
         {
             self.surveyor.over_quota.extend(key.tenant.clone());
             return None;
         }
-        if placement.nomination().is_some_and(|it| it.is_preemption) {
+        if placement.has_preempted() {
             return None;
         }
         let plan = self.ledger.plan_preemption(placement, &chances.to_preempt, now)?;
         self.ledger.save_room(placement, &plan, now);
         // Victims that had only holds have left their room already.
         if !plan.victims.is_empty() {
-            self.ledger.admit(key, Some(&chances.to_preempt), &mut progress, now).ok();
+            self.ledger.admit(key, Occasion::Queue, Some(&chances.to_preempt), &mut progress, now);
         }
         Some(Step::Save(plan))
     }

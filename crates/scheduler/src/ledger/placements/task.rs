@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use berth_model::Timestamp;
 use berth_model::allocation::Allocation;
 use berth_model::placement::{Nomination, Placement};
-use berth_model::{Error, Timestamp};
 
 use super::Progress;
+use super::admission::{Admission, Occasion};
 use super::nomination::Saving;
 use crate::ledger::Ledger;
 
@@ -14,8 +15,8 @@ use crate::ledger::Ledger;
 pub(super) enum Step {
     Admit,
     Save(Saving),
-    /// A change to a nomination that is no decision: it has gained, or can no longer help.
-    Amend(Option<Nomination>),
+    /// A change to its nominations that is no decision: they have gained, or can no longer help.
+    Amend(Vec<Nomination>),
     /// It has gained nothing for too long.
     Withdraw,
 }
@@ -43,35 +44,37 @@ impl QueueTask {
 
 impl Ledger {
     /// Does nothing, or only admits the placement, if it is no longer as the survey saw it.
-    pub fn perform(&mut self, task: &QueueTask, now: Timestamp) -> Result<Progress, Error> {
+    pub fn perform(&mut self, task: &QueueTask, now: Timestamp) -> Progress {
         let (seen, mut progress) = (&task.placement, Progress::default());
         let Some(present) =
             self.placements.get(&seen.key).filter(|it| it.waiting.is_some()).cloned()
         else {
-            return Ok(progress);
+            return progress;
         };
         let is_as_seen = (present.ticket, present.generation, &present.parts)
             == (seen.ticket, seen.generation, &seen.parts);
         match &task.step {
-            Step::Admit => drop(self.admit(&seen.key, None, &mut progress, now)?),
+            Step::Admit => drop(self.admit(&seen.key, Occasion::Queue, None, &mut progress, now)),
             _ if !is_as_seen => {}
             Step::Save(plan) if plan.victims.is_empty() => {
                 progress.decisions.extend(self.save_room(&present, plan, now))
             }
             Step::Save(plan) => {
                 // Room may have appeared since the survey.
-                if self.admit(&seen.key, None, &mut progress, now)?.is_some()
+                let admission = self.admit(&seen.key, Occasion::Queue, None, &mut progress, now);
+                if matches!(admission, Admission::Refused(_) | Admission::Paused(_))
+                    && !progress.has_arranged
                     && self.still_makes_room(&present, plan, now).is_some()
                 {
                     progress.decisions.extend(self.save_room(&present, plan, now));
                 }
             }
-            Step::Amend(nomination) if present.nomination().is_some() => {
-                self.set_nomination(&seen.key, nomination.clone(), now);
+            Step::Amend(nominations) if !present.nominations().is_empty() => {
+                self.set_nominations(&seen.key, nominations.clone(), now);
             }
             Step::Amend(_) => {}
-            Step::Withdraw => self.withdraw_nomination(&seen.key, now),
+            Step::Withdraw => self.withdraw_nominations(&seen.key, now),
         }
-        Ok(progress)
+        progress
     }
 }

@@ -1,5 +1,6 @@
 //! Keeps placements in step with their allocations, their clusters and the time.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use berth_model::Timestamp;
@@ -9,6 +10,8 @@ use berth_model::placement::{
 };
 
 use super::PlacementIndex;
+use super::goal::has_size;
+use super::moving::is_broken;
 use crate::ledger::{Ledger, ROWS_AT_ONCE};
 
 /// So that the leader's memory does not grow with the rate at which Jobs finish.
@@ -18,10 +21,10 @@ impl Ledger {
     /// `None` if the part is lost.
     fn state_of(&self, part: &Part) -> Option<PartState> {
         let allocation = self.allocations.get(part.allocation);
-        let has_finished = part.state == PartState::Finished
-            || allocation
-                .is_some_and(|it| it.state == AllocationState::Released && it.has_finished());
+        let has_finished =
+            allocation.is_some_and(|it| it.state == AllocationState::Released && it.has_finished());
         match allocation.map(|it| it.state) {
+            _ if !part.is_live() => self.clusters.contains(&part.cluster).then_some(part.state),
             _ if has_finished => {
                 self.clusters.contains(&part.cluster).then_some(PartState::Finished)
             }
@@ -36,36 +39,66 @@ impl Ledger {
 
     fn is_in_step(&self, placement: &Placement) -> bool {
         placement.parts.iter().all(|part| self.state_of(part) == Some(part.state))
-            && placement.landing.as_ref().is_none_or(|it| !self.has_landed(it))
-            && placement.nomination().is_none_or(|it| self.clusters.contains(&it.cluster))
+            && !placement.landings.iter().any(|it| self.has_landed(it))
+            && placement.nominations().iter().all(|it| self.clusters.contains(&it.cluster))
     }
 
+    /// Whether the Jobs that have just finished there are not those that its spec waits to run.
+    fn has_run_other_work(&self, placement: &Placement, part: &Part) -> bool {
+        let is_outdated = |it: &Arc<Allocation>| {
+            !has_size(
+                it,
+                &placement.spec.workload_with(&placement.spec.share_in(&it.workload.demand)),
+            )
+        };
+        placement.waiting.is_some()
+            && self.allocations.get(part.allocation).is_some_and(is_outdated)
+    }
+
+    fn loss_of(&self, part: &Part) -> Loss {
+        let has_failed = self
+            .allocations
+            .get(part.allocation)
+            .is_some_and(|it| it.state == AllocationState::Failed);
+        let cause = if has_failed { LossCause::Failed } else { LossCause::Released };
+        Loss { cluster: part.cluster.clone(), allocation: part.allocation, cause }
+    }
+
+    /// It changes only the record, since it runs while an allocation is written.
     fn bring_in_step(&mut self, key: &PlacementKey, now: Timestamp) {
         let Some(old) = self.placements.get(key).filter(|it| !self.is_in_step(it)) else { return };
         let mut new = Placement { parts: Vec::new(), update_time: now, ..Placement::clone(old) };
         for part in &old.parts {
-            let state = self.state_of(part);
-            new.parts.extend(state.map(|state| Part { state, ..part.clone() }));
-            if part.state != PartState::Finished && state.is_none() {
-                let has_failed = self
-                    .allocations
-                    .get(part.allocation)
-                    .is_some_and(|it| it.state == AllocationState::Failed);
-                let cause = if has_failed { LossCause::Failed } else { LossCause::Released };
-                new.loss = Some(Loss {
-                    cluster: part.cluster.clone(),
-                    allocation: part.allocation,
-                    cause,
-                });
-                new.waiting = Some(Waiting::new(old.ticket, now));
+            match self.state_of(part) {
+                Some(PartState::Finished) if part.is_live() => {
+                    let state = if self.has_run_other_work(old, part) {
+                        PartState::Due
+                    } else {
+                        PartState::Finished
+                    };
+                    new.parts.push(Part { state, departure: None, ..part.clone() });
+                    new.forget_nominations();
+                }
+                Some(state) => new.parts.push(Part { state, ..part.clone() }),
+                // What takes over from it has its room already.
+                None if old.move_from(part.allocation).is_some() => {
+                    new.moves.iter_mut().for_each(|it| it.from.retain(|id| *id != part.allocation));
+                    new.moves.retain(|it| !it.from.is_empty());
+                }
+                None if part.is_live() => {
+                    (new.loss, new.has_given_up) = (Some(self.loss_of(part)), false);
+                    new.waiting = Some(Waiting::new(old.ticket, now));
+                }
+                None => {}
             }
         }
-        if old.live_part().is_some() && new.live_part().is_none() {
-            (new.has_given_up, new.misplacement) = (false, None);
+        new.has_given_up &= new.is_live() || !old.is_live();
+        new.landings.retain(|it| !self.has_landed(it));
+        if !new.nominations().iter().all(|it| self.clusters.contains(&it.cluster)) {
+            new.forget_nominations();
         }
-        new.landing.take_if(|it| self.has_landed(it));
-        if let Some(waiting) = &mut new.waiting {
-            waiting.nomination.take_if(|it| !self.clusters.contains(&it.cluster));
+        if new.moves.iter().any(|it| is_broken(&new, it)) {
+            self.out_of_step.insert(key.clone());
         }
         self.write_placement(new);
     }
@@ -84,7 +117,11 @@ impl Ledger {
 
     /// After a cluster has gone, or 0.1.0 may have led. They are left to [`Self::catch_up`].
     pub(in crate::ledger) fn find_placements_out_of_step(&mut self) {
-        let found = self.placements.all.values().filter(|it| !self.is_in_step(it));
+        let found = self
+            .placements
+            .all
+            .values()
+            .filter(|it| !self.is_in_step(it) || it.moves.iter().any(|own| is_broken(it, own)));
         let found: Vec<_> = found.map(|it| it.key.clone()).collect();
         self.out_of_step.extend(found);
     }
@@ -93,17 +130,19 @@ impl Ledger {
         while self.pending_rows() < ROWS_AT_ONCE {
             if let Some(key) = self.out_of_step.pop_first() {
                 self.bring_in_step(&key, now);
+                self.mend_moves(&key, now);
+                self.leave_queue_if_met(&key, now);
             } else if let Some((_, key)) =
                 self.placements.by_give_up_time.get_min().filter(|it| it.0 <= now).cloned()
             {
-                self.withdraw_nomination(&key, now);
+                self.withdraw_nominations(&key, now);
                 self.edit_placement(&key, now, |new| {
                     (new.waiting, new.has_given_up) = (None, true)
                 });
             } else if let Some((_, key)) =
                 self.placements.by_landing_end.get_min().filter(|it| it.0 <= now).cloned()
             {
-                self.edit_placement(&key, now, |new| new.landing = None);
+                self.edit_placement(&key, now, |new| new.landings.retain(|it| now < it.end_time));
             } else {
                 return;
             }
@@ -119,7 +158,7 @@ impl Ledger {
             ended.iter().enumerate().take_while(|(place, it)| *place < surplus || it.0 < cutoff);
         let keys: Vec<_> = old.map(|(_, it)| it.1.clone()).take(ROWS_AT_ONCE / 4).collect();
         for key in &keys {
-            self.edit_placement(key, now, |new| (new.is_deleted, new.parts) = (true, Vec::new()));
+            self.edit_placement(key, now, Placement::delete);
         }
         !keys.is_empty()
     }
@@ -133,12 +172,19 @@ impl Ledger {
             if !self.is_in_step(placement) {
                 faults.push(format!("placement {} is not as its allocations are", placement.key));
             }
+            let clusters = BTreeSet::from_iter(placement.parts.iter().map(|it| &it.cluster));
+            if clusters.len() < placement.parts.len() {
+                faults.push(format!("placement {} lists a cluster twice", placement.key));
+            }
+            if placement.departing().next().is_some() && placement.waiting.is_none() {
+                faults.push(format!("placement {} is to move, and does not wait", placement.key));
+            }
         }
         for Allocation { id, workload, .. } in
             self.allocations.iter().map(|it| &**it).filter(|it| it.state.is_live())
         {
-            let part = self.placement_of(workload).and_then(|it| it.live_part());
-            if workload.is_of_placement != part.is_some_and(|part| part.allocation == *id) {
+            let part = self.placement_of(workload).and_then(|it| it.part(*id));
+            if workload.is_of_placement != part.is_some_and(Part::is_live) {
                 faults.push(format!("allocation {id} and the placement of its name disagree"));
             }
         }

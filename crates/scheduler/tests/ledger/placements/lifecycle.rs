@@ -214,13 +214,15 @@ fn the_order_of_its_jobs_does_not_make_a_finished_one_run_again() {
 fn a_timeout_ends_the_wait_and_retention_deletes_only_what_has_no_owner() {
     let mut fleet = Fleet::new(&[&[4]]);
     let terms = Terms { wait_timeout: Some(Duration::from_mins(1)), ..Terms::default() };
-    let owned =
-        PlacementRequest { owner: "git".into(), ..request("acme/owned", workload(1, 4), terms) };
+    let owned = PlacementRequest {
+        owner: "git".into(),
+        ..request("acme/owned", workload(1, 4), terms.clone())
+    };
     fleet.deploy("acme/growing", workload(1, 1), &[0]);
     for request in [
-        request("acme/late", workload(1, 4), terms),
+        request("acme/late", workload(1, 4), terms.clone()),
         owned.clone(),
-        request("acme/growing", workload(5, 1), terms),
+        request("acme/growing", workload(5, 1), terms.clone()),
     ] {
         fleet.try_to_apply(&request).unwrap();
     }

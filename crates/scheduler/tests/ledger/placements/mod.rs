@@ -94,7 +94,7 @@ impl Fleet {
                 return summary(&decisions);
             }
             for task in tasks {
-                decisions.extend(self.ledger.perform(&task, self.now).unwrap().decisions);
+                decisions.extend(self.ledger.perform(&task, self.now).decisions);
             }
         }
         panic!("the queue does not come to rest: {:?}", summary(&decisions));
@@ -141,7 +141,7 @@ impl Fleet {
                 Vec::from_iter(it.nodes.keys().map(NodeName::as_str)).join(" ")
             )
         };
-        self.placement(placement).nomination().map(text).unwrap_or_default()
+        Vec::from_iter(self.placement(placement).nominations().iter().map(text)).join(", ")
     }
 
     /// The names of those that wait, in order.

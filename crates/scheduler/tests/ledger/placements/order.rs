@@ -99,7 +99,7 @@ fn a_task_that_comes_too_late_gives_no_room_twice_and_is_found_again() {
     fleet.fill(&[0]);
     let tasks = fleet.survey();
     fleet.allocate(workload(1, 2));
-    assert!(fleet.ledger.perform(&tasks[0], fleet.now).unwrap().decisions.is_empty());
+    assert!(fleet.ledger.perform(&tasks[0], fleet.now).decisions.is_empty());
     assert_eq!((fleet.run_queue(), fleet.cores("a")), (vec!["Place second".into()], [0, 4, 0]));
 }
 
@@ -120,8 +120,7 @@ fn more_waiters_than_one_survey_takes_are_all_admitted_in_order() {
     let mut fleet = long_queue(4300, 42);
     let tasks = fleet.survey();
     assert!(tasks.len() < 4200, "one survey took all that fit");
-    let decisions =
-        tasks.iter().flat_map(|it| fleet.ledger.perform(it, fleet.now).unwrap().decisions);
+    let decisions = tasks.iter().flat_map(|it| fleet.ledger.perform(it, fleet.now).decisions);
     let admitted = [summary(&Vec::from_iter(decisions)), fleet.run_queue()].concat();
     assert_eq!(admitted, Vec::from_iter((0..4200).map(|it| format!("Place w{it}"))));
 }
@@ -138,8 +137,7 @@ fn one_tenants_costly_waiters_sit_out_and_hold_up_no_other_tenant() {
     fleet.apply("light/web", workload(1, 1));
     fleet.set_state("a", ClusterState::Active);
     let first = fleet.survey();
-    let decisions =
-        first.iter().flat_map(|it| fleet.ledger.perform(it, fleet.now).unwrap().decisions);
+    let decisions = first.iter().flat_map(|it| fleet.ledger.perform(it, fleet.now).decisions);
     assert_eq!(summary(&Vec::from_iter(decisions)), ["Place web"]);
     assert_eq!(Vec::from_iter((0..8).flat_map(|_| fleet.run_queue())), ["Place last"]);
 }
@@ -148,8 +146,7 @@ fn one_tenants_costly_waiters_sit_out_and_hold_up_no_other_tenant() {
 fn a_long_queue_is_handed_over_whole_and_in_order() {
     let mut fleet = long_queue(1100, 11);
     let tasks = fleet.survey();
-    let decisions =
-        tasks.iter().flat_map(|it| fleet.ledger.perform(it, fleet.now).unwrap().decisions);
+    let decisions = tasks.iter().flat_map(|it| fleet.ledger.perform(it, fleet.now).decisions);
     let expected = Vec::from_iter((0..1100).map(|number| format!("Place w{number}")));
     assert_eq!((tasks.len(), summary(&Vec::from_iter(decisions))), (1100, expected));
 }

@@ -150,10 +150,7 @@ fn nobody_is_preempted_for_a_waiter_that_is_over_its_quota_or_has_found_room_mea
     fleet.limit(&[]);
     let tasks = fleet.survey();
     fleet.ledger.release(other, fleet.now).unwrap();
-    assert_eq!(
-        summary(&fleet.ledger.perform(&tasks[0], fleet.now).unwrap().decisions),
-        ["Place web"]
-    );
+    assert_eq!(summary(&fleet.ledger.perform(&tasks[0], fleet.now).decisions), ["Place web"]);
     assert_eq!(fleet.state("dev/job"), Placed);
 }
 
@@ -166,7 +163,7 @@ fn a_plan_is_not_carried_out_once_it_would_not_make_room_or_its_victim_has_becom
         fleet.apply("prod/web", at(5, workload(1, 4)));
         let tasks = fleet.survey();
         change(&mut fleet);
-        assert!(fleet.ledger.perform(&tasks[0], fleet.now).unwrap().decisions.is_empty());
+        assert!(fleet.ledger.perform(&tasks[0], fleet.now).decisions.is_empty());
         assert_eq!((fleet.run_queue(), fleet.state("acme/job")), (vec![], Placed));
     }
 }

@@ -57,7 +57,7 @@ async fn adopt_allocation(
 ) -> Result<v1::AdoptAllocationResponse> {
     let key = call.key(&request.request_id, &request)?.unless(request.dry_run);
     let command = parse::adopt(&request)?;
-    let reply = |Scheduled { allocation, decision }: &_| v1::AdoptAllocationResponse {
+    let reply = |Scheduled { allocation, decision, .. }: &_| v1::AdoptAllocationResponse {
         allocation: allocation
             .as_deref()
             .map(render::allocation)

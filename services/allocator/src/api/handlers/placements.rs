@@ -1,8 +1,9 @@
 //! `PlacementService`.
 
 use berth_control::Result;
-use berth_control::placements::{Applied, ApplyPlacement, PlacementOrder, Rehearsed};
+use berth_control::placements::{Applied, PlacementOrder};
 use berth_model::decision::Warning;
+use berth_model::placement::{PlacementChange, PlacementKey};
 use berth_model::{Error, Reason};
 use berth_proto::v1;
 use berth_scheduler::{PlacementFilter, PlacementStatus};
@@ -13,7 +14,7 @@ use crate::api::watches::Watch;
 use crate::api::{parse, render};
 
 service!(v1::PlacementService {
-    ApplyPlacement, GetPlacement, DeletePlacement, ListPlacements,
+    ApplyPlacement, GetPlacement, DeletePlacement, MovePlacement, ListPlacements,
 } streams { WatchPlacements });
 
 async fn apply_placement(
@@ -25,7 +26,13 @@ async fn apply_placement(
     let (command, corrections) =
         parse::apply_placement(request, &call.api.kinds, audience.clone()).await?;
     let mut reply = if is_dry_run {
-        dry_run(&call, command).await?
+        let rehearsed = call.control.dry_run_placement(command).await?;
+        v1::ApplyPlacementResponse {
+            placement: Some(render::rehearsed_placement(&rehearsed, &audience)),
+            decision: rehearsed.decision.map(|it| render::decision(&it, call.caller)),
+            change: v1::PlacementChange::from(rehearsed.change).into(),
+            ..v1::ApplyPlacementResponse::default()
+        }
     } else {
         let (name, shown_to) = (command.request.key.clone(), audience.clone());
         let render = move |Applied { change, placement, decision, .. }: &Applied| {
@@ -41,18 +48,28 @@ async fn apply_placement(
         };
         let mut reply =
             key.once(|once| call.control.apply_placement(command, once), render).await?;
-        match call.control.placement(name, audience.clone()).await {
-            Ok(status) => reply.placement = Some(render::placement(&status, &audience)),
-            Err(error) if error.reason == Reason::PlacementNotFound => {
-                reply.placement.iter_mut().for_each(show_as_deleted);
-            }
-            Err(error) => return Err(error),
-        }
+        bring_up_to_date(&call, name, &mut reply.placement).await?;
         reply
     };
     reply.decision.iter_mut().for_each(|it| render::withhold_victims(it, &audience));
     add_warnings(&mut reply, &corrections);
     Ok(reply)
+}
+
+/// A stored reply has the placement as its step left it, and without its allocations.
+async fn bring_up_to_date(
+    call: &Call<'_>,
+    key: PlacementKey,
+    shown: &mut Option<v1::Placement>,
+) -> Result<()> {
+    match call.control.placement(key, call.audience()).await {
+        Ok(status) => *shown = Some(render::placement(&status, &call.audience())),
+        Err(error) if error.reason == Reason::PlacementNotFound => {
+            shown.iter_mut().for_each(show_as_deleted)
+        }
+        Err(error) => return Err(error),
+    }
+    Ok(())
 }
 
 fn show_as_deleted(placement: &mut v1::Placement) {
@@ -72,23 +89,37 @@ fn add_warnings(reply: &mut v1::ApplyPlacementResponse, corrections: &[Warning])
     reply.warning_details = all;
 }
 
-/// It shows no id of anything that does not exist.
-async fn dry_run(call: &Call<'_>, command: ApplyPlacement) -> Result<v1::ApplyPlacementResponse> {
-    let Rehearsed { change, status, decision, is_new } =
-        call.control.dry_run_placement(command).await?;
-    let mut placement = v1::Placement {
-        decision_id: String::new(),
-        ..render::placement(&status, &call.audience())
+async fn move_placement(
+    call: Call<'_>,
+    request: v1::MovePlacementRequest,
+) -> Result<v1::MovePlacementResponse> {
+    let (key, audience) = (call.key(&request.request_id, &request)?, call.audience());
+    let command = parse::move_placement(&request)?;
+    let mut reply = if request.dry_run {
+        let rehearsed = call.control.dry_run_move(command, audience.clone()).await?;
+        v1::MovePlacementResponse {
+            placement: Some(render::rehearsed_placement(&rehearsed, &audience)),
+            decision: rehearsed.decision.map(|it| render::decision(&it, call.caller)),
+            changed: rehearsed.change != PlacementChange::Unchanged,
+        }
+    } else {
+        let (name, v1::MovePlacementRequest { tenant, name: own, .. }) =
+            (command.key.clone(), request);
+        let render = move |Applied { change, decision, .. }: &Applied| v1::MovePlacementResponse {
+            placement: Some(v1::Placement {
+                tenant: tenant.clone(),
+                name: own.clone(),
+                ..v1::Placement::default()
+            }),
+            decision: decision.clone(),
+            changed: *change != PlacementChange::Unchanged,
+        };
+        let mut reply = key.once(|once| call.control.move_placement(command, once), render).await?;
+        bring_up_to_date(&call, name, &mut reply.placement).await?;
+        reply
     };
-    if is_new {
-        placement.allocations = decision.iter().filter_map(render::prospect).collect();
-    }
-    Ok(v1::ApplyPlacementResponse {
-        placement: Some(placement),
-        decision: decision.map(|it| render::decision(&it, call.caller)),
-        change: v1::PlacementChange::from(change).into(),
-        ..v1::ApplyPlacementResponse::default()
-    })
+    reply.decision.iter_mut().for_each(|it| render::withhold_victims(it, &audience));
+    Ok(reply)
 }
 
 async fn get_placement(

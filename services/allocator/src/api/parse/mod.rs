@@ -24,7 +24,7 @@ use sha2::{Digest, Sha256};
 
 pub(crate) use self::demand::{demand, overhead, read_manifests};
 pub(crate) use self::machines::{node_group, patch};
-pub(crate) use self::placement::{apply_placement, owner, placement_key};
+pub(crate) use self::placement::{apply_placement, move_placement, owner, placement_key};
 pub(crate) use self::settings::{Mask, cluster_patch, pool_patch, tenant_patch};
 pub(crate) use self::workload::{adopt, allocate};
 

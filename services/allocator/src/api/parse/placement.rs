@@ -1,4 +1,4 @@
-//! An `ApplyPlacementRequest` into its command.
+//! The requests of `PlacementService` into their commands.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,10 +8,11 @@ use berth_control::placements::ApplyPlacement;
 use berth_manifest::Kinds;
 use berth_model::allocation::Workload;
 use berth_model::decision::Warning;
+use berth_model::demand::MAX_COMPONENTS;
 use berth_model::placement::{PlacementKey, PlacementSpec, Terms};
-use berth_model::{AtField, Error};
+use berth_model::{AtField, Error, check_count, label_key};
 use berth_proto::v1;
-use berth_scheduler::PlacementRequest;
+use berth_scheduler::{MoveAction, MoveRequest, PlacementRequest};
 
 use super::{allocate, duration, optional};
 
@@ -43,6 +44,43 @@ fn in_spec(error: Error) -> Error {
     }
 }
 
+pub(crate) fn move_placement(request: &v1::MovePlacementRequest) -> Result<MoveRequest, Error> {
+    let action = match (request.cancel, optional(&request.to_cluster, "to_cluster")?) {
+        (false, to) => MoveAction::Start { to },
+        (true, None) => MoveAction::Cancel,
+        (true, Some(_)) => return Err(Error::invalid("to_cluster", "does not go with cancel")),
+    };
+    let key = placement_key(&request.tenant, &request.name)?;
+    Ok(MoveRequest { key, from: optional(&request.from_cluster, "from_cluster")?, action })
+}
+
+fn terms(spec: &v1::PlacementSpec) -> Result<Terms, Error> {
+    // A negative number comes out as zero, which the spec then refuses.
+    let count = |given: i32, unset| if given == 0 { unset } else { given.try_into().unwrap_or(0) };
+    let min_clusters = count(spec.min_clusters, 1);
+    let spread_by = Some(spec.spread_by.clone()).filter(|it| !it.is_empty());
+    spread_by.iter().try_for_each(|it| label_key(it)).at("spec.spread_by")?;
+    check_count(spec.divide.len(), MAX_COMPONENTS).at("spec.divide")?;
+    let wait = Duration::from_secs(1)..=LONGEST_WAIT;
+    Ok(Terms {
+        abandons_volumes: spec.abandon_volumes,
+        wait_timeout: duration(spec.wait_timeout, "spec.wait_timeout", wait)?,
+        min_clusters,
+        max_clusters: count(spec.max_clusters, min_clusters),
+        spread_by,
+        divide: spec
+            .divide
+            .iter()
+            .map(|it| it.parse().at("spec.divide"))
+            .collect::<Result<_, _>>()?,
+        failover_after: duration(
+            spec.failover_after,
+            "spec.failover_after",
+            Duration::ZERO..=LONGEST_WAIT,
+        )?,
+    })
+}
+
 /// With what was corrected in the request.
 pub(crate) async fn apply_placement(
     request: v1::ApplyPlacementRequest,
@@ -51,14 +89,7 @@ pub(crate) async fn apply_placement(
 ) -> Result<(ApplyPlacement, Vec<Warning>), Error> {
     let (key, owner) = (placement_key(&request.tenant, &request.name)?, owner(request.owner)?);
     let spec = request.spec.ok_or_else(|| Error::invalid("spec", "is required"))?;
-    let terms = Terms {
-        abandons_volumes: spec.abandon_volumes,
-        wait_timeout: duration(
-            spec.wait_timeout,
-            "spec.wait_timeout",
-            Duration::from_secs(1)..=LONGEST_WAIT,
-        )?,
-    };
+    let terms = terms(&spec)?;
     let alike = v1::AllocateRequest {
         components: spec.components,
         manifests: spec.manifests,

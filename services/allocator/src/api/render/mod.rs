@@ -16,7 +16,8 @@ mod operations;
 mod tenants;
 
 pub(crate) use berth_control::messages::{
-    allocation, decision, placement, prospect, text, texts, warning_details, withhold_victims,
+    allocation, decision, placement, prospect, rehearsed_placement, text, texts, warning_details,
+    withhold_victims,
 };
 
 pub(crate) use self::checks::*;

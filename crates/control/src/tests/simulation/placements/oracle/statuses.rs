@@ -43,7 +43,7 @@ impl Oracle {
     fn follow(&mut self, number: usize, status: &PlacementStatus) -> Result<bool> {
         let (request, shown) = (&self.requests[&number], &status.placement);
         let Some(wait) = &request.wait else { return Ok(false) };
-        let saved = shown.nomination().map(Saved::of);
+        let saved = shown.nominations().first().map(Saved::of);
         let is_dropped = wait.nomination.is_some() && saved.is_none();
 
         if let Some(saved) = &saved {

@@ -74,7 +74,8 @@ impl<'a> Sequel<'a> {
         status_of(self.statuses, number)
             .filter(|_| !self.decides_for(number))?
             .placement
-            .nomination()
+            .nominations()
+            .first()
     }
 }
 
@@ -93,7 +94,7 @@ impl Saved {
 impl Verdict {
     pub fn of(decision: &RecordedDecision) -> Self {
         let saved = || {
-            let room = decision.saved_room.as_ref().unwrap();
+            let room = &decision.saved_room[0];
             let nodes = room.nodes.iter().map(|node| {
                 (node_of(&node.name), Size::of(&Resources::parse(&node.requests).unwrap()))
             });
