@@ -1,16 +1,17 @@
-//! A TCP relay in front of PostgreSQL or Redis, which breaks connections at chosen moments.
+//! A TCP relay in front of PostgreSQL, Redis or an API server, which breaks connections at chosen moments.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
 
 use crate::gateways::Gateway;
-use crate::{Port, postgres, redis};
+use crate::{ControlPlane, Port, User, postgres, redis};
 
 const DEADLINE: Duration = Duration::from_secs(90);
 
@@ -52,6 +53,7 @@ struct Shared {
     trap: Mutex<Option<Trap>>,
     server: watch::Sender<String>,
     strandings: watch::Sender<()>,
+    is_cut: watch::Sender<bool>,
 }
 
 /// A running relay, on the caller's runtime. It ends with its handle.
@@ -103,13 +105,31 @@ impl Relay {
     pub fn strand(&self) {
         self.shared.strandings.send_replace(());
     }
+
+    /// While it is cut, every connection is closed at once.
+    pub fn set_cut(&self, is_cut: bool) {
+        self.shared.is_cut.send_replace(is_cut);
+    }
+}
+
+impl ControlPlane {
+    /// A relay in front of its API server, and a kubeconfig that leads through that.
+    pub async fn behind_relay(&self, user: User) -> Result<(Relay, Value)> {
+        let (relay, mut kubeconfig) = (Relay::start(&self.port).await?, self.kubeconfig(user)?);
+        kubeconfig["clusters"][0]["cluster"]["server"] =
+            format!("https://{}", relay.gateway.port).into();
+        Ok((relay, kubeconfig))
+    }
 }
 
 async fn connect(mut client: TcpStream, shared: Arc<Shared>) -> Result<()> {
     let (mut stranded, server) = (shared.strandings.subscribe(), shared.server.borrow().clone());
     let mut server = TcpStream::connect(server).await?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
+    let mut is_cut = shared.is_cut.subscribe();
     tokio::select! {
+        biased;
+        _ = is_cut.wait_for(|it| *it) => return Ok(()),
         ended = carry(&mut client, &mut server, &shared) => return ended,
         _ = stranded.changed() => {}
     }

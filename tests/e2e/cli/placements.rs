@@ -41,6 +41,33 @@ async fn the_queue_says_who_waits_for_what_and_who_gave_way() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_placement_on_several_clusters_shows_its_shares_and_its_moves() -> Result<()> {
+    let (mut terminal, _planes) = Terminal::with_fleet().await?;
+    terminal.run_all(&[
+        "placement apply shop/web --cpu 1 --min-clusters 2 --spread-by region",
+        "placement apply shop/api --cpu 5 --min-clusters 2 --spread-by region --dry-run",
+        "placement apply shop/api --cpu 1 --min-clusters 2 --divide app",
+        "placement apply shop/api -n api --cpu 1 --replicas 9 --max-clusters 2 --divide app --failover-after 5m",
+        "placement get shop/api",
+        "placement move shop/api",
+        "placement move shop/api --from eu --dry-run",
+        "placement delete shop/api",
+        "placement apply shop/cart --cpu 1 --selector name=eu",
+        "placement move shop/cart --to us",
+        "placement apply shop/cart --cpu 1",
+        "placement move shop/cart --dry-run",
+        "placement move shop/cart --wait --timeout 100ms",
+        "placement list",
+        "placement move shop/cart --cancel",
+        "cluster drain eu",
+        "queue",
+    ])?;
+    let waited = Regex::new(r"(?m)  \d+s( |$)")?;
+    assert_snapshot!("moves", waited.replace_all(&terminal.transcript(), "  Ns$1"));
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_wait_shows_its_place_and_outlasts_a_restart() -> Result<()> {
     let (mut terminal, _planes) = Terminal::with_fleet().await?;
     terminal.quietly("placement apply ml/first --cpu 6")?;

@@ -1,6 +1,9 @@
 //! Placements, through the built programs. Their rules are tested in the scheduler's crate.
 
 mod api;
+mod failover;
+mod regions;
+mod spreading;
 mod starvation;
 mod survival;
 mod tokens;

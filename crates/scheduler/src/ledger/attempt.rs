@@ -116,6 +116,14 @@ impl Effort {
         self.deferral.borrow().is_some() || self.allowance.get() == Some(0)
     }
 
+    /// For a search that would otherwise take its lack of time for a lack of room.
+    pub(super) fn must_stop(&self) -> bool {
+        if self.allowance.get() == Some(0) {
+            self.defer(Deferral::TooMuchWork);
+        }
+        self.has_run_out()
+    }
+
     pub(super) fn end_work(&self, work: &Work) {
         let left = self.allowance.get();
         self.spend(work.spent() + DECIDING);

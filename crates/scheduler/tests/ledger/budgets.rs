@@ -10,7 +10,6 @@ use berth_model::*;
 use berth_scheduler::{BudgetPhase, BudgetRequest, Fault};
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::RngSeed;
 
 use crate::fleet::*;
 use crate::shorthand::*;
@@ -326,12 +325,7 @@ impl Greedy {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 500,
-        rng_seed: RngSeed::Fixed(20),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded(500, 20))]
 
     #[test]
     fn no_order_of_calls_lets_a_tenant_run_more_than_its_quota(events in prop::collection::vec(event(), 1..60)) {

@@ -1,6 +1,6 @@
 //! A ledger, with stand-ins for its clock, its database and its probers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,11 +14,18 @@ use berth_model::pool::*;
 use berth_model::records::{Changes, Records};
 use berth_model::*;
 use berth_scheduler::{Connection, Ledger, LedgerConfig, Surveyor, Usage};
+use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 
 pub const GRACE: Duration = Duration::from_mins(5);
 
 pub fn name<T: std::str::FromStr<Err = Invalid>>(text: &str) -> T {
     text.parse().unwrap()
+}
+
+/// The same cases on every run.
+pub fn seeded(cases: u32, seed: u64) -> ProptestConfig {
+    let rng_seed = RngSeed::Fixed(seed);
+    ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
 }
 
 pub fn texts(warnings: &[Warning]) -> Vec<String> {
@@ -90,6 +97,8 @@ pub struct Fleet {
     pub surveyor: Surveyor,
     /// What is in each cluster, observed or not.
     pub clusters: BTreeMap<String, Observation>,
+    /// Those whose probes fail.
+    pub down: BTreeSet<String>,
     config: LedgerConfig,
     committed: Changes,
     sequence: u64,
@@ -112,6 +121,7 @@ impl Fleet {
             now: Timestamp(1_800_000_000_000),
             surveyor: Surveyor::default(),
             clusters: BTreeMap::new(),
+            down: BTreeSet::new(),
             config,
             committed: Changes::default(),
             sequence: 0,

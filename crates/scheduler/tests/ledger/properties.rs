@@ -3,7 +3,6 @@
 use berth_model::pool::Strategy as Placing;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 
 use crate::fleet::*;
 use crate::world::{CLUSTERS, Event, World};
@@ -69,12 +68,7 @@ pub fn tenant_event() -> impl Strategy<Value = Event> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 200,
-        rng_seed: RngSeed::Fixed(2),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded(200, 2))]
 
     #[test]
     fn room_is_counted_exactly_once_and_never_promised_twice(events in prop::collection::vec(orderly_event(), 1..80)) {

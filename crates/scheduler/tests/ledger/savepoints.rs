@@ -13,7 +13,6 @@ use berth_model::*;
 use berth_scheduler::{AllocationRequest, BootstrapOutcome, Confirmation, Resumed};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 use strum::VariantArray;
 
 use crate::fleet::*;
@@ -221,12 +220,7 @@ fn outcome(World { fleet, ids, .. }: &World) -> String {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 200,
-        rng_seed: RngSeed::Fixed(3),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded(200, 3))]
 
     #[test]
     fn a_rollback_leaves_the_ledger_like_a_twin_that_never_tried(committed in steps(), pending in steps(), tried in steps(), later in steps()) {

@@ -1,16 +1,16 @@
 //! Carries out one goal of a placement: all its allocations and resizes, or none.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use berth_model::allocation::Allocation;
 use berth_model::decision::{Decision, Outcome};
 use berth_model::placement::{Arrival, Landing, LossCause, Move, Part, Placement};
-use berth_model::{ClusterName, Error, Timestamp};
+use berth_model::tenant::QuotaUse;
+use berth_model::{ClusterName, ComponentName, Error, Timestamp};
 
 use super::division::{Division, NoDivision, Outlook};
 use super::goal::{Goal, Slot};
-use crate::ledger::accounts::share;
 use crate::ledger::{AllocationRequest, Ledger};
 use crate::schedule::{Scope, Siblings};
 
@@ -150,63 +150,49 @@ impl Ledger {
         for Part { allocation, .. } in &goal.dropped {
             self.drop_part(&placement.key, *allocation, "its placement needs fewer clusters", now);
         }
-        goal.leaving
-            .iter()
-            .filter(|_| spec.is_divided())
-            .for_each(|old| self.hand_over_replicas(goal, old));
+        if spec.is_divided() {
+            goal.leaving.iter().for_each(|old| self.hand_over_all(spec, old));
+        }
 
         let (mut siblings, mut replaced) = (goal.siblings.clone(), goal.leaving.iter());
-        let mut arrivals = Vec::new();
+        let (mut arrivals, is_one_of_several) = (Vec::new(), slots.len() > 1);
         for slot in slots {
             let seat = slot.cluster.as_ref().and_then(|it| goal.seat_on(it));
             let own = seat.and_then(|it| self.allocations.live(Some(it.own.as_ref()?.id))).cloned();
             let decision = match &own {
                 Some(own) => self.resize_for(own, &spec.workload_with(&slot.share), now)?,
                 None => {
-                    let request = request_for(placement, &slot.share);
+                    let replaces = replaced.next().map(|it| it.id);
                     let request =
-                        AllocationRequest { replaces: replaced.next().map(|it| it.id), ..request };
+                        AllocationRequest { replaces, ..request_for(placement, &slot.share) };
                     let pinned =
                         slot.cluster.clone().map(|it| pinned_to(it, seat.is_some(), &siblings));
                     self.allocate_part(request, pinned.as_ref().unwrap_or(&siblings), among, now)?
                 }
             };
-            let placed = decision
-                .allocation
-                .zip(decision.cluster())
-                .filter(|_| decision.outcome == Outcome::Placed);
-            let Some((allocation, cluster)) = placed else {
+            let (Outcome::Placed, Some(allocation), Some(cluster)) =
+                (decision.outcome, decision.allocation, decision.cluster())
+            else {
                 return Err(Setback::Refused(decision.into()));
             };
-            if slots.len() > 1 {
+            if is_one_of_several {
                 siblings.add(self.cluster(cluster)?);
+                own.iter()
+                    .filter(|_| spec.is_divided())
+                    .for_each(|it| self.hand_over_lingering(it));
             }
-            let before = own.map(|it| {
-                it.workload
-                    .demand
-                    .components()
-                    .iter()
-                    .map(|it| (it.name.clone(), it.replicas))
-                    .collect()
-            });
+            let before = own.as_deref().map(replicas_of);
             arrivals.push((cluster.clone(), Arrival { allocation, before }));
             made.push(decision);
         }
+        // Now that the rest is admitted, the pods that are to go count again until they have.
+        for (_, resized) in
+            arrivals.iter().filter(|(_, it)| spec.is_divided() && it.before.is_some())
+        {
+            self.set_handed_over(resized.allocation, QuotaUse::default());
+        }
         self.note_arrivals(goal, arrivals, made.last(), now);
         Ok(())
-    }
-
-    /// The placement's other allocations are about to be charged for its divided replicas.
-    fn hand_over_replicas(&mut self, goal: &Goal, old: &Allocation) {
-        let (divide, workload) = (&goal.spec().terms().divide, &old.workload);
-        let mut rest = (**workload).clone();
-        rest.demand = rest.demand.changed(|_, it| {
-            if divide.contains(&it.name) {
-                it.scale_to(0);
-            }
-        });
-        let handed_over = share(workload, &workload.demand).beyond(&share(&rest, &rest.demand));
-        self.edit_allocation(old, |new| new.handed_over = Some(Arc::new(handed_over)));
     }
 
     fn note_arrivals(
@@ -252,6 +238,16 @@ impl Ledger {
             }
         });
     }
+}
+
+fn replicas_of(allocation: &Allocation) -> BTreeMap<ComponentName, u32> {
+    allocation
+        .workload
+        .demand
+        .components()
+        .iter()
+        .map(|it| (it.name.clone(), it.replicas))
+        .collect()
 }
 
 fn pinned_to(cluster: ClusterName, has_run_there: bool, siblings: &Siblings) -> Siblings {

@@ -98,7 +98,7 @@ impl<'a> Division<'a> {
     }
 
     fn has_run_out(&self) -> bool {
-        self.ledger.effort.has_run_out() || self.ledger.effort.spent() > self.work_limit
+        self.ledger.effort.must_stop() || self.ledger.effort.spent() > self.work_limit
     }
 
     fn fits(&self, cluster: &ClusterName, share: &[u32]) -> bool {

@@ -13,6 +13,7 @@ mod explanation;
 mod failover;
 mod floors;
 mod goal;
+mod handover;
 mod index;
 mod move_requests;
 mod moving;

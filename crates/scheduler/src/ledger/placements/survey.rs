@@ -216,6 +216,9 @@ impl Pass<'_> {
         };
         if self.ledger.has_paused_failover(&placement, self.now) {
             self.next.waiters.insert(*ticket, key.clone());
+            if self.ledger.unmet_goals(&placement, self.now).next().is_none() {
+                return Some(false);
+            }
         }
         let namesakes =
             self.ledger.allocations.with_same_name(placement.spec.workload()).next().is_some();

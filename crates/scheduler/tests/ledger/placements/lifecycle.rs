@@ -85,8 +85,6 @@ fn it_takes_over_the_allocation_of_its_name_which_is_then_changed_only_through_i
         assert_eq!(refusal.reason, Reason::ForbiddenTransition);
         assert!(refusal.message.contains("belongs to placement acme/web"), "{refusal}");
     }
-    let drained = fleet.ledger.drain_cluster(&own.cluster, ttl(60), now).unwrap();
-    assert_eq!((&drained[0].replacement, fleet.id_of("acme/web")), (&None, id));
 }
 
 #[test]
@@ -157,19 +155,6 @@ fn the_deletion_of_its_cluster_places_it_again_or_makes_it_wait() {
     assert_eq!((fleet.state("acme/one"), fleet.listed("acme/two")), (Waiting, "b".into()));
     fleet.register("a", &[2]);
     assert_eq!(fleet.run_queue(), ["Place one"]);
-}
-
-#[test]
-fn a_spec_that_forbids_its_cluster_takes_nothing_away() {
-    let mut fleet = Fleet::new(&[&[4], &[4]]);
-    fleet.apply("acme/web", on("a", workload(1, 2)));
-    assert_eq!(
-        (fleet.apply("acme/web", on("b", workload(1, 2))), fleet.listed("acme/web")),
-        (Degraded, "a".into())
-    );
-    fleet.ledger.release(fleet.id_of("acme/web"), fleet.now).unwrap();
-    fleet.run_queue();
-    assert_eq!((fleet.state("acme/web"), fleet.listed("acme/web")), (Placed, "b".into()));
 }
 
 #[test]

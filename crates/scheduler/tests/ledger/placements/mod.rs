@@ -1,10 +1,16 @@
 //! Placements, with the queue run as the leader runs it.
 
+mod division;
+mod failover;
 mod lifecycle;
+mod moves;
 mod order;
 mod preemption;
 mod saved_room;
+mod spreading;
+mod world;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +18,7 @@ use berth_model::allocation::Workload;
 use berth_model::decision::{Action, Decision};
 use berth_model::placement::*;
 use berth_model::*;
-use berth_scheduler::{Applied, Obstacle, PlacementRequest, PlacementStatus};
+use berth_scheduler::{Applied, MoveScan, Obstacle, PlacementRequest, PlacementStatus};
 
 use crate::fleet::*;
 
@@ -82,14 +88,16 @@ impl Fleet {
         tasks
     }
 
-    /// Runs the queue until it has nothing to do, and gives what it decided.
+    /// Runs the queue and the moves until they have nothing to do, and gives what was decided.
     pub fn run_queue(&mut self) -> Vec<String> {
         let mut decisions = Vec::new();
         for _ in 0..20 {
             self.now = self.now + Duration::from_millis(500);
             self.ledger.catch_up(self.now);
+            let due = MoveScan::default().due(&self.ledger, self.now);
+            due.iter().for_each(|key| drop(self.ledger.tend(key, self.now)));
             let tasks = self.survey();
-            if tasks.is_empty() {
+            if tasks.is_empty() && due.is_empty() {
                 assert_eq!(self.ledger.audit(), [""; 0]);
                 return summary(&decisions);
             }
