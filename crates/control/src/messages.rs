@@ -268,12 +268,16 @@ pub(crate) fn reassignment(moved: &Reassignment) -> v1::Reassignment {
     let Reassignment { old, replacement, decision, warnings, .. } = moved;
     let earlier = replacement.as_ref().map(|replacement| replacement.decision);
     let outcome = decision.as_ref().map_or(v1::Outcome::Placed, |decision| decision.outcome.into());
+    let refusal = decision.as_ref().and_then(Decision::refusal).map(|refusal| {
+        let waits = old.workload.is_of_placement && refusal.reason != Reason::ForbiddenTransition;
+        format!("{refusal}{}", if waits { "; its placement waits in the queue" } else { "" })
+    });
     v1::Reassignment {
         allocation: Some(allocation(old)),
         replacement: replacement.as_deref().map(allocation),
         decision_id: text(decision.as_ref().map_or(earlier, |decision| decision.id)),
         outcome: outcome.into(),
-        message: text(decision.as_ref().and_then(Decision::refusal)),
+        message: refusal.unwrap_or_default(),
         warning_details: warning_details(warnings),
         warnings: texts(warnings),
     }

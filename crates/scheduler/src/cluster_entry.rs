@@ -48,7 +48,8 @@ pub(crate) struct LastReport {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Outage {
     #[default]
-    None,
+    Unknown,
+    NoneSince(Timestamp),
     Since(Timestamp),
     Until(Timestamp),
 }
@@ -58,13 +59,20 @@ impl Outage {
     pub(crate) fn after(self, status: HealthStatus, now: Timestamp) -> Self {
         match (self, status) {
             (Self::Since(_), HealthStatus::Healthy | HealthStatus::Degraded) => Self::Until(now),
-            (Self::None | Self::Until(_), HealthStatus::Unhealthy) => Self::Since(now),
+            (Self::Unknown, HealthStatus::Healthy | HealthStatus::Degraded) => Self::NoneSince(now),
+            (Self::Unknown | Self::NoneSince(_) | Self::Until(_), HealthStatus::Unhealthy) => {
+                Self::Since(now)
+            }
             _ => self,
         }
     }
 
     pub(crate) fn has_lasted(self, time: Duration, now: Timestamp) -> bool {
         matches!(self, Self::Since(start) if start + time <= now)
+    }
+
+    pub(crate) fn has_been_over_for(self, time: Duration, now: Timestamp) -> bool {
+        matches!(self, Self::NoneSince(end) | Self::Until(end) if end + time <= now)
     }
 
     pub(crate) fn has_ended_since(self, time: Timestamp) -> bool {
@@ -153,7 +161,7 @@ impl ClusterEntry {
             pods: PodTotals::default(),
             is_marked_stale: None,
             last_report: None,
-            outage: Outage::None,
+            outage: Outage::Unknown,
             observed: None,
             needs_observation: true,
         }

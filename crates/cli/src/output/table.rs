@@ -65,6 +65,11 @@ impl<'a, T> Table<'a, T> {
         self.with(header, Fit::Spare, of)
     }
 
+    /// A column that is left out where no item has a value for it.
+    pub(crate) fn if_any(self, header: &'static str, of: impl Fn(&'a T) -> String) -> Self {
+        if self.items.iter().all(|it| of(it).is_empty()) { self } else { self.column(header, of) }
+    }
+
     /// A column of prose, which takes several lines if it must.
     pub(crate) fn folded<V: Display>(self, header: &'static str, of: impl Fn(&'a T) -> V) -> Self {
         self.with(header, Fit::Folded, of)

@@ -64,10 +64,10 @@ fn allocation_table(placement: &v1::Placement, out: Output) -> String {
     let exists = |it: &&v1::Allocation| !it.id.is_empty();
     Table::of(&placement.allocations, out)
         .column("CLUSTER", |it| &it.cluster)
-        .spare("SHARE", share)
-        .spare("READY", |it| Some(it).filter(exists).map(pods::in_short).unwrap_or_default())
-        .spare("LEAVING", leaving)
-        .spare("ALLOCATION", |it| &it.id)
+        .if_any("SHARE", share)
+        .if_any("READY", |it| Some(it).filter(exists).map(pods::in_short).unwrap_or_default())
+        .if_any("LEAVING", leaving)
+        .if_any("ALLOCATION", |it| it.id.clone())
         .render()
 }
 

@@ -62,8 +62,15 @@ pub fn withhold_victims(decision: &mut RecordedDecision, audience: &Audience) {
 
 fn spec(spec: &PlacementSpec) -> v1::PlacementSpec {
     let (workload, terms) = (spec.workload(), spec.terms());
+    let mut components = components(workload, None);
+    // Sent back, a kind's default would be a declared volume.
+    for (shown, own) in components.iter_mut().zip(workload.demand.components()) {
+        if own.storage.0 > 0 && !own.has_volumes {
+            shown.storage.clear();
+        }
+    }
     v1::PlacementSpec {
-        components: components(workload, None),
+        components,
         pool: text(workload.pool.as_ref()),
         cluster_selector: workload.cluster_selector.to_string(),
         namespace: text(workload.pods.as_ref().map(|scope| &scope.namespace)),

@@ -70,6 +70,9 @@ pub struct FormerCluster {
     /// Set where the pods of a move did not become Ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_time: Option<Timestamp>,
+    /// Whether it left by a failover, so that the cluster must first stay healthy.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_failed: bool,
 }
 
 impl Placement {

@@ -136,7 +136,7 @@ impl Ledger {
         });
         if !self.cluster(name)?.is_probed() {
             self.set_field(name, |entry| &mut entry.last_report, None);
-            self.set_field(name, |entry| &mut entry.outage, Outage::None);
+            self.set_field(name, |entry| &mut entry.outage, Outage::Unknown);
             self.set_observed(name, None);
             self.inboxes.remove(name);
             self.set_field(name, |entry| &mut entry.needs_observation, true);

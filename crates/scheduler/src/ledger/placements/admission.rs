@@ -7,7 +7,7 @@ use std::time::Duration;
 use berth_model::allocation::Allocation;
 use berth_model::decision::{Action, Decision};
 use berth_model::placement::{Departure, Part, Placement, PlacementKey};
-use berth_model::{AllocationId, Error, Timestamp};
+use berth_model::{AllocationId, Error, Reason, Timestamp};
 
 use super::arrangement::Setback;
 use super::failover::Pause;
@@ -189,10 +189,15 @@ impl Ledger {
             return Admission::Paused(pause);
         }
 
-        let savepoint = self.savepoint();
         // A move to a cluster that is itself to be left starts over, but only if there is other room.
         let misled = placement.moves.iter().filter(|it| from.iter().any(|id| it.leads_to(*id)));
-        for under_way in Vec::from_iter(misled) {
+        let misled = Vec::from_iter(misled);
+        if misled.iter().any(|it| self.may_be_all_that_runs(&placement, it, now)) {
+            let problem = "its move must end first, since the new pods may be all that runs";
+            return Admission::Barred(Error::new(Reason::ForbiddenTransition, problem));
+        }
+        let savepoint = self.savepoint();
+        for under_way in misled {
             self.undo_move(key, under_way, "the move that it was for has gone elsewhere", now);
             self.mend_moves(key, now);
             self.note_departures(key, now);

@@ -148,6 +148,10 @@ impl Ledger {
             self.check_active(spec.workload())?;
         }
         for Part { allocation, .. } in &goal.dropped {
+            // A move that led there has that much less to wait for.
+            self.edit_placement(&placement.key, now, |new| {
+                new.moves.iter_mut().for_each(|it| it.to.retain(|it| it.allocation != *allocation));
+            });
             self.drop_part(&placement.key, *allocation, "its placement needs fewer clusters", now);
         }
         if spec.is_divided() {

@@ -99,13 +99,10 @@ impl Ledger {
     /// A cluster must stay up for as long as it may be down, or one that flaps would get it back each time.
     fn may_go_back(&self, placement: &Placement, former: &FormerCluster, now: Timestamp) -> bool {
         let Some(entry) = self.clusters.get(&former.cluster) else { return true };
-        let is_steady = |after| {
-            matches!(entry.health_status(now), HealthStatus::Healthy | HealthStatus::Degraded)
-                && !entry.outage.has_ended_since(now - after)
-        };
+        let after = placement.spec.terms().failover_after.filter(|_| former.has_failed);
         !self.has_left_pods(former)
             && former.retry_time.is_none_or(|time| time <= now)
-            && placement.spec.terms().failover_after.is_none_or(is_steady)
+            && after.is_none_or(|after| entry.outage.has_been_over_for(after, now))
     }
 
     pub(super) fn has_news_of_departures(&self, placement: &Placement, now: Timestamp) -> bool {

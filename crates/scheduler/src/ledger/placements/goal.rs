@@ -156,9 +156,10 @@ impl Ledger {
                 }
                 _ if !is_move => continue,
                 Some(_) => "the pods of an earlier move did not become Ready there",
-                None => {
-                    "the placement has left it, and it has not been healthy for failover_after since"
+                None if former.has_failed => {
+                    "the placement has failed over from it, and it has not been healthy for as long since"
                 }
+                None => continue,
             };
             siblings.barred.insert(former.cluster.clone(), why);
         }

@@ -5,10 +5,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use berth_model::allocation::{AllocationState, Workload};
+use berth_model::allocation::Workload;
 use berth_model::health::HealthStatus;
 use berth_model::placement::{
-    AbandonedMove, Arrival, Departure, FormerCluster, Move, Part, Placement, PlacementKey, Waiting,
+    AbandonedMove, Arrival, Departure, FormerCluster, Move, Part, PartState, Placement,
+    PlacementKey, Waiting,
 };
 use berth_model::pool::Pool;
 use berth_model::{AllocationId, ClusterId, ClusterName, PoolName, Timestamp, listed};
@@ -78,10 +79,31 @@ impl MoveScan {
 
 impl Ledger {
     fn needs_tending(&self, placement: &Placement, now: Timestamp) -> bool {
-        placement.moves.iter().any(|it| self.verdict_on(placement, it, now).is_some())
-            || self.has_news_of_departures(placement, now)
+        let is_due = |it| is_broken(placement, it) || self.verdict_on(placement, it, now).is_some();
+        placement.moves.iter().any(is_due) || self.has_news_of_departures(placement, now)
     }
 
+    fn is_down(&self, cluster: &ClusterName, now: Timestamp) -> bool {
+        self.clusters.get(cluster).is_some_and(|it| {
+            !it.cluster.is_probed() || it.health_status(now) == HealthStatus::Unhealthy
+        })
+    }
+
+    /// Whether some of a move's new pods are Ready, and the old ones may be gone.
+    pub(super) fn may_be_all_that_runs(
+        &self,
+        placement: &Placement,
+        under_way: &Move,
+        now: Timestamp,
+    ) -> bool {
+        let (from, _) = placement.clusters_of(under_way);
+        let mut arrivals =
+            under_way.to.iter().filter_map(|it| self.allocations.live(Some(it.allocation)));
+        from.iter().any(|it| self.is_down(it, now) || !self.is_reachable(it, now))
+            && arrivals.any(|it| self.readiness_of(it, now).is_some_and(|it| it.ready > 0))
+    }
+
+    /// For a move that is not broken.
     fn verdict_on(
         &self,
         placement: &Placement,
@@ -89,33 +111,23 @@ impl Ledger {
         now: Timestamp,
     ) -> Option<Verdict> {
         let readiness = self.readiness(under_way, now);
-        if is_broken(placement, under_way) {
-            return None;
-        } else if readiness.is_some_and(|it| it.ready == it.wanted) {
-            return Some(Verdict::End(MoveOutcome::Finished));
-        } else if now < under_way.give_up_time {
-            return None;
-        }
-        let is_down = |id: AllocationId| {
-            let entry = placement.part(id).and_then(|it| self.clusters.get(&it.cluster));
-            entry.is_some_and(|it| {
-                !it.cluster.is_probed() || it.health_status(now) == HealthStatus::Unhealthy
-            })
+        let is_paused = |it: &Arrival| {
+            placement.part(it.allocation).is_some_and(|it| it.state == PartState::Paused)
         };
-        let mut arrivals =
-            under_way.to.iter().filter_map(|it| self.allocations.live(Some(it.allocation)));
-        if arrivals.any(|it| it.state == AllocationState::Paused) {
-            return Some(Verdict::Extend);
-        }
-        match readiness {
-            // Those that are Ready may be all that runs.
-            Some(it) if it.ready > 0 && under_way.from.iter().copied().any(is_down) => {
-                Some(Verdict::Extend)
-            }
-            Some(_) => Some(Verdict::End(MoveOutcome::Abandoned)),
-            None => (under_way.to.iter().any(|it| is_down(it.allocation))
-                && self.brake(now).is_none())
-            .then_some(Verdict::End(MoveOutcome::Abandoned)),
+        if readiness.is_some_and(|it| it.ready == it.wanted) {
+            Some(Verdict::End(MoveOutcome::Finished))
+        } else if now < under_way.give_up_time {
+            None
+        } else if under_way.to.iter().any(is_paused)
+            || self.may_be_all_that_runs(placement, under_way, now)
+        {
+            Some(Verdict::Extend)
+        } else {
+            let is_lost = || {
+                placement.clusters_of(under_way).1.iter().any(|it| self.is_down(it, now))
+                    && self.brake(now).is_none()
+            };
+            (readiness.is_some() || is_lost()).then_some(Verdict::End(MoveOutcome::Abandoned))
         }
     }
 
@@ -173,11 +185,13 @@ impl Ledger {
                 return;
             };
             new.former.retain(|it| it.cluster != part.cluster);
-            if has_pods || part.departure == Some(Departure::Failover) {
+            let has_failed = part.departure == Some(Departure::Failover);
+            if has_pods || has_failed {
                 new.former.push(FormerCluster {
                     cluster: part.cluster,
                     allocation: Some(id),
                     retry_time: None,
+                    has_failed,
                 });
             }
         });
@@ -213,8 +227,14 @@ impl Ledger {
         self.edit_placement(key, now, |new| {
             for cluster in &abandoned.to {
                 let earlier = new.former.extract_if(.., |it| it.cluster == *cluster).next();
-                let allocation = earlier.and_then(|it| it.allocation);
-                new.former.push(FormerCluster { cluster: cluster.clone(), allocation, retry_time });
+                let (allocation, has_failed) =
+                    earlier.map(|it| (it.allocation, it.has_failed)).unwrap_or_default();
+                new.former.push(FormerCluster {
+                    cluster: cluster.clone(),
+                    allocation,
+                    retry_time,
+                    has_failed,
+                });
             }
             late.from.iter().for_each(|old| new.withdraw_request(*old));
             new.abandoned = Some(abandoned);

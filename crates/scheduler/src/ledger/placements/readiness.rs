@@ -11,7 +11,11 @@ use crate::ledger::{Ledger, census, drift};
 
 impl Ledger {
     /// `None` where its cluster does not show it now, or a suspension has stopped it.
-    fn readiness_of(&self, allocation: &Allocation, now: Timestamp) -> Option<Readiness> {
+    pub(super) fn readiness_of(
+        &self,
+        allocation: &Allocation,
+        now: Timestamp,
+    ) -> Option<Readiness> {
         let entry = self.clusters.get(&allocation.cluster)?;
         if allocation.state == AllocationState::Paused
             || !self.is_reachable(&allocation.cluster, now)

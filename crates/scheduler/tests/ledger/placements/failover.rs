@@ -124,7 +124,9 @@ fn a_cluster_that_returns_late_has_pods_left_behind_and_must_stay_up_to_get_it_b
     fleet.lose("b");
     fleet.set_pods(WEB, "a", 0, 0);
     assert_eq!(fleet.standing_after(30), "DEGRADED b:2");
-    assert_eq!(fleet.standing_after(30), "PLACED a:2 b:2");
+    fleet.restart();
+    assert_eq!(fleet.standing_after(30), "DEGRADED b:2");
+    assert_eq!(fleet.standing_after(60), "PLACED a:2 b:2");
 }
 
 #[test]
@@ -144,6 +146,10 @@ fn the_only_pods_that_run_are_not_given_up() {
     fleet.pass(60);
     fleet.set_pods(WEB, "b", 2, 1);
     assert_eq!(fleet.standing_after(7200), "PLACED a:2 b:2");
+    fleet.register("c", &[2]);
+    assert_eq!(fleet.drain("b")[0].replacement, None);
+    assert_eq!(fleet.standing_after(60), "DEGRADED a:2 b:2");
+    fleet.set_state("c", ClusterState::Maintenance);
     fleet.set_pods(WEB, "b", 2, 0);
     assert_eq!(fleet.standing_after(3600), "DEGRADED a:2");
 }

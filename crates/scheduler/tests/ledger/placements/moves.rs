@@ -240,3 +240,11 @@ fn a_job_that_finishes_during_its_move_does_not_run_again_and_a_cron_job_moves_a
     fleet.ask("acme/cron", manifests(vec![declared("backup", Runs::OnSchedule, 1, 1)]), copies(1));
     assert_eq!(fleet.ask_to_move("acme/cron", "", "").unwrap(), "PLACED b:1");
 }
+
+#[test]
+fn a_move_ends_once_a_smaller_spec_has_no_use_for_its_new_cluster() {
+    let mut fleet = Fleet::in_regions("eu:8 eu:8 eu:4");
+    fleet.launch(WEB, 2, copies(2));
+    assert_eq!(fleet.ask_to_move(WEB, "a", "").unwrap(), "PLACED a:2 b:2 c:2");
+    assert_eq!(fleet.ask(WEB, app(WEB, 2), copies(1)), "PLACED b:2");
+}
