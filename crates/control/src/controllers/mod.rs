@@ -26,7 +26,7 @@ pub(crate) use self::cleanup::{
     GrantController, PendingEnvironmentController, RetentionController,
 };
 use self::gauges::Gauges;
-use self::moves::MoveController;
+pub(crate) use self::moves::MoveController;
 use self::queue::QueueController;
 pub(crate) use self::queue::QueueSignals;
 use self::queue_gauges::QueueGauges;

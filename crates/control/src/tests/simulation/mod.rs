@@ -12,6 +12,7 @@ mod cluster;
 mod controllers;
 mod disturbances;
 mod events;
+mod fleet;
 mod leader;
 mod oracle;
 mod packing;

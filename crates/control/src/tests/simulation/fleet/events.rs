@@ -1,0 +1,40 @@
+//! What must happen often enough in the schedules for their passing to mean something.
+
+use strum::EnumIter;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumIter)]
+pub enum Event {
+    PlacedOnSeveral,
+    PlacedFromQueue,
+    DivisionJudged,
+    DividedUnevenly,
+    ScaledUp,
+    ScaledDown,
+    ClusterAdded,
+    DroppedBySpec,
+    Reapplied,
+    Preempted,
+    LostToReleaseOrFailure,
+    WaitsForRoom,
+    WaitsForQuota,
+    WaitsToMove,
+    FailoverStarted,
+    FailoverPaused,
+    FailoverAfterBrake,
+    FailoverLeftAnotherWaiting,
+    DrainStarted,
+    NotAllowedStarted,
+    RequestedStarted,
+    ShareMoved,
+    MovedAtQuota,
+    MovedBack,
+    MoveRedirected,
+    MoveCalledOff,
+    MoveFinished,
+    MoveAbandoned,
+    MoveCancelled,
+    CallLost,
+    ReplyLost,
+    QueueRoundInterrupted,
+    MoveRoundInterrupted,
+}
