@@ -101,11 +101,14 @@ pub struct Part {
     pub state: PartState,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub departure: Option<Departure>,
+    /// Until its cluster is active again. It outlasts a move from there for another reason.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_drained: bool,
 }
 
 impl Part {
     pub fn new(cluster: ClusterName, allocation: AllocationId) -> Self {
-        Self { cluster, allocation, state: PartState::Running, departure: None }
+        Self { cluster, allocation, state: PartState::Running, departure: None, is_drained: false }
     }
 
     pub fn is_live(&self) -> bool {

@@ -44,6 +44,13 @@ pub(crate) struct LastReport {
     pub(crate) results: Option<Results>,
 }
 
+impl LastReport {
+    /// Whether the probe failed, or the cluster has yet to recover.
+    pub(crate) fn is_bad(&self) -> bool {
+        self.failure.is_some() || self.health.status == HealthStatus::Unhealthy
+    }
+}
+
 /// A cluster's latest time as unhealthy, as far as this leader has seen it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Outage {

@@ -34,8 +34,8 @@ fn cause(Part { cluster, departure, .. }: &Part) -> Option<String> {
         Departure::Failover => format!("{cluster} has been unhealthy for its failover_after"),
         Departure::Drain => format!("{cluster} is being drained"),
         Departure::NotAllowed(why) => format!("its spec no longer allows {cluster} ({why})"),
-        Departure::Requested { to: None } => format!("it was asked to leave {cluster}"),
-        Departure::Requested { to: Some(to) } => {
+        Departure::Requested { to: None, .. } => format!("it was asked to leave {cluster}"),
+        Departure::Requested { to: Some(to), .. } => {
             format!("it was asked to leave {cluster} for {to}")
         }
     })

@@ -17,6 +17,8 @@ pub enum Departure {
     NotAllowed(String),
     Requested {
         to: Option<ClusterName>,
+        /// Whether the cluster was down when it was asked for, so that `to` holds even so.
+        knows_of_outage: bool,
     },
 }
 

@@ -54,7 +54,7 @@ impl Admission {
 
 /// A move that is under way must be undone before one of its new clusters can be left.
 fn can_go_with_others(placement: &Placement, part: &Part) -> bool {
-    !matches!(part.departure, Some(Departure::Requested { to: Some(_) }))
+    !matches!(part.departure, Some(Departure::Requested { to: Some(_), .. }))
         && !placement.moves.iter().any(|it| it.leads_to(part.allocation))
 }
 

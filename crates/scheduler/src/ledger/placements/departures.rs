@@ -21,6 +21,10 @@ impl Ledger {
         schedule::check_bounds(cluster, scope, wanted).err().map(|it| it.to_string())
     }
 
+    fn is_being_drained(&self, part: &Part) -> bool {
+        part.is_drained && self.cluster(&part.cluster).is_ok_and(|it| !it.is_active())
+    }
+
     /// An operator's word goes before a failover, since no brake applies to it.
     fn own_departure(
         &self,
@@ -34,13 +38,18 @@ impl Ledger {
             _ if part.departure == Some(Departure::Failover) => true,
             status => status == HealthStatus::Unhealthy && entry.outage.has_lasted(after, now),
         };
+        let after = placement.spec.terms().failover_after.filter(|_| part.is_live());
+        let failover = after.is_some_and(has_failed).then_some(Departure::Failover);
         match &part.departure {
+            // A wait for one cluster must not keep it on another that has died since.
+            Some(Departure::Requested { to: Some(_), knows_of_outage: false })
+                if failover.is_some() =>
+            {
+                failover
+            }
             Some(requested @ Departure::Requested { .. }) => Some(requested.clone()),
-            Some(Departure::Drain) if !entry.cluster.is_active() => Some(Departure::Drain),
-            _ => self.misplacement(placement, part).map(Departure::NotAllowed).or_else(|| {
-                let after = placement.spec.terms().failover_after.filter(|_| part.is_live())?;
-                has_failed(after).then_some(Departure::Failover)
-            }),
+            _ if self.is_being_drained(part) => Some(Departure::Drain),
+            _ => self.misplacement(placement, part).map(Departure::NotAllowed).or(failover),
         }
     }
 
@@ -107,6 +116,7 @@ impl Ledger {
 
     pub(super) fn has_news_of_departures(&self, placement: &Placement, now: Timestamp) -> bool {
         !self.departures(placement, now).iter().eq(placement.parts.iter().map(|it| &it.departure))
+            || placement.parts.iter().any(|it| it.is_drained && !self.is_being_drained(it))
             || placement.former.iter().any(|it| self.may_go_back(placement, it, now))
     }
 
@@ -117,16 +127,17 @@ impl Ledger {
             return;
         };
         let (old, mut former) = (Arc::clone(old), old.former.clone());
-        let departures = self.departures(&old, now);
+        let noted = |(part, departure): (&Part, _)| Part {
+            departure,
+            is_drained: self.is_being_drained(part),
+            ..part.clone()
+        };
+        let mut parts = Vec::from_iter(old.parts.iter().zip(self.departures(&old, now)).map(noted));
+        // Jobs that have yet to run again have nothing to move.
+        parts.retain(|it| it.is_live() || it.departure.is_none());
         former.retain(|it| !self.may_go_back(&old, it, now));
         self.edit_placement(key, now, |new| {
-            new.former = former;
-            new.parts
-                .iter_mut()
-                .zip(departures)
-                .for_each(|(part, departure)| part.departure = departure);
-            // Jobs that have yet to run again have nothing to move.
-            new.parts.retain(|it| it.is_live() || it.departure.is_none());
+            (new.parts, new.former) = (parts, former);
             if new.parts != old.parts {
                 new.forget_nominations();
                 wait_to_leave(new, now);

@@ -10,7 +10,7 @@ use berth_model::health::HealthStatus;
 use berth_model::placement::{Departure, Part, Placement};
 use berth_model::{ClusterName, Timestamp};
 
-use crate::cluster_entry::ClusterEntry;
+use crate::cluster_entry::{ClusterEntry, LastReport};
 use crate::ledger::Ledger;
 
 /// The clusters of a fleet that was cut off come back one by one, within two probes of a minute each.
@@ -106,9 +106,7 @@ impl Ledger {
             let last = entry.timely_report(now);
             fleet += 1;
             unheard += usize::from(last.is_none());
-            down += usize::from(last.is_none_or(|it| {
-                it.failure.is_some() || it.health.status == HealthStatus::Unhealthy
-            }));
+            down += usize::from(last.is_none_or(LastReport::is_bad));
         }
         if fleet > 0 && unheard == fleet {
             return Some(Brake::NoReports);

@@ -9,6 +9,7 @@ use berth_model::placement::{Departure, Part, PartState, Placement, PlacementSpe
 use berth_model::{AllocationId, ClusterName, Timestamp};
 
 use super::shares::sum;
+use crate::cluster_entry::LastReport;
 use crate::ledger::Ledger;
 use crate::ledger::inheritance::with_rules_of;
 use crate::schedule::Siblings;
@@ -130,6 +131,11 @@ impl Goal {
 }
 
 impl Ledger {
+    fn is_failing(&self, cluster: &ClusterName, now: Timestamp) -> bool {
+        let last = self.clusters.get(cluster).and_then(|it| it.recent_report(now));
+        !self.is_answering(cluster, now) || last.is_some_and(LastReport::is_bad)
+    }
+
     fn seat(&self, placement: &Placement, part: &Part, now: Timestamp) -> Seat {
         let (spec, allocation) = (&placement.spec, self.allocations.get(part.allocation));
         let share =
@@ -139,9 +145,7 @@ impl Ledger {
             cluster: part.cluster.clone(),
             own: allocation.filter(|_| part.is_live()).cloned(),
             share,
-            is_closed: is_done
-                || part.departure.is_some()
-                || !self.is_reachable(&part.cluster, now),
+            is_closed: is_done || part.departure.is_some() || self.is_failing(&part.cluster, now),
             is_done,
         }
     }
@@ -254,7 +258,9 @@ impl Ledger {
         let all: Vec<_> =
             placement.members().map(|it| self.seat(placement, it, now).share).collect();
         let mut siblings = self.siblings(placement, &seats, true);
-        if let [Part { departure: Some(Departure::Requested { to: Some(to) }), .. }] = leaving[..] {
+        if let [Part { departure: Some(Departure::Requested { to: Some(to), .. }), .. }] =
+            leaving[..]
+        {
             siblings.only = Some(("the move is to go to", to.clone()));
         }
         for seat in &mut seats {

@@ -75,8 +75,11 @@ impl Ledger {
         let MoveAction::Start { to } = action else {
             return Ok(Applied::at_once(self.cancel_moves(&placement, from.as_ref(), now)));
         };
-        let (part, departure) =
-            (part_to_leave(&placement, from.as_ref())?, Departure::Requested { to: to.clone() });
+        let part = part_to_leave(&placement, from.as_ref())?;
+        let departure = Departure::Requested {
+            to: to.clone(),
+            knows_of_outage: self.is_down(&part.cluster, now),
+        };
         if !placement.spec.may_move() {
             return Err(forbidden(key, HAS_VOLUMES));
         }
@@ -204,6 +207,9 @@ impl Ledger {
             Arc::clone(self.placement_of(&old.workload).filter(|it| it.part(old.id).is_some())?);
         let (key, mut progress) = (&placement.key, Progress::default());
         let mut admission = Admission::Met;
+        self.edit_placement(key, now, |new| {
+            new.part_mut(old.id).into_iter().for_each(|it| it.is_drained = true)
+        });
         if placement.move_from(old.id).is_none() {
             self.ask_to_leave(key, old.id, Departure::Drain, now);
             admission = match placement.spec.may_move() {

@@ -1,7 +1,7 @@
 //! Passes over, in nanoseconds, the waiters for which no cluster can have room. It may let one
 //! through that does not fit, and never stops one that does.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use berth_model::{ClusterName, Resources, Timestamp};
 
@@ -123,7 +123,17 @@ impl Openings {
         }
         // What has changed on one cluster may complete a set of any others.
         let all = Vec::from_iter(0..self.each.len());
-        Chances { to_fit: all.clone(), to_preempt: all }
+        if !waiter.placement.parts.is_empty() {
+            return Chances { to_fit: all.clone(), to_preempt: all };
+        }
+        let Chances { to_fit, to_preempt } = self.chances_of_new(ledger, waiter, priority, false);
+        let (terms, mut domains) = (waiter.placement.spec.terms(), HashSet::new());
+        let key = terms.spread_by.as_deref().unwrap_or("name");
+        let are_enough = to_fit.iter().chain(&to_preempt).any(|position| {
+            domains.extend(ledger.clusters.at(*position).cluster.label(key));
+            domains.len() >= terms.min_clusters
+        });
+        if are_enough { Chances { to_fit, to_preempt: all } } else { Chances::default() }
     }
 
     fn chances_of_new(

@@ -264,10 +264,11 @@ impl Ledger {
             format!("it was preempted by a placement of priority {priority} (decision {decision})");
         self.end_allocation(&old, why, true, now);
         self.edit_placement(&key, now, |victim| {
-            victim.loss.iter_mut().filter(|it| it.allocation == id).for_each(|loss| {
-                loss.cause = LossCause::Preempted { by: waiter.key.clone(), priority }
-            });
-            victim.decision = Some(decision);
+            // A cluster that it was leaving anyway is no loss.
+            if let Some(loss) = victim.loss.as_mut().filter(|it| it.allocation == id) {
+                loss.cause = LossCause::Preempted { by: waiter.key.clone(), priority };
+                victim.decision = Some(decision);
+            }
         });
         Some(Victim { placement: key, allocation: id, priority: old.workload.priority })
     }

@@ -76,7 +76,12 @@ impl Ledger {
                     } else {
                         PartState::Finished
                     };
-                    new.parts.push(Part { state, departure: None, ..part.clone() });
+                    new.parts.push(Part {
+                        state,
+                        departure: None,
+                        is_drained: false,
+                        ..part.clone()
+                    });
                     new.forget_nominations();
                 }
                 Some(state) => new.parts.push(Part { state, ..part.clone() }),

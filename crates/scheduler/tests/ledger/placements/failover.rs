@@ -173,3 +173,14 @@ fn the_shares_of_two_clusters_are_shared_out_together() {
     fleet.pass(60);
     assert_eq!((fleet.used("cpu"), fleet.sync(WEB)), ("10".into(), "PLACED c:5 d:5".into()));
 }
+
+#[test]
+fn a_wait_to_move_to_one_cluster_gives_way_to_a_failover_unless_it_was_asked_for_in_the_outage() {
+    for (is_down_already, standing) in [(false, "PLACED a:2 c:2"), (true, "DEGRADED a:2")] {
+        let mut fleet = with_web("eu:8 eu:1 eu:4");
+        fleet.lose(if is_down_already { "a" } else { "" });
+        assert_eq!(fleet.ask_to_move(WEB, "", "b").unwrap(), "DEGRADED a:2");
+        fleet.lose("a");
+        assert_eq!(fleet.standing_after(60), standing);
+    }
+}

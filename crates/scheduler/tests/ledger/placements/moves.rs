@@ -248,3 +248,14 @@ fn a_move_ends_once_a_smaller_spec_has_no_use_for_its_new_cluster() {
     assert_eq!(fleet.ask_to_move(WEB, "a", "").unwrap(), "PLACED a:2 b:2 c:2");
     assert_eq!(fleet.ask(WEB, app(WEB, 2), copies(1)), "PLACED b:2");
 }
+
+#[test]
+fn a_drain_outlasts_a_move_for_another_reason() {
+    let mut fleet = moving("eu:8 eu:2 eu:4");
+    fleet.drain("a");
+    assert_eq!(fleet.send_move(WEB, "", MoveAction::Cancel).unwrap(), "PLACED a:2 c:2");
+    fleet.set_state("a", ClusterState::Active);
+    fleet.run_queue();
+    fleet.set_state("a", ClusterState::Maintenance);
+    assert_eq!(fleet.send_move(WEB, "", MoveAction::Cancel).unwrap(), "PLACED a:2");
+}
