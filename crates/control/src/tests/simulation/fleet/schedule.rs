@@ -46,12 +46,12 @@ enum Step {
 const WEIGHTS: [(Step, &[usize]); 18] = [
     (Step::Create, &[4, 10]),
     (Step::Change, &[3, 12]),
-    (Step::Scale, &[2, 8]),
+    (Step::Scale, &[3, 10]),
     (Step::Delete, &[2, 4]),
     (Step::Move, &[2, 7]),
     (Step::Cancel, &[1, 3]),
     (Step::EndAllocation, &[0, 3]),
-    (Step::DrainOrActivate, &[0, 5]),
+    (Step::DrainOrActivate, &[1, 6]),
     (Step::Relabel, &[0, 4]),
     (Step::Deploy, &[6, 14]),
     (Step::DeployAll, &[2, 8]),
@@ -60,7 +60,7 @@ const WEIGHTS: [(Step, &[usize]); 18] = [
     (Step::CutOff, &[0, 0, 2]),
     (Step::Silence, &[0, 0, 2]),
     (Step::Wait, &[4]),
-    (Step::WaitLong, &[0, 3]),
+    (Step::WaitLong, &[1, 3]),
     (Step::Rest, &[8]),
 ];
 
@@ -145,6 +145,7 @@ impl Schedule<'_> {
 
     fn call(&mut self, step: Step, cluster: usize) -> Option<Call> {
         let (rng, oracle) = (&mut self.rng, &self.world.oracle);
+        let is_aimed = rng.u8(..4) == 0;
         let mut choose = |suits: fn(&Shown) -> bool| {
             let all = Vec::from_iter(oracle.listing.iter().filter(|(_, it)| suits(it)));
             rng.choice(all).map(|(number, shown)| (*number, oracle.spec(*number), shown))
@@ -155,6 +156,14 @@ impl Schedule<'_> {
                 Call::Apply(self.names, Spec::random(rng))
             }
             Step::Change => choose(|_| true).map(|it| Call::Apply(it.0, it.1.changed(rng)))?,
+            // Chance seldom outgrows the clusters that a placement has.
+            Step::Scale if is_aimed => {
+                let narrow = oracle.listing.iter().find(|(number, it)| {
+                    (1..oracle.spec(**number).most()).contains(&it.parts.len())
+                });
+                let (number, spec) = narrow.map(|(number, _)| (*number, oracle.spec(*number)))?;
+                Call::Apply(number, Spec { web: spec.web + rng.usize(2..=6), ..spec })
+            }
             Step::Scale => {
                 let placed = oracle.listing.iter().filter(|(_, it)| !it.parts.is_empty());
                 let specs = placed.map(|(number, _)| (*number, oracle.spec(*number)));
@@ -179,6 +188,11 @@ impl Schedule<'_> {
                 } else {
                     Call::ReportFailure(number, part)
                 }
+            }
+            // Chance seldom hits the new cluster of a move.
+            Step::DrainOrActivate if is_aimed => {
+                let moves = oracle.listing.values().flat_map(|it| &it.moves);
+                Call::Drain(rng.choice(Vec::from_iter(moves.flat_map(|it| it.to.clone())))?)
             }
             Step::DrainOrActivate => match oracle.sites.iter().position(|it| it.is_drained) {
                 Some(drained) if rng.u8(..4) > 0 => Call::Activate(drained),

@@ -47,8 +47,7 @@ pub struct World<'a> {
     moves: MoveController,
     cluster_ids: Vec<ClusterId>,
     next_probe: Timestamp,
-    /// As last listed, to explain a failure.
-    messages: Vec<String>,
+    listed: Vec<v1::Placement>,
 }
 
 fn register(state: &mut LeaderState, fleet: &[(usize, Traits)]) -> crate::Result<Vec<ClusterId>> {
@@ -88,7 +87,7 @@ impl<'a> World<'a> {
             leader,
             moves: MoveController::new(),
             next_probe: START,
-            messages: Vec::new(),
+            listed: Vec::new(),
         };
         world.conclude(None, false).await?;
         world.pass(SECOND).await?;
@@ -246,7 +245,10 @@ impl<'a> World<'a> {
         }
         let faults = self.step(|state| state.ledger.audit()).await;
         ensure!(faults.is_empty(), "the audit finds {faults:?}");
-        self.oracle.check_rest()
+        self.oracle.check_rest()?;
+        self.listed
+            .iter()
+            .try_for_each(|it| self.oracle.check_wait_reason(number_in(&it.name), it.wait_reason()))
     }
 
     async fn conclude(&mut self, call: Option<Call>, is_new_term: bool) -> Result<()> {
@@ -283,8 +285,7 @@ impl<'a> World<'a> {
             let entry = |it: &v1::Placement| (number_in(&it.name), Shown::of(it));
             let listing = Listing::from_iter(shown.iter().map(entry));
             if listing == last {
-                let message = |it: &v1::Placement| format!("{}: {}", it.name, it.message);
-                self.messages = shown.iter().map(message).collect();
+                self.listed = shown;
                 return Ok(listing);
             }
             last = listing;
@@ -306,6 +307,7 @@ impl<'a> World<'a> {
     }
 
     fn describe(&self) -> String {
-        format!("{}\n{}\n", self.oracle.describe(), self.messages.join("\n"))
+        let messages = self.listed.iter().map(|it| format!("{}: {}", it.name, it.message));
+        format!("{}\n{}\n", self.oracle.describe(), Vec::from_iter(messages).join("\n"))
     }
 }

@@ -135,6 +135,15 @@ impl Oracle {
                 is_all_seen || is_given_up || to_here.to.len() > 1,
                 "a move is abandoned because its new cluster cannot be seen"
             );
+            let is_requested = |it: &Move| it.reason == MoveReason::Requested;
+            ensure!(
+                !after.move_from(to_here.from).is_some_and(is_requested),
+                "a requested move goes on after it was abandoned"
+            );
+            ensure!(
+                after.on(part.cluster).is_none(),
+                "an abandoned move tries the same cluster at once"
+            );
             return Ok(Event::MoveAbandoned);
         }
         bail!("it has lost a cluster for no reason that the manual gives: c{}", part.cluster)

@@ -1,7 +1,7 @@
 //! What must have been done by the time that nothing changes any more.
 
 use anyhow::{Context, Result, bail, ensure};
-use berth_proto::v1::{MoveReason, PlacementState};
+use berth_proto::v1::{MoveReason, PlacementState, WaitReason};
 
 use super::Oracle;
 use super::room::MOVE_TIMEOUT;
@@ -16,6 +16,18 @@ impl Oracle {
                 .and_then(|()| shown.under_way().try_for_each(|it| self.check_move(number, it)))
                 .and_then(|()| self.check_wait(number, &shown))
                 .with_context(|| format!("at rest, p{number}"))?;
+        }
+        Ok(())
+    }
+
+    pub fn check_wait_reason(&mut self, number: usize, reason: WaitReason) -> Result<()> {
+        let shown = &self.listing[&number];
+        ensure!(reason != WaitReason::Turn, "it waits for its turn at rest: p{number}");
+        let is_stalled = |it: &Move| it.reason == MoveReason::Failover && it.start.is_none();
+        let only_fails_over = !shown.moves.is_empty() && shown.moves.iter().all(is_stalled);
+        if only_fails_over && shown.meets(&self.spec(number)) && self.is_braked() {
+            ensure!(reason == WaitReason::FailoverPaused, "it does not name the brake: p{number}");
+            self.events.count(Event::FailoverPaused);
         }
         Ok(())
     }
@@ -71,10 +83,7 @@ impl Oracle {
         if let Some(choice) = self.way_out(&self.listing, number) {
             bail!("it waits, though some clusters would do: {choice:?}");
         }
-        let is_failing_over = shown.moves.iter().any(|it| it.reason == MoveReason::Failover);
-        self.events.count(if is_failing_over && self.is_braked() {
-            Event::FailoverPaused
-        } else if !shown.moves.is_empty() {
+        self.events.count(if !shown.moves.is_empty() {
             Event::WaitsToMove
         } else if self.choices(&self.listing, number, &shown.parts, |_| true).is_empty() {
             Event::WaitsForRoom
