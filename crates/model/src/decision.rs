@@ -38,6 +38,8 @@ pub enum RejectionReason {
     DryRunFailed,
     /// It may have the room, but finding out takes too long.
     WorkLimit,
+    /// It may have the room, but the placement has left it, and may not go back yet.
+    RecentlyLeft,
     /// A ResourceQuota of the namespace has too little left.
     NamespaceQuota,
     NoNodeFits,
@@ -83,6 +85,7 @@ impl RejectionReason {
             Self::DryRunRefused => "its API server refuses the workload",
             Self::DryRunFailed => "its API server gave no verdict",
             Self::WorkLimit => "too much work to check",
+            Self::RecentlyLeft => "the placement may not go back there yet",
             Self::NotAsked => "not asked for a dry run",
             Self::NamespaceQuota => "over the namespace's quota",
             Self::NotAdmitted => "it would not admit the workload",

@@ -70,7 +70,7 @@ twins! {
         CannotPlaceAgain, NotInPool, Excluded, SelectorMismatch, SpreadGroup, NotActive, GateClosed,
         ProbeFailed, ObservationStale, NodesNotReady, OverThreshold, InsufficientStorage,
         InsufficientResources, NoNodeFits, OverQuota, AddonDown, NotAdmitted, NamespaceQuota, NotChecked,
-        DryRunRefused, DryRunFailed, NotAsked, WorkLimit, SavedRoom, SpreadBy,
+        DryRunRefused, DryRunFailed, NotAsked, WorkLimit, SavedRoom, SpreadBy, RecentlyLeft,
     }
     Strategy {
         WeightedResource, LeastLoaded, LeastApps, RoundRobin, WeightedRoundRobin, RegionBased, BinPack,

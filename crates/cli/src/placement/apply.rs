@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use berth_model::placement::MAX_CLUSTERS;
 use berth_proto::v1::{self, PlacementChange, PlacementState};
 
 use super::{Name, Target, describe, names, wait};
@@ -76,10 +77,10 @@ struct Queueing {
 #[command(next_help_heading = "Several clusters")]
 struct Spread {
     /// On this many clusters, all together or not at all [default: 1]
-    #[arg(long, value_parser = clap::value_parser!(i32).range(1..), value_name = "COUNT")]
+    #[arg(long, value_parser = clap::value_parser!(i32).range(1..=MAX_CLUSTERS as i64), value_name = "COUNT")]
     min_clusters: Option<i32>,
     /// On up to this many, where --divide needs them [default: --min-clusters]
-    #[arg(long, value_parser = clap::value_parser!(i32).range(1..), value_name = "COUNT")]
+    #[arg(long, value_parser = clap::value_parser!(i32).range(1..=MAX_CLUSTERS as i64), value_name = "COUNT")]
     max_clusters: Option<i32>,
     /// No two of its clusters have the same region, provider, or value of this label
     #[arg(long, value_name = "LABEL")]

@@ -32,6 +32,9 @@ pub(super) fn standing(placement: &v1::Placement, is_supposed: bool) -> String {
         (Name::of(placement), placement.clusters.join(", "), &placement.message);
     let is = if is_supposed { "would be" } else { "is" };
     match (placement.state(), placement.queue_position) {
+        (PlacementState::Degraded, position @ 1..) => {
+            format!("{name} {is} on {clusters}, and number {position} in the queue: {message}")
+        }
         (_, position @ 1..) => format!("{name} {is} number {position} in the queue: {message}"),
         (PlacementState::Placed, _) if message.is_empty() => {
             format!("{name} {is} placed on {clusters}.")
@@ -146,6 +149,10 @@ fn spread(spec: &v1::PlacementSpec) -> String {
     Vec::from_iter(parts.into_iter().flatten()).join(", ")
 }
 
+fn deadline(own: &v1::Move) -> Option<String> {
+    own.give_up_time.map(|it| format!("{}, to {}", time(Some(it)), own.to_clusters.join(", ")))
+}
+
 fn described(placement: &v1::Placement, out: Output) -> Vec<String> {
     let spec = placement.spec.clone().unwrap_or_default();
     let allocations = if has_several(placement) { &[][..] } else { &placement.allocations };
@@ -159,7 +166,7 @@ fn described(placement: &v1::Placement, out: Output) -> Vec<String> {
         .with_each("Saved room", saved_room(&placement.saved_room))
         .with("Queued", time(placement.queue_time))
         .with("Gives up", time(placement.give_up_time))
-        .with_each("Move given up", placement.moves.iter().map(|it| time(it.give_up_time)))
+        .with_each("Move deadline", placement.moves.iter().filter_map(deadline))
         .with("Spread", spread(&spec))
         .with_each(
             "Failover after",

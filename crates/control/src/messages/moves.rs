@@ -1,7 +1,7 @@
 //! A placement's moves, as the API's messages and in words.
 
-use berth_model::listed;
 use berth_model::placement::{AbandonedMove, Departure, Part, Placement, Readiness};
+use berth_model::{Timestamp, listed};
 use berth_proto::{timestamp, v1};
 use berth_scheduler::PlacementStatus;
 
@@ -23,7 +23,10 @@ pub(super) fn moves(placement: &Placement) -> Vec<v1::Move> {
                 .unwrap_or_default(),
             reason: reason.into(),
             start_time: under_way.map(|it| timestamp(it.start_time)),
-            give_up_time: under_way.map(|it| timestamp(it.give_up_time)),
+            give_up_time: under_way
+                .map(|it| it.give_up_time)
+                .filter(|it| *it != Timestamp::NEVER)
+                .map(timestamp),
         })
     };
     placement.parts.iter().filter_map(of).collect()
@@ -44,7 +47,7 @@ fn cause(Part { cluster, departure, .. }: &Part) -> Option<String> {
 fn abandonment(AbandonedMove { from, to, readiness }: &AbandonedMove) -> String {
     let why = match readiness {
         Some(Readiness { ready, wanted }) => {
-            format!("only {ready} of {wanted} pod(s) became Ready in time")
+            format!("only {ready} of {wanted} pod(s) were seen to be Ready in time")
         }
         None => "no pod was seen to become Ready before that cluster went down".into(),
     };

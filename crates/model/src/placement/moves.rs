@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Placement;
+use super::{Placement, PlacementSpec};
 use crate::{AllocationId, ClusterName, ComponentName, Timestamp};
 
 /// Why one of a placement's clusters is to be replaced.
@@ -20,6 +20,13 @@ pub enum Departure {
         /// Whether the cluster was down when it was asked for, so that `to` holds even so.
         knows_of_outage: bool,
     },
+}
+
+impl Departure {
+    /// For a cluster too many.
+    pub fn surplus(spec: &PlacementSpec) -> Self {
+        Self::NotAllowed(format!("it may have only {} cluster(s)", spec.most_clusters()))
+    }
 }
 
 /// The time in which a placement lists both the clusters that it leaves and those that take over.

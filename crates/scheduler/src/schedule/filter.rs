@@ -57,6 +57,7 @@ pub(crate) enum FilterFailure<'a> {
     Leaving,
     MakingWay,
     Barred(&'a str),
+    RecentlyLeft(&'a str),
     MeantFor(&'a str, &'a ClusterName),
     NoDomain(&'a str),
     SameDomain {
@@ -262,6 +263,7 @@ impl FilterFailure<'_> {
             | Self::Barred(_)
             | Self::MeantFor(..) => RejectionReason::Excluded,
             Self::NoDomain(_) | Self::SameDomain { .. } => RejectionReason::SpreadBy,
+            Self::RecentlyLeft(_) => RejectionReason::RecentlyLeft,
             Self::Selector(_) => RejectionReason::SelectorMismatch,
             Self::SpreadGroup(_) => RejectionReason::SpreadGroup,
             Self::NotActive(_) => RejectionReason::NotActive,
@@ -301,9 +303,10 @@ fn percent(share: f64) -> String {
 impl fmt::Display for FilterFailure<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::CannotPlaceAgain(why) | Self::AddonDown(why) | Self::Barred(why) => {
-                f.write_str(why)
-            }
+            Self::CannotPlaceAgain(why)
+            | Self::AddonDown(why)
+            | Self::Barred(why)
+            | Self::RecentlyLeft(why) => f.write_str(why),
             Self::NotInPool(pool) => write!(f, "it is not in pool {pool}"),
             Self::Excluded => f.write_str("the request excludes it"),
             Self::FailedHere => f.write_str("this workload has failed there"),

@@ -13,6 +13,8 @@ use crate::cluster_entry::ClusterEntry;
 pub(crate) struct Siblings {
     /// Each with the reason.
     pub(crate) barred: BTreeMap<ClusterName, &'static str>,
+    /// Likewise, those that it may not go back to yet.
+    pub(crate) left: BTreeMap<ClusterName, &'static str>,
     /// With the start of a sentence that ends in its name.
     pub(crate) only: Option<(&'static str, ClusterName)>,
     pub(crate) spread_by: Option<String>,
@@ -28,7 +30,7 @@ impl Siblings {
     }
 
     pub(crate) fn add(&mut self, cluster: &Cluster) {
-        self.barred.insert(cluster.name.clone(), "it is one of the placement's clusters already");
+        self.barred.insert(cluster.name.clone(), "the placement has it, or has just chosen it");
         if let Some(domain) = self.domain_of(cluster) {
             self.domains.entry(domain.into()).or_insert_with(|| cluster.name.clone());
         }
@@ -47,7 +49,11 @@ impl Siblings {
         }
         match &self.only {
             Some((why, only)) if *only != cluster.name => Err(FilterFailure::MeantFor(why, only)),
-            _ => self.check_domain(cluster),
+            _ => self.check_domain(cluster).and_then(|()| {
+                self.left
+                    .get(&cluster.name)
+                    .map_or(Ok(()), |why| Err(FilterFailure::RecentlyLeft(why)))
+            }),
         }
     }
 

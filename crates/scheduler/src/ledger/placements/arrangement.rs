@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use berth_model::allocation::Allocation;
 use berth_model::decision::{Decision, Outcome};
-use berth_model::placement::{Arrival, Landing, LossCause, Move, Part, Placement};
+use berth_model::placement::{Arrival, Departure, Landing, LossCause, Move, Part, Placement};
 use berth_model::tenant::QuotaUse;
-use berth_model::{ClusterName, ComponentName, Error, Timestamp};
+use berth_model::{AllocationId, ClusterName, ComponentName, Error, Reason, Timestamp};
 
 use super::division::{Division, NoDivision, Outlook};
 use super::goal::{Goal, Slot};
@@ -147,13 +147,11 @@ impl Ledger {
         if goal.is_move() {
             self.check_active(spec.workload())?;
         }
-        for Part { allocation, .. } in &goal.dropped {
-            // A move that led there has that much less to wait for.
-            self.edit_placement(&placement.key, now, |new| {
-                new.moves.iter_mut().for_each(|it| it.to.retain(|it| it.allocation != *allocation));
-            });
-            self.drop_part(&placement.key, *allocation, "its placement needs fewer clusters", now);
+        if goal.strands_volumes(slots) {
+            let problem = "its spec would take replicas to another cluster, and it has volumes: set abandon_volumes to allow that";
+            return Err(Error::new(Reason::InvalidField, problem).into());
         }
+        let lingering = self.shed_surplus(goal, now);
         if spec.is_divided() {
             goal.leaving.iter().for_each(|old| self.hand_over_all(spec, old));
         }
@@ -195,14 +193,15 @@ impl Ledger {
         {
             self.set_handed_over(resized.allocation, QuotaUse::default());
         }
-        self.note_arrivals(goal, arrivals, made.last(), now);
+        self.note_arrivals(goal, &arrivals, made.last(), now);
+        self.note_move(goal, lingering, arrivals.into_iter().map(|(_, it)| it).collect(), now);
         Ok(())
     }
 
     fn note_arrivals(
         &mut self,
         goal: &Goal,
-        arrivals: Vec<(ClusterName, Arrival)>,
+        arrivals: &[(ClusterName, Arrival)],
         last: Option<&Decision>,
         now: Timestamp,
     ) {
@@ -215,7 +214,6 @@ impl Ledger {
             allocation: it.allocation,
             end_time: now + LANDING,
         }));
-        let give_up_time = now + self.config.moves.timeout;
         self.edit_placement(&goal.placement.key, now, |new| {
             new.landings.retain(|old| landings.iter().all(|it| it.cluster != old.cluster));
             new.landings.extend(landings);
@@ -231,15 +229,35 @@ impl Ledger {
             }
             new.forget_nominations();
             new.decision = last.and_then(|it| it.id).or(new.decision);
-            if goal.is_move() {
-                let from = goal.leaving.iter().map(|it| it.id).collect();
-                let to = arrivals.into_iter().map(|(_, it)| it).collect();
-                new.moves.push(Move { from, to, start_time: now, give_up_time });
-            } else {
+            if !goal.is_move() {
                 new.loss = None;
                 // It saves writing the record twice.
                 new.waiting.take_if(|_| goal.placement.departing().next().is_none());
             }
+        });
+    }
+
+    /// For a surplus that is `lingering`, the new room is what the spec asks, and so is never given back.
+    fn note_move(
+        &mut self,
+        goal: &Goal,
+        lingering: Vec<AllocationId>,
+        to: Vec<Arrival>,
+        now: Timestamp,
+    ) {
+        let (from, give_up_time) = match goal.is_move() {
+            true => {
+                (goal.leaving.iter().map(|it| it.id).collect(), now + self.config.moves.timeout)
+            }
+            false if lingering.is_empty() => return,
+            false => (lingering, Timestamp::NEVER),
+        };
+        let surplus = Departure::surplus(goal.spec());
+        self.edit_placement(&goal.placement.key, now, |new| {
+            for part in new.parts.iter_mut().filter(|it| from.contains(&it.allocation)) {
+                part.departure.get_or_insert_with(|| surplus.clone());
+            }
+            new.moves.push(Move { from, to, start_time: now, give_up_time });
         });
     }
 }

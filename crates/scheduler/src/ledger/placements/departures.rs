@@ -47,7 +47,11 @@ impl Ledger {
             {
                 failover
             }
-            Some(requested @ Departure::Requested { .. }) => Some(requested.clone()),
+            Some(requested @ Departure::Requested { to, .. })
+                if to.iter().all(|it| self.clusters.contains(it)) =>
+            {
+                Some(requested.clone())
+            }
             _ if self.is_being_drained(part) => Some(Departure::Drain),
             _ => self.misplacement(placement, part).map(Departure::NotAllowed).or(failover),
         }
@@ -90,10 +94,9 @@ impl Ledger {
                     Reverse(replicas),
                 )
             });
-            let why = format!("it may have only {} cluster(s)", spec.most_clusters());
             let surplus =
                 staying[spec.most_clusters()..].iter().filter(|it| placement.parts[**it].is_live());
-            surplus.for_each(|it| all[*it] = Some(Departure::NotAllowed(why.clone())));
+            surplus.for_each(|it| all[*it] = Some(Departure::surplus(spec)));
         }
         all
     }

@@ -120,7 +120,10 @@ impl Ledger {
         if let Some(key) =
             spec.terms().spread_by.as_ref().filter(|_| domains.is_empty() && count < least)
         {
-            message += &format!(", and no other {key} has a cluster that it may use");
+            message += &match count {
+                0 => format!(", since none that it may use has the label {key}"),
+                _ => format!(", and no other {key} has a cluster that it may use"),
+            };
         }
         in_domains(spec, message, domains)
     }
@@ -143,7 +146,7 @@ impl Ledger {
 
 fn in_domains(spec: &PlacementSpec, mut message: String, domains: Vec<String>) -> Shortfall {
     if let Some(key) = spec.terms().spread_by.as_ref().filter(|_| !domains.is_empty()) {
-        message += &format!(", and there is no room in {key} {}", listed(&domains));
+        message += &format!(", and there is no room in {key} {}", domains.join(" or "));
     }
     Shortfall { message, domains }
 }

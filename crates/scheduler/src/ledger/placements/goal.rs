@@ -1,6 +1,5 @@
 //! One change that a placement needs on its clusters, which is made whole or not at all.
 
-use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -100,6 +99,30 @@ impl Goal {
             && self.seats.iter().all(|it| self.leaves_alone(it, &it.share))
     }
 
+    /// Whether it drops copies, and gives more replicas to those that stay.
+    pub(super) fn concentrates(&self) -> bool {
+        let wanted = self.spec().workload().demand.replicas();
+        let grows = |seat: &Seat| {
+            seat.own.as_ref().is_some_and(|it| it.workload.demand.replicas() < wanted)
+        };
+        !self.dropped.is_empty() && !self.spec().is_divided() && self.seats.iter().any(grows)
+    }
+
+    /// Whether these slots would take replicas from one cluster for another, and so from their data.
+    pub(super) fn strands_volumes(&self, slots: &[Slot]) -> bool {
+        let shifts = |component: usize| {
+            let had = |slot: &Slot| {
+                slot.cluster
+                    .as_ref()
+                    .and_then(|it| self.seat_on(it))
+                    .map_or(0, |it| it.share[component])
+            };
+            slots.iter().any(|it| it.share[component] < had(it))
+                && slots.iter().any(|it| it.share[component] > had(it))
+        };
+        !self.spec().may_move() && (self.concentrates() || (0..self.totals.len()).any(shifts))
+    }
+
     /// What must be done for these shares: the seats' own, and then those of `new` clusters.
     pub(super) fn slots(
         &self,
@@ -131,7 +154,7 @@ impl Goal {
 }
 
 impl Ledger {
-    fn is_failing(&self, cluster: &ClusterName, now: Timestamp) -> bool {
+    pub(super) fn is_failing(&self, cluster: &ClusterName, now: Timestamp) -> bool {
         let last = self.clusters.get(cluster).and_then(|it| it.recent_report(now));
         !self.is_answering(cluster, now) || last.is_some_and(LastReport::is_bad)
     }
@@ -165,7 +188,7 @@ impl Ledger {
                 }
                 None => continue,
             };
-            siblings.barred.insert(former.cluster.clone(), why);
+            siblings.left.insert(former.cluster.clone(), why);
         }
         for part in &placement.parts {
             siblings.barred.insert(part.cluster.clone(), "the placement is leaving it");
@@ -198,52 +221,6 @@ impl Ledger {
         self.spec_goal(placement, now).is_met()
     }
 
-    /// Takes out the clusters that can go without a replica moving, those that serve least first.
-    fn take_surplus(
-        &self,
-        placement: &Placement,
-        seats: &mut Vec<Seat>,
-        now: Timestamp,
-    ) -> Vec<ClusterName> {
-        let (spec, mut dropped) = (&placement.spec, Vec::new());
-        if seats.len() <= spec.terms().min_clusters {
-            return dropped;
-        }
-        let whole = spec.whole();
-        let present = sum(seats.iter().map(|it| &it.share), whole.len());
-        let is_scaled_down = present.iter().zip(&whole).any(|(has, wants)| has > wants);
-        let mut order = Vec::from_iter(seats.iter().cloned().enumerate());
-        order.sort_by_cached_key(|(index, seat)| {
-            let own = seat
-                .own
-                .as_ref()
-                .zip(self.clusters.get(&seat.cluster))
-                .filter(|_| !spec.is_divided());
-            let fits = own.is_none_or(|(own, entry)| {
-                let key = (placement.key.clone(), seat.cluster.clone());
-                self.effort.remember(key, || self.fits_in_place(entry, own, spec.workload(), now))
-            });
-            let is_ready = seat.own.as_ref().is_none_or(|it| self.is_ready(it, now));
-            (!seat.is_closed, fits, is_ready, seat.share.iter().sum::<u32>(), Reverse(*index))
-        });
-        for (_, seat) in order {
-            // Replicas that may be gone do not make up for those that run.
-            let rest = seats.iter().filter(|it| it.cluster != seat.cluster);
-            let rest = sum(
-                rest.filter(|it| seat.is_closed || !it.is_closed).map(|it| &it.share),
-                whole.len(),
-            );
-            if seats.len() > spec.terms().min_clusters
-                && (seats.len() > spec.most_clusters() || (is_scaled_down && spec.may_move()))
-                && rest.iter().zip(&whole).all(|(has, wants)| has >= wants)
-            {
-                seats.retain(|it| it.cluster != seat.cluster);
-                dropped.push(seat.cluster);
-            }
-        }
-        dropped
-    }
-
     /// Other room for what these allocations have.
     pub(super) fn move_goal(
         &self,
@@ -262,6 +239,7 @@ impl Ledger {
             leaving[..]
         {
             siblings.only = Some(("the move is to go to", to.clone()));
+            siblings.left.clear();
         }
         for seat in &mut seats {
             let has_failed = placement.former.iter().any(|it| it.cluster == seat.cluster);

@@ -28,6 +28,7 @@ mod saving;
 mod shares;
 mod status;
 mod supposition;
+mod surplus;
 mod survey;
 mod takeover;
 mod task;

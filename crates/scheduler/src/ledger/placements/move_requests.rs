@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use berth_model::allocation::Allocation;
 use berth_model::decision::{Action, Decision, Rejection, RejectionReason};
-use berth_model::placement::{Departure, Move, Part, Placement, PlacementKey};
+use berth_model::placement::{Departure, Part, Placement, PlacementKey};
 use berth_model::{AllocationId, ClusterName, Error, Reason, Timestamp, listed};
 
 use super::admission::{Admission, Occasion};
@@ -34,20 +34,29 @@ fn forbidden(key: &PlacementKey, problem: impl std::fmt::Display) -> Error {
     Error::new(Reason::ForbiddenTransition, format!("placement {key} {problem}"))
 }
 
+fn is_made_by_move(placement: &Placement, part: &Part) -> bool {
+    let mut arrivals = placement.moves.iter().flat_map(|it| &it.to);
+    arrivals.any(|it| it.allocation == part.allocation && it.before.is_none())
+}
+
 fn part_to_leave<'a>(
     placement: &'a Placement,
     from: Option<&ClusterName>,
 ) -> Result<&'a Part, Error> {
     let (key, live) = (&placement.key, || placement.parts.iter().filter(|it| it.is_live()));
     let names = listed(live().map(|it| &it.cluster));
-    let mut matching = live().filter(|it| from.is_none_or(|from| it.cluster == *from));
+    // In the middle of its move, a placement on one cluster still has only the old one to leave.
+    let is_meant =
+        |part: &&Part| from.map_or(!is_made_by_move(placement, part), |from| part.cluster == *from);
+    let mut matching = live().filter(is_meant);
     match (matching.next(), matching.next(), from) {
         (Some(part), None, _) => Ok(part),
         (Some(_), Some(_), _) => {
             Err(Error::invalid("from_cluster", format!("is required, since {key} is on {names}")))
         }
         (None, _, Some(from)) if placement.is_live() => {
-            Err(forbidden(key, format!("is on {names}, not on {from}")).at("from_cluster"))
+            Err(forbidden(key, format!("runs on {names}, and has nothing running on {from}"))
+                .at("from_cluster"))
         }
         (None, ..) => {
             Err(forbidden(key, format!("is {}, so it has nothing to move", placement.state())))
@@ -94,10 +103,7 @@ impl Ledger {
             }
             return Ok(Applied::at_once(false));
         }
-        let has_made_it = |it: &Move| {
-            it.to.iter().any(|it| it.allocation == part.allocation && it.before.is_none())
-        };
-        if placement.moves.iter().any(has_made_it) {
+        if is_made_by_move(&placement, part) {
             return Err(forbidden(
                 key,
                 format!("is still moving to {}: wait, or cancel that", part.cluster),
@@ -128,7 +134,7 @@ impl Ledger {
             self.move_goal(placement, &[part.allocation], now).siblings,
         );
         siblings.only = None;
-        siblings.barred.retain(|cluster, _| placement.part_on(cluster).is_some());
+        siblings.left.clear();
         let cluster = self
             .cluster(to)
             .ok()

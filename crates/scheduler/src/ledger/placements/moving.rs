@@ -100,7 +100,8 @@ impl Ledger {
         let mut arrivals =
             under_way.to.iter().filter_map(|it| self.allocations.live(Some(it.allocation)));
         from.iter().any(|it| self.is_down(it, now) || !self.is_reachable(it, now))
-            && arrivals.any(|it| self.readiness_of(it, now).is_some_and(|it| it.ready > 0))
+            && arrivals
+                .any(|it| self.readiness_of(placement, it, now).is_some_and(|it| it.ready > 0))
     }
 
     /// For a move that is not broken.
@@ -110,12 +111,20 @@ impl Ledger {
         under_way: &Move,
         now: Timestamp,
     ) -> Option<Verdict> {
-        let readiness = self.readiness(under_way, now);
+        let readiness = self.readiness(placement, under_way, now);
         let is_paused = |it: &Arrival| {
             placement.part(it.allocation).is_some_and(|it| it.state == PartState::Paused)
         };
         if readiness.is_some_and(|it| it.ready == it.wanted) {
             Some(Verdict::End(MoveOutcome::Finished))
+        } else if under_way
+            .to
+            .iter()
+            .any(|it| !placement.part(it.allocation).is_some_and(Part::is_live))
+        {
+            // Its Jobs have ended there, perhaps at once. They are not run on and on for a cluster that is down.
+            let is_gone = placement.clusters_of(under_way).0.iter().all(|it| self.is_down(it, now));
+            Some(Verdict::End(if is_gone { MoveOutcome::Finished } else { MoveOutcome::Abandoned }))
         } else if now < under_way.give_up_time {
             None
         } else if under_way.to.iter().any(is_paused)
@@ -156,7 +165,7 @@ impl Ledger {
                 }
                 Verdict::End(MoveOutcome::Finished) => self.finish_move(key, under_way, &to, now),
                 Verdict::End(MoveOutcome::Abandoned) => {
-                    let readiness = self.readiness(under_way, now);
+                    let readiness = self.readiness(&placement, under_way, now);
                     let abandoned = AbandonedMove { from: from.clone(), to: to.clone(), readiness };
                     self.give_up_move(key, under_way, abandoned, now);
                 }
@@ -273,6 +282,30 @@ impl Ledger {
             if let Some(old) = self.allocations.live(Some(*old)).cloned() {
                 self.edit_allocation(&old, |new| (new.replaced_by, new.handed_over) = (None, None));
             }
+        }
+    }
+
+    /// Undoes the moves that an earlier spec asked for, and the present one does not.
+    pub(super) fn call_off_needless_moves(&mut self, placement: &Placement, now: Timestamp) {
+        let is_for_spec = |id: &AllocationId| {
+            placement
+                .part(*id)
+                .is_some_and(|it| matches!(it.departure, Some(Departure::NotAllowed(_))))
+        };
+        for under_way in placement.moves.iter().filter(|it| it.from.iter().all(is_for_spec)) {
+            if self.may_be_all_that_runs(placement, under_way, now) {
+                continue;
+            }
+            let (key, savepoint) = (&placement.key, self.savepoint());
+            self.undo_move(key, under_way, "its placement's spec no longer asks for the move", now);
+            self.note_departures(key, now);
+            let is_needless = self.placements.get(key).is_some_and(|after| {
+                let is_leaving = |it: &Part| under_way.from.contains(&it.allocation);
+                !after.parts.iter().any(|it| is_leaving(it) && it.departure.is_some())
+                    && !self.spec_goal(after, now).dropped.iter().any(is_leaving)
+                    && !after.moves.iter().any(|it| is_broken(after, it))
+            });
+            if is_needless { self.keep(savepoint) } else { self.roll_back_to(savepoint) }
         }
     }
 

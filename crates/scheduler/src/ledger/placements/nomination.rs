@@ -102,7 +102,12 @@ impl Ledger {
         };
         let mut plans = self.unmet_goals(placement, now).map(|goal| {
             let layouts = self.layouts((&goal, scope), outlook, now);
-            Vec::from_iter(layouts.iter().filter_map(|slots| plan_all(&goal, slots)))
+            Vec::from_iter(
+                layouts
+                    .iter()
+                    .filter(|it| !goal.strands_volumes(it))
+                    .filter_map(|slots| plan_all(&goal, slots)),
+            )
         });
         plans.find(|it| !it.is_empty()).unwrap_or_default()
     }

@@ -68,6 +68,9 @@ impl Ledger {
             Admission::Barred(error) if error.reason == Reason::TenantSuspended => {
                 return say(WaitReason::Suspension, format!("{error}: it waits for a resume"));
             }
+            Admission::Barred(error) if error.reason == Reason::InvalidField => {
+                return say(WaitReason::NeverFits, error.message);
+            }
             Admission::Barred(error) => return say(WaitReason::Cluster, error.message),
         };
         refusal.name_waiters(may_know);

@@ -178,7 +178,11 @@ impl Ledger {
                 allocations: allocations.cloned().collect(),
                 is_short: placement.has_given_up
                     || (position.is_some() && !self.has_size_of_spec(&placement, now)),
-                readiness: placement.moves.iter().map(|it| self.readiness(it, now)).collect(),
+                readiness: placement
+                    .moves
+                    .iter()
+                    .map(|it| self.readiness(&placement, it, now))
+                    .collect(),
                 placement,
                 position,
                 obstacle,

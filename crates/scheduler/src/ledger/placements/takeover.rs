@@ -77,11 +77,12 @@ impl Ledger {
         key: &PlacementKey,
         now: Timestamp,
     ) -> Result<(), Error> {
-        let placement = self.placement(key)?;
+        let placement = Arc::clone(self.placement(key)?);
         let wanted = placement.spec.workload();
-        self.live_allocations_of(placement)
+        self.live_allocations_of(&placement)
             .iter()
             .try_for_each(|it| check_can_become(it, wanted))?;
+        self.call_off_needless_moves(&placement, now);
         self.note_departures(key, now);
         Ok(())
     }

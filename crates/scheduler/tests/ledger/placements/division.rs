@@ -222,3 +222,30 @@ proptest! {
         prop_assert!(shares.is_empty() || (shares.iter().sum::<u32>() == replicas && !shares.contains(&0)));
     }
 }
+
+#[test]
+fn without_divide_the_other_cluster_serves_until_the_one_that_stays_has_all_replicas_ready() {
+    let mut fleet = Fleet::in_regions("eu:9 eu:9");
+    fleet.limit(&[("cpu", "8")]);
+    fleet.launch("acme/web", 8, divided(2, 2));
+    assert_eq!(
+        (fleet.scale(8, copies(1)), fleet.used("cpu")),
+        ("PLACED a:8 b:4".into(), "8".into())
+    );
+    fleet.pass(7200);
+    assert_eq!(fleet.standing("acme/web"), "PLACED a:8 b:4");
+    assert_eq!(fleet.sync("acme/web"), "PLACED a:8");
+}
+
+#[test]
+fn no_change_of_spec_takes_a_replica_from_its_volume_unless_that_is_allowed() {
+    for (terms, standing) in [(copies(1), "PLACED a:4"), (divided(3, 3), "PLACED a:2 b:1 c:1")] {
+        let (mut fleet, mut set) = (Fleet::in_regions("eu:9 eu:9 eu:9"), app("acme/web", 4));
+        set.demand.component_mut(0).has_volumes = true;
+        fleet.ask("acme/web", set.clone(), divided(2, 2));
+        assert_eq!(fleet.ask("acme/web", set.clone(), terms.clone()), "DEGRADED a:2 b:2");
+        assert!(fleet.obstacle("acme/web").1.contains("set abandon_volumes"));
+        assert_eq!(fleet.after(PATIENCE), NOTHING);
+        assert_eq!(fleet.ask("acme/web", set, Terms { abandons_volumes: true, ..terms }), standing);
+    }
+}

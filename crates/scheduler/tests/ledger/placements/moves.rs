@@ -2,7 +2,7 @@
 
 use berth_model::allocation::AllocationState::Released;
 use berth_model::cluster::{ClusterPatch, ClusterState};
-use berth_model::demand::Runs;
+use berth_model::demand::{PodTemplate, Runs};
 use berth_scheduler::MoveAction;
 
 use super::world::*;
@@ -39,19 +39,73 @@ fn it_lists_both_clusters_until_every_new_pod_is_ready_and_is_charged_once() {
         (Released, 2, "its placement has moved to b")
     );
 
-    assert_eq!(fleet.ask_to_move(WEB, "b", "a").unwrap(), "DEGRADED b:2");
+    assert_eq!(fleet.ask_to_move(WEB, "b", "").unwrap(), "DEGRADED b:2");
     assert!(fleet.obstacle(WEB).1.contains("its pods there have not gone"));
-    assert_eq!(fleet.sync(WEB), "PLACED a:2");
+    assert_eq!(fleet.ask_to_move(WEB, "b", "a").unwrap(), "PLACED a:2");
 }
 
 #[test]
-fn pods_that_were_there_before_do_not_end_a_move() {
-    let mut fleet = Fleet::in_regions("eu:8 eu:6");
-    fleet.launch(WEB, 2, copies(1));
-    fleet.set_pods(WEB, "b", 2, 2);
-    fleet.ask_to_move(WEB, "", "").unwrap();
-    fleet.pass(60);
-    assert_eq!(fleet.standing(WEB), "PLACED a:2 b:2");
+fn only_pods_that_are_recognisably_its_own_end_a_move() {
+    let charted = || {
+        manifests(vec![declared("api", Runs::Always, 1, 2), declared("worker", Runs::Always, 1, 2)])
+    };
+    let by_hand = || in_namespace("", workload(2, 2));
+    let (api, worker, other, small) =
+        (pod_of("api", 2, 0), pod_of("worker", 2, 0), pod_of("other", 2, 0), pod_of("other", 1, 0));
+    for (workload, before, after, has_moved) in [
+        (charted(), vec![], vec![&api, &worker], true),
+        (charted(), vec![&api, &worker], vec![], true),
+        (charted(), vec![], vec![&api, &api], false),
+        (charted(), vec![], vec![&api, &other], false),
+        (by_hand(), vec![], vec![&other, &other], true),
+        (by_hand(), vec![&other, &other], vec![], false),
+        (by_hand(), vec![], vec![&small, &small], false),
+    ] {
+        let mut fleet = Fleet::in_regions("eu:40 eu:12");
+        fleet.ask(WEB, workload, copies(1));
+        before.into_iter().for_each(|it| fleet.add_pod("b", born(fleet.now, it.clone())));
+        fleet.ask_to_move(WEB, "", "").unwrap();
+        after.into_iter().for_each(|it| fleet.add_pod("b", born(fleet.now, it.clone())));
+        fleet.run_queue();
+        assert_eq!(fleet.listed(WEB), if has_moved { "b" } else { "ab" });
+    }
+}
+
+#[test]
+fn a_share_needs_its_part_of_the_fewest_pods_that_its_autoscaler_allows() {
+    let mut fleet = Fleet::in_regions("eu:9 eu:9 eu:6");
+    let mut scaled = declared("app", Runs::Always, 12, 1);
+    scaled.pod = Some(PodTemplate { least_replicas: Some(4), ..Default::default() }.into());
+    fleet.ask(WEB, manifests(vec![scaled]), divided(2, 2));
+    assert_eq!(fleet.ask_to_move(WEB, "a", "c").unwrap(), "PLACED a:6 b:6 c:6");
+    assert_eq!(fleet.status(WEB).readiness, [Some(Readiness { ready: 0, wanted: 2 })]);
+}
+
+#[test]
+fn a_job_that_ends_unseen_on_the_new_cluster_replaces_only_one_that_is_down() {
+    for (down, standing) in [("", "PLACED b:1"), ("b", "FINISHED a:1")] {
+        let mut fleet = Fleet::in_regions("eu:4 eu:40");
+        fleet.ask(WEB, manifests(vec![declared("train", Runs::Once, 1, 3)]), copies(1));
+        assert_eq!(fleet.ask_to_move(WEB, "b", "").unwrap(), "PLACED a:1 b:1");
+        fleet.lose(down);
+        fleet.run_job("train", 1, 3);
+        fleet.finish_job();
+        fleet.run_queue();
+        assert_eq!(fleet.standing(WEB), standing);
+    }
+}
+
+#[test]
+fn a_spec_that_is_taken_back_calls_its_move_off_and_a_deleted_target_ends_a_wait() {
+    let mut fleet = Fleet::in_regions("eu:9 eu:9 eu:1");
+    fleet.launch(WEB, 6, divided(2, 2));
+    assert_eq!(fleet.ask(WEB, app(WEB, 6), divided(1, 1)), "PLACED a:6 b:3");
+    assert_eq!(fleet.ask(WEB, at(1, app(WEB, 6)), divided(1, 1)), "PLACED a:6 b:3");
+    assert_eq!(fleet.ask(WEB, app(WEB, 6), divided(2, 2)), "PLACED a:3 b:3");
+    assert_eq!(fleet.ask_to_move(WEB, "a", "c").unwrap(), "DEGRADED a:3 b:3");
+    fleet.ledger.delete_cluster(&name("c"), "", false, fleet.now).unwrap();
+    fleet.run_queue();
+    assert_eq!(fleet.standing(WEB), "PLACED a:3 b:3");
 }
 
 #[test]
@@ -188,10 +242,9 @@ fn a_request_is_checked_can_be_repeated_and_can_be_cancelled() {
         ("PLACED a:2 b:2".into(), false)
     );
     for (from, to, words) in [
-        ("", "", "is required"),
-        ("a", "c", "cancel that first"),
+        ("", "c", "cancel that first"),
         ("b", "", "still moving"),
-        ("c", "", "not on c"),
+        ("c", "", "nothing running on c"),
     ] {
         let error = fleet.ask_to_move(WEB, from, to).unwrap_err();
         assert!(error.message.contains(words), "{error}");

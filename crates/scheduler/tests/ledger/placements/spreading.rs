@@ -63,7 +63,8 @@ fn fewer_copies_keep_those_that_serve_and_go_only_with_the_growth_of_the_rest() 
     fleet.launch("acme/web", 2, copies(4));
     assert_eq!(fleet.ask("acme/web", app("acme/web", 9), copies(2)), "DEGRADED a:2 b:2 c:2 d:2");
     fleet.lose("a");
-    assert_eq!(fleet.ask("acme/web", app("acme/web", 4), copies(2)), "PLACED c:4 d:4");
+    assert_eq!(fleet.ask("acme/web", app("acme/web", 4), copies(2)), "PLACED b:2 c:4 d:4");
+    assert_eq!(fleet.sync("acme/web"), "PLACED c:4 d:4");
 }
 
 #[test]

@@ -87,7 +87,11 @@ pub(crate) fn duration(
     let check = |given| {
         Duration::try_from(given).ok().filter(|length| allowed.contains(length)).ok_or_else(|| {
             let [least, most] =
-                [allowed.start(), allowed.end()].map(|end| humantime::format_duration(*end));
+                [allowed.start(), allowed.end()].map(|end| match end.as_secs() / (24 * 3600) {
+                    // It would give the year as 11 months and some hours.
+                    days @ 31.. => format!("{days} days"),
+                    _ => humantime::format_duration(*end).to_string(),
+                });
             Error::invalid(field, format_args!("must be from {least} to {most}"))
         })
     };
