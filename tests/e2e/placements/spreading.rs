@@ -13,6 +13,8 @@ const CALLERS: usize = 200;
 /// Pods of 200m, on three nodes of 4 cores.
 const ROOM_IN_US: usize = 60;
 
+type Change = fn(&mut PlacementSpec);
+
 fn in_two_regions(name: &str) -> PlacementSpec {
     PlacementSpec { min_clusters: 2, spread_by: "region".into(), ..app(name, 1, "200m") }
 }
@@ -110,7 +112,7 @@ async fn a_spec_is_echoed_and_a_bad_one_is_refused_by_its_field() -> Result<()> 
     );
     assert_eq!(berth.try_apply(asking("web", echo)).await?.change(), PlacementChange::Unchanged);
 
-    let changes: [(&str, fn(&mut PlacementSpec)); 7] = [
+    let changes: [(&str, Change); 7] = [
         ("spec.min_clusters", |it| it.min_clusters = -1),
         ("spec.max_clusters", |it| it.max_clusters = 101),
         ("spec.spread_by", |it| it.spread_by = "a b".into()),

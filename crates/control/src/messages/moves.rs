@@ -47,7 +47,7 @@ fn cause(Part { cluster, departure, .. }: &Part) -> Option<String> {
 fn abandonment(AbandonedMove { from, to, readiness }: &AbandonedMove) -> String {
     let why = match readiness {
         Some(Readiness { ready, wanted }) => {
-            format!("only {ready} of {wanted} pod(s) were seen to be Ready in time")
+            format!("{ready} of {wanted} pod(s) were seen to be Ready in time")
         }
         None => "no pod was seen to become Ready before that cluster went down".into(),
     };

@@ -52,10 +52,13 @@ impl Admission {
     }
 }
 
+fn names_its_target(part: &Part) -> bool {
+    matches!(part.departure, Some(Departure::Requested { to: Some(_), .. }))
+}
+
 /// A move that is under way must be undone before one of its new clusters can be left.
 fn can_go_with_others(placement: &Placement, part: &Part) -> bool {
-    !matches!(part.departure, Some(Departure::Requested { to: Some(_), .. }))
-        && !placement.moves.iter().any(|it| it.leads_to(part.allocation))
+    !names_its_target(part) && !placement.moves.iter().any(|it| it.leads_to(part.allocation))
 }
 
 impl Ledger {
@@ -199,6 +202,11 @@ impl Ledger {
         let savepoint = self.savepoint();
         for under_way in misled {
             self.undo_move(key, under_way, "the move that it was for has gone elsewhere", now);
+            // A request for that very cluster can no longer be met.
+            let names_it = |id: &&AllocationId| placement.part(**id).is_some_and(names_its_target);
+            for old in under_way.from.iter().filter(names_it) {
+                self.edit_placement(key, now, |new| new.withdraw_request(*old));
+            }
             self.mend_moves(key, now);
             self.note_departures(key, now);
             from.extend(&under_way.from);

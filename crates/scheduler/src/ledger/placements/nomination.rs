@@ -88,8 +88,9 @@ impl Ledger {
             let (mut siblings, mut all) = (goal.siblings.clone(), Saving::default());
             for slot in slots {
                 let want = Want::new(placement, scope, &slot.share);
-                let one =
-                    plan_one(&want, self.within_reach((slot, &want), &siblings), slots.len() > 1)?;
+                let mut entries = self.within_reach((slot, &want), &siblings);
+                entries.retain(|it| slot.cluster.is_some() || siblings.check(it, now).is_ok());
+                let one = plan_one(&want, entries, slots.len() > 1)?;
                 siblings.add(self.cluster(&one.nominations.first()?.cluster).ok()?);
                 all.nominations.extend(one.nominations);
                 all.victims.extend(one.victims);

@@ -81,7 +81,7 @@ impl Ledger {
             self.hope((&goal, scope), &refusal, &mut causes, now)
         });
         match (hope, self.scope_for(placement)) {
-            (Hope::None, _) => {
+            (Hope::None, _) if !(causes.is_empty() && refusal.is_over_quota()) => {
                 let shortfall = refusal.shortfall.iter().map(|it| format!("{}; ", it.message));
                 let causes = if causes.is_empty() {
                     why
@@ -110,7 +110,7 @@ impl Ledger {
             (Hope::Quota, _) => {
                 say(WaitReason::Quota, format!("it waits for its namespace's quota: {why}"))
             }
-            (Hope::Cluster, _) => {
+            (Hope::Cluster | Hope::None, _) => {
                 say(WaitReason::Cluster, format!("it waits for a cluster: {why}"))
             }
         }

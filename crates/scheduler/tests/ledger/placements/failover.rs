@@ -1,6 +1,7 @@
 //! Leaving a cluster that is down.
 
 use berth_model::cluster::ClusterState;
+use berth_model::health::HealthStatus;
 
 use super::world::*;
 use super::*;
@@ -183,4 +184,16 @@ fn a_wait_to_move_to_one_cluster_gives_way_to_a_failover_unless_it_was_asked_for
         fleet.lose("a");
         assert_eq!(fleet.standing_after(60), standing);
     }
+}
+
+#[test]
+fn a_move_preempts_nobody_on_a_cluster_that_has_yet_to_recover() {
+    let mut fleet = with_web("eu:8 eu:2");
+    fleet.apply("dev/low", on("b", preemptible(-1, workload(2, 1))));
+    let mut report = fleet.observation("b");
+    report.health.status = HealthStatus::Unhealthy;
+    fleet.deliver(report);
+    fleet.drain("a");
+    assert_eq!(fleet.run_queue(), NOTHING);
+    assert_eq!(fleet.pass(10), ["Preempt web low", "Place web"]);
 }

@@ -312,3 +312,10 @@ fn a_drain_outlasts_a_move_for_another_reason() {
     fleet.set_state("a", ClusterState::Maintenance);
     assert_eq!(fleet.send_move(WEB, "", MoveAction::Cancel).unwrap(), "PLACED a:2");
 }
+
+#[test]
+fn a_request_for_a_cluster_that_is_then_drained_is_over() {
+    let mut fleet = moving("eu:8 eu:4 eu:4");
+    fleet.drain("b");
+    assert_eq!(fleet.standing(WEB), "PLACED a:2");
+}

@@ -106,6 +106,10 @@ impl Oracle {
     fn check_destination(&mut self, change: Change, cluster: usize) -> Result<()> {
         let is_unhealthy = self.sites[cluster].unhealthy_since.is_some();
         let record = self.record(change.number);
+        if record.destination == Some(cluster) {
+            record.left.remove(&cluster);
+            record.fled.remove(&cluster);
+        }
         ensure!(
             !record.left.contains(&cluster),
             "it returns before its pods have gone: c{cluster}"

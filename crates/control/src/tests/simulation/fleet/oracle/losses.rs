@@ -109,6 +109,10 @@ impl Oracle {
             if change.is_cancelled() {
                 return Ok(Event::MoveCancelled);
             }
+            let is_taken_back = spec != change.old_spec && after.move_from(to_here.from).is_none();
+            if to_here.reason == MoveReason::NotAllowed && is_taken_back {
+                return Ok(Event::MoveCancelled);
+            }
             let is_taken_away =
                 |it: &usize| before.on(*it).is_some_and(|it| change.is_taken_away(it));
             if to_here.to.iter().any(is_taken_away) {
@@ -119,7 +123,8 @@ impl Oracle {
                 continue;
             }
             let site = &self.sites[part.cluster];
-            let runs_here = site.is_well() && self.new_pods(number, part).any(|it| it.is_ready);
+            let runs_here =
+                site.is_well() && self.pods_of(number, part.cluster).any(|it| it.is_ready);
             ensure!(
                 !(runs_here && self.sites[to_here.from].is_down()),
                 "it gives up pods that may be all that runs: c{}",
@@ -141,7 +146,7 @@ impl Oracle {
                 "a requested move goes on after it was abandoned"
             );
             ensure!(
-                after.on(part.cluster).is_none(),
+                !after.under_way().any(|it| it.to.contains(&part.cluster)),
                 "an abandoned move tries the same cluster at once"
             );
             return Ok(Event::MoveAbandoned);

@@ -1,6 +1,7 @@
 //! What must have been done by the time that nothing changes any more.
 
 use anyhow::{Context, Result, bail, ensure};
+use berth_model::Timestamp;
 use berth_proto::v1::{MoveReason, PlacementState, WaitReason};
 
 use super::Oracle;
@@ -62,7 +63,9 @@ impl Oracle {
 
     fn check_move(&self, number: usize, under_way: &Move) -> Result<()> {
         let shown = &self.listing[&number];
-        let (start, give_up) = under_way.start.zip(under_way.give_up).context("no give_up_time")?;
+        let is_surplus = under_way.reason == MoveReason::NotAllowed;
+        let give_up = under_way.give_up.or(is_surplus.then_some(Timestamp::NEVER));
+        let (start, give_up) = under_way.start.zip(give_up).context("no give_up_time")?;
         ensure!(give_up >= start + MOVE_TIMEOUT, "a move has less than its time");
         let is_sound = |it: &usize| self.sites[*it].is_well() && shown.move_from(*it).is_none();
         if under_way.to.iter().all(is_sound) {

@@ -18,13 +18,13 @@ impl Oracle {
     }
 
     /// Without those that were there before its room was held.
-    pub(super) fn new_pods(&self, number: usize, part: &Part) -> impl Iterator<Item = &Pod> {
+    fn new_pods(&self, number: usize, part: &Part) -> impl Iterator<Item = &Pod> {
         let newest_earlier = self.newest_earlier_pods[&part.id];
         self.pods_of(number, part.cluster).filter(move |it| Some(it.create_time) > newest_earlier)
     }
 
     pub(super) fn is_ready(&self, number: usize, part: &Part) -> bool {
-        missing(part, self.new_pods(number, part).filter(|it| it.is_ready)) == 0
+        missing(part, self.pods_of(number, part.cluster).filter(|it| it.is_ready)) == 0
     }
 
     /// The least and the most that is taken. They differ where pods of an earlier allocation are
