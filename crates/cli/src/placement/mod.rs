@@ -36,7 +36,8 @@ pub enum Command {
         --dry-run or -o cluster.\n\nExamples:\n  \
         berth placement apply ml/train --request nvidia.com/gpu=8 --again --wait\n  \
         cluster=$(berth placement apply shop/web -n web -f app.yaml --wait -o cluster)\n  \
-        berth placement apply shop/web -n web -f app.yaml --min-clusters 2 --spread-by region --failover-after 5m\n  \
+        berth placement apply shop/web -f app.yaml --min-clusters 2 --spread-by region\n  \
+        berth placement apply shop/web -n web -f app.yaml --failover-after 5m\n  \
         berth placement apply shop/workers -f app.yaml --max-clusters 3 --divide worker\n  \
         berth placement apply dev/preview -f app.yaml --priority -10 --preemptible\n  \
         berth placement apply shop/web -f app.yaml --priority 100 --dry-run")]

@@ -1,12 +1,15 @@
 //! Placements, as the controllers keep them.
 
-use berth_model::allocation::Workload;
+use berth_model::Resources;
+use berth_model::allocation::{HoldTtl, Workload};
+use berth_model::demand::{Component, Demand, MAX_COMPONENTS};
 use berth_model::placement::{PlacementKey, PlacementSpec, PlacementState, Terms};
 use berth_scheduler::PlacementRequest;
 
 use super::rig::*;
 use crate::Audience;
 use crate::controllers::{Controller, RetentionController};
+use crate::drain::DrainCluster;
 use crate::placements::ApplyPlacement;
 
 fn named(placement: &str) -> PlacementKey {
@@ -45,5 +48,31 @@ async fn one_that_has_ended_goes_after_the_retention_unless_it_has_an_owner() {
     assert_eq!(
         [state(&rig, "plain").await, state(&rig, "owned").await, state(&rig, "patient").await],
         [None, Some(PlacementState::Expired), Some(PlacementState::Waiting)]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_of_several_commits_gives_the_room_to_the_highest_priority_although_it_is_the_newest()
+ {
+    let rig = Rig::start(&[8]).await;
+    // A commit takes three of these.
+    let idle = (1..MAX_COMPONENTS)
+        .map(|it| Component::new(name(&format!("idle-{it}")), 0, Resources::default()));
+    let demand = Demand::new(demand(1).components().iter().cloned().chain(idle).collect()).unwrap();
+    for priority in 0..7 {
+        let workload = Workload { priority, ..Workload::new(demand.clone()) };
+        let key = named(&format!("p{priority}"));
+        let spec = PlacementSpec::new(&key, workload, Terms::default(), &[]).unwrap().into();
+        let request = PlacementRequest { key, spec, owner: String::new(), is_forced: false }.into();
+        let command = ApplyPlacement { request, audience: Audience::Unlimited };
+        rig.control.apply_placement(command, no_key()).await.unwrap();
+    }
+    rig.register("b", 2).await;
+    let command = DrainCluster { name: name("a"), hold_ttl: HoldTtl::default(), is_dry_run: false };
+    let reply = new(rig.control.drain_cluster(command, no_key()).await);
+    let moved = reply.reassignments.iter().filter_map(|it| it.replacement.as_ref());
+    assert_eq!(
+        (reply.reassignments.len(), Vec::from_iter(moved.map(|it| it.priority))),
+        (7, vec![5, 6])
     );
 }
