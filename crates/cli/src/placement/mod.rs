@@ -38,7 +38,7 @@ pub enum Command {
         cluster=$(berth placement apply shop/web -n web -f app.yaml --wait -o cluster)\n  \
         berth placement apply shop/web -f app.yaml --min-clusters 2 --spread-by region\n  \
         berth placement apply shop/web -n web -f app.yaml --failover-after 5m\n  \
-        berth placement apply shop/workers -f app.yaml --max-clusters 3 --divide worker\n  \
+        berth placement apply shop/web -f app.yaml --max-clusters 3 --divide web\n  \
         berth placement apply dev/preview -f app.yaml --priority -10 --preemptible\n  \
         berth placement apply shop/web -f app.yaml --priority 100 --dry-run")]
     Apply(Box<apply::Apply>),

@@ -75,17 +75,21 @@ impl Ledger {
             Ok(placement) => placement,
             Err(error) => return Admission::Barred(error),
         };
-        let mut admission = Admission::Met;
+        let (mut admission, mut present) = (Admission::Met, Some(Arc::clone(&placement)));
         if placement.departing().next().is_some() {
             admission = self.admit_moves(&placement, occasion, among, progress, now);
+            present = self.placements.get(key).cloned();
         }
-        if let Some(present) = self.placements.get(key).filter(|it| !it.has_given_up) {
+        if let Some(present) = present.filter(|it| !it.has_given_up) {
             admission =
-                admission.or(self.pursue(self.spec_goal(present, now), among, progress, now));
+                admission.or(self.pursue(self.spec_goal(&present, now), among, progress, now));
         }
-        self.impose_spec(key, now);
-        if matches!(admission, Admission::Met) {
+        // One that had nothing has left the queue with its allocations, which are as its spec says.
+        if !placement.parts.is_empty() {
+            self.impose_spec(key, now);
             self.leave_queue_if_met(key, now);
+        }
+        if matches!(admission, Admission::Met) {
             let waiting = placement.waiting.as_ref().filter(|_| !progress.decisions.is_empty());
             progress.waited = waiting.map(|it| now.since(it.since));
         }
@@ -98,6 +102,11 @@ impl Ledger {
         progress: &mut Progress,
         now: Timestamp,
     ) -> Result<Arc<Placement>, Error> {
+        let placement = self.placement(key)?;
+        // Most are such, and a long queue makes each look at the index count.
+        if placement.is_blank() && self.namesakes(placement.spec.workload()).is_empty() {
+            return Ok(Arc::clone(placement));
+        }
         // A leader of 0.1.0 may have given its name away.
         if let Some(decision) = self.take_over(key, now)? {
             progress.decisions.push(decision);

@@ -104,7 +104,9 @@ impl Ledger {
         };
         let Err(mut setback) = outcome else {
             self.keep(savepoint);
-            self.explain_set(&goal.placement.key, &mut made);
+            if goal.spec().may_have_several() {
+                self.explain_set(&goal.placement.key, &mut made);
+            }
             return Ok(made);
         };
         self.roll_back_to(savepoint);

@@ -30,8 +30,7 @@ impl Ledger {
 
     /// The last of them is the one that a reply shows, so it has the others' warnings too.
     pub(super) fn explain_set(&self, key: &PlacementKey, decisions: &mut [Decision]) {
-        let Some(placement) = self.placements.get(key).filter(|it| it.spec.may_have_several())
-        else {
+        let Some(placement) = self.placements.get(key) else {
             return;
         };
         let members = placement.members().filter_map(|part| {
