@@ -94,6 +94,10 @@ impl Rpc {
         self.method.input()
     }
 
+    pub fn output(&self) -> MessageDescriptor {
+        self.method.output()
+    }
+
     /// The least role that may call it.
     pub fn role(&self) -> Role {
         self.rule.role
@@ -182,6 +186,9 @@ impl Rpc {
             (Some(ExtraCheck::ChargesTenant), Some(scope)) if names_tenant(request) => {
                 Err(outside("a tenant's quota is for the whole fleet", scope))
             }
+            (Some(ExtraCheck::ClaimsPods(_)), Some(scope)) if skips_fit(request) => {
+                Err(outside("current_clusters are taken with no check of fit or quota", scope))
+            }
             (Some(ExtraCheck::TakesDefault), Some(scope)) if sets_default(request) => {
                 Err(outside("is_default changes the fleet's default", scope))
             }
@@ -263,6 +270,10 @@ fn spells(name: &str, wanted: &str) -> bool {
 fn names_tenant(request: &DynamicMessage) -> bool {
     !text(request, "tenant").is_empty()
         || value(request, "tenant_from_namespace") == Some(Value::Bool(true))
+}
+
+fn skips_fit(request: &DynamicMessage) -> bool {
+    !texts(request, "current_clusters").is_empty() || !text(request, "current_revision").is_empty()
 }
 
 fn sets_default(request: &DynamicMessage) -> bool {

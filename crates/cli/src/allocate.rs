@@ -1,6 +1,7 @@
 //! `berth allocate`, and the placement that `berth allocation move` shares with it.
 
 use anyhow::Result;
+use berth_client::Manifests;
 use berth_proto::v1;
 
 use crate::allocation::{self, Purpose, held};
@@ -8,7 +9,6 @@ use crate::decision;
 use crate::demand::Demand;
 use crate::exit::Exit;
 use crate::flags::{Hold, api_enum};
-use crate::manifests::Manifests;
 use crate::output::{Output, aside, warn};
 use crate::session::{Session, new_request_id, rpc};
 

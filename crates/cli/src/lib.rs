@@ -24,7 +24,6 @@ mod demand;
 mod env;
 mod exit;
 mod flags;
-mod manifests;
 mod nodegroup;
 mod operation;
 mod output;
@@ -40,11 +39,12 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
+use berth_client::Connection;
 use clap::{Args, Subcommand};
 
 use crate::exit::Exit;
 use crate::output::Output;
-use crate::session::{Connection, Session};
+use crate::session::Session;
 pub use crate::token::TokenCommand;
 
 /// A command that calls a running server.

@@ -4,7 +4,7 @@ use berth_environments::destined_for;
 use berth_model::environment::OPERATION_KINDS;
 use berth_model::operation::{Operation, OperationKind, Task};
 use berth_model::tenant::TenantPatch;
-use berth_model::{Namespace, TenantName};
+use berth_model::{Error, Namespace, Reason, TenantName};
 use berth_scheduler::{Entitlement, TenantStatus};
 use berth_store::OperationFilter;
 use berth_suspension::Direction;
@@ -45,16 +45,21 @@ impl Control {
         self.leader.call(move |state| Ok(state.ledger.entitlement(&tenants))).await
     }
 
-    /// Whether `is_allowed` takes every tenant that has a namespace of this name, or is to get it.
-    pub async fn all_tenants_in(
+    /// Refuses a namespace unless `is_allowed` takes every tenant that has one of that name, or is to get it.
+    pub async fn check_claim(
         &self,
         namespace: Namespace,
+        field: &str,
         is_allowed: impl Fn(Option<&TenantName>) -> bool,
-    ) -> Result<bool> {
+    ) -> Result<()> {
         let future = destined_for(&namespace).map(|key| Some(key.tenant));
-        let present =
-            self.leader.call(move |state| Ok(state.ledger.tenants_in(&namespace))).await?;
-        Ok(present.iter().chain(&future).all(|tenant| is_allowed(tenant.as_ref())))
+        let own = namespace.clone();
+        let present = self.leader.call(move |state| Ok(state.ledger.tenants_in(&own))).await?;
+        if present.iter().chain(&future).all(|tenant| is_allowed(tenant.as_ref())) {
+            return Ok(());
+        }
+        Err(Error::new(Reason::PermissionDenied, format!("{namespace} is someone else's"))
+            .at(field))
     }
 
     pub async fn update_tenant(

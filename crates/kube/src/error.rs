@@ -89,7 +89,7 @@ impl ClusterError {
         )
     }
 
-    pub(crate) fn silent(deadline: Duration, action: &str) -> Self {
+    pub fn silent(deadline: Duration, action: &str) -> Self {
         Self::Route(format!("no answer in {} s to the request to {action}", deadline.as_secs()))
     }
 
@@ -98,7 +98,7 @@ impl ClusterError {
     }
 
     /// kube's own text is never used: it may quote a reply, or a credential plugin's output.
-    pub(crate) fn of(error: &kube::Error, action: &str) -> Self {
+    pub fn of(error: &kube::Error, action: &str) -> Self {
         match error {
             kube::Error::Api(status) => Self::of_status(status.code, action),
             kube::Error::SerdeError(_) => Self::undecodable(action),

@@ -2,6 +2,7 @@
 
 mod moves;
 mod nomination;
+mod revisions;
 mod spec;
 mod terms;
 
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::moves::{AbandonedMove, Arrival, Departure, FormerCluster, Move, Readiness};
 pub use self::nomination::{Landing, Nomination, RoomByNode, Victim};
+pub use self::revisions::Revision;
 pub use self::spec::{PlacementSpec, Share};
 pub use self::terms::{MAX_CLUSTERS, Terms};
 use crate::allocation::Workload;
@@ -199,6 +201,9 @@ pub struct Placement {
     pub is_deleted: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decision: Option<DecisionId>,
+    /// Oldest first.
+    #[serde(default)]
+    pub revisions: Vec<Revision>,
     pub create_time: Timestamp,
     pub update_time: Timestamp,
 }
@@ -227,6 +232,7 @@ impl Placement {
             has_given_up: false,
             is_deleted: false,
             decision: None,
+            revisions: Vec::new(),
             create_time: now,
             update_time: now,
         }

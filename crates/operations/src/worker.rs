@@ -67,8 +67,8 @@ pub(crate) struct Worker {
 
 /// Starts a worker's tasks on `process`.
 pub fn start(process: &mut Process, settings: &WorkerSettings, job: Job) -> Result<()> {
-    let Process { store, dialer, bus, shutdown, .. } = &*process;
-    let worker = Worker::new(store, dialer, &bus.operations, shutdown, settings, job);
+    let Process { store, dialer, bus, .. } = &*process;
+    let worker = Worker::new(store, dialer, &bus.operations, &process.shutdown, settings, job);
     let consumer = worker.queue.consumer(&process.new_holder(String::new())?.id)?;
     process.spawn_until_shutdown("reader of operations", Arc::clone(&worker).consume(consumer));
     let is_ready = process.readiness("bootstrapper");

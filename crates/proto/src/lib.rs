@@ -4,6 +4,7 @@ mod client;
 mod codec;
 mod convert;
 mod structs;
+mod targets;
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -15,6 +16,7 @@ pub use generated::v1;
 use prost::Message;
 use prost_types::FileDescriptorSet;
 pub use structs::{json_to_struct, struct_to_json};
+pub use targets::deploy_targets;
 
 /// The entries of the streams between Berth's services.
 pub mod bus {

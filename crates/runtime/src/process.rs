@@ -1,26 +1,14 @@
-//! One running process: its storage, and the tasks that it lives and dies with.
+//! A process that has Berth's storage.
 
-use std::net::{Ipv4Addr, SocketAddr};
-use std::time::Duration;
-
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use berth_bus::{Bus, Entry, Stream};
 use berth_kube::Dialer;
+use berth_process::{Readiness, Supervisor};
 use berth_store::{Holder, Store};
-use berth_telemetry::Telemetry;
-use opentelemetry::KeyValue;
-use tokio::net::TcpListener;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{mpsc, watch};
-use tokio::task::JoinSet;
-use tokio_util::sync::CancellationToken;
 
 use crate::data_dir::DataDir;
-use crate::http::RedisState;
-use crate::{Settings, http, redis_check};
-
-/// How long tasks get to finish after a signal. An open stream would otherwise hold up the exit.
-const SHUTDOWN_LIMIT: Duration = Duration::from_secs(10);
+use crate::{Settings, redis_check};
 
 /// Which services a process runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,29 +30,24 @@ impl Role {
         }
     }
 
-    fn http_listen(self) -> SocketAddr {
-        let port = match self {
+    fn http_port(self) -> u16 {
+        match self {
             Self::Everything | Self::Allocator => 9464,
             Self::Prober => 9465,
             Self::Bootstrapper => 9466,
-        };
-        (Ipv4Addr::LOCALHOST, port).into()
+        }
     }
 }
 
-/// What services start their tasks on.
+#[derive(derive_more::Deref, derive_more::DerefMut)]
 pub struct Process {
     pub store: Store,
     pub bus: Bus,
     pub dialer: Dialer,
-    /// Cancelled when the process is to end.
-    pub shutdown: CancellationToken,
+    #[deref]
+    #[deref_mut]
+    supervisor: Supervisor,
     role: Role,
-    tasks: JoinSet<Result<()>>,
-    parts: Vec<(&'static str, watch::Receiver<bool>)>,
-    http: TcpListener,
-    telemetry: Telemetry,
-    signals: [Signal; 2],
     data_dir: Option<DataDir>,
 }
 
@@ -87,39 +70,14 @@ async fn open_storage(role: Role, settings: &Settings) -> Result<(Store, Bus, Op
     }
 }
 
-fn measure_readiness(parts: Vec<(&'static str, watch::Receiver<bool>)>) {
-    opentelemetry::global::meter("berth")
-        .u64_observable_gauge("berth.ready")
-        .with_description("1 while this part of the process is ready")
-        .with_callback(move |gauge| {
-            for (name, is_ready) in &parts {
-                gauge.observe((*is_ready.borrow()).into(), &[KeyValue::new("part", *name)]);
-            }
-        })
-        .build();
-}
-
 impl Process {
     /// Sets up telemetry, and opens and migrates the storage.
     pub async fn start(role: Role, settings: &Settings) -> Result<Self> {
-        let telemetry =
-            Telemetry::install(role.program(), settings.log_level, settings.log_format)?;
+        let telemetry = settings.telemetry.install(role.program())?;
         let (store, bus, data_dir) = open_storage(role, settings).await?;
-        let address = settings.http_listen.unwrap_or(role.http_listen());
-        let http = TcpListener::bind(address).await;
-        Ok(Self {
-            store,
-            bus,
-            dialer: settings.dialer(),
-            shutdown: CancellationToken::new(),
-            role,
-            tasks: JoinSet::new(),
-            parts: Vec::new(),
-            http: http.with_context(|| format!("BERTH_HTTP_LISTEN: cannot listen on {address}"))?,
-            telemetry,
-            signals: [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?],
-            data_dir,
-        })
+        let address = settings.telemetry.http_listen(role.http_port());
+        let supervisor = Supervisor::start(telemetry, address).await?;
+        Ok(Self { store, bus, dialer: settings.dialer(), supervisor, role, data_dir })
     }
 
     /// Whether no other process can share the database.
@@ -130,40 +88,6 @@ impl Process {
     /// A new identity for taking leases.
     pub fn new_holder(&self, address: String) -> Result<Holder> {
         Ok(Holder { id: format!("{:016x}", getrandom::u64()?), address })
-    }
-
-    /// Makes `/readyz` depend on the part called `name`, which starts out not ready.
-    pub fn readiness(&mut self, name: &'static str) -> watch::Sender<bool> {
-        let (sender, receiver) = watch::channel(false);
-        self.parts.push((name, receiver));
-        sender
-    }
-
-    /// Runs a task that returns soon after [`Self::shutdown`] is cancelled. If it ends before
-    /// that, so does the process: half a service is worse than none.
-    pub fn spawn(
-        &mut self,
-        name: &'static str,
-        task: impl Future<Output = Result<()>> + Send + 'static,
-    ) {
-        let shutdown = self.shutdown.clone();
-        self.tasks.spawn(async move {
-            task.await.with_context(|| format!("the {name} failed"))?;
-            if shutdown.is_cancelled() { Ok(()) } else { Err(anyhow!("the {name} stopped")) }
-        });
-    }
-
-    /// Like [`Self::spawn`], for a task that can be dropped at any point.
-    pub fn spawn_until_shutdown(
-        &mut self,
-        name: &'static str,
-        task: impl Future<Output = ()> + Send + 'static,
-    ) {
-        let shutdown = self.shutdown.clone();
-        self.spawn(name, async move {
-            shutdown.run_until_cancelled(task).await;
-            Ok(())
-        });
     }
 
     /// Reads `stream` from now on into a queue, which unlike the reader can be polled in a `select!`.
@@ -181,51 +105,40 @@ impl Process {
         queue
     }
 
-    /// Only a prober is useless without Redis. An allocator that called itself unready would be
-    /// taken from its callers, whom it can still serve.
-    fn check_redis(&mut self) -> RedisState {
+    /// Returns whether it takes writes.
+    fn check_redis(&mut self) -> watch::Receiver<bool> {
         let (sender, takes_writes) = watch::channel(false);
-        self.spawn_until_shutdown(
-            "check of Redis",
-            redis_check::keep_checking(self.bus.clone(), sender),
-        );
+        let check = redis_check::keep_checking(self.bus.clone(), sender);
+        self.spawn_until_shutdown("check of Redis", check);
         let measured = takes_writes.clone();
         opentelemetry::global::meter("berth")
             .u64_observable_gauge("berth.redis.writable")
             .with_description("1 while Redis takes this process's writes")
             .with_callback(move |gauge| gauge.observe((*measured.borrow()).into(), &[]))
             .build();
-        RedisState { takes_writes, is_vital: self.role == Role::Prober }
+        takes_writes
     }
 
     /// Serves until SIGTERM or SIGINT, or until a task dies.
     pub async fn run(mut self) -> Result<()> {
         let redis = (!self.is_embedded()).then(|| self.check_redis());
-        let Self { store, shutdown, mut tasks, parts, http, telemetry, signals, data_dir, .. } =
-            self;
-        tracing::info!(address = %http.local_addr()?, "serving /metrics, /healthz and /readyz");
-        measure_readiness(parts.clone());
-        let server =
-            axum::serve(http, http::routes(telemetry.scrape.clone(), parts, redis, store.clone()));
-        let [mut terminate, mut interrupt] = signals;
-        let outcome = tokio::select! {
-            _ = terminate.recv() => Ok(()),
-            _ = interrupt.recv() => Ok(()),
-            served = server => served.context("the HTTP server failed"),
-            Some(ended) = tasks.join_next() => ended.unwrap_or_else(|panic| Err(panic.into())),
+        let Self { store, supervisor, role, data_dir, .. } = self;
+        let database = store.clone();
+        let qualify = move |readiness: Readiness| match readiness {
+            Err(problem) => {
+                let cause = database.refuses_writes().map(|cause| format!(": {cause}"));
+                Err(problem + &cause.unwrap_or_default())
+            }
+            Ok(text) if redis.iter().all(|takes_writes| *takes_writes.borrow()) => Ok(text),
+            // Only a prober is useless without Redis. An allocator that called itself unready would
+            // be taken from its callers, whom it can still serve.
+            Ok(_) if role == Role::Prober => Err("Redis takes no writes".into()),
+            Ok(_) => Ok("ready, but Redis takes no writes".into()),
         };
-
-        tracing::info!("shutting down");
-        shutdown.cancel();
-        let finish = async {
-            while tasks.join_next().await.is_some() {}
-            store.close().await
+        let close = async move {
+            let _lock = data_dir;
+            Ok(store.close().await?)
         };
-        if !matches!(tokio::time::timeout(SHUTDOWN_LIMIT, finish).await, Ok(Ok(()))) {
-            tracing::warn!("not everything finished within {SHUTDOWN_LIMIT:?}");
-        }
-        drop(data_dir);
-        telemetry.flush().await;
-        outcome
+        supervisor.run(qualify, close).await
     }
 }

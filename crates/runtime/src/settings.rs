@@ -1,18 +1,16 @@
 //! The settings that all services share. Each is a flag and a `BERTH_` variable.
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use berth_bus::Bus;
 use berth_kube::Dialer;
+use berth_process::TelemetrySettings;
 use berth_store::{Keyring, Store};
-use berth_telemetry::LogFormat;
 use clap::Args;
 use clap::builder::BoolishValueParser;
 use secrecy::{ExposeSecret, SecretString};
-use tracing::Level;
 
 /// Where Berth's data is, and the keys to its secrets.
 #[derive(Args, Clone, Debug)]
@@ -61,28 +59,8 @@ pub struct Settings {
     #[arg(long, env = "BERTH_AMBIENT_PROXY", value_parser = BoolishValueParser::new(), help_heading = "Clusters")]
     ambient_proxy: bool,
 
-    /// Address for /metrics, /healthz and /readyz [default: 127.0.0.1:9464; the prober's is 9465, the bootstrapper's 9466]
-    #[arg(long, env = "BERTH_HTTP_LISTEN", value_name = "ADDRESS", help_heading = "Telemetry")]
-    pub(crate) http_listen: Option<SocketAddr>,
-    /// error, warn, info, debug or trace
-    #[arg(
-        long,
-        env = "BERTH_LOG_LEVEL",
-        default_value = "info",
-        value_name = "LEVEL",
-        help_heading = "Telemetry"
-    )]
-    pub(crate) log_level: Level,
-    /// How to write the log; OTEL_EXPORTER_OTLP_ENDPOINT exports it too, with traces and metrics
-    #[arg(
-        long,
-        env = "BERTH_LOG_FORMAT",
-        default_value = "human",
-        ignore_case = true,
-        value_name = "FORMAT",
-        help_heading = "Telemetry"
-    )]
-    pub(crate) log_format: LogFormat,
+    #[command(flatten)]
+    pub(crate) telemetry: TelemetrySettings,
 }
 
 /// Parses a setting that is a duration from 100 ms to `most`.

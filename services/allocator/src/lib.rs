@@ -35,7 +35,8 @@ pub async fn start(process: &mut Process, settings: &AllocatorSettings) -> Resul
     };
     let (control, lead) = Control::new(replica, settings.for_control(profiles));
     process.spawn("leader", lead);
-    api::start(process, listener, control, kinds, settings.max_calls.get().into())?;
+    let hosts = settings.hosts();
+    api::start(process, listener, control, kinds, hosts, settings.max_calls.get().into())?;
     tracing::info!(%address, "serving gRPC");
     Ok(())
 }

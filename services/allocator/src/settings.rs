@@ -15,13 +15,14 @@ use berth_scheduler::{MoveLimits, Thresholds};
 use berth_store::Retention;
 use http::uri::Authority;
 
+use crate::api::Hosts;
 use crate::transport::AccessSettings;
 
 /// The allocator's own settings.
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "API and placement")]
 pub struct AllocatorSettings {
-    /// Address for gRPC
+    /// Address for gRPC, and for JSON over HTTP
     #[arg(long, env = "BERTH_LISTEN", default_value = "127.0.0.1:50051", value_name = "ADDRESS")]
     pub(crate) listen: SocketAddr,
     /// Where other replicas reach this one [default: the address for gRPC]
@@ -128,6 +129,11 @@ impl AllocatorSettings {
             profiles,
             clock: berth_runtime::now,
         }
+    }
+
+    pub(crate) fn hosts(&self) -> Hosts {
+        let advertised = self.advertise.as_ref().and_then(|it| it.parse().ok());
+        Hosts::new(self.listen.ip(), self.access.allow_hosts.iter().chain(&advertised))
     }
 
     /// A process that `is_alone` has nobody to be reached by.

@@ -21,6 +21,11 @@ Exit codes:
   0 done           2 bad usage       4 a cluster failed its test or probe
   1 an error       3 nothing fits    5 only some of it was done";
 
+const OPERATOR_EXAMPLES: &str = "\
+Examples:
+  berth operator
+  berth operator --trusted-namespaces argocd --token-file operator.token";
+
 /// Finds the Kubernetes cluster on which an application really fits, and holds the room for it.
 #[derive(Parser)]
 #[command(name = "berth", version, max_term_width = 80, after_help = EXAMPLES)]
@@ -29,6 +34,9 @@ enum Command {
     #[command(after_help = "Examples:\n  berth serve\n  \
         berth serve --data-dir ./berth-data --listen 127.0.0.1:7000")]
     Serve(Box<Serve>),
+    /// Keep a cluster's Placement objects and Berth's placements in step
+    #[command(after_help = format!("{}\n\n{OPERATOR_EXAMPLES}", berth_operator::FINDS_ITS_CLUSTER))]
+    Operator(Box<berth_operator::OperatorSettings>),
     #[command(flatten)]
     Client(berth_cli::Command),
     /// Make, list and revoke the tokens that callers show
@@ -92,6 +100,9 @@ fn main() -> ExitCode {
     berth_runtime::main(async {
         match command {
             Command::Serve(serve) => serve.run().await.map(|()| ExitCode::SUCCESS),
+            Command::Operator(settings) => {
+                berth_operator::run(*settings).await.map(|()| ExitCode::SUCCESS)
+            }
             Command::Client(command) => command.run().await,
             Command::Token(command) => command.run().await,
             Command::Keys(command) => command.run().await.map(|()| ExitCode::SUCCESS),

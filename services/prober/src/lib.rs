@@ -84,6 +84,7 @@ pub async fn start(process: &mut Process, settings: &ProberSettings) -> Result<(
     let requests =
         process.subscribe("reader of probe requests", process.bus.probes.clone(), 256).await;
     let fleet = Fleet::new(shared, process.new_holder(String::new())?, process.readiness("prober"));
-    process.spawn("prober", fleet.run(requests, process.shutdown.clone()));
+    let watching = fleet.run(requests, process.shutdown.clone());
+    process.spawn("prober", watching);
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! `berth allocation resize` and `berth allocation move`.
 
 use anyhow::{Context, Result, ensure};
+use berth_client::Manifests;
 use berth_model::listed;
 use berth_proto::v1;
 
@@ -9,7 +10,6 @@ use crate::allocate::{HoldFlags, PlacementFlags, place};
 use crate::decision;
 use crate::demand::{self, ComponentFlags, Demand};
 use crate::exit::Exit;
-use crate::manifests::Manifests;
 use crate::output::{Output, warn};
 use crate::session::{Session, rpc};
 

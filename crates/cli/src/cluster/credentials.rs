@@ -1,10 +1,9 @@
 //! Finds a person's kubeconfig, tests it, and exports a stored one.
 
-use std::env;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use berth_kube::{Kubeconfig, KubeconfigError};
+use anyhow::{Result, anyhow};
+use berth_kube::{Kubeconfig, KubeconfigError, usual_kubeconfigs};
 use berth_proto::v1;
 use secrecy::ExposeSecret;
 use tonic::{Code, Status};
@@ -23,17 +22,6 @@ pub struct Source {
     /// The context to use [default: the current one]
     #[arg(long)]
     context: Option<String>,
-}
-
-/// Where kubectl would look. Like it, this passes over a listed file that is missing.
-fn usual_kubeconfigs() -> Result<Vec<PathBuf>> {
-    let Some(list) = env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) else {
-        let home = dirs::home_dir().context("there is no home folder: give --kubeconfig")?;
-        return Ok(vec![home.join(".kube/config")]);
-    };
-    let found: Vec<_> = env::split_paths(&list).filter(|path| path.exists()).collect();
-    ensure!(!found.is_empty(), "none of the files in KUBECONFIG exists: {}", list.display());
-    Ok(found)
 }
 
 impl Source {

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use berth_client::Manifests;
 use berth_proto::v1;
 use tonic::Code;
 
 use super::Target;
 use crate::exit::Exit;
-use crate::manifests::Manifests;
 use crate::operation::Follow;
 use crate::output::{Output, note, warn};
 use crate::session::{Session, new_request_id, rpc};

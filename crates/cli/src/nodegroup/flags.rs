@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
+use berth_client::Manifests;
 use serde_json::{Map, Value, json};
 
 use crate::flags::{Pair, pair};
-use crate::manifests::Manifests;
 
 /// A merge patch in the making. It may hold credentials.
 #[derive(Default)]

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use berth_client::Manifests;
 use berth_model::placement::MAX_CLUSTERS;
 use berth_proto::v1::{self, PlacementChange, PlacementState};
 
@@ -11,7 +12,6 @@ use crate::allocate::PlacementFlags;
 use crate::decision;
 use crate::demand::Demand;
 use crate::exit::Exit;
-use crate::manifests::Manifests;
 use crate::output::{Output, aside, sentence, warn};
 use crate::session::{Session, new_request_id, rpc};
 
@@ -131,6 +131,7 @@ impl Apply {
             owner: self.owner.unwrap_or_default(),
             force: self.force,
             request_id: new_request_id()?,
+            ..Default::default()
         };
         let reply = berth.call(request.clone(), rpc!(placements.apply_placement)).await;
         let mut reply = reply.map_err(|error| manifests.locate(error))?;

@@ -100,7 +100,11 @@ impl Name {
     }
 
     fn request(&self) -> v1::GetPlacementRequest {
-        v1::GetPlacementRequest { tenant: self.tenant.clone(), name: self.name.clone() }
+        v1::GetPlacementRequest {
+            tenant: self.tenant.clone(),
+            name: self.name.clone(),
+            ..Default::default()
+        }
     }
 }
 

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use berth_client::is_outage;
 use berth_proto::v1::{self, PlacementState};
 use tokio::time::{Instant, sleep};
 
 use super::{Name, Target, describe, names};
 use crate::exit::Exit;
 use crate::output::{Output, aside, note, warn};
-use crate::session::{Session, is_outage, rpc};
+use crate::session::{Session, rpc};
 
 /// A position changes with other placements, of which a watch of this one says nothing.
 const POLL: Duration = Duration::from_millis(500);
@@ -111,7 +112,9 @@ impl Wait {
             aside(text);
         } else {
             let names = names(&placement, out);
-            out.show(&v1::GetPlacementResponse { placement: Some(placement) }, names, || text)?;
+            let reply =
+                v1::GetPlacementResponse { placement: Some(placement), ..Default::default() };
+            out.show(&reply, names, || text)?;
         }
         Ok(exit)
     }

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use berth_client::is_outage;
 use berth_proto::{Client, v1};
 use tokio::time::{sleep, timeout};
 use tonic::{Response, Status, Streaming};
 
-use super::{Session, is_outage};
+use super::Session;
 use crate::output::note;
 
 /// The server sends a message at least every 10 s.

@@ -177,6 +177,8 @@ pub fn placement(status: &PlacementStatus, audience: &Audience) -> v1::Placement
         create_time: Some(timestamp(placement.create_time)),
         update_time: Some(timestamp(placement.update_time)),
         moves: moves::moves(placement),
+        revision: placement.revision().to_string(),
+        lost_cluster: text(placement.loss.as_ref().map(|it| &it.cluster)),
     }
 }
 
@@ -185,7 +187,8 @@ pub fn rehearsed_placement(
     Rehearsed { status, made, .. }: &Rehearsed,
     audience: &Audience,
 ) -> v1::Placement {
-    let mut shown = v1::Placement { decision_id: String::new(), ..placement(status, audience) };
+    let mut shown = placement(status, audience);
+    (shown.decision_id, shown.revision) = Default::default();
     for (shown, own) in shown.allocations.iter_mut().zip(&status.allocations) {
         if made.contains(&own.id) {
             *shown = unmade(own);

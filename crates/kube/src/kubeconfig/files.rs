@@ -1,4 +1,4 @@
-//! Reads a person's kubeconfig from disk, for the command line. The server never does this.
+//! Reads a person's kubeconfig from disk, for the command line and the operator. The server never does this.
 
 use std::fs;
 use std::io::{self, Read};

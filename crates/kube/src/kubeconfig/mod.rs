@@ -49,6 +49,10 @@ pub enum KubeconfigError {
     /// One of the files that were to be merged is at fault.
     #[error("{} {problem}", path.display())]
     InFile { path: PathBuf, problem: Box<Self> },
+    #[error("there is no home folder: set KUBECONFIG")]
+    NoHome,
+    #[error("none of the files in KUBECONFIG exists: {0}")]
+    NoneExists(String),
     #[error("cannot read {}", path.display())]
     File { path: PathBuf, source: std::io::Error },
 }

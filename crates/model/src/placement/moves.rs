@@ -89,6 +89,11 @@ impl Placement {
         self.moves.iter().find(|it| it.from.contains(&allocation))
     }
 
+    /// Whether a move waits for this allocation's pods.
+    pub fn is_moving_to(&self, allocation: AllocationId) -> bool {
+        self.moves.iter().any(|it| it.leads_to(allocation))
+    }
+
     /// Those that a move leaves, and those that it leads to.
     pub fn clusters_of(&self, under_way: &Move) -> (Vec<ClusterName>, Vec<ClusterName>) {
         let cluster = |id: AllocationId| Some(self.part(id)?.cluster.clone());

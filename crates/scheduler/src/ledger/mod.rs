@@ -92,9 +92,9 @@ pub use self::namespaces::Presence;
 pub use self::operations::BootstrapOutcome;
 pub(crate) use self::ownership::Ownership;
 pub use self::placements::{
-    Applied, Brake, EndedMove, MAX_WAITING, MAX_WAITING_A_TENANT, MoveAction, MoveLimits,
-    MoveOutcome, MoveRequest, MoveScan, Obstacle, PlacementFilter, PlacementRequest,
-    PlacementStatus, Progress, QueueSummary, QueueTask, Surveyor,
+    Applied, Brake, Current, CurrentShare, EndedMove, MAX_WAITING, MAX_WAITING_A_TENANT,
+    MoveAction, MoveLimits, MoveOutcome, MoveRequest, MoveScan, Obstacle, PlacementFilter,
+    PlacementRequest, PlacementStatus, Progress, QueueSummary, QueueTask, Surveyor,
 };
 use self::placements::{FailoverState, PlacementIndex};
 pub use self::pod_totals::PodTotals;

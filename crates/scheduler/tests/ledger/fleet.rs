@@ -291,6 +291,17 @@ impl Fleet {
         self.observe_all();
     }
 
+    pub fn back_up(&mut self) -> Changes {
+        self.commit();
+        self.committed.clone()
+    }
+
+    pub fn restore(&mut self, backup: Changes) {
+        self.commit();
+        self.committed = backup;
+        self.restart();
+    }
+
     pub fn restart_with(&mut self, step_work: u64) {
         self.config.step_work = step_work;
         self.restart();

@@ -18,7 +18,10 @@ fn apply(ledger: &mut Ledger, key: &PlacementKey, cpu: &str) -> Placement {
     let spec = PlacementSpec::new(key, workload, Terms::default(), &[]).unwrap().into();
     let owner = "'; DROP TABLE placements; --".into();
     ledger
-        .apply_placement(&PlacementRequest { key: key.clone(), spec, owner, is_forced: false }, NOW)
+        .apply_placement(
+            &PlacementRequest { owner, ..PlacementRequest::new(key.clone(), spec) },
+            NOW,
+        )
         .unwrap();
     Placement::clone(ledger.placement(key).unwrap())
 }

@@ -1,7 +1,8 @@
-//! The gRPC server.
+//! The API's server.
 
 mod access;
 mod handlers;
+mod http;
 mod middleware;
 mod paging;
 mod parse;
@@ -24,6 +25,8 @@ use tonic_health::server::HealthReporter;
 
 use self::access::TokenCache;
 pub use self::handlers::create_first_token;
+use self::http::Front;
+pub(crate) use self::http::Hosts;
 use self::middleware::Middleware;
 use self::watches::Watches;
 use crate::transport::{Listener, Policy};
@@ -53,6 +56,7 @@ pub(crate) fn start(
     listener: Listener,
     control: Arc<Control>,
     kinds: Kinds,
+    hosts: Hosts,
     max_calls: usize,
 ) -> Result<()> {
     let (leader, policy) = (control.leader.clone(), listener.policy);
@@ -75,11 +79,11 @@ pub(crate) fn start(
         .add_service(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?);
-    let middleware = Arc::new(Middleware::new(api, routes, max_calls));
-    let service = tower::service_fn(move |request| {
-        Arc::clone(&middleware).serve(request).map(Ok::<_, Infallible>)
-    });
+    let hosts = policy.is_open().then_some(hosts);
+    let front = Arc::new(Front::new(Middleware::new(api, routes, max_calls), hosts));
+    let service = tower::service_fn(move |request| front.serve(request).map(Ok::<_, Infallible>));
     let server = Server::builder()
+        .accept_http1(true)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .http2_max_pending_accept_reset_streams(Some(UNREAD_CANCELLATIONS));
     let stopped = leader.stopped().cancelled_owned();

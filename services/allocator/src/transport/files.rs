@@ -118,7 +118,7 @@ impl Contents {
             .with_client_cert_verifier(clients)
             .with_single_cert(chain, key)
             .with_context(|| format!("{KEY} and {CHAIN} cannot be used together"))?;
-        config.alpn_protocols = vec![b"h2".into()];
+        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         Ok(config.into())
     }
 }

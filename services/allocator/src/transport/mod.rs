@@ -14,6 +14,7 @@ use berth_runtime::Process;
 use berth_store::Holder;
 use clap::builder::BoolishValueParser;
 use futures::stream::BoxStream;
+use http::uri::Authority;
 use tokio::net::TcpListener;
 
 use self::connection::Tls;
@@ -41,6 +42,9 @@ pub(crate) struct AccessSettings {
     /// Refuse a caller that has no client certificate, even with a token
     #[arg(long, env = "BERTH_TLS_REQUIRE_CLIENT_CERT", value_parser = BoolishValueParser::new())]
     tls_require_client_cert: bool,
+    /// With no authentication, the names besides its own by which HTTP may call it, comma-separated
+    #[arg(long, env = "BERTH_ALLOW_HOSTS", value_delimiter = ',', value_parser = host, value_name = "NAME")]
+    pub(crate) allow_hosts: Vec<Authority>,
     /// How long audit events are kept; at least 24h
     #[arg(long, env = "BERTH_AUDIT_RETENTION", default_value = "365d", value_parser = at_least_a_day, value_name = "DURATION")]
     pub(crate) audit_retention: Duration,
@@ -60,6 +64,17 @@ pub(crate) struct Policy {
     pub(crate) needs_certificate: bool,
 }
 
+impl Policy {
+    /// Whether anyone may call.
+    pub(crate) fn is_open(self) -> bool {
+        !self.needs_token && !self.needs_certificate
+    }
+}
+
+fn host(text: &str) -> Result<Authority, &'static str> {
+    text.trim().parse().map_err(|_| "write a host's name, with no scheme or path")
+}
+
 fn is_local(address: SocketAddr) -> bool {
     address.ip().to_canonical().is_loopback()
 }
@@ -75,8 +90,7 @@ impl AccessSettings {
         let (policy, tls) =
             (self.policy(listen)?, self.files().map(|files| files.check()).transpose()?);
         let tls = if tls.is_some() { "with" } else { "without" };
-        let callers =
-            if policy.needs_token || policy.needs_certificate { "known callers" } else { "anyone" };
+        let callers = if policy.is_open() { "anyone" } else { "known callers" };
         Ok(format!("the API is on {listen}, {tls} TLS, for {callers}"))
     }
 
@@ -125,7 +139,7 @@ impl Listener {
         }
         let socket = TcpListener::bind(listen).await;
         let socket = socket.with_context(|| format!("BERTH_LISTEN: cannot listen on {listen}"))?;
-        match (is_local(listen), policy.needs_token || policy.needs_certificate, &tls) {
+        match (is_local(listen), !policy.is_open(), &tls) {
             (false, false, _) => tracing::warn!(
                 "the API has no authentication: whoever reaches it can export every kubeconfig"
             ),

@@ -2,7 +2,7 @@
 //!
 //! h2 writes a DATA frame of over 256 bytes as a slice of its own and flushes at once, which is a
 //! system call and a packet for each reply. It flushes once more when it has nothing left to send,
-//! so only that flush is passed on. docs/performance.md has the gain.
+//! so only that flush is passed on. docs/performance.md has the gain. HTTP/1 flushes only once.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -20,19 +20,28 @@ pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Duplex for T {}
 
-/// A connection that is ready for HTTP/2.
+/// A connection that is ready for HTTP.
 pub(crate) struct Socket {
     stream: Box<dyn Duplex>,
     connection: Connection,
     gathered: Vec<u8>,
     sent: usize,
     is_after_data: bool,
+    /// Known from the first write.
+    is_http1: Option<bool>,
 }
 
 impl Socket {
     pub(super) fn new(stream: impl Duplex, connection: Connection) -> Self {
         let stream = Box::new(stream);
-        Self { stream, connection, gathered: Vec::new(), sent: 0, is_after_data: false }
+        Self {
+            stream,
+            connection,
+            gathered: Vec::new(),
+            sent: 0,
+            is_after_data: false,
+            is_http1: None,
+        }
     }
 
     fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -84,7 +93,9 @@ impl AsyncWrite for Socket {
         if self.gathered.len() >= LIMIT {
             ready!(self.poll_send(context))?;
         }
-        self.is_after_data = slices.len() > 1;
+        let starts_as_http1 = || slices.first().is_some_and(|it| it.starts_with(b"HTTP/1"));
+        self.is_after_data =
+            !*self.is_http1.get_or_insert_with(starts_as_http1) && slices.len() > 1;
         slices.iter().for_each(|slice| self.gathered.extend_from_slice(slice));
         Poll::Ready(Ok(slices.iter().map(|slice| slice.len()).sum()))
     }

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use berth_client::read_text;
 use berth_proto::v1;
 
 use crate::exit::Exit;
-use crate::manifests::read_text;
 use crate::output::{ApiEnum, Output, Table, age, counted, sentence, time};
 use crate::session::{Session, new_request_id, rpc};
 

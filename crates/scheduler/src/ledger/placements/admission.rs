@@ -58,7 +58,7 @@ fn names_its_target(part: &Part) -> bool {
 
 /// A move that is under way must be undone before one of its new clusters can be left.
 fn can_go_with_others(placement: &Placement, part: &Part) -> bool {
-    !names_its_target(part) && !placement.moves.iter().any(|it| it.leads_to(part.allocation))
+    !names_its_target(part) && !placement.is_moving_to(part.allocation)
 }
 
 impl Ledger {

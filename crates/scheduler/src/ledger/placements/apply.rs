@@ -5,13 +5,13 @@ use std::sync::Arc;
 use berth_model::allocation::{Allocation, Workload};
 use berth_model::decision::{Action, Decision};
 use berth_model::placement::{
-    PartState, Placement, PlacementChange, PlacementKey, PlacementSpec, Waiting,
+    PartState, Placement, PlacementChange, PlacementKey, PlacementSpec, Revision, Waiting,
 };
 use berth_model::{Error, Reason, TenantName, Ticket, Timestamp, quote};
 
 use super::admission::{Admission, Occasion};
 use super::arrangement::request_for;
-use super::{MoveRequest, Progress};
+use super::{Current, MoveRequest, Progress};
 use crate::ledger::Ledger;
 
 pub const MAX_WAITING: usize = 100_000;
@@ -24,6 +24,16 @@ pub struct PlacementRequest {
     pub owner: String,
     /// Whether it may take the placement from another owner.
     pub is_forced: bool,
+    /// The revision that it must have. `Some(None)` means that it must not exist.
+    pub expected: Option<Option<Revision>>,
+    /// What it is given back if the ledger has forgotten that.
+    pub current: Option<Current>,
+}
+
+impl PlacementRequest {
+    pub fn new(key: PlacementKey, spec: Arc<PlacementSpec>) -> Self {
+        Self { key, spec, owner: String::new(), is_forced: false, expected: None, current: None }
+    }
 }
 
 #[derive(Debug)]
@@ -79,15 +89,24 @@ impl Ledger {
         now: Timestamp,
     ) -> Result<Applied, Error> {
         let key = &request.key;
-        let had_waited = self.placements.get(key).is_some_and(|it| it.waiting.is_some());
-        let (change, is_to_be_tried) = self.store_spec(request, now)?;
-        if !is_to_be_tried {
+        let old = self.placements.get(key);
+        let had_waited = old.is_some_and(|it| it.waiting.is_some());
+        let forgotten = request.current.as_ref().filter(|it| it.is_forgotten_by(old));
+        let (mut change, is_to_be_tried) = self.store_spec(request, now)?;
+        if !is_to_be_tried && forgotten.is_none() {
             return Ok(Applied { change, ..Applied::at_once(false) });
         }
-        let taken_over = self.take_over(key, now)?;
+        let mut adoptions = Vec::from_iter(self.take_over(key, now)?);
+        if let Some(current) = forgotten {
+            adoptions.extend(self.take_back(key, current, now)?);
+        }
+        if change == PlacementChange::Unchanged {
+            change = PlacementChange::Changed;
+        }
         self.check_clusters_of(key, now)?;
-        let mut applied = self.try_in_turn(key, occasion, had_waited, now)?;
-        applied.progress.decisions.splice(..0, taken_over);
+        let mut applied =
+            self.try_in_turn(key, occasion, had_waited || forgotten.is_some(), now)?;
+        applied.progress.decisions.splice(..0, adoptions);
         Ok(Applied { change, ..applied })
     }
 
@@ -144,8 +163,12 @@ impl Ledger {
         request: &PlacementRequest,
         now: Timestamp,
     ) -> Result<(PlacementChange, bool), Error> {
-        let PlacementRequest { key, spec, owner, is_forced } = request;
+        let PlacementRequest { key, spec, owner, is_forced, expected, .. } = request;
         let (old, wanted) = (self.placements.get(key).cloned(), spec.workload());
+        if expected.is_some_and(|it| it != old.as_ref().map(|old| old.revision())) {
+            let problem = format!("placement {key} has changed since it was read");
+            return Err(Error::new(Reason::EtagMismatch, problem).at("expected_revision"));
+        }
         old.iter().filter(|_| !is_forced).try_for_each(|old| check_owner(old, owner))?;
         if let Some(old) = old.as_ref().filter(|old| old.spec == *spec) {
             self.edit_placement(key, now, |new| new.owner.clone_from(owner));
@@ -223,7 +246,7 @@ impl Ledger {
                 ledger.dry_run(request_for(placement, &placement.spec.whole()), now).ok()
             })?
         };
-        let explained = self.trial(explain);
+        let explained = request.current.is_none().then(|| self.trial(explain)).flatten();
         let applied = self.apply_and_try(request, Occasion::Rehearsal, now)?;
         self.rehearsed(&request.key, applied, explained, now)
     }

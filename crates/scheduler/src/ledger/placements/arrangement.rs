@@ -264,7 +264,7 @@ impl Ledger {
     }
 }
 
-fn replicas_of(allocation: &Allocation) -> BTreeMap<ComponentName, u32> {
+pub(super) fn replicas_of(allocation: &Allocation) -> BTreeMap<ComponentName, u32> {
     allocation
         .workload
         .demand

@@ -274,7 +274,7 @@ impl Ledger {
         now: Timestamp,
     ) -> impl Iterator<Item = Goal> + use<'a> {
         let can_start = move |part: &&Part| {
-            !placement.moves.iter().any(|it| it.leads_to(part.allocation))
+            !placement.is_moving_to(part.allocation)
                 && self.pause_of(placement, part, now).is_none()
         };
         let moves = placement.departing().filter(can_start);

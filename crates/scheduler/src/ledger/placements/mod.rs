@@ -30,6 +30,7 @@ mod status;
 mod supposition;
 mod surplus;
 mod survey;
+mod take_back;
 mod takeover;
 mod task;
 mod upkeep;
@@ -50,6 +51,7 @@ pub use self::moving::{EndedMove, MoveOutcome, MoveScan};
 pub use self::obstacle::Obstacle;
 pub use self::status::{PlacementFilter, PlacementStatus, QueueSummary};
 pub use self::survey::Surveyor;
+pub use self::take_back::{Current, CurrentShare};
 pub use self::task::QueueTask;
 use super::Ledger;
 
@@ -120,7 +122,8 @@ impl Ledger {
         }
     }
 
-    fn write_placement(&mut self, new: Placement) {
+    fn write_placement(&mut self, mut new: Placement) {
+        new.revise(self.placements.get(&new.key).map(|old| &**old));
         let (key, new) = (new.key.clone(), Arc::new(new));
         self.rows_written += new.spec.workload().demand.components().len().max(1);
         self.set(|ledger| &mut ledger.changes.placements, key.clone(), Some(Arc::clone(&new)));

@@ -74,7 +74,7 @@ impl Ledger {
         for Part { allocation: id, cluster, .. } in &goal.dropped {
             let serves = goal.concentrates()
                 && !self.is_failing(cluster, now)
-                && !placement.moves.iter().any(|it| it.leads_to(*id));
+                && !placement.is_moving_to(*id);
             if let Some(old) =
                 self.allocations.live(Some(*id)).filter(|it| serves && it.observed_replicas > 0)
             {

@@ -8,6 +8,7 @@ mod order;
 mod preemption;
 mod saved_room;
 mod spreading;
+mod take_back;
 mod world;
 
 use std::collections::BTreeSet;
@@ -30,7 +31,7 @@ pub fn key(placement: &str) -> PlacementKey {
 
 pub fn request(placement: &str, workload: Workload, terms: Terms) -> PlacementRequest {
     let spec = PlacementSpec::new(&key(placement), workload, terms, &[]).unwrap().into();
-    PlacementRequest { key: key(placement), spec, owner: String::new(), is_forced: false }
+    PlacementRequest::new(key(placement), spec)
 }
 
 pub fn at(priority: i32, workload: Workload) -> Workload {

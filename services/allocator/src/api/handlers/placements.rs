@@ -1,10 +1,10 @@
 //! `PlacementService`.
 
-use berth_control::Result;
 use berth_control::placements::{Applied, PlacementOrder};
+use berth_control::{Audience, Result};
 use berth_model::decision::Warning;
 use berth_model::placement::{PlacementChange, PlacementKey};
-use berth_model::{Error, Reason};
+use berth_model::{Error, Reason, TenantName};
 use berth_proto::v1;
 use berth_scheduler::{PlacementFilter, PlacementStatus};
 
@@ -17,14 +17,28 @@ service!(v1::PlacementService {
     ApplyPlacement, GetPlacement, DeletePlacement, MovePlacement, ListPlacements,
 } streams { WatchPlacements });
 
+fn audience(call: &Call<'_>, is_as_tenant: bool, tenant: &str) -> Result<Audience> {
+    if !is_as_tenant {
+        return Ok(call.audience());
+    }
+    let tenant = parse::optional(tenant, "tenant")?;
+    let tenant = tenant.ok_or_else(|| Error::invalid("as_tenant", "needs a tenant"))?;
+    Ok(Audience::Tenants([tenant].into()))
+}
+
 async fn apply_placement(
     call: Call<'_>,
     request: v1::ApplyPlacementRequest,
 ) -> Result<v1::ApplyPlacementResponse> {
-    let (key, is_dry_run, audience) =
-        (call.key(&request.request_id, &request)?, request.dry_run, call.audience());
+    let (key, is_dry_run) = (call.key(&request.request_id, &request)?, request.dry_run);
+    let (is_as_tenant, audience) =
+        (request.as_tenant, audience(&call, request.as_tenant, &request.tenant)?);
     let (command, corrections) =
         parse::apply_placement(request, &call.api.kinds, audience.clone()).await?;
+    if is_as_tenant && let Some(pods) = &command.request.spec.workload().pods {
+        let is_own = |tenant: Option<&TenantName>| audience.may_know(tenant);
+        call.control.check_claim(pods.namespace.clone(), "spec.namespace", is_own).await?;
+    }
     let mut reply = if is_dry_run {
         let rehearsed = call.control.dry_run_placement(command).await?;
         v1::ApplyPlacementResponse {
@@ -48,7 +62,7 @@ async fn apply_placement(
         };
         let mut reply =
             key.once(|once| call.control.apply_placement(command, once), render).await?;
-        bring_up_to_date(&call, name, &mut reply.placement).await?;
+        bring_up_to_date(&call, name, &audience, &mut reply.placement).await?;
         reply
     };
     reply.decision.iter_mut().for_each(|it| render::withhold_victims(it, &audience));
@@ -60,10 +74,11 @@ async fn apply_placement(
 async fn bring_up_to_date(
     call: &Call<'_>,
     key: PlacementKey,
+    audience: &Audience,
     shown: &mut Option<v1::Placement>,
 ) -> Result<()> {
-    match call.control.placement(key, call.audience()).await {
-        Ok(status) => *shown = Some(render::placement(&status, &call.audience())),
+    match call.control.placement(key, audience.clone()).await {
+        Ok(status) => *shown = Some(render::placement(&status, audience)),
         Err(error) if error.reason == Reason::PlacementNotFound => {
             shown.iter_mut().for_each(show_as_deleted)
         }
@@ -115,7 +130,7 @@ async fn move_placement(
             changed: *change != PlacementChange::Unchanged,
         };
         let mut reply = key.once(|once| call.control.move_placement(command, once), render).await?;
-        bring_up_to_date(&call, name, &mut reply.placement).await?;
+        bring_up_to_date(&call, name, &audience, &mut reply.placement).await?;
         reply
     };
     reply.decision.iter_mut().for_each(|it| render::withhold_victims(it, &audience));
@@ -127,8 +142,13 @@ async fn get_placement(
     request: v1::GetPlacementRequest,
 ) -> Result<v1::GetPlacementResponse> {
     let key = parse::placement_key(&request.tenant, &request.name)?;
-    let status = call.control.placement(key, call.audience()).await?;
-    Ok(v1::GetPlacementResponse { placement: Some(render::placement(&status, &call.audience())) })
+    let seen = parse::optional(&request.current_revision, "current_revision")?;
+    let audience = audience(&call, request.as_tenant, &request.tenant)?;
+    let status = call.control.placement(key, audience.clone()).await?;
+    Ok(v1::GetPlacementResponse {
+        placement: Some(render::placement(&status, &audience)),
+        revision_forgotten: seen.is_some_and(|seen| status.placement.has_forgotten(seen)),
+    })
 }
 
 async fn delete_placement(

@@ -7,19 +7,16 @@ use berth_control::Caller;
 use berth_model::{Error, Reason, TenantName};
 use futures::{StreamExt, stream};
 use http_body::Frame;
-use http_body_util::{BodyExt, BodyStream, Full, StreamBody};
+use http_body_util::{BodyStream, Full, StreamBody};
 use prost::Message;
 use prost_reflect::DynamicMessage;
 use tonic::Status;
 use tonic::body::Body;
 
-use super::{Middleware, Request, Response, framed, too_large};
+use super::{Middleware, PREFIX, Request, Response, collect, framed};
 use crate::api::access::{AuditEntry, Identity};
 use crate::api::status::{status, trailers};
-use crate::api::{Api, MAX_REQUEST_BYTES, parse};
-
-/// Before a gRPC message: whether it is compressed, and its length.
-const PREFIX: usize = 5;
+use crate::api::{Api, parse};
 
 /// Judges a call as far as that needs no look at its request. Returns its RPC if it does need one.
 pub(super) fn by_method(
@@ -112,15 +109,9 @@ impl Api {
             return Ok(());
         }
         rpc.check(grant, message, stored?.as_ref())?;
-        if let Some((namespace, field)) = rpc.claimed_namespace(message) {
-            let grant = grant.clone();
-            let is_covered = move |tenant: Option<&TenantName>| grant.covers_tenant(tenant);
-            if !self.control.all_tenants_in(namespace.clone(), is_covered).await? {
-                let problem = format!("{namespace} is someone else's");
-                return Err(Error::new(Reason::PermissionDenied, problem).at(field));
-            }
-        }
-        Ok(())
+        let Some((namespace, field)) = rpc.claimed_namespace(message) else { return Ok(()) };
+        let is_covered = |tenant: Option<&TenantName>| grant.covers_tenant(tenant);
+        self.control.check_claim(namespace, field, is_covered).await
     }
 
     async fn owner(&self, record: Record, id: &str) -> Result<Owner, Error> {
@@ -146,15 +137,9 @@ impl Api {
 }
 
 /// A request's one message.
-async fn read(rpc: &Rpc, mut body: Body) -> Result<DynamicMessage, Status> {
+async fn read(rpc: &Rpc, body: Body) -> Result<DynamicMessage, Status> {
     let invalid = |problem: String| status(Error::invalid("request", problem));
-    let mut bytes = Vec::new();
-    while let Some(frame) = body.frame().await {
-        bytes.extend_from_slice(frame?.data_ref().map_or(&[], |data| &data[..]));
-        if bytes.len() > PREFIX + MAX_REQUEST_BYTES {
-            return Err(too_large(MAX_REQUEST_BYTES));
-        }
-    }
+    let bytes = collect(body).await?;
     match bytes.split_first_chunk::<PREFIX>() {
         Some(([0, length @ ..], message))
             if u32::from_be_bytes(*length) as usize == message.len() =>

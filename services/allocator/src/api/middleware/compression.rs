@@ -13,7 +13,7 @@ use tonic::{Code, Status, Streaming};
 use super::{Request, framed, too_large};
 use crate::api::status::status;
 
-const ENCODING: &str = "grpc-encoding";
+pub(crate) const ENCODING: &str = "grpc-encoding";
 
 /// Returns whether the request was compressed. No message may grow past `limit`.
 pub(super) fn inflate(request: &mut Request, limit: usize) -> Result<bool, Status> {
@@ -46,7 +46,8 @@ fn blamed(failure: Status, limit: usize) -> Status {
     }
 }
 
-struct Reframe;
+/// Decodes a message into its bytes, with their prefix.
+pub(crate) struct Reframe;
 
 impl Decoder for Reframe {
     type Item = Bytes;

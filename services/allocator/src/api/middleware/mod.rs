@@ -5,6 +5,7 @@
 mod admission;
 mod authenticate;
 mod authorize;
+mod bare_message;
 mod compression;
 mod deadline;
 mod forward;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 use berth_control::Caller;
 use berth_model::Error;
+use http_body_util::BodyExt;
 use prost::bytes::Bytes;
 use tonic::body::Body;
 use tonic::service::Routes;
@@ -22,6 +24,8 @@ use tower::ServiceExt;
 use tracing::Instrument;
 
 use self::admission::Admission;
+pub(super) use self::bare_message::{BareMessage, in_turn};
+pub(super) use self::compression::{ENCODING, Reframe};
 use self::deadline::Deadline;
 use self::measure::Meter;
 pub(crate) use self::measure::name_of;
@@ -32,8 +36,11 @@ use super::{Api, MAX_REQUEST_BYTES};
 /// What a compressed request for health or reflection may grow to. Admission does not count those.
 const MAX_UNMETERED_BYTES: usize = 1 << 20;
 
-type Request = http::Request<Body>;
-type Response = http::Response<Body>;
+/// Before a gRPC message: whether it is compressed, and its length.
+pub(super) const PREFIX: usize = 5;
+
+pub(super) type Request = http::Request<Body>;
+pub(super) type Response = http::Response<Body>;
 
 pub(super) struct Middleware {
     api: Arc<Api>,
@@ -85,10 +92,17 @@ impl Middleware {
         let is_own = request.uri().path().starts_with("/berth.");
         let permit = is_own.then(|| self.admission.admit(&mut request)).transpose()?;
         let limit = if is_own { MAX_REQUEST_BYTES } else { MAX_UNMETERED_BYTES };
+        let bare = request.extensions_mut().remove::<BareMessage>();
+        if let Some(bare) = bare {
+            Box::pin(bare.frame(&mut request)).await?;
+        }
         if compression::inflate(&mut request, limit)?
             && let Some(permit) = &permit
         {
             self.admission.meter(&mut request, permit);
+        }
+        if let Some(bare) = bare {
+            Box::pin(bare.decode(&mut request)).await?;
         }
         // The rare paths are boxed, so that every call does not carry the room for them.
         if let Some(rpc) = rpc.filter(|rpc| rpc.needs_leader())
@@ -134,8 +148,24 @@ fn too_large(limit: usize) -> Status {
     status(Error::invalid("request", format!("is over {} MiB", limit >> 20)))
 }
 
+/// All of a request that is one message.
+async fn collect(mut body: Body) -> Result<Vec<u8>, Status> {
+    let mut bytes = Vec::new();
+    while let Some(frame) = body.frame().await {
+        bytes.extend_from_slice(frame?.data_ref().map_or(&[], |data| &data[..]));
+        if bytes.len() > PREFIX + MAX_REQUEST_BYTES {
+            return Err(too_large(MAX_REQUEST_BYTES));
+        }
+    }
+    Ok(bytes)
+}
+
 /// With the prefix that gives its length, and says that it is not compressed.
-fn framed(message: &[u8]) -> Bytes {
+pub(super) fn framed(message: &[u8]) -> Bytes {
+    flagged(0, message)
+}
+
+pub(super) fn flagged(flags: u8, message: &[u8]) -> Bytes {
     let length = u32::try_from(message.len()).unwrap_or(u32::MAX).to_be_bytes();
-    [&[0], &length[..], message].concat().into()
+    [&[flags], &length[..], message].concat().into()
 }

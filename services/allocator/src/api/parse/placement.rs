@@ -8,13 +8,13 @@ use berth_control::placements::ApplyPlacement;
 use berth_manifest::Kinds;
 use berth_model::allocation::Workload;
 use berth_model::decision::Warning;
-use berth_model::demand::MAX_COMPONENTS;
-use berth_model::placement::{PlacementKey, PlacementSpec, Terms};
+use berth_model::demand::{MAX_COMPONENTS, MAX_REPLICAS};
+use berth_model::placement::{MAX_CLUSTERS, PlacementKey, PlacementSpec, Terms};
 use berth_model::{AtField, Error, check_count, label_key};
 use berth_proto::v1;
-use berth_scheduler::{MoveAction, MoveRequest, PlacementRequest};
+use berth_scheduler::{Current, CurrentShare, MoveAction, MoveRequest, PlacementRequest};
 
-use super::{allocate, duration, optional};
+use super::{allocate, duration, optional, overhead};
 
 const MAX_OWNER_BYTES: usize = 512;
 const LONGEST_WAIT: Duration = Duration::from_hours(365 * 24);
@@ -81,12 +81,67 @@ fn terms(spec: &v1::PlacementSpec) -> Result<Terms, Error> {
     })
 }
 
+fn current_share(
+    given: &v1::CurrentShare,
+    share: &mut CurrentShare,
+    field: &str,
+) -> Result<(), Error> {
+    check_count(given.components.len(), MAX_COMPONENTS).at(format_args!("{field}.components"))?;
+    let component = |(index, it): (usize, &v1::Component)| {
+        let field = format!("{field}.components[{index}]");
+        let replicas =
+            u32::try_from(it.replicas.unwrap_or(1)).ok().filter(|it| *it <= MAX_REPLICAS);
+        let replicas = replicas.ok_or_else(|| {
+            Error::invalid(
+                format_args!("{field}.replicas"),
+                format_args!("must be from 0 to {MAX_REPLICAS}"),
+            )
+        })?;
+        let requests = overhead(&it.requests, &format!("{field}.requests"))?;
+        Ok((it.name.parse().at(format_args!("{field}.name"))?, (replicas, requests)))
+    };
+    let components = given.components.iter().enumerate().map(component);
+    share.components = (!given.components.is_empty())
+        .then(|| components.collect::<Result<_, Error>>())
+        .transpose()?;
+    (share.is_leaving, share.has_finished) = (given.leaving, given.finished);
+    Ok(())
+}
+
+fn current(request: &v1::ApplyPlacementRequest) -> Result<Option<Current>, Error> {
+    // During a move, it lists the old ones too.
+    check_count(request.current_clusters.len(), 2 * MAX_CLUSTERS).at("current_clusters")?;
+    check_count(request.current_shares.len(), 2 * MAX_CLUSTERS).at("current_shares")?;
+    let mut shares = Vec::<CurrentShare>::new();
+    for (index, name) in request.current_clusters.iter().enumerate() {
+        let cluster = name.parse().at(format_args!("current_clusters[{index}]"))?;
+        if shares.iter().all(|it| it.cluster != cluster) {
+            shares.push(CurrentShare::on(cluster));
+        }
+    }
+    for (index, given) in request.current_shares.iter().enumerate() {
+        let field = format!("current_shares[{index}]");
+        let share = shares.iter_mut().find(|it| it.cluster.as_str() == given.cluster);
+        let share =
+            share.ok_or("is none of current_clusters").at(format_args!("{field}.cluster"))?;
+        current_share(given, share, &field)?;
+    }
+    let revision = optional(&request.current_revision, "current_revision")?;
+    Ok((revision.is_some() || !shares.is_empty()).then_some(Current {
+        revision,
+        shares,
+        is_a_tenants: request.as_tenant,
+    }))
+}
+
 /// With what was corrected in the request.
 pub(crate) async fn apply_placement(
     request: v1::ApplyPlacementRequest,
     kinds: &Kinds,
     audience: Audience,
 ) -> Result<(ApplyPlacement, Vec<Warning>), Error> {
+    let expected = request.expected_revision.as_ref().map(|it| optional(it, "expected_revision"));
+    let (expected, current) = (expected.transpose()?, current(&request)?);
     let (key, owner) = (placement_key(&request.tenant, &request.name)?, owner(request.owner)?);
     let spec = request.spec.ok_or_else(|| Error::invalid("spec", "is required"))?;
     let terms = terms(&spec)?;
@@ -112,6 +167,7 @@ pub(crate) async fn apply_placement(
     let workload =
         Workload { is_preemptible: spec.preemptible, ..Arc::unwrap_or_clone(alike.workload) };
     let spec = PlacementSpec::new(&key, workload, terms, &alike.warnings)?.into();
-    let request = PlacementRequest { key, spec, owner, is_forced: request.force }.into();
+    let request =
+        PlacementRequest { key, spec, owner, is_forced: request.force, expected, current }.into();
     Ok((ApplyPlacement { request, audience }, alike.warnings))
 }

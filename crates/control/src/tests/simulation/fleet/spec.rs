@@ -128,6 +128,6 @@ impl Spec {
         };
         let key = self.key(number);
         let spec = PlacementSpec::new(&key, workload, terms, &[]).unwrap().into();
-        Arc::new(PlacementRequest { key, spec, owner: String::new(), is_forced: false })
+        Arc::new(PlacementRequest::new(key, spec))
     }
 }

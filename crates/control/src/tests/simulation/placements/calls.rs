@@ -131,7 +131,7 @@ impl Spec {
         let workload = Workload { is_preemptible: self.is_preemptible, ..self.workload() };
         let terms = Terms { wait_timeout: self.timeout, ..Terms::default() };
         let spec = PlacementSpec::new(&key, workload, terms, &[]).unwrap().into();
-        let request = PlacementRequest { key, spec, owner: String::new(), is_forced: false };
+        let request = PlacementRequest::new(key, spec);
         ApplyPlacement { request: Arc::new(request), audience: Audience::Unlimited }
     }
 

@@ -1,4 +1,4 @@
-//! Gathers the manifests of `-f` into one text, and traces an error in it back to its file.
+//! Gathers files of manifests into one text, and traces an error in it back to its file.
 
 use std::fs;
 use std::io::{self, Read};
@@ -18,20 +18,24 @@ struct File {
 
 /// JSON files come first, since only there may values follow one another with no `---`.
 #[derive(Default)]
-pub(crate) struct Manifests(Vec<File>);
+pub struct Manifests(Vec<File>);
 
 /// A file's name for messages, and its text. `-` is standard input.
-pub(crate) fn read_text(path: &Path) -> Result<(String, String)> {
+pub fn read_text(path: &Path) -> Result<(String, String)> {
     let mut piped = Vec::new();
     let (name, bytes) = match path == "-" {
         true => ("standard input".into(), io::stdin().read_to_end(&mut piped).map(|_| piped)),
         false => (path.display().to_string(), fs::read(path)),
     };
     let bytes = bytes.with_context(|| format!("cannot read {name}"))?;
+    text_of(&name, &bytes).map(|text| (name, text))
+}
+
+fn text_of(name: &str, bytes: &[u8]) -> Result<String> {
     // A byte order mark overrides the encoding, as for the UTF-16 that PowerShell writes.
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     ensure!(!is_malformed, "{name} is neither UTF-8 nor UTF-16 with a byte order mark");
-    Ok((name, text.into()))
+    Ok(text.into())
 }
 
 impl File {
@@ -49,6 +53,12 @@ impl File {
                 .into_iter::<IgnoredAny>()
                 .all(|v| v.is_ok());
         Self { name, text, is_json }
+    }
+
+    /// What a failed `helm template` leaves must not pass for a smaller application.
+    fn check_has_text(&self) -> Result<()> {
+        ensure!(!self.text.trim().is_empty(), "{} is empty", self.name);
+        Ok(())
     }
 }
 
@@ -69,22 +79,34 @@ fn files_in(path: &Path) -> Result<Vec<PathBuf>> {
 }
 
 impl Manifests {
-    pub(crate) fn read(paths: &[PathBuf]) -> Result<Self> {
+    pub fn read(paths: &[PathBuf]) -> Result<Self> {
         let mut files = Vec::new();
         for path in paths {
             let read: Vec<_> =
                 files_in(path)?.iter().map(|file| File::read(file)).collect::<Result<_>>()?;
-            // What a failed `helm template` leaves must not pass for a smaller application.
             if let [only] = &read[..] {
-                ensure!(!only.text.trim().is_empty(), "{} is empty", only.name);
+                only.check_has_text()?;
             }
             files.extend(read);
         }
-        files.sort_by_key(|file| !file.is_json);
-        Ok(Self(files))
+        Ok(Self::in_order(files))
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
+    /// From files that have been read, each with its name.
+    pub fn of<'a>(files: impl IntoIterator<Item = (String, &'a [u8])>) -> Result<Self> {
+        let file = |(name, bytes): (String, &[u8])| {
+            let file = text_of(&name, bytes).map(|text| File::new(name, &text))?;
+            file.check_has_text().map(|()| file)
+        };
+        files.into_iter().map(file).collect::<Result<_>>().map(Self::in_order)
+    }
+
+    fn in_order(mut files: Vec<File>) -> Self {
+        files.sort_by_key(|file| !file.is_json);
+        Self(files)
+    }
+
+    pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
@@ -94,16 +116,17 @@ impl Manifests {
         self.0.iter().zip(next.chain([""]))
     }
 
-    pub(crate) fn text(&self) -> String {
+    pub fn text(&self) -> String {
         self.parts().flat_map(|(file, after)| [&file.text, after]).collect()
     }
 
     /// Puts a file's name and line where the server's error has a place in the whole text.
-    pub(crate) fn locate(&self, error: anyhow::Error) -> anyhow::Error {
+    pub fn locate(&self, error: anyhow::Error) -> anyhow::Error {
         self.relocated(&error.to_string()).map_or(error, |message| anyhow!(message))
     }
 
-    fn relocated(&self, message: &str) -> Option<String> {
+    /// Likewise for its message, if that is about the manifests.
+    pub fn relocated(&self, message: &str) -> Option<String> {
         let problem = message.strip_prefix("manifests")?.trim_start_matches([':', ' ']);
         if let [only] = &self.0[..] {
             return Some(format!("{}: {problem}", only.name));

@@ -8,10 +8,13 @@ use berth_proto::Client;
 use secrecy::{ExposeSecret, SecretString};
 use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
+use tonic::{Code, Status};
 
-#[derive(clap::Args, Debug)]
+use crate::failures::broken_connection;
+
+#[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Connection")]
-pub(crate) struct Connection {
+pub struct Connection {
     /// The server's gRPC address; https:// for TLS
     #[arg(long, global = true, env = "BERTH_ADDR", hide_env_values = true)]
     #[arg(default_value = "127.0.0.1:50051", value_name = "HOST:PORT")]
@@ -42,20 +45,47 @@ pub(crate) struct Connection {
 
 /// A server, and the means to call it.
 #[derive(Clone)]
-pub(super) struct Target {
-    pub(super) address: String,
-    pub(super) has_tls: bool,
+pub struct Target {
+    address: String,
+    has_tls: bool,
     endpoint: Endpoint,
-    pub(super) authorization: Option<AsciiMetadataValue>,
+    authorization: Option<AsciiMetadataValue>,
 }
 
 impl Target {
     /// With a new connection.
-    pub(super) fn client(&self) -> Client {
+    pub fn client(&self) -> Client {
         let client = Client::over(self.endpoint.clone());
         match self.authorization.clone() {
             Some(header) => client.with_header("authorization", header),
             None => client,
+        }
+    }
+
+    /// With advice, where the fault is in reaching the server.
+    pub fn explain(&self, status: &Status) -> anyhow::Error {
+        match broken_connection(status) {
+            Some(cause) => {
+                let is_absent = cause.downcast_ref().is_some_and(|error: &std::io::Error| {
+                    error.kind() == std::io::ErrorKind::ConnectionRefused
+                });
+                let advice = match (is_absent, self.has_tls) {
+                    (true, _) => "Start it with `berth serve`, or set BERTH_ADDR.",
+                    (false, true) => "Check BERTH_ADDR, BERTH_CA_FILE and BERTH_TLS_SERVER_NAME.",
+                    (false, false) => {
+                        "If it serves TLS, set BERTH_CA_FILE, or start BERTH_ADDR with https://."
+                    }
+                };
+                anyhow!("cannot reach Berth at {}: {cause}\n{advice}", self.address)
+            }
+            None if status.code() == Code::Unauthenticated && self.authorization.is_none() => {
+                anyhow!(
+                    "{}\nNo token was sent: set BERTH_TOKEN. `berth token init` makes the first.",
+                    status.message()
+                )
+            }
+            None if status.message().is_empty() => anyhow!("{}", status.code()),
+            None => anyhow!("{}", status.message()),
         }
     }
 }
@@ -73,7 +103,7 @@ fn is_loopback(host: &str) -> bool {
 }
 
 impl Connection {
-    pub(super) fn target(&self) -> Result<Target> {
+    pub fn target(&self) -> Result<Target> {
         let (address, authorization) = (self.addr.clone(), self.authorization()?);
         let bad_address = || anyhow!("{address:?} is not host:port");
         let (scheme, place) = address.split_once("://").unwrap_or(("", &address));

@@ -1,0 +1,214 @@
+//! A placement that a restore has lost or set back is given its clusters again.
+
+use berth_scheduler::{Current, CurrentShare};
+
+use super::world::*;
+use super::*;
+use crate::shorthand::*;
+
+const WEB: &str = "acme/web";
+
+fn owned(workload: Workload, terms: Terms) -> PlacementRequest {
+    PlacementRequest { owner: "git".into(), ..request(WEB, workload, terms) }
+}
+
+/// As `a:2 b:1<`, for pods of one core. `<` marks a cluster that it is leaving, and `.` one where it has finished.
+fn had(revision: Option<Revision>, shares: &str) -> Option<Current> {
+    let share = |text: &str| {
+        let (cluster, replicas) =
+            text.trim_end_matches(['<', '.']).split_once(':').unwrap_or((text, ""));
+        let requests = workload(1, 1).demand.components()[0].requests.clone();
+        let components =
+            replicas.parse().ok().map(|it| [(name("app"), (it, Some(requests)))].into());
+        CurrentShare {
+            cluster: name(cluster),
+            components,
+            is_leaving: text.ends_with('<'),
+            has_finished: text.ends_with('.'),
+        }
+    };
+    Some(Current {
+        revision,
+        shares: shares.split_whitespace().map(share).collect(),
+        is_a_tenants: false,
+    })
+}
+
+impl Fleet {
+    fn take_back(&mut self, request: PlacementRequest, current: Option<Current>) -> String {
+        self.try_to_apply(&PlacementRequest { current, ..request }).unwrap();
+        self.run_queue();
+        self.standing(WEB)
+    }
+
+    fn has_room_for(&self, cores: i32) -> bool {
+        self.ledger.dry_run(workload(cores, 1).into(), self.now).unwrap().refusal().is_none()
+    }
+}
+
+#[test]
+fn pods_that_fill_a_cluster_are_counted_once_and_those_still_to_come_are_held() {
+    for running in [0, 3, 6] {
+        let mut fleet = Fleet::in_regions("eu:8");
+        fleet.set_pods(WEB, "a", running, running);
+        assert_eq!(fleet.take_back(owned(app(WEB, 6), copies(1)), had(None, "a:6")), "PLACED a:6");
+        assert_eq!((fleet.has_room_for(2), fleet.has_room_for(3)), (true, false), "{running}");
+        assert_eq!(fleet.get(fleet.id_of(WEB)).hold.is_some(), running < 6);
+        fleet.sync(WEB);
+        assert_eq!((fleet.get(fleet.id_of(WEB)).hold.clone(), fleet.has_room_for(2)), (None, true));
+    }
+}
+
+#[test]
+fn a_cluster_that_is_full_or_down_is_taken_all_the_same() {
+    let mut fleet = Fleet::in_regions("eu:2 us:8 ap:8");
+    fleet.fill(&[2]);
+    fleet.lose("b");
+    assert_eq!(fleet.take_back(owned(app(WEB, 2), copies(2)), had(None, "a b")), "PLACED a:2 b:2");
+    fleet.lose("");
+    fleet.fill(&[0]);
+    assert_eq!(fleet.sync(WEB), "PLACED a:2 b:2");
+}
+
+#[test]
+fn shares_stay_as_they_were_and_growth_since_must_fit() {
+    let terms = divided(2, 2);
+    for (workload, current, expected) in [
+        (app(WEB, 8), "a:6 b:2", "PLACED a:6 b:2"),
+        (app(WEB, 7), "a b", "PLACED a:4 b:3"),
+        (app(WEB, 9), "a:6 b:2", "PLACED a:6 b:3"),
+        (app(WEB, 99), "a:6 b:2", "DEGRADED a:6 b:2"),
+        (in_namespace("app=web", workload(8, 9)), "a:6 b:2", "DEGRADED a:6 b:2"),
+    ] {
+        let mut fleet = Fleet::in_regions("eu:8 us:8");
+        assert_eq!(fleet.take_back(owned(workload, terms.clone()), had(None, current)), expected);
+        assert!(fleet.has_room_for(4));
+    }
+}
+
+#[test]
+fn a_move_that_was_under_way_still_waits_for_the_new_pods() {
+    for (current, terms, moving, moved) in [
+        ("a:2< b:2", copies(1), "PLACED a:2 b:2", "PLACED b:2"),
+        ("a b", copies(1), "PLACED a:2 b:2", "PLACED b:2"),
+        ("c:2 a:2< b:2", by_region(copies(2)), "PLACED a:2 b:2 c:2", "PLACED b:2 c:2"),
+        ("a:1< c:1 b:1", divided(2, 2), "PLACED a:1 b:1 c:1", "PLACED b:1 c:1"),
+    ] {
+        let mut fleet = Fleet::in_regions("eu:8 eu:8 us:8");
+        assert_eq!(fleet.take_back(owned(app(WEB, 2), terms), had(None, current)), moving);
+        assert_eq!(fleet.sync(WEB), moved);
+    }
+}
+
+#[test]
+fn only_a_tenant_is_held_to_its_quota_and_a_move_counts_once() {
+    for (shares, is_a_tenants, used) in [
+        ("a:4< b:4", true, Ok("4")),
+        ("a:5", true, Err(Reason::QuotaExceeded)),
+        ("a:5", false, Ok("5")),
+    ] {
+        let mut fleet = Fleet::in_regions("eu:8 us:8");
+        fleet.limit(&[("cpu", "4")]);
+        let current = had(None, shares).map(|it| Current { is_a_tenants, ..it });
+        let applied =
+            fleet.try_to_apply(&PlacementRequest { current, ..owned(app(WEB, 5), copies(1)) });
+        assert_eq!(
+            applied.map(|_| fleet.used("cpu")).map_err(|it| it.reason),
+            used.map(String::from)
+        );
+    }
+}
+
+#[test]
+fn finished_jobs_hold_no_room() {
+    let mut fleet = Fleet::in_regions("eu:8");
+    assert_eq!(fleet.take_back(owned(app(WEB, 8), copies(1)), had(None, "a:8.")), "FINISHED");
+    assert!(fleet.listed(WEB) == "a" && fleet.has_room_for(8));
+}
+
+#[test]
+fn a_caller_who_is_behind_undoes_nothing_and_one_who_saw_a_lost_change_is_believed() {
+    let (mut fleet, request) = (Fleet::in_regions("eu:8 eu:6 eu:4"), owned(app(WEB, 2), copies(1)));
+    fleet.take_back(request.clone(), None);
+    assert_eq!(fleet.sync(WEB), "PLACED a:2");
+    let (old, backup) = (fleet.placement(WEB).revision(), fleet.back_up());
+    fleet.pass(5);
+    fleet.ask_to_move(WEB, "a", "b").unwrap();
+    assert_eq!(fleet.sync(WEB), "PLACED b:2");
+    let seen = fleet.placement(WEB).revision();
+    for revision in [Some(old), None] {
+        assert_eq!(fleet.take_back(request.clone(), had(revision, "a:2")), "PLACED b:2");
+    }
+
+    // The restored placement goes its own way before the caller comes.
+    fleet.restore(backup);
+    fleet.pass(60);
+    assert_eq!(fleet.ask_to_move(WEB, "a", "c").unwrap(), "PLACED a:2 c:2");
+    assert!(fleet.placement(WEB).has_forgotten(seen) && !fleet.placement(WEB).has_forgotten(old));
+    assert_eq!(fleet.take_back(request.clone(), had(Some(seen), "b:2")), "PLACED b:2");
+    assert!(fleet.has_room_for(8));
+    fleet.ask_to_move(WEB, "b", "c").unwrap();
+    assert_eq!(fleet.take_back(request, had(Some(seen), "b:2")), "PLACED b:2 c:2");
+}
+
+#[test]
+fn an_allocation_that_the_backup_has_keeps_its_id_at_the_size_that_was_seen() {
+    let mut fleet = Fleet::in_regions("eu:8");
+    fleet.take_back(owned(app(WEB, 2), copies(1)), None);
+    let (id, backup) = (fleet.id_of(WEB), fleet.back_up());
+    fleet.pass(5);
+    fleet.take_back(owned(app(WEB, 8), copies(1)), None);
+    fleet.sync(WEB);
+    let seen = fleet.placement(WEB).revision();
+    fleet.restore(backup);
+    fleet.pass(5);
+    assert_eq!(
+        fleet.take_back(owned(app(WEB, 8), copies(1)), had(Some(seen), "a:8")),
+        "PLACED a:8"
+    );
+    assert_eq!((fleet.id_of(WEB), fleet.get(id).hold.clone()), (id, None));
+}
+
+#[test]
+fn a_revision_from_before_all_that_are_kept_is_not_taken_for_a_lost_one() {
+    let mut fleet = Fleet::in_regions("eu:8");
+    let apply = |fleet: &mut Fleet, priority| {
+        fleet.take_back(owned(at(priority, app(WEB, 1)), copies(1)), None);
+        fleet.placement(WEB).revision()
+    };
+    let seen = Vec::from_iter((0..50).map(|priority| apply(&mut fleet, priority)));
+    assert!(seen.is_sorted_by(|a, b| a < b) && fleet.placement(WEB).revisions.len() == 32);
+    assert!(!seen.iter().any(|it| fleet.placement(WEB).has_forgotten(*it)));
+    fleet.delete(WEB);
+    fleet.pass(5);
+    apply(&mut fleet, 0);
+    assert!(seen.iter().all(|it| fleet.placement(WEB).has_forgotten(*it)));
+}
+
+#[test]
+fn a_cluster_that_is_not_registered_is_given_up_only_by_the_spec() {
+    let mut fleet = Fleet::in_regions("eu:8 us:8");
+    let request =
+        PlacementRequest { current: had(None, "a:2 z:2"), ..owned(app(WEB, 2), copies(2)) };
+    assert_eq!(fleet.try_to_apply(&request).unwrap_err().reason, Reason::ClusterNotFound);
+    assert!(fleet.ledger.placement(&key(WEB)).is_err());
+    let without = Workload { exclude_clusters: [name("z")].into(), ..app(WEB, 2) };
+    assert_eq!(fleet.take_back(owned(without, copies(2)), request.current), "PLACED a:2 b:2");
+}
+
+#[test]
+fn a_change_that_expects_another_revision_is_refused() {
+    let mut fleet = Fleet::in_regions("eu:8");
+    let mut apply = |replicas, expected| {
+        let request =
+            PlacementRequest { expected: Some(expected), ..owned(app(WEB, replicas), copies(1)) };
+        fleet
+            .try_to_apply(&request)
+            .map(|_| fleet.placement(WEB).revision())
+            .map_err(|it| it.reason)
+    };
+    let first = apply(1, None).unwrap();
+    assert_eq!(apply(1, Some(first)), Ok(first));
+    apply(2, Some(first)).unwrap();
+    assert_eq!([apply(1, Some(first)), apply(1, None)], [Err(Reason::EtagMismatch); 2]);
+}

@@ -1,0 +1,112 @@
+//! Calls on Berth, over a connection that is made anew after a failure.
+
+use std::sync::{PoisonError, RwLock};
+
+use anyhow::Result;
+use berth_client::{Connection, Target, is_outage};
+use berth_proto::{Client, v1};
+use tonic::{Code, Response, Status, Streaming};
+use tonic_types::StatusExt;
+
+use crate::failure::Failure;
+use crate::spec::in_camel_case;
+
+const PAGE: i32 = 500;
+
+pub(crate) struct Link {
+    connection: Connection,
+    present: RwLock<(Target, Client)>,
+}
+
+fn connect(connection: &Connection) -> Result<(Target, Client)> {
+    connection.target().map(|target| (target.clone(), target.client()))
+}
+
+/// As `OwnedByAnother` for `OWNED_BY_ANOTHER`.
+fn reason_of(status: &Status) -> Option<String> {
+    let capitalised = |word: &str| {
+        let (first, rest) = word.split_at_checked(1).unwrap_or_default();
+        format!("{first}{}", rest.to_lowercase())
+    };
+    Some(status.get_details_error_info()?.reason.split('_').map(capitalised).collect())
+}
+
+impl Link {
+    pub(crate) fn new(connection: Connection) -> Result<Self> {
+        Ok(Self { present: connect(&connection)?.into(), connection })
+    }
+
+    /// It reads the token and the certificates again, since they may have been renewed.
+    pub(crate) fn reconnect(&self) -> Result<()> {
+        *self.present.write().unwrap_or_else(PoisonError::into_inner) = connect(&self.connection)?;
+        Ok(())
+    }
+
+    fn client(&self) -> v1::placement_service_client::PlacementServiceClient<berth_proto::Channel> {
+        self.present.read().unwrap_or_else(PoisonError::into_inner).1.placements()
+    }
+
+    /// Only a status with one of Berth's reasons is about the placement. A proxy's is not.
+    pub(crate) fn failure(&self, status: &Status) -> Failure {
+        let is_answer = !is_outage(status)
+            && !matches!(
+                status.code(),
+                Code::Unauthenticated | Code::DeadlineExceeded | Code::Internal
+            );
+        match reason_of(status).filter(|_| is_answer) {
+            Some(_) if status.code() == Code::Aborted => Failure::Outdated,
+            Some(reason) => Failure::refused(&reason, in_camel_case(status.message())),
+            None => {
+                let present = self.present.read().unwrap_or_else(PoisonError::into_inner);
+                Failure::BerthUnavailable(present.0.explain(status).to_string().replace('\n', ". "))
+            }
+        }
+    }
+
+    fn answer<T>(&self, reply: Result<Response<T>, Status>) -> Result<T, Failure> {
+        reply.map(Response::into_inner).map_err(|status| self.failure(&status))
+    }
+
+    /// The reply has no placement if there is none, or could be none of that name.
+    pub(crate) async fn get(
+        &self,
+        request: v1::GetPlacementRequest,
+    ) -> Result<v1::GetPlacementResponse, Failure> {
+        match self.answer(self.client().get_placement(request).await) {
+            Err(Failure::Refused(it))
+                if matches!(&*it.reason, "PlacementNotFound" | "InvalidField") =>
+            {
+                Ok(v1::GetPlacementResponse::default())
+            }
+            Err(Failure::Refused(it)) => Err(Failure::BerthUnavailable(it.message)),
+            answer => answer,
+        }
+    }
+
+    pub(crate) async fn apply(
+        &self,
+        request: v1::ApplyPlacementRequest,
+    ) -> Result<v1::ApplyPlacementResponse, Failure> {
+        self.answer(self.client().apply_placement(request).await)
+    }
+
+    /// Only while it has the owner that it has here.
+    pub(crate) async fn delete(&self, placement: &v1::Placement) -> Result<(), Failure> {
+        let v1::Placement { tenant, name, owner, .. } = placement.clone();
+        let request = v1::DeletePlacementRequest { tenant, name, owner, ..Default::default() };
+        self.answer(self.client().delete_placement(request).await).map(drop)
+    }
+
+    pub(crate) async fn list(
+        &self,
+        page_token: String,
+    ) -> Result<v1::ListPlacementsResponse, Failure> {
+        let request =
+            v1::ListPlacementsRequest { page_size: PAGE, page_token, ..Default::default() };
+        self.answer(self.client().list_placements(request).await)
+    }
+
+    pub(crate) async fn watch(&self) -> Result<Streaming<v1::WatchPlacementsResponse>, Failure> {
+        self.answer(self.client().watch_placements(v1::WatchPlacementsRequest::default()).await)
+    }
+}
