@@ -3,10 +3,11 @@ FROM rust:1.95-slim-trixie AS build
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \
-    cargo build --locked --profile dist -p berth -p berth-allocator -p berth-bootstrapper -p berth-prober \
+    cargo build --locked --profile dist -p berth -p berth-allocator -p berth-bootstrapper \
+    -p berth-operator -p berth-prober \
     && mkdir /programs /data \
     && cd target/dist \
-    && cp berth berth-allocator berth-bootstrapper berth-prober /programs
+    && cp berth berth-allocator berth-bootstrapper berth-operator berth-prober /programs
 
 # glibc and root certificates, and no shell.
 FROM gcr.io/distroless/cc-debian13:nonroot

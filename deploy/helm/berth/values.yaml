@@ -28,7 +28,7 @@ kindsConfigMap: ""
 # Whether pods have IPv6 addresses.
 ipv6: false
 
-# More variables for all three services, such as OTEL_EXPORTER_OTLP_ENDPOINT.
+# More variables for every service, such as OTEL_EXPORTER_OTLP_ENDPOINT.
 env: {}
 
 allocator:
@@ -40,6 +40,28 @@ prober:
   resources:
     requests: {cpu: 100m, memory: 256Mi}
 bootstrapper:
+  replicas: 2
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+
+# It keeps this cluster's Placement objects in step with Berth. See docs/gitops.md.
+operator:
+  enabled: false
+  # The CRD stays when the release is uninstalled.
+  installCrd: true
+  # An existing Secret with the key token, of the role allocator and for every tenant. With
+  # tls.requireClientCertificate, it needs tls.crt and tls.key too.
+  tokenSecret: berth-operator
+  # Placements in these may name any tenant and pass its limits, as in [argocd].
+  trustedNamespaces: []
+  # Let Kubernetes' view, edit and admin roles cover Placements.
+  aggregateRoles: false
+  # The key of tls.secret that has its authority. Empty: trust the public ones.
+  caKey: ca.crt
+  # A name in Berth's certificate, if that lacks <service>.<namespace>.svc.
+  tlsServerName: ""
+  # The id of a cluster that this one replaces, whose placements it takes over.
+  formerHub: ""
   replicas: 2
   resources:
     requests: {cpu: 50m, memory: 64Mi}

@@ -26,3 +26,17 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 {{- toYaml $context }}
 {{- end }}
+
+{{- /* Its defaults are here too, for the same reason. */}}
+{{- define "berth.operator" -}}
+{{- $resources := dict "requests" (dict "cpu" "50m" "memory" "64Mi") }}
+{{- $operator := dict "installCrd" true "tokenSecret" "berth-operator" "caKey" "ca.crt" "replicas" 2 "resources" $resources }}
+{{- range $field, $value := .Values.operator }}
+{{- $_ := set $operator $field $value }}
+{{- end }}
+{{- toYaml $operator }}
+{{- end }}
+
+{{- define "berth.services" -}}
+allocator prober bootstrapper{{ if (include "berth.operator" . | fromYaml).enabled }} operator{{ end }}
+{{- end }}

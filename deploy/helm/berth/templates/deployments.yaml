@@ -1,6 +1,8 @@
 {{- $any := ternary "[::]" "0.0.0.0" .Values.ipv6 }}
-{{- range $service := list "allocator" "prober" "bootstrapper" }}
-{{- $own := get $.Values $service }}
+{{- range $service := include "berth.services" . | splitList " " }}
+{{- $isOperator := eq $service "operator" }}
+{{- $own := ternary (include "berth.operator" $ | fromYaml) (get $.Values $service) $isOperator }}
+{{- $trustsOwnCa := and $isOperator $.Values.tls.secret $own.caKey }}
 {{- $isAllocator := eq $service "allocator" }}
 ---
 apiVersion: apps/v1
@@ -25,8 +27,12 @@ spec:
         app.kubernetes.io/component: {{ $service }}
       annotations: {{- toYaml $.Values.podAnnotations | nindent 8 }}
     spec:
+      {{- if $isOperator }}
+      serviceAccountName: {{ include "berth.name" $ }}-operator
+      {{- else }}
       # Berth reaches every cluster, its own too, by a registered kubeconfig.
       automountServiceAccountToken: false
+      {{- end }}
       # Links would set variables that start with BERTH_.
       enableServiceLinks: false
       imagePullSecrets: {{- toYaml $.Values.image.pullSecrets | nindent 8 }}
@@ -47,9 +53,28 @@ spec:
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
           command: [berth-{{ $service }}]
           env:
+            {{- if $isOperator }}
+            - {name: BERTH_ADDR, value: "{{ ternary "https" "http" (not (empty $.Values.tls.secret)) }}://{{ include "berth.name" $ }}.{{ $.Release.Namespace }}.svc:{{ $.Values.service.port }}"}
+            - {name: BERTH_TOKEN_FILE, value: /etc/berth/operator/token}
+            - {name: BERTH_TRUSTED_NAMESPACES, value: {{ join "," $own.trustedNamespaces | quote }}}
+            {{- with $own.formerHub }}
+            - {name: BERTH_FORMER_HUB, value: {{ quote . }}}
+            {{- end }}
+            {{- with $own.tlsServerName }}
+            - {name: BERTH_TLS_SERVER_NAME, value: {{ quote . }}}
+            {{- end }}
+            {{- if $trustsOwnCa }}
+            - {name: BERTH_CA_FILE, value: /etc/berth/ca/ca.crt}
+            {{- end }}
+            {{- if $.Values.tls.requireClientCertificate }}
+            - {name: BERTH_CLIENT_CERT_FILE, value: /etc/berth/operator/tls.crt}
+            - {name: BERTH_CLIENT_KEY_FILE, value: /etc/berth/operator/tls.key}
+            {{- end }}
+            {{- else }}
             - {name: BERTH_DATABASE_URL_FILE, value: /etc/berth/storage/database-url}
             - {name: BERTH_REDIS_URL_FILE, value: /etc/berth/storage/redis-url}
             - {name: BERTH_KEYS_FILE, value: /etc/berth/storage/keys}
+            {{- end }}
             - {name: BERTH_HTTP_LISTEN, value: "{{ $any }}:9464"}
             {{- if not (hasKey $.Values.env "BERTH_LOG_FORMAT") }}
             - {name: BERTH_LOG_FORMAT, value: json}
@@ -100,7 +125,14 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
+            {{- if $isOperator }}
+            - {name: operator, mountPath: /etc/berth/operator, readOnly: true}
+            {{- else }}
             - {name: storage, mountPath: /etc/berth/storage, readOnly: true}
+            {{- end }}
+            {{- if $trustsOwnCa }}
+            - {name: ca, mountPath: /etc/berth/ca, readOnly: true}
+            {{- end }}
             {{- if and $isAllocator $.Values.tls.secret }}
             - {name: tls, mountPath: /etc/berth/tls, readOnly: true}
             {{- end }}
@@ -115,10 +147,23 @@ spec:
             - {name: kinds, mountPath: /etc/berth/kinds, readOnly: true}
             {{- end }}
       volumes:
+        {{- if $isOperator }}
+        - name: operator
+          secret:
+            secretName: {{ required "operator.tokenSecret must name a Secret" $own.tokenSecret | quote }}
+            defaultMode: 0440
+        {{- else }}
         - name: storage
           secret:
             secretName: {{ required "storageSecret must name a Secret" $.Values.storageSecret | quote }}
             defaultMode: 0440
+        {{- end }}
+        {{- if $trustsOwnCa }}
+        - name: ca
+          secret:
+            secretName: {{ $.Values.tls.secret | quote }}
+            items: [{key: {{ quote $own.caKey }}, path: ca.crt}]
+        {{- end }}
         {{- if and $isAllocator $.Values.tls.secret }}
         - name: tls
           secret:

@@ -1,5 +1,5 @@
 {{- if .Values.disruptionBudget.enabled }}
-{{- range $service := list "allocator" "prober" "bootstrapper" }}
+{{- range $service := include "berth.services" . | splitList " " }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
