@@ -6,7 +6,8 @@ use std::process::Command;
 use anyhow::Result;
 use berth_testkit::output_of;
 
-const SERVICES: [&str; 3] = ["berth-allocator", "berth-bootstrapper", "berth-prober"];
+const SERVICES: [&str; 4] =
+    ["berth-allocator", "berth-bootstrapper", "berth-operator", "berth-prober"];
 
 /// Those of `crates` that `package` links, directly or not. What only its tests use is left out.
 fn linked<'a>(package: &str, crates: &[&'a str]) -> Result<Vec<&'a str>> {
@@ -30,6 +31,13 @@ fn the_prober_links_nothing_that_changes_clusters() -> Result<()> {
         "berth-suspension",
     ];
     assert_eq!(linked("berth-prober", &crates)?, ["berth-kube"]);
+    Ok(())
+}
+
+#[test]
+fn the_operator_is_a_client_like_any_other() -> Result<()> {
+    let crates = ["berth-client", "berth-bus", "berth-control", "berth-peer", "berth-store"];
+    assert_eq!(linked("berth-operator", &crates)?, ["berth-client"]);
     Ok(())
 }
 

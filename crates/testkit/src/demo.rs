@@ -1,10 +1,10 @@
-//! `./dev demo`: three real control planes, `berth serve`, and a few placements.
+//! `./dev demo`: three real control planes, `berth serve`, a few allocations, and the operator.
 
 use std::fs;
 use std::net::TcpListener;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use berth_testkit::{ControlPlane, NodeSpec, PodSpec, Port, Server, User, built, output_of, tool};
 use clap::Parser;
 use tempfile::TempDir;
@@ -12,6 +12,17 @@ use tokio::signal::unix::{SignalKind, signal};
 
 const USUAL_ADDRESS: &str = "127.0.0.1:50051";
 const NOTHING_FITS: i32 = 3;
+const CRD: &str = include_str!("../../../deploy/crds/placements.yaml");
+const PLACEMENT: &str = "\
+apiVersion: berth.dev/v1alpha1
+kind: Placement
+metadata: {name: web}
+spec:
+  components: [{name: web, replicas: 6, requests: {cpu: 1, memory: 1Gi}}]
+  minClusters: 2
+  spreadBy: region
+  divide: [web]
+";
 
 /// Shows Berth on three local control planes.
 #[derive(Parser)]
@@ -100,12 +111,41 @@ async fn demo(arguments: Arguments) -> Result<()> {
     println!("\nEach cluster has 11 cores free, but never on one node:");
     berth("allocate render --cpu 11", NOTHING_FITS)?;
 
+    let _operator = show_operator(&fleet[0], &address, folder.path())?;
+    berth("placement get default/web", 0)?;
+
     suggest(&address, folder.path())?;
     if !arguments.exit {
         println!("\nThe demo stays up until Ctrl-C.");
         std::future::pending::<()>().await;
     }
     Ok(())
+}
+
+/// Returns the operator, which works on `hub`.
+fn show_operator(
+    (name, hub): &(&str, ControlPlane),
+    address: &str,
+    folder: &Path,
+) -> Result<Server> {
+    println!("\nFrom Git, the same is asked with a Placement object, here on {name}:");
+    let kubectl =
+        |line: &str, input: &str| hub.kubectl(line, input).map(|output| print!("{output}"));
+    println!("\n$ kubectl apply -f deploy/crds");
+    kubectl("apply -f -", CRD)?;
+    hub.kubectl("wait --for=condition=Established crd/placements.berth.dev", "")?;
+    println!("\n$ berth operator");
+    let mut operator = built("berth")?;
+    operator.args(["operator", "--addr", address, "--http-listen", "127.0.0.1:0"]);
+    operator.env("KUBECONFIG", folder.join(format!("{name}.kubeconfig")));
+    let operator = Server::start(&mut operator, &folder.join("operator.log"))?;
+    println!("\n$ kubectl apply -f - <<EOF\n{PLACEMENT}EOF");
+    kubectl("apply -f -", PLACEMENT)?;
+    hub.kubectl("wait --for=condition=Ready placement/web --timeout=90s", "")
+        .with_context(|| operator.log())?;
+    println!("\n$ kubectl get placements");
+    kubectl("get placements", "")?;
+    Ok(operator)
 }
 
 /// Runs `berth` as if `line` had been typed, and checks its exit code.
@@ -120,7 +160,7 @@ fn show(line: &str, code: i32, address: &str, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Prints commands to try. Each grpcurl line has just been seen to work.
+/// Prints commands to try. Each grpcurl and curl line has just been seen to work.
 fn suggest(address: &str, folder: &Path) -> Result<()> {
     let folder_of = |command: std::process::Command| {
         Path::new(command.get_program()).parent().map(Path::to_owned).unwrap_or_default()
@@ -147,6 +187,14 @@ fn suggest(address: &str, folder: &Path) -> Result<()> {
         let data = body.map(|body| format!("-d '{body}' \\\n    ")).unwrap_or_default();
         println!("  grpcurl -plaintext {data}{address} {method}");
     }
-    println!("  kubectl --kubeconfig {} get nodes", folder.join("gpu-lab.kubeconfig").display());
+    let (json, url) = (
+        "content-type: application/json",
+        format!("http://{address}/berth.v1.ClusterService/GetCluster"),
+    );
+    let body = r#"{"name": "gpu-lab"}"#;
+    output_of(tool("curl")?.args(["--fail", "-H", json, "-d", body, &url]))?;
+    println!("  curl -H '{json}' -d '{body}' \\\n    {url}");
+    let kubeconfig = folder.join("eu-small.kubeconfig");
+    println!("  kubectl --kubeconfig {} describe placement web", kubeconfig.display());
     Ok(())
 }

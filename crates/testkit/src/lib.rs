@@ -1,12 +1,14 @@
 //! Real servers for Berth's tests and its demo. Each runs on free loopback ports, in a folder of
 //! its own, and ends with its handle or with the process that started it.
 
+pub mod argo;
 mod authority;
 mod clock;
 mod control_plane;
 mod controllers;
 pub mod gateways;
 mod judge;
+mod kubectl;
 pub mod kubelet;
 pub mod machines;
 pub mod members;

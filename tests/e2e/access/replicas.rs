@@ -16,6 +16,7 @@ use tonic::{Code, Streaming};
 use super::rig::{Secured, Visitor, text};
 use super::roles::knock;
 use crate::calls::*;
+use crate::curl::Curl;
 use crate::deployment::{Berth, KEY, Mode, get};
 
 const MANIFESTS: &str = "
@@ -85,6 +86,13 @@ async fn calls_keep_their_caller_through_a_replica_and_a_worker() -> Result<()> 
         "acme-ci@127.0.0.1"
     );
     acme.is_denied("Allocator/Allocate", json!({"tenant": "rival"}));
+    let allocate =
+        |visitor, body| Curl::of(visitor).post("/berth.v1.AllocatorService/Allocate", body);
+    assert_eq!(allocate(&acme, json!({}))?.1["decision"]["caller"], "acme-ci@127.0.0.1");
+    assert_eq!(
+        [allocate(&acme, json!({"tenant": "rival"}))?.0, allocate(&bare, json!({}))?.0],
+        [403, 401]
+    );
     let viewer = rig.visitor("viewer", "VIEWER", json!({}))?.at(&address);
     let forwarded =
         viewer.client()?.clusters().watch_clusters(WatchClustersRequest::default()).await?;

@@ -1,4 +1,4 @@
-//! Every RPC, called with each role and with none.
+//! Every RPC, called with each role and with none, by gRPC and over HTTP.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,8 @@ use serde_json::json;
 use tonic::{Code, Request, Status};
 use tonic_prost::ProstCodec;
 
-use super::rig::Secured;
+use super::rig::{Secured, Visitor};
+use crate::curl::{Curl, JSON};
 use crate::deployment::{Berth, Mode};
 
 /// With an empty request.
@@ -32,18 +33,40 @@ fn paths() -> Vec<String> {
     paths
 }
 
-/// The names of the RPCs that do not answer with `refusal`.
-async fn admitted(client: &Client, refusal: Code) -> BTreeSet<String> {
-    let mut names = BTreeSet::new();
-    for path in paths() {
-        let code = knock(client, &path).await.err().map(|status| status.code());
+/// The names of the RPCs that do not answer with `refusal`, which must be the same in JSON.
+async fn admitted(visitor: &Visitor, refusal: Code) -> Result<BTreeSet<String>> {
+    let (client, paths, mut names) = (visitor.client()?, paths(), BTreeSet::new());
+    let all = Vec::from_iter(paths.iter().map(String::as_str));
+    let replies = Curl::of(visitor).each(&all, &["--http1.1", "-H", JSON, "-d", "{}"])?;
+    assert_eq!(replies.len(), paths.len());
+    for (path, (http_status, reply)) in paths.iter().zip(replies) {
+        let status = knock(&client, path).await.err();
+        let code = status.as_ref().map(Status::code);
         assert!(code != Some(Code::Unimplemented), "{path} is not served");
+        if path.contains("/Watch") {
+            assert_eq!(http_status, 415, "{path}");
+        } else {
+            let expected = match code {
+                None => 200,
+                Some(Code::Unauthenticated) => 401,
+                Some(Code::PermissionDenied) => 403,
+                Some(Code::NotFound) => 404,
+                Some(Code::ResourceExhausted) => 429,
+                Some(_) => 400,
+            };
+            // A refusal to place names its own decision.
+            let is_same = |it: &Status| expected == 429 || reply["message"] == it.message();
+            assert!(
+                http_status == expected && status.iter().all(is_same),
+                "{path}: {reply}, {status:?}"
+            );
+        }
         if code != Some(refusal) {
             assert!(code != Some(Code::Unauthenticated), "{path}");
             names.insert(path.rsplit('/').next().unwrap().to_owned());
         }
     }
-    names
+    Ok(names)
 }
 
 fn set(names: &str) -> BTreeSet<String> {
@@ -53,14 +76,14 @@ fn set(names: &str) -> BTreeSet<String> {
 #[tokio::test]
 async fn every_rpc_is_refused_without_a_token_and_outside_its_role() -> Result<()> {
     let rig = Secured::embedded().await?;
-    let all = admitted(&rig.berth.client, Code::PermissionDenied).await;
+    let all = admitted(&rig.admin, Code::PermissionDenied).await?;
     assert_eq!(all.len(), paths().len());
 
     let revoked = rig.visitor("gone", "ADMIN", json!({}))?;
     revoked.call("Pool/ListPools", json!({}))?;
     rig.revoke("gone")?;
     for stranger in [rig.admin.with_token(None), rig.admin.with_token(Some("guess")), revoked] {
-        assert_eq!(admitted(&stranger.client()?, Code::Unauthenticated).await, set(""));
+        assert_eq!(admitted(&stranger, Code::Unauthenticated).await?, set(""));
         stranger.is_refused("Pool/ListPools", json!({}), "Unauthenticated");
         knock(&stranger.client()?, "/grpc.health.v1.Health/Check").await?;
     }
@@ -70,7 +93,7 @@ async fn every_rpc_is_refused_without_a_token_and_outside_its_role() -> Result<(
     let reads: BTreeSet<_> = all.iter().filter(is_read).cloned().collect();
     let reads = &reads - &set("ListTokens ListAuditEvents GetRevision");
     let viewer = rig.visitor("viewer", "VIEWER", json!({}))?;
-    assert_eq!(admitted(&viewer.client()?, Code::PermissionDenied).await, reads);
+    assert_eq!(admitted(&viewer, Code::PermissionDenied).await?, reads);
     viewer.is_refused("Allocator/Allocate", json!({}), "Allocate needs the role allocator");
 
     let changes =
@@ -80,7 +103,7 @@ async fn every_rpc_is_refused_without_a_token_and_outside_its_role() -> Result<(
          PlanEnvironment MoveEnvironment GetRevision CancelOperation RetryOperation \
          ApplyPlacement DeletePlacement MovePlacement");
     let allocator = rig.visitor("allocator", "ALLOCATOR", json!({}))?;
-    assert_eq!(admitted(&allocator.client()?, Code::PermissionDenied).await, &reads | &changes);
+    assert_eq!(admitted(&allocator, Code::PermissionDenied).await?, &reads | &changes);
     allocator.is_denied("Cluster/ExportKubeconfig", json!({"name": "a"}));
 
     for (path, code) in [

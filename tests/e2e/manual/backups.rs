@@ -98,7 +98,7 @@ async fn populate(berth: &Berth, plane: &ControlPlane) -> Result<()> {
 }
 
 /// As the manual says to, into `folder`.
-async fn back_up(berth: &mut Berth, folder: &Path) -> Result<()> {
+pub async fn back_up(berth: &mut Berth, folder: &Path) -> Result<()> {
     fs::create_dir_all(folder)?;
     if let Some((postgres, _)) = &berth.backing {
         return Ok(fs::write(folder.join("berth.sql"), postgres.dump()?)?);
@@ -108,7 +108,7 @@ async fn back_up(berth: &mut Berth, folder: &Path) -> Result<()> {
     Ok(fs::copy(berth.data_folder().join("berth.db"), folder.join("berth.db")).map(drop)?)
 }
 
-async fn restore(berth: &mut Berth, folder: &Path) -> Result<()> {
+pub async fn restore(berth: &mut Berth, folder: &Path) -> Result<()> {
     berth.kill();
     if let Some((postgres, _)) = &mut berth.backing {
         *postgres = Postgres::start().await?;

@@ -1,4 +1,4 @@
-//! The README's commands and the pages' grpcurl examples, as they are printed.
+//! The README's commands and the pages' grpcurl and curl examples, as they are printed.
 
 use std::fs;
 use std::path::PathBuf;
@@ -26,7 +26,9 @@ fn commands(page: &str) -> Vec<Vec<String>> {
     for block in page.split("```sh\n").skip(1) {
         for line in block.split("```").next().unwrap().lines() {
             text = format!("{text}{line}\n");
-            if let Some(words) = shlex::split(&text).filter(|_| !line.ends_with('\\')) {
+            if let Some(words) =
+                shlex::split(&text.replace("\\\n", "")).filter(|_| !line.ends_with('\\'))
+            {
                 commands.extend(Some(words).filter(|words| !words.is_empty()));
                 text.clear();
             }
@@ -62,7 +64,7 @@ async fn the_readmes_commands_work_in_order() -> Result<()> {
 }
 
 #[tokio::test]
-async fn the_manuals_grpcurl_examples_succeed() -> Result<()> {
+async fn the_manuals_grpcurl_and_curl_examples_succeed() -> Result<()> {
     let berth = Berth::start(Mode::Embedded).await?;
     let add = |name| berth.add(cluster(name), NodeSpec::several(2, "4", "16Gi"));
     let _planes = tokio::try_join!(add("eu-small"), add("us-large"))?;
@@ -70,29 +72,31 @@ async fn the_manuals_grpcurl_examples_succeed() -> Result<()> {
     for page in pages()? {
         for words in commands(&fs::read_to_string(&page)?) {
             // Those with TLS are run where there are certificates: in the tests of access.
-            if words[0] == "grpcurl" && words.iter().any(|word| word == "-plaintext") {
-                assert!(words.iter().any(|word| word == "127.0.0.1:50051"), "{words:?}");
+            let is_plain = |word: &String| word == "-plaintext" || word.starts_with("http://");
+            if ["grpcurl", "curl", "buf"].contains(&&*words[0]) && words.iter().any(is_plain) {
+                assert!(words.iter().any(|word| word.contains("127.0.0.1:50051")), "{words:?}");
                 let arguments = words[1..]
                     .iter()
                     .map(|word| word.replace("127.0.0.1:50051", &berth.address.to_string()));
-                let mut grpcurl = tool("grpcurl")?;
-                grpcurl.args(arguments);
+                let mut client = tool(&words[0])?;
+                client.env("HOME", berth.folder.path()).args(arguments);
+                client.args((words[0] == "curl").then_some("--fail"));
                 if words.last().is_some_and(|method| method.contains("/Watch")) {
                     let log = berth.folder.path().join(format!("watch-{ran}"));
-                    let mut watch = Server::start(&mut grpcurl, &log)?;
+                    let mut watch = Server::start(&mut client, &log)?;
                     watch
                         .until(async || {
                             fs::read_to_string(&log)?.find("resumeToken").context("silent")
                         })
                         .await?;
                 } else {
-                    output_of(&mut grpcurl)?;
+                    output_of(&mut client)?;
                 }
                 ran += 1;
             }
         }
     }
-    assert!(ran >= 2);
+    assert!(ran >= 4);
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! The manual and the examples, held against the product.
 
-mod backups;
-mod chart;
+pub mod backups;
+pub mod chart;
 mod commands;
 mod examples;
 mod reference;
@@ -22,6 +22,6 @@ pub fn assert_current(path: &str, generated: &str) {
     let kept = std::fs::read_to_string(root().join(path)).unwrap_or_default();
     assert!(
         kept == generated,
-        "{path} is out of date: BERTH_REGENERATE=1 ./dev test --test e2e manual"
+        "{path} is out of date: BERTH_REGENERATE=1 ./dev test --test e2e -- manual schema"
     );
 }

@@ -16,15 +16,15 @@ const API: &str = "# API
 
 Generated from [proto/berth/v1](../proto/berth/v1). The server has reflection, so
 `grpcurl -plaintext 127.0.0.1:50051 describe` says the same. [Allocations](allocations.md) explains
-request ids, errors and limits, and [Security](security.md) who may call what.
+request ids, errors and limits, [Security](security.md) who may call what, and [JSON over HTTP](http.md) how to use curl.
 
 ";
 
 const SETTINGS: &str = "# Settings
 
-Generated from `berth serve --help`. Each is also a flag: `BERTH_LISTEN` is `--listen`. `berth serve` takes
-them all, and each separate service those that concern it. The CLI's are in [its page](cli.md), and the
-`OTEL_` variables in [Telemetry](telemetry.md).
+Generated from the programs' help. Each is also a flag: `BERTH_LISTEN` is `--listen`. `berth serve` takes
+all but the operator's, and each separate service those that concern it. The CLI's are in [its page](cli.md), and the
+`OTEL_` variables in [Telemetry](telemetry.md). The operator takes its own, those of telemetry, and the CLI's for its connection.
 ";
 
 /// As one line of a table's cell.
@@ -125,15 +125,14 @@ fn the_api_page_is_what_the_protos_say() -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn the_settings_page_is_what_the_help_says() -> Result<()> {
-    let help = output_of(built("berth")?.args(["serve", "-h"]))?;
+/// A table for each section of a command's help.
+fn tables(help: &str) -> Result<String> {
     let (heading, flag) =
         (Regex::new(r"(?m)^(\S.*):$")?, Regex::new(r"(?m)^ +(-\w, )?--\S+( <\S+>)?")?);
     let (variable, default) =
         (Regex::new(r" \[env: (\w+)=?\]")?, Regex::new(r" \[default: ([^]]*)\]")?);
-    let mut page = SETTINGS.to_owned();
-    for (title, section) in heading.captures_iter(&help).zip(heading.split(&help).skip(1)) {
+    let mut page = String::new();
+    for (title, section) in heading.captures_iter(help).zip(heading.split(help).skip(1)) {
         let mut rows = String::new();
         for text in flag.split(section).map(cell) {
             let Some(name) = variable.captures(&text) else { continue };
@@ -150,6 +149,18 @@ fn the_settings_page_is_what_the_help_says() -> Result<()> {
         }
     }
     assert_eq!(page.matches("| `BERTH_").count(), help.matches("[env:").count());
-    assert_current("docs/settings.md", &page);
+    Ok(page)
+}
+
+#[test]
+fn the_settings_page_is_what_the_help_says() -> Result<()> {
+    let help = |command| output_of(built("berth")?.args([command, "-h"]));
+    // Its other sections are the CLI's and the server's.
+    let operators = help("operator")?;
+    let own = operators.split_once("\nConnection:").unwrap().0;
+    assert_current(
+        "docs/settings.md",
+        &[SETTINGS, &tables(&help("serve")?)?, &tables(own)?].concat(),
+    );
     Ok(())
 }

@@ -63,7 +63,7 @@ impl Berth {
 
     pub async fn placement(&self, name: &str) -> Result<Placement, Status> {
         let (tenant, name) = parts(name);
-        let request = GetPlacementRequest { tenant, name };
+        let request = GetPlacementRequest { tenant, name, ..Default::default() };
         Ok(self.client.placements().get_placement(request).await?.into_inner().placement.unwrap())
     }
 

@@ -50,6 +50,11 @@ async fn a_token_keeps_to_its_priority_and_learns_no_other_tenants_names() -> Re
         is_discreet(said, ["rival", "secret"]);
     }
     acme.call("Placement/DeletePlacement", json!({"name": "shop"}))?;
+    for field in [json!({"current_clusters": ["a"]}), json!({"current_revision": "1"})] {
+        let mut request = json!({"name": "shop", "spec": small});
+        json_patch::merge(&mut request, &field);
+        acme.is_refused("Placement/ApplyPlacement", request, "no check of fit");
+    }
     acme.is_denied("Allocator/GetDecision", json!({"id": nominee.decision_id}));
     for verb in ["ApplyPlacement", "GetPlacement", "DeletePlacement"] {
         for visitor in [&acme, &of_a] {

@@ -1,0 +1,7 @@
+//! The operator and the deploy tools, on real API servers.
+
+mod argo;
+mod objects;
+mod outages;
+mod rig;
+mod schema;
