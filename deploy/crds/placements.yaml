@@ -204,9 +204,12 @@ spec:
                   type: integer
                   format: int32
                 warnings:
-                  description: What Berth corrected or could not check, when it accepted the spec.
+                  description: What Berth corrected or could not check, as of its latest decision.
                   type: array
                   items: {type: string}
+                decisionId:
+                  description: That decision, for berth decision get.
+                  type: string
                 observedGeneration:
                   description: The generation that was last accepted or refused.
                   type: integer

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
-use berth_testkit::{NodeSpec, Server, output_of, tool};
+use berth_testkit::{NodeSpec, Port, Server, output_of, tool};
 use prost::Message;
 use serde_json::{Value, json};
 use tonic_types::pb::ErrorInfo;
@@ -27,7 +27,11 @@ pub struct Curl {
 
 impl Curl {
     pub fn to(berth: &Berth) -> Self {
-        Self { origin: format!("http://{}", berth.address), options: Vec::new() }
+        Self::at(&berth.address)
+    }
+
+    pub fn at(address: &Port) -> Self {
+        Self { origin: format!("http://{address}"), options: Vec::new() }
     }
 
     pub fn of(visitor: &Visitor) -> Self {
@@ -105,7 +109,7 @@ async fn curl_gets_the_same_answers_and_errors_from_a_standby_as_from_the_leader
         (&standby.address, "--http1.1"),
         (&standby.address, "--http2-prior-knowledge"),
     ] {
-        let curl = Curl { origin: format!("http://{address}"), options: vec![version.into()] };
+        let curl = Curl { options: vec![version.into()], ..Curl::at(address) };
         let (status, reply) = curl.post(ALLOCATE, shop.clone())?;
         assert_eq!(
             (status, &reply["allocation"]["cluster"], &reply["decision"]["caller"]),
@@ -166,7 +170,7 @@ async fn curl_gets_the_same_answers_and_errors_from_a_standby_as_from_the_leader
     }
     assert_eq!(berth.millicores("a").await?, [0, 1000, 3000]);
 
-    let curl = Curl { origin: format!("http://{}", standby.address), options: Vec::new() };
+    let curl = Curl::at(&standby.address);
     let create = || {
         curl.post(
             "/berth.v1.PoolService/CreatePool",
@@ -251,7 +255,7 @@ async fn nothing_that_a_web_page_can_send_reaches_a_berth_without_authentication
     for host in ["host: localhost:1", "host: berth.internal"] {
         let reply = curl.send(
             POOLS,
-            &["-X", "POST", "-H", "content-type: Application/JSON; charset=utf-8", "-H", host],
+            &["-d", "{}", "-H", "content-type: Application/JSON; charset=utf-8", "-H", host],
         )?;
         assert_eq!(reply, (200, json!({})));
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_model::decision::Decision;
-use berth_model::placement::{Placement, PlacementChange, PlacementKey};
+use berth_model::placement::{Placement, PlacementChange, PlacementKey, Revision};
 use berth_model::{AllocationId, TenantName, Timestamp};
 use berth_scheduler::{
     Ledger, MoveRequest, PlacementFilter, PlacementRequest, PlacementStatus, Progress,
@@ -52,6 +52,13 @@ pub struct Rehearsed {
     pub decision: Option<Decision>,
     /// Those of its allocations that do not exist.
     pub made: Vec<AllocationId>,
+}
+
+/// A placement, and how it stands to the revision that its caller has seen.
+pub struct Compared {
+    pub status: PlacementStatus,
+    pub is_forgotten: bool,
+    pub is_unconfirmed: bool,
 }
 
 /// `call` changes the placement on this snapshot.
@@ -182,10 +189,36 @@ impl Control {
         key: PlacementKey,
         audience: Audience,
     ) -> Result<PlacementStatus> {
+        Ok(self.compare_placement(key, None, audience).await?.status)
+    }
+
+    /// A revision that the placement has had confirms it.
+    pub async fn compare_placement(
+        &self,
+        key: PlacementKey,
+        seen: Option<Revision>,
+        audience: Audience,
+    ) -> Result<Compared> {
         let read = move |ledger: &mut Ledger, now| {
-            ledger.placement_status(&key, &|it| audience.may_know(it), now)
+            let status = ledger.placement_status(&key, &|it| audience.may_know(it), now)?;
+            let is_forgotten = seen.is_some_and(|seen| status.placement.has_forgotten(seen));
+            Ok(Compared {
+                is_forgotten,
+                is_unconfirmed: ledger.is_unconfirmed(&status.placement),
+                status,
+            })
         };
-        self.leader.warmed_up().await.explore(read).await
+        let mut found = self.leader.warmed_up().await.explore(read).await?;
+        if let Some(seen) = seen.filter(|_| found.is_unconfirmed && !found.is_forgotten) {
+            let key = found.status.placement.key.clone();
+            let confirm = move |state: &mut LeaderState| {
+                state.ledger.confirm_placement(&key, seen);
+                Ok(())
+            };
+            self.leader.call(confirm).await?;
+            found.is_unconfirmed = false;
+        }
+        Ok(found)
     }
 
     pub async fn placements(

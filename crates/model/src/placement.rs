@@ -22,6 +22,9 @@ use crate::{
     Timestamp,
 };
 
+/// How the owners that the operator gives begin.
+pub const OPERATOR_PREFIX: &str = "berth-operator/";
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PlacementKey {
     pub tenant: Option<TenantName>,

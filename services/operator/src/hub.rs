@@ -4,6 +4,7 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use berth_kube::ClusterError;
+use futures::FutureExt;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use k8s_openapi::api::events::v1::Event as Record;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
@@ -95,7 +96,12 @@ impl Hub {
         );
         let options = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
         let api = self.placements_in(object.namespace());
-        within("patch placements", api.patch(object.name(), &options, &patch)).await
+        let patched = api.patch(object.name(), &options, &patch).map(|answer| match answer {
+            // Another replica has let it go.
+            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(None),
+            answer => answer.map(Some),
+        });
+        within("patch placements", patched).await?.ok_or(Failure::Outdated)
     }
 
     pub(crate) async fn set_status(

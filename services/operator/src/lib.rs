@@ -3,6 +3,7 @@
 //! Every replica works on every object. None can undo another's work, since each change of a
 //! placement or a status names the revision that it was worked out from.
 
+mod attempt;
 mod controller;
 mod events;
 mod failure;

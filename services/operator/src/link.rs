@@ -42,8 +42,8 @@ impl Link {
         Ok(())
     }
 
-    fn client(&self) -> v1::placement_service_client::PlacementServiceClient<berth_proto::Channel> {
-        self.present.read().unwrap_or_else(PoisonError::into_inner).1.placements()
+    fn client(&self) -> Client {
+        self.present.read().unwrap_or_else(PoisonError::into_inner).1.clone()
     }
 
     /// Only a status with one of Berth's reasons is about the placement. A proxy's is not.
@@ -72,7 +72,7 @@ impl Link {
         &self,
         request: v1::GetPlacementRequest,
     ) -> Result<v1::GetPlacementResponse, Failure> {
-        match self.answer(self.client().get_placement(request).await) {
+        match self.answer(self.client().placements().get_placement(request).await) {
             Err(Failure::Refused(it))
                 if matches!(&*it.reason, "PlacementNotFound" | "InvalidField") =>
             {
@@ -87,14 +87,14 @@ impl Link {
         &self,
         request: v1::ApplyPlacementRequest,
     ) -> Result<v1::ApplyPlacementResponse, Failure> {
-        self.answer(self.client().apply_placement(request).await)
+        self.answer(self.client().placements().apply_placement(request).await)
     }
 
     /// Only while it has the owner that it has here.
     pub(crate) async fn delete(&self, placement: &v1::Placement) -> Result<(), Failure> {
         let v1::Placement { tenant, name, owner, .. } = placement.clone();
         let request = v1::DeletePlacementRequest { tenant, name, owner, ..Default::default() };
-        self.answer(self.client().delete_placement(request).await).map(drop)
+        self.answer(self.client().placements().delete_placement(request).await).map(drop)
     }
 
     pub(crate) async fn list(
@@ -103,10 +103,20 @@ impl Link {
     ) -> Result<v1::ListPlacementsResponse, Failure> {
         let request =
             v1::ListPlacementsRequest { page_size: PAGE, page_token, ..Default::default() };
-        self.answer(self.client().list_placements(request).await)
+        self.answer(self.client().placements().list_placements(request).await)
     }
 
     pub(crate) async fn watch(&self) -> Result<Streaming<v1::WatchPlacementsResponse>, Failure> {
-        self.answer(self.client().watch_placements(v1::WatchPlacementsRequest::default()).await)
+        let request = v1::WatchPlacementsRequest { until_next_leader: true, ..Default::default() };
+        self.answer(self.client().placements().watch_placements(request).await)
+    }
+
+    /// `None` if it is no longer kept.
+    pub(crate) async fn decision(&self, id: &str) -> Result<Option<v1::Decision>, Failure> {
+        let request = v1::GetDecisionRequest { id: id.into() };
+        match self.answer(self.client().allocator().get_decision(request).await) {
+            Err(Failure::Refused(_)) => Ok(None),
+            answer => Ok(answer?.decision),
+        }
     }
 }

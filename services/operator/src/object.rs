@@ -44,6 +44,9 @@ pub(crate) struct Status {
     /// Set once Berth has had the placement.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) tenant: Option<String>,
+    /// The placement's latest, whose `warnings` it has.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) decision_id: String,
     /// The revision that had these `clusters`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub(crate) revision: String,

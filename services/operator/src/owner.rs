@@ -2,6 +2,7 @@
 //!
 //! It leaves out the object's uid, so that one which is restored or made again finds its clusters.
 
+use berth_model::placement::OPERATOR_PREFIX;
 use kube::runtime::reflector::ObjectRef;
 
 use crate::object::Placement;
@@ -13,7 +14,7 @@ pub(crate) struct Owners {
 
 impl Owners {
     pub(crate) fn on(hub: &str) -> Self {
-        Self { prefix: format!("berth-operator/{hub}/") }
+        Self { prefix: format!("{OPERATOR_PREFIX}{hub}/") }
     }
 
     pub(crate) fn of(&self, object: &Placement) -> String {

@@ -17,15 +17,18 @@ const MAX_WARNINGS: usize = 20;
 
 /// What came of an object's present spec.
 pub(crate) enum Outcome {
-    /// Berth had it already.
-    Known,
-    Accepted {
-        applied: Applied,
-        warnings: Option<Vec<String>>,
-    },
+    Applied(Applied),
     Refused(Refusal),
     /// With the reason why Berth could not be asked.
     Unanswered(String),
+}
+
+/// An object's own placement, as a Berth that has forgotten nothing has it.
+#[derive(Default)]
+pub(crate) struct Answer {
+    pub(crate) placement: v1::Placement,
+    /// `None` if they are as they were.
+    pub(crate) warnings: Option<Vec<String>>,
 }
 
 fn state_of(placement: &v1::Placement) -> State {
@@ -40,7 +43,12 @@ fn state_of(placement: &v1::Placement) -> State {
 }
 
 impl Status {
-    fn show(&mut self, placement: &v1::Placement) {
+    fn show(&mut self, Answer { placement, warnings }: &Answer) {
+        if let Some(warnings) = warnings {
+            self.warnings =
+                warnings.iter().take(MAX_WARNINGS).map(|it| in_camel_case(it)).collect();
+        }
+        self.decision_id.clone_from(&placement.decision_id);
         self.clusters = berth_proto::deploy_targets(placement);
         self.cluster_names = placement.clusters.join(",");
         self.state = Some(state_of(placement));
@@ -64,10 +72,10 @@ impl Status {
     }
 }
 
-/// `own` is its placement as Berth has it, if that can be trusted. `None` means that it is to have no status yet.
+/// `None` means that it is to have no status yet.
 pub(crate) fn next(
     object: &Placement,
-    own: Option<&v1::Placement>,
+    own: Option<&Answer>,
     outcome: &Outcome,
     now: &Time,
 ) -> Option<Status> {
@@ -84,7 +92,7 @@ pub(crate) fn next(
         (None, Outcome::Unanswered(_), None) => return None,
         (old, ..) => old.clone().unwrap_or_default(),
     };
-    own.into_iter().for_each(|placement| status.show(placement));
+    own.into_iter().for_each(|answer| status.show(answer));
     match outcome {
         Outcome::Unanswered(problem) => {
             // Its words may differ with each try.
@@ -98,19 +106,14 @@ pub(crate) fn next(
                 .into_iter()
                 .for_each(|kind| status.set(condition(kind, "False", reason, message)));
         }
-        Outcome::Known | Outcome::Accepted { .. } => {
+        Outcome::Applied(applied) => {
+            status.applied = Some(applied.clone());
             let state = status.state.unwrap_or(State::Unknown);
             let is_met =
                 if matches!(state, State::Placed | State::Finished) { "True" } else { "False" };
             status.set(condition(READY, is_met, &state.to_string(), &status.message.clone()));
             status.set(condition(SYNCED, "True", "Applied", ""));
         }
-    }
-    if let Outcome::Accepted { applied, warnings } = outcome {
-        status.applied = Some(applied.clone());
-        warnings
-            .iter()
-            .for_each(|all| status.warnings = all.iter().take(MAX_WARNINGS).cloned().collect());
     }
     status.observed_generation = generation;
     Some(status)
@@ -133,12 +136,14 @@ mod tests {
         object
     }
 
-    fn on(clusters: &[&str], state: v1::PlacementState) -> v1::Placement {
-        v1::Placement {
-            clusters: clusters.iter().map(|it| it.to_string()).collect(),
-            state: state.into(),
-            ..Default::default()
-        }
+    fn on(clusters: &[&str], state: v1::PlacementState) -> Answer {
+        let clusters = clusters.iter().map(|it| it.to_string()).collect();
+        let placement = v1::Placement { clusters, state: state.into(), ..Default::default() };
+        Answer { placement, warnings: None }
+    }
+
+    fn applied() -> Outcome {
+        Outcome::Applied(Applied::default())
     }
 
     fn refusal() -> Outcome {
@@ -162,7 +167,7 @@ mod tests {
         let new = object(1, None);
         assert_eq!(next(&new, None, &Outcome::Unanswered("down".into()), &at(0)), None);
         let waiting = on(&[], v1::PlacementState::Waiting);
-        for (own, outcome) in [(None, refusal()), (Some(&waiting), Outcome::Known)] {
+        for (own, outcome) in [(None, refusal()), (Some(&waiting), applied())] {
             assert_eq!(json!(next(&new, own, &outcome, &at(0)))["clusters"], json!([]));
         }
     }
@@ -173,12 +178,12 @@ mod tests {
             (on(&["a", "b"], v1::PlacementState::Placed), on(&["c"], v1::PlacementState::Placed));
         let mut status = None;
         for (second, (generation, own, outcome, expected)) in (0..).zip([
-            (1, Some(&placed), Outcome::Known, "[a,b] 1 Ready=True@0 Synced=True@0"),
-            (1, Some(&placed), Outcome::Known, "[a,b] 1 Ready=True@0 Synced=True@0"),
+            (1, Some(&placed), applied(), "[a,b] 1 Ready=True@0 Synced=True@0"),
+            (1, Some(&placed), applied(), "[a,b] 1 Ready=True@0 Synced=True@0"),
             (2, None, Outcome::Unanswered("down".into()), "[a,b] 1 Ready=True@0 Synced=Unknown@2"),
             (2, None, refusal(), "[a,b] 2 Ready=False@3 Synced=False@3"),
             (2, Some(&moved), refusal(), "[c] 2 Ready=False@3 Synced=False@3"),
-            (3, Some(&moved), Outcome::Known, "[c] 3 Ready=True@5 Synced=True@5"),
+            (3, Some(&moved), applied(), "[c] 3 Ready=True@5 Synced=True@5"),
         ]) {
             status = next(&object(generation, status), own, &outcome, &at(second));
             assert_eq!(summary(status.as_ref().unwrap()), expected);

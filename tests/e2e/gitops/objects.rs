@@ -57,12 +57,22 @@ async fn an_object_keeps_to_its_namespaces_tenant_and_loses_a_cluster_only_by_be
         "False ManifestsUnusable: spec.manifestsFrom: there is no ConfigMap app",
     )
     .await?;
-    set_manifests(&hub, &deployment("2")).await?;
+    set_manifests(
+        &hub,
+        &deployment("2")
+            .replace(", memory: 256Mi", "")
+            .replace("containers:", "schedulerName: other\n      containers:"),
+    )
+    .await?;
     let placed = hub.shows("team/web", "a:2", "True Placed").await?;
     assert_eq!(
         (&placed["status"]["tenant"], &placed["status"]["clusters"][0]["replicas.web"]),
         (&json!("acme"), &json!("2"))
     );
+    let decision =
+        rig.admin.call("Allocator/GetDecision", json!({"id": placed["status"]["decisionId"]}))?;
+    assert!(decision["decision"]["warnings"][0].is_string(), "{decision}");
+    assert_eq!(placed["status"]["warnings"], decision["decision"]["warnings"]);
     set_manifests(&hub, &deployment("many")).await?;
     hub.shows("team/web", "a:2", "False InvalidField: web.yaml of ConfigMap app: ").await?;
     set_manifests(&hub, "").await?;

@@ -9,7 +9,21 @@ use super::rig::*;
 use crate::accounts::rig::NO_THRESHOLD;
 use crate::curl::Curl;
 use crate::deployment::{Berth, Mode};
+use crate::faults::rig::Program;
 use crate::manual::backups::{back_up, restore};
+
+const FLUX: &str = "/flux/v1/placements/shop/web";
+
+/// The first answer that is no error must be the right one.
+async fn flux_is_told(curl: &Curl, expected: &str) -> Result<()> {
+    let answer = eventually(async || {
+        let (status, reply) = curl.get(FLUX)?;
+        ensure!(status == 200, "{reply}");
+        Ok(shares(&json!({"status": {"clusters": reply["inputs"]}})))
+    });
+    assert_eq!(answer.await?, expected);
+    Ok(())
+}
 
 fn small(selector: &str) -> Value {
     json!({"components": [{"requests": {"cpu": "100m"}}], "clusterSelector": selector})
@@ -90,7 +104,7 @@ async fn no_crash_or_restore_prunes_anything_and_what_was_deleted_meanwhile_is_r
     berth.backing.as_mut().unwrap().0.stop();
     hub.change(WEB, json!({"priority": 2})).await?;
     hub.comes_to(WEB, |it| condition(it, "Synced").starts_with("Unknown")).await?;
-    assert_eq!(Curl::to(&berth).get("/flux/v1/placements/shop/web")?.0, 503);
+    assert_eq!(Curl::to(&berth).get(FLUX)?.0, 503);
     berth.backing.as_mut().unwrap().0.restart().await?;
     hub.shows(WEB, "b:7", "True").await?;
 
@@ -109,8 +123,8 @@ async fn no_crash_or_restore_prunes_anything_and_what_was_deleted_meanwhile_is_r
     operators[0].signal(Signal::KILL)?;
     restore(&mut berth, &backup).await?;
     has_only(&berth, "gone@a in-outage@a unwatched@a web@a").await?;
-    let (status, reply) = Curl::to(&berth).get("/flux/v1/placements/shop/web")?;
-    assert_eq!(status, 503, "{reply}");
+    let (status, reply) = Curl::to(&berth).get(FLUX)?;
+    assert!(status == 503 && reply.to_string().contains("may be from a backup"), "{reply}");
     hub.scale(WEB, 20).await?;
     let [first, second] = &mut operators;
     tokio::try_join!(first.restart(), second.restart())?;
@@ -123,10 +137,20 @@ async fn no_crash_or_restore_prunes_anything_and_what_was_deleted_meanwhile_is_r
 
     // Operators that run through a restore notice it too.
     restore(&mut berth, &backup).await?;
+    flux_is_told(&Curl::to(&berth), "b:7").await?;
     has_only(&berth, "later@a unanswered@a web@b").await?;
     b.runs(&berth, 7).await?;
     assert_eq!(argo.sync(&hub.plane, &all).await?, [""; 0]);
     assert_eq!(b.pods().await?, pods);
+
+    // A replica that stays up tells its operator of the next leader.
+    let standby = Program::start(&berth, "berth-allocator").await?;
+    berth.settings.insert("BERTH_ADDR", standby.address.to_string());
+    drop(operators);
+    let _operator = start_operator(&berth).await?;
+    berth.servers[0].signal(Signal::TERM)?;
+    berth.servers[0].ended().await?;
+    flux_is_told(&Curl::at(&standby.address), "b:7").await?;
     for (since, expected) in [(&settled, "b:7"), (&later, "a:1")] {
         let versions = Vec::from_iter(hub.versions_after(since)?.iter().map(shares));
         assert!(!versions.is_empty() && versions.iter().all(|it| it == expected), "{versions:?}");

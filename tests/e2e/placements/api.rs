@@ -26,7 +26,12 @@ async fn next(watch: &mut Streaming<WatchPlacementsResponse>) -> Result<(Placeme
 async fn a_watch_follows_a_placement_to_its_deletion_and_resumes(mode: Mode) -> Result<()> {
     let mut berth = Berth::start(mode).await?;
     let watch = async |berth: &Berth, resume_token| {
-        let request = WatchPlacementsRequest { resume_token, tenant: "ml".into(), name: "".into() };
+        let request = WatchPlacementsRequest {
+            resume_token,
+            tenant: "ml".into(),
+            name: "".into(),
+            ..Default::default()
+        };
         let mut stream = berth.client.placements().watch_placements(request).await?.into_inner();
         stream.message().await.and(Ok(stream))
     };

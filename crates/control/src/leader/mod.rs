@@ -97,6 +97,13 @@ impl Leader {
         }
     }
 
+    /// Ends once the present term has, as far as this replica can tell.
+    pub fn term_ended(&self) -> impl Future<Output = ()> + use<> {
+        let mut leadership = self.leadership.clone();
+        leadership.mark_unchanged();
+        async move { _ = leadership.changed().await }
+    }
+
     /// For a step that depends on observations. A new leader gives the probers a moment, so that
     /// the first cluster to report does not get everything.
     pub(crate) async fn warmed_up(&self) -> &Self {

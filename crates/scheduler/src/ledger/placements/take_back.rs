@@ -9,8 +9,8 @@ use berth_model::allocation::{Allocation, AllocationState, Hold, NodeAssignments
 use berth_model::decision::{Action, Decision, Outcome};
 use berth_model::demand::Component;
 use berth_model::placement::{
-    Arrival, Departure, Move, Part, PartState, Placement, PlacementKey, PlacementSpec, Revision,
-    Waiting,
+    Arrival, Departure, Move, OPERATOR_PREFIX, Part, PartState, Placement, PlacementKey,
+    PlacementSpec, Revision, Waiting,
 };
 use berth_model::tenant::QuotaUse;
 use berth_model::{
@@ -92,6 +92,18 @@ fn unassigned(component: &Component, node_set: Option<&NodeSet>) -> NodeAssignme
 }
 
 impl Ledger {
+    /// Whether it may be from a backup, for all that this ledger has heard from its operator.
+    pub fn is_unconfirmed(&self, placement: &Placement) -> bool {
+        self.unconfirmed.contains(&placement.ticket) && placement.owner.starts_with(OPERATOR_PREFIX)
+    }
+
+    /// Its operator has seen nothing later than `seen`.
+    pub fn confirm_placement(&mut self, key: &PlacementKey, seen: Revision) {
+        if let Some(placement) = self.placements.get(key).filter(|it| !it.has_forgotten(seen)) {
+            self.unconfirmed.remove(&placement.ticket);
+        }
+    }
+
     /// Returns a decision for each allocation that it makes or changes.
     pub(super) fn take_back(
         &mut self,

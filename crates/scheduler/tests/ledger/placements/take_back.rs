@@ -152,6 +152,30 @@ fn a_caller_who_is_behind_undoes_nothing_and_one_who_saw_a_lost_change_is_believ
 }
 
 #[test]
+fn each_new_leader_doubts_an_operators_placement_until_it_is_shown_a_revision_that_it_has() {
+    let mut fleet = Fleet::in_regions("eu:8");
+    let apply = |fleet: &mut Fleet, owner: &str, replicas| {
+        let request = owned(app(WEB, replicas), copies(1));
+        fleet.take_back(PlacementRequest { owner: owner.into(), is_forced: true, ..request }, None);
+        fleet.placement(WEB).revision()
+    };
+    let is_doubted = |fleet: &Fleet| fleet.ledger.snapshot().is_unconfirmed(&fleet.placement(WEB));
+    let (kept, backup) = (apply(&mut fleet, "berth-operator/h/n/web", 1), fleet.back_up());
+    fleet.pass(5);
+    let lost = apply(&mut fleet, "berth-operator/h/n/web", 2);
+    assert!(!is_doubted(&fleet));
+    fleet.restore(backup);
+    for (seen, stays_doubted) in [(lost, true), (kept, false)] {
+        fleet.ledger.confirm_placement(&key(WEB), seen);
+        assert_eq!(is_doubted(&fleet), stays_doubted);
+    }
+    fleet.restart();
+    assert!(is_doubted(&fleet));
+    apply(&mut fleet, "terraform", 1);
+    assert!(!is_doubted(&fleet));
+}
+
+#[test]
 fn an_allocation_that_the_backup_has_keeps_its_id_at_the_size_that_was_seen() {
     let mut fleet = Fleet::in_regions("eu:8");
     fleet.take_back(owned(app(WEB, 2), copies(1)), None);

@@ -7,9 +7,11 @@ use berth_model::placement::{PlacementChange, PlacementKey};
 use berth_model::{Error, Reason, TenantName};
 use berth_proto::v1;
 use berth_scheduler::{PlacementFilter, PlacementStatus};
+use futures::{StreamExt, stream};
 
 use super::{Call, service};
 use crate::api::paging::{Page, page};
+use crate::api::status::status;
 use crate::api::watches::Watch;
 use crate::api::{parse, render};
 
@@ -144,10 +146,11 @@ async fn get_placement(
     let key = parse::placement_key(&request.tenant, &request.name)?;
     let seen = parse::optional(&request.current_revision, "current_revision")?;
     let audience = audience(&call, request.as_tenant, &request.tenant)?;
-    let status = call.control.placement(key, audience.clone()).await?;
+    let found = call.control.compare_placement(key, seen, audience.clone()).await?;
     Ok(v1::GetPlacementResponse {
-        placement: Some(render::placement(&status, &audience)),
-        revision_forgotten: seen.is_some_and(|seen| status.placement.has_forgotten(seen)),
+        placement: Some(render::placement(&found.status, &audience)),
+        revision_forgotten: found.is_forgotten,
+        unconfirmed: found.is_unconfirmed,
     })
 }
 
@@ -205,5 +208,11 @@ async fn watch_placements(
         application: parse::optional(&request.name, "name")?,
         ..berth_store::Filter::default()
     };
-    call.api.watches.placements(filter, call.audience(), &request.resume_token).await
+    let term_ended = call.control.leader.term_ended();
+    let watch = call.api.watches.placements(filter, call.audience(), &request.resume_token).await?;
+    if !request.until_next_leader {
+        return Ok(watch);
+    }
+    let end = status(Error::new(Reason::NoLeader, "the leader has changed"));
+    Ok(watch.take_until(term_ended).chain(stream::iter([Err(end)])).boxed())
 }

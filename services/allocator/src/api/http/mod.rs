@@ -18,7 +18,6 @@ use prost::bytes::Bytes;
 use tonic::body::Body;
 use tonic::{Code, Status, Streaming};
 
-use self::flux::Flux;
 pub(crate) use self::hosts::Hosts;
 use super::middleware::{Middleware, Reframe, Request, Response};
 
@@ -31,7 +30,6 @@ pub(super) struct Front {
     middleware: Arc<Middleware>,
     /// `None` where callers are authenticated, and so may use any name.
     hosts: Option<Hosts>,
-    flux: Flux,
 }
 
 /// A web page can send neither this content type to another origin, nor HTTP/2 without TLS.
@@ -43,7 +41,7 @@ fn is_grpc(request: &Request) -> bool {
 
 impl Front {
     pub(super) fn new(middleware: Middleware, hosts: Option<Hosts>) -> Self {
-        Self { middleware: middleware.into(), hosts, flux: Flux::new(berth_runtime::now()) }
+        Self { middleware: middleware.into(), hosts }
     }
 
     pub(super) fn serve(
@@ -61,7 +59,7 @@ impl Front {
             return errors::response(&refusal);
         }
         if request.uri().path().starts_with(flux::PATH) {
-            self.flux.serve(&self.middleware, request).await
+            flux::serve(&self.middleware, request).await
         } else {
             connect::serve(&self.middleware, request).await
         }

@@ -56,8 +56,9 @@ fn from_json(input: MessageDescriptor, bytes: &[u8]) -> Result<DynamicMessage, E
     if is_malformed {
         return Err(Error::invalid("request", "is not UTF-8"));
     }
+    // It may be what a failed template left, and must not pass for a request with every default.
     if text.trim().is_empty() {
-        return Ok(DynamicMessage::new(input));
+        return Err(Error::invalid("request", "is empty: for no fields, send {}"));
     }
     let (mut reader, mut track) =
         (serde_json::Deserializer::from_str(&text), serde_path_to_error::Track::new());
@@ -120,7 +121,6 @@ mod tests {
             let read: serde_json::Value = serde_json::from_str(&read(bytes).unwrap()).unwrap();
             assert_eq!(read, serde_json::json!({"dryRun": true, "requestId": "é"}));
         }
-        assert_eq!(read(b" \n").unwrap(), "{}");
     }
 
     #[test]
@@ -132,6 +132,7 @@ mod tests {
                 "components[0].requests.cpu: invalid type: integer",
             ),
             (b"{\"components\": \"se\\\"cret\"}", "components: invalid type: a string, expected"),
+            (b" \n", "request: is empty"),
             (b"{} {}", "request: is not JSON: trailing characters"),
             (b"{\"pool\": ", "request: is not JSON"),
             (b"{\"pool\": \"\xe9\"}", "request: is not UTF-8"),
