@@ -9,6 +9,8 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use berth_testkit::{NodeSpec, Port, Server, output_of, tool};
 use prost::Message;
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 use tonic_types::pb::ErrorInfo;
 
 use crate::access::rig::{NAME, Visitor};
@@ -116,7 +118,7 @@ async fn curl_gets_the_same_answers_and_errors_from_a_standby_as_from_the_leader
             (200, &json!("a"), &json!("anonymous@127.0.0.1"))
         );
         for (body, encoding) in
-            [(&long, "content-encoding: identity"), (&long_zipped, "content-encoding: gzip")]
+            [(&long, "content-encoding: identity"), (&long_zipped, "content-encoding: GZIP")]
         {
             let (_, again) =
                 curl.send(ALLOCATE, &["-H", JSON, "-H", encoding, "--data-binary", body])?;
@@ -155,6 +157,7 @@ async fn curl_gets_the_same_answers_and_errors_from_a_standby_as_from_the_leader
                 "is over 20 MiB",
             ),
             (&["-d", "{}", "-H", "content-encoding: gzip"], "request", "is not gzip"),
+            (&["-d", "{}", "--url-query", "dryRun=true"], "request", "takes no query"),
             (&["-d", "{}", "-H", "connect-timeout-ms: soon"], "connect-timeout-ms", "whole number"),
         ] {
             let (status, error) = curl.send(ALLOCATE, &[&["-H", JSON], arguments].concat())?;
@@ -227,7 +230,7 @@ async fn buf_curl_finds_the_schema_calls_watches_and_shows_an_errors_details() -
 #[tokio::test]
 async fn nothing_that_a_web_page_can_send_reaches_a_berth_without_authentication() -> Result<()> {
     let berth =
-        Berth::start_with(Mode::Embedded, &[("BERTH_ALLOW_HOSTS", "berth, berth.internal")])
+        Berth::start_with(Mode::Embedded, &[("BERTH_ALLOW_HOSTS", "berth, berth.internal,")])
             .await?;
     let (curl, create) = (Curl::to(&berth), "/berth.v1.PoolService/CreatePool");
     let body = r#"{"pool": {"name": "p"}}"#;
@@ -260,5 +263,37 @@ async fn nothing_that_a_web_page_can_send_reaches_a_berth_without_authentication
         assert_eq!(reply, (200, json!({})));
     }
     assert_eq!(curl.post("/berth.internal.v1.WorkerService/StartOperation", json!({}))?.0, 404);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_caller_that_sends_all_before_it_reads_gets_its_refusal_and_keeps_its_connection()
+-> Result<()> {
+    let berth = Berth::start(Mode::Embedded).await?;
+    let mut connection = TcpStream::connect(berth.address.to_string()).await?;
+    let head = |kind: &str, length: usize| {
+        format!(
+            "POST {POOLS} HTTP/1.1\r\nhost: localhost\r\ncontent-type: {kind}\r\ncontent-length: {length}\r\n\r\n"
+        )
+    };
+    let (long, json) = (" ".repeat(30 << 20), "application/json");
+    let cut_short = format!(
+        "POST {POOLS} HTTP/1.1\r\nhost: localhost\r\n{JSON}\r\ntransfer-encoding: chunked\r\n\r\nzz\r\n"
+    );
+    for part in [
+        &head("text/plain", long.len()),
+        &long,
+        &head(json, long.len()),
+        &long,
+        &head(json, 2),
+        "{}",
+        &cut_short,
+    ] {
+        connection.write_all(part.as_bytes()).await?;
+    }
+    let mut replies = String::new();
+    connection.read_to_string(&mut replies).await?;
+    let statuses = Vec::from_iter(replies.split("HTTP/1.1 ").skip(1).map(|it| &it[..3]));
+    assert_eq!(statuses, ["415", "400", "200", "400"], "{replies}");
     Ok(())
 }

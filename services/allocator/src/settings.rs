@@ -133,7 +133,7 @@ impl AllocatorSettings {
 
     pub(crate) fn hosts(&self) -> Hosts {
         let advertised = self.advertise.as_ref().and_then(|it| it.parse().ok());
-        Hosts::new(self.listen.ip(), self.access.allow_hosts.iter().chain(&advertised))
+        Hosts::new(self.listen.ip(), self.access.allow_hosts.iter().flatten().chain(&advertised))
     }
 
     /// A process that `is_alone` has nobody to be reached by.

@@ -104,7 +104,9 @@ async fn no_crash_or_restore_prunes_anything_and_what_was_deleted_meanwhile_is_r
     berth.backing.as_mut().unwrap().0.stop();
     hub.change(WEB, json!({"priority": 2})).await?;
     hub.comes_to(WEB, |it| condition(it, "Synced").starts_with("Unknown")).await?;
-    assert_eq!(Curl::to(&berth).get(FLUX)?.0, 503);
+    // The leader may answer from memory until its lease ends.
+    let (status, reply) = Curl::to(&berth).get(FLUX)?;
+    assert!(status == 503 || reply["inputs"][0]["id"] == "b", "{reply}");
     berth.backing.as_mut().unwrap().0.restart().await?;
     hub.shows(WEB, "b:7", "True").await?;
 

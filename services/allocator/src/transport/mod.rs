@@ -44,7 +44,7 @@ pub(crate) struct AccessSettings {
     tls_require_client_cert: bool,
     /// With no authentication, the names besides its own by which HTTP may call it, comma-separated
     #[arg(long, env = "BERTH_ALLOW_HOSTS", value_delimiter = ',', value_parser = host, value_name = "NAME")]
-    pub(crate) allow_hosts: Vec<Authority>,
+    pub(crate) allow_hosts: Vec<OptionalHost>,
     /// How long audit events are kept; at least 24h
     #[arg(long, env = "BERTH_AUDIT_RETENTION", default_value = "365d", value_parser = at_least_a_day, value_name = "DURATION")]
     pub(crate) audit_retention: Duration,
@@ -71,8 +71,13 @@ impl Policy {
     }
 }
 
-fn host(text: &str) -> Result<Authority, &'static str> {
-    text.trim().parse().map_err(|_| "write a host's name, with no scheme or path")
+/// An empty variable is a list of one empty name.
+type OptionalHost = Option<Authority>;
+
+fn host(text: &str) -> Result<OptionalHost, &'static str> {
+    let parse = |name: &str| name.parse().ok().filter(|_| !name.contains('*'));
+    let name = Some(text.trim()).filter(|it| !it.is_empty());
+    name.map(|it| parse(it).ok_or("write a host's whole name, with no scheme or path")).transpose()
 }
 
 fn is_local(address: SocketAddr) -> bool {

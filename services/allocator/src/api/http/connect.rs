@@ -3,22 +3,20 @@
 
 use std::sync::Arc;
 
-use berth_access::Rpc;
 use berth_model::Error;
 use futures::stream;
 use http::header::{self, HeaderMap, HeaderValue};
 use http::{Method, StatusCode};
 use http_body::Frame;
-use http_body_util::{Full, StreamBody};
+use http_body_util::StreamBody;
 use prost::bytes::Bytes;
-use prost_reflect::DynamicMessage;
 use serde_json::json;
 use tonic::Status;
 use tonic::body::Body;
 
-use super::{JSON, as_grpc, call, call_unary, errors, respond, respond_json};
+use super::{JSON, as_grpc, call_unary, errors, respond};
 use crate::api::middleware::{
-    BareMessage, ENCODING, Middleware, Request, Response, flagged, in_turn,
+    BareMessage, ENCODING, Middleware, Request, Response, flagged, messages,
 };
 use crate::api::status::status;
 
@@ -38,7 +36,7 @@ pub(super) async fn serve(middleware: &Arc<Middleware>, request: Request) -> Res
     let (path, kind) = (request.uri().path(), media_type(request.headers()));
     let rpc = berth_access::rpc(path);
     if rpc.is_none() && !path.starts_with("/grpc.reflection.") {
-        let problem = "there is no such RPC: a path is as /berth.v1.ClusterService/ListClusters";
+        let problem = "there is no such RPC: a path is as /berth.v1.ClusterService/ListClusters, or /flux/v1/placements/TENANT/NAME";
         return errors::not_a_call(StatusCode::NOT_FOUND, problem);
     }
     if request.method() != Method::POST {
@@ -47,10 +45,8 @@ pub(super) async fn serve(middleware: &Arc<Middleware>, request: Request) -> Res
     // A page may send a form or plain text to any origin, so no other type is ever taken for these.
     let unsupported = |problem| errors::not_a_call(StatusCode::UNSUPPORTED_MEDIA_TYPE, problem);
     match (rpc.filter(|rpc| !rpc.is_watch()), kind.as_str()) {
-        (Some(rpc), JSON | PROTO) => {
-            let reply = unary(middleware, rpc, kind == JSON, request).await;
-            reply.unwrap_or_else(|status| errors::response(&status))
-        }
+        (Some(rpc), JSON) => unary(middleware, BareMessage::Json(rpc), JSON, request).await,
+        (Some(_), PROTO) => unary(middleware, BareMessage::Protobuf, PROTO, request).await,
         (Some(_), _) => unsupported("send the header `Content-Type: application/json`"),
         (None, STREAM) => streaming(middleware, request).await,
         (None, _) => unsupported("this RPC is a stream: call it by gRPC, or with buf curl"),
@@ -67,6 +63,14 @@ fn translated(request: Request, encoding: &str) -> Result<Request, Status> {
             millis.and_then(|it| format!("{}m", it.min(MAX_TIMEOUT_MILLIS)).try_into().ok());
         header.ok_or_else(|| status(Error::invalid("connect-timeout-ms", "must be a whole number")))
     };
+    // It would be ignored, and might have asked for a dry run.
+    if request.uri().query().is_some_and(|it| !it.is_empty()) {
+        return Err(status(Error::invalid(
+            "request",
+            "takes no query: put its fields in the body",
+        )));
+    }
+    let encoding = encoding.and_then(|it| it.as_bytes().to_ascii_lowercase().try_into().ok());
     let mut request = as_grpc(request);
     for (name, value) in
         [("grpc-timeout", timeout.map(in_grpcs_form).transpose()?), (ENCODING, encoding)]
@@ -78,27 +82,23 @@ fn translated(request: Request, encoding: &str) -> Result<Request, Status> {
 
 async fn unary(
     middleware: &Arc<Middleware>,
-    rpc: &'static Rpc,
-    is_json: bool,
+    form: BareMessage,
+    kind: &'static str,
     request: Request,
-) -> Result<Response, Status> {
-    let mut request = translated(request, header::CONTENT_ENCODING.as_str())?;
-    request.extensions_mut().insert(BareMessage { rpc, is_json });
-    let reply = call_unary(middleware, request).await?;
-    if !is_json {
-        return Ok(respond(StatusCode::OK, PROTO, Body::new(Full::new(reply))));
-    }
-    let json = in_turn(reply, move |reply| {
-        let message = DynamicMessage::decode(rpc.output(), reply).map_err(|it| it.to_string());
-        let json = message.and_then(|it| serde_json::to_string(&it).map_err(|it| it.to_string()));
-        json.map_err(|problem| Status::internal(format!("the reply has no JSON form: {problem}")))
-    });
-    Ok(respond_json(StatusCode::OK, json.await?))
+) -> Response {
+    let reply =
+        async { call_unary(middleware, form, translated(request, "content-encoding")?).await };
+    reply
+        .await
+        .map_or_else(|status| errors::response(&status), |body| respond(StatusCode::OK, kind, body))
 }
 
 /// Its messages are framed as gRPC's are. Its status is the last of them.
 async fn streaming(middleware: &Arc<Middleware>, request: Request) -> Response {
-    let opened = async { call(middleware, translated(request, "connect-content-encoding")?).await };
+    let opened = async {
+        let request = translated(request, "connect-content-encoding")?;
+        messages(Arc::clone(middleware).serve(request).await)
+    };
     let frames = stream::unfold(Some(opened.await), |opened| async {
         let end = match opened? {
             Ok(mut messages) => match messages.message().await {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use berth_model::{Error, Reason};
 use berth_proto::v1;
 use http::{Method, StatusCode, Uri};
-use http_body_util::Full;
+use http_body_util::{BodyExt, Full};
 use percent_encoding::percent_decode_str;
 use prost::Message;
 use serde_json::{Value, json};
@@ -14,7 +14,7 @@ use tonic::Status;
 use tonic::body::Body;
 
 use super::{as_grpc, call_unary, errors, respond_json};
-use crate::api::middleware::{Middleware, Request, Response, framed};
+use crate::api::middleware::{BareMessage, Middleware, Request, Response};
 use crate::api::status::status;
 
 pub(super) const PATH: &str = "/flux/v1/placements/";
@@ -31,11 +31,12 @@ pub(super) async fn serve(middleware: &Arc<Middleware>, request: Request) -> Res
     if request.method() != Method::GET {
         return errors::only(&Method::GET);
     }
-    let message = framed(&named_by(request.uri().path()).encode_to_vec());
-    let mut request = as_grpc(request.map(|_| Body::new(Full::new(message))));
+    let message = named_by(request.uri().path()).encode_to_vec();
+    let mut request = as_grpc(request.map(|_| Body::new(Full::from(message))));
     *request.uri_mut() = Uri::from_static("/berth.v1.PlacementService/GetPlacement");
     let inputs = async {
-        let reply = v1::GetPlacementResponse::decode(call_unary(middleware, request).await?);
+        let body = call_unary(middleware, BareMessage::Protobuf, request).await?;
+        let reply = v1::GetPlacementResponse::decode(body.collect().await?.to_bytes());
         inputs(reply.map_err(|error| Status::internal(error.to_string()))?).map_err(status)
     };
     match inputs.await {

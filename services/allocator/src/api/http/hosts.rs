@@ -45,10 +45,12 @@ impl Hosts {
         if self.is_own(&host) {
             return Ok(());
         }
+        let problem = match host.as_str() {
+            "" => "send a Host header".into(),
+            host => format!("call it as localhost, or add {} to BERTH_ALLOW_HOSTS", quote(host)),
+        };
         let problem = format!(
-            "this Berth has no authentication, so it answers HTTP only by its own names: \
-             call it as localhost, or add {} to BERTH_ALLOW_HOSTS",
-            quote(&host),
+            "this Berth has no authentication, so it answers HTTP only by its own names: {problem}"
         );
         Err(status(Error::new(Reason::PermissionDenied, problem)))
     }

@@ -7,6 +7,7 @@ mod connect;
 mod errors;
 mod flux;
 mod hosts;
+mod patient_body;
 
 use std::sync::Arc;
 
@@ -14,12 +15,12 @@ use futures::future::Either;
 use http::header::{self, HeaderValue};
 use http::{Method, StatusCode, Version};
 use http_body_util::Full;
-use prost::bytes::Bytes;
+use tonic::Status;
 use tonic::body::Body;
-use tonic::{Code, Status, Streaming};
 
 pub(crate) use self::hosts::Hosts;
-use super::middleware::{Middleware, Reframe, Request, Response};
+use self::patient_body::PatientBody;
+use super::middleware::{BareMessage, Middleware, Request, Response, refusal};
 
 const JSON: &str = "application/json";
 /// The only headers that a call takes from its request.
@@ -54,8 +55,12 @@ impl Front {
         }
     }
 
-    async fn serve_http(self: Arc<Self>, request: Request) -> Response {
+    async fn serve_http(self: Arc<Self>, mut request: Request) -> Response {
+        if request.version() < Version::HTTP_2 {
+            request = request.map(|body| Body::new(PatientBody(body)));
+        }
         if let Err(refusal) = self.hosts.iter().try_for_each(|hosts| hosts.check(&request)) {
+            tracing::debug!(problem = refusal.message(), "refused a request by its Host");
             return errors::response(&refusal);
         }
         if request.uri().path().starts_with(flux::PATH) {
@@ -82,21 +87,15 @@ fn as_grpc(request: Request) -> Request {
     Request::from_parts(parts, body)
 }
 
-/// Makes a call. Each message of the reply has its prefix.
-async fn call(middleware: &Arc<Middleware>, request: Request) -> Result<Streaming<Bytes>, Status> {
-    let (parts, body) = Arc::clone(middleware).serve(request).await.into_parts();
-    match Status::from_header_map(&parts.headers) {
-        Some(status) if status.code() != Code::Ok => Err(status),
-        Some(_) => Ok(Streaming::new_empty(Reframe, body)),
-        None => Ok(Streaming::new_response(Reframe, body, parts.status, None, Some(usize::MAX))),
-    }
-}
-
-/// Returns the reply's one message.
-async fn call_unary(middleware: &Arc<Middleware>, request: Request) -> Result<Bytes, Status> {
-    let message = call(middleware, request).await?.message().await?;
-    let message = message.ok_or_else(|| Status::internal("the call ended with no reply"))?;
-    Ok(message.slice(super::middleware::PREFIX..))
+/// Returns the reply, in the form of the request.
+async fn call_unary(
+    middleware: &Arc<Middleware>,
+    form: BareMessage,
+    mut request: Request,
+) -> Result<Body, Status> {
+    request.extensions_mut().insert(form);
+    let response = Arc::clone(middleware).serve(request).await;
+    refusal(&response).map(|()| response.into_body())
 }
 
 fn respond(code: StatusCode, content_type: &'static str, body: Body) -> Response {

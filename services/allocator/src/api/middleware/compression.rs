@@ -47,7 +47,7 @@ fn blamed(failure: Status, limit: usize) -> Status {
 }
 
 /// Decodes a message into its bytes, with their prefix.
-pub(crate) struct Reframe;
+pub(super) struct Reframe;
 
 impl Decoder for Reframe {
     type Item = Bytes;

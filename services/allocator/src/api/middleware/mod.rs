@@ -9,23 +9,26 @@ mod bare_message;
 mod compression;
 mod deadline;
 mod forward;
+mod json;
 mod measure;
 
 use std::sync::Arc;
 
+use berth_access::Rpc;
 use berth_control::Caller;
 use berth_model::Error;
 use http_body_util::BodyExt;
 use prost::bytes::Bytes;
 use tonic::body::Body;
 use tonic::service::Routes;
-use tonic::{Code, Status};
+use tonic::{Code, Status, Streaming};
 use tower::ServiceExt;
 use tracing::Instrument;
 
 use self::admission::Admission;
-pub(super) use self::bare_message::{BareMessage, in_turn};
-pub(super) use self::compression::{ENCODING, Reframe};
+pub(super) use self::bare_message::BareMessage;
+pub(super) use self::compression::ENCODING;
+use self::compression::Reframe;
 use self::deadline::Deadline;
 use self::measure::Meter;
 pub(crate) use self::measure::name_of;
@@ -37,7 +40,7 @@ use super::{Api, MAX_REQUEST_BYTES};
 const MAX_UNMETERED_BYTES: usize = 1 << 20;
 
 /// Before a gRPC message: whether it is compressed, and its length.
-pub(super) const PREFIX: usize = 5;
+const PREFIX: usize = 5;
 
 pub(super) type Request = http::Request<Body>;
 pub(super) type Response = http::Response<Body>;
@@ -101,9 +104,21 @@ impl Middleware {
         {
             self.admission.meter(&mut request, permit);
         }
-        if let Some(bare) = bare {
-            Box::pin(bare.decode(&mut request)).await?;
-        }
+        let Some(bare) = bare else { return self.route(rpc, request, caller, identity).await };
+        Box::pin(async {
+            bare.decode(&mut request).await?;
+            bare.encode(self.route(rpc, request, caller, identity).await?).await
+        })
+        .await
+    }
+
+    async fn route(
+        &self,
+        rpc: Option<&'static Rpc>,
+        mut request: Request,
+        caller: Caller,
+        identity: Identity,
+    ) -> Result<Response, Status> {
         // The rare paths are boxed, so that every call does not carry the room for them.
         if let Some(rpc) = rpc.filter(|rpc| rpc.needs_leader())
             && !self.api.control.leader.is_here()
@@ -148,6 +163,23 @@ fn too_large(limit: usize) -> Status {
     status(Error::invalid("request", format!("is over {} MiB", limit >> 20)))
 }
 
+/// The status of a call that failed before its reply began.
+pub(super) fn refusal(response: &Response) -> Result<(), Status> {
+    Status::from_header_map(response.headers())
+        .filter(|it| it.code() != Code::Ok)
+        .map_or(Ok(()), Err)
+}
+
+/// A reply's messages, each with its prefix.
+pub(super) fn messages(response: Response) -> Result<Streaming<Bytes>, Status> {
+    refusal(&response)?;
+    let (parts, body) = response.into_parts();
+    Ok(match parts.headers.contains_key(Status::GRPC_STATUS) {
+        true => Streaming::new_empty(Reframe, body),
+        false => Streaming::new_response(Reframe, body, parts.status, None, Some(usize::MAX)),
+    })
+}
+
 /// All of a request that is one message.
 async fn collect(mut body: Body) -> Result<Vec<u8>, Status> {
     let mut bytes = Vec::new();
@@ -161,7 +193,7 @@ async fn collect(mut body: Body) -> Result<Vec<u8>, Status> {
 }
 
 /// With the prefix that gives its length, and says that it is not compressed.
-pub(super) fn framed(message: &[u8]) -> Bytes {
+fn framed(message: &[u8]) -> Bytes {
     flagged(0, message)
 }
 
