@@ -53,6 +53,7 @@ spec:
         path: examples/gitops/web
         helm:
           parameters:
+            # With several components, take each one's: index . "replicas.web"
             - {name: replicas, value: "{{ .replicas }}"}
       destination:
         name: "{{ .name }}"

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_model::decision::Decision;
+use berth_model::demand::Component;
 use berth_model::placement::{Placement, PlacementChange, PlacementKey, Revision};
-use berth_model::{AllocationId, TenantName, Timestamp};
+use berth_model::{AllocationId, Error, TenantName, Timestamp};
 use berth_scheduler::{
     Ledger, MoveRequest, PlacementFilter, PlacementRequest, PlacementStatus, Progress,
 };
@@ -22,11 +23,22 @@ const FOR_ITS_TURN: Duration = Duration::from_secs(2);
 pub struct ApplyPlacement {
     pub request: Arc<PlacementRequest>,
     pub audience: Audience,
+    /// Whether its manifests have nothing that runs pods.
+    pub lacks_workload: bool,
 }
 
 impl ApplyPlacement {
     fn check(&self, ledger: &Ledger) -> Result<()> {
         let PlacementRequest { key, spec, .. } = &*self.request;
+        let has_pods = |old: &Arc<Placement>| {
+            old.spec.workload().demand.components().iter().any(Component::expects_pods)
+        };
+        // A template that has lost its workloads must not scale them to nothing.
+        if self.lacks_workload && ledger.placement(key).is_ok_and(has_pods) {
+            let problem =
+                "have no workload, and the placement has: to run none, give it no replicas";
+            return Err(Error::invalid("spec.manifests", problem));
+        }
         self.audience.check_priority(
             ledger,
             key.tenant.as_ref(),
@@ -101,9 +113,10 @@ impl Control {
     /// If it fits but others wait, it returns once the queue has been through them.
     pub async fn apply_placement(
         &self,
-        command: ApplyPlacement,
+        mut command: ApplyPlacement,
         once: Once<Applied>,
     ) -> Result<Reply<Applied>> {
+        self.forgo_stored_ids(&mut command.request).await?;
         let key = command.request.key.clone();
         let apply = move |ledger: &mut Ledger, now| {
             command.check(ledger)?;
@@ -112,7 +125,22 @@ impl Control {
         self.change_placement(key, apply, once).await
     }
 
-    /// Likewise.
+    /// The ledger does not know every allocation that has ended, and would write over one.
+    async fn forgo_stored_ids(&self, request: &mut Arc<PlacementRequest>) -> Result<()> {
+        let ids = Vec::from_iter(
+            request.current.iter().flat_map(|it| &it.shares).filter_map(|it| it.allocation),
+        );
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let stored = self.store.allocations_of(&ids).await?;
+        for share in Arc::make_mut(request).current.iter_mut().flat_map(|it| &mut it.shares) {
+            share.allocation.take_if(|id| stored.iter().any(|it| it.id == *id));
+        }
+        Ok(())
+    }
+
+    /// As [`Self::apply_placement`].
     pub async fn move_placement(
         &self,
         request: MoveRequest,
@@ -165,7 +193,7 @@ impl Control {
     /// As if no other waited.
     pub async fn dry_run_placement(&self, command: ApplyPlacement) -> Result<Rehearsed> {
         let apply = move |ledger: &mut Ledger, now| {
-            let ApplyPlacement { request, audience } = &command;
+            let ApplyPlacement { request, audience, .. } = &command;
             command.check(ledger)?;
             rehearse(ledger, (&request.key, audience), |it| it.try_placement(request, now), now)
         };
@@ -189,14 +217,15 @@ impl Control {
         key: PlacementKey,
         audience: Audience,
     ) -> Result<PlacementStatus> {
-        Ok(self.compare_placement(key, None, audience).await?.status)
+        Ok(self.compare_placement(key, None, false, audience).await?.status)
     }
 
-    /// A revision that the placement has had confirms it.
+    /// Only a revision that the placement has had confirms it.
     pub async fn compare_placement(
         &self,
         key: PlacementKey,
         seen: Option<Revision>,
+        confirms: bool,
         audience: Audience,
     ) -> Result<Compared> {
         let read = move |ledger: &mut Ledger, now| {
@@ -208,15 +237,17 @@ impl Control {
                 status,
             })
         };
-        let mut found = self.leader.warmed_up().await.explore(read).await?;
-        if let Some(seen) = seen.filter(|_| found.is_unconfirmed && !found.is_forgotten) {
+        let found = self.leader.warmed_up().await.explore(read.clone()).await?;
+        if let Some(seen) = seen.filter(|_| confirms && found.is_unconfirmed && !found.is_forgotten)
+        {
             let key = found.status.placement.key.clone();
             let confirm = move |state: &mut LeaderState| {
                 state.ledger.confirm_placement(&key, seen);
                 Ok(())
             };
             self.leader.call(confirm).await?;
-            found.is_unconfirmed = false;
+            self.queue.wake_up.notify_one();
+            return Ok(Compared { is_unconfirmed: false, ..self.leader.explore(read).await? });
         }
         Ok(found)
     }

@@ -20,9 +20,11 @@ pub(crate) struct Attempt<'a> {
     object: &'a Placement,
     tenancy: Tenancy,
     owner: String,
+    /// That of the same object on the hub that this one replaces.
+    former_owner: Option<String>,
     found: Option<v1::Placement>,
     /// Whether the status has what Berth no longer knows of.
-    is_forgotten: bool,
+    pub(crate) is_forgotten: bool,
     /// Whether Berth still waits to be shown a status that agrees with it.
     pub(crate) is_unconfirmed: bool,
     /// Those of applying the spec, if that was done.
@@ -33,8 +35,9 @@ impl<'a> Attempt<'a> {
     pub(crate) async fn begin(
         operator: &'a Operator,
         object: &'a Placement,
+        confirm: bool,
     ) -> Result<Self, Failure> {
-        let Operator { hub, berth, owners, settings } = operator;
+        let Operator { hub, berth, owners, settings, .. } = operator;
         let (namespace, status) =
             (hub.namespace(object.namespace()).await?, object.status.as_ref());
         let tenancy = Tenancy::of(object, namespace.as_ref(), settings.trusts(object.namespace()));
@@ -43,6 +46,7 @@ impl<'a> Attempt<'a> {
             name: object.name().into(),
             current_revision: status.map(|it| it.revision.clone()).unwrap_or_default(),
             as_tenant: tenancy.is_limited,
+            confirm,
         };
         let reply = berth.get(request).await?;
         Ok(Self {
@@ -50,6 +54,7 @@ impl<'a> Attempt<'a> {
             object,
             tenancy,
             owner: owners.of(object),
+            former_owner: settings.former_hub.as_deref().map(|it| Owners::on(it).of(object)),
             is_forgotten: reply.revision_forgotten
                 || (reply.placement.is_none() && status.is_some()),
             is_unconfirmed: reply.unconfirmed,
@@ -61,7 +66,7 @@ impl<'a> Attempt<'a> {
     /// What the status may show. The warnings of a decision are read from its record, since the
     /// queue or another replica may have led to it.
     pub(crate) async fn answer(&self) -> Result<Option<Answer>, Failure> {
-        let Some(placement) = self.own().filter(|_| !self.is_forgotten).cloned() else {
+        let Some(placement) = self.in_reach().filter(|_| !self.is_forgotten).cloned() else {
             return Ok(None);
         };
         let (id, mut warnings) = (&placement.decision_id, self.warnings.clone());
@@ -81,27 +86,27 @@ impl<'a> Attempt<'a> {
         Ok(Some(Answer { placement, warnings }))
     }
 
-    fn own(&self) -> Option<&v1::Placement> {
-        self.found.as_ref().filter(|it| it.owner == self.owner)
+    fn is_own(&self, placement: &v1::Placement) -> bool {
+        placement.owner == self.owner || self.former_owner.as_ref() == Some(&placement.owner)
     }
 
-    /// Another's placement of its name is left alone.
+    /// Its placement, or one that it takes over as soon as its spec is accepted.
+    fn in_reach(&self) -> Option<&v1::Placement> {
+        let is_free = |it: &v1::Placement| it.owner.is_empty() && self.tenancy.check().is_ok();
+        self.found.as_ref().filter(|it| self.is_own(it) || is_free(it))
+    }
+
+    /// Any other placement of its name is left alone.
     pub(crate) async fn release(&self) -> Result<(), Failure> {
-        let Some(own) = self.own() else { return Ok(()) };
+        let Some(own) = self.found.as_ref().filter(|it| self.is_own(it)) else { return Ok(()) };
         self.operator.berth.delete(own).await?;
         tracing::info!("released the placement of a deleted object");
         Ok(())
     }
 
-    /// Returns whether the placement must be taken from the hub that this one replaces.
-    fn check_owner(&self) -> Result<bool, Failure> {
-        let other = self.found.as_ref().filter(|it| !it.owner.is_empty() && it.owner != self.owner);
-        let Some(v1::Placement { tenant, name, owner, .. }) = other else { return Ok(false) };
-        let former =
-            self.operator.settings.former_hub.as_deref().map(|it| Owners::on(it).of(self.object));
-        if former.as_ref() == Some(owner) {
-            return Ok(true);
-        }
+    fn check_owner(&self) -> Result<(), Failure> {
+        let other = self.found.as_ref().filter(|_| self.in_reach().is_none());
+        let Some(v1::Placement { tenant, name, owner, .. }) = other else { return Ok(()) };
         Err(Failure::refused(
             "OwnedByAnother",
             format!("placement {tenant}/{name} is managed by {owner:?}"),
@@ -117,7 +122,8 @@ impl<'a> Attempt<'a> {
     pub(crate) async fn apply(&mut self) -> Result<Applied, Failure> {
         let (Operator { hub, berth, .. }, object) = (self.operator, self.object);
         self.tenancy.check()?;
-        let (force, manifests) = (self.check_owner()?, self.manifests().await?);
+        self.check_owner()?;
+        let manifests = self.manifests().await?;
         let spec = spec_of(object, manifests.as_ref())?;
         let digest = hex::encode(&Sha256::digest(spec.encode_to_vec())[..16]);
         let applied = |placement: &v1::Placement| Applied {
@@ -129,7 +135,8 @@ impl<'a> Attempt<'a> {
             .as_ref()
             .and_then(|it| it.applied.as_ref())
             .filter(|_| !self.is_forgotten);
-        if let Some(known) = self.own().map(applied).filter(|it| Some(it) == last) {
+        let own = self.found.as_ref().filter(|it| it.owner == self.owner);
+        if let Some(known) = own.map(applied).filter(|it| Some(it) == last) {
             return Ok(known);
         }
 
@@ -143,7 +150,10 @@ impl<'a> Attempt<'a> {
             name: object.name().into(),
             spec: Some(spec),
             owner: self.owner.clone(),
-            force,
+            force: self
+                .found
+                .as_ref()
+                .is_some_and(|it| self.former_owner.as_ref() == Some(&it.owner)),
             expected_revision: Some(
                 self.found.as_ref().map(|it| it.revision.clone()).unwrap_or_default(),
             ),
@@ -162,6 +172,7 @@ impl<'a> Attempt<'a> {
         applied.generation = applied
             .generation
             .min(self.found.as_ref().map_or(0, |it| it.generation) + u64::from(!is_unchanged));
+        self.is_unconfirmed |= self.is_forgotten;
         (self.found, self.is_forgotten, self.warnings) =
             (Some(placement), false, Some(reply.warnings));
         Ok(applied)

@@ -24,7 +24,7 @@ use crate::owner::Owners;
 use crate::reconcile::Operator;
 use crate::spec::ConfigMapRef;
 
-const AT_ONCE: u16 = 16;
+pub(crate) const AT_ONCE: u16 = 16;
 /// A watch that has died unnoticed is made again after this many seconds.
 const WATCH_SECONDS: u32 = 60;
 const AFTER_CONFLICT: Duration = Duration::from_millis(200);
@@ -83,7 +83,13 @@ pub(crate) async fn run(
 ) {
     let id = hub_id(&hub).await;
     tracing::info!(hub = id, "watching Placement objects");
-    let operator = Arc::new(Operator { owners: Owners::on(&id), hub, berth, settings });
+    let operator = Arc::new(Operator {
+        owners: Owners::on(&id),
+        hub,
+        berth,
+        settings,
+        has_recovered: false.into(),
+    });
     let ((objects, writer), (to_reconcile, changed)) =
         (reflector::store(), mpsc::channel(AT_ONCE.into()));
     let watching = watcher::Config::default().timeout(WATCH_SECONDS);

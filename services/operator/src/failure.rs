@@ -2,7 +2,7 @@
 
 use berth_kube::ClusterError;
 
-/// The spec is not applied, and will not be until something changes.
+/// Why a spec is not applied.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Refusal {
     /// As a condition's: one word in CamelCase.
@@ -16,9 +16,9 @@ pub(crate) enum Failure {
     #[error("{}", .0.message)]
     Refused(Refusal),
     /// Berth gave no answer about the placement.
-    #[error("{0}")]
-    BerthUnavailable(String),
-    #[error("{0}")]
+    #[error("{}", .0.message)]
+    BerthUnavailable(Refusal),
+    #[error("the hub: {0}")]
     HubUnavailable(#[from] ClusterError),
     /// Another replica, or the object's author, came first.
     #[error("it has changed meanwhile")]
@@ -28,6 +28,10 @@ pub(crate) enum Failure {
 impl Failure {
     pub(crate) fn refused(reason: &str, message: impl Into<String>) -> Self {
         Self::Refused(Refusal { reason: reason.into(), message: message.into() })
+    }
+
+    pub(crate) fn unavailable(message: String) -> Self {
+        Self::BerthUnavailable(Refusal { reason: "BerthUnavailable".into(), message })
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {

@@ -13,6 +13,7 @@ mod link;
 mod object;
 mod owner;
 mod reconcile;
+mod recovery;
 mod settings;
 mod spec;
 mod status;

@@ -8,7 +8,7 @@ use berth_proto::{Client, v1};
 use tonic::{Code, Response, Status, Streaming};
 use tonic_types::StatusExt;
 
-use crate::failure::Failure;
+use crate::failure::{Failure, Refusal};
 use crate::spec::in_camel_case;
 
 const PAGE: i32 = 500;
@@ -48,18 +48,20 @@ impl Link {
 
     /// Only a status with one of Berth's reasons is about the placement. A proxy's is not.
     pub(crate) fn failure(&self, status: &Status) -> Failure {
-        let is_answer = !is_outage(status)
-            && !matches!(
-                status.code(),
-                Code::Unauthenticated | Code::DeadlineExceeded | Code::Internal
-            );
-        match reason_of(status).filter(|_| is_answer) {
-            Some(_) if status.code() == Code::Aborted => Failure::Outdated,
-            Some(reason) => Failure::refused(&reason, in_camel_case(status.message())),
-            None => {
-                let present = self.present.read().unwrap_or_else(PoisonError::into_inner);
-                Failure::BerthUnavailable(present.0.explain(status).to_string().replace('\n', ". "))
+        let is_answer =
+            !is_outage(status) && !matches!(status.code(), Code::DeadlineExceeded | Code::Internal);
+        let explained = || {
+            let present = self.present.read().unwrap_or_else(PoisonError::into_inner);
+            present.0.explain(status).to_string().replace('\n', ". ")
+        };
+        match reason_of(status) {
+            Some(reason) if status.code() == Code::Unauthenticated => {
+                Failure::BerthUnavailable(Refusal { reason, message: explained() })
             }
+            Some(_) if status.code() == Code::Aborted => Failure::Outdated,
+            Some(reason) if is_answer => Failure::refused(&reason, in_camel_case(status.message())),
+            Some(_) => Failure::unavailable(format!("Berth is unavailable: {}", status.message())),
+            None => Failure::unavailable(explained()),
         }
     }
 
@@ -78,7 +80,6 @@ impl Link {
             {
                 Ok(v1::GetPlacementResponse::default())
             }
-            Err(Failure::Refused(it)) => Err(Failure::BerthUnavailable(it.message)),
             answer => answer,
         }
     }
@@ -99,10 +100,15 @@ impl Link {
 
     pub(crate) async fn list(
         &self,
+        owner_prefix: &str,
         page_token: String,
     ) -> Result<v1::ListPlacementsResponse, Failure> {
-        let request =
-            v1::ListPlacementsRequest { page_size: PAGE, page_token, ..Default::default() };
+        let request = v1::ListPlacementsRequest {
+            page_size: PAGE,
+            page_token,
+            owner_prefix: owner_prefix.into(),
+            ..Default::default()
+        };
         self.answer(self.client().placements().list_placements(request).await)
     }
 

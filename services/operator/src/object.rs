@@ -8,9 +8,6 @@ use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-/// Amounts by resource, as Kubernetes writes them.
-pub(crate) type Quantities = BTreeMap<String, String>;
-
 /// Its spec is left as JSON, so that one bad object cannot make a list of them unreadable.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -50,9 +47,10 @@ pub(crate) struct Status {
     /// The revision that had these `clusters`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub(crate) revision: String,
-    /// The most that a replica of each component has been granted, on any of them.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub(crate) requests: BTreeMap<String, Quantities>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) granted: Vec<Grant>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) lost_cluster: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) applied: Option<Applied>,
 }
@@ -67,6 +65,21 @@ pub(crate) enum State {
     /// One that a later release has added.
     #[serde(other)]
     Unknown,
+}
+
+/// What some of its clusters have, for a Berth that is restored. The fields are those of `CurrentShare`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub(crate) struct Grant {
+    pub(crate) clusters: Vec<String>,
+    /// Without their replicas.
+    pub(crate) components: Vec<Value>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) outdated: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) finished: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) leaving: Option<String>,
 }
 
 /// The last spec that Berth accepted, which need not be sent again.

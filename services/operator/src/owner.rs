@@ -17,6 +17,10 @@ impl Owners {
         Self { prefix: format!("{OPERATOR_PREFIX}{hub}/") }
     }
 
+    pub(crate) fn prefix(&self) -> &str {
+        &self.prefix
+    }
+
     pub(crate) fn of(&self, object: &Placement) -> String {
         format!("{}{}/{}", self.prefix, object.namespace(), object.name())
     }

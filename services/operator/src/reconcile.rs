@@ -1,5 +1,6 @@
 //! Brings one object and its placement in step.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -29,6 +30,8 @@ pub(crate) struct Operator {
     pub(crate) berth: Link,
     pub(crate) owners: Owners,
     pub(crate) settings: OperatorSettings,
+    /// Whether [`Self::recover`] has run since the watch on Berth last broke.
+    pub(crate) has_recovered: AtomicBool,
 }
 
 /// A retry waits for as long as the fault has lasted, so that the pauses double.
@@ -63,8 +66,15 @@ impl Operator {
             }
         }
 
-        let mut attempt = match Attempt::begin(self, &object).await {
-            Ok(attempt) => attempt,
+        let has_recovered = self.has_recovered.load(Ordering::SeqCst);
+        let mut attempt = match Attempt::begin(self, &object, has_recovered).await {
+            Ok(attempt) if has_recovered => attempt,
+            // Every object is looked at again after that.
+            Ok(_) => return Ok(Action::await_change()),
+            // The token is at fault, and nothing is known of the placement.
+            Err(Failure::Refused(why)) => {
+                return self.report(&object, None, Err(Failure::BerthUnavailable(why))).await;
+            }
             Err(failure) => return self.report(&object, None, Err(failure)).await,
         };
         let outcome = match is_deleted {
@@ -108,7 +118,7 @@ impl Operator {
                 events::between(&object.status.clone().unwrap_or_default(), new)
             }
             (None, Outcome::Unanswered(problem)) => {
-                vec![events::warning("BerthUnavailable", problem)]
+                vec![events::warning(&problem.reason, &problem.message)]
             }
             _ => Vec::new(),
         };

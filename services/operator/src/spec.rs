@@ -17,10 +17,12 @@ const MANIFESTS_FROM: &str = "manifestsFrom";
 /// Those that are not Berth's.
 const OWN_FIELDS: [&str; 2] = ["tenant", MANIFESTS_FROM];
 
-static SPEC: LazyLock<Option<MessageDescriptor>> = LazyLock::new(|| {
-    let pool = DescriptorPool::decode(berth_proto::API_DESCRIPTORS).ok()?;
-    pool.get_message_by_name("berth.v1.PlacementSpec")
-});
+static API: LazyLock<DescriptorPool> =
+    LazyLock::new(|| DescriptorPool::decode(berth_proto::API_DESCRIPTORS).unwrap_or_default());
+
+pub(crate) fn descriptor(message: &str) -> Option<MessageDescriptor> {
+    API.get_message_by_name(&format!("berth.v1.{message}"))
+}
 
 /// Where an object's manifests are, in its own namespace.
 #[derive(Deserialize)]
@@ -64,10 +66,10 @@ fn convert(value: &mut Value, kind: &Kind, field: &str) -> Result<(), Failure> {
         (Value::Array(items), _) => items.iter_mut().try_for_each(|it| convert(it, kind, field))?,
         (Value::Number(number), Kind::String) => *value = number.to_string().into(),
         (Value::String(text), Kind::Message(message)) if message.name() == "Duration" => {
-            let length = humantime::parse_duration(text).map_err(|error| {
-                Failure::invalid(format!(
-                    "spec.{field}: is no duration, such as 90s or 5m: {error}"
-                ))
+            // To humantime that is a month.
+            let length = humantime::parse_duration(text).ok().filter(|_| !text.contains('M'));
+            let length = length.ok_or_else(|| {
+                Failure::invalid(format!("spec.{field}: is no duration, such as 90s, 5m or 2h"))
             })?;
             *text = format!("{}.{:09}s", length.as_secs(), length.subsec_nanos());
         }
@@ -95,8 +97,8 @@ pub(crate) fn spec_of(
     object: &Placement,
     manifests: Option<&Manifests>,
 ) -> Result<v1::PlacementSpec, Failure> {
-    let message =
-        SPEC.clone().ok_or_else(|| Failure::invalid("spec: this program has no schema for it"))?;
+    let message = descriptor("PlacementSpec")
+        .ok_or_else(|| Failure::invalid("spec: this program has no schema for it"))?;
     let mut fields = object.spec.clone();
     fields.retain(|name, _| !OWN_FIELDS.contains(&name.as_str()));
     convert_all(&mut fields, &message)?;
@@ -126,8 +128,9 @@ pub(crate) fn spec_of(
 
 /// One of Berth's messages, with the spec's fields named as an object has them.
 pub(crate) fn in_camel_case(text: &str) -> String {
+    let spec = descriptor("PlacementSpec");
     let fields =
-        SPEC.iter().flat_map(MessageDescriptor::fields).filter(|it| it.name() != it.json_name());
+        spec.iter().flat_map(MessageDescriptor::fields).filter(|it| it.name() != it.json_name());
     fields.fold(text.into(), |text, field| text.replace(field.name(), field.json_name()))
 }
 
@@ -190,6 +193,7 @@ mod tests {
             (from(None), Some(json!({})), "ConfigMap app has no key at all"),
             (from(Some("b")), Some(json!({"data": {"a": "a"}})), "ConfigMap app has no key b"),
             (from(None), Some(json!({"data": {"a": "a", "b": ""}})), "b of ConfigMap app is empty"),
+            (json!({"waitTimeout": "5M"}), None, "spec.waitTimeout: is no duration"),
             (json!({"failoverAfter": "5"}), None, "spec.failoverAfter: is no duration"),
             (
                 json!({"components": [{"requests": {"cpu": true}}]}),

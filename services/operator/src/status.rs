@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use crate::failure::Refusal;
 use crate::object::{Applied, Placement, State, Status};
 use crate::spec::in_camel_case;
-use crate::take_back::largest_requests;
+use crate::take_back::grants;
 
 /// Berth has what the spec asks.
 pub(crate) const READY: &str = "Ready";
@@ -20,7 +20,7 @@ pub(crate) enum Outcome {
     Applied(Applied),
     Refused(Refusal),
     /// With the reason why Berth could not be asked.
-    Unanswered(String),
+    Unanswered(Refusal),
 }
 
 /// An object's own placement, as a Berth that has forgotten nothing has it.
@@ -56,7 +56,8 @@ impl Status {
         self.queue_position = Some(placement.queue_position).filter(|it| *it > 0);
         self.tenant = Some(placement.tenant.clone());
         self.revision.clone_from(&placement.revision);
-        self.requests = largest_requests(placement);
+        self.granted = grants(placement);
+        self.lost_cluster.clone_from(&placement.lost_cluster);
     }
 
     fn set(&mut self, mut new: Condition) {
@@ -94,11 +95,13 @@ pub(crate) fn next(
     };
     own.into_iter().for_each(|answer| status.show(answer));
     match outcome {
-        Outcome::Unanswered(problem) => {
+        Outcome::Unanswered(Refusal { reason, message }) => {
             // Its words may differ with each try.
-            let said = status.condition(SYNCED).filter(|it| it.status == "Unknown");
-            let problem = said.map_or(problem, |it| &it.message).clone();
-            status.set(condition(SYNCED, "Unknown", "BerthUnavailable", &problem));
+            let said = status
+                .condition(SYNCED)
+                .filter(|it| it.status == "Unknown" && it.reason == *reason);
+            let message = said.map_or(message, |it| &it.message).clone();
+            status.set(condition(SYNCED, "Unknown", reason, &message));
             return Some(status);
         }
         Outcome::Refused(Refusal { reason, message }) => {
@@ -146,6 +149,10 @@ mod tests {
         Outcome::Applied(Applied::default())
     }
 
+    fn outage() -> Outcome {
+        Outcome::Unanswered(Refusal { reason: "BerthUnavailable".into(), message: "down".into() })
+    }
+
     fn refusal() -> Outcome {
         Outcome::Refused(Refusal { reason: "InvalidField".into(), message: "no".into() })
     }
@@ -165,7 +172,7 @@ mod tests {
     #[test]
     fn there_is_no_status_before_berth_answers_and_always_a_list_after() {
         let new = object(1, None);
-        assert_eq!(next(&new, None, &Outcome::Unanswered("down".into()), &at(0)), None);
+        assert_eq!(next(&new, None, &outage(), &at(0)), None);
         let waiting = on(&[], v1::PlacementState::Waiting);
         for (own, outcome) in [(None, refusal()), (Some(&waiting), applied())] {
             assert_eq!(json!(next(&new, own, &outcome, &at(0)))["clusters"], json!([]));
@@ -180,7 +187,7 @@ mod tests {
         for (second, (generation, own, outcome, expected)) in (0..).zip([
             (1, Some(&placed), applied(), "[a,b] 1 Ready=True@0 Synced=True@0"),
             (1, Some(&placed), applied(), "[a,b] 1 Ready=True@0 Synced=True@0"),
-            (2, None, Outcome::Unanswered("down".into()), "[a,b] 1 Ready=True@0 Synced=Unknown@2"),
+            (2, None, outage(), "[a,b] 1 Ready=True@0 Synced=Unknown@2"),
             (2, None, refusal(), "[a,b] 2 Ready=False@3 Synced=False@3"),
             (2, Some(&moved), refusal(), "[c] 2 Ready=False@3 Synced=False@3"),
             (3, Some(&moved), applied(), "[c] 3 Ready=True@5 Synced=True@5"),

@@ -1,49 +1,75 @@
-//! Tells a Berth that has forgotten a placement what its status last showed.
+//! Keeps in a status what a placement has been granted, and tells that to a Berth that has forgotten it.
 
 use std::collections::BTreeMap;
 
-use berth_model::Quantity;
 use berth_proto::v1;
+use prost::Message;
+use prost_reflect::DynamicMessage;
+use serde_json::Value;
 
-use crate::object::{Quantities, State, Status};
+use crate::object::{Grant, Status};
+use crate::spec::descriptor;
 
-/// For [`Status::requests`]. During a move, the old cluster may have the smaller.
-pub(crate) fn largest_requests(placement: &v1::Placement) -> BTreeMap<String, Quantities> {
-    let mut all = BTreeMap::<_, Quantities>::new();
-    for component in placement.allocations.iter().flat_map(|it| &it.components) {
-        let largest = all.entry(component.name.clone()).or_default();
-        for (resource, amount) in &component.requests {
-            let size = |text: &str| text.parse::<Quantity>().ok();
-            if largest.get(resource).is_none_or(|it| size(it) < size(amount)) {
-                largest.insert(resource.clone(), amount.clone());
-            }
-        }
-    }
-    all
+fn to_json(component: &v1::Component) -> Option<Value> {
+    let bytes = v1::Component { replicas: None, ..component.clone() }.encode_to_vec();
+    serde_json::to_value(DynamicMessage::decode(descriptor("Component")?, &bytes[..]).ok()?).ok()
 }
 
-/// `digest` is that of the request's spec. Jobs that have finished run again if that is new.
+fn from_json(component: &Value) -> Option<v1::Component> {
+    DynamicMessage::deserialize(descriptor("Component")?, component).ok()?.transcode_to().ok()
+}
+
+/// Clusters that have the same but for their replicas share one.
+pub(crate) fn grants(placement: &v1::Placement) -> Vec<Grant> {
+    let mut all = Vec::<(Grant, Vec<String>)>::new();
+    for cluster in &placement.clusters {
+        let allocation = placement.allocations.iter().find(|it| it.cluster == *cluster);
+        let under_way = placement
+            .moves
+            .iter()
+            .find(|it| it.from_cluster == *cluster && it.start_time.is_some());
+        let grant = Grant {
+            clusters: Vec::new(),
+            components: allocation
+                .iter()
+                .flat_map(|it| &it.components)
+                .filter_map(to_json)
+                .collect(),
+            outdated: placement.outdated_clusters.contains(cluster),
+            finished: allocation.is_none_or(|it| it.state() == v1::AllocationState::Released),
+            leaving: under_way.map(|it| it.reason().as_str_name().into()),
+        };
+        match all.iter_mut().find(|(other, _)| *other == grant) {
+            Some((_, clusters)) => clusters.push(cluster.clone()),
+            None => all.push((grant, vec![cluster.clone()])),
+        }
+    }
+    all.into_iter().map(|(grant, clusters)| Grant { clusters, ..grant }).collect()
+}
+
+/// `digest` is that of the request's spec, which may be newer than all that has been granted.
 pub(crate) fn remind(request: &mut v1::ApplyPlacementRequest, status: &Status, digest: &str) {
-    let finished = status.state == Some(State::Finished)
-        && status.applied.as_ref().is_some_and(|it| it.digest == digest);
-    let component = |(key, replicas): (&String, &String)| {
-        let name = key.strip_prefix("replicas.")?;
-        Some(v1::Component {
-            name: name.into(),
-            replicas: Some(replicas.parse().ok()?),
-            requests: status.requests.get(name).cloned().unwrap_or_default(),
-            ..Default::default()
-        })
-    };
+    let is_new = status.applied.as_ref().is_none_or(|it| it.digest != digest);
     let share = |entry: &BTreeMap<String, String>| {
+        let cluster = entry.get("name")?;
+        let grant = status.granted.iter().find(|it| it.clusters.contains(cluster))?;
+        let counted = |it: v1::Component| {
+            let replicas =
+                entry.get(&format!("replicas.{}", it.name)).and_then(|it| it.parse().ok());
+            v1::Component { replicas, ..it }
+        };
+        let leaving = grant.leaving.as_deref().and_then(v1::MoveReason::from_str_name);
         Some(v1::CurrentShare {
-            cluster: entry.get("name")?.clone(),
-            components: entry.iter().filter_map(component).collect(),
-            leaving: entry.get("leaving").is_some_and(|it| it == "true"),
-            finished,
+            cluster: cluster.clone(),
+            allocation_id: entry.get("allocation").cloned().unwrap_or_default(),
+            components: grant.components.iter().filter_map(from_json).map(counted).collect(),
+            outdated: grant.outdated || is_new,
+            leaving: leaving.unwrap_or_default().into(),
+            finished: grant.finished,
         })
     };
     request.current_clusters = status.names().cloned().collect();
     request.current_shares = status.clusters.iter().filter_map(share).collect();
     request.current_revision.clone_from(&status.revision);
+    request.current_lost_cluster.clone_from(&status.lost_cluster);
 }

@@ -75,6 +75,9 @@ async fn an_object_keeps_to_its_namespaces_tenant_and_loses_a_cluster_only_by_be
     assert_eq!(placed["status"]["warnings"], decision["decision"]["warnings"]);
     set_manifests(&hub, &deployment("many")).await?;
     hub.shows("team/web", "a:2", "False InvalidField: web.yaml of ConfigMap app: ").await?;
+    set_manifests(&hub, "{apiVersion: v1, kind: Service, metadata: {name: web}}").await?;
+    hub.shows("team/web", "a:2", "False InvalidField: web.yaml of ConfigMap app: have no workload")
+        .await?;
     set_manifests(&hub, "").await?;
     hub.shows("team/web", "a:2", "False ManifestsUnusable").await?;
     set_manifests(&hub, &deployment("4")).await?;
@@ -157,10 +160,18 @@ async fn an_object_keeps_to_its_namespaces_tenant_and_loses_a_cluster_only_by_be
     rig.berth.settings.insert("BERTH_FORMER_HUB", old.owner.split('/').nth(1).unwrap().into());
     let _operator = start_operator(&rig.berth).await?;
     successor.shows("argocd/secret", "a:1", "True").await?;
-    successor.delete("argocd/secret").await?;
+    successor.plane.kubectl("create namespace team", "")?;
+    successor.plane.kubectl("label namespace team berth.dev/tenant=acme", "")?;
+    successor
+        .create("team/web", json!({"manifestsFrom": {"configMapRef": {"name": "app"}}}))
+        .await?;
+    successor.shows("team/web", "a:4", "False ManifestsUnusable").await?;
+    for object in ["argocd/secret", "team/web"] {
+        successor.delete(object).await?;
+    }
     eventually(async || {
         let names = Vec::from_iter(rig.berth.all_placements().await?.into_iter().map(|it| it.name));
-        ensure!(names == ["big", "cheap", "web"], "{names:?}");
+        ensure!(names == ["big", "cheap"], "{names:?}");
         Ok(())
     })
     .await

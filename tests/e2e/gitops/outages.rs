@@ -2,13 +2,14 @@
 
 use anyhow::{Result, ensure};
 use berth_proto::v1::MovePlacementRequest;
-use berth_testkit::{Signal, eventually};
+use berth_testkit::{NodeSpec, Signal, eventually};
 use serde_json::{Value, json};
 
 use super::rig::*;
 use crate::accounts::rig::NO_THRESHOLD;
+use crate::calls::cluster;
 use crate::curl::Curl;
-use crate::deployment::{Berth, Mode};
+use crate::deployment::{Berth, KEY, Mode};
 use crate::faults::rig::Program;
 use crate::manual::backups::{back_up, restore};
 
@@ -158,4 +159,62 @@ async fn no_crash_or_restore_prunes_anything_and_what_was_deleted_meanwhile_is_r
         assert!(!versions.is_empty() && versions.iter().all(|it| it == expected), "{versions:?}");
     }
     Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn after_a_restore_no_waiter_gets_what_others_hold_and_no_waiting_change_is_granted()
+-> Result<()> {
+    let settings = [NO_THRESHOLD, ("BERTH_KEYS", KEY)];
+    let (mut berth, hub) =
+        tokio::try_join!(Berth::start_with(Mode::Embedded, &settings), Hub::start())?;
+    let _plane = berth.add(cluster("a"), NodeSpec::several(1, "16", "64Gi")).await?;
+    let backup = berth.folder.path().join("backup");
+    back_up(&mut berth, &backup).await?;
+    berth.restart().await?;
+    hub.serve(&mut berth)?;
+    let _operators = tokio::try_join!(start_operator(&berth), start_operator(&berth))?;
+    let cores = |cpu: i32, priority: i32| json!({"components": [{"name": "app", "requests": {"cpu": cpu}}], "priority": priority, "preemptible": priority < 0});
+    let mut objects =
+        vec![("argocd/victim".to_owned(), cores(6, -9)), ("argocd/spared".into(), cores(2, -1))];
+    objects.extend((0..7).map(|it| (format!("argocd/holder-{it}"), cores(2, 0))));
+    for (object, spec) in &objects {
+        hub.create(object, spec.clone()).await?;
+        hub.shows(object, "a:1", "True").await?;
+    }
+    // Each would fit, or could preempt, if any holder were still to be taken back.
+    for waiter in ["argocd/a-waiter", "argocd/z-waiter"] {
+        hub.create(waiter, cores(4, 5)).await?;
+        objects.push((waiter.into(), hub.shows(waiter, "", "False Waiting").await?));
+    }
+    let renamed = json!({"components": [{"name": "renamed", "requests": {"cpu": 99}}]});
+    hub.change("argocd/holder-0", renamed).await?;
+    hub.shows("argocd/holder-0", "a:1", "False Degraded").await?;
+    hub.shows("argocd/victim", "", "False Waiting").await?;
+    let mut before = Vec::new();
+    for (object, _) in &objects {
+        before.push(hub.get(object).await?["status"].take());
+    }
+
+    restore(&mut berth, &backup).await?;
+    for ((object, _), before) in objects.iter().zip(before) {
+        let is_settled = |it: &Value| {
+            it["status"]["revision"] != before["revision"]
+                && it["status"]["state"] == before["state"]
+        };
+        assert_eq!(
+            hub.comes_to(object, is_settled).await?["status"]["clusters"],
+            before["clusters"],
+            "{object}"
+        );
+    }
+    assert_eq!(berth.millicores("a").await?, [0, 16_000, 0]);
+    eventually(async || {
+        let reply = Curl::to(&berth).get("/flux/v1/placements/argocd/victim")?;
+        ensure!(reply == (200, json!({"inputs": []})), "{reply:?}");
+        Ok(())
+    })
+    .await?;
+    hub.delete("argocd/holder-1").await?;
+    // Once confirmed, they wait in the ordinary way.
+    hub.shows("argocd/spared", "", "False Waiting").await.map(drop)
 }

@@ -178,6 +178,7 @@ pub fn placement(status: &PlacementStatus, audience: &Audience) -> v1::Placement
         update_time: Some(timestamp(placement.update_time)),
         moves: moves::moves(placement),
         revision: placement.revision().to_string(),
+        outdated_clusters: texts(status.outdated_clusters()),
         lost_cluster: text(placement.loss.as_ref().map(|it| &it.cluster)),
     }
 }

@@ -31,7 +31,8 @@ async fn one_that_has_ended_goes_after_the_retention_unless_it_has_an_owner() {
         let spec = PlacementSpec::new(&key, Workload::new(demand(8)), terms, &[]).unwrap().into();
         let request =
             PlacementRequest { owner: owner.into(), ..PlacementRequest::new(key, spec) }.into();
-        let command = ApplyPlacement { request, audience: Audience::Unlimited };
+        let command =
+            ApplyPlacement { lacks_workload: false, request, audience: Audience::Unlimited };
         rig.control.apply_placement(command, no_key()).await.unwrap();
     }
     pass(DAY);
@@ -65,7 +66,8 @@ async fn a_drain_of_several_commits_gives_the_room_to_the_highest_priority_altho
         let key = named(&format!("p{priority}"));
         let spec = PlacementSpec::new(&key, workload, Terms::default(), &[]).unwrap().into();
         let request = PlacementRequest::new(key, spec).into();
-        let command = ApplyPlacement { request, audience: Audience::Unlimited };
+        let command =
+            ApplyPlacement { lacks_workload: false, request, audience: Audience::Unlimited };
         rig.control.apply_placement(command, no_key()).await.unwrap();
     }
     rig.register("b", 2).await;

@@ -151,6 +151,18 @@ impl PlacementSpec {
         Arc::new(Workload { demand, ..Workload::clone(&self.workload) })
     }
 
+    /// With the replicas that `other` has of each component, divided or not.
+    pub fn workload_scaled_as(&self, other: &Demand) -> Workload {
+        let demand = self.workload.demand.changed(|_, component| {
+            let own = other.components().iter().find(|it| it.name == component.name);
+            let replicas = own.map_or(0, |it| it.replicas);
+            if !component.is_daemon && replicas != component.replicas {
+                component.scale_to(replicas);
+            }
+        });
+        Workload { demand, ..Workload::clone(&self.workload) }
+    }
+
     pub fn warnings(&self) -> Vec<Warning> {
         let warning = |(concern, objects, more)| Warning::Manifest { concern, objects, more };
         self.remarks.iter().cloned().map(warning).collect()

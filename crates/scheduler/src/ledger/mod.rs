@@ -64,12 +64,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use berth_model::placement::{OPERATOR_PREFIX, PlacementKey};
+use berth_model::placement::PlacementKey;
 use berth_model::pool::{Pool, Rotation};
 use berth_model::records::{Changes, Records};
 use berth_model::tenant::Tenant;
 use berth_model::{
-    AllocationId, ClusterName, Error, IdSource, PoolName, Reason, TenantName, Ticket, Timestamp,
+    AllocationId, ClusterName, Error, IdSource, PoolName, Reason, TenantName, Timestamp,
 };
 
 use self::accounts::Accounts;
@@ -139,8 +139,8 @@ pub struct Ledger {
     behind: BTreeSet<ClusterName>,
     pausing: BTreeSet<TenantName>,
     out_of_step: BTreeSet<PlacementKey>,
-    /// The operator's placements that were loaded, perhaps from a backup, and that it has not vouched for since.
-    unconfirmed: imbl::OrdSet<Ticket>,
+    /// The operator's placements that were loaded or taken back, and that it has not confirmed since.
+    unconfirmed: imbl::OrdSet<PlacementKey>,
     /// Since changes were last taken, with what was rolled back.
     rows_written: usize,
     /// The clusters whose allocations are being told that it has stopped or started answering, each
@@ -258,12 +258,10 @@ impl Ledger {
             pools: Arc::new(pools.into_iter().map(|pool| (pool.name.clone(), pool)).collect()),
             rotations: Arc::new(rotations.into_iter().collect()),
             tenants: Arc::new(tenants.into_iter().map(|it| (it.name.clone(), it)).collect()),
-            unconfirmed: (placements.iter().filter(|it| it.owner.starts_with(OPERATOR_PREFIX)))
-                .map(|it| it.ticket)
-                .collect(),
-            placements: PlacementIndex::of(placements.into_iter().map(Arc::new)),
             ..Self::empty(config)
         };
+        placements.iter().for_each(|it| ledger.doubt(it));
+        ledger.placements = PlacementIndex::of(placements.into_iter().map(Arc::new));
         clusters.sort_by_cached_key(|cluster| cluster.name.clone());
         clusters.into_iter().for_each(|cluster| ledger.clusters.insert(ClusterEntry::new(cluster)));
         allocations.into_iter().for_each(|allocation| ledger.enter(Arc::new(allocation)));

@@ -235,12 +235,13 @@ spec:
                 revision:
                   description: Berth's revision of these clusters, by which the operator notices a restore.
                   type: string
-                requests:
-                  description: What a replica of each component has been granted.
-                  type: object
-                  additionalProperties:
-                    type: object
-                    additionalProperties: {type: string}
+                granted:
+                  description: What its clusters have, in case Berth is restored from a backup.
+                  type: array
+                  items: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                lostCluster:
+                  description: The cluster that it last lost by a preemption, a release or a failure report, until that is made up for.
+                  type: string
                 applied:
                   description: The last spec that Berth accepted, and the generation that this made in Berth.
                   type: object

@@ -75,6 +75,11 @@ impl Ledger {
             Ok(placement) => placement,
             Err(error) => return Admission::Barred(error),
         };
+        if let Err(error) = self.check_confirmed(&placement) {
+            self.impose_spec(key, now);
+            self.leave_queue_if_met(key, now);
+            return Admission::Barred(error);
+        }
         let (mut admission, mut present) = (Admission::Met, Some(Arc::clone(&placement)));
         if placement.departing().next().is_some() {
             admission = self.admit_moves(&placement, occasion, among, progress, now);

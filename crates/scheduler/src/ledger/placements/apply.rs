@@ -299,6 +299,7 @@ impl Ledger {
         }
         self.withdraw_nominations(key, now);
         self.edit_placement(key, now, Placement::delete);
+        self.unconfirmed.remove(key);
         for Allocation { id, .. } in self.live_allocations_of(&old).iter().map(|it| &**it) {
             self.end_allocation(
                 &*self.allocation(*id)?,

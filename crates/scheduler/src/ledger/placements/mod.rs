@@ -6,6 +6,7 @@
 mod admission;
 mod apply;
 mod arrangement;
+mod confirmation;
 mod departures;
 mod division;
 mod emptying;

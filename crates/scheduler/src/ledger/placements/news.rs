@@ -4,12 +4,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use berth_model::placement::PlacementKey;
 use berth_model::pool::Pool;
 use berth_model::tenant::Tenant;
 use berth_model::{ClusterName, PoolName, TenantName, Ticket, Timestamp};
 use imbl::ordmap::DiffItem;
+use imbl::{OrdSet, ordset};
 
-use super::index::{QueueKey, Waiter};
+use super::index::{QueueKey, Waiter, queue_key};
 use super::{PlacementIndex, Tenancy};
 use crate::cluster_entry::ClusterEntry;
 use crate::ledger::Ledger;
@@ -26,6 +28,7 @@ pub(super) struct Seen {
     /// As the survey's own admissions left them.
     pub(super) accounts: Accounts,
     placements: PlacementIndex,
+    unconfirmed: OrdSet<PlacementKey>,
     time: Timestamp,
 }
 
@@ -56,6 +59,7 @@ impl Seen {
             tenants: Arc::clone(&ledger.tenants),
             accounts: ledger.accounts.clone(),
             placements: ledger.placements.clone(),
+            unconfirmed: ledger.unconfirmed.clone(),
             time: now,
         }
     }
@@ -91,10 +95,16 @@ impl Seen {
         &'a self,
         ledger: &'a Ledger,
     ) -> impl Iterator<Item = (&'a QueueKey, &'a Waiter)> {
-        self.placements.queue.diff(&ledger.placements.queue).filter_map(|change| match change {
+        let PlacementIndex { queue, all, .. } = &ledger.placements;
+        let changed = self.placements.queue.diff(queue).filter_map(|change| match change {
             DiffItem::Add(key, it) | DiffItem::Update { new: (key, it), .. } => Some((key, it)),
             DiffItem::Remove(..) => None,
-        })
+        });
+        let confirmed = self.unconfirmed.diff(&ledger.unconfirmed).filter_map(|change| {
+            let ordset::DiffItem::Remove(key) = change else { return None };
+            queue.get_key_value(&queue_key(all.get(key)?)?)
+        });
+        changed.chain(confirmed)
     }
 
     pub(super) fn changed_tenants<'a>(

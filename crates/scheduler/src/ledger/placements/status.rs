@@ -7,10 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_model::allocation::Allocation;
-use berth_model::placement::{Placement, PlacementKey, PlacementState, Readiness};
+use berth_model::placement::{Part, PartState, Placement, PlacementKey, PlacementState, Readiness};
 use berth_model::{ClusterName, Error, TenantName, Timestamp};
 
 use super::Brake;
+use super::goal::has_size;
 use super::obstacle::{MayKnow, Obstacle};
 use crate::ledger::Ledger;
 
@@ -45,6 +46,23 @@ impl PlacementStatus {
             readiness: Vec::new(),
         }
     }
+
+    /// Where it has other pods than its spec asks, their number apart, or has Jobs to run again.
+    pub fn outdated_clusters(&self) -> impl Iterator<Item = &ClusterName> {
+        let Placement { spec, parts, moves, .. } = &*self.placement;
+        let is_met = self.placement.state() == PlacementState::Placed && moves.is_empty();
+        let is_outdated = move |part: &&Part| {
+            let own = self
+                .allocations
+                .iter()
+                .find(|it| it.id == part.allocation)
+                .filter(|_| part.is_live());
+            part.state == PartState::Due
+                || own
+                    .is_some_and(|it| !has_size(it, &spec.workload_scaled_as(&it.workload.demand)))
+        };
+        parts.iter().filter(move |_| !is_met).filter(is_outdated).map(|it| &it.cluster)
+    }
 }
 
 /// Every field that is set must match.
@@ -53,6 +71,7 @@ pub struct PlacementFilter {
     pub tenant: Option<TenantName>,
     pub cluster: Option<ClusterName>,
     pub states: Vec<PlacementState>,
+    pub owner_prefix: String,
 }
 
 impl PlacementFilter {
@@ -62,6 +81,7 @@ impl PlacementFilter {
                 .cluster
                 .iter()
                 .all(|name| placement.parts.iter().any(|part| part.cluster == *name))
+            && placement.owner.starts_with(&self.owner_prefix)
             && (self.states.is_empty() || self.states.contains(&placement.state()))
     }
 }

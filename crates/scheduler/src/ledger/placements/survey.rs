@@ -214,6 +214,9 @@ impl Pass<'_> {
         let Some(placement) = self.ledger.placements.get(&waiter.placement.key).cloned() else {
             return Some(false);
         };
+        if self.ledger.is_unconfirmed(&placement) {
+            return Some(false);
+        }
         if self.ledger.has_paused_failover(&placement, self.now) {
             self.next.waiters.insert(*ticket, key.clone());
             if self.ledger.unmet_goals(&placement, self.now).next().is_none() {

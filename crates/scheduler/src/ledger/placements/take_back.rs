@@ -2,20 +2,17 @@
 //!
 //! Nothing is fitted: a refusal would have a deploy tool delete an application that runs.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use berth_model::allocation::{Allocation, AllocationState, Hold, NodeAssignments, Workload};
 use berth_model::decision::{Action, Decision, Outcome};
-use berth_model::demand::Component;
+use berth_model::demand::{Component, Demand};
 use berth_model::placement::{
-    Arrival, Departure, Move, OPERATOR_PREFIX, Part, PartState, Placement, PlacementKey,
+    Arrival, Departure, Loss, LossCause, Move, Part, PartState, Placement, PlacementKey,
     PlacementSpec, Revision, Waiting,
 };
 use berth_model::tenant::QuotaUse;
-use berth_model::{
-    AllocationId, ClusterName, ComponentName, Error, NodeName, Reason, Resources, Timestamp,
-};
+use berth_model::{AllocationId, ClusterName, Error, NodeName, Reason, Timestamp};
 
 use super::arrangement::replicas_of;
 use crate::ledger::Ledger;
@@ -31,6 +28,7 @@ const NO_NODE: &str = "(none yet)";
 pub struct Current {
     pub revision: Option<Revision>,
     pub shares: Vec<CurrentShare>,
+    pub lost_cluster: Option<ClusterName>,
     /// Whether it is held to the quota. A tenant could else delete a placement, spend what that
     /// frees, and have the placement given back.
     pub is_a_tenants: bool,
@@ -39,9 +37,14 @@ pub struct Current {
 #[derive(Clone, Debug)]
 pub struct CurrentShare {
     pub cluster: ClusterName,
-    /// The replicas of each, and what one requests where that is known. `None` leaves all to the spec.
-    pub components: Option<BTreeMap<ComponentName, (u32, Option<Resources>)>>,
-    pub is_leaving: bool,
+    /// The id to give its allocation, unless the ledger has one there. No stored allocation may have it.
+    pub allocation: Option<AllocationId>,
+    /// With its daemons counted. `None` leaves all to the spec.
+    pub granted: Option<Demand>,
+    /// Whether that is an earlier spec's.
+    pub is_outdated: bool,
+    /// Why a move leaves it.
+    pub departure: Option<Departure>,
     pub has_finished: bool,
 }
 
@@ -56,26 +59,38 @@ impl Current {
 
 impl CurrentShare {
     pub fn on(cluster: ClusterName) -> Self {
-        Self { cluster, components: None, is_leaving: false, has_finished: false }
+        let (allocation, granted, is_outdated, departure, has_finished) = Default::default();
+        Self { cluster, allocation, granted, is_outdated, departure, has_finished }
     }
 
-    /// As that at `index` of `count`. It is no larger than it was, so that growth is still checked.
+    /// As that at `index` of `count`. It is as large as it was, so that growth is still checked.
     fn workload(&self, spec: &PlacementSpec, (index, count): (u32, u32)) -> Arc<Workload> {
-        let Some(had) = &self.components else {
-            let even = |whole: u32| whole / count + u32::from(index < whole % count);
-            return spec.workload_with(&Vec::from_iter(spec.whole().into_iter().map(even)));
-        };
-        let demand = spec.workload().demand.changed(|_, component| {
-            let (replicas, requests) = had.get(&component.name).cloned().unwrap_or_default();
-            if !component.is_daemon && replicas != component.replicas {
-                component.scale_to(replicas);
+        match &self.granted {
+            None => {
+                let even = |whole: u32| whole / count + u32::from(index < whole % count);
+                spec.workload_with(&Vec::from_iter(spec.whole().into_iter().map(even)))
             }
-            if let Some(mut requests) = requests {
-                requests.pods = component.requests.pods;
-                component.requests = component.requests.at_most(&requests);
-            }
-        });
-        Arc::new(Workload { demand, ..Workload::clone(spec.workload()) })
+            Some(granted) if self.is_outdated => Arc::new(Workload {
+                demand: granted.with_daemons_uncounted(),
+                pod_overhead: None,
+                pays_overhead: false,
+                ..Workload::clone(spec.workload())
+            }),
+            Some(granted) => spec.workload_scaled_as(granted).into(),
+        }
+    }
+
+    /// For a cluster whose nodes are not known.
+    fn with_daemons_counted(&self, demand: &Demand) -> Demand {
+        demand.changed(|_, component| {
+            let had = self
+                .granted
+                .iter()
+                .flat_map(Demand::components)
+                .find(|it| it.name == component.name);
+            component.replicas =
+                had.filter(|_| component.is_daemon).map_or(component.replicas, |it| it.replicas);
+        })
     }
 }
 
@@ -91,19 +106,12 @@ fn unassigned(component: &Component, node_set: Option<&NodeSet>) -> NodeAssignme
         .collect()
 }
 
+/// In all that a live allocation cannot be given without a check.
+fn is_the_same(one: &Workload, other: &Workload) -> bool {
+    (&one.pods, &one.spread_group, &one.demand) == (&other.pods, &other.spread_group, &other.demand)
+}
+
 impl Ledger {
-    /// Whether it may be from a backup, for all that this ledger has heard from its operator.
-    pub fn is_unconfirmed(&self, placement: &Placement) -> bool {
-        self.unconfirmed.contains(&placement.ticket) && placement.owner.starts_with(OPERATOR_PREFIX)
-    }
-
-    /// Its operator has seen nothing later than `seen`.
-    pub fn confirm_placement(&mut self, key: &PlacementKey, seen: Revision) {
-        if let Some(placement) = self.placements.get(key).filter(|it| !it.has_forgotten(seen)) {
-            self.unconfirmed.remove(&placement.ticket);
-        }
-    }
-
     /// Returns a decision for each allocation that it makes or changes.
     pub(super) fn take_back(
         &mut self,
@@ -130,56 +138,47 @@ impl Ledger {
 
         let (mut parts, mut decisions) = (Vec::new(), Vec::new());
         for (index, share) in (0..).zip(&shares) {
-            let cluster = share.cluster.clone();
-            if share.has_finished {
-                let part = Part::new(cluster, AllocationId(self.ids.next(now)));
-                parts.push(Part { state: PartState::Finished, ..part });
-                continue;
-            }
             let workload = share.workload(&old.spec, (index, shares.len() as u32));
-            let own = self.allocation_on(&old, &cluster).cloned();
+            let own = self.allocation_on(&old, &share.cluster).cloned();
             let id = match own {
-                Some(own)
-                    if own.workload.pods == workload.pods
-                        && own.workload.demand == workload.demand =>
-                {
+                Some(own) if is_the_same(&own.workload, &workload) => {
                     self.edit_allocation(&own, |new| {
                         (new.replaced_by, new.handed_over) = (None, None)
                     });
                     own.id
                 }
                 own => {
-                    let (id, decision) = self.record_as_it_is(&cluster, own, workload, now)?;
+                    let (id, decision) = self.record_as_it_is(share, own, workload, now)?;
                     decisions.push(decision);
                     id
                 }
             };
-            let is_paused = self.allocation(id)?.state == AllocationState::Paused;
-            let state = if is_paused { PartState::Paused } else { PartState::Running };
-            parts.push(Part { state, ..Part::new(cluster, id) });
+            let state = match self.allocation(id)?.state {
+                _ if share.has_finished && share.is_outdated => PartState::Due,
+                _ if share.has_finished => PartState::Finished,
+                AllocationState::Paused => PartState::Paused,
+                _ => PartState::Running,
+            };
+            parts.push(Part { state, ..Part::new(share.cluster.clone(), id) });
         }
 
         let under_way = self.resume_move(&old.spec, &shares, &mut parts, now);
-        let growth = self.use_of(key).beyond(&used);
-        let tenant = key
-            .tenant
-            .as_ref()
-            .and_then(|it| self.tenants.get(it))
-            .filter(|_| current.is_a_tenants);
-        if let Some(excess) = tenant.and_then(|it| it.quota.excess(&used, &growth)) {
-            let problem = format!(
-                "Berth has lost its record of {key}, and taking that back would pass the tenant's quota of {excess}"
-            );
-            return Err(Error::new(Reason::QuotaExceeded, problem));
-        }
+        current.is_a_tenants.then(|| self.check_growth(key, &used)).transpose()?;
+        // Its allocation there is not known, nor is the cause.
+        let loss = current.lost_cluster.clone().map(|cluster| Loss {
+            cluster,
+            allocation: AllocationId(self.ids.next(now)),
+            cause: LossCause::Released,
+        });
         self.edit_placement(key, now, |new| {
-            (new.parts, new.moves) = (parts, Vec::from_iter(under_way));
+            (new.parts, new.moves, new.loss) = (parts, Vec::from_iter(under_way), loss);
             new.decision = decisions.last().and_then(|it: &Decision| it.id).or(new.decision);
             current.revision.into_iter().for_each(|seen| new.remember(seen));
         });
+        self.doubt(&old);
         for made in &decisions {
-            if let Some((cluster, id)) = made.cluster().zip(made.allocation) {
-                self.follow_change(cluster, id, now);
+            if let Some(own) = self.allocations.live(made.allocation).cloned() {
+                self.follow_change(&own.cluster, own.id, now);
             }
         }
         Ok(decisions)
@@ -188,6 +187,21 @@ impl Ledger {
     fn use_of(&self, key: &PlacementKey) -> QuotaUse {
         let account = key.tenant.as_ref().and_then(|it| self.accounts.get(it));
         account.map(|it| it.used.clone()).unwrap_or_default()
+    }
+
+    /// `used` is what its tenant was charged before.
+    fn check_growth(&self, key: &PlacementKey, used: &QuotaUse) -> Result<(), Error> {
+        let (tenant, growth) = (
+            key.tenant.as_ref().and_then(|it| self.tenants.get(it)),
+            self.use_of(key).beyond(used),
+        );
+        let Some(excess) = tenant.and_then(|it| it.quota.excess(used, &growth)) else {
+            return Ok(());
+        };
+        let problem = format!(
+            "Berth has lost its record of {key}, and taking that back would pass the tenant's quota of {excess}"
+        );
+        Err(Error::new(Reason::QuotaExceeded, problem))
     }
 
     /// A cluster that is not registered may only have been forgotten too, so the spec must give it up.
@@ -212,7 +226,7 @@ impl Ledger {
     /// Makes or rewrites an allocation whose pods are its own if they exist, and are held for if not.
     fn record_as_it_is(
         &mut self,
-        cluster: &ClusterName,
+        share @ CurrentShare { cluster, .. }: &CurrentShare,
         own: Option<Arc<Allocation>>,
         workload: Arc<Workload>,
         now: Timestamp,
@@ -223,10 +237,18 @@ impl Ledger {
         decision.outcome = Outcome::Placed;
         let mut new = self.new_allocation(&mut decision, cluster.clone());
         // Its pods may be known by its id.
-        if let Some(own) = &own {
-            (new.id, new.create_time, new.state) = (own.id, own.create_time, own.state);
-            decision.allocation = Some(own.id);
+        match &own {
+            Some(own) => {
+                (new.id, new.create_time, new.state) = (own.id, own.create_time, own.state)
+            }
+            None => {
+                new.id = share
+                    .allocation
+                    .filter(|it| self.allocations.get(*it).is_none())
+                    .unwrap_or(new.id)
+            }
         }
+        decision.allocation = Some(new.id);
         let entry = self.entry(cluster)?;
         decision.candidates.push(entry.candidate(0.0, false, now));
         let node_set = entry.observed.as_ref().map(|it| &*it.capacity.node_set);
@@ -237,6 +259,10 @@ impl Ledger {
         let assignments =
             Vec::from_iter(demand.components().iter().map(|it| unassigned(it, node_set)));
         new.record_fit(&demand, &assignments);
+        if node_set.is_none() {
+            new.laid =
+                Some(share.with_daemons_counted(&demand)).filter(|it| *it != workload.demand);
+        }
         let expire_time = workload.hold_end(None, now);
         new.hold = Some(Hold {
             expire_time,
@@ -246,6 +272,10 @@ impl Ledger {
             is_grace: false,
         });
 
+        if share.has_finished {
+            new.end(AllocationState::Released, "its Jobs have finished".into(), now);
+        }
+
         let id = new.id;
         match own {
             Some(own) => drop(self.edit_allocation(&own, |it| *it = new)),
@@ -253,7 +283,9 @@ impl Ledger {
                 let new = Arc::new(new);
                 self.supersede_expired(&workload);
                 self.write(Arc::clone(&new));
-                self.inherit_budget(&new);
+                if !share.has_finished {
+                    self.inherit_budget(&new);
+                }
             }
         }
         self.edit_observed(cluster, |observed| observed.has_unassigned = true);
@@ -269,27 +301,26 @@ impl Ledger {
         parts: &mut [Part],
         now: Timestamp,
     ) -> Option<Move> {
-        let is_told = spec.is_divided() || shares.iter().any(|it| it.is_leaving);
+        let is_told = spec.is_divided() || shares.iter().any(|it| it.departure.is_some());
         let surplus = shares.len().saturating_sub(spec.most_clusters());
         let (mut from, mut to) = (Vec::new(), Vec::new());
-        for (index, (share, part)) in shares.iter().zip(&*parts).enumerate() {
+        for (index, (share, part)) in shares.iter().zip(parts).enumerate() {
             let Some(own) = self.allocations.live(Some(part.allocation)).cloned() else { continue };
-            if share.is_leaving || (!is_told && index < surplus) {
-                from.push(own);
-            } else {
-                to.push(Arrival { allocation: own.id, before: Some(replicas_of(&own)) });
+            let presumed = Departure::Requested { to: None, knows_of_outage: false };
+            match share.departure.clone().or((!is_told && index < surplus).then_some(presumed)) {
+                Some(departure) => from.push((own, part, departure)),
+                None => to.push(Arrival { allocation: own.id, before: Some(replicas_of(&own)) }),
             }
         }
         if from.is_empty() || to.is_empty() {
             return None;
         }
-        for old in &from {
-            self.set_handed_over(old.id, declared_share(old));
-        }
-        let from = Vec::from_iter(from.iter().map(|it| it.id));
-        for part in parts.iter_mut().filter(|it| from.contains(&it.allocation)) {
-            part.departure = Some(Departure::Requested { to: None, knows_of_outage: false });
-        }
+        let leave = |(old, part, departure): (Arc<Allocation>, &mut Part, Departure)| {
+            self.set_handed_over(old.id, declared_share(&old));
+            (part.is_drained, part.departure) = (departure == Departure::Drain, Some(departure));
+            old.id
+        };
+        let from = from.into_iter().map(leave).collect();
         Some(Move { from, to, start_time: now, give_up_time: now + self.config.moves.timeout })
     }
 }

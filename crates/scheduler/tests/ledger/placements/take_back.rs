@@ -12,25 +12,24 @@ fn owned(workload: Workload, terms: Terms) -> PlacementRequest {
     PlacementRequest { owner: "git".into(), ..request(WEB, workload, terms) }
 }
 
-/// As `a:2 b:1<`, for pods of one core. `<` marks a cluster that it is leaving, and `.` one where it has finished.
+/// As `a:2 b:1<`, for pods of one core. `<` marks a cluster that it is leaving, `.` one where it has
+/// finished, and `!` one that is outdated.
 fn had(revision: Option<Revision>, shares: &str) -> Option<Current> {
     let share = |text: &str| {
         let (cluster, replicas) =
-            text.trim_end_matches(['<', '.']).split_once(':').unwrap_or((text, ""));
-        let requests = workload(1, 1).demand.components()[0].requests.clone();
-        let components =
-            replicas.parse().ok().map(|it| [(name("app"), (it, Some(requests)))].into());
+            text.trim_end_matches(['<', '.', '!']).split_once(':').unwrap_or((text, ""));
         CurrentShare {
-            cluster: name(cluster),
-            components,
-            is_leaving: text.ends_with('<'),
+            granted: replicas.parse().ok().map(|it| workload(it, 1).demand),
+            departure: text.ends_with('<').then_some(Departure::Drain),
             has_finished: text.ends_with('.'),
+            is_outdated: text.ends_with('!'),
+            ..CurrentShare::on(name(cluster))
         }
     };
     Some(Current {
         revision,
         shares: shares.split_whitespace().map(share).collect(),
-        is_a_tenants: false,
+        ..Default::default()
     })
 }
 
@@ -78,12 +77,77 @@ fn shares_stay_as_they_were_and_growth_since_must_fit() {
         (app(WEB, 7), "a b", "PLACED a:4 b:3"),
         (app(WEB, 9), "a:6 b:2", "PLACED a:6 b:3"),
         (app(WEB, 99), "a:6 b:2", "DEGRADED a:6 b:2"),
-        (in_namespace("app=web", workload(8, 9)), "a:6 b:2", "DEGRADED a:6 b:2"),
+        (in_namespace("app=web", workload(8, 9)), "a:6! b:2!", "DEGRADED a:6 b:2"),
     ] {
         let mut fleet = Fleet::in_regions("eu:8 us:8");
         assert_eq!(fleet.take_back(owned(workload, terms.clone()), had(None, current)), expected);
         assert!(fleet.has_room_for(4));
     }
+}
+
+#[test]
+fn a_change_that_was_still_waiting_is_neither_granted_nor_shown() {
+    let changes: [fn(&mut demand::Component); 3] = [
+        |it| (it.name, it.replicas) = (name("renamed"), 99),
+        |it| it.rules.node_selector = labels(&[("gpu", "a100")]),
+        |it| it.storage = Bytes(500 << 30),
+    ];
+    for change in changes {
+        let mut fleet = Fleet::in_regions("eu:8");
+        fleet.limit_storage("a", 10);
+        fleet.launch(WEB, 3, copies(1));
+        let changed =
+            Workload { demand: app(WEB, 3).demand.changed(|_, it| change(it)), ..app(WEB, 3) };
+        let request = owned(changed, copies(1));
+        assert_eq!(fleet.take_back(request.clone(), None), "DEGRADED a:3");
+        assert_eq!(
+            Vec::from_iter(fleet.status(WEB).outdated_clusters().cloned()),
+            [name::<ClusterName>("a")]
+        );
+        fleet.delete(WEB);
+        assert_eq!(fleet.take_back(request, had(None, "a:3!")), "DEGRADED a:3");
+        assert_eq!(fleet.get(fleet.id_of(WEB)).workload.demand, app(WEB, 3).demand);
+        assert_eq!(fleet.take_back(owned(app(WEB, 99), copies(1)), None), "DEGRADED a:3");
+        assert_eq!(fleet.status(WEB).outdated_clusters().count(), 0);
+    }
+}
+
+#[test]
+fn its_id_its_daemons_and_its_loss_come_back_although_the_cluster_is_not_observed() {
+    let mut fleet = Fleet::in_regions("eu:8");
+    let agent = app(WEB, 1).demand.changed(|_, it| it.is_daemon = true);
+    let id = "01900000-0000-7000-8000-000000000001".parse().unwrap();
+    let share = CurrentShare {
+        allocation: Some(id),
+        granted: Some(agent.clone()),
+        ..CurrentShare::on(name("a"))
+    };
+    let current =
+        Current { shares: vec![share], lost_cluster: Some(name("z")), ..Default::default() };
+    fleet.restart();
+    let request =
+        owned(Workload { demand: agent.with_daemons_uncounted(), ..app(WEB, 1) }, copies(2));
+    assert_eq!(fleet.take_back(request, Some(current)), "DEGRADED a:1");
+    fleet.pass(1);
+    assert_eq!((fleet.id_of(WEB), fleet.has_room_for(7), fleet.has_room_for(8)), (id, true, false));
+    assert_eq!(fleet.placement(WEB).loss.as_ref().unwrap().cluster.as_str(), "z");
+}
+
+#[test]
+fn an_operators_waiter_gets_no_room_and_takes_no_victim_until_it_is_confirmed() {
+    let mut fleet = Fleet::in_regions("eu:8");
+    let by_operator =
+        |request| PlacementRequest { owner: "berth-operator/h/n/o".into(), ..request };
+    fleet.apply("acme/low", preemptible(0, workload(6, 1)));
+    let seen = "1".parse().unwrap();
+    assert_eq!(
+        fleet.take_back(by_operator(owned(at(5, app(WEB, 4)), copies(1))), had(Some(seen), "")),
+        "WAITING"
+    );
+    assert!(fleet.obstacle(WEB).1.contains("waits for its operator"));
+    assert_eq!(fleet.pass(1), NOTHING);
+    fleet.ledger.confirm_placement(&key(WEB), seen);
+    assert_eq!(fleet.run_queue(), ["Preempt web low", "Place web"]);
 }
 
 #[test]
@@ -122,7 +186,7 @@ fn only_a_tenant_is_held_to_its_quota_and_a_move_counts_once() {
 #[test]
 fn finished_jobs_hold_no_room() {
     let mut fleet = Fleet::in_regions("eu:8");
-    assert_eq!(fleet.take_back(owned(app(WEB, 8), copies(1)), had(None, "a:8.")), "FINISHED");
+    assert_eq!(fleet.take_back(owned(app(WEB, 8), copies(1)), had(None, "a:8.")), "FINISHED a:8");
     assert!(fleet.listed(WEB) == "a" && fleet.has_room_for(8));
 }
 

@@ -146,7 +146,8 @@ async fn get_placement(
     let key = parse::placement_key(&request.tenant, &request.name)?;
     let seen = parse::optional(&request.current_revision, "current_revision")?;
     let audience = audience(&call, request.as_tenant, &request.tenant)?;
-    let found = call.control.compare_placement(key, seen, audience.clone()).await?;
+    let found =
+        call.control.compare_placement(key, seen, request.confirm, audience.clone()).await?;
     Ok(v1::GetPlacementResponse {
         placement: Some(render::placement(&found.status, &audience)),
         revision_forgotten: found.is_forgotten,
@@ -173,6 +174,7 @@ async fn list_placements(
         tenant: parse::optional(&request.tenant, "tenant")?,
         cluster: parse::optional(&request.cluster, "cluster")?,
         states: parse::states(&request.states, v1::PlacementState::known)?,
+        owner_prefix: request.owner_prefix.clone(),
     };
     let (page, audience): (Page<String>, _) = (page!(request)?, call.audience());
     let order = order_from(page.after.as_deref(), request.queued);

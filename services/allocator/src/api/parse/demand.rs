@@ -84,7 +84,10 @@ fn of_manifests(text: &str, reader: &Reader) -> Result<Reading, Error> {
     Ok(reading)
 }
 
-fn of_components(given: Vec<v1::Component>, warnings: &mut Vec<Warning>) -> Result<Demand, Error> {
+pub(super) fn of_components(
+    given: Vec<v1::Component>,
+    warnings: &mut Vec<Warning>,
+) -> Result<Demand, Error> {
     if given.iter().map(Message::encoded_len).sum::<usize>() > MAX_COMPONENT_BYTES {
         let limit = MAX_COMPONENT_BYTES >> 10;
         return Err(Error::invalid("components", format_args!("take over {limit} KiB")));

@@ -1,6 +1,7 @@
 //! Requests into domain types. Every error names its field.
 
 mod checks;
+mod current;
 mod demand;
 mod machines;
 mod placement;
@@ -36,6 +37,18 @@ pub(crate) fn optional<T: FromStr<Err: Display>>(
     field: &str,
 ) -> Result<Option<T>, Error> {
     (!text.is_empty()).then(|| text.parse().at(field)).transpose()
+}
+
+/// For an error in a field of `parent`.
+fn within(parent: &str, error: Error) -> Error {
+    match &error.field {
+        Some(field) => Error {
+            field: Some(format!("{parent}.{field}")),
+            message: format!("{parent}.{error}"),
+            ..error
+        },
+        None => error,
+    }
 }
 
 /// prost keeps an enum as a number, which may be one that the API does not have.

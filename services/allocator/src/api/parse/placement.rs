@@ -8,13 +8,14 @@ use berth_control::placements::ApplyPlacement;
 use berth_manifest::Kinds;
 use berth_model::allocation::Workload;
 use berth_model::decision::Warning;
-use berth_model::demand::{MAX_COMPONENTS, MAX_REPLICAS};
-use berth_model::placement::{MAX_CLUSTERS, PlacementKey, PlacementSpec, Terms};
+use berth_model::demand::MAX_COMPONENTS;
+use berth_model::placement::{PlacementKey, PlacementSpec, Terms};
 use berth_model::{AtField, Error, check_count, label_key};
 use berth_proto::v1;
-use berth_scheduler::{Current, CurrentShare, MoveAction, MoveRequest, PlacementRequest};
+use berth_scheduler::{MoveAction, MoveRequest, PlacementRequest};
 
-use super::{allocate, duration, optional, overhead};
+use super::current::current;
+use super::{allocate, duration, optional, within};
 
 const MAX_OWNER_BYTES: usize = 512;
 const LONGEST_WAIT: Duration = Duration::from_hours(365 * 24);
@@ -31,17 +32,6 @@ pub(crate) fn owner(text: String) -> Result<String, Error> {
         ));
     }
     Ok(text)
-}
-
-fn in_spec(error: Error) -> Error {
-    match &error.field {
-        Some(field) => Error {
-            field: Some(format!("spec.{field}")),
-            message: format!("spec.{error}"),
-            ..error
-        },
-        None => error,
-    }
 }
 
 pub(crate) fn move_placement(request: &v1::MovePlacementRequest) -> Result<MoveRequest, Error> {
@@ -81,59 +71,6 @@ fn terms(spec: &v1::PlacementSpec) -> Result<Terms, Error> {
     })
 }
 
-fn current_share(
-    given: &v1::CurrentShare,
-    share: &mut CurrentShare,
-    field: &str,
-) -> Result<(), Error> {
-    check_count(given.components.len(), MAX_COMPONENTS).at(format_args!("{field}.components"))?;
-    let component = |(index, it): (usize, &v1::Component)| {
-        let field = format!("{field}.components[{index}]");
-        let replicas =
-            u32::try_from(it.replicas.unwrap_or(1)).ok().filter(|it| *it <= MAX_REPLICAS);
-        let replicas = replicas.ok_or_else(|| {
-            Error::invalid(
-                format_args!("{field}.replicas"),
-                format_args!("must be from 0 to {MAX_REPLICAS}"),
-            )
-        })?;
-        let requests = overhead(&it.requests, &format!("{field}.requests"))?;
-        Ok((it.name.parse().at(format_args!("{field}.name"))?, (replicas, requests)))
-    };
-    let components = given.components.iter().enumerate().map(component);
-    share.components = (!given.components.is_empty())
-        .then(|| components.collect::<Result<_, Error>>())
-        .transpose()?;
-    (share.is_leaving, share.has_finished) = (given.leaving, given.finished);
-    Ok(())
-}
-
-fn current(request: &v1::ApplyPlacementRequest) -> Result<Option<Current>, Error> {
-    // During a move, it lists the old ones too.
-    check_count(request.current_clusters.len(), 2 * MAX_CLUSTERS).at("current_clusters")?;
-    check_count(request.current_shares.len(), 2 * MAX_CLUSTERS).at("current_shares")?;
-    let mut shares = Vec::<CurrentShare>::new();
-    for (index, name) in request.current_clusters.iter().enumerate() {
-        let cluster = name.parse().at(format_args!("current_clusters[{index}]"))?;
-        if shares.iter().all(|it| it.cluster != cluster) {
-            shares.push(CurrentShare::on(cluster));
-        }
-    }
-    for (index, given) in request.current_shares.iter().enumerate() {
-        let field = format!("current_shares[{index}]");
-        let share = shares.iter_mut().find(|it| it.cluster.as_str() == given.cluster);
-        let share =
-            share.ok_or("is none of current_clusters").at(format_args!("{field}.cluster"))?;
-        current_share(given, share, &field)?;
-    }
-    let revision = optional(&request.current_revision, "current_revision")?;
-    Ok((revision.is_some() || !shares.is_empty()).then_some(Current {
-        revision,
-        shares,
-        is_a_tenants: request.as_tenant,
-    }))
-}
-
 /// With what was corrected in the request.
 pub(crate) async fn apply_placement(
     request: v1::ApplyPlacementRequest,
@@ -162,12 +99,14 @@ pub(crate) async fn apply_placement(
         count_max_replicas: spec.count_max_replicas,
         ..v1::AllocateRequest::default()
     };
-    let (alike, _) =
-        allocate(alike, kinds, matches!(audience, Audience::Tenants(_))).await.map_err(in_spec)?;
+    let (alike, _) = allocate(alike, kinds, matches!(audience, Audience::Tenants(_)))
+        .await
+        .map_err(|it| within("spec", it))?;
     let workload =
         Workload { is_preemptible: spec.preemptible, ..Arc::unwrap_or_clone(alike.workload) };
     let spec = PlacementSpec::new(&key, workload, terms, &alike.warnings)?.into();
     let request =
         PlacementRequest { key, spec, owner, is_forced: request.force, expected, current }.into();
-    Ok((ApplyPlacement { request, audience }, alike.warnings))
+    let lacks_workload = alike.warnings.contains(&Warning::NoWorkload);
+    Ok((ApplyPlacement { request, audience, lacks_workload }, alike.warnings))
 }

@@ -50,7 +50,7 @@ impl Call {
         match self {
             Self::Apply(number, spec) => {
                 let (request, audience) = (spec.request(number), Audience::Unlimited);
-                let apply = ApplyPlacement { request, audience };
+                let apply = ApplyPlacement { lacks_workload: false, request, audience };
                 control.apply_placement(apply, no_key()).await.map(drop)
             }
             Self::Delete(number, spec) => {

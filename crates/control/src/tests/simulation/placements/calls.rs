@@ -132,7 +132,11 @@ impl Spec {
         let terms = Terms { wait_timeout: self.timeout, ..Terms::default() };
         let spec = PlacementSpec::new(&key, workload, terms, &[]).unwrap().into();
         let request = PlacementRequest::new(key, spec);
-        ApplyPlacement { request: Arc::new(request), audience: Audience::Unlimited }
+        ApplyPlacement {
+            lacks_workload: false,
+            request: Arc::new(request),
+            audience: Audience::Unlimited,
+        }
     }
 
     /// Its hold outlasts every schedule, as a placement's does.
