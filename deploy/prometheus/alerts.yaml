@@ -26,6 +26,14 @@ groups:
           summary: No bootstrapper is ready, so deploys and other operations wait.
           description: Check that a bootstrapper runs, is scraped and reaches PostgreSQL.
 
+      - alert: BerthOperatorNotReady
+        expr: max(berth_ready{part="operator"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No operator follows Berth, so no Placement object is applied or brought up to date.
+          description: Its log says why. Check its token, Berth's address and its rights on the hub.
+
       - alert: BerthRedisNotWritable
         expr: min(berth_redis_writable) == 0
         for: 1m

@@ -36,7 +36,7 @@ impl ApplyPlacement {
         // A template that has lost its workloads must not scale them to nothing.
         if self.lacks_workload && ledger.placement(key).is_ok_and(has_pods) {
             let problem =
-                "have no workload, and the placement has: to run none, give it no replicas";
+                "have no workload, unlike the last: to run nothing, set the replicas to 0";
             return Err(Error::invalid("spec.manifests", problem));
         }
         self.audience.check_priority(

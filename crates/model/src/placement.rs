@@ -235,7 +235,7 @@ impl Placement {
             has_given_up: false,
             is_deleted: false,
             decision: None,
-            revisions: Vec::new(),
+            revisions: vec![Revision(now)],
             create_time: now,
             update_time: now,
         }

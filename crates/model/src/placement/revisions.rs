@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Placement;
+use super::{Part, Placement};
 use crate::{Invalid, Timestamp, quote};
 
 /// So many changes may follow a restore before the owner notices it.
@@ -14,7 +14,7 @@ const KEPT: usize = 32;
 
 /// When a change was made, or just after the one before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Revision(Timestamp);
+pub struct Revision(pub(super) Timestamp);
 
 impl fmt::Display for Revision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -38,20 +38,15 @@ impl Placement {
     }
 
     /// Gives it a new revision if it differs from `old` in what a deploy tool acts on.
-    pub fn revise(&mut self, old: Option<&Self>) {
-        let is_same = |old: &Self| {
-            (self.generation, self.decision, &self.owner)
-                == (old.generation, old.decision, &old.owner)
-                && self.moves.len() == old.moves.len()
-                && self
-                    .parts
-                    .iter()
-                    .map(|it| it.allocation)
-                    .eq(old.parts.iter().map(|it| it.allocation))
-        };
-        if !old.is_some_and(is_same) {
-            let least = self.revisions.last().map(|last| Timestamp(last.0.0 + 1));
-            self.remember(Revision(self.update_time.max(least.unwrap_or_default())));
+    pub fn revise(&mut self, old: &Self) {
+        let id = |part: &Part| part.allocation;
+        let is_same = (self.generation, self.decision, &self.owner)
+            == (old.generation, old.decision, &old.owner)
+            && self.moves.len() == old.moves.len()
+            && self.parts.iter().map(id).eq(old.parts.iter().map(id));
+        if !is_same {
+            let Revision(Timestamp(last)) = self.revision();
+            self.remember(Revision(self.update_time.max(Timestamp(last + 1))));
         }
     }
 
@@ -67,9 +62,7 @@ impl Placement {
 
     /// One from its lifetime that is older than all that it keeps is taken for its own.
     pub fn has_forgotten(&self, seen: Revision) -> bool {
-        let is_recent = self.revisions.first().is_none_or(|oldest| *oldest < seen);
-        seen != self.revision()
-            && !self.revisions.contains(&seen)
-            && (is_recent || seen.0 < self.create_time)
+        let is_recent = self.revisions.first().is_some_and(|oldest| *oldest < seen);
+        !self.revisions.contains(&seen) && (is_recent || seen.0 < self.create_time)
     }
 }

@@ -119,12 +119,12 @@ impl Ledger {
         change(&mut new);
         if new != **old {
             new.update_time = now;
+            new.revise(old);
             self.write_placement(new);
         }
     }
 
-    fn write_placement(&mut self, mut new: Placement) {
-        new.revise(self.placements.get(&new.key).map(|old| &**old));
+    fn write_placement(&mut self, new: Placement) {
         let (key, new) = (new.key.clone(), Arc::new(new));
         self.rows_written += new.spec.workload().demand.components().len().max(1);
         self.set(|ledger| &mut ledger.changes.placements, key.clone(), Some(Arc::clone(&new)));

@@ -102,6 +102,7 @@ impl Ledger {
         if !new.nominations().iter().all(|it| self.clusters.contains(&it.cluster)) {
             new.forget_nominations();
         }
+        new.revise(old);
         if new.moves.iter().any(|it| is_broken(&new, it)) {
             self.out_of_step.insert(key.clone());
         }
