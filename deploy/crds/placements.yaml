@@ -247,4 +247,5 @@ spec:
                   type: object
                   properties:
                     digest: {type: string}
+                    demand: {type: string}
                     generation: {type: integer, format: int64, minimum: 0}

@@ -34,6 +34,14 @@ groups:
           summary: No operator follows Berth, so no Placement object is applied or brought up to date.
           description: Its log says why. Check its token, Berth's address and its rights on the hub.
 
+      - alert: BerthPlacementsUnconfirmed
+        expr: max(berth_placements_unconfirmed) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The operator has not confirmed some placements to the leader, so they cannot grow or fail over.
+          description: Check that the operator and its hub are up, and that every Placement object is Synced.
+
       - alert: BerthRedisNotWritable
         expr: min(berth_redis_writable) == 0
         for: 1m

@@ -100,6 +100,10 @@ impl Grant {
         self.covers(Axis::Tenant, name.map_or("", TenantName::as_str))
     }
 
+    pub fn role(&self) -> Role {
+        self.role
+    }
+
     pub fn is_limited_to_clusters(&self) -> bool {
         self.scope.as_ref().is_some_and(|scope| scope.axis == Axis::Cluster)
     }

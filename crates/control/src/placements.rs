@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_model::decision::Decision;
-use berth_model::demand::Component;
+use berth_model::demand::{Component, Demand};
 use berth_model::placement::{Placement, PlacementChange, PlacementKey, Revision};
 use berth_model::{AllocationId, Error, TenantName, Timestamp};
 use berth_scheduler::{
@@ -29,14 +29,13 @@ pub struct ApplyPlacement {
 
 impl ApplyPlacement {
     fn check(&self, ledger: &Ledger) -> Result<()> {
-        let PlacementRequest { key, spec, .. } = &*self.request;
-        let has_pods = |old: &Arc<Placement>| {
-            old.spec.workload().demand.components().iter().any(Component::expects_pods)
-        };
+        let PlacementRequest { key, spec, current, .. } = &*self.request;
+        let stored = ledger.placement(key).ok().map(|old| &old.spec.workload().demand);
+        let granted = current.iter().flat_map(|it| &it.shares).filter_map(|it| it.granted.as_ref());
+        let mut earlier = stored.into_iter().chain(granted).flat_map(Demand::components);
         // A template that has lost its workloads must not scale them to nothing.
-        if self.lacks_workload && ledger.placement(key).is_ok_and(has_pods) {
-            let problem =
-                "have no workload, unlike the last: to run nothing, set the replicas to 0";
+        if self.lacks_workload && earlier.any(Component::expects_pods) {
+            let problem = "no workload is left: to run nothing, set the replicas to 0";
             return Err(Error::invalid("spec.manifests", problem));
         }
         self.audience.check_priority(

@@ -168,7 +168,12 @@ pub struct Loss {
 pub enum LossCause {
     Released,
     Failed,
-    Preempted { by: PlacementKey, priority: i32 },
+    Preempted {
+        by: PlacementKey,
+        priority: i32,
+    },
+    /// A restore has lost its cause.
+    Forgotten,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,8 +3,6 @@
 use berth_client::Manifests;
 use berth_proto::v1;
 use kube::ResourceExt;
-use prost::Message;
-use sha2::{Digest, Sha256};
 
 use crate::failure::Failure;
 use crate::object::{Applied, Placement};
@@ -125,18 +123,11 @@ impl<'a> Attempt<'a> {
         self.check_owner()?;
         let manifests = self.manifests().await?;
         let spec = spec_of(object, manifests.as_ref())?;
-        let digest = hex::encode(&Sha256::digest(spec.encode_to_vec())[..16]);
-        let applied = |placement: &v1::Placement| Applied {
-            digest: digest.clone(),
-            generation: placement.generation,
-        };
-        let last = object
-            .status
-            .as_ref()
-            .and_then(|it| it.applied.as_ref())
-            .filter(|_| !self.is_forgotten);
-        let own = self.found.as_ref().filter(|it| it.owner == self.owner);
-        if let Some(known) = own.map(applied).filter(|it| Some(it) == last) {
+        let present = Applied::of(&spec);
+        let last = object.status.as_ref().and_then(|it| it.applied.as_ref());
+        let own = self.found.as_ref().filter(|it| it.owner == self.owner && !self.is_forgotten);
+        let known = own.map(|it| Applied { generation: it.generation, ..present.clone() });
+        if let Some(known) = known.filter(|it| Some(it) == last) {
             return Ok(known);
         }
 
@@ -161,21 +152,19 @@ impl<'a> Attempt<'a> {
             ..Default::default()
         };
         if let Some(status) = object.status.as_ref().filter(|_| self.is_forgotten) {
-            take_back::remind(&mut request, status, &digest);
+            take_back::remind(&mut request, status, &present);
         }
         let reply = berth.apply(request).await.map_err(|it| located(it, manifests.as_ref()))?;
         let is_unchanged = reply.change() == v1::PlacementChange::Unchanged;
         let placement =
             reply.placement.filter(|it| it.owner == self.owner).ok_or(Failure::Outdated)?;
         // The reply may show a change that followed, and that is not this spec's.
-        let mut applied = applied(&placement);
-        applied.generation = applied
-            .generation
-            .min(self.found.as_ref().map_or(0, |it| it.generation) + u64::from(!is_unchanged));
+        let before = self.found.as_ref().map_or(0, |it| it.generation);
+        let generation = placement.generation.min(before + u64::from(!is_unchanged));
         self.is_unconfirmed |= self.is_forgotten;
         (self.found, self.is_forgotten, self.warnings) =
             (Some(placement), false, Some(reply.warnings));
-        Ok(applied)
+        Ok(Applied { generation, ..present })
     }
 }
 

@@ -65,16 +65,19 @@ impl Follower<'_> {
         &self,
         mut messages: Streaming<v1::WatchPlacementsResponse>,
     ) -> Result<Never, Failure> {
-        let Operator { berth, owners, .. } = self.operator;
+        let Operator { berth, owners, has_recovered, .. } = self.operator;
         let ended = |how: &str| Failure::unavailable(format!("Berth's watch has {how}"));
         loop {
             let message =
                 timeout(SILENCE, messages.message()).await.map_err(|_| ended("gone silent"))?;
             let message =
                 message.map_err(|it| berth.failure(&it))?.ok_or_else(|| ended("ended"))?;
-            if let Some(placement) = message.placement {
-                self.operator.release_if_orphaned(&placement, &self.objects).await?;
+            // Recovery looks at all of them, in an order of its own.
+            if let Some(placement) =
+                message.placement.filter(|_| has_recovered.load(Ordering::SeqCst))
+            {
                 self.wake(owners.object(&placement.owner)).await;
+                self.operator.release_orphans(&[placement], &self.objects).await?;
             }
         }
     }
@@ -88,7 +91,9 @@ impl Follower<'_> {
         tracing::info!("following Berth's placements");
         loop {
             sleep(SWEEP_EVERY).await;
-            self.operator.sweep(&self.objects).await?;
+            self.operator
+                .release_orphans(&self.operator.own_placements().await?, &self.objects)
+                .await?;
         }
     }
 

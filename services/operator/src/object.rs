@@ -87,6 +87,8 @@ pub(crate) struct Grant {
 #[serde(default)]
 pub(crate) struct Applied {
     pub(crate) digest: String,
+    /// A digest of the part that says what pods it has.
+    pub(crate) demand: String,
     /// The generation that it gave Berth's placement.
     pub(crate) generation: u64,
 }

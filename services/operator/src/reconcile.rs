@@ -22,6 +22,7 @@ const FINALIZER: &str = "berth.dev/placement";
 const RECHECK: Duration = Duration::from_mins(5);
 /// A waiter's position and reason change with no message in the watch.
 const RECHECK_WAITER: Duration = Duration::from_secs(30);
+const RECHECK_RECOVERY: Duration = Duration::from_secs(3);
 const SHORTEST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_mins(1);
 
@@ -69,8 +70,8 @@ impl Operator {
         let has_recovered = self.has_recovered.load(Ordering::SeqCst);
         let mut attempt = match Attempt::begin(self, &object, has_recovered).await {
             Ok(attempt) if has_recovered => attempt,
-            // Every object is looked at again after that.
-            Ok(_) => return Ok(Action::await_change()),
+            // Recovery wakes it, but may yet fail, and the status is then to say why.
+            Ok(_) => return Ok(Action::requeue(RECHECK_RECOVERY)),
             // The token is at fault, and nothing is known of the placement.
             Err(Failure::Refused(why)) => {
                 return self.report(&object, None, Err(Failure::BerthUnavailable(why))).await;

@@ -1,14 +1,15 @@
-//! Puts right a Berth that may have been restored: releases the placements whose objects are gone,
-//! and gives back those that it has forgotten.
+//! Puts right a Berth that may have been restored: gives back the placements that it has forgotten,
+//! and releases those whose objects are gone.
 //!
 //! That must be done for every object before any gets more. Else a waiter would be given room, or
 //! would preempt, by accounts that still lack what others hold.
 
 use std::collections::HashMap;
+use std::future::ready;
 use std::sync::Arc;
 
 use berth_proto::v1;
-use futures::{TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use kube::runtime::reflector::Store;
 
 use crate::attempt::Attempt;
@@ -19,21 +20,43 @@ use crate::reconcile::Operator;
 
 impl Operator {
     pub(crate) async fn recover(&self, objects: &Store<Placement>) -> Result<(), Failure> {
-        let revisions = self.sweep(objects).await?;
+        let placements = self.own_placements().await?;
+        let revisions: HashMap<_, _> =
+            placements.iter().map(|it| (&it.owner, &it.revision)).collect();
         let doubtful = objects.state_filter(|object| {
             let seen = object.status.as_ref().map(|it| &it.revision).filter(|it| !it.is_empty());
-            seen.is_some_and(|seen| revisions.get(&self.owners.of(object)) != Some(seen))
+            seen.is_some_and(|seen| revisions.get(&self.owners.of(object)) != Some(&seen))
         });
-        let all = stream::iter(doubtful.into_iter().map(Ok));
-        all.try_for_each_concurrent(usize::from(AT_ONCE), |it| self.give_back(it)).await
+        let mut refused = self.give_back_all(doubtful).await?;
+        // Until now their room has kept out the waiters that have no object.
+        self.release_orphans(&placements, objects).await?;
+        // One may have lacked quota that an orphan had, or that another had in the backup.
+        loop {
+            let count = refused.len();
+            refused = self.give_back_all(refused).await?;
+            if refused.len() == count {
+                return Ok(());
+            }
+        }
     }
 
-    /// A refusal is left for the object's next reconciliation to find and report.
-    async fn give_back(&self, known: Arc<Placement>) -> Result<(), Failure> {
+    /// Returns those that were refused. Their next reconciliation reports why.
+    async fn give_back_all(
+        &self,
+        objects: Vec<Arc<Placement>>,
+    ) -> Result<Vec<Arc<Placement>>, Failure> {
+        let each = stream::iter(objects).map(|it| self.give_back(it));
+        each.buffer_unordered(AT_ONCE.into())
+            .try_filter_map(|refused| ready(Ok(refused)))
+            .try_collect()
+            .await
+    }
+
+    async fn give_back(&self, known: Arc<Placement>) -> Result<Option<Arc<Placement>>, Failure> {
         loop {
             let object = self.hub.placement(known.namespace(), known.name()).await?;
             let Some(object) = object.filter(|it| it.metadata.deletion_timestamp.is_none()) else {
-                return Ok(());
+                return Ok(None);
             };
             let outcome = match Attempt::begin(self, &object, false).await {
                 Ok(mut attempt) if attempt.is_forgotten => attempt.apply().await.map(drop),
@@ -41,32 +64,38 @@ impl Operator {
             };
             match outcome {
                 Err(Failure::Outdated) => {}
-                Err(Failure::Refused(_)) => return Ok(()),
-                outcome => return outcome,
+                Err(Failure::Refused(_)) => return Ok(Some(known)),
+                outcome => return outcome.map(|()| None),
             }
         }
     }
 
-    /// Releases this hub's orphans, and returns the revision of each of its placements, by owner.
-    pub(crate) async fn sweep(
-        &self,
-        objects: &Store<Placement>,
-    ) -> Result<HashMap<String, String>, Failure> {
-        let (mut revisions, mut page_token) = (HashMap::new(), String::new());
+    /// Without their specs and allocations, which can be large.
+    pub(crate) async fn own_placements(&self) -> Result<Vec<v1::Placement>, Failure> {
+        let (mut all, mut page_token) = (Vec::new(), String::new());
         loop {
             let page = self.berth.list(self.owners.prefix(), page_token).await?;
-            for placement in page.placements {
-                self.release_if_orphaned(&placement, objects).await?;
-                revisions.insert(placement.owner, placement.revision);
-            }
+            let slim = |it| v1::Placement { spec: None, allocations: Vec::new(), ..it };
+            all.extend(page.placements.into_iter().map(slim));
             page_token = page.next_page_token;
             if page_token.is_empty() {
-                return Ok(revisions);
+                return Ok(all);
             }
         }
     }
 
-    pub(crate) async fn release_if_orphaned(
+    pub(crate) async fn release_orphans(
+        &self,
+        placements: &[v1::Placement],
+        objects: &Store<Placement>,
+    ) -> Result<(), Failure> {
+        for placement in placements {
+            self.release_if_orphaned(placement, objects).await?;
+        }
+        Ok(())
+    }
+
+    async fn release_if_orphaned(
         &self,
         placement: &v1::Placement,
         objects: &Store<Placement>,

@@ -6,12 +6,14 @@ use std::sync::LazyLock;
 use berth_client::Manifests;
 use berth_proto::v1;
 use k8s_openapi::api::core::v1::ConfigMap;
+use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, Kind, MessageDescriptor};
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
 
 use crate::failure::Failure;
-use crate::object::Placement;
+use crate::object::{Applied, Placement};
 
 const MANIFESTS_FROM: &str = "manifestsFrom";
 /// Those that are not Berth's.
@@ -124,6 +126,33 @@ pub(crate) fn spec_of(
     }
     manifests.into_iter().for_each(|it| spec.manifests = it.text());
     Ok(spec)
+}
+
+impl Applied {
+    /// With no generation yet.
+    pub(crate) fn of(spec: &v1::PlacementSpec) -> Self {
+        let digest =
+            |spec: &v1::PlacementSpec| hex::encode(&Sha256::digest(spec.encode_to_vec())[..16]);
+        let v1::PlacementSpec {
+            components,
+            manifests,
+            namespace,
+            pod_selector,
+            pod_overhead,
+            count_max_replicas,
+            ..
+        } = spec.clone();
+        let demand = v1::PlacementSpec {
+            components,
+            manifests,
+            namespace,
+            pod_selector,
+            pod_overhead,
+            count_max_replicas,
+            ..Default::default()
+        };
+        Self { digest: digest(spec), demand: digest(&demand), generation: 0 }
+    }
 }
 
 /// One of Berth's messages, with the spec's fields named as an object has them.

@@ -7,7 +7,7 @@ use prost::Message;
 use prost_reflect::DynamicMessage;
 use serde_json::Value;
 
-use crate::object::{Grant, Status};
+use crate::object::{Applied, Grant, State, Status};
 use crate::spec::descriptor;
 
 fn to_json(component: &v1::Component) -> Option<Value> {
@@ -47,9 +47,10 @@ pub(crate) fn grants(placement: &v1::Placement) -> Vec<Grant> {
     all.into_iter().map(|(grant, clusters)| Grant { clusters, ..grant }).collect()
 }
 
-/// `digest` is that of the request's spec, which may be newer than all that has been granted.
-pub(crate) fn remind(request: &mut v1::ApplyPlacementRequest, status: &Status, digest: &str) {
-    let is_new = status.applied.as_ref().is_none_or(|it| it.digest != digest);
+/// `present` is the request's spec, which may be newer than all that has been granted.
+pub(crate) fn remind(request: &mut v1::ApplyPlacementRequest, status: &Status, present: &Applied) {
+    let last = status.applied.clone().unwrap_or_default();
+    let is_new = last.demand != present.demand;
     let share = |entry: &BTreeMap<String, String>| {
         let cluster = entry.get("name")?;
         let grant = status.granted.iter().find(|it| it.clusters.contains(cluster))?;
@@ -71,5 +72,6 @@ pub(crate) fn remind(request: &mut v1::ApplyPlacementRequest, status: &Status, d
     request.current_clusters = status.names().cloned().collect();
     request.current_shares = status.clusters.iter().filter_map(share).collect();
     request.current_revision.clone_from(&status.revision);
+    request.current_expired = status.state == Some(State::Expired) && last.digest == present.digest;
     request.current_lost_cluster.clone_from(&status.lost_cluster);
 }

@@ -76,8 +76,20 @@ async fn an_object_keeps_to_its_namespaces_tenant_and_loses_a_cluster_only_by_be
     set_manifests(&hub, &deployment("many")).await?;
     hub.shows("team/web", "a:2", "False InvalidField: web.yaml of ConfigMap app: ").await?;
     set_manifests(&hub, "{apiVersion: v1, kind: Service, metadata: {name: web}}").await?;
-    hub.shows("team/web", "a:2", "False InvalidField: web.yaml of ConfigMap app: have no workload")
-        .await?;
+    hub.shows(
+        "team/web",
+        "a:2",
+        "False InvalidField: web.yaml of ConfigMap app: no workload is left",
+    )
+    .await?;
+    berth.delete_placement("acme/web").await?;
+    hub.change("team/web", json!({"preferredRegion": "eu"})).await?;
+    hub.shows(
+        "team/web",
+        "a:2",
+        "False InvalidField: web.yaml of ConfigMap app: no workload is left",
+    )
+    .await?;
     set_manifests(&hub, "").await?;
     hub.shows("team/web", "a:2", "False ManifestsUnusable").await?;
     set_manifests(&hub, &deployment("4")).await?;
@@ -115,6 +127,7 @@ async fn an_object_keeps_to_its_namespaces_tenant_and_loses_a_cluster_only_by_be
     // A preemption must reach both tools, even while the spec is refused, and names no other tenant.
     let viewer = rig.visitor("flux", "VIEWER", json!({"tenants": ["acme"]}))?;
     let flux = |name: &str| Curl::of(&viewer).get(&format!("/flux/v1/placements/{name}"));
+    viewer.is_denied("Placement/GetPlacement", json!({"name": "web", "confirm": true}));
     hub.create("team/cheap", cores(2, json!({"preemptible": true}))).await?;
     hub.shows("team/cheap", "a:1", "True").await?;
     assert_eq!(flux("cheap")?.1["inputs"][0]["id"], "a");

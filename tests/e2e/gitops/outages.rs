@@ -1,8 +1,8 @@
 //! Nothing is pruned, whatever fails or is restored.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use berth_proto::v1::MovePlacementRequest;
-use berth_testkit::{NodeSpec, Signal, eventually};
+use berth_testkit::{NodeSpec, Signal, eventually, output_of};
 use serde_json::{Value, json};
 
 use super::rig::*;
@@ -151,6 +151,11 @@ async fn no_crash_or_restore_prunes_anything_and_what_was_deleted_meanwhile_is_r
     berth.settings.insert("BERTH_ADDR", standby.address.to_string());
     drop(operators);
     let _operator = start_operator(&berth).await?;
+    // As after a failed commit, the same replica leads a new term.
+    let (postgres, _) = berth.backing.as_ref().unwrap();
+    postgres.query("UPDATE leases SET epoch = 100 WHERE name = 'ledger'")?;
+    eventually(async || berth.logs().find("leading epoch=101").context("no new term")).await?;
+    flux_is_told(&Curl::at(&standby.address), "b:7").await?;
     berth.servers[0].signal(Signal::TERM)?;
     berth.servers[0].ended().await?;
     flux_is_told(&Curl::at(&standby.address), "b:7").await?;
@@ -217,4 +222,33 @@ async fn after_a_restore_no_waiter_gets_what_others_hold_and_no_waiting_change_i
     hub.delete("argocd/holder-1").await?;
     // Once confirmed, they wait in the ordinary way.
     hub.shows("argocd/spared", "", "False Waiting").await.map(drop)
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_tenant_at_its_quota_gets_all_back_whatever_the_backup_charged_it() -> Result<()> {
+    let (mut berth, hub) = tokio::try_join!(Berth::start(Mode::Separate), Hub::start())?;
+    let _plane = berth.add(cluster("a"), NodeSpec::several(1, "64", "64Gi")).await?;
+    output_of(berth.command("berth")?.args(["tenant", "update", "default", "--quota", "cpu=8"]))?;
+    hub.serve(&mut berth)?;
+    let _operator = start_operator(&berth).await?;
+    let pods =
+        |replicas: i32| json!({"components": [{"replicas": replicas, "requests": {"cpu": 1}}]});
+    let place = async |name: &str, replicas, shares: &str, ready| {
+        hub.create(&format!("default/{name}"), pods(replicas)).await?;
+        hub.shows(&format!("default/{name}"), shares, ready).await
+    };
+    place("gone", 4, "a:4", "True").await?;
+    place("shrunk", 4, "a:4", "True").await?;
+    let backup = berth.folder.path().join("backup");
+    back_up(&mut berth, &backup).await?;
+    hub.delete("default/gone").await?;
+    hub.scale("default/shrunk", 1).await?;
+    for name in ["n1", "n2", "n3", "n4", "n5", "n6", "n7"] {
+        place(name, 1, "a:1", "True").await?;
+    }
+    place("a-waiter", 1, "", "False Waiting").await?;
+
+    restore(&mut berth, &backup).await?;
+    has_only(&berth, "a-waiter@ n1@a n2@a n3@a n4@a n5@a n6@a n7@a shrunk@a").await?;
+    berth.millicores_become("a", [0, 8000, 56_000]).await
 }

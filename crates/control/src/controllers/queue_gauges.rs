@@ -14,8 +14,16 @@ use crate::{Control, Result};
 
 type Reading = fn(&QueueSummary, &dyn AsyncInstrument<f64>);
 
-const GAUGES: [(&str, &str, &str, Reading); 6] = [
+const GAUGES: [(&str, &str, &str, Reading); 7] = [
     ("berth.placements", "", "Placements, by state", by_state),
+    (
+        "berth.placements.unconfirmed",
+        "",
+        "Placements that wait for their operator to confirm them",
+        |it, gauge| {
+            gauge.observe(it.unconfirmed as f64, &[]);
+        },
+    ),
     (
         "berth.queue.length",
         "",

@@ -99,9 +99,11 @@ impl Candidate {
     /// A lease at this replica's own address is that of its dead predecessor.
     fn follow(&self, incumbent: Option<&Incumbent>) {
         let leader = incumbent.filter(|other| other.holder.address != self.replica.holder.address);
-        self.leadership.send_if_modified(|leadership| match (&*leadership, leader) {
+        self.leadership.send_if_modified(|leadership| match (&mut *leadership, leader) {
             (Leadership::Vacant, None) => false,
-            (Leadership::Elsewhere(peer), Some(leader)) if peer.holder == leader.holder.id => false,
+            (Leadership::Elsewhere(peer), Some(leader)) if peer.holder == leader.holder.id => {
+                std::mem::replace(&mut peer.epoch, leader.lease.epoch) != leader.lease.epoch
+            }
             _ => {
                 *leadership =
                     leader.and_then(Peer::of).map_or(Leadership::Vacant, Leadership::Elsewhere);

@@ -30,12 +30,13 @@ pub(super) enum Leadership {
 #[derive(Clone)]
 pub struct Peer {
     pub(super) holder: String,
+    pub(super) epoch: i64,
     pub address: String,
     pub channel: Channel,
 }
 
 impl Peer {
-    pub(super) fn of(Incumbent { holder, .. }: &Incumbent) -> Option<Self> {
+    pub(super) fn of(Incumbent { holder, lease }: &Incumbent) -> Option<Self> {
         let endpoint = berth_peer::endpoint(holder)?
             .connect_timeout(CONNECT_TIMEOUT)
             .http2_keep_alive_interval(PING_EVERY)
@@ -43,6 +44,6 @@ impl Peer {
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW);
         let (address, channel) = (holder.address.clone(), endpoint.connect_lazy());
-        Some(Self { holder: holder.id.clone(), address, channel })
+        Some(Self { holder: holder.id.clone(), epoch: lease.epoch, address, channel })
     }
 }

@@ -98,6 +98,7 @@ fn spec(spec: &PlacementSpec) -> v1::PlacementSpec {
 fn loss(Loss { cluster, cause, .. }: &Loss, audience: &Audience) -> String {
     match cause {
         LossCause::Released => format!("its allocation on {cluster} was released"),
+        LossCause::Forgotten => format!("it has lost {cluster}, and must have no pods there"),
         LossCause::Failed => format!("its allocation on {cluster} failed"),
         LossCause::Preempted { by, priority } => {
             let by = match audience.may_know(by.tenant.as_ref()) {
@@ -153,7 +154,7 @@ pub fn placement(status: &PlacementStatus, audience: &Audience) -> v1::Placement
         LossCause::Preempted { by, .. } => {
             audience.may_know(by.tenant.as_ref()) || !placement.nominations().is_empty()
         }
-        LossCause::Released | LossCause::Failed => true,
+        LossCause::Released | LossCause::Failed | LossCause::Forgotten => true,
     };
     v1::Placement {
         tenant: text(placement.key.tenant.as_ref()),

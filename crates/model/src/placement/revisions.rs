@@ -39,10 +39,10 @@ impl Placement {
 
     /// Gives it a new revision if it differs from `old` in what a deploy tool acts on.
     pub fn revise(&mut self, old: &Self) {
-        let id = |part: &Part| part.allocation;
+        let id = |part: &Part| (part.allocation, part.state);
         let is_same = (self.generation, self.decision, &self.owner)
             == (old.generation, old.decision, &old.owner)
-            && self.moves.len() == old.moves.len()
+            && (self.moves.len(), self.has_given_up) == (old.moves.len(), old.has_given_up)
             && self.parts.iter().map(id).eq(old.parts.iter().map(id));
         if !is_same {
             let Revision(Timestamp(last)) = self.revision();

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use berth_model::placement::PlacementKey;
+use berth_model::placement::{Placement, PlacementKey};
 use berth_model::pool::Pool;
 use berth_model::tenant::Tenant;
 use berth_model::{ClusterName, PoolName, TenantName, Ticket, Timestamp};
@@ -88,23 +88,31 @@ impl Seen {
                     && (has_opened() || has_nominee() || !has_only_filled(then, entry)))
         };
         let changed = ledger.clusters.iter().filter(has_changed).map(|entry| &entry.cluster.name);
-        changed.chain(nominees.changed_since(&self.placements.nominees))
+        let victims = self.confirmed_since(ledger).filter(|it| it.spec.workload().is_preemptible);
+        changed
+            .chain(nominees.changed_since(&self.placements.nominees))
+            .chain(victims.flat_map(|it| &it.parts).map(|part| &part.cluster))
+    }
+
+    fn confirmed_since<'a>(&'a self, ledger: &'a Ledger) -> impl Iterator<Item = &'a Placement> {
+        self.unconfirmed.diff(&ledger.unconfirmed).filter_map(|change| match change {
+            ordset::DiffItem::Remove(key) => ledger.placements.get(key).map(|it| &**it),
+            ordset::DiffItem::Add(_) => None,
+        })
     }
 
     pub(super) fn changed_waiters<'a>(
         &'a self,
         ledger: &'a Ledger,
     ) -> impl Iterator<Item = (&'a QueueKey, &'a Waiter)> {
-        let PlacementIndex { queue, all, .. } = &ledger.placements;
+        let queue = &ledger.placements.queue;
         let changed = self.placements.queue.diff(queue).filter_map(|change| match change {
             DiffItem::Add(key, it) | DiffItem::Update { new: (key, it), .. } => Some((key, it)),
             DiffItem::Remove(..) => None,
         });
-        let confirmed = self.unconfirmed.diff(&ledger.unconfirmed).filter_map(|change| {
-            let ordset::DiffItem::Remove(key) = change else { return None };
-            queue.get_key_value(&queue_key(all.get(key)?)?)
-        });
-        changed.chain(confirmed)
+        changed.chain(
+            self.confirmed_since(ledger).filter_map(|it| queue.get_key_value(&queue_key(it)?)),
+        )
     }
 
     pub(super) fn changed_tenants<'a>(

@@ -132,6 +132,7 @@ impl Ledger {
         self.allocations
             .preemptible_on(&entry.cluster.name)
             .take_while(move |it| it.workload.priority < priority)
+            .filter(|it| !self.is_unconfirmed_allocation(it))
     }
 
     fn victims_on<'a>(

@@ -96,6 +96,7 @@ pub struct QueueSummary {
     /// Those that are under way.
     pub moves: usize,
     pub brake: Option<Brake>,
+    pub unconfirmed: usize,
 }
 
 impl Ledger {
@@ -172,6 +173,7 @@ impl Ledger {
             longest_wait: now.since(first),
             moves: index.unsettled.values().map(|it| it.moves.len()).sum(),
             brake: self.brake(now),
+            unconfirmed: self.count_unconfirmed(),
         }
     }
 

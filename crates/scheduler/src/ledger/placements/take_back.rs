@@ -29,6 +29,7 @@ pub struct Current {
     pub revision: Option<Revision>,
     pub shares: Vec<CurrentShare>,
     pub lost_cluster: Option<ClusterName>,
+    pub has_expired: bool,
     /// Whether it is held to the quota. A tenant could else delete a placement, spend what that
     /// frees, and have the placement given back.
     pub is_a_tenants: bool,
@@ -37,7 +38,7 @@ pub struct Current {
 #[derive(Clone, Debug)]
 pub struct CurrentShare {
     pub cluster: ClusterName,
-    /// The id to give its allocation, unless the ledger has one there. No stored allocation may have it.
+    /// The id of its allocation, which no stored one of anything else may have.
     pub allocation: Option<AllocationId>,
     /// With its daemons counted. `None` leaves all to the spec.
     pub granted: Option<Demand>,
@@ -124,13 +125,16 @@ impl Ledger {
         let shares = self.known_shares(&old.spec, current)?;
         let used = self.use_of(key);
         let stays = |it: &Arc<Allocation>| {
-            shares.iter().any(|share| share.cluster == it.cluster && !share.has_finished)
+            let is_it = |share: &CurrentShare| {
+                share.cluster == it.cluster && share.allocation.is_none_or(|id| id == it.id)
+            };
+            shares.iter().any(|share| is_it(share) && !share.has_finished)
         };
         // Its record must not follow allocations that are half made.
         self.edit_placement(key, now, |new| {
             (new.parts, new.moves, new.landings, new.former) = Default::default();
-            (new.loss, new.abandoned, new.has_given_up) = (None, None, false);
-            new.waiting = Some(Waiting::new(new.ticket, now));
+            (new.loss, new.abandoned, new.has_given_up) = (None, None, current.has_expired);
+            new.waiting = (!current.has_expired).then(|| Waiting::new(new.ticket, now));
         });
         for gone in self.live_allocations_of(&old).iter().filter(|it| !stays(it)) {
             self.end_allocation(gone, "its placement had left before a restore".into(), false, now);
@@ -164,11 +168,10 @@ impl Ledger {
 
         let under_way = self.resume_move(&old.spec, &shares, &mut parts, now);
         current.is_a_tenants.then(|| self.check_growth(key, &used)).transpose()?;
-        // Its allocation there is not known, nor is the cause.
         let loss = current.lost_cluster.clone().map(|cluster| Loss {
             cluster,
             allocation: AllocationId(self.ids.next(now)),
-            cause: LossCause::Released,
+            cause: LossCause::Forgotten,
         });
         self.edit_placement(key, now, |new| {
             (new.parts, new.moves, new.loss) = (parts, Vec::from_iter(under_way), loss);
@@ -239,7 +242,9 @@ impl Ledger {
         // Its pods may be known by its id.
         match &own {
             Some(own) => {
-                (new.id, new.create_time, new.state) = (own.id, own.create_time, own.state)
+                (new.id, new.create_time, new.state) = (own.id, own.create_time, own.state);
+                // The store tells a new allocation by the decision that made it.
+                new.decision = own.decision;
             }
             None => {
                 new.id = share

@@ -1,5 +1,6 @@
 //! Placements, with the queue run as the leader runs it.
 
+mod confirmation;
 mod division;
 mod failover;
 mod lifecycle;

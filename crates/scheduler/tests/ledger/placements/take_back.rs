@@ -6,15 +6,15 @@ use super::world::*;
 use super::*;
 use crate::shorthand::*;
 
-const WEB: &str = "acme/web";
+pub const WEB: &str = "acme/web";
 
-fn owned(workload: Workload, terms: Terms) -> PlacementRequest {
+pub fn owned(workload: Workload, terms: Terms) -> PlacementRequest {
     PlacementRequest { owner: "git".into(), ..request(WEB, workload, terms) }
 }
 
 /// As `a:2 b:1<`, for pods of one core. `<` marks a cluster that it is leaving, `.` one where it has
 /// finished, and `!` one that is outdated.
-fn had(revision: Option<Revision>, shares: &str) -> Option<Current> {
+pub fn had(revision: Option<Revision>, shares: &str) -> Option<Current> {
     let share = |text: &str| {
         let (cluster, replicas) =
             text.trim_end_matches(['<', '.', '!']).split_once(':').unwrap_or((text, ""));
@@ -34,7 +34,7 @@ fn had(revision: Option<Revision>, shares: &str) -> Option<Current> {
 }
 
 impl Fleet {
-    fn take_back(&mut self, request: PlacementRequest, current: Option<Current>) -> String {
+    pub fn take_back(&mut self, request: PlacementRequest, current: Option<Current>) -> String {
         self.try_to_apply(&PlacementRequest { current, ..request }).unwrap();
         self.run_queue();
         self.standing(WEB)
@@ -134,23 +134,6 @@ fn its_id_its_daemons_and_its_loss_come_back_although_the_cluster_is_not_observe
 }
 
 #[test]
-fn an_operators_waiter_gets_no_room_and_takes_no_victim_until_it_is_confirmed() {
-    let mut fleet = Fleet::in_regions("eu:8");
-    let by_operator =
-        |request| PlacementRequest { owner: "berth-operator/h/n/o".into(), ..request };
-    fleet.apply("acme/low", preemptible(0, workload(6, 1)));
-    let seen = "1".parse().unwrap();
-    assert_eq!(
-        fleet.take_back(by_operator(owned(at(5, app(WEB, 4)), copies(1))), had(Some(seen), "")),
-        "WAITING"
-    );
-    assert!(fleet.obstacle(WEB).1.contains("waits for its operator"));
-    assert_eq!(fleet.pass(1), NOTHING);
-    fleet.ledger.confirm_placement(&key(WEB), seen);
-    assert_eq!(fleet.run_queue(), ["Preempt web low", "Place web"]);
-}
-
-#[test]
 fn a_move_that_was_under_way_still_waits_for_the_new_pods() {
     for (current, terms, moving, moved) in [
         ("a:2< b:2", copies(1), "PLACED a:2 b:2", "PLACED b:2"),
@@ -216,34 +199,11 @@ fn a_caller_who_is_behind_undoes_nothing_and_one_who_saw_a_lost_change_is_believ
 }
 
 #[test]
-fn each_new_leader_doubts_an_operators_placement_until_it_is_shown_a_revision_that_it_has() {
-    let mut fleet = Fleet::in_regions("eu:8");
-    let apply = |fleet: &mut Fleet, owner: &str, replicas| {
-        let request = owned(app(WEB, replicas), copies(1));
-        fleet.take_back(PlacementRequest { owner: owner.into(), is_forced: true, ..request }, None);
-        fleet.placement(WEB).revision()
-    };
-    let is_doubted = |fleet: &Fleet| fleet.ledger.snapshot().is_unconfirmed(&fleet.placement(WEB));
-    let (kept, backup) = (apply(&mut fleet, "berth-operator/h/n/web", 1), fleet.back_up());
-    fleet.pass(5);
-    let lost = apply(&mut fleet, "berth-operator/h/n/web", 2);
-    assert!(!is_doubted(&fleet));
-    fleet.restore(backup);
-    for (seen, stays_doubted) in [(lost, true), (kept, false)] {
-        fleet.ledger.confirm_placement(&key(WEB), seen);
-        assert_eq!(is_doubted(&fleet), stays_doubted);
-    }
-    fleet.restart();
-    assert!(is_doubted(&fleet));
-    apply(&mut fleet, "terraform", 1);
-    assert!(!is_doubted(&fleet));
-}
-
-#[test]
 fn an_allocation_that_the_backup_has_keeps_its_id_at_the_size_that_was_seen() {
     let mut fleet = Fleet::in_regions("eu:8");
     fleet.take_back(owned(app(WEB, 2), copies(1)), None);
     let (id, backup) = (fleet.id_of(WEB), fleet.back_up());
+    let made_by = fleet.get(id).decision;
     fleet.pass(5);
     fleet.take_back(owned(app(WEB, 8), copies(1)), None);
     fleet.sync(WEB);
@@ -255,6 +215,7 @@ fn an_allocation_that_the_backup_has_keeps_its_id_at_the_size_that_was_seen() {
         "PLACED a:8"
     );
     assert_eq!((fleet.id_of(WEB), fleet.get(id).hold.clone()), (id, None));
+    assert_eq!(fleet.get(id).decision, made_by);
 }
 
 #[test]
@@ -299,4 +260,36 @@ fn a_change_that_expects_another_revision_is_refused() {
     assert_eq!(apply(1, Some(first)), Ok(first));
     apply(2, Some(first)).unwrap();
     assert_eq!([apply(1, Some(first)), apply(1, None)], [Err(Reason::EtagMismatch); 2]);
+}
+
+#[test]
+fn what_had_ended_stays_so() {
+    let mut fleet = Fleet::in_regions("eu:8");
+    let expired = had("1".parse().ok(), "").map(|it| Current { has_expired: true, ..it });
+    assert_eq!(fleet.take_back(owned(app(WEB, 1), copies(1)), expired), "EXPIRED");
+
+    let running = Placement {
+        parts: vec![Part::new(name("a"), AllocationId(Default::default()))],
+        ..Placement::clone(&fleet.placement(WEB))
+    };
+    let mut finished = running.clone();
+    finished.parts[0].state = PartState::Finished;
+    finished.revise(&running);
+    assert!(running.has_forgotten(finished.revision()));
+}
+
+#[test]
+fn the_backups_allocation_gives_way_to_a_later_one_on_its_cluster() {
+    let (mut fleet, request) = (Fleet::in_regions("eu:8"), owned(app(WEB, 6), copies(1)));
+    fleet.take_back(request.clone(), None);
+    let backup = fleet.back_up();
+    fleet.delete(WEB);
+    fleet.pass(5);
+    fleet.take_back(request.clone(), None);
+    let (id, mut current) = (fleet.id_of(WEB), had(Some(fleet.placement(WEB).revision()), "a:6"));
+    current.iter_mut().for_each(|it| it.shares[0].allocation = Some(id));
+    fleet.restore(backup);
+    fleet.pass(5);
+    assert_eq!(fleet.take_back(request, current), "PLACED a:6");
+    assert_eq!((fleet.id_of(WEB), fleet.has_room_for(2)), (id, true));
 }

@@ -1,5 +1,6 @@
 //! `PlacementService`.
 
+use berth_access::Role;
 use berth_control::placements::{Applied, PlacementOrder};
 use berth_control::{Audience, Result};
 use berth_model::decision::Warning;
@@ -144,6 +145,9 @@ async fn get_placement(
     request: v1::GetPlacementRequest,
 ) -> Result<v1::GetPlacementResponse> {
     let key = parse::placement_key(&request.tenant, &request.name)?;
+    if request.confirm && call.identity.grant().role() < Role::Allocator {
+        return Err(Error::new(Reason::PermissionDenied, "needs the role allocator").at("confirm"));
+    }
     let seen = parse::optional(&request.current_revision, "current_revision")?;
     let audience = audience(&call, request.as_tenant, &request.tenant)?;
     let found =

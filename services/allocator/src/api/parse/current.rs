@@ -70,6 +70,7 @@ pub(super) fn current(request: &v1::ApplyPlacementRequest) -> Result<Option<Curr
         revision,
         shares,
         lost_cluster,
+        has_expired: request.current_expired,
         is_a_tenants: request.as_tenant,
     }))
 }
