@@ -3,5 +3,5 @@
 mod argo;
 mod objects;
 mod outages;
-mod rig;
+pub mod rig;
 mod schema;

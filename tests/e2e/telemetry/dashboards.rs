@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use berth_testkit::members::Front;
 use berth_testkit::{ControlPlane, NodeSpec, PodSpec, User};
 use regex::Regex;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::prometheus::Prometheus;
 use super::*;
 use crate::calls::{cluster, request};
 use crate::deployment::{Mode, get};
+use crate::gitops::rig::{Hub, WEB, start_operator};
 use crate::placements::cores;
 
 /// Each panel's queries, with Grafana's variables filled in.
@@ -68,12 +69,17 @@ async fn work(berth: &Berth) -> Result<()> {
 async fn every_panel_has_data_and_alerts_follow_faults() -> Result<()> {
     let nodes =
         ["n1", "n2"].map(|name| NodeSpec::new(name, "3", "8Gi").resource("nvidia.com/gpu", "1"));
-    let (mut berth, plane, other) = tokio::try_join!(
+    let (mut berth, plane, other, hub) = tokio::try_join!(
         Berth::start_with(Mode::Separate, &[("BERTH_STEP_ATTEMPTS", "1")]),
         ControlPlane::borrow(nodes),
         ControlPlane::borrow(NodeSpec::several(1, "1", "1Gi")),
+        Hub::start(),
     )?;
-    let prometheus = Prometheus::scraping(&berth).await?;
+    hub.serve(&mut berth)?;
+    let operator = start_operator(&berth).await?;
+    // It is refused, so it changes no count of placements.
+    hub.create(WEB, json!({"components": [{"requests": {"cpu": "none"}}]})).await?;
+    let prometheus = Prometheus::scraping(&berth, &operator.http).await?;
     plane.add_pod(PodSpec::new("web", "250m", "1Gi").on("n1")).await?;
     berth.register(cluster("a"), &plane).await?;
     // Its bootstrap fails, so it takes no placements.
@@ -89,10 +95,10 @@ async fn every_panel_has_data_and_alerts_follow_faults() -> Result<()> {
 
     // A rate needs two different samples.
     work(&berth).await?;
-    prometheus.comes_to("up", &[1.0; 3]).await?;
+    prometheus.comes_to("up", &[1.0; 4]).await?;
     prometheus.comes_to("berth_cluster_placements_total", &[4.0]).await?;
     prometheus.comes_to("berth_operation_duration_seconds_count", &[2.0]).await?;
-    prometheus.comes_to("sum(berth_ready)", &[3.0]).await?;
+    prometheus.comes_to("sum(berth_ready)", &[4.0]).await?;
     work(&berth).await?;
     berth.apply("ml/huge", cores("64")).await?;
     for (query, value) in [
@@ -167,12 +173,21 @@ async fn every_panel_has_data_and_alerts_follow_faults() -> Result<()> {
     prometheus.raises(&["BerthNothingFits"]).await?;
     front.answer("/api/v1/nodes", 500, "");
     prometheus.raises(&["BerthClusterUnhealthy"]).await?;
+    let of_another_hub = ApplyPlacementRequest {
+        name: "web".into(),
+        owner: "berth-operator/another/shop/web".into(),
+        spec: Some(cores("1")),
+        ..Default::default()
+    };
+    berth.client.placements().apply_placement(of_another_hub).await?;
+    berth.restart().await?;
+    prometheus.raises(&["BerthPlacementsUnconfirmed"]).await?;
     berth.backing.iter_mut().for_each(|(_, redis)| redis.stop());
     prometheus.raises(&["BerthRedisNotWritable"]).await?;
     berth.servers.truncate(1);
     prometheus.raises(&["BerthNoProber", "BerthNoBootstrapper"]).await?;
     berth.kill();
-    prometheus.raises(&["BerthNoLeader"]).await
+    prometheus.raises(&["BerthNoLeader", "BerthOperatorNotReady"]).await
 }
 
 #[test]

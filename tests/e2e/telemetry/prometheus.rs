@@ -15,14 +15,16 @@ pub struct Prometheus {
 }
 
 impl Prometheus {
-    /// Only the addresses and the intervals differ from what is shipped.
-    pub async fn scraping(berth: &Berth) -> Result<Self> {
+    /// Only the addresses and the intervals differ from what is shipped, which has no operator.
+    pub async fn scraping(berth: &Berth, operator: &Port) -> Result<Self> {
         let mut settings = shipped("deploy/prometheus/prometheus.yaml")?.replace("15s", "1s");
         for (target, port) in
             ["allocator:9464", "prober:9465", "bootstrapper:9466"].into_iter().zip(&berth.http)
         {
             settings = settings.replace(target, &port.to_string());
         }
+        settings +=
+            &format!("  - {{job_name: operator, static_configs: [targets: ['{operator}']]}}\n");
         let (folder, port) = (berth.folder.path(), Port::free()?);
         fs::write(folder.join("prometheus.yml"), settings)?;
         fs::write(folder.join("alerts.yaml"), shipped("deploy/prometheus/alerts.yaml")?)?;

@@ -99,7 +99,9 @@ pub(crate) async fn drive<C: Controller>(
     let (mut pause, mut last_error) = (interval, None);
     loop {
         let error = controller.reconcile(&control).await.err();
-        if let Some(error) = error.as_ref().filter(|_| error != last_error) {
+        // At shutdown the decision loop takes no more calls.
+        let is_news = error != last_error && !control.leader.is_stopping();
+        if let Some(error) = error.as_ref().filter(|_| is_news) {
             tracing::warn!("cannot {}: {error}", C::TASK);
         }
         let is_failing = error.is_some() && last_error.is_some();

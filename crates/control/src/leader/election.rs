@@ -39,13 +39,14 @@ impl Candidate {
         let (sender, leadership) = watch::channel(Leadership::Vacant);
         let (is_ready, stopped) = (replica.is_ready.subscribe(), CancellationToken::new());
         let (store, lanes) = (replica.store.clone(), Lanes::default());
+        let shutdown = replica.shutdown.clone();
         let candidate = Self {
             replica,
             leadership: sender,
             lanes: lanes.clone(),
             _stopped: stopped.clone().drop_guard(),
         };
-        (Leader { leadership, is_ready, stopped, store, lanes }, candidate)
+        (Leader { leadership, is_ready, shutdown, stopped, store, lanes }, candidate)
     }
 
     /// At shutdown it answers the calls that it has taken, and hands the lease over.

@@ -43,6 +43,7 @@ type Job = Box<dyn FnOnce(&mut LeaderState) -> Responder + Send>;
 pub struct Leader {
     leadership: watch::Receiver<Leadership>,
     is_ready: watch::Receiver<bool>,
+    shutdown: CancellationToken,
     stopped: CancellationToken,
     store: Store,
     lanes: Lanes,
@@ -65,6 +66,10 @@ impl Leader {
     /// clusters or given up waiting for them.
     pub fn readiness(&self) -> watch::Receiver<bool> {
         self.is_ready.clone()
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.shutdown.is_cancelled()
     }
 
     /// Cancelled at shutdown, once the lease has been handed over.
