@@ -40,7 +40,15 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The operator has not confirmed some placements to the leader, so they cannot grow or fail over.
-          description: Check that the operator and its hub are up, and that every Placement object is Synced.
+          description: berth placement list -o wide shows which. Check that the operator and its hub are up, and that their objects are Synced.
+
+      - alert: BerthPlacementsNotTakenBack
+        expr: sum(rate(berth_operator_reconciles_total{outcome="not_taken_back"}[3m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Berth has lost the placements of some objects and cannot take them back, so it may give their room to others.
+          description: kubectl get placements -A -o wide shows which, and why.
 
       - alert: BerthRedisNotWritable
         expr: min(berth_redis_writable) == 0

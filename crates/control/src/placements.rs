@@ -69,7 +69,6 @@ pub struct Rehearsed {
 pub struct Compared {
     pub status: PlacementStatus,
     pub is_forgotten: bool,
-    pub is_unconfirmed: bool,
 }
 
 /// `call` changes the placement on this snapshot.
@@ -230,14 +229,11 @@ impl Control {
         let read = move |ledger: &mut Ledger, now| {
             let status = ledger.placement_status(&key, &|it| audience.may_know(it), now)?;
             let is_forgotten = seen.is_some_and(|seen| status.placement.has_forgotten(seen));
-            Ok(Compared {
-                is_forgotten,
-                is_unconfirmed: ledger.is_unconfirmed(&status.placement),
-                status,
-            })
+            Ok(Compared { status, is_forgotten })
         };
         let found = self.leader.warmed_up().await.explore(read.clone()).await?;
-        if let Some(seen) = seen.filter(|_| confirms && found.is_unconfirmed && !found.is_forgotten)
+        if let Some(seen) =
+            seen.filter(|_| confirms && found.status.is_unconfirmed && !found.is_forgotten)
         {
             let key = found.status.placement.key.clone();
             let confirm = move |state: &mut LeaderState| {
@@ -246,7 +242,7 @@ impl Control {
             };
             self.leader.call(confirm).await?;
             self.queue.wake_up.notify_one();
-            return Ok(Compared { is_unconfirmed: false, ..self.leader.explore(read).await? });
+            return self.leader.explore(read).await;
         }
         Ok(found)
     }

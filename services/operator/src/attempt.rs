@@ -84,6 +84,11 @@ impl<'a> Attempt<'a> {
         Ok(Some(Answer { placement, warnings }))
     }
 
+    /// Whether the status has a placement that Berth has forgotten, and not only a refusal.
+    pub(crate) fn has_lost_record(&self) -> bool {
+        self.is_forgotten && self.object.status.as_ref().is_some_and(|it| !it.revision.is_empty())
+    }
+
     fn is_own(&self, placement: &v1::Placement) -> bool {
         placement.owner == self.owner || self.former_owner.as_ref() == Some(&placement.owner)
     }

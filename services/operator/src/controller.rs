@@ -68,8 +68,10 @@ fn complain(plural: &str, error: &watcher::Error) {
 }
 
 fn retry(object: Arc<Placement>, failure: &Failure, _: Arc<Operator>) -> Action {
-    if matches!(failure, Failure::Outdated) {
-        return Action::requeue(AFTER_CONFLICT);
+    match failure {
+        Failure::Outdated => return Action::requeue(AFTER_CONFLICT),
+        Failure::NotTakenBack(later) => return later.clone(),
+        _ => {}
     }
     tracing::warn!(namespace = object.namespace(), name = object.name(), %failure, "cannot reconcile");
     Action::requeue(AFTER_FAILURE)

@@ -1,6 +1,7 @@
 //! Why an object could not be brought in step.
 
 use berth_kube::ClusterError;
+use kube::runtime::controller::Action;
 
 /// Why a spec is not applied.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +24,9 @@ pub(crate) enum Failure {
     /// Another replica, or the object's author, came first.
     #[error("it has changed meanwhile")]
     Outdated,
+    /// The status says why already, and this is when to try again.
+    #[error("Berth has not taken its placement back")]
+    NotTakenBack(Action),
 }
 
 impl Failure {

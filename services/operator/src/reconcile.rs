@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use kube::runtime::controller::Action;
 
 use crate::attempt::Attempt;
-use crate::failure::Failure;
+use crate::failure::{Failure, Refusal};
 use crate::hub::Hub;
 use crate::link::Link;
 use crate::object::{Applied, Placement, Status};
@@ -78,15 +78,25 @@ impl Operator {
             }
             Err(failure) => return self.report(&object, None, Err(failure)).await,
         };
-        let outcome = match is_deleted {
+        let mut outcome = match is_deleted {
             false => attempt.apply().await,
             true => match attempt.release().await {
                 Ok(()) => return self.let_go(&object).await,
                 Err(failure) => Err(failure),
             },
         };
+        let is_lost = attempt.has_lost_record();
+        if let (true, Err(Failure::Refused(Refusal { message, .. }))) = (is_lost, &mut outcome) {
+            let cause = message.trim_start_matches("current_clusters: ");
+            *message = format!(
+                "Berth has lost its record of this placement, and cannot take it back: {cause}"
+            );
+        }
         let answer = attempt.answer().await?;
         let action = self.report(&object, answer.as_ref(), outcome).await?;
+        if is_lost {
+            return Err(Failure::NotTakenBack(action));
+        }
         // The next look shows Berth the status that has just been written.
         let can_confirm = attempt.is_unconfirmed && answer.is_some();
         Ok(if can_confirm { Action::requeue(SHORTEST_RETRY) } else { action })

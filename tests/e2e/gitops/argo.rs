@@ -48,7 +48,7 @@ async fn a_placement_is_deployed_to_two_regions_scaled_failed_over_and_deleted()
     let reader = "--as system:serviceaccount:argocd:argocd-applicationset-controller";
     let table = hub.plane.kubectl(&format!("get placements -n argocd {reader}"), "")?;
     let columns = Regex::new(
-        r"^NAME +TENANT +READY +STATUS +CLUSTERS +QUEUE +AGE\nweb +shop +True +Placed +(eu-1,us-1|us-1,eu-1) ",
+        r"^NAME +TENANT +SYNCED +READY +STATUS +CLUSTERS +QUEUE +AGE\nweb +shop +True +True +Placed +(eu-1,us-1|us-1,eu-1) ",
     )?;
     assert!(columns.is_match(&table), "{table}");
     assert_eq!(

@@ -87,7 +87,7 @@ async fn an_object_keeps_to_its_namespaces_tenant_and_loses_a_cluster_only_by_be
     hub.shows(
         "team/web",
         "a:2",
-        "False InvalidField: web.yaml of ConfigMap app: no workload is left",
+        "False InvalidField: Berth has lost its record of this placement, and cannot take it back: web.yaml of ConfigMap app: no workload is left",
     )
     .await?;
     set_manifests(&hub, "").await?;

@@ -9,7 +9,7 @@ use super::rig::*;
 use crate::accounts::rig::NO_THRESHOLD;
 use crate::calls::cluster;
 use crate::curl::Curl;
-use crate::deployment::{Berth, KEY, Mode};
+use crate::deployment::{Berth, KEY, Mode, get};
 use crate::faults::rig::Program;
 use crate::manual::backups::{back_up, restore};
 
@@ -230,7 +230,7 @@ async fn a_tenant_at_its_quota_gets_all_back_whatever_the_backup_charged_it() ->
     let _plane = berth.add(cluster("a"), NodeSpec::several(1, "64", "64Gi")).await?;
     output_of(berth.command("berth")?.args(["tenant", "update", "default", "--quota", "cpu=8"]))?;
     hub.serve(&mut berth)?;
-    let _operator = start_operator(&berth).await?;
+    let operator = start_operator(&berth).await?;
     let pods =
         |replicas: i32| json!({"components": [{"replicas": replicas, "requests": {"cpu": 1}}]});
     let place = async |name: &str, replicas, shares: &str, ready| {
@@ -250,5 +250,24 @@ async fn a_tenant_at_its_quota_gets_all_back_whatever_the_backup_charged_it() ->
 
     restore(&mut berth, &backup).await?;
     has_only(&berth, "a-waiter@ n1@a n2@a n3@a n4@a n5@a n6@a n7@a shrunk@a").await?;
+    berth.millicores_become("a", [0, 8000, 56_000]).await?;
+
+    // The next restore undoes a higher quota.
+    hub.delete("default/a-waiter").await?;
+    hub.is_gone("default/a-waiter").await?;
+    output_of(berth.command("berth")?.args(["tenant", "update", "default", "--quota", "cpu=99"]))?;
+    place("large", 20, "a:20", "True").await?;
+    hub.delete("default/n7").await?;
+    hub.is_gone("default/n7").await?;
+    restore(&mut berth, &backup).await?;
+    let stuck = hub.shows("default/large", "a:20", "False QuotaExceeded").await?;
+    assert!(condition(&stuck, "Synced").contains("Berth has lost its record"), "{stuck}");
+    eventually(async || {
+        let metrics = get(&operator.http, "/metrics").await?;
+        metrics.find("outcome=\"not_taken_back\"").context(metrics)
+    })
+    .await?;
+    hub.scale("default/large", 1).await?;
+    hub.shows("default/large", "a:1", "True").await?;
     berth.millicores_become("a", [0, 8000, 56_000]).await
 }

@@ -182,6 +182,7 @@ async fn every_panel_has_data_and_alerts_follow_faults() -> Result<()> {
     berth.client.placements().apply_placement(of_another_hub).await?;
     berth.restart().await?;
     prometheus.raises(&["BerthPlacementsUnconfirmed"]).await?;
+    assert!(berth.placement("web").await?.message.contains("has not confirmed it"));
     berth.backing.iter_mut().for_each(|(_, redis)| redis.stop());
     prometheus.raises(&["BerthRedisNotWritable"]).await?;
     berth.servers.truncate(1);

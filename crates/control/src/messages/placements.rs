@@ -113,7 +113,7 @@ fn loss(Loss { cluster, cause, .. }: &Loss, audience: &Audience) -> String {
 }
 
 fn message(status: &PlacementStatus, audience: &Audience) -> String {
-    let PlacementStatus { placement, obstacle, is_short, .. } = status;
+    let PlacementStatus { placement, obstacle, is_short, is_unconfirmed, .. } = status;
     let Placement { waiting, has_given_up, .. } = &**placement;
     match placement.state() {
         PlacementState::Deleted => return String::new(),
@@ -144,6 +144,9 @@ fn message(status: &PlacementStatus, audience: &Audience) -> String {
             format!("it gave up at its wait timeout: to try again, change its spec or that timeout{or_else}")
         }),
     });
+    if *is_unconfirmed && obstacle.is_none() {
+        parts.push("its operator has not confirmed it to the present leader".into());
+    }
     parts.join("; ")
 }
 

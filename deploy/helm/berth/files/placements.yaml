@@ -17,12 +17,12 @@ spec:
       subresources: {status: {}}
       additionalPrinterColumns:
         - {name: Tenant, type: string, jsonPath: .status.tenant}
+        - {name: Synced, type: string, jsonPath: '.status.conditions[?(@.type=="Synced")].status'}
         - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
         - {name: Status, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
         - {name: Clusters, type: string, jsonPath: .status.clusterNames}
         - {name: Queue, type: integer, jsonPath: .status.queuePosition}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
-        - {name: Synced, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Synced")].status'}
         - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
       schema:
         openAPIV3Schema:

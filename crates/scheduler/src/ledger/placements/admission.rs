@@ -101,6 +101,17 @@ impl Ledger {
         admission
     }
 
+    /// Gives it the size of its spec if that needs no new cluster, whether or not it is confirmed.
+    pub(super) fn resize_in_place(
+        &mut self,
+        key: &PlacementKey,
+        now: Timestamp,
+    ) -> Result<Vec<Decision>, Error> {
+        let (placement, mut progress) = (Arc::clone(self.placement(key)?), Progress::default());
+        self.pursue(self.spec_goal(&placement, now), Some(&[]), &mut progress, now);
+        Ok(progress.decisions)
+    }
+
     fn prepare(
         &mut self,
         key: &PlacementKey,

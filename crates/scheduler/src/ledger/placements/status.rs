@@ -28,6 +28,8 @@ pub struct PlacementStatus {
     pub obstacle: Option<Obstacle>,
     /// Whether it lacks what its spec asks, its moves apart.
     pub is_short: bool,
+    /// Whether it waits for its operator, since it may be from a backup.
+    pub is_unconfirmed: bool,
     /// Of each move that is under way, where it is known.
     pub readiness: Vec<Option<Readiness>>,
 }
@@ -43,6 +45,7 @@ impl PlacementStatus {
             position: None,
             obstacle: None,
             is_short,
+            is_unconfirmed: false,
             readiness: Vec::new(),
         }
     }
@@ -200,6 +203,7 @@ impl Ledger {
                 allocations: allocations.cloned().collect(),
                 is_short: placement.has_given_up
                     || (position.is_some() && !self.has_size_of_spec(&placement, now)),
+                is_unconfirmed: self.is_unconfirmed(&placement),
                 readiness: placement
                     .moves
                     .iter()

@@ -167,7 +167,6 @@ impl Ledger {
         }
 
         let under_way = self.resume_move(&old.spec, &shares, &mut parts, now);
-        current.is_a_tenants.then(|| self.check_growth(key, &used)).transpose()?;
         let loss = current.lost_cluster.clone().map(|cluster| Loss {
             cluster,
             allocation: AllocationId(self.ids.next(now)),
@@ -183,6 +182,11 @@ impl Ledger {
             if let Some(own) = self.allocations.live(made.allocation).cloned() {
                 self.follow_change(&own.cluster, own.id, now);
             }
+        }
+        if current.is_a_tenants && self.check_growth(key, &used).is_err() {
+            // Its spec may ask for less by now.
+            decisions.extend(self.resize_in_place(key, now)?);
+            self.check_growth(key, &used)?;
         }
         Ok(decisions)
     }
@@ -201,9 +205,8 @@ impl Ledger {
         let Some(excess) = tenant.and_then(|it| it.quota.excess(used, &growth)) else {
             return Ok(());
         };
-        let problem = format!(
-            "Berth has lost its record of {key}, and taking that back would pass the tenant's quota of {excess}"
-        );
+        let problem =
+            format!("{key} would pass the tenant's quota of {excess}: raise that, or ask for less");
         Err(Error::new(Reason::QuotaExceeded, problem))
     }
 
@@ -218,7 +221,7 @@ impl Ledger {
         match unknown.iter().find(|it| !spec.workload().exclude_clusters.contains(&it.cluster)) {
             Some(CurrentShare { cluster, .. }) => {
                 let problem = format!(
-                    "it is on {cluster}, which is not registered: register that, or exclude it in the spec"
+                    "it is on {cluster}, which is not registered: register that, or add it to exclude_clusters"
                 );
                 Err(Error::new(Reason::ClusterNotFound, problem).at("current_clusters"))
             }

@@ -149,16 +149,18 @@ fn a_move_that_was_under_way_still_waits_for_the_new_pods() {
 
 #[test]
 fn only_a_tenant_is_held_to_its_quota_and_a_move_counts_once() {
-    for (shares, is_a_tenants, used) in [
-        ("a:4< b:4", true, Ok("4")),
-        ("a:5", true, Err(Reason::QuotaExceeded)),
-        ("a:5", false, Ok("5")),
+    for (shares, replicas, is_a_tenants, used) in [
+        ("a:4< b:4", 5, true, Ok("4")),
+        ("a:5", 5, true, Err(Reason::QuotaExceeded)),
+        ("a:5", 3, true, Ok("3")),
+        ("a:5", 5, false, Ok("5")),
     ] {
         let mut fleet = Fleet::in_regions("eu:8 us:8");
         fleet.limit(&[("cpu", "4")]);
         let current = had(None, shares).map(|it| Current { is_a_tenants, ..it });
-        let applied =
-            fleet.try_to_apply(&PlacementRequest { current, ..owned(app(WEB, 5), copies(1)) });
+        let (owner, request) =
+            ("berth-operator/h/n/web".into(), owned(app(WEB, replicas), copies(1)));
+        let applied = fleet.try_to_apply(&PlacementRequest { current, owner, ..request });
         assert_eq!(
             applied.map(|_| fleet.used("cpu")).map_err(|it| it.reason),
             used.map(String::from)

@@ -155,7 +155,7 @@ async fn get_placement(
     Ok(v1::GetPlacementResponse {
         placement: Some(render::placement(&found.status, &audience)),
         revision_forgotten: found.is_forgotten,
-        unconfirmed: found.is_unconfirmed,
+        unconfirmed: found.status.is_unconfirmed,
     })
 }
 
