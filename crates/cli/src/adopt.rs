@@ -1,14 +1,14 @@
 //! `berth adopt`: records what already runs on a cluster, an application to a namespace.
 
 use anyhow::{Result, ensure};
-use berth_client::is_outage;
+use berth_client::{canonical, is_outage};
 use berth_kube::system_namespaces::is_infrastructure;
 use berth_proto::v1;
 use serde_json::{Value, json};
 use tonic::Code;
 
 use crate::exit::Exit;
-use crate::output::{Output, Table, bytes, canonical, cores, counted, note, sentence};
+use crate::output::{Output, Table, bytes, cores, counted, note, sentence};
 use crate::session::{Session, new_request_id, rpc};
 
 pub(crate) const EXAMPLES: &str = "\

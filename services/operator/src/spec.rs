@@ -1,13 +1,11 @@
 //! An object's spec into Berth's, as Kubernetes' users write one: with a bare number for a quantity,
 //! and `5m` for a duration.
 
-use std::sync::LazyLock;
-
-use berth_client::Manifests;
+use berth_client::{Manifests, descriptor};
 use berth_proto::v1;
 use k8s_openapi::api::core::v1::ConfigMap;
 use prost::Message;
-use prost_reflect::{DescriptorPool, DynamicMessage, Kind, MessageDescriptor};
+use prost_reflect::{DynamicMessage, Kind, MessageDescriptor};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
@@ -18,13 +16,6 @@ use crate::object::{Applied, Placement};
 const MANIFESTS_FROM: &str = "manifestsFrom";
 /// Those that are not Berth's.
 const OWN_FIELDS: [&str; 2] = ["tenant", MANIFESTS_FROM];
-
-static API: LazyLock<DescriptorPool> =
-    LazyLock::new(|| DescriptorPool::decode(berth_proto::API_DESCRIPTORS).unwrap_or_default());
-
-pub(crate) fn descriptor(message: &str) -> Option<MessageDescriptor> {
-    API.get_message_by_name(&format!("berth.v1.{message}"))
-}
 
 /// Where an object's manifests are, in its own namespace.
 #[derive(Deserialize)]
@@ -99,8 +90,8 @@ pub(crate) fn spec_of(
     object: &Placement,
     manifests: Option<&Manifests>,
 ) -> Result<v1::PlacementSpec, Failure> {
-    let message = descriptor("PlacementSpec")
-        .ok_or_else(|| Failure::invalid("spec: this program has no schema for it"))?;
+    let message = descriptor::<v1::PlacementSpec>()
+        .map_err(|_| Failure::invalid("spec: this program has no schema for it"))?;
     let mut fields = object.spec.clone();
     fields.retain(|name, _| !OWN_FIELDS.contains(&name.as_str()));
     convert_all(&mut fields, &message)?;
@@ -157,7 +148,7 @@ impl Applied {
 
 /// One of Berth's messages, with the spec's fields named as an object has them.
 pub(crate) fn in_camel_case(text: &str) -> String {
-    let spec = descriptor("PlacementSpec");
+    let spec = descriptor::<v1::PlacementSpec>();
     let fields =
         spec.iter().flat_map(MessageDescriptor::fields).filter(|it| it.name() != it.json_name());
     fields.fold(text.into(), |text, field| text.replace(field.name(), field.json_name()))

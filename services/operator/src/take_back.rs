@@ -2,22 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use berth_client::{canonical, from_canonical};
 use berth_proto::v1;
-use prost::Message;
-use prost_reflect::DynamicMessage;
-use serde_json::Value;
 
 use crate::object::{Applied, Grant, State, Status};
-use crate::spec::descriptor;
-
-fn to_json(component: &v1::Component) -> Option<Value> {
-    let bytes = v1::Component { replicas: None, ..component.clone() }.encode_to_vec();
-    serde_json::to_value(DynamicMessage::decode(descriptor("Component")?, &bytes[..]).ok()?).ok()
-}
-
-fn from_json(component: &Value) -> Option<v1::Component> {
-    DynamicMessage::deserialize(descriptor("Component")?, component).ok()?.transcode_to().ok()
-}
 
 /// Clusters that have the same but for their replicas share one.
 pub(crate) fn grants(placement: &v1::Placement) -> Vec<Grant> {
@@ -33,7 +21,7 @@ pub(crate) fn grants(placement: &v1::Placement) -> Vec<Grant> {
             components: allocation
                 .iter()
                 .flat_map(|it| &it.components)
-                .filter_map(to_json)
+                .filter_map(|it| canonical(&v1::Component { replicas: None, ..it.clone() }).ok())
                 .collect(),
             outdated: placement.outdated_clusters.contains(cluster),
             finished: allocation.is_none_or(|it| it.state() == v1::AllocationState::Released),
@@ -63,7 +51,12 @@ pub(crate) fn remind(request: &mut v1::ApplyPlacementRequest, status: &Status, p
         Some(v1::CurrentShare {
             cluster: cluster.clone(),
             allocation_id: entry.get("allocation").cloned().unwrap_or_default(),
-            components: grant.components.iter().filter_map(from_json).map(counted).collect(),
+            components: grant
+                .components
+                .iter()
+                .filter_map(|it| from_canonical(it.clone()).ok())
+                .map(counted)
+                .collect(),
             outdated: grant.outdated || is_new,
             leaving: leaving.unwrap_or_default().into(),
             finished: grant.finished,

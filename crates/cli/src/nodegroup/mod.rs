@@ -6,11 +6,12 @@ mod settings;
 mod show;
 
 use anyhow::{Result, ensure};
+use berth_client::from_canonical;
 use berth_proto::{json_to_struct, v1};
 
 use self::flags::{GroupFlags, MergePatch};
 use crate::exit::Exit;
-use crate::output::{Output, from_canonical, sentence, warn};
+use crate::output::{Output, sentence, warn};
 use crate::session::{Session, new_request_id, rpc};
 
 pub(crate) const EXAMPLES: &str = "\

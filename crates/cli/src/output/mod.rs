@@ -6,10 +6,10 @@ mod terminal;
 mod values;
 
 use anyhow::{Context, Result};
+use berth_client::canonical;
 use prost::Message;
 use serde_json::Value;
 
-pub(crate) use self::data::{canonical, from_canonical};
 pub(crate) use self::table::{Details, Table, WatchTable};
 use self::terminal::print_lines;
 pub(crate) use self::terminal::{
