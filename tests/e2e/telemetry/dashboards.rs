@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use berth_proto::v1::tenant_service_client::TenantServiceClient;
 use berth_testkit::members::Front;
 use berth_testkit::{ControlPlane, NodeSpec, PodSpec, User};
 use regex::Regex;
@@ -9,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::prometheus::Prometheus;
 use super::*;
-use crate::calls::{cluster, request};
+use crate::calls::{cluster, map, request};
 use crate::deployment::{Mode, get};
 use crate::gitops::rig::{Hub, WEB, start_operator};
 use crate::placements::cores;
@@ -17,14 +18,12 @@ use crate::placements::cores;
 /// Each panel's queries, with Grafana's variables filled in.
 fn panel_queries() -> Result<Vec<String>> {
     let mut queries = Vec::new();
-    for name in ["fleet", "placement", "workers"] {
-        let dashboard = shipped(&format!("deploy/grafana/dashboards/{name}.json"))?;
-        let dashboard: Value = serde_json::from_str(&dashboard)?;
-        for panel in dashboard["panels"].as_array().unwrap().iter().filter(|it| it["type"] != "row")
-        {
+    for dashboard in shipped_dashboards()?.values() {
+        for panel in panels(dashboard).filter(|it| it["type"] != "row") {
             let targets = panel["targets"].as_array().filter(|targets| !targets.is_empty());
             for target in targets.with_context(|| format!("{panel} asks for nothing"))? {
-                let query = target["expr"].as_str().unwrap().replace("$cluster", ".+");
+                let query = target["expr"].as_str().unwrap();
+                let query = query.replace("$cluster", ".+").replace("$tenant", ".+");
                 queries.push(query.replace("$__rate_interval", "10m").replace("$__range", "3h"));
             }
         }
@@ -52,10 +51,25 @@ async fn preempt(berth: &Berth) -> Result<()> {
     Ok(())
 }
 
+/// Limits each resource that has a panel, and one of them to nothing.
+async fn set_quota(berth: &Berth) -> Result<()> {
+    let quota = map(&[
+        ("cpu", "4"),
+        ("memory", "8Gi"),
+        ("storage", "100Gi"),
+        ("applications", "10"),
+        ("nvidia.com/gpu", "0"),
+    ]);
+    let tenant = Tenant { name: "acme".into(), quota, ..Default::default() };
+    let update = UpdateTenantRequest { tenant: Some(tenant), ..Default::default() };
+    TenantServiceClient::new(berth.client.channel()).update_tenant(update).await?;
+    Ok(())
+}
+
 /// Placements, a refusal, a probe on request and a bootstrap that fails.
 async fn work(berth: &Berth) -> Result<()> {
     preempt(berth).await?;
-    berth.allocate(request(1, "500m")).await?;
+    berth.allocate(AllocateRequest { tenant: "acme".into(), ..request(1, "500m") }).await?;
     berth.allocate(request(1, "3500m")).await.unwrap_err();
     let mut clusters = berth.client.clusters();
     clusters.probe_cluster(ProbeClusterRequest { name: "a".into() }).await?;
@@ -93,6 +107,7 @@ async fn every_panel_has_data_and_alerts_follow_faults() -> Result<()> {
     let begun = berth.client.clusters().register_cluster(request_b).await?.into_inner().operation;
     assert_eq!(outcome(&berth, begun).await?, OperationState::Failed);
 
+    set_quota(&berth).await?;
     // A rate needs two different samples.
     work(&berth).await?;
     prometheus.comes_to("up", &[1.0; 4]).await?;
@@ -116,6 +131,10 @@ async fn every_panel_has_data_and_alerts_follow_faults() -> Result<()> {
         (r#"berth_cluster_nodes{cluster="a", state="ready"}"#, 2.0),
         (r#"berth_cluster_applications{cluster="a"}"#, 2.0),
         (r#"berth_placements{state="WAITING"}"#, 1.0),
+        (r#"berth_tenant_used{tenant="acme", resource="cpu"}"#, 1.0),
+        (r#"berth_tenant_quota{tenant="acme", resource="memory"} / 2^30"#, 8.0),
+        (r#"berth_tenant_quota{tenant="acme", resource="nvidia.com/gpu"}"#, 0.0),
+        ("berth_tenants_left_out", 0.0),
         ("berth_queue_length", 1.0),
         ("berth_preemptions_total", 2.0),
         (r#"berth_refusals_total{reason="NO_NODE_FITS"}"#, 2.0),

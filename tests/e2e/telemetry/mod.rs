@@ -3,13 +3,16 @@
 mod dashboards;
 mod export;
 mod prometheus;
+mod schema;
 mod traces;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use berth_proto::v1::*;
 use berth_testkit::eventually;
+use serde_json::Value;
 
 use crate::deployment::Berth;
 
@@ -31,6 +34,33 @@ fn in_trace<T>(message: T) -> tonic::Request<T> {
 fn shipped(path: &str) -> Result<String> {
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path);
     std::fs::read_to_string(file).with_context(|| format!("cannot read {path}"))
+}
+
+/// The names in a folder of the repository.
+fn shipped_folder(path: &str) -> Result<BTreeSet<String>> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path);
+    let entries = std::fs::read_dir(folder).with_context(|| format!("cannot list {path}"))?;
+    entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+}
+
+/// Every dashboard, by the name of its file.
+fn shipped_dashboards() -> Result<BTreeMap<String, Value>> {
+    let mut dashboards = BTreeMap::new();
+    for file in shipped_folder("deploy/grafana/dashboards")? {
+        let text = shipped(&format!("deploy/grafana/dashboards/{file}"))?;
+        dashboards.insert(file.clone(), serde_json::from_str(&text).context(file)?);
+    }
+    ensure!(!dashboards.is_empty(), "there are no dashboards");
+    Ok(dashboards)
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// A dashboard's rows and panels, with those that a collapsed row holds.
+fn panels(dashboard: &Value) -> impl Iterator<Item = &Value> {
+    items(&dashboard["panels"]).flat_map(|it| std::iter::once(it).chain(items(&it["panels"])))
 }
 
 async fn outcome(berth: &Berth, operation: Option<Operation>) -> Result<OperationState> {
