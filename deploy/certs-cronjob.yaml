@@ -47,7 +47,7 @@ spec:
           containers:
             - name: import
               # Built from deploy/Dockerfile.
-              image: berth.invalid/berth:0.1.0
+              image: berth.invalid/berth:0.2.0
               command: [berth, cluster, certs, import, $(CLUSTER), -f, /found/certs.json]
               envFrom:
                 - configMapRef: {name: berth-certs}

@@ -1,4 +1,4 @@
-//! Reads a request's fields by their dotted paths.
+//! Reads and sets a request's fields by their dotted paths.
 
 use prost_reflect::{DynamicMessage, Value};
 
@@ -14,6 +14,16 @@ pub(crate) fn text(message: &DynamicMessage, path: &str) -> String {
     match value(message, path) {
         Some(Value::String(text)) => text,
         _ => String::new(),
+    }
+}
+
+/// `None` if the message's type has no such text.
+pub(crate) fn set_text(message: &mut DynamicMessage, path: &str, text: &str) -> Option<()> {
+    match path.split_once('.') {
+        Some((first, rest)) => {
+            set_text(message.get_field_by_name_mut(first)?.as_message_mut()?, rest, text)
+        }
+        None => message.try_set_field_by_name(path, Value::String(text.into())).ok(),
     }
 }
 

@@ -5,7 +5,7 @@ use berth_model::operation::OperationKind;
 use berth_model::{ClusterName, Error, Namespace, Reason, TenantName, listed, quote};
 use prost_reflect::{DynamicMessage, MessageDescriptor, MethodDescriptor, Value};
 
-use crate::fields::{keys, text, texts, value};
+use crate::fields::{keys, set_text, text, texts, value};
 use crate::grant::{Axis, Grant, Role, Scope};
 
 /// How to tell which tenant, or which cluster, a call is about.
@@ -227,9 +227,10 @@ impl Rpc {
             (name, _) if scope.names.contains(name) => Ok(()),
             // A replacement takes its tenant from the allocation that it replaces.
             ("", _) if reference.is_some() => Ok(()),
-            ("", Some(only)) if is_implied && scope.names.len() == 1 => request
-                .try_set_field_by_name(field, Value::String(only.clone()))
-                .map_err(|error| Error::new(Reason::Internal, error.to_string())),
+            ("", Some(only)) if is_implied && scope.names.len() == 1 => {
+                set_text(request, field, only)
+                    .ok_or_else(|| Error::new(Reason::Internal, format!("cannot set {field}")))
+            }
             ("", _) => {
                 let names = listed(&scope.names);
                 Err(denied(format!("name one of this token's {axis}s: {names}")).at(field))

@@ -82,6 +82,13 @@ pub(crate) const TABLE: &[(&str, &str, Rule)] = &[
     ("Placement", "DeletePlacement MovePlacement", PLACE),
     ("Placement", "GetPlacement ListPlacements", VIEW.tenant(Implied("tenant"))),
     ("Placement", "WatchPlacements", VIEW.tenant(Implied("tenant")).anywhere()),
+    (
+        "Capacity",
+        "EstimateCapacity",
+        VIEW.tenant(Implied("application.tenant")).checking(ClaimsPods("application.namespace")),
+    ),
+    ("Capacity", "SimulateFleet", VIEW),
+    ("Capacity", "GetUsage", LIST),
     ("Cluster", "ListClusters", VIEW.tenant(Always).cluster(Always)),
     ("Cluster", "WatchClusters ListProfiles", VIEW.cluster(Always)),
     ("Cluster", "GetDefaultCluster", VIEW),

@@ -127,10 +127,9 @@ impl PlacementFlags {
 
 impl Allocate {
     pub(crate) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
-        let Demand { files, count_max_replicas, shape, pod_overhead } = self.demand;
-        let (manifests, tenant) = (Manifests::read(&files)?, self.tenant.unwrap_or_default());
-        let mut component = v1::Component::default();
-        shape.apply(&mut component);
+        let tenant = self.tenant.unwrap_or_default();
+        let (request, manifests) =
+            self.demand.fill_in(self.placement.request(&self.hold_flags)?)?;
         let replaces = match self.replaces {
             Some(name) => allocation::id_of(berth, &name, &tenant, Purpose::Other).await?,
             None => String::new(),
@@ -145,10 +144,7 @@ impl Allocate {
             strict: self.strict,
             verify: self.verify,
             priority: self.priority,
-            count_max_replicas,
-            components: files.is_empty().then_some(component).into_iter().collect(),
-            pod_overhead: pod_overhead.into_iter().collect(),
-            ..self.placement.request(&self.hold_flags)?
+            ..request
         };
         place(berth, out, request, &manifests).await
     }

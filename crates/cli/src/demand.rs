@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use anyhow::Result;
+use berth_client::Manifests;
 use berth_proto::v1;
 
 use crate::flags::{Pair, api_enum, pair};
@@ -23,6 +25,25 @@ pub(crate) struct Demand {
     /// cluster's]
     #[arg(long, value_parser = pair, value_delimiter = ',', value_name = "NAME=QUANTITY")]
     pub(crate) pod_overhead: Vec<Pair>,
+}
+
+impl Demand {
+    /// Sets all of a request's demand but the manifests' text.
+    pub(crate) fn fill_in(
+        self,
+        request: v1::AllocateRequest,
+    ) -> Result<(v1::AllocateRequest, Manifests)> {
+        let Self { files, count_max_replicas, shape, pod_overhead } = self;
+        let mut component = v1::Component::default();
+        shape.apply(&mut component);
+        let request = v1::AllocateRequest {
+            count_max_replicas,
+            components: files.is_empty().then_some(component).into_iter().collect(),
+            pod_overhead: pod_overhead.into_iter().collect(),
+            ..request
+        };
+        Ok((request, Manifests::read(&files)?))
+    }
 }
 
 /// One component, in flags.

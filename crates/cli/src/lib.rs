@@ -6,10 +6,13 @@
 /// Connects as the shared flags say, and calls a method of the command that was given.
 macro_rules! run {
     ($given:ident.$method:ident) => {
-        run!($given.$method, gives_a_cluster: false)
+        run!($given.$method, also: None)
     };
-    ($given:ident.$method:ident, gives_a_cluster: $gives_a_cluster:expr) => {{
-        let out = $given.shared.output($gives_a_cluster);
+    ($given:ident.$method:ident, gives_a_cluster: $gives_a_cluster:expr) => {
+        run!($given.$method, also: $gives_a_cluster.then_some(Output::Cluster))
+    };
+    ($given:ident.$method:ident, also: $also:expr) => {{
+        let out = $given.shared.output($also);
         $given.command.$method(&Session::open(&$given.shared.connection)?, out).await
     }};
 }
@@ -18,6 +21,7 @@ mod adopt;
 mod allocate;
 mod allocation;
 mod audit;
+mod capacity;
 mod cluster;
 mod decision;
 mod demand;
@@ -32,8 +36,10 @@ mod planned;
 mod pool;
 mod service_account;
 mod session;
+mod simulate;
 mod tenant;
 mod token;
+mod usage;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -75,6 +81,16 @@ pub enum Command {
     /// See why an application was placed where it was, or refused
     #[command(visible_alias = "decisions", after_help = decision::EXAMPLES)]
     Decision(Box<Group<decision::Command>>),
+    /// Count how many more copies of an application fit
+    #[command(after_help = capacity::EXAMPLES)]
+    Capacity(Box<Single<capacity::Capacity>>),
+    /// See what would happen if clusters were lost, or nodes added
+    #[command(after_help = simulate::EXAMPLES)]
+    Simulate(Box<Single<simulate::Simulate>>),
+    /// Sum the core-, GiB- and device-hours that were charged
+    #[command(after_help = usage::EXAMPLES)]
+    #[command(mut_arg("output", |arg| arg.help("What to print: csv, or one of these")))]
+    Usage(Box<Single<usage::Usage>>),
     /// Record the applications that already run on a cluster
     #[command(after_help = adopt::EXAMPLES)]
     Adopt(Box<Single<adopt::Adopt>>),
@@ -124,13 +140,17 @@ struct Shared {
 }
 
 impl Shared {
-    /// It ends the program, as clap does, if the command cannot print what was asked for.
-    fn output(&self, gives_a_cluster: bool) -> Output {
-        if self.output == Output::Cluster && !gives_a_cluster {
-            let problem = "-o cluster is for allocate, allocation get and move, and placement apply, get and wait\n";
-            clap::Error::raw(clap::error::ErrorKind::InvalidValue, problem).exit();
-        }
-        self.output
+    /// It ends the program, as clap does, if a form is asked for that is neither common nor `also` the command's.
+    fn output(&self, also: Option<Output>) -> Output {
+        let problem = match self.output {
+            output if Some(output) == also => return output,
+            Output::Cluster => {
+                "-o cluster is for allocate, allocation get and move, and placement apply, get and wait\n"
+            }
+            Output::Csv => "-o csv is for usage\n",
+            output => return output,
+        };
+        clap::Error::raw(clap::error::ErrorKind::InvalidValue, problem).exit()
     }
 }
 
@@ -162,6 +182,9 @@ impl Command {
             }
             Self::Queue(given) => run!(given.run),
             Self::Decision(given) => run!(given.run),
+            Self::Capacity(given) => run!(given.run),
+            Self::Simulate(given) => run!(given.run),
+            Self::Usage(given) => run!(given.run, also: Some(Output::Csv)),
             Self::Adopt(given) => run!(given.run),
             Self::Env(given) => run!(given.run),
             Self::Tenant(given) => run!(given.run),

@@ -11,6 +11,7 @@ mod audience;
 pub mod bootstrap;
 mod budgets;
 mod caller;
+pub mod capacity;
 mod clusters;
 pub mod connection;
 mod controllers;
@@ -34,6 +35,7 @@ pub mod tenants;
 mod tests;
 pub mod tokens;
 mod turns;
+pub mod usage;
 pub mod verify;
 mod workers;
 
@@ -49,7 +51,7 @@ use berth_model::observation::Report;
 use berth_model::{ClusterName, Timestamp};
 use berth_scheduler::{MoveLimits, Thresholds};
 use berth_store::{Holder, Retention, Store};
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::{Mutex, Notify, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 pub use self::audience::Audience;
@@ -73,6 +75,7 @@ pub struct Settings {
     pub moves: MoveLimits,
     pub retention: Retention,
     pub audit_retention: Duration,
+    pub usage_retention: Duration,
     pub tenant_sweep_interval: Duration,
     pub policy: Policy,
     pub profiles: Profiles,
@@ -107,6 +110,8 @@ pub struct Control {
     /// Wakes the controller that follows the clusters' settings.
     clusters_changed: Notify,
     queue: controllers::QueueSignals,
+    /// Those who take the journal of charges at once would only undo each other's work.
+    metering: Mutex<()>,
 }
 
 impl Control {
@@ -129,6 +134,7 @@ impl Control {
             limiting,
             clusters_changed,
             queue,
+            metering: Mutex::default(),
         });
         (Arc::clone(&control), candidate.run(control))
     }

@@ -160,6 +160,14 @@ pub fn prospect(decision: &Decision) -> Option<v1::Allocation> {
     })
 }
 
+pub fn rejection(rejection: &Rejection) -> v1::Rejection {
+    v1::Rejection {
+        cluster: rejection.cluster.to_string(),
+        message: rejection.message.clone(),
+        reason: v1::RejectionReason::from(rejection.reason).into(),
+    }
+}
+
 pub fn decision(decision: &Decision, caller: Caller) -> RecordedDecision {
     let candidate = |candidate: &Candidate| v1::Candidate {
         cluster: candidate.cluster.to_string(),
@@ -169,11 +177,6 @@ pub fn decision(decision: &Decision, caller: Caller) -> RecordedDecision {
         health: v1::HealthStatus::from(candidate.health).into(),
         utilisation: Some(utilisation(candidate.utilisation)),
         needs_scale_up: candidate.needs_scale_up,
-    };
-    let rejection = |rejection: &Rejection| v1::Rejection {
-        cluster: rejection.cluster.to_string(),
-        message: rejection.message.clone(),
-        reason: v1::RejectionReason::from(rejection.reason).into(),
     };
     let scale_up =
         |up: &ScaleUp| v1::ScaleUp { node_template: up.template.to_string(), nodes: up.nodes };

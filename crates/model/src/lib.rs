@@ -15,6 +15,7 @@ mod failure;
 pub mod health;
 mod id;
 mod labels;
+pub mod metering;
 mod name;
 pub mod objects;
 pub mod observation;

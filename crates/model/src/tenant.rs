@@ -10,7 +10,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 pub use self::quota::Quota;
-pub use self::usage::QuotaUse;
+pub use self::usage::{Allowance, QuotaUse};
 use crate::name::label_key;
 use crate::{ClusterName, Invalid, Namespace, PoolName, StorageUser, TenantName, Timestamp, quote};
 

@@ -15,6 +15,11 @@ impl Timestamp {
     /// The last second that protobuf can express.
     pub const NEVER: Self = Self(253_402_300_799_000);
 
+    #[must_use]
+    pub fn start_of_hour(self) -> Self {
+        Self(self.0 - self.0.rem_euclid(millis(crate::metering::HOUR)))
+    }
+
     /// The time since `earlier`, or zero if that is later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))

@@ -118,6 +118,7 @@ macro_rules! service_clients {
 service_clients! {
     access: access_service_client::AccessServiceClient, NO_LIMIT;
     allocator: allocator_service_client::AllocatorServiceClient, DEFAULT_LIMIT;
+    capacity: capacity_service_client::CapacityServiceClient, NO_LIMIT;
     clusters: cluster_service_client::ClusterServiceClient, NO_LIMIT;
     environments: environment_service_client::EnvironmentServiceClient, NO_LIMIT;
     lifecycle: lifecycle_service_client::LifecycleServiceClient, NO_LIMIT;

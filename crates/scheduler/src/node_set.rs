@@ -13,7 +13,7 @@ use berth_model::{Bytes, Labels, Millicores, NodeName, Resources, TemplateName};
 
 use crate::observation_index::ObservationIndex;
 
-const HOSTNAME: &str = "kubernetes.io/hostname";
+pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";
 const PLATFORM: [&str; 2] = ["kubernetes.io/os", "kubernetes.io/arch"];
 /// Between a template's name and a number. No real node's name has it.
 const MARK: char = '+';

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use berth_model::allocation::Allocation;
 use berth_model::cluster::Cluster;
 use berth_model::decision::Decision;
+use berth_model::metering::ChargeChange;
 use berth_model::records::Changes;
 use berth_model::{ClusterId, DecisionId, PoolName};
 use sea_orm::sea_query::OnConflict;
@@ -21,6 +22,7 @@ use crate::entity::{
 };
 use crate::placements::{placement, placement_row};
 use crate::single_statement::AllocationRows;
+use crate::usage::{journal, journal_row};
 use crate::write::execute;
 use crate::{Lease, NewOperation, Receipt, Store, StoreError, Write, in_time};
 
@@ -54,8 +56,9 @@ impl DecisionRecord {
 #[derive(Debug, Default)]
 pub struct Batch {
     pub changes: Changes,
-    /// For the first of its allocations, and the first of its placements; the others follow on.
+    /// For the first of its allocations and of its placements, and for its charges.
     pub first_version: i64,
+    pub charges: Vec<ChargeChange>,
     /// New credentials, which are sealed before they reach the database.
     pub kubeconfigs: BTreeMap<ClusterId, SecretString>,
     /// Placements and refusals.
@@ -69,6 +72,7 @@ pub struct Batch {
 impl Batch {
     pub fn is_empty(&self) -> bool {
         self.changes.is_empty()
+            && self.charges.is_empty()
             && self.kubeconfigs.is_empty()
             && self.decisions.is_empty()
             && self.receipts.is_empty()
@@ -157,6 +161,9 @@ impl Store {
         for (placement, version) in changes.placements.values().zip(batch.first_version..) {
             rows.of_allocations.placements.push(placement_row(placement, version)?);
         }
+        if !batch.charges.is_empty() {
+            rows.of_allocations.journal.push(journal_row(batch.first_version, &batch.charges)?);
+        }
         rows.of_allocations.decisions = decisions.into_iter().map(|record| record.0).collect();
         rows.of_allocations.receipts =
             batch.receipts.into_iter().map(receipt::Model::from).collect();
@@ -175,7 +182,7 @@ impl Store {
 }
 
 impl Rows {
-    /// Whether they are only allocations, placements, decisions, receipts and rotations that are not deleted.
+    /// Whether they are only what calls on allocations write.
     fn fit_one_statement(&self) -> bool {
         let Self {
             deleted_clusters,
@@ -216,6 +223,7 @@ impl Rows {
         upsert::<placement::Entity>(transaction, self.of_allocations.placements).await?;
         insert::<decision::Entity>(transaction, self.of_allocations.decisions, None).await?;
         upsert::<receipt::Entity>(transaction, self.of_allocations.receipts).await?;
+        insert::<journal::Entity>(transaction, self.of_allocations.journal, None).await?;
         execute(transaction, self.writes).await
     }
 }
@@ -248,7 +256,7 @@ async fn insert<E: EntityTrait<Model: IntoActiveModel<E::ActiveModel>>>(
     Ok(())
 }
 
-async fn upsert<E: EntityTrait<Model: IntoActiveModel<E::ActiveModel>>>(
+pub(crate) async fn upsert<E: EntityTrait<Model: IntoActiveModel<E::ActiveModel>>>(
     transaction: &DatabaseTransaction,
     rows: Vec<E::Model>,
 ) -> Result<(), DbErr> {

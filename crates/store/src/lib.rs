@@ -33,6 +33,7 @@ mod secrets;
 mod single_statement;
 pub mod tenants;
 mod tokens;
+mod usage;
 mod write;
 
 use std::sync::Arc;

@@ -11,6 +11,7 @@ use sea_orm::{EntityName, EntityTrait, IdenStatic, Iterable};
 use crate::entity::{ColumnArrays, allocation, decision, key_and_rest, receipt, rotation};
 use crate::pinned_connection::PinnedConnection;
 use crate::placements::placement;
+use crate::usage::journal;
 use crate::{Lease, StoreError};
 
 /// The lock on the lease's row lasts until the statement has committed, so a takeover waits for it.
@@ -29,6 +30,7 @@ pub(crate) struct AllocationRows {
     pub(crate) placements: Vec<placement::Model>,
     pub(crate) decisions: Vec<decision::Model>,
     pub(crate) receipts: Vec<receipt::Model>,
+    pub(crate) journal: Vec<journal::Model>,
 }
 
 impl AllocationRows {
@@ -47,6 +49,7 @@ impl AllocationRows {
                 &insert(&self.placements, true, &mut arguments)?,
                 &insert(&self.decisions, false, &mut arguments)?,
                 &insert(&self.receipts, true, &mut arguments)?,
+                &insert(&self.journal, false, &mut arguments)?,
                 &insert(&self.rotations, true, &mut arguments)?,
                 " SELECT count(*) FROM fence",
             ];

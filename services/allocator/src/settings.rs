@@ -78,6 +78,9 @@ pub struct AllocatorSettings {
     /// How long the clusters' health history is kept
     #[arg(long, env = "BERTH_HEALTH_RETENTION", default_value = "30d", value_parser = humantime::parse_duration, value_name = "DURATION")]
     health_retention: Duration,
+    /// How long hourly usage is kept
+    #[arg(long, env = "BERTH_USAGE_RETENTION", default_value = "400d", value_parser = humantime::parse_duration, value_name = "DURATION")]
+    usage_retention: Duration,
 
     #[command(flatten)]
     pub(crate) access: AccessSettings,
@@ -121,6 +124,7 @@ impl AllocatorSettings {
                 health: self.health_retention,
             },
             audit_retention: self.access.audit_retention,
+            usage_retention: self.usage_retention,
             tenant_sweep_interval: self.tenant_sweep_interval,
             policy: Policy {
                 pod_security: self.pod_security,

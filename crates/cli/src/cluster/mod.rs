@@ -7,7 +7,7 @@ mod describe;
 mod health;
 mod lifecycle;
 mod list;
-mod node_template;
+pub(crate) mod node_template;
 mod registration;
 mod removal;
 mod resources;

@@ -14,24 +14,35 @@ fn fields(text: &str) -> impl Iterator<Item = &str> {
     text.split(is_separator).map(str::trim)
 }
 
-pub(super) fn parse(text: &str) -> Result<v1::NodeTemplate, String> {
-    let (mut template, mut max, mut selector) = (v1::NodeTemplate::default(), None, Vec::new());
+/// `other` takes the keys that are no part of every template, and returns whether it knew one.
+pub(crate) fn parse_with(
+    text: &str,
+    mut other: impl FnMut(&str, &str) -> bool,
+) -> Result<v1::NodeTemplate, String> {
+    let (mut template, mut selector) = (v1::NodeTemplate::default(), Vec::new());
     for field in fields(text) {
         let (key, value) = pair(field).map_err(|_| format!("{field:?} is not key=value"))?;
         match key.as_str() {
             "name" => template.name = value,
-            "max" => max = value.parse().ok(),
             "label" => template.labels.extend([pair(&value).map_err(|_| "write label=key=value")?]),
             "taint" => template.taints.push(value),
             "selector" => selector.push(value),
+            _ if other(&key, &value) => {}
             _ => template.allocatable.extend([(key, value)]),
         }
     }
+    Ok(v1::NodeTemplate { selector: selector.join(","), ..template })
+}
+
+pub(super) fn parse(text: &str) -> Result<v1::NodeTemplate, String> {
+    let mut max = None;
+    let template =
+        parse_with(text, |key, value| (key == "max").then(|| max = value.parse().ok()).is_some())?;
     if template.name.is_empty() {
         return Err("it needs name=".into());
     }
     let max_nodes = max.ok_or("it needs max=, the most nodes that there can be")?;
-    Ok(v1::NodeTemplate { max_nodes, selector: selector.join(","), ..template })
+    Ok(v1::NodeTemplate { max_nodes, ..template })
 }
 
 pub(super) fn formatted(template: &v1::NodeTemplate) -> String {

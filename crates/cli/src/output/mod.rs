@@ -1,6 +1,7 @@
 //! All that the commands print, in the form that `-o` asks for.
 
 mod data;
+mod spreadsheet;
 mod table;
 mod terminal;
 mod values;
@@ -10,6 +11,7 @@ use berth_client::canonical;
 use prost::Message;
 use serde_json::Value;
 
+pub(crate) use self::spreadsheet::csv;
 pub(crate) use self::table::{Details, Table, WatchTable};
 use self::terminal::print_lines;
 pub(crate) use self::terminal::{
@@ -30,6 +32,9 @@ pub(crate) enum Output {
     // A command that takes it gives `show` the cluster for a name.
     #[value(hide = true)]
     Cluster,
+    // A command that takes it gives `show` the whole of it for text.
+    #[value(hide = true)]
+    Csv,
 }
 
 impl Output {
@@ -109,7 +114,7 @@ impl Output {
         text: impl FnOnce() -> Vec<String>,
     ) -> Result<()> {
         let (mut parts, between) = match self {
-            Self::Text | Self::Wide => (text(), "\n\n"),
+            Self::Text | Self::Wide | Self::Csv => (text(), "\n\n"),
             Self::Json => (vec![data::json(&value()?)], ""),
             Self::Yaml => (vec![data::yaml(&value()?)?], ""),
             Self::Name | Self::Cluster => {

@@ -21,7 +21,7 @@ enum Fit {
 }
 
 struct Column {
-    header: &'static str,
+    header: String,
     fit: Fit,
     cells: Vec<String>,
 }
@@ -50,33 +50,33 @@ impl<'a, T> Table<'a, T> {
         Self { items, is_wide: out == Output::Wide, columns: Vec::new() }
     }
 
-    fn with<V: Display>(mut self, header: &'static str, fit: Fit, of: impl Fn(&'a T) -> V) -> Self {
+    fn with<V: Display>(mut self, header: &str, fit: Fit, of: impl Fn(&'a T) -> V) -> Self {
         let cells = self.items.iter().map(|item| cell(of(item))).collect();
-        self.columns.push(Column { header, fit, cells });
+        self.columns.push(Column { header: one_line(header), fit, cells });
         self
     }
 
-    pub(crate) fn column<V: Display>(self, header: &'static str, of: impl Fn(&'a T) -> V) -> Self {
+    pub(crate) fn column<V: Display>(self, header: &str, of: impl Fn(&'a T) -> V) -> Self {
         self.with(header, Fit::Whole, of)
     }
 
     /// A column that is left out, the last one first, where the table would be too wide.
-    pub(crate) fn spare<V: Display>(self, header: &'static str, of: impl Fn(&'a T) -> V) -> Self {
+    pub(crate) fn spare<V: Display>(self, header: &str, of: impl Fn(&'a T) -> V) -> Self {
         self.with(header, Fit::Spare, of)
     }
 
     /// A column that is left out where no item has a value for it.
-    pub(crate) fn if_any(self, header: &'static str, of: impl Fn(&'a T) -> String) -> Self {
+    pub(crate) fn if_any(self, header: &str, of: impl Fn(&'a T) -> String) -> Self {
         if self.items.iter().all(|it| of(it).is_empty()) { self } else { self.column(header, of) }
     }
 
     /// A column of prose, which takes several lines if it must.
-    pub(crate) fn folded<V: Display>(self, header: &'static str, of: impl Fn(&'a T) -> V) -> Self {
+    pub(crate) fn folded<V: Display>(self, header: &str, of: impl Fn(&'a T) -> V) -> Self {
         self.with(header, Fit::Folded, of)
     }
 
     /// A column for `-o wide`.
-    pub(crate) fn wide<V: Display>(self, header: &'static str, of: impl Fn(&'a T) -> V) -> Self {
+    pub(crate) fn wide<V: Display>(self, header: &str, of: impl Fn(&'a T) -> V) -> Self {
         if self.is_wide { self.column(header, of) } else { self }
     }
 
@@ -100,7 +100,7 @@ impl<'a, T> Table<'a, T> {
             return String::new();
         }
         let mut table = comfy_table::Table::new();
-        table.set_header(self.columns.iter().map(|column| column.header));
+        table.set_header(self.columns.iter().map(|column| &column.header));
         for row in 0..self.items.len() {
             table.add_row(self.columns.iter().map(|column| &column.cells[row]));
         }

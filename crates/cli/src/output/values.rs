@@ -35,7 +35,7 @@ api_enums! {
     Action, AllocationState, BootstrapState, CheckStatus, ClusterState, ComponentKind,
     EnvironmentState, Expiry, HealthStatus, MoveReason, NodeGroupPhase, ObjectChange, OperationState, Outcome,
     PlacementState, PodDeletionOutcome, RejectionReason, RevisionState, Role, StepState, Strategy, TenantState,
-    UpgradeStep, WaitReason,
+    UpgradeStep, UsageGrouping, WaitReason,
 }
 
 /// A share from 0 to 1, drawn and in figures.

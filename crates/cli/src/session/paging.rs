@@ -54,6 +54,7 @@ macro_rules! paged {
 }
 
 paged! {
+    GetUsageRequest => GetUsageResponse.rows: UsageRow,
     ListAllocationsRequest => ListAllocationsResponse.allocations: Allocation,
     ListAuditEventsRequest => ListAuditEventsResponse.events: AuditEvent,
     ListCertificatesRequest => ListCertificatesResponse.certificates: ClusterCertificate,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use berth_model::metering::Period;
 use berth_store::environments::EnvironmentFilter;
 
 use super::Controller;
@@ -20,7 +21,8 @@ impl Controller for RetentionController {
     async fn reconcile(&mut self, control: &Arc<Control>) -> Result<()> {
         let (Control { store, settings, .. }, now) = (&**control, control.now());
         let rows = store.sweep(settings.retention, now).await?
-            + store.sweep_audit_events(now - settings.audit_retention).await?;
+            + store.sweep_audit_events(now - settings.audit_retention).await?
+            + store.sweep_usage(Period::kept(settings.usage_retention, now).start).await?;
         tracing::debug!(rows, "deleted old records");
         let cutoff = now - settings.retention.allocations;
         let delete = move |state: &mut LeaderState| {

@@ -9,6 +9,8 @@ mod moves;
 mod queue;
 mod queue_gauges;
 mod suspensions;
+mod tenant_gauges;
+mod usage;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -31,6 +33,8 @@ use self::queue::QueueController;
 pub(crate) use self::queue::QueueSignals;
 use self::queue_gauges::QueueGauges;
 pub(crate) use self::suspensions::{CatchUpController, DriftController};
+use self::tenant_gauges::TenantGauges;
+pub(crate) use self::usage::UsageController;
 use crate::{Control, Result};
 
 /// A failing controller's pauses double up to this, unless its own interval is longer.
@@ -54,6 +58,7 @@ pub(crate) struct Driver {
     pub(crate) control: Arc<Control>,
     gauges: Gauges,
     queue_gauges: QueueGauges,
+    tenant_gauges: TenantGauges,
 }
 
 impl Driver {
@@ -61,6 +66,7 @@ impl Driver {
         Self {
             gauges: Gauges::register(control.leader.clone()),
             queue_gauges: QueueGauges::register(),
+            tenant_gauges: TenantGauges::register(),
             control,
         }
     }
@@ -72,6 +78,8 @@ impl Driver {
         let mut tasks = JoinSet::new();
         tasks.spawn(drive(self.gauges.clone(), second, control()));
         tasks.spawn(drive(self.queue_gauges.clone(), second, control()));
+        tasks.spawn(drive(self.tenant_gauges.clone(), 5 * second, control()));
+        tasks.spawn(drive(UsageController::default(), Duration::from_mins(1), control()));
         tasks.spawn(drive(QueueController::default(), queue::INTERVAL, control()));
         tasks.spawn(drive(MoveController::new(), moves::INTERVAL, control()));
         tasks.spawn(drive(RetentionController, Duration::from_mins(1), control()));

@@ -175,8 +175,9 @@ impl DecisionLoop {
     }
 
     fn begin_commit(&mut self) -> Result<Option<Commit>> {
-        self.state.recent.forget_old(&mut self.state.ledger, (self.clock)());
-        let batch = self.state.take_batch();
+        let now = (self.clock)();
+        self.state.recent.forget_old(&mut self.state.ledger, now);
+        let batch = self.state.take_batch(now);
         let outbox = Outbox {
             responders: std::mem::take(&mut self.responders),
             probes: std::mem::take(&mut self.state.probes.unsent),

@@ -13,6 +13,7 @@ use crate::Result;
 
 /// The most steps of work that count as short: about a twentieth of a second.
 pub(super) const SHORT: u64 = 5_000_000;
+const MAX_WHAT_IFS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Lane {
@@ -20,6 +21,7 @@ pub(crate) enum Lane {
     ShortFits,
     LongFits,
     LongDryRuns,
+    LongWhatIfs,
     ShortSettlements,
     LongSettlements,
 }
@@ -32,7 +34,11 @@ impl Lane {
 }
 
 #[derive(Clone)]
-pub(crate) struct Lanes([Arc<Semaphore>; 6]);
+pub(crate) struct Lanes {
+    places: [Arc<Semaphore>; 7],
+    /// The long estimates and simulations that run or wait.
+    pub(super) what_ifs: Arc<Semaphore>,
+}
 
 /// A place in a lane, until it is dropped.
 pub(super) struct Place {
@@ -43,21 +49,22 @@ impl Default for Lanes {
     fn default() -> Self {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let (short, long) = (cores.max(2), cores.div_ceil(2));
-        Self(
-            [short, short, long, long, short, long.max(2)]
-                .map(|places| Arc::new(Semaphore::new(places))),
-        )
+        let places = [short, short, long, long, long.min(MAX_WHAT_IFS / 2), short, long.max(2)];
+        let semaphore = |permits| Arc::new(Semaphore::new(permits));
+        Self { places: places.map(semaphore), what_ifs: semaphore(MAX_WHAT_IFS) }
     }
 }
 
 impl Lanes {
     pub(super) async fn enter(&self, lane: Lane) -> Place {
         // It fails only once the semaphore is closed, which it never is.
-        Place { _permit: Arc::clone(&self.0[lane as usize]).acquire_owned().await.ok() }
+        Place { _permit: Arc::clone(&self.places[lane as usize]).acquire_owned().await.ok() }
     }
 
     pub(super) fn try_enter(&self, lane: Lane) -> Option<Place> {
-        Some(Place { _permit: Some(Arc::clone(&self.0[lane as usize]).try_acquire_owned().ok()?) })
+        Some(Place {
+            _permit: Some(Arc::clone(&self.places[lane as usize]).try_acquire_owned().ok()?),
+        })
     }
 }
 

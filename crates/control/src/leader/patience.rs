@@ -7,7 +7,7 @@ use berth_model::{Error, Reason, Timestamp};
 use berth_scheduler::{Deferral, Ledger, Preparation, Rehearsal, Wait};
 use tokio::sync::oneshot;
 
-use super::lanes::{Lane, Place, discard};
+use super::lanes::{Lane, Place, SHORT, discard};
 use super::{Leader, LeaderState};
 use crate::Result;
 
@@ -173,6 +173,28 @@ impl Leader {
             }
         }
         Err(too_busy())
+    }
+
+    /// Asks a question of a snapshot with a short allowance of work and, if the answer `is_partial`,
+    /// again with the `long` one.
+    pub(crate) async fn what_if<T: Send + 'static>(
+        &self,
+        ask: impl FnOnce(&mut Ledger, u64, Timestamp) -> Result<T> + Clone + Send + 'static,
+        is_partial: impl Fn(&T) -> bool,
+        long: u64,
+    ) -> Result<T> {
+        let ask_in = async |lane, allowance| {
+            let ((place, (mut ledger, now)), ask) = (self.snapshot_in(lane).await?, ask.clone());
+            place.run(move || ask(&mut ledger, allowance, now)).await?.0
+        };
+        let answer = ask_in(Lane::ShortFits, SHORT).await?;
+        if !is_partial(&answer) {
+            return Ok(answer);
+        }
+        let _waiting = self.lanes.what_ifs.try_acquire().map_err(|_| {
+            Error::new(Reason::Overloaded, "too many long estimates and simulations are waiting")
+        })?;
+        ask_in(Lane::LongWhatIfs, long).await
     }
 
     async fn snapshot_in(&self, lane: Lane) -> Result<(Place, (Box<Ledger>, Timestamp))> {

@@ -167,11 +167,12 @@ impl LeaderState {
     }
 
     /// All that the steps since the last call must have committed.
-    pub(super) fn take_batch(&mut self) -> Batch {
+    pub(super) fn take_batch(&mut self, now: Timestamp) -> Batch {
         let (changes, first_version) = (self.ledger.take_changes(), self.next_version);
-        self.next_version +=
-            i64::try_from(changes.allocations.len().max(changes.placements.len())).unwrap_or(0);
+        let charges = self.ledger.take_charges(now);
+        let versions = changes.allocations.len().max(changes.placements.len());
+        self.next_version += i64::try_from(versions.max(charges.len().min(1))).unwrap_or(0);
         self.batch_bytes = 0;
-        Batch { changes, first_version, ..std::mem::take(&mut self.batch) }
+        Batch { changes, first_version, charges, ..std::mem::take(&mut self.batch) }
     }
 }

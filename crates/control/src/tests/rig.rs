@@ -100,6 +100,7 @@ pub fn settings() -> Settings {
         moves: berth_scheduler::MoveLimits::default(),
         retention: Retention { decisions: 2 * DAY, allocations: 30 * DAY, health: DAY },
         audit_retention: DAY,
+        usage_retention: 3 * DAY,
         tenant_sweep_interval: Duration::from_secs(30),
         policy: Default::default(),
         profiles: PROFILES.clone(),

@@ -58,7 +58,7 @@ impl Measure {
         matches!(self, Self::LoadBalancers | Self::NodePorts)
     }
 
-    fn is_bytes(&self) -> bool {
+    pub(super) fn is_bytes(&self) -> bool {
         match self {
             Self::Applications | Self::Cpu | Self::LoadBalancers | Self::NodePorts => false,
             Self::Memory | Self::Storage => true,
@@ -73,6 +73,10 @@ impl Measure {
             _ if self.is_bytes() => Bytes(amount).to_string(),
             _ => amount.to_string(),
         }
+    }
+
+    pub(super) fn figure(&self, amount: i128) -> f64 {
+        amount as f64 / if *self == Self::Cpu { 1000.0 } else { 1.0 }
     }
 
     fn parse_limit(name: &str, text: &str) -> Result<(Self, i64), Invalid> {
@@ -131,6 +135,10 @@ impl Quota {
             })
         };
         growth.0.iter().filter_map(excess).reduce(|all, next| format!("{all}, {next}"))
+    }
+
+    pub(super) fn limit(&self, measure: &Measure) -> Option<i64> {
+        self.0.get(measure).copied()
     }
 
     pub(super) fn measures(&self) -> impl Iterator<Item = &Measure> {

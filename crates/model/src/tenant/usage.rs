@@ -1,17 +1,33 @@
 //! What a tenant has of the things that a quota can limit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{AddAssign, SubAssign};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::quota::{Measure, Quota, SERVICES};
 use crate::demand::Demand;
+use crate::metering::HOUR;
 use crate::{Bytes, Quantity, Resource, Resources};
 
 /// What allocations count for against a quota. Sums are exact, and no entry is zero.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct QuotaUse(pub(super) BTreeMap<Measure, i128>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Allowance {
+    pub resource: String,
+    pub used: f64,
+    pub limit: Option<f64>,
+}
+
+impl Allowance {
+    /// From 0, and above 1 where a quota was lowered. `None` if it has no limit.
+    pub fn fullness(&self) -> Option<f64> {
+        self.limit.map(|limit| if self.used > 0.0 { self.used / limit } else { 0.0 })
+    }
+}
 
 impl QuotaUse {
     /// One application with this demand, and no pods.
@@ -37,6 +53,13 @@ impl QuotaUse {
     #[must_use]
     pub fn lasting(mut self) -> Self {
         self.0.retain(|measure, _| *measure == Measure::Storage || measure.is_of_services());
+        self
+    }
+
+    /// Only what is metered: what pods request, and storage.
+    #[must_use]
+    pub fn metered(mut self) -> Self {
+        self.0.retain(|measure, _| *measure != Measure::Applications && !measure.is_of_services());
         self
     }
 
@@ -114,12 +137,35 @@ impl QuotaUse {
         self
     }
 
-    pub(crate) fn times(&self, count: u32) -> Self {
-        let mut product = Self::default();
-        self.0
-            .iter()
-            .for_each(|(measure, amount)| product.add(measure, amount * i128::from(count)));
+    pub(crate) fn times(&self, count: impl Into<i128>) -> Self {
+        let (mut product, count) = (Self::default(), count.into());
+        self.0.iter().for_each(|(measure, amount)| product.add(measure, amount * count));
         product
+    }
+
+    /// In units times milliseconds.
+    pub(crate) fn over(&self, time: Duration) -> Self {
+        self.times(time.as_millis().cast_signed())
+    }
+
+    /// Units times milliseconds as core-hours, GiB-hours and device-hours.
+    pub(crate) fn as_hours(&self) -> BTreeMap<String, f64> {
+        let hours = |(measure, amount): (&Measure, &i128)| {
+            let unit = if measure.is_bytes() { f64::from(1 << 30) } else { 1.0 };
+            (measure.to_string(), measure.figure(*amount) / unit / HOUR.as_millis() as f64)
+        };
+        self.0.iter().map(hours).collect()
+    }
+
+    /// Each thing that it has or that `quota` limits, in cores, bytes or pieces.
+    pub fn against(&self, quota: &Quota) -> Vec<Allowance> {
+        let measures: BTreeSet<_> = self.0.keys().chain(quota.measures()).collect();
+        let allowance = |measure: &Measure| Allowance {
+            resource: measure.to_string(),
+            used: measure.figure(self.get(measure)),
+            limit: quota.limit(measure).map(|limit| measure.figure(limit.into())),
+        };
+        measures.into_iter().map(allowance).collect()
     }
 
     /// The largest share that it has of any resource of a `fleet`'s nodes.

@@ -74,11 +74,11 @@ pub(super) fn share_of(allocation: &Allocation) -> QuotaUse {
 }
 
 /// An allocation's entry in its tenant's account.
-struct Charge {
-    tenant: TenantName,
+pub(super) struct Entry {
+    pub(super) tenant: Option<TenantName>,
     /// `None` once only its budget, or the pods that it had when it was preempted, are left.
     live: Option<AllocationId>,
-    used: QuotaUse,
+    pub(super) used: QuotaUse,
     budgeted: QuotaUse,
 }
 
@@ -109,7 +109,7 @@ impl Ledger {
     }
 
     /// A replacement is charged only what it needs beyond its predecessor.
-    fn charge(&self, id: AllocationId) -> Option<Charge> {
+    pub(super) fn charge(&self, id: AllocationId) -> Option<Entry> {
         let budget = self.budgets.of(id);
         let budgeted = budget.map(|budget| budget.charged.clone()).unwrap_or_default();
         let Some(allocation) = self.allocations.live(Some(id)) else {
@@ -117,15 +117,14 @@ impl Ledger {
                 (self.allocations.get(id).filter(|it| it.is_making_way()), budgeted.clone());
             preempted.iter().for_each(|it| used.raise_to(&it.observed.requests));
             let tenant = budget.map(|it| &it.tenant).or(preempted.map(|it| &it.workload.tenant))?;
-            let tenant = tenant.clone().filter(|_| !used.is_empty())?;
-            return Some(Charge { tenant, live: None, used, budgeted });
+            let entry = Entry { tenant: tenant.clone(), live: None, used, budgeted };
+            return Some(entry).filter(|it| !it.used.is_empty());
         };
-        let tenant = allocation.workload.tenant.clone()?;
         let before =
             self.allocations.live(allocation.replaces).filter(|a| a.replaced_by == Some(id));
         let covered = before.map(|before| self.basis(before)).unwrap_or_default();
-        Some(Charge {
-            tenant,
+        Some(Entry {
+            tenant: allocation.workload.tenant.clone(),
             live: Some(id),
             used: self.basis(allocation).beyond(&covered),
             budgeted,
@@ -155,6 +154,7 @@ impl Ledger {
         let own = self.budgets.get(key).into_iter().chain(&new).map(|budget| budget.allocation);
         let with_next = |id| [Some(id), self.allocations.get(id).and_then(|it| it.replaced_by)];
         let ids: BTreeSet<_> = own.flat_map(with_next).flatten().collect();
+        self.note_charges(ids.iter().copied());
         self.recharge(ids.iter().copied(), |ledger| ledger.budgets.replace(key, new))
     }
 
@@ -171,6 +171,7 @@ impl Ledger {
         let has_tenant = old.into_iter().chain(&new).any(|it| it.workload.tenant.is_some());
         let charged = [Some(id).filter(|_| has_tenant), next, former.filter(|_| former != next)];
         let is_known = old.is_some();
+        self.note_charges([Some(id), next, former].into_iter().flatten());
         self.recharge(charged.into_iter().flatten(), |ledger| {
             let old = is_known.then(|| ledger.allocations.remove(id)).flatten();
             new.into_iter().for_each(|new| ledger.allocations.insert(new));
@@ -179,7 +180,7 @@ impl Ledger {
     }
 
     fn credit(&mut self, id: AllocationId) {
-        if let Some(Charge { tenant, used, budgeted, .. }) = self.charge(id)
+        if let Some(Entry { tenant: Some(tenant), used, budgeted, .. }) = self.charge(id)
             && let Some(account) = self.accounts.get_mut(&tenant)
         {
             account.used -= &used;
@@ -224,7 +225,8 @@ impl Ledger {
     }
 }
 
-fn debit(accounts: &mut Accounts, Charge { tenant, live, used, budgeted }: Charge) {
+fn debit(accounts: &mut Accounts, Entry { tenant, live, used, budgeted }: Entry) {
+    let Some(tenant) = tenant else { return };
     let account = accounts.entry(tenant).or_default();
     account.used += &used;
     account.budgeted += &budgeted;

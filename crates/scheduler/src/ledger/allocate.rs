@@ -118,7 +118,7 @@ impl Ledger {
         self.apply(self.plan(request, now)?)
     }
 
-    /// One of a placement's allocations. What it replaces is the placement's to check.
+    /// One of a placement's allocations, or an estimate's. What it replaces is the caller's to check.
     pub(super) fn allocate_part(
         &mut self,
         mut request: AllocationRequest,

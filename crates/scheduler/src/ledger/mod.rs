@@ -31,6 +31,7 @@ mod inbox;
 mod inheritance;
 mod jobs;
 mod lifecycle;
+mod metering;
 mod moves;
 mod names;
 mod namespaces;
@@ -57,6 +58,7 @@ mod tenants;
 mod turns;
 mod verdict;
 mod views;
+mod what_if;
 mod write_back;
 mod writing;
 
@@ -87,6 +89,7 @@ use self::cluster_index::ClusterIndex;
 pub use self::clusters::Connection;
 use self::inbox::Inbox;
 pub use self::lifecycle::{Confirmation, Fault};
+use self::metering::Unmetered;
 pub use self::moves::{Portion, Reassignment};
 pub use self::namespaces::Presence;
 pub use self::operations::BootstrapOutcome;
@@ -104,9 +107,13 @@ pub use self::savepoint::Savepoint;
 use self::savepoint::UndoLog;
 pub use self::settlement::{Settled, Settlement};
 pub use self::suspension::{Reacquired, Resumed};
-pub use self::tenants::TenantStatus;
+pub use self::tenants::{TenantAllowances, TenantStatus};
 pub use self::turns::{Turn, Wait};
 pub use self::views::{ClusterStatus, ClusterUsage, Growth, NodeUsage, Usage};
+pub use self::what_if::{
+    ClusterCapacity, Displacement, Estimate, NodeAddition, NodeKind, Scenario, SimulatedPlacement,
+    Simulation, Tally,
+};
 use self::write_back::Unsaved;
 use crate::Thresholds;
 use crate::cluster_entry::ClusterEntry;
@@ -158,6 +165,8 @@ pub struct Ledger {
     settling_allowance: u64,
     #[debug(skip)]
     garbage: Vec<Box<dyn Send>>,
+    /// `None` while it is loaded, and in a snapshot.
+    unmetered: Option<Unmetered>,
     undo: UndoLog,
     // Whatever changes one of the fields below must record its inverse in `undo`.
     clusters: ClusterIndex,
@@ -207,6 +216,7 @@ impl Ledger {
             settlement_serial: 0,
             settling_allowance: config.step_work,
             garbage: Vec::new(),
+            unmetered: None,
             undo: UndoLog::default(),
             clusters: ClusterIndex::default(),
             pools: Arc::default(),
@@ -272,6 +282,7 @@ impl Ledger {
             }
         }
         ledger.find_placements_out_of_step();
+        ledger.unmetered = Some(Unmetered::new());
         ledger
     }
 

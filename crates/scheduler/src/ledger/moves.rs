@@ -40,6 +40,10 @@ impl Portion {
     /// Each takes a placement, and writes three rows.
     const ROWS: usize = 500;
 
+    pub(super) fn len(&self) -> usize {
+        self.allocations.len()
+    }
+
     /// Where the next begins.
     pub fn end(&self) -> Option<AllocationId> {
         self.allocations.last().map(|last| last.id)
@@ -90,9 +94,17 @@ impl Ledger {
     /// A cluster's placements by priority, for a [snapshot](Self::snapshot). A drain of several steps
     /// begins with these, so that the room elsewhere goes to the highest.
     pub fn portions_of_placements(&self, name: &ClusterName) -> Result<Vec<Portion>, Error> {
+        self.portions_by_rank(name, |it| it.workload.is_of_placement)
+    }
+
+    /// Of the live allocations that are wanted.
+    pub(super) fn portions_by_rank(
+        &self,
+        name: &ClusterName,
+        is_wanted: impl Fn(&Allocation) -> bool,
+    ) -> Result<Vec<Portion>, Error> {
         let all = self.entry(name)?.allocations.values();
-        let mut all: Vec<_> =
-            all.filter(|it| it.workload.is_of_placement && it.state.is_live()).collect();
+        let mut all: Vec<_> = all.filter(|it| it.state.is_live() && is_wanted(it)).collect();
         all.sort_by_key(|it| rank(it));
         let mut rest = &all[..];
         let next = || {
@@ -130,9 +142,7 @@ impl Ledger {
         hold_ttl: HoldTtl,
         now: Timestamp,
     ) -> Result<Vec<Reassignment>, Error> {
-        if self.cluster(name)?.is_active() {
-            self.update_cluster(name, "", set_state(ClusterState::Maintenance), None, now)?;
-        }
+        self.stop_placing_on(name, now)?;
         let why = format!("cluster {name} is being drained");
         let region = self.cluster(name)?.settings.region.clone();
         let present =
@@ -145,6 +155,17 @@ impl Ledger {
             self.with_warnings(moved, region.as_ref())
         };
         Ok(by_rank(present.iter(), reassign))
+    }
+
+    pub(super) fn stop_placing_on(
+        &mut self,
+        name: &ClusterName,
+        now: Timestamp,
+    ) -> Result<(), Error> {
+        if self.cluster(name)?.is_active() {
+            self.update_cluster(name, "", set_state(ClusterState::Maintenance), None, now)?;
+        }
+        Ok(())
     }
 
     /// Without `reassign`, live allocations forbid a deletion.

@@ -168,6 +168,21 @@ impl Ledger {
         })
     }
 
+    /// On a snapshot, settles a cluster as if it had been observed otherwise, within the allowance.
+    pub(super) fn suppose_observed(
+        &mut self,
+        name: &ClusterName,
+        seen: Observation,
+        now: Timestamp,
+    ) {
+        let Some(mut settlement) = self.settlement(name, None) else { return };
+        settlement.observation = Arc::new(seen);
+        self.effort.spend(settlement.steps_up_to(u64::MAX).unwrap_or(u64::MAX));
+        if !self.effort.has_run_out() {
+            self.take_in(&mut settlement.run(), true, now);
+        }
+    }
+
     /// Replaces the cluster's capacity, with the holds that calls have made meanwhile. Unless it
     /// `insists`, it changes nothing and returns false if one of those has lost its node.
     pub(super) fn take_in(&mut self, settled: &mut Settled, insists: bool, now: Timestamp) -> bool {

@@ -4,7 +4,7 @@ use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
 use berth_model::allocation::{Allocation, Workload};
-use berth_model::tenant::{QuotaUse, Tenant, TenantPatch};
+use berth_model::tenant::{Allowance, QuotaUse, Tenant, TenantPatch};
 use berth_model::{Error, Reason, TenantName};
 
 use super::budgets::beyond_budget;
@@ -18,7 +18,30 @@ pub struct TenantStatus {
     pub used: QuotaUse,
 }
 
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TenantAllowances {
+    pub listed: Vec<(TenantName, Vec<Allowance>)>,
+    pub left_out: usize,
+}
+
 impl Ledger {
+    /// Of the `most` tenants that are nearest their quotas, and then have most of the fleet.
+    pub fn allowances(&self, most: usize) -> TenantAllowances {
+        let fleet = self.fleet_size();
+        let ranked = self.tenants(None).filter_map(|TenantStatus { tenant, used }| {
+            let all = Some(used.against(&tenant.quota)).filter(|it| !it.is_empty())?;
+            let fullness = all.iter().filter_map(Allowance::fullness).fold(0.0, f64::max);
+            Some((fullness, used.dominant_share(&fleet), (tenant.name, all)))
+        });
+        let mut ranked = Vec::from_iter(ranked);
+        ranked.sort_by(|one, next| next.0.total_cmp(&one.0).then(next.1.total_cmp(&one.1)));
+        let left_out = ranked.len().saturating_sub(most);
+        TenantAllowances {
+            listed: ranked.into_iter().take(most).map(|it| it.2).collect(),
+            left_out,
+        }
+    }
+
     /// A tenant that was never changed has the default settings.
     pub fn tenant(&self, name: &TenantName) -> TenantStatus {
         TenantStatus {

@@ -29,6 +29,7 @@ mod violation;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use berth_model::allocation::Workload;
 use berth_model::decision::{Candidate, Outcome, Rejection, RejectionReason, Subject, Warning};
 use berth_model::demand::{Component, Demand};
 use berth_model::pool::Rotation;
@@ -186,6 +187,17 @@ pub(crate) fn steps_to_admit(demand: &Demand) -> usize {
     components.iter().map(of_one).sum()
 }
 
+/// A workload's pods as a cluster would have them, with its overhead and its namespace's defaults.
+pub(crate) fn admitted<'a>(
+    workload: &'a Workload,
+    entry: &ClusterEntry,
+    capacity: &'a Capacity,
+) -> Admitted<'a> {
+    let applicant = Applicant::new(None, workload, &capacity.observation().objects);
+    let overhead = workload.overhead_on(&entry.cluster);
+    admit(&workload.demand, overhead, Some((applicant, &capacity.node_set)))
+}
+
 /// Gives `judge` the query with the pods that the cluster's dry run gave back, and its warnings.
 fn as_accepted<T>(
     entry: &ClusterEntry,
@@ -212,10 +224,7 @@ fn with_trial<T>(
     if !query.work.spend(steps_to_admit(&workload.demand)) {
         return Err(FilterFailure::WorkLimit);
     }
-    let applicant = Applicant::new(None, workload, &capacity.observation().objects);
-    let overhead = workload.overhead_on(&entry.cluster);
-    let Admitted { demand, refusal, mut remarks } =
-        admit(&workload.demand, overhead, Some((applicant, &capacity.node_set)));
+    let Admitted { demand, refusal, mut remarks } = admitted(workload, entry, capacity);
     said.iter().for_each(|warning| remarks.add(warning.clone()));
     refusal.map_or(Ok(()), |refusal| Err(FilterFailure::NotAdmitted(refusal)))?;
     let (existing, manifests) = (&ExistingPods::default(), &entry.manifests);

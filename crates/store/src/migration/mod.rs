@@ -15,6 +15,7 @@ mod m009_accounts;
 mod m010_history;
 mod m011_budgets;
 mod m012_placements;
+mod m013_usage;
 mod tables;
 
 use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend, DbErr, TransactionTrait};
@@ -40,6 +41,7 @@ impl MigratorTrait for Migrator {
             Box::new(m010_history::Migration),
             Box::new(m011_budgets::Migration),
             Box::new(m012_placements::Migration),
+            Box::new(m013_usage::Migration),
         ]
     }
 }

@@ -1,5 +1,6 @@
 //! Shorthand for the migrations' tables.
 
+use sea_orm::DbBackend;
 use sea_orm_migration::prelude::*;
 
 pub(super) fn table<const N: usize>(
@@ -22,6 +23,16 @@ pub(super) fn of_cluster(mut table: TableCreateStatement) -> TableCreateStatemen
     let mut key = ForeignKey::create();
     key.from_col("cluster_id").to("clusters", "id").on_delete(ForeignKeyAction::Cascade);
     table.foreign_key(&mut key).take()
+}
+
+/// `clause`, for PostgreSQL alone.
+pub(super) fn on_postgres<'a>(manager: &SchemaManager<'_>, clause: &'a str) -> &'a str {
+    if manager.get_database_backend() == DbBackend::Postgres { clause } else { "" }
+}
+
+/// By the locale's rules each step down an index takes longer. SQLite compares bytes anyway.
+pub(super) fn bytewise(manager: &SchemaManager<'_>) -> &'static str {
+    on_postgres(manager, r#"COLLATE "C""#)
 }
 
 pub(super) async fn execute(manager: &SchemaManager<'_>, statements: &[&str]) -> Result<(), DbErr> {

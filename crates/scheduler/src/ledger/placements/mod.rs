@@ -68,6 +68,10 @@ impl Ledger {
         !self.placements.queue.is_empty()
     }
 
+    pub(super) fn count_waiters(&self) -> usize {
+        self.placements.queue.len()
+    }
+
     pub fn has_placements(&self) -> bool {
         !self.placements.is_empty()
     }

@@ -21,7 +21,7 @@ impl Ledger {
         tenant.and_then(|name| self.tenants.get(name)).map(|it| it.queueing).unwrap_or_default()
     }
 
-    pub(super) fn fleet_size(&self) -> Resources {
+    pub(in crate::ledger) fn fleet_size(&self) -> Resources {
         self.clusters
             .iter()
             .filter_map(|it| it.observed.as_ref())

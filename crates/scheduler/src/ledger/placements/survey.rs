@@ -85,13 +85,14 @@ struct Pass<'a> {
 impl Surveyor {
     /// `ledger` is a snapshot. Room is saved for those that have waited for `patience`. The tasks are
     /// handed over in parts, to be [performed](Ledger::perform) in order before the next snapshot.
+    /// Returns the steps of work that it took.
     pub fn survey(
         &mut self,
         mut ledger: Ledger,
         patience: Duration,
         now: Timestamp,
         mut hand_over: impl FnMut(&[QueueTask]),
-    ) {
+    ) -> u64 {
         self.notice(&ledger, now);
         self.debts.repay();
         let openings = Openings::new(&ledger, &self.news.clusters, now);
@@ -124,6 +125,12 @@ impl Surveyor {
             .flat_map(QueueTask::victims)
             .filter_map(|it| self.over_quota.take(it.workload.tenant.as_ref()?));
         self.news.tenants.extend(relieved.map(Some));
+        ledger.effort.spent()
+    }
+
+    /// Whether the last survey may have left a tenant's waiters for the next.
+    pub(in crate::ledger) fn has_put_any_off(&self) -> bool {
+        self.debts.0.keys().any(|tenant| self.debts.bars(tenant))
     }
 
     fn notice(&mut self, ledger: &Ledger, now: Timestamp) {

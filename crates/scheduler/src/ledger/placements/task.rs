@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use berth_model::Timestamp;
 use berth_model::allocation::Allocation;
-use berth_model::placement::{Nomination, Placement};
+use berth_model::placement::{Nomination, Placement, PlacementKey};
 
 use super::Progress;
 use super::admission::{Admission, Occasion};
@@ -32,6 +32,10 @@ impl QueueTask {
     /// Whether it may need a rehearsal, so that tasks which are sent with it would pass it.
     pub fn is_large(&self) -> bool {
         self.is_large
+    }
+
+    pub(in crate::ledger) fn placement(&self) -> &PlacementKey {
+        &self.placement.key
     }
 
     pub(super) fn victims(&self) -> &[Arc<Allocation>] {

@@ -1,11 +1,11 @@
 //! `AccessService`.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use berth_access::{Credential, Grant, Owner, TokenName};
 use berth_control::messages::decode;
 use berth_control::{Caller, Result, tokens};
-use berth_model::{AtField, Error, Timestamp, quote};
+use berth_model::{AtField, Error, quote};
 use berth_proto::{timestamp, v1};
 use berth_store::{AuditKeys, Store, TokenRecord};
 use prost::Message;
@@ -130,8 +130,7 @@ async fn list_audit_events(
         cluster: parse::optional(&request.cluster, "cluster")?,
         tenant: parse::optional(&request.tenant, "tenant")?,
     };
-    let start = request.start_time.map(SystemTime::try_from).transpose().at("start_time")?;
-    let start = start.map(Timestamp::from).unwrap_or_default();
+    let start = parse::time(request.start_time, "start_time")?.unwrap_or_default();
     let page = page!(request)?;
     let bodies = call.control.store.audit_events(&filter, start, page.after, page.limit()).await?;
     let events: Result<Vec<v1::AuditEvent>> =

@@ -2,6 +2,7 @@
 
 mod access;
 mod allocations;
+mod capacity;
 mod clusters;
 mod environment_work;
 mod environments;
@@ -32,6 +33,7 @@ use super::{Api, parse};
 pub(super) fn routes(api: &Arc<Api>) -> Routes {
     Routes::new(access::server(api))
         .add_service(allocations::server(api))
+        .add_service(capacity::server(api))
         .add_service(clusters::server(api))
         .add_service(environment_work::server(api))
         .add_service(environments::server(api))

@@ -1,5 +1,6 @@
 //! Requests into domain types. Every error names its field.
 
+mod capacity;
 mod checks;
 mod current;
 mod demand;
@@ -12,17 +13,19 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use berth_model::allocation::{HoldTtl, RequestKey};
 use berth_model::{
-    AllocationId, AtField, ClusterName, DecisionId, Error, OperationId, Reason, check_count, quote,
+    AllocationId, AtField, ClusterName, DecisionId, Error, OperationId, Reason, Timestamp,
+    check_count, quote,
 };
 use berth_proto::internal;
 use berth_store::{Claim, Filter};
 use prost::Message;
 use sha2::{Digest, Sha256};
 
+pub(crate) use self::capacity::{estimated, scenario, usage_query};
 pub(crate) use self::demand::{demand, overhead, read_manifests};
 pub(crate) use self::machines::{node_group, patch};
 pub(crate) use self::placement::{apply_placement, move_placement, owner, placement_key};
@@ -37,6 +40,13 @@ pub(crate) fn optional<T: FromStr<Err: Display>>(
     field: &str,
 ) -> Result<Option<T>, Error> {
     (!text.is_empty()).then(|| text.parse().at(field)).transpose()
+}
+
+pub(crate) fn time(
+    time: Option<prost_types::Timestamp>,
+    field: &str,
+) -> Result<Option<Timestamp>, Error> {
+    Ok(time.map(SystemTime::try_from).transpose().at(field)?.map(Timestamp::from))
 }
 
 /// For an error in a field of `parent`.

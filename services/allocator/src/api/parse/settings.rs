@@ -132,21 +132,23 @@ fn object_storage(given: &v1::ObjectStorage, field: &str) -> Result<ObjectStorag
     })
 }
 
-fn node_templates(given: Vec<v1::NodeTemplate>, field: &str) -> Result<Vec<NodeTemplate>, Error> {
-    let read = |(index, given): (usize, v1::NodeTemplate)| {
-        let at = |name: &str| format!("{field}[{index}].{name}");
-        check_count(given.taints.len(), MAX_TAINTS).at(at("taints"))?;
-        let taints = given.taints.iter().map(|taint| taint.parse());
-        let template = NodeTemplate {
-            name: given.name.parse().at(at("name"))?,
-            allocatable: NodeTemplate::parse_size(given.allocatable).at(at("allocatable"))?,
-            labels: Labels::parse(given.labels).at(at("labels"))?,
-            taints: taints.collect::<Result<_, _>>().at(at("taints"))?,
-            selector: given.selector.parse().at(at("selector"))?,
-            max_nodes: given.max_nodes,
-        };
-        template.check().at(at("selector")).map(|()| template)
+pub(super) fn node_template(given: v1::NodeTemplate, field: &str) -> Result<NodeTemplate, Error> {
+    let at = |name: &str| format!("{field}.{name}");
+    check_count(given.taints.len(), MAX_TAINTS).at(at("taints"))?;
+    let taints = given.taints.iter().map(|taint| taint.parse());
+    let template = NodeTemplate {
+        name: given.name.parse().at(at("name"))?,
+        allocatable: NodeTemplate::parse_size(given.allocatable).at(at("allocatable"))?,
+        labels: Labels::parse(given.labels).at(at("labels"))?,
+        taints: taints.collect::<Result<_, _>>().at(at("taints"))?,
+        selector: given.selector.parse().at(at("selector"))?,
+        max_nodes: given.max_nodes,
     };
+    template.check().at(at("selector")).map(|()| template)
+}
+
+fn node_templates(given: Vec<v1::NodeTemplate>, field: &str) -> Result<Vec<NodeTemplate>, Error> {
+    let read = |(index, given)| node_template(given, &format!("{field}[{index}]"));
     let templates: Vec<_> = given.into_iter().enumerate().map(read).collect::<Result<_, _>>()?;
     NodeTemplate::check_all(&templates).at(field).map(|()| templates)
 }

@@ -9,6 +9,7 @@ macro_rules! twin {
     };
 }
 
+mod capacity;
 mod checks;
 mod clusters;
 mod machines;
@@ -20,6 +21,7 @@ pub(crate) use berth_control::messages::{
     withhold_victims,
 };
 
+pub(crate) use self::capacity::*;
 pub(crate) use self::checks::*;
 pub(crate) use self::clusters::*;
 pub(crate) use self::machines::*;

@@ -1,0 +1,145 @@
+//! `berth simulate`.
+
+mod show;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use berth_client::canonical;
+use berth_model::{Selector, quote};
+use berth_proto::v1;
+use serde_json::json;
+
+use crate::cluster::node_template;
+use crate::exit::Exit;
+use crate::output::{Output, counted, note};
+use crate::session::{Session, rpc};
+
+pub(crate) const EXAMPLES: &str = "\
+It changes nothing. Exits with 3 if something would fit nowhere, and with 1 if the work limit left \
+that open.
+
+Examples:
+  berth simulate --lose region=eu-west-1
+  berth simulate --each region
+  berth simulate --add cluster=us-large,count=4,cpu=64,memory=256Gi,nvidia.com/gpu=8
+  berth simulate --lose name=eu-small --add clusters=region=us-east-1,count=10,name=general";
+
+#[derive(clap::Args, Debug)]
+#[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
+pub struct Simulate {
+    /// Lose the clusters that match, as in region=eu or name=eu-1
+    #[arg(long, group = "change", value_name = "SELECTOR")]
+    lose: Option<String>,
+    /// Lose each region, provider, name or value of a label in turn; with --lose, only among those clusters
+    #[arg(long, group = "change", value_name = "KEY")]
+    each: Option<String>,
+    /// Add nodes: count=, then cluster=NAME or clusters=REQUIREMENT, and the kind as for
+    /// --node-template, or only the name= of one that the cluster has; may be repeated
+    #[arg(long, group = "change", value_parser = addition, value_name = "NODES")]
+    add: Vec<v1::NodeAddition>,
+}
+
+fn addition(text: &str) -> Result<v1::NodeAddition, String> {
+    let (mut count, mut names, mut selector) = (None, Vec::new(), Vec::new());
+    let kind = node_template::parse_with(text, |key, value| {
+        match key {
+            "count" => count = value.parse().ok(),
+            "cluster" => names.push(value.to_owned()),
+            "clusters" => selector.push(value.to_owned()),
+            "max" => {}
+            _ => return false,
+        }
+        true
+    })?;
+    let count = count.ok_or("it needs count=, the number of nodes for each cluster")?;
+    selector.extend((!names.is_empty()).then(|| format!("name in ({})", names.join(","))));
+    if selector.is_empty() {
+        return Err("it needs cluster=NAME, or a selector as in clusters=region=eu".into());
+    }
+    if kind.name.is_empty() && kind.allocatable.is_empty() {
+        return Err(
+            "it needs cpu= and memory=, or the name= of one of the cluster's node templates".into(),
+        );
+    }
+    Ok(v1::NodeAddition { cluster_selector: selector.join(","), kind: Some(kind), count })
+}
+
+fn label<'a>(cluster: &'a v1::Cluster, key: &str) -> Option<&'a str> {
+    let value = match key {
+        "name" => &cluster.name,
+        "region" => &cluster.region,
+        "provider" => &cluster.provider,
+        _ => return cluster.labels.get(key).map(String::as_str),
+    };
+    Some(value.as_str()).filter(|value| !value.is_empty())
+}
+
+/// A stranded allocation is certain, whatever else was left untried.
+fn exit<'a>(replies: impl Iterator<Item = &'a v1::SimulateFleetResponse> + Clone) -> Exit {
+    if replies.clone().any(|it| it.stranded > 0) {
+        Exit::NothingFits
+    } else if replies.clone().any(|it| it.is_incomplete) {
+        Exit::Failed
+    } else {
+        Exit::Done
+    }
+}
+
+impl Simulate {
+    pub(crate) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
+        if let Some(key) = &self.each {
+            return self.run_each(key, berth, out).await;
+        }
+        let reply = self.ask(berth, self.lose.clone().unwrap_or_default()).await?;
+        if let Some(lose) = &self.lose {
+            ensure!(!reply.lost_clusters.is_empty(), "no cluster matches --lose {}", quote(lose));
+        }
+        let stranded = reply.stranded_allocations.iter().map(|it| &it.allocation_id);
+        out.show(&reply, stranded, || show::one(&reply, out))?;
+        Ok(exit([&reply].into_iter()))
+    }
+
+    async fn ask(&self, berth: &Session, lose: String) -> Result<v1::SimulateFleetResponse> {
+        let request = v1::SimulateFleetRequest { lose, add_nodes: self.add.clone() };
+        berth.call(request, rpc!(capacity.simulate_fleet)).await
+    }
+
+    async fn values_of(&self, key: &str, berth: &Session) -> Result<BTreeSet<String>> {
+        let among: Selector = (self.lose.as_deref().unwrap_or_default().parse())
+            .map_err(|error| anyhow::anyhow!("--lose: {error}"))?;
+        let all =
+            berth.list(v1::ListClustersRequest::default(), None, rpc!(clusters.list_clusters));
+        let mut clusters = all.await?.clusters;
+        clusters.retain(|it| among.unmet(|key| label(it, key)).is_none());
+        let values =
+            BTreeSet::from_iter(clusters.iter().filter_map(|it| label(it, key)).map(String::from));
+        let which = if among.is_empty() { "" } else { " that matches --lose" };
+        ensure!(!values.is_empty(), "no cluster{which} has a {}", quote(key));
+        if let without @ 1.. = clusters.iter().filter(|it| label(it, key).is_none()).count() {
+            note(&format!(
+                "warning: never lost, for lack of a {key}: {}",
+                counted(without, "cluster")
+            ));
+        }
+        Ok(values)
+    }
+
+    async fn run_each(&self, key: &str, berth: &Session, out: Output) -> Result<Exit> {
+        let mut losses = Vec::new();
+        for value in self.values_of(key, berth).await? {
+            let own = format!("{key}={value}");
+            let among = self.lose.iter().filter(|it| !it.trim().is_empty());
+            let lose = among.fold(own.clone(), |own, among| format!("{own},{among}"));
+            losses.push((own, self.ask(berth, lose).await?));
+        }
+        let value = || {
+            let one =
+                |(lose, reply): &(_, _)| Ok(json!({"lose": lose, "result": canonical(reply)?}));
+            Ok(json!({"simulations": losses.iter().map(one).collect::<Result<Vec<_>>>()?}))
+        };
+        let stranding = losses.iter().filter(|(_, it)| it.stranded > 0).map(|(lose, _)| lose);
+        out.show_value(value, stranding, || show::each(&losses, out))?;
+        Ok(exit(losses.iter().map(|(_, reply)| reply)))
+    }
+}

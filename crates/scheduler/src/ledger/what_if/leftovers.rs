@@ -1,0 +1,72 @@
+//! Reads a cluster that takes no more copies: what ran out, and what is left that they cannot use.
+
+use std::collections::BTreeMap;
+
+use berth_model::decision::RejectionReason;
+use berth_model::demand::{Component, Demand};
+use berth_model::{Resource, Resources};
+
+use crate::Thresholds;
+use crate::capacity::Capacity;
+use crate::schedule::FilterFailure;
+
+/// A daemon's pods go on every node, and so say nothing of one.
+fn replicated(demand: &Demand) -> impl Iterator<Item = &Component> {
+    demand.components().iter().filter(|it| !it.is_daemon && it.replicas > 0)
+}
+
+/// All that is free, and the part on nodes that a component may use and that are too full for it.
+/// A node that is still to come counts once something is held on it.
+pub(super) fn leftovers(capacity: &Capacity, demand: &Demand) -> (Resources, Resources) {
+    let (mut all, mut unusable) = (Resources::default(), Resources::default());
+    for (place, (node, free)) in capacity.node_set.iter().zip(&capacity.free).enumerate() {
+        if !node.is_usable() || (!capacity.node_set.exists(place) && *free == node.allocatable) {
+            continue;
+        }
+        let is_crowded_out =
+            |it: &Component| !free.covers(&it.requests) && it.rules.obstacle(node).is_none();
+        all += &free.at_least_zero();
+        if replicated(demand).any(is_crowded_out) {
+            unusable += &free.at_least_zero();
+        }
+    }
+    (all, unusable)
+}
+
+pub(super) fn scarce_resource(
+    reason: RejectionReason,
+    capacity: &Capacity,
+    demand: &Demand,
+    thresholds: Thresholds,
+) -> Option<String> {
+    match reason {
+        RejectionReason::InsufficientStorage => Some("storage".into()),
+        RejectionReason::OverThreshold => match thresholds.reached_by(capacity.utilisation)? {
+            FilterFailure::OverThreshold { resource: "pod", .. } => {
+                Some(Resource::Pods.to_string())
+            }
+            FilterFailure::OverThreshold { resource, .. } => Some(resource.into()),
+            _ => None,
+        },
+        RejectionReason::InsufficientResources | RejectionReason::NoNodeFits => {
+            let total = demand.total();
+            let in_all = capacity.total_free.lacks(&total).map(|it| it.to_string());
+            in_all.or_else(|| replicated(demand).find_map(|it| scarce_on_nodes(capacity, it)))
+        }
+        _ => None,
+    }
+}
+
+/// What limits the most nodes, if their free capacity alone leaves a replica out.
+fn scarce_on_nodes(capacity: &Capacity, component: &Component) -> Option<String> {
+    let (mut room, mut nodes) = (0_i64, BTreeMap::<String, usize>::new());
+    let all = capacity.node_set.iter().zip(&capacity.free);
+    for (_, free) in all.filter(|(node, _)| component.rules.obstacle(node).is_none()) {
+        let counts = component.requests.amounts().map(|(it, each)| (free.get(it) / each, it));
+        let (count, resource) = counts.min_by_key(|(count, _)| *count)?;
+        room = room.saturating_add(count.max(0));
+        *nodes.entry(resource.to_string()).or_default() += 1;
+    }
+    let commonest = nodes.into_iter().max_by_key(|(_, nodes)| *nodes);
+    commonest.filter(|_| room < component.replicas.into()).map(|(resource, _)| resource)
+}
