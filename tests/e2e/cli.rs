@@ -4,6 +4,7 @@
 //! snapshots.
 
 mod allocations;
+mod capacity;
 mod clusters;
 mod doctor;
 mod help;

@@ -25,6 +25,7 @@ mod bad_input;
 mod bootstrap;
 mod busy;
 mod calls;
+mod capacity;
 mod cases;
 mod checks;
 mod cli;

@@ -18,7 +18,7 @@ nothing. Exits with 3 if no copy fits.
 
 Examples:
   berth capacity -f app.yaml
-  berth capacity --cpu 2 --memory 8Gi --replicas 3 --selector region=eu-west-1
+  berth capacity --cpu 2 --memory 8Gi --replicas 3 --selector region=eu
   berth capacity -f app.yaml --tenant acme -o json";
 
 #[derive(clap::Args, Debug)]

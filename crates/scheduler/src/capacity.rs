@@ -148,6 +148,11 @@ impl Capacity {
         &self.node_set.observation
     }
 
+    /// Whether a pod or a hold takes any of a node.
+    pub(crate) fn is_in_use(&self, node: usize) -> bool {
+        self.free[node] != self.node_set[node].allocatable
+    }
+
     pub(crate) fn total_held(&self) -> Resources {
         self.total_unrequested.less(&self.total_free)
     }

@@ -131,10 +131,30 @@ impl Load {
 
     /// Every call must succeed.
     pub(crate) async fn run(&self, callers: usize, limits: Limits) -> Result<Run> {
-        let (start, sent) = (Instant::now(), &Cell::new(0));
+        self.run_while(callers, |time, sent| time < limits.time && sent < limits.calls).await
+    }
+
+    /// Like [`Self::run`], for as long as `work` takes.
+    pub(crate) async fn run_during<T>(
+        &self,
+        callers: usize,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<(T, Run)> {
+        let is_done = Cell::new(false);
+        let work = async { work.await.inspect(|_| is_done.set(true)) };
+        tokio::try_join!(work, self.run_while(callers, |_, _| !is_done.get()))
+    }
+
+    /// `goes_on` is given the time and the calls so far.
+    async fn run_while(
+        &self,
+        callers: usize,
+        goes_on: impl Fn(Duration, usize) -> bool,
+    ) -> Result<Run> {
+        let (start, sent, goes_on) = (Instant::now(), &Cell::new(0), &goes_on);
         let caller = |caller| async move {
             let mut latencies = Vec::new();
-            while start.elapsed() < limits.time && sent.get() < limits.calls {
+            while goes_on(start.elapsed(), sent.get()) {
                 sent.set(sent.get() + 1);
                 let (request, asked) = (self.request(), Instant::now());
                 self.allocate(caller, &request).await.context("an Allocate failed")?;

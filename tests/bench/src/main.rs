@@ -1,6 +1,7 @@
 //! Measures Berth's built programs, as separate processes, against their targets.
 
 mod busy;
+mod capacity;
 mod chart;
 mod floor;
 mod large;

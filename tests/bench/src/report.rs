@@ -6,6 +6,7 @@ use comfy_table::{Table, presets};
 
 use crate::Options;
 use crate::busy::{Busy, CALLS_A_SECOND};
+use crate::capacity::Capacity;
 use crate::floor::Floor;
 use crate::lists::Lists;
 use crate::load::{CALLERS, Run};
@@ -33,6 +34,7 @@ pub(crate) struct Figures {
     /// The rates of this build and of another.
     pub(crate) beside: Option<[f64; 2]>,
     pub(crate) queues: Vec<Queue>,
+    pub(crate) capacity: Option<Capacity>,
 }
 
 /// The allocator's processor time for each stall, at a tenth of its size and at its size.
@@ -179,6 +181,22 @@ impl Figures {
         ]
     }
 
+    fn rows_of_simulation(&self) -> [[String; 4]; 2] {
+        let (time, run) = self.capacity.map(|it| (it.simulation, it.beside)).unzip();
+        [
+            row(
+                "losing a tenth of the clusters".into(),
+                time.map(|time| (format!("{time:.1?}"), time.as_secs_f64())),
+                Target::AtMost(10.0, "s"),
+            ),
+            row(
+                "Allocate's p99 meanwhile".into(),
+                latency(run.map(|it| it.p99), run.map(|it| it.median)),
+                Target::AtMost(4.0, "x median"),
+            ),
+        ]
+    }
+
     fn rows_of_busy_fleet(&self) -> Vec<[String; 4]> {
         use Target::{AtLeast, AtMost};
         let (busy, costs) = (self.busy, self.growth.map(|it| it.costs));
@@ -231,6 +249,7 @@ impl Figures {
         let mut table = Table::new();
         table.load_style(presets::NOTHING).set_header(["MEASURE", "FIGURE", "TARGET", "VERDICT"]);
         table.add_rows(self.rows(options)).add_rows(self.rows_of_queue());
+        table.add_rows(self.rows_of_simulation());
         for column in table.add_rows(self.rows_of_busy_fleet()).column_iter_mut() {
             column.set_padding((0, 1));
         }
@@ -287,6 +306,7 @@ impl Figures {
             history,
             expiry,
             drain,
+            self.capacity.map(Capacity::remark),
             redis,
             pages,
             caveat,

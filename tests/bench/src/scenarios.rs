@@ -13,7 +13,7 @@ use crate::report::{Figures, Growth, Stampede};
 use crate::service::cpu_time;
 use crate::stalls::{self, Measure};
 use crate::system::System;
-use crate::{Options, floor, lists, outages, queue};
+use crate::{Options, capacity, floor, lists, outages, queue};
 
 const WARM_UP_CALLS_PER_CLUSTER: usize = 10;
 const PAIRS: usize = 5;
@@ -47,6 +47,8 @@ pub(crate) enum Scenario {
     Stalls,
     /// The rate with 100,000 placements waiting, and that at which they are admitted
     Queue,
+    /// A simulated loss, an estimate and usage, on 1,000 clusters with 200,000 live allocations
+    Capacity,
 }
 
 impl Options {
@@ -97,15 +99,17 @@ pub(crate) enum Stage {
     Busy,
     Stalls,
     Queue,
+    Capacity,
     /// The rate again, in turns with another build.
     Beside,
 }
 
 pub(crate) fn stages(options: &Options) -> impl Iterator<Item = Stage> {
     use Scenario::{
-        Backlog, Busy, Growth, History, Lists, Overload, Queue, Rate, Stalls, Takeover, Wide,
+        Backlog, Busy, Capacity, Growth, History, Lists, Overload, Queue, Rate, Stalls, Takeover,
+        Wide,
     };
-    let needs: [(Stage, &[Scenario]); 13] = [
+    let needs: [(Stage, &[Scenario]); 14] = [
         (Stage::Floor, &[Rate]),
         (Stage::Usual, &[Rate, Growth, Wide]),
         (Stage::Beside, if options.beside.is_some() { &[Rate] } else { &[] }),
@@ -114,6 +118,7 @@ pub(crate) fn stages(options: &Options) -> impl Iterator<Item = Stage> {
         (Stage::Stalls, &[Stalls]),
         (Stage::Takeover, &[Takeover]),
         (Stage::Wide, &[Wide]),
+        (Stage::Capacity, &[Capacity]),
         (Stage::Overload, &[Overload]),
         (Stage::Lists, &[Lists]),
         (Stage::Expiry, &[Backlog]),
@@ -149,13 +154,14 @@ impl Stage {
             Self::Queue => {
                 return queues(options).await.map(|it| figures.queues = it).and(Ok(None));
             }
-            Self::Wide => options.wide_fleet(),
+            Self::Wide | Self::Capacity => options.wide_fleet(),
             Self::Drain => FleetSize { clusters: 2, nodes: options.scaled(2000), pods: 0 },
             _ => options.usual_fleet(),
         };
         let mut system = System::start(size).await?;
         let outcome = match self {
             Self::Wide => wide(&system, options, figures).await,
+            Self::Capacity => questions(&system, options, figures).await,
             Self::Takeover => takeover(&mut system, options, figures).await,
             Self::Overload => overload(&system, options, figures).await,
             Self::Lists => many_rows(&system, options, figures).await,
@@ -244,6 +250,12 @@ async fn wide(system: &System, options: &Options, figures: &mut Figures) -> Resu
     warm_up(system).await?;
     figures.wide = Some(measure(system, "on the wide fleet", CALLERS, options.limits()).await?);
     figures.prober_bytes = Some(system.prober.peak_memory()?);
+    Ok(())
+}
+
+async fn questions(system: &System, options: &Options, figures: &mut Figures) -> Result<()> {
+    fill(system, options.many_live()).await?;
+    figures.capacity = Some(capacity::measure(system).await?);
     Ok(())
 }
 

@@ -88,8 +88,11 @@ async fn every_rpc_is_refused_without_a_token_and_outside_its_role() -> Result<(
         knock(&stranger.client()?, "/grpc.health.v1.Health/Check").await?;
     }
 
-    let is_read =
-        |name: &&String| ["Get", "List", "Watch", "Check"].iter().any(|v| name.starts_with(v));
+    let is_read = |name: &&String| {
+        ["Get", "List", "Watch", "Check", "Estimate", "Simulate"]
+            .iter()
+            .any(|v| name.starts_with(v))
+    };
     let reads: BTreeSet<_> = all.iter().filter(is_read).cloned().collect();
     let reads = &reads - &set("ListTokens ListAuditEvents GetRevision");
     let viewer = rig.visitor("viewer", "VIEWER", json!({}))?;

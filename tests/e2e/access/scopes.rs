@@ -48,7 +48,21 @@ async fn a_limited_token_neither_sees_nor_touches_what_is_not_its_own() -> Resul
         assert_eq!(first.id, own);
     }
 
+    let estimate =
+        acme.call("Capacity/EstimateCapacity", json!({"application": {"spread_group": "g"}}))?;
+    assert_eq!(estimate["copies"], 2);
+    for application in [json!({"tenant": "rival"}), json!({"namespace": "rival-shop"})] {
+        acme.is_denied("Capacity/EstimateCapacity", json!({"application": application}));
+    }
+    of_a.is_denied("Capacity/EstimateCapacity", json!({"application": {}}));
+
     for visitor in [&acme, &of_a] {
+        assert_eq!(
+            each(&visitor.call("Capacity/GetUsage", json!({}))?["rows"], "tenant"),
+            ["acme"]
+        );
+        visitor.is_denied("Capacity/GetUsage", json!({"tenant": "rival", "cluster": "b"}));
+        visitor.is_denied("Capacity/SimulateFleet", json!({}));
         visitor.call("Allocator/ConfirmAllocation", json!({"id": own}))?;
         visitor.call("Allocator/GetDecision", json!({"id": placed["decision"]["id"]}))?;
         assert_eq!(

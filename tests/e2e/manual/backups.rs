@@ -21,13 +21,14 @@ in_both_modes! {
 }
 
 /// So that no record of an old release is swept away as soon as it is opened.
-const SETTINGS: [(&str, &str); 6] = [
+const SETTINGS: [(&str, &str); 7] = [
     ("BERTH_KEYS", KEY),
     ("BERTH_ALLOCATION_RETENTION", "100y"),
     ("BERTH_AUDIT_RETENTION", "100y"),
     ("BERTH_DECISION_RETENTION", "100y"),
     ("BERTH_HEALTH_RETENTION", "100y"),
     ("BERTH_OPERATION_RETENTION", "100y"),
+    ("BERTH_USAGE_RETENTION", "100y"),
 ];
 
 const WIKI: &str = "
@@ -43,7 +44,9 @@ spec:
     spec: {containers: [{name: wiki, image: wiki, resources: {requests: {cpu: 100m}}}]}
 ";
 
-const READS: [&str; 15] = [
+const READS: [&str; 16] = [
+    // One that has ended, so that its figures stay as they are. Only the period's end moves on.
+    "usage --from 2020-01 --by application,cluster --application old",
     "audit --method RegisterCluster",
     "token list",
     "tenant list",
@@ -160,7 +163,9 @@ async fn a_backup_restores_to_a_working_system(mode: Mode) -> Result<()> {
         let folder = root().join("tests/releases").join(env!("CARGO_PKG_VERSION"));
         let mut seen = serde_json::Map::new();
         for line in READS {
-            seen.insert(line.into(), read(&berth, line).await?);
+            let mut reading = read(&berth, line).await?;
+            reading.as_object_mut().and_then(|it| it.remove("endTime"));
+            seen.insert(line.into(), reading);
         }
         back_up(&mut berth, &folder).await?;
         fs::write(readings(&folder, mode), serde_json::to_string_pretty(&seen)? + "\n")?;

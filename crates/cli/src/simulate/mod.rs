@@ -22,8 +22,8 @@ that open.
 Examples:
   berth simulate --lose region=eu-west-1
   berth simulate --each region
-  berth simulate --add cluster=us-large,count=4,cpu=64,memory=256Gi,nvidia.com/gpu=8
-  berth simulate --lose name=eu-small --add clusters=region=us-east-1,count=10,name=general";
+  berth simulate --add cluster=lab,count=4,cpu=64,memory=1Ti,nvidia.com/gpu=8
+  berth simulate --lose name=eu-1 --add clusters=region=us,count=9,name=big";
 
 #[derive(clap::Args, Debug)]
 #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]

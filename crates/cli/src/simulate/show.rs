@@ -76,6 +76,7 @@ fn summary(reply: &Reply) -> String {
     match admitted + waiting {
         0 if lost.is_empty() => parts.push("No placement is waiting for room.".into()),
         0 => {}
+        _ if *admitted == 0 => parts.push(format!("{} would wait.", counted(waiting, "placement"))),
         _ => parts.push(format!(
             "{} would be admitted, and {waiting} would wait.",
             counted(admitted, "waiting placement")

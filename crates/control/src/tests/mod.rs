@@ -2,6 +2,7 @@
 //! stands still unless a test moves it.
 
 mod allocations;
+mod capacity;
 mod clusters;
 mod controllers;
 mod environments;
@@ -12,3 +13,4 @@ mod placements;
 mod rig;
 mod simulation;
 mod tokens;
+mod usage;

@@ -202,6 +202,15 @@ impl Rig {
             .await
     }
 
+    /// The leader ends where it is, and the next starts after an `outage`.
+    pub async fn crash(mut self, outage: Duration) -> Self {
+        self.leader.abort();
+        (&mut self.leader).await.unwrap_err();
+        pass(outage);
+        Self::lead(self.control.store.clone(), settings(), self.clusters, self.clock, self.folder)
+            .await
+    }
+
     pub async fn register(&self, cluster: &str, cores: i64) -> ClusterId {
         let (named, connection) =
             (name(cluster), Connection { fingerprint: cluster.into(), server: String::new() });

@@ -24,7 +24,7 @@ impl Period {
     /// Both times are rounded the same way, so that periods which meet neither overlap nor leave a gap.
     #[must_use]
     pub fn narrowed(self, start: Option<Timestamp>, end: Option<Timestamp>) -> Self {
-        let end = end.map(Timestamp::start_of_hour).filter(|it| *it < self.end.start_of_hour());
+        let end = end.filter(|it| *it <= self.end.start_of_hour()).map(Timestamp::start_of_hour);
         let start = start.unwrap_or(self.start).start_of_hour().max(self.start);
         Self { start, end: end.unwrap_or(self.end).max(start) }
     }

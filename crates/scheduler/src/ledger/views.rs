@@ -138,7 +138,7 @@ impl Ledger {
             }
         }
 
-        let is_needed = |node: &usize| capacity.free[*node] != capacity.node_set[*node].allocatable;
+        let is_needed = |node: &usize| capacity.is_in_use(*node);
         let mut nodes = Vec::new();
         for (index, node) in capacity.node_set.iter().enumerate() {
             let usage = Usage {

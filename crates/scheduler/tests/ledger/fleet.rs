@@ -1,6 +1,6 @@
 //! A ledger, with stand-ins for its clock, its database and its probers.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -101,6 +101,8 @@ pub struct Fleet {
     pub down: BTreeSet<String>,
     config: LedgerConfig,
     committed: Changes,
+    /// As the commits have recorded them.
+    charges: HashMap<AllocationId, metering::Charge>,
     sequence: u64,
     observed: BTreeMap<String, ReportVersion>,
 }
@@ -124,6 +126,7 @@ impl Fleet {
             down: BTreeSet::new(),
             config,
             committed: Changes::default(),
+            charges: HashMap::new(),
             sequence: 0,
             observed: BTreeMap::new(),
         };
@@ -189,6 +192,18 @@ impl Fleet {
     pub fn deliver(&mut self, report: Report) {
         self.ledger.receive(report, self.now);
         assert_eq!(self.ledger.audit(), [""; 0]);
+        self.check_charges();
+    }
+
+    /// No charge may have changed unrecorded.
+    fn check_charges(&mut self) {
+        for change in self.ledger.take_charges(self.now) {
+            match change.charge {
+                Some(charge) => self.charges.insert(change.allocation, charge),
+                None => self.charges.remove(&change.allocation),
+            };
+        }
+        assert_eq!(self.charges, self.ledger.charges());
     }
 
     pub fn observe(&mut self, cluster: &str) {
@@ -261,6 +276,7 @@ impl Fleet {
 
     /// Commits, and returns whether there was anything to commit.
     pub fn commit(&mut self) -> bool {
+        self.check_charges();
         let changes = self.ledger.take_changes();
         let has_changes = !changes.is_empty();
         self.committed.clusters.extend(changes.clusters);
@@ -350,5 +366,6 @@ impl Fleet {
             self.config,
             Records { clusters, pools, rotations, allocations, tenants, budgets, placements },
         );
+        self.charges = self.ledger.charges();
     }
 }

@@ -92,6 +92,7 @@ mod placements;
 mod probers;
 mod records;
 mod retention;
+mod usage;
 
 fn holder(id: &str) -> Holder {
     Holder { id: id.into(), address: String::new() }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use berth_model::decision::{Decision, Rejection, RejectionReason, Warning};
 use berth_model::{ClusterName, Error, Resources, Timestamp};
 
-use super::leftovers::{leftovers, scarce_resource};
+use super::leftovers::{leftovers, nodes_needed, scarce_resource};
 use crate::ledger::{AllocationRequest, Ledger};
 use crate::schedule::{self, Query, Scope, Siblings};
 
@@ -29,7 +29,7 @@ pub struct Estimate {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClusterCapacity {
     pub copies: u32,
-    pub new_nodes: u32,
+    pub new_nodes: usize,
     /// `None` if it has room for more.
     pub limit: Option<Rejection>,
     pub scarce_resource: Option<String>,
@@ -42,7 +42,6 @@ impl Estimate {
     fn count(&mut self, cluster: &ClusterName, decision: &Decision) {
         let own = self.clusters.entry(cluster.clone()).or_default();
         (self.copies, own.copies) = (self.copies + 1, own.copies + 1);
-        own.new_nodes += decision.scale_ups.iter().map(|it| it.nodes).sum::<u32>();
         if own.copies == 1 {
             self.warn(&decision.warnings);
         }
@@ -71,6 +70,8 @@ impl Ledger {
         let mut estimate = Estimate::default();
         estimate.warn(&request.warnings);
 
+        let needed_before = Vec::from_iter(self.clusters.iter().map(nodes_needed));
+
         // A cluster that has refused a copy refuses the rest, since only a copy changes it.
         let mut open = Vec::from_iter(0..self.clusters.iter().len());
         let closed = self.rejections(&request, &open, now)?;
@@ -95,7 +96,7 @@ impl Ledger {
         };
 
         self.limit_effort(allowance);
-        self.describe_clusters(&request, &mut estimate, now)?;
+        self.describe_clusters(&request, &needed_before, &mut estimate, now)?;
         estimate.is_lower_bound |= self.effort.has_run_out();
         Ok(estimate)
     }
@@ -130,6 +131,7 @@ impl Ledger {
     fn describe_clusters(
         &self,
         request: &AllocationRequest,
+        needed_before: &[usize],
         estimate: &mut Estimate,
         now: Timestamp,
     ) -> Result<(), Error> {
@@ -140,6 +142,7 @@ impl Ledger {
                 continue;
             }
             let own = estimate.clusters.entry(entry.cluster.name.clone()).or_default();
+            own.new_nodes = nodes_needed(entry) - needed_before[position];
             own.limit = self.rejections(request, &[position], now)?.pop();
             let is_open = schedule::check_open(entry, now).is_ok();
             let Some(observed) = entry.observed.as_ref().filter(|_| is_open) else { continue };

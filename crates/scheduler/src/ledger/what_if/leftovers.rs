@@ -8,6 +8,7 @@ use berth_model::{Resource, Resources};
 
 use crate::Thresholds;
 use crate::capacity::Capacity;
+use crate::cluster_entry::ClusterEntry;
 use crate::schedule::FilterFailure;
 
 /// A daemon's pods go on every node, and so say nothing of one.
@@ -15,12 +16,18 @@ fn replicated(demand: &Demand) -> impl Iterator<Item = &Component> {
     demand.components().iter().filter(|it| !it.is_daemon && it.replicas > 0)
 }
 
+/// How many nodes a cluster's autoscaler must add.
+pub(super) fn nodes_needed(entry: &ClusterEntry) -> usize {
+    let needed = |it: &Capacity| it.node_set.to_come().filter(|node| it.is_in_use(*node)).count();
+    entry.observed.as_ref().map_or(0, |it| needed(&it.capacity))
+}
+
 /// All that is free, and the part on nodes that a component may use and that are too full for it.
 /// A node that is still to come counts once something is held on it.
 pub(super) fn leftovers(capacity: &Capacity, demand: &Demand) -> (Resources, Resources) {
     let (mut all, mut unusable) = (Resources::default(), Resources::default());
     for (place, (node, free)) in capacity.node_set.iter().zip(&capacity.free).enumerate() {
-        if !node.is_usable() || (!capacity.node_set.exists(place) && *free == node.allocatable) {
+        if !node.is_usable() || !(capacity.node_set.exists(place) || capacity.is_in_use(place)) {
             continue;
         }
         let is_crowded_out =

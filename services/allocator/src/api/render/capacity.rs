@@ -18,7 +18,7 @@ pub(crate) fn estimate(estimate: &Estimate) -> v1::EstimateCapacityResponse {
     let cluster = |(name, own): (_, &ClusterCapacity)| v1::ClusterCapacity {
         cluster: text(Some(name)),
         copies: count(own.copies),
-        new_nodes: own.new_nodes,
+        new_nodes: count(own.new_nodes),
         limit: own.limit.as_ref().map(rejection),
         scarce_resource: text(own.scarce_resource.as_ref()),
         free: own.free.quantities(),
