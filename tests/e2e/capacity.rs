@@ -17,18 +17,17 @@ in_both_modes! { usage_is_what_the_clock_allows_and_outlasts_a_crash }
 const SEEDS: u64 = 5;
 const CLUSTERS: [&str; 3] = ["a", "b", "c"];
 
-/// In one namespace, whose quota and anti-affinity the copies share.
-fn manifests(dice: &mut Rng) -> AllocateRequest {
+fn manifests(dice: &mut Rng, is_apart: bool) -> AllocateRequest {
     let (replicas, cpu, memory) = (dice.u32(1..=2), dice.u32(5..25), dice.u32(1..6));
     let apart = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
         [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}}]}},";
-    let apart = if dice.u32(..3) == 0 { apart } else { "" };
+    let apart = if is_apart { apart } else { "" };
     let manifests = format!(
         "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: web}}, spec: {{replicas: {replicas}, \
          selector: {{matchLabels: {{app: web}}}}, template: {{metadata: {{labels: {{app: web}}}}, spec: {{{apart} \
          containers: [{{name: web, image: web, resources: {{requests: {{cpu: {cpu}00m, memory: {memory}Gi}}}}}}]}}}}}}}}"
     );
-    AllocateRequest { manifests, namespace: "web".into(), ..Default::default() }
+    AllocateRequest { manifests, ..Default::default() }
 }
 
 #[tokio::test]
@@ -75,15 +74,19 @@ async fn the_estimate_is_what_allocate_admits_and_a_simulated_loss_is_what_a_dra
             berth.release(&id).await?;
         }
 
-        let application = manifests(dice);
-        let question = EstimateCapacityRequest { application: Some(application.clone()) };
+        let namespace_each = seed % 2 == 1;
+        let namespace = if namespace_each { "" } else { "web" }.into();
+        let application = AllocateRequest { namespace, ..manifests(dice, seed < 2) };
+        let question =
+            EstimateCapacityRequest { application: Some(application.clone()), namespace_each };
         let estimate = capacity.estimate_capacity(question).await?.into_inner();
         let mut admitted = BTreeMap::from(CLUSTERS.map(|it| (it.to_owned(), 0)));
         let refusal = loop {
-            let copy = AllocateRequest {
-                application: format!("copy-{}", live.len()),
-                ..application.clone()
-            };
+            let name = format!("copy-{}", live.len());
+            let mut copy = AllocateRequest { application: name.clone(), ..application.clone() };
+            if namespace_each {
+                copy.namespace = name;
+            }
             match berth.allocate(copy).await {
                 Ok(Allocation { id, cluster, .. }) => {
                     *admitted.get_mut(&cluster).unwrap() += 1;

@@ -19,7 +19,7 @@ nothing. Exits with 3 if no copy fits.
 Examples:
   berth capacity -f app.yaml
   berth capacity --cpu 2 --memory 8Gi --replicas 3 --selector region=eu
-  berth capacity -f app.yaml --tenant acme -o json";
+  berth capacity -f app.yaml --namespace-each --tenant acme -o json";
 
 #[derive(clap::Args, Debug)]
 pub struct Capacity {
@@ -29,6 +29,12 @@ pub struct Capacity {
     /// The namespace that every copy would run in, so that its quotas and limits count
     #[arg(long, short)]
     namespace: Option<String>,
+    /// Only the pods there that match are a copy's own, as in app=shop
+    #[arg(long, value_name = "SELECTOR", requires = "namespace")]
+    pod_selector: Option<String>,
+    /// Give each copy a new namespace, so that anti-affinity applies only within it
+    #[arg(long, conflicts_with = "namespace")]
+    namespace_each: bool,
     /// Count no cluster where a rule or a workload could not be checked
     #[arg(long)]
     strict: bool,
@@ -94,12 +100,14 @@ impl Capacity {
         let application = Some(v1::AllocateRequest {
             tenant: self.tenant.unwrap_or_default(),
             namespace: self.namespace.unwrap_or_default(),
+            pod_selector: self.pod_selector.unwrap_or_default(),
             strict: self.strict,
             priority: self.priority,
             manifests: manifests.text(),
             ..request
         });
-        let request = v1::EstimateCapacityRequest { application };
+        let request =
+            v1::EstimateCapacityRequest { application, namespace_each: self.namespace_each };
         let reply =
             berth.call(request, rpc!(capacity.estimate_capacity)).await.map_err(|error| {
                 // The flags and files are the whole request.

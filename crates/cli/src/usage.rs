@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use berth_proto::v1::{self, UsageGrouping};
+use clap::builder::NonEmptyStringValueParser;
 
 use crate::exit::Exit;
 use crate::flags::api_enum;
@@ -26,7 +27,7 @@ const USUAL: [&str; 3] = ["cpu", "memory", "storage"];
 
 #[derive(clap::Args, Debug)]
 pub struct Usage {
-    /// The start of the period [default: that of this month]
+    /// The start of the period [default: that of the month in which it ends]
     #[arg(long, visible_alias = "since", value_parser = instant, value_name = "TIME")]
     from: Option<prost_types::Timestamp>,
     /// Its end, which is not part of it [default: now]
@@ -36,7 +37,7 @@ pub struct Usage {
     #[arg(long, default_value = "tenant", value_delimiter = ',', value_parser = api_enum::<UsageGrouping>(), value_name = "WHAT")]
     by: Vec<UsageGrouping>,
     /// Only this tenant's
-    #[arg(long)]
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     tenant: Option<String>,
     /// Only this application's
     #[arg(long)]
@@ -48,15 +49,16 @@ pub struct Usage {
 
 fn instant(text: &str) -> Result<prost_types::Timestamp, &'static str> {
     let ago = |time: Duration| SystemTime::now().checked_sub(time).map(Into::into);
-    let relative = || ago(humantime::parse_duration(text).ok()?);
+    let relative = || ago(humantime::parse_duration(if text == "now" { "0s" } else { text }).ok()?);
     let absolute = text.parse().or_else(|_| format!("{text}-01").parse());
     absolute.ok().or_else(relative).ok_or("write 2027-01, 2027-01-15, 2027-01-15T08:00:00Z or 24h")
 }
 
-/// That of the last moment before `end`.
+/// That of the last moment before `end`, or of now.
 fn start_of_month(end: Option<prost_types::Timestamp>) -> Option<prost_types::Timestamp> {
-    let end = end.unwrap_or_else(|| SystemTime::now().into());
-    let last = prost_types::Timestamp { seconds: end.seconds - 1, nanos: 0 };
+    let now = prost_types::Timestamp::from(SystemTime::now()).seconds;
+    let seconds = end.map_or(now, |end| now.min(end.seconds - 1));
+    let last = prost_types::Timestamp { seconds, nanos: 0 };
     instant(last.to_string().get(.."2027-01".len())?).ok()
 }
 
@@ -135,6 +137,9 @@ fn period(reply: &v1::GetUsageResponse) -> String {
 
 impl Usage {
     pub(crate) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
+        let is_backwards =
+            self.from.zip(self.to).is_some_and(|(from, to)| to.seconds < from.seconds);
+        ensure!(!is_backwards, "--to is before --from");
         let request = v1::GetUsageRequest {
             tenant: self.tenant.unwrap_or_default(),
             application: self.application.unwrap_or_default(),
@@ -188,8 +193,8 @@ mod tests {
 
     #[test]
     fn a_period_that_has_only_an_end_starts_with_its_last_month() {
-        for end in ["2027-02", "2027-01-15"] {
-            assert_eq!(start_of_month(instant(end).ok()), instant("2027-01").ok());
+        for end in ["2020-02", "2020-01-15"] {
+            assert_eq!(start_of_month(instant(end).ok()), instant("2020-01").ok());
         }
     }
 }

@@ -11,9 +11,14 @@ const SIMULATION_LIMIT: u64 = 3_000_000_000;
 
 impl Control {
     /// The command replaces no allocation.
-    pub async fn estimate(&self, command: Box<Allocate>) -> Result<Estimate> {
+    pub async fn estimate(&self, command: Box<Allocate>, namespace_each: bool) -> Result<Estimate> {
         let ask = move |ledger: &mut Ledger, allowance, now| {
-            ledger.estimate(command.resolve(ledger)?, allowance, now)
+            let request = command.resolve(ledger)?;
+            let mut estimate = ledger.estimate(request, namespace_each, allowance, now)?;
+            for limit in estimate.clusters.values_mut().filter_map(|it| it.limit.as_mut()) {
+                limit.name_waiter(|tenant| command.audience.may_know(tenant));
+            }
+            Ok(estimate)
         };
         self.leader.warmed_up().await.what_if(ask, |it| it.is_lower_bound, ESTIMATE_LIMIT).await
     }

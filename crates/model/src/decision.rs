@@ -119,6 +119,14 @@ pub struct Rejection {
     pub saved_for: Option<PlacementKey>,
 }
 
+impl Rejection {
+    pub fn name_waiter(&mut self, may_know: impl Fn(Option<&TenantName>) -> bool) {
+        if let Some(key) = self.saved_for.take_if(|key| may_know(key.tenant.as_ref())) {
+            self.message = format!("{} ({key})", self.message);
+        }
+    }
+}
+
 /// A cluster that passed the filters, as it stood before the request.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Candidate {
@@ -249,11 +257,7 @@ impl Decision {
 
     /// Says whom room is saved for, where `may_know` their tenant. It is not to be recorded afterwards.
     pub fn name_waiters(&mut self, may_know: impl Fn(Option<&TenantName>) -> bool) {
-        for Rejection { message, saved_for, .. } in &mut self.rejections {
-            if let Some(key) = saved_for.take_if(|key| may_know(key.tenant.as_ref())) {
-                *message = format!("{message} ({key})");
-            }
-        }
+        self.rejections.iter_mut().for_each(|it| it.name_waiter(&may_know));
     }
 
     pub fn cluster(&self) -> Option<&ClusterName> {

@@ -45,6 +45,11 @@ pub(crate) fn journal_row(
     Ok(journal::Model { version, changes: changes.len().try_into().unwrap_or(i64::MAX), record })
 }
 
+/// Compares with [`Timestamp::NEVER`] as the partial indexes do, which serve only a query that says the same.
+fn end_is(comparison: &str) -> Expr {
+    Expr::cust(format!("end_time {comparison} {}", Timestamp::NEVER.0))
+}
+
 fn name(name: Option<&impl ToString>) -> String {
     name.map(ToString::to_string).unwrap_or_default()
 }
@@ -103,9 +108,8 @@ impl Store {
         let ids = Vec::from_iter(BTreeSet::from_iter(changes.iter().map(|it| it.allocation.0)));
         let mut stored = Vec::new();
         for ids in ids.chunks(CHUNK) {
-            // The sum keeps the database from choosing the index of ends, which has every open hour.
-            let is_recent = Expr::col(EndTime).add(0).gte(earliest.0);
-            let own = hour::Entity::find().filter(Allocation.is_in(ids.to_vec()).and(is_recent));
+            let own = hour::Entity::find().filter(Allocation.is_in(ids.to_vec()));
+            let own = own.filter(EndTime.gte(earliest.0));
             stored.append(&mut self.hours(own).await?);
         }
         let rows = elsewhere(move || {
@@ -137,9 +141,8 @@ impl Store {
         &self,
         after: Option<AllocationId>,
     ) -> Result<Vec<UsageHour>, StoreError> {
-        let is_next = Condition::all()
-            .add(EndTime.eq(Timestamp::NEVER.0))
-            .add_option(after.map(|id| Allocation.gt(id.0)));
+        let is_next =
+            Condition::all().add(end_is("=")).add_option(after.map(|id| Allocation.gt(id.0)));
         let next = hour::Entity::find().filter(is_next).order_by_asc(Allocation);
         self.hours(next.limit(CHUNK as u64)).await
     }
@@ -155,7 +158,7 @@ impl Store {
     ) -> Result<(), StoreError> {
         let is_wanted = Condition::all()
             .add(StartTime.lt(end.0))
-            .add(Expr::col(EndTime).add(0).gte(start.0))
+            .add(EndTime.gte(start.0))
             .add_option(tenant.as_ref().map(|it| Tenant.eq(it.as_str())))
             .add_option(application.as_ref().map(|it| Application.eq(it.as_str())))
             .add_option(cluster.as_ref().map(|it| Cluster.eq(it.as_str())));
@@ -183,6 +186,6 @@ impl Store {
 
     /// Deletes the hours that ended before `time`, and returns their number.
     pub async fn sweep_usage(&self, time: Timestamp) -> Result<u64, StoreError> {
-        self.delete_all::<hour::Entity>(EndTime.lt(time.0)).await
+        self.delete_all::<hour::Entity>(end_is("<").and(EndTime.lt(time.0))).await
     }
 }

@@ -48,7 +48,10 @@ pub(crate) async fn measure(system: &System) -> Result<Capacity> {
         ensure!(reply.rows.len() == 1, "{} rows of usage", reply.rows.len());
         *time = took;
     }
-    let question = v1::EstimateCapacityRequest { application: Some(system.load.request()) };
+    let question = v1::EstimateCapacityRequest {
+        application: Some(system.load.request()),
+        ..Default::default()
+    };
     let (v1::EstimateCapacityResponse { copies, .. }, estimate) =
         timed(capacity.estimate_capacity(question)).await?;
 

@@ -32,6 +32,8 @@ async fn the_capacity_questions_are_answered_and_bad_ones_are_told_why_not() -> 
         "simulate --add clusters=provider=aws,count=1,cpu=8,memory=8Gi",
         "simulate --add cluster=eu,count=1,name=big",
         "simulate --add cluster=eu,count=0,cpu=8,memory=8Gi",
+        "simulate --add cluster=eu,cluster=typo,count=1,cpu=8,memory=8Gi",
+        "simulate --add clusters=,count=1,cpu=8,memory=8Gi",
         "simulate --add count=1,cpu=8,memory=8Gi",
         "simulate --lose region=mars",
         "simulate --each tier",

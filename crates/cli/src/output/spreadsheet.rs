@@ -12,15 +12,14 @@ fn inert(name: &str) -> String {
     format!("{}{name}", if is_risky { "'" } else { "" })
 }
 
-/// Each row has names, and then figures. Text is always quoted, since a spreadsheet may be set to
+/// Each row has names, and then figures. Every cell is quoted, since a spreadsheet may be set to
 /// split at semicolons too.
 pub(crate) fn csv<'a>(
     header: &[String],
     rows: impl Iterator<Item = (Vec<&'a str>, Vec<f64>)>,
 ) -> Result<String> {
-    let mut writer = ::csv::WriterBuilder::new()
-        .quote_style(::csv::QuoteStyle::NonNumeric)
-        .from_writer(Vec::new());
+    let mut writer =
+        ::csv::WriterBuilder::new().quote_style(::csv::QuoteStyle::Always).from_writer(Vec::new());
     writer.write_record(header.iter().map(|name| inert(name)))?;
     for (names, figures) in rows {
         let figures = figures.iter().map(|figure| format!("{figure:.6}"));

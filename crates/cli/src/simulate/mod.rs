@@ -6,13 +6,13 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use berth_client::canonical;
-use berth_model::{Selector, quote};
+use berth_model::{Selector, listed, quote};
 use berth_proto::v1;
 use serde_json::json;
 
 use crate::cluster::node_template;
 use crate::exit::Exit;
-use crate::output::{Output, counted, note};
+use crate::output::{Output, note};
 use crate::session::{Session, rpc};
 
 pub(crate) const EXAMPLES: &str = "\
@@ -37,10 +37,14 @@ pub struct Simulate {
     /// Add nodes: count=, then cluster=NAME or clusters=REQUIREMENT, and the kind as for
     /// --node-template, or only the name= of one that the cluster has; may be repeated
     #[arg(long, group = "change", value_parser = addition, value_name = "NODES")]
-    add: Vec<v1::NodeAddition>,
+    add: Vec<Addition>,
 }
 
-fn addition(text: &str) -> Result<v1::NodeAddition, String> {
+/// One for each cluster that is named, so that a wrong name is an error.
+#[derive(Clone, Debug)]
+struct Addition(Vec<v1::NodeAddition>);
+
+fn addition(text: &str) -> Result<Addition, String> {
     let (mut count, mut names, mut selector) = (None, Vec::new(), Vec::new());
     let kind = node_template::parse_with(text, |key, value| {
         match key {
@@ -52,9 +56,10 @@ fn addition(text: &str) -> Result<v1::NodeAddition, String> {
         }
         true
     })?;
-    let count = count.ok_or("it needs count=, the number of nodes for each cluster")?;
-    selector.extend((!names.is_empty()).then(|| format!("name in ({})", names.join(","))));
-    if selector.is_empty() {
+    let count = count.filter(|count| *count > 0);
+    let count = count.ok_or("it needs count=, the nodes for each cluster, from 1")?;
+    let targets = || names.iter().chain(&selector);
+    if targets().next().is_none() || targets().any(|it| it.trim().is_empty()) {
         return Err("it needs cluster=NAME, or a selector as in clusters=region=eu".into());
     }
     if kind.name.is_empty() && kind.allocatable.is_empty() {
@@ -62,7 +67,16 @@ fn addition(text: &str) -> Result<v1::NodeAddition, String> {
             "it needs cpu= and memory=, or the name= of one of the cluster's node templates".into(),
         );
     }
-    Ok(v1::NodeAddition { cluster_selector: selector.join(","), kind: Some(kind), count })
+    let on = |name: Option<&String>| {
+        let all = name.map(|name| format!("name={name}")).into_iter().chain(selector.clone());
+        let cluster_selector = Vec::from_iter(all).join(",");
+        v1::NodeAddition { cluster_selector, kind: Some(kind.clone()), count }
+    };
+    Ok(Addition(if names.is_empty() {
+        vec![on(None)]
+    } else {
+        names.iter().map(Some).map(on).collect()
+    }))
 }
 
 fn label<'a>(cluster: &'a v1::Cluster, key: &str) -> Option<&'a str> {
@@ -101,7 +115,8 @@ impl Simulate {
     }
 
     async fn ask(&self, berth: &Session, lose: String) -> Result<v1::SimulateFleetResponse> {
-        let request = v1::SimulateFleetRequest { lose, add_nodes: self.add.clone() };
+        let add_nodes = self.add.iter().flat_map(|it| it.0.clone()).collect();
+        let request = v1::SimulateFleetRequest { lose, add_nodes };
         berth.call(request, rpc!(capacity.simulate_fleet)).await
     }
 
@@ -116,10 +131,11 @@ impl Simulate {
             BTreeSet::from_iter(clusters.iter().filter_map(|it| label(it, key)).map(String::from));
         let which = if among.is_empty() { "" } else { " that matches --lose" };
         ensure!(!values.is_empty(), "no cluster{which} has a {}", quote(key));
-        if let without @ 1.. = clusters.iter().filter(|it| label(it, key).is_none()).count() {
+        let without = clusters.iter().filter(|it| label(it, key).is_none()).map(|it| &it.name);
+        let without = listed(without);
+        if !without.is_empty() {
             note(&format!(
-                "warning: never lost, for lack of a {key}: {}",
-                counted(without, "cluster")
+                "warning: these clusters have no {key}, so their loss is not tried: {without}"
             ));
         }
         Ok(values)

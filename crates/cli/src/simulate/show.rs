@@ -107,6 +107,10 @@ pub(super) fn one(reply: &Reply, out: Output) -> Vec<String> {
         moved,
         placements("Admitted:", (&reply.admitted_placements, reply.admitted), "CLUSTERS", out),
         placements("Preempted:", (&reply.preempted_placements, reply.preempted), "LOSES", out),
+        section("Would wait:", (&reply.waiting_placements, reply.waiting), out, |table| {
+            let table = table.column("PLACEMENT", |it| qualified(&it.tenant, &it.name));
+            table.folded("WHY", |it| &it.message)
+        }),
     ]
 }
 

@@ -26,7 +26,7 @@ async fn long_questions_wait_a_few_at_a_time_and_hold_up_neither_short_ones_nor_
     assert_eq!(questions.next().await.unwrap().unwrap_err().reason, Reason::Overloaded);
 
     rig.allocate(1).await;
-    assert_eq!(rig.control.estimate(command(1)).await.unwrap().copies, 3);
+    assert_eq!(rig.control.estimate(command(1), false).await.unwrap().copies, 3);
     assert_eq!((rig.free_cores("a").await, rig.rows().await), (3, [1, 1, 0]));
     drop(end);
     assert_eq!(questions.collect::<Vec<_>>().await, vec![Ok(LONG); 8]);

@@ -26,8 +26,11 @@ impl MigrationTrait for Migration {
         let statements = [
             &journal,
             &hours,
-            "CREATE INDEX usage_hours_owner ON usage_hours (tenant, application, allocation, start_time)",
-            "CREATE INDEX usage_hours_end ON usage_hours (end_time, allocation)",
+            // With the end in it, a sum passes over other periods' rows without reading them.
+            "CREATE INDEX usage_hours_owner ON usage_hours \
+             (tenant, application, allocation, start_time, end_time)",
+            "CREATE INDEX usage_hours_open ON usage_hours (allocation) WHERE end_time = 253402300799000",
+            "CREATE INDEX usage_hours_closed ON usage_hours (end_time) WHERE end_time < 253402300799000",
         ];
         execute(manager, &statements).await
     }

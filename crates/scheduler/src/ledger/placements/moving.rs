@@ -83,7 +83,7 @@ impl Ledger {
         placement.moves.iter().any(is_due) || self.has_news_of_departures(placement, now)
     }
 
-    pub(super) fn is_down(&self, cluster: &ClusterName, now: Timestamp) -> bool {
+    pub(in crate::ledger) fn is_down(&self, cluster: &ClusterName, now: Timestamp) -> bool {
         self.clusters.get(cluster).is_some_and(|it| {
             !it.cluster.is_probed() || it.health_status(now) == HealthStatus::Unhealthy
         })

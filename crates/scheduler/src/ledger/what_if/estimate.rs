@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use berth_model::allocation::PodScope;
 use berth_model::decision::{Decision, Rejection, RejectionReason, Warning};
-use berth_model::{ClusterName, Error, Resources, Timestamp};
+use berth_model::{ClusterName, Error, Namespace, Resources, Selector, Timestamp};
 
 use super::leftovers::{leftovers, nodes_needed, scarce_resource};
 use crate::ledger::{AllocationRequest, Ledger};
@@ -58,13 +59,23 @@ impl Estimate {
 
 impl Ledger {
     /// This ledger is a snapshot, and is left full. The request's name and id are not used.
+    /// With `namespace_each`, nor is its namespace.
     pub fn estimate(
         &mut self,
         mut request: AllocationRequest,
+        namespace_each: bool,
         allowance: u64,
         now: Timestamp,
     ) -> Result<Estimate, Error> {
         (Arc::make_mut(&mut request.workload).application, request.key) = (None, None);
+        let turn_to_copy = |request: &mut AllocationRequest, number: u32| {
+            if namespace_each {
+                let namespace = Namespace::trusted(format!("berth-copy-{number}"));
+                let pods = PodScope { namespace, selector: Selector::default() };
+                Arc::make_mut(&mut request.workload).pods = Some(pods);
+            }
+        };
+        turn_to_copy(&mut request, 1);
         self.limit_effort(allowance);
         self.check_active(&request.workload)?;
         let mut estimate = Estimate::default();
@@ -92,6 +103,7 @@ impl Ledger {
                 break self.effort.has_run_out();
             };
             estimate.count(cluster, &decision);
+            turn_to_copy(&mut request, estimate.copies + 1);
             self.leave_out(&mut open, decision.rejections.iter());
         };
 

@@ -22,7 +22,7 @@ pub(super) fn nodes_needed(entry: &ClusterEntry) -> usize {
     entry.observed.as_ref().map_or(0, |it| needed(&it.capacity))
 }
 
-/// All that is free, and the part on nodes that a component may use and that are too full for it.
+/// All that is free, and the part on nodes that would take a component if they were not too full for it.
 /// A node that is still to come counts once something is held on it.
 pub(super) fn leftovers(capacity: &Capacity, demand: &Demand) -> (Resources, Resources) {
     let (mut all, mut unusable) = (Resources::default(), Resources::default());
@@ -30,8 +30,11 @@ pub(super) fn leftovers(capacity: &Capacity, demand: &Demand) -> (Resources, Res
         if !node.is_usable() || !(capacity.node_set.exists(place) || capacity.is_in_use(place)) {
             continue;
         }
-        let is_crowded_out =
-            |it: &Component| !free.covers(&it.requests) && it.rules.obstacle(node).is_none();
+        let is_crowded_out = |it: &Component| {
+            !free.covers(&it.requests)
+                && node.allocatable.covers(&it.requests)
+                && it.rules.obstacle(node).is_none()
+        };
         all += &free.at_least_zero();
         if replicated(demand).any(is_crowded_out) {
             unusable += &free.at_least_zero();
@@ -58,10 +61,18 @@ pub(super) fn scarce_resource(
         RejectionReason::InsufficientResources | RejectionReason::NoNodeFits => {
             let total = demand.total();
             let in_all = capacity.total_free.lacks(&total).map(|it| it.to_string());
+            let mut daemons = demand.components().iter().filter(|it| it.is_daemon);
+            let in_all = in_all.or_else(|| daemons.find_map(|it| scarce_for_daemon(capacity, it)));
             in_all.or_else(|| replicated(demand).find_map(|it| scarce_on_nodes(capacity, it)))
         }
         _ => None,
     }
+}
+
+fn scarce_for_daemon(capacity: &Capacity, daemon: &Component) -> Option<String> {
+    let existing = capacity.observation().nodes.iter().zip(&capacity.free);
+    let mut own = existing.filter(|(node, _)| daemon.rules.obstacle(node).is_none());
+    own.find_map(|(_, free)| Some(free.lacks(&daemon.requests)?.to_string()))
 }
 
 /// What limits the most nodes, if their free capacity alone leaves a replica out.

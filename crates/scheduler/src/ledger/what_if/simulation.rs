@@ -4,14 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_model::allocation::{Allocation, HoldTtl};
-use berth_model::decision::{Decision, Rejection};
-use berth_model::placement::PlacementKey;
+use berth_model::decision::{Decision, Rejection, RejectionReason};
+use berth_model::placement::{Placement, PlacementKey};
 use berth_model::{ClusterName, Error, Selector, Timestamp};
 
 use super::NodeAddition;
-use crate::ledger::{Ledger, Progress, Reassignment, Surveyor};
+use crate::ledger::{Ledger, PlacementFilter, Progress, Reassignment, Surveyor};
 
 const LISTED: usize = 1000;
+/// Finding why one waits takes several fits.
+const EXPLAINED: usize = 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct Scenario {
@@ -53,6 +55,8 @@ pub struct Displacement {
 pub struct SimulatedPlacement {
     pub key: PlacementKey,
     pub clusters: Vec<ClusterName>,
+    /// Why it waits, if it does.
+    pub message: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -66,37 +70,42 @@ pub struct Simulation {
     pub admitted: Tally<SimulatedPlacement>,
     /// Each with the cluster that it loses.
     pub preempted: Tally<SimulatedPlacement>,
-    pub waiting: usize,
+    pub waiting: Tally<SimulatedPlacement>,
     pub is_incomplete: bool,
 }
 
 impl Simulation {
-    fn count(&mut self, Reassignment { old: allocation, replacement, decision, .. }: Reassignment) {
-        match replacement {
-            Some(new) => {
-                self.moved.add(|| Displacement { allocation, outcome: Ok(new.cluster.clone()) })
-            }
-            None => self.stranded.add(|| {
-                let refusal = decision.and_then(|it| self_explanatory(it, &self.lost).refusal());
-                Displacement {
-                    allocation,
-                    outcome: Err(refusal.map(|it| it.message).unwrap_or_default()),
-                }
-            }),
-        }
+    fn has_lost(&self, cluster: &ClusterName) -> bool {
+        self.lost.binary_search(cluster).is_ok()
     }
-}
 
-/// Its id will never be found, and a lost cluster is not in maintenance.
-fn self_explanatory(mut decision: Decision, lost: &[ClusterName]) -> Decision {
-    use berth_model::decision::RejectionReason::{Excluded, NotActive};
-    decision.id = None;
-    for Rejection { cluster, reason, message, .. } in &mut decision.rejections {
-        if matches!(reason, NotActive | Excluded) && lost.binary_search(cluster).is_ok() {
-            *message = "it is lost".into();
-        }
+    fn count(&mut self, allocation: Arc<Allocation>, outcome: Result<ClusterName, String>) {
+        let tally = if outcome.is_ok() { &mut self.moved } else { &mut self.stranded };
+        tally.add(|| Displacement { allocation, outcome });
     }
-    decision
+
+    /// With no id, which would never be found, and with the lost clusters called so.
+    fn explain(&self, mut refusal: Decision) -> String {
+        use RejectionReason::{CannotPlaceAgain, Excluded, NotActive};
+        refusal.id = None;
+        refusal.shortfall.take_if(|_| refusal.members.iter().any(|it| self.has_lost(&it.cluster)));
+        for Rejection { cluster, reason, message, .. } in &mut refusal.rejections {
+            match reason {
+                // Every cluster has the same.
+                CannotPlaceAgain => return std::mem::take(message),
+                NotActive | Excluded if self.has_lost(cluster) => *message = "it is lost".into(),
+                _ => {}
+            }
+        }
+        refusal.refusal().map(|it| it.message).unwrap_or_default()
+    }
+
+    fn placement(&self, placement: &Placement, message: String) -> SimulatedPlacement {
+        let clusters = placement.parts.iter().map(|it| it.cluster.clone());
+        let mut clusters = Vec::from_iter(clusters.filter(|it| !self.has_lost(it)));
+        clusters.sort();
+        SimulatedPlacement { key: placement.key.clone(), clusters, message }
+    }
 }
 
 impl Ledger {
@@ -118,13 +127,19 @@ impl Ledger {
         self.drain_lost(&mut simulation, now)?;
         simulation.is_incomplete =
             self.effort.has_run_out() || !self.run_queue(&mut simulation, patience, now);
-        simulation.waiting = self.count_waiters();
+        simulation.waiting.count = self.count_waiters();
+        let explained = if simulation.is_incomplete { 0 } else { EXPLAINED };
+        for status in self.queue(&PlacementFilter::default(), (0, explained), &|_| true, now) {
+            let why = status.obstacle.map(|it| it.message).unwrap_or_default();
+            simulation.waiting.first.push(simulation.placement(&status.placement, why));
+        }
         Ok(simulation)
     }
 
     fn drain_lost(&mut self, simulation: &mut Simulation, now: Timestamp) -> Result<(), Error> {
         let (lost, fleet) = (simulation.lost.clone(), self.clusters.iter().len());
         lost.iter().try_for_each(|name| self.stop_placing_on(name, now))?;
+        let mut moving = Vec::new();
         for name in &lost {
             for portion in self.portions_by_rank(name, |_| true)? {
                 self.spend_on_decisions(portion.len(), fleet);
@@ -133,11 +148,31 @@ impl Ledger {
                     false => self.drain_portion(name, &portion, HoldTtl::default(), now)?,
                 };
                 // Some of them may have been refused only for lack of time.
-                match self.effort.has_run_out() {
-                    true => simulation.untried += portion.len(),
-                    false => moved.into_iter().for_each(|it| simulation.count(it)),
+                if self.effort.has_run_out() {
+                    simulation.untried += portion.len();
+                    continue;
+                }
+                for Reassignment { old, replacement, decision, .. } in moved {
+                    match (replacement, decision) {
+                        (Some(new), None) => moving.push((old, new)),
+                        (Some(new), Some(_)) => simulation.count(old, Ok(new.cluster.clone())),
+                        (None, refusal) => {
+                            let why = refusal.map(|it| simulation.explain(it)).unwrap_or_default();
+                            simulation.count(old, Err(why));
+                        }
+                    }
                 }
             }
+        }
+        // A drain is content with a move that is under way, wherever that leads.
+        for (old, earlier) in moving {
+            let target = &self.successor_of(&old).unwrap_or(&earlier).cluster;
+            let outcome = match (simulation.has_lost(target), self.is_down(target, now)) {
+                (true, _) => Err(format!("it is moving to {target}, which is lost too")),
+                (false, true) => Err(format!("it is moving to {target}, which is down")),
+                (false, false) => Ok(target.clone()),
+            };
+            simulation.count(old, outcome);
         }
         Ok(())
     }
@@ -178,14 +213,16 @@ impl Ledger {
             for victim in &decision.victims {
                 let cluster = self.allocations.get(victim.allocation).map(|it| it.cluster.clone());
                 let (key, clusters) = (victim.placement.clone(), Vec::from_iter(cluster));
-                simulation.preempted.add(|| SimulatedPlacement { key, clusters });
+                simulation.preempted.add(|| SimulatedPlacement {
+                    key,
+                    clusters,
+                    message: String::new(),
+                });
             }
         }
         if let Some(placement) = self.placement(key).ok().filter(|_| progress.waited.is_some()) {
-            let clusters = placement.parts.iter().map(|it| it.cluster.clone());
-            let mut clusters = Vec::from_iter(clusters.filter(|it| !simulation.lost.contains(it)));
-            clusters.sort();
-            simulation.admitted.add(|| SimulatedPlacement { key: key.clone(), clusters });
+            let admitted = simulation.placement(placement, String::new());
+            simulation.admitted.add(|| admitted);
         }
     }
 }

@@ -26,7 +26,7 @@ fn copies_are_counted_node_by_node_and_the_scraps_are_unusable() {
     fleet.commit();
     let estimate = fleet.estimate(named("shop", workload(1, 3)));
     assert_eq!((estimate.copies, estimate.is_lower_bound), (5, false));
-    assert_eq!(rows(&estimate), ["a 3 cpu 6/6", "b 2 cpu 1/1", "c 0 cpu 4/4"]);
+    assert_eq!(rows(&estimate), ["a 3 cpu 6/6", "b 2 cpu 1/1", "c 0 cpu 0/4"]);
     // A node that could take half of a copy is not too full for its pod.
     assert_eq!(rows(&fleet.estimate(workload(2, 3)))[0], "a 1 cpu 4/9");
     assert!(!fleet.commit());
@@ -49,8 +49,20 @@ fn what_runs_out_first_is_named() {
     assert_eq!(scarce(&fleet, &[("memory", "20Gi")]), (2, "memory".into(), 3));
     assert_eq!(scarce(&fleet, &[("nvidia.com/gpu", "2")]), (1, "nvidia.com/gpu".into(), 1));
     assert_eq!(scarce(&fleet, &[("cpu", "1m"), ("memory", "1Mi")]), (220, "pods".into(), 3));
+    assert_eq!(rows(&fleet.estimate(daemon(3))), ["a 2 cpu 0/4"]);
     fleet.limit_storage("a", 5);
     assert_eq!(scarce(&fleet, &[("cpu", "1")]), (2, "storage".into(), 0));
+}
+
+#[test]
+fn nodes_that_have_no_gpu_are_not_fragmented_by_an_application_that_needs_one() {
+    let mut fleet = Fleet::new(&[&[8, 8]]);
+    fleet.change("a", |it| {
+        it.nodes[0].allocatable.set_named("nvidia.com/gpu", "3".parse().unwrap())
+    });
+    let mut train = spec(1, 1);
+    train.requests.insert("nvidia.com/gpu".into(), "2".into());
+    assert_eq!(rows(&fleet.estimate(workload_of(vec![train]))), ["a 1 nvidia.com/gpu 7/15"]);
 }
 
 #[test]
@@ -68,7 +80,7 @@ fn a_quota_ends_the_count_while_clusters_have_room() {
     let mut fleet = Fleet::new(&[&[8], &[1]]);
     fleet.limit(&[("cpu", "5")]);
     let estimate = fleet.estimate(of_acme(workload(1, 2)));
-    assert_eq!(rows(&estimate), ["a 2 - 0/4", "b 0 cpu 1/1"]);
+    assert_eq!(rows(&estimate), ["a 2 - 0/4", "b 0 cpu 0/1"]);
     assert!(estimate.over_quota.unwrap().contains("cpu (2 more needed, 4 of 5 used)"));
     assert_eq!(estimate.clusters[&name::<ClusterName>("a")].limit, None);
 }
@@ -104,7 +116,7 @@ fn a_count_that_is_cut_short_says_so_and_is_never_too_high() {
     let mut counts = Vec::new();
     for allowance in (0..250_000).step_by(5000) {
         let estimate =
-            fleet.ledger.snapshot().estimate(workload(1, 1).into(), allowance, fleet.now);
+            fleet.ledger.snapshot().estimate(workload(1, 1).into(), false, allowance, fleet.now);
         let Estimate { copies, is_lower_bound, .. } = estimate.unwrap();
         assert!(copies == 60 || (is_lower_bound && copies < 60), "{allowance}: {copies}");
         counts.push((copies, is_lower_bound));

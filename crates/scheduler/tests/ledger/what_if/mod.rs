@@ -25,7 +25,7 @@ fn adding(cluster: &str, kind: &NodeTemplate, count: u32) -> Scenario {
 
 impl Fleet {
     fn estimate(&self, workload: Workload) -> Estimate {
-        self.ledger.snapshot().estimate(workload.into(), AMPLE, self.now).unwrap()
+        self.ledger.snapshot().estimate(workload.into(), false, AMPLE, self.now).unwrap()
     }
 
     fn try_to_simulate(&self, scenario: &Scenario, allowance: u64) -> Result<Simulation, Error> {

@@ -180,7 +180,7 @@ fn a_simulated_purchase_admits_those_that_the_real_nodes_then_do() {
             waiters.iter().map(full_name).filter(|it| fleet.state(it) == PlacementState::Placed);
         let admitted = BTreeMap::from_iter(admitted.map(|it| (it.clone(), fleet.listed(&it))));
         assert_eq!(BTreeMap::from_iter(foreseen), admitted, "seed {seed}");
-        assert_eq!(simulation.waiting, fleet.queue().len(), "seed {seed}");
+        assert_eq!(simulation.waiting.count, fleet.queue().len(), "seed {seed}");
         total += admitted.len();
     }
     assert!(total > 100, "{total}");

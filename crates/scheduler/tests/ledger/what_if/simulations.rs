@@ -37,6 +37,24 @@ fn nothing_moves_to_another_lost_cluster_and_what_is_stranded_says_why() {
 }
 
 #[test]
+fn a_move_that_is_under_way_saves_nothing_if_it_leads_to_a_cluster_that_is_lost_or_down() {
+    let mut fleet = Fleet::new(&[&[8], &[8], &[4]]);
+    fleet.allocate(workload(1, 1));
+    fleet.set_state("c", cluster::ClusterState::Maintenance);
+    fleet.ledger.drain_cluster(&name("a"), Default::default(), fleet.now).unwrap();
+    fleet.set_state("c", cluster::ClusterState::Active);
+    let from_a = |fleet: &Fleet, lose| {
+        let Simulation { moved, stranded, .. } = fleet.simulate(&losing(lose));
+        let mut all = moved.first.into_iter().chain(stranded.first);
+        all.find(|it| it.allocation.cluster.as_str() == "a").unwrap().outcome
+    };
+    assert_eq!(from_a(&fleet, "name=a"), Ok(name("b")));
+    assert_eq!(from_a(&fleet, "name!=c"), Err("it is moving to b, which is lost too".into()));
+    fleet.set_state("b", cluster::ClusterState::Inactive);
+    assert_eq!(from_a(&fleet, "name=a"), Err("it is moving to b, which is down".into()));
+}
+
+#[test]
 fn new_nodes_admit_waiters_in_the_queues_order() {
     let mut fleet = Fleet::new(&[&[2]]);
     for (placement, priority) in [("ml/low", 0), ("ml/high", 5), ("ml/next", 1)] {
@@ -44,7 +62,10 @@ fn new_nodes_admit_waiters_in_the_queues_order() {
     }
     let simulation = fleet.simulate(&adding("a", &template("big", 8, 0), 2));
     assert_eq!(names(&simulation.admitted), ["ml/high a", "ml/next a"]);
-    assert_eq!((simulation.added_nodes, simulation.waiting), (2, 1));
+    assert_eq!((simulation.added_nodes, simulation.waiting.count), (2, 1));
+    let left = &simulation.waiting.first[0];
+    assert_eq!(left.key.to_string(), "ml/low");
+    assert!(left.message.starts_with("it waits for room"), "{}", left.message);
     assert_eq!(fleet.queue().len(), 3);
 }
 
@@ -95,7 +116,7 @@ fn a_displaced_placement_may_preempt() {
     fleet.apply("shop/web", at(9, workload(1, 4)));
     fleet.apply("dev/batch", preemptible(0, workload(1, 4)));
     let simulation = fleet.simulate(&losing("name=a"));
-    assert_eq!((simulation.stranded.count, simulation.waiting), (1, 1));
+    assert_eq!((simulation.stranded.count, simulation.waiting.count), (1, 1));
     assert_eq!(names(&simulation.preempted), ["dev/batch b"]);
     assert_eq!(names(&simulation.admitted), ["shop/web b"]);
 }

@@ -13,9 +13,10 @@ async fn estimate_capacity(
     call: Call<'_>,
     request: v1::EstimateCapacityRequest,
 ) -> Result<v1::EstimateCapacityResponse> {
+    let namespace_each = request.namespace_each;
     let mut command = parse::estimated(request, &call.api.kinds, call.is_a_tenants()).await?;
     command.audience = call.audience();
-    Ok(render::estimate(&call.control.estimate(command).await?))
+    Ok(render::estimate(&call.control.estimate(command, namespace_each).await?))
 }
 
 async fn simulate_fleet(

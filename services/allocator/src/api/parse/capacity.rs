@@ -16,14 +16,16 @@ const MAX_ADDITIONS: usize = 32;
 const MAX_NODES: u32 = 5000;
 
 pub(crate) async fn estimated(
-    request: v1::EstimateCapacityRequest,
+    v1::EstimateCapacityRequest { application, namespace_each }: v1::EstimateCapacityRequest,
     kinds: &Kinds,
     is_a_tenants: bool,
 ) -> Result<Box<Allocate>, Error> {
-    let request =
-        request.application.ok_or_else(|| Error::invalid("application", "is required"))?;
+    let request = application.ok_or_else(|| Error::invalid("application", "is required"))?;
     if !request.replaces.is_empty() {
         return Err(Error::invalid("application.replaces", "has no meaning for many copies"));
+    }
+    if namespace_each && !request.namespace.is_empty() {
+        return Err(Error::invalid("namespace_each", "leaves no use for a namespace"));
     }
     if request.verify {
         let problem = "is not done for an estimate: verify one copy in a dry run of Allocate";

@@ -48,13 +48,15 @@ fn displacement(Displacement { allocation, outcome }: &Displacement) -> v1::Disp
     }
 }
 
-fn simulated(SimulatedPlacement { key, clusters }: &SimulatedPlacement) -> v1::SimulatedPlacement {
+fn simulated(
+    SimulatedPlacement { key, clusters, message }: &SimulatedPlacement,
+) -> v1::SimulatedPlacement {
     let (tenant, name) = (text(key.tenant.as_ref()), key.name.to_string());
-    v1::SimulatedPlacement { tenant, name, clusters: texts(clusters) }
+    v1::SimulatedPlacement { tenant, name, clusters: texts(clusters), message: message.clone() }
 }
 
 pub(crate) fn simulation(simulation: &Simulation) -> v1::SimulateFleetResponse {
-    let Simulation { moved, stranded, untried, admitted, preempted, .. } = simulation;
+    let Simulation { moved, stranded, untried, admitted, preempted, waiting, .. } = simulation;
     v1::SimulateFleetResponse {
         displaced: count(moved.count + stranded.count + untried),
         stranded: count(stranded.count),
@@ -68,7 +70,8 @@ pub(crate) fn simulation(simulation: &Simulation) -> v1::SimulateFleetResponse {
         admitted_placements: admitted.first.iter().map(simulated).collect(),
         preempted: count(preempted.count),
         preempted_placements: preempted.first.iter().map(simulated).collect(),
-        waiting: count(simulation.waiting),
+        waiting: count(waiting.count),
+        waiting_placements: waiting.first.iter().map(simulated).collect(),
     }
 }
 
