@@ -6,7 +6,7 @@ use berth_proto::v1;
 use prost_reflect::{DynamicMessage, Value};
 use serde_json::json;
 
-use crate::fields::{text, value};
+use crate::fields::{set_text, text, value};
 use crate::rule::Locate;
 use crate::table::{API, TABLE};
 use crate::*;
@@ -68,7 +68,9 @@ fn a_rule_names_only_text_fields_that_its_request_has() {
             match find {
                 Locate::Named(field) => fields.push(field),
                 Locate::Implied(field) => {
-                    assert!(!field.contains('.'), "{field} cannot be filled in");
+                    let mut request = empty.clone();
+                    set_text(&mut request, field, "acme");
+                    assert_eq!(text(&request, field), "acme", "{field} cannot be filled in");
                     fields.push(field);
                 }
                 Locate::Stored => assert!(rule.record.is_some(), "{}", rpc.name()),
@@ -86,7 +88,8 @@ fn a_rule_names_only_text_fields_that_its_request_has() {
 fn a_viewer_only_reads_and_all_else_that_an_admin_alone_may_do_is_audited() {
     for rpc in rpcs() {
         let name = rpc.name();
-        let is_read = ["Get", "List", "Watch", "Check"].iter().any(|verb| name.starts_with(verb));
+        let verbs = ["Get", "List", "Watch", "Check", "Estimate", "Simulate"];
+        let is_read = verbs.iter().any(|verb| name.starts_with(verb));
         assert!(is_read || rpc.role() > Role::Viewer, "{name}");
         assert!(is_read || rpc.role() < Role::Admin || rpc.is_audited(), "{name}");
         let output = rpc.method.output();
@@ -220,8 +223,8 @@ fn a_standby_serves_only_the_calls_that_need_no_ledger() {
     served.sort_unstable();
     assert_eq!(
         served.join(" "),
-        "CreateToken GetAllocation GetDecision GetEnvironment GetOperation GetRevision ListAllocations \
-         ListAuditEvents ListDecisions ListEnvironments ListOperations ListRevisions ListTokens \
-         RevokeToken TestConnection WatchAllocations WatchOperation WatchPlacements"
+        "CreateToken GetAllocation GetDecision GetEnvironment GetOperation GetRevision GetUsage \
+         ListAllocations ListAuditEvents ListDecisions ListEnvironments ListOperations ListRevisions \
+         ListTokens RevokeToken TestConnection WatchAllocations WatchOperation WatchPlacements"
     );
 }

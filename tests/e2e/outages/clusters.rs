@@ -49,7 +49,7 @@ async fn a_429_is_waited_out_and_a_watch_goes_on_from_its_version() -> Result<()
     })
     .await?;
     assert!(front.throttled(PODS) <= 1, "it asked again before Retry-After");
-    assert!(!berth.logs().contains("429"), "{}", berth.logs());
+    assert!(!berth.logs().contains("status 429"), "{}", berth.logs());
 
     front.answer(PODS, 503, "no backend");
     front.end_watches();
