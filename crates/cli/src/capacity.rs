@@ -14,7 +14,8 @@ use crate::session::{Session, rpc};
 
 pub(crate) const EXAMPLES: &str = "\
 It counts what `berth allocate` would admit with the same flags, one copy after another, and holds \
-nothing. Exits with 3 if no copy fits.
+nothing. Without -f, a copy is by default one pod of 100m cpu and 128Mi, with 2Gi of storage. Exits \
+with 3 if no copy fits.
 
 Examples:
   berth capacity -f app.yaml

@@ -137,9 +137,8 @@ fn period(reply: &v1::GetUsageResponse) -> String {
 
 impl Usage {
     pub(crate) async fn run(self, berth: &Session, out: Output) -> Result<Exit> {
-        let is_backwards =
-            self.from.zip(self.to).is_some_and(|(from, to)| to.seconds < from.seconds);
-        ensure!(!is_backwards, "--to is before --from");
+        let is_empty = self.from.zip(self.to).is_some_and(|(from, to)| to.seconds <= from.seconds);
+        ensure!(!is_empty, "--to must be after --from, since the period ends where --to begins");
         let request = v1::GetUsageRequest {
             tenant: self.tenant.unwrap_or_default(),
             application: self.application.unwrap_or_default(),

@@ -174,6 +174,8 @@ fn suggest(address: &str, folder: &Path) -> Result<()> {
     println!("  export BERTH_ADDR={address}");
     println!("  berth cluster resources gpu-lab");
     println!("  berth cluster drain us-large --dry-run");
+    println!("  berth capacity --cpu 2 --memory 4Gi");
+    println!("  berth simulate --each region");
     let demand =
         r#"{"application": "blog", "dry_run": true, "components": [{"requests": {"cpu": "2"}}]}"#;
     for (body, method) in [

@@ -165,7 +165,7 @@ impl Delete {
         let reply = berth.call(request, rpc!(placements.delete_placement)).await?;
         let text = match reply.existed {
             true => format!(
-                "Deleted the placement {named}. Any pods of its take room until they are gone."
+                "Deleted the placement {named}. Its pods, if any, take room until they are gone."
             ),
             false => format!("There is no placement {named}."),
         };

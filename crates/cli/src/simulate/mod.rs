@@ -4,9 +4,9 @@ mod show;
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use berth_client::canonical;
-use berth_model::{Selector, listed, quote};
+use berth_model::{ClusterName, Selector, listed, quote};
 use berth_proto::v1;
 use serde_json::json;
 
@@ -28,7 +28,7 @@ Examples:
 #[derive(clap::Args, Debug)]
 #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
 pub struct Simulate {
-    /// Lose the clusters that match, as in region=eu or name=eu-1
+    /// Lose the clusters that match, as in region=eu, name=eu-1 or 'name in (eu-1,eu-2)'
     #[arg(long, group = "change", value_name = "SELECTOR")]
     lose: Option<String>,
     /// Lose each region, provider, name or value of a label in turn; with --lose, only among those clusters
@@ -62,7 +62,8 @@ fn addition(text: &str) -> Result<Addition, String> {
     if targets().next().is_none() || targets().any(|it| it.trim().is_empty()) {
         return Err("it needs cluster=NAME, or a selector as in clusters=region=eu".into());
     }
-    if kind.name.is_empty() && kind.allocatable.is_empty() {
+    let is_declared = !kind.name.is_empty() && kind.allocatable.is_empty();
+    if !is_declared && !["cpu", "memory"].iter().all(|it| kind.allocatable.contains_key(*it)) {
         return Err(
             "it needs cpu= and memory=, or the name= of one of the cluster's node templates".into(),
         );
@@ -77,6 +78,17 @@ fn addition(text: &str) -> Result<Addition, String> {
     } else {
         names.iter().map(Some).map(on).collect()
     }))
+}
+
+/// Names the clusters of an addition that was refused, in place of its number in the request.
+fn in_flags_terms(error: anyhow::Error, additions: &[v1::NodeAddition]) -> anyhow::Error {
+    let text = error.to_string();
+    let own = additions.iter().enumerate().find_map(|(index, addition)| {
+        let rest = text.strip_prefix(&format!("add_nodes[{index}]"))?;
+        let problem = rest.trim_start_matches(".kind").trim_start_matches(['.', ':', ' ']);
+        Some(anyhow!("--add for {}: {problem}", quote(&addition.cluster_selector)))
+    });
+    own.unwrap_or(error)
 }
 
 fn label<'a>(cluster: &'a v1::Cluster, key: &str) -> Option<&'a str> {
@@ -107,7 +119,11 @@ impl Simulate {
         }
         let reply = self.ask(berth, self.lose.clone().unwrap_or_default()).await?;
         if let Some(lose) = &self.lose {
-            ensure!(!reply.lost_clusters.is_empty(), "no cluster matches --lose {}", quote(lose));
+            let is_bare = lose.parse::<ClusterName>().is_ok();
+            let hint =
+                if is_bare { format!("; for a cluster, write name={lose}") } else { "".into() };
+            let is_matched = !reply.lost_clusters.is_empty();
+            ensure!(is_matched, "no cluster matches --lose {}{hint}", quote(lose));
         }
         let stranded = reply.stranded_allocations.iter().map(|it| &it.allocation_id);
         out.show(&reply, stranded, || show::one(&reply, out))?;
@@ -115,14 +131,15 @@ impl Simulate {
     }
 
     async fn ask(&self, berth: &Session, lose: String) -> Result<v1::SimulateFleetResponse> {
-        let add_nodes = self.add.iter().flat_map(|it| it.0.clone()).collect();
-        let request = v1::SimulateFleetRequest { lose, add_nodes };
-        berth.call(request, rpc!(capacity.simulate_fleet)).await
+        let additions = Vec::from_iter(self.add.iter().flat_map(|it| it.0.clone()));
+        let request = v1::SimulateFleetRequest { lose, add_nodes: additions.clone() };
+        let reply = berth.call(request, rpc!(capacity.simulate_fleet)).await;
+        reply.map_err(|error| in_flags_terms(error, &additions))
     }
 
     async fn values_of(&self, key: &str, berth: &Session) -> Result<BTreeSet<String>> {
         let among: Selector = (self.lose.as_deref().unwrap_or_default().parse())
-            .map_err(|error| anyhow::anyhow!("--lose: {error}"))?;
+            .map_err(|error| anyhow!("--lose: {error}"))?;
         let all =
             berth.list(v1::ListClustersRequest::default(), None, rpc!(clusters.list_clusters));
         let mut clusters = all.await?.clusters;
@@ -130,7 +147,8 @@ impl Simulate {
         let values =
             BTreeSet::from_iter(clusters.iter().filter_map(|it| label(it, key)).map(String::from));
         let which = if among.is_empty() { "" } else { " that matches --lose" };
-        ensure!(!values.is_empty(), "no cluster{which} has a {}", quote(key));
+        let keys = "--each takes name, region, provider or a label's key";
+        ensure!(!values.is_empty(), "no cluster{which} has a {}: {keys}", quote(key));
         let without = clusters.iter().filter(|it| label(it, key).is_none()).map(|it| &it.name);
         let without = listed(without);
         if !without.is_empty() {

@@ -96,7 +96,7 @@ impl AccessSettings {
             (self.policy(listen)?, self.files().map(|files| files.check()).transpose()?);
         let tls = if tls.is_some() { "with" } else { "without" };
         let callers = if policy.is_open() { "anyone" } else { "known callers" };
-        Ok(format!("the API is on {listen}, {tls} TLS, for {callers}"))
+        Ok(format!("the API is to listen on {listen}, {tls} TLS, for {callers}"))
     }
 
     fn policy(&self, listen: SocketAddr) -> Result<Policy> {
