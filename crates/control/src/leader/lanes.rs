@@ -14,6 +14,9 @@ use crate::Result;
 /// The most steps of work that count as short: about a twentieth of a second.
 pub(super) const SHORT: u64 = 5_000_000;
 const MAX_WHAT_IFS: usize = 8;
+/// It leaves a thread a quarter of a core that another also wants.
+#[cfg(target_os = "linux")]
+const NICENESS: i32 = 5;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Lane {
@@ -80,7 +83,32 @@ impl Place {
     }
 }
 
+/// Runs `work` at a lower priority, on a thread of its own since a thread cannot raise that again.
+pub(super) fn giving_way<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let lowered = || {
+        // Elsewhere it would apply to the whole process. If it is refused, the work is still right.
+        #[cfg(target_os = "linux")]
+        rustix::process::nice(NICENESS).ok();
+        work()
+    };
+    std::thread::scope(|scope| scope.spawn(lowered).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
 /// Frees what may be the last copy of a large cluster's state.
 pub(super) fn discard(value: impl Send + 'static) {
     spawn_blocking(move || drop(value));
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_that_gives_way_lowers_no_priority_but_its_own() {
+        let niceness = || rustix::process::getpriority_process(None).unwrap();
+        let before = niceness();
+        assert_eq!(giving_way(niceness), (before + 5).min(19));
+        assert_eq!(niceness(), before);
+    }
 }

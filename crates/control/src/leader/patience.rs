@@ -7,7 +7,7 @@ use berth_model::{Error, Reason, Timestamp};
 use berth_scheduler::{Deferral, Ledger, Preparation, Rehearsal, Wait};
 use tokio::sync::oneshot;
 
-use super::lanes::{Lane, Place, SHORT, discard};
+use super::lanes::{Lane, Place, SHORT, discard, giving_way};
 use super::{Leader, LeaderState};
 use crate::Result;
 
@@ -185,7 +185,11 @@ impl Leader {
     ) -> Result<T> {
         let ask_in = async |lane, allowance| {
             let ((place, (mut ledger, now)), ask) = (self.snapshot_in(lane).await?, ask.clone());
-            place.run(move || ask(&mut ledger, allowance, now)).await?.0
+            let work = move || ask(&mut ledger, allowance, now);
+            place
+                .run(move || if lane == Lane::LongWhatIfs { giving_way(work) } else { work() })
+                .await?
+                .0
         };
         let answer = ask_in(Lane::ShortFits, SHORT).await?;
         if !is_partial(&answer) {
