@@ -2,6 +2,7 @@
 
 use berth_model::{Error, Reason};
 use sea_orm::{DbErr, RuntimeErr, sqlx};
+use tokio::task::JoinError;
 
 use crate::{KeyError, WriteRefusal};
 
@@ -28,6 +29,13 @@ impl StoreError {
     /// Whether the same call may succeed later, with nobody having mended a record or a key.
     pub fn is_outage(&self) -> bool {
         matches!(self, Self::Database(_) | Self::Refused(_) | Self::Deposed)
+    }
+}
+
+/// Other threads only read and write records.
+impl From<JoinError> for StoreError {
+    fn from(error: JoinError) -> Self {
+        Self::Corrupt(error.to_string())
     }
 }
 

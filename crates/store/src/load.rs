@@ -48,8 +48,7 @@ impl Store {
             records.rotations.push((pool, parse(&row.record)?));
         }
         for page in self.read_allocations(now).await? {
-            let parsed = page.await.map_err(|error| StoreError::Corrupt(error.to_string()))?;
-            records.allocations.append(&mut parsed?);
+            records.allocations.append(&mut page.await??);
         }
         Ok(records)
     }

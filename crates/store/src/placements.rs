@@ -49,7 +49,7 @@ impl Store {
         }
         let mut all = Vec::new();
         for page in pages {
-            all.append(&mut page.await.map_err(|error| StoreError::Corrupt(error.to_string()))??);
+            all.append(&mut page.await??);
         }
         Ok(all)
     }

@@ -69,7 +69,7 @@ fn hour_row(hour: &UsageHour) -> Result<hour::Model, StoreError> {
 async fn elsewhere<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, StoreError> + Send + 'static,
 ) -> Result<T, StoreError> {
-    spawn_blocking(work).await.map_err(|error| StoreError::Corrupt(error.to_string()))?
+    spawn_blocking(work).await?
 }
 
 impl Store {

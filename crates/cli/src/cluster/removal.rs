@@ -6,7 +6,7 @@ use prost::Message;
 
 use crate::exit::Exit;
 use crate::flags::Hold;
-use crate::output::{Output, Table, counted, note, sentence, warn};
+use crate::output::{Output, Table, allocation_label, counted, note, sentence, warn};
 use crate::session::{Session, new_request_id, rpc};
 
 #[derive(clap::Args, Debug)]
@@ -76,13 +76,9 @@ async fn all_pages<R: Message + Default>(
     Ok(reply)
 }
 
-/// Its application or, where it has none, its id.
 fn label(reassignment: &v1::Reassignment) -> String {
-    match reassignment.allocation.clone().unwrap_or_default() {
-        old if old.application.is_empty() => old.id,
-        old if old.tenant.is_empty() => old.application,
-        old => format!("{}/{}", old.tenant, old.application),
-    }
+    let old = reassignment.allocation.clone().unwrap_or_default();
+    allocation_label(&old.id, &old.tenant, &old.application)
 }
 
 fn report(

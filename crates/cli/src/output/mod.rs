@@ -17,7 +17,9 @@ use self::terminal::print_lines;
 pub(crate) use self::terminal::{
     ReaderGone, aside, note, one_line, printable, sentence, warn, width,
 };
-pub(crate) use self::values::{ApiEnum, age, bar, bytes, cores, counted, pairs, time};
+pub(crate) use self::values::{
+    ApiEnum, age, allocation_label, bar, bytes, cores, counted, pairs, qualified, time,
+};
 use crate::exit::Exit;
 use crate::session::Page;
 

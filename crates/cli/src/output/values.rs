@@ -79,3 +79,12 @@ pub(crate) fn age(since: Option<Timestamp>) -> String {
         units.into_iter().find(|(length, _)| seconds >= 2 * length).unwrap_or((1, 's'));
     format!("{}{unit}", seconds / length)
 }
+
+pub(crate) fn qualified(tenant: &str, name: &str) -> String {
+    if tenant.is_empty() { name.into() } else { format!("{tenant}/{name}") }
+}
+
+/// Its application or, where it has none, its id.
+pub(crate) fn allocation_label(id: &str, tenant: &str, application: &str) -> String {
+    if application.is_empty() { id.into() } else { qualified(tenant, application) }
+}

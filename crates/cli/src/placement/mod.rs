@@ -15,7 +15,7 @@ use berth_proto::v1;
 pub(crate) use self::describe::{chosen_clusters, saved_room, victims};
 pub(crate) use self::list::{QUEUE_EXAMPLES, Queue};
 use crate::exit::Exit;
-use crate::output::{Output, sentence};
+use crate::output::{Output, qualified, sentence};
 use crate::session::{Session, new_request_id, rpc};
 
 pub(crate) const EXAMPLES: &str = "\
@@ -110,7 +110,7 @@ impl Name {
 
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}{}", self.tenant, if self.tenant.is_empty() { "" } else { "/" }, self.name)
+        f.write_str(&qualified(&self.tenant, &self.name))
     }
 }
 

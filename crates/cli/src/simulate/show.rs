@@ -2,22 +2,14 @@
 
 use berth_proto::v1::{Displacement, SimulateFleetResponse as Reply, SimulatedPlacement};
 
-use crate::output::{Output, Table, counted, sentence};
+use crate::output::{Output, Table, allocation_label, counted, qualified, sentence};
 
 /// The rows of each table, and the clusters in a sentence, without `-o wide`.
 const ROWS: usize = 20;
 const NAMES: usize = 3;
 
-fn qualified(tenant: &str, name: &str) -> String {
-    if tenant.is_empty() { name.into() } else { format!("{tenant}/{name}") }
-}
-
 fn application(it: &Displacement) -> String {
-    if it.application.is_empty() {
-        it.allocation_id.clone()
-    } else {
-        qualified(&it.tenant, &it.application)
-    }
+    allocation_label(&it.allocation_id, &it.tenant, &it.application)
 }
 
 /// A table of the first of `count` items under its title, and how many are left out.

@@ -230,7 +230,7 @@ impl Ledger {
 
     fn bounds_of(&self, request: &AllocationRequest) -> Result<Bounds<'_>, Error> {
         self.check_active(&request.workload)?;
-        let scope = self.pool_for(&request.workload)?.map_or(Scope::Fleet, Scope::Pool);
+        let scope = self.pool_scope(&request.workload)?;
         let old = request.replaces.map(|id| self.replaceable(id, &request.workload)).transpose()?;
         self.check_name_is_free(&request.workload, request.replaces)?;
         Ok(Bounds { leaving: old.map(|old| &**old), ..scope.into() })

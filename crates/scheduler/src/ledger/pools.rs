@@ -10,6 +10,7 @@ use berth_model::tenant::Tenant;
 use berth_model::{ClusterName, Error, PoolName, Reason, TenantName, Timestamp, listed};
 
 use super::{Ledger, check_etag};
+use crate::schedule::Scope;
 
 /// The pools that some tenants are limited to, and the clusters of those that are enabled.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -110,6 +111,10 @@ impl Ledger {
             return Err(Error::new(Reason::PoolNotAllowed, problem).at("pool"));
         }
         self.pool(name)
+    }
+
+    pub(super) fn pool_scope(&self, workload: &Workload) -> Result<Scope<'_>, Error> {
+        Ok(self.pool_for(workload)?.map_or(Scope::Fleet, Scope::Pool))
     }
 
     /// The pool that places `workload`; `None` is the whole fleet.

@@ -42,10 +42,9 @@ pub(super) fn request_for(placement: &Placement, share: &[u32]) -> AllocationReq
 impl Ledger {
     /// A placement grows where it is even if its pool cannot be used.
     pub(super) fn scope_of(&self, placement: &Placement) -> Result<Scope<'_>, Error> {
-        match self.pool_for(placement.spec.workload()) {
-            Ok(pool) => Ok(pool.map_or(Scope::Fleet, Scope::Pool)),
+        match self.pool_scope(placement.spec.workload()) {
             Err(_) if placement.is_live() => Ok(Scope::Nobody("its pool cannot be used")),
-            Err(error) => Err(error),
+            other => other,
         }
     }
 

@@ -9,7 +9,7 @@ use berth_model::{ClusterName, Error, Namespace, Resources, Selector, Timestamp}
 
 use super::leftovers::{leftovers, nodes_needed, scarce_resource};
 use crate::ledger::{AllocationRequest, Ledger};
-use crate::schedule::{self, Query, Scope, Siblings};
+use crate::schedule::{self, Query, Siblings};
 
 /// Each takes memory until the answer is given.
 const MAX_COPIES: u32 = 100_000;
@@ -119,10 +119,6 @@ impl Ledger {
         }
     }
 
-    fn scope_of_request(&self, request: &AllocationRequest) -> Result<Scope<'_>, Error> {
-        Ok(self.pool_for(&request.workload)?.map_or(Scope::Fleet, Scope::Pool))
-    }
-
     /// Of those clusters that would take no copy now, whatever the tenant's quota.
     fn rejections(
         &self,
@@ -130,7 +126,7 @@ impl Ledger {
         among: &[usize],
         now: Timestamp,
     ) -> Result<Vec<Rejection>, Error> {
-        let (scope, mut all) = (self.scope_of_request(request)?, Vec::new());
+        let (scope, mut all) = (self.pool_scope(&request.workload)?, Vec::new());
         // Each has a limit of its own, which a large fleet's clusters could not share.
         for position in among.iter().take_while(|_| !self.effort.has_run_out()) {
             let work = self.effort.begin_work();
@@ -147,7 +143,7 @@ impl Ledger {
         estimate: &mut Estimate,
         now: Timestamp,
     ) -> Result<(), Error> {
-        let (scope, workload) = (self.scope_of_request(request)?, &*request.workload);
+        let (scope, workload) = (self.pool_scope(&request.workload)?, &*request.workload);
         let thresholds = self.config.thresholds.within(scope.pool());
         for (position, entry) in self.clusters.iter().enumerate() {
             if schedule::check_bounds(&entry.cluster, scope, workload).is_err() {
