@@ -177,7 +177,7 @@ async fn a_failover_ends_the_same_although_its_leader_is_killed_at_each_step() -
 async fn a_move_whose_pods_never_become_ready_is_abandoned_and_a_drain_moves_a_share() -> Result<()>
 {
     let settings = [NO_THRESHOLD, ("BERTH_MOVE_TIMEOUT", "3s")];
-    let (mut berth, [a, b, c]) = tokio::try_join!(
+    let (mut berth, [a, mut b, c]) = tokio::try_join!(
         Berth::start_with(Mode::Embedded, &settings),
         three_sites(["4", "4", "2"])
     )?;
@@ -187,7 +187,10 @@ async fn a_move_whose_pods_never_become_ready_is_abandoned_and_a_drain_moves_a_s
         Vec::from_iter(it.allocations.iter().map(|it| it.components[0].replicas()))
     };
     assert_eq!(shares(&berth.apply("web", spec).await?), [3, 3]);
+    // The share on b is to grow while its pods are still Pending.
+    b.scheduler.signal(Signal::STOP)?;
     berth.deploy_to(&[&a, &b]).await?;
+    berth.millicores_become("b", [3000, 0, 1000]).await?;
 
     c.kubelet.break_image("web-1", Fault::NeverReady);
     let request =
@@ -198,6 +201,7 @@ async fn a_move_whose_pods_never_become_ready_is_abandoned_and_a_drain_moves_a_s
         (shares(&moving), &moving.moves[0].to_clusters),
         (vec![3, 4, 2], &vec!["b".into(), "c".into()])
     );
+    b.scheduler.signal(Signal::CONT)?;
     berth.deploy_to(&[&b, &c]).await?;
     let kept = berth.comes_to_list("web", "ab").await?;
     assert_eq!((kept.state(), shares(&kept)), (PlacementState::Placed, vec![3, 3]));

@@ -17,7 +17,7 @@ pub struct Site {
     pub name: &'static str,
     pub relay: Relay,
     pub kubelet: Kubelet,
-    _scheduler: Server,
+    pub scheduler: Server,
     pub plane: ControlPlane,
     kubeconfig: Value,
 }
@@ -42,8 +42,8 @@ impl Site {
     pub async fn start(name: &'static str, nodes: Vec<NodeSpec>) -> Result<Self> {
         let plane = ControlPlane::start(nodes).await?;
         let (relay, kubeconfig) = plane.behind_relay(User::Berth).await?;
-        let (kubelet, _scheduler) = (plane.start_kubelet()?, plane.start_scheduler()?);
-        Ok(Self { name, relay, kubelet, _scheduler, plane, kubeconfig })
+        let (kubelet, scheduler) = (plane.start_kubelet()?, plane.start_scheduler()?);
+        Ok(Self { name, relay, kubelet, scheduler, plane, kubeconfig })
     }
 
     pub async fn join(&self, berth: &Berth, region: &str) -> Result<()> {

@@ -240,19 +240,25 @@ impl<'a> HoldProgress<'a> {
         }
     }
 
-    /// The component and the node of the waiting replica that a pod with no node replaces.
+    /// The component and the node of the waiting replica that a pod with no node replaces. A
+    /// resize holds the replica of a pod that was waiting already where that pod is `counted`.
     pub(super) fn replica_for_unbound(
         &mut self,
         group: &PodGroup,
         pod: Pod,
+        counted: Option<&NodeName>,
         node_set: &NodeSet,
     ) -> Option<(usize, NodeName)> {
+        let counted = counted.filter(|_| self.hold.rollout.is_some() && self.hold.is_prior(pod));
         let is_selected = |name: &&NodeName| {
             node_set.find(name).is_some_and(|it| group.rules.selects(&node_set[it]))
         };
         let likeness = Some(self.allocation.likeness(group)).filter(|it| it.is_sure)?;
         self.matches(&likeness, group, pod).into_iter().find_map(|index| {
             let waiting = &self.waiting[index];
+            if let Some(node) = counted.filter(|it| waiting.contains_key(*it)) {
+                return Some((index, node.clone()));
+            }
             let node = match (self.components()[index].is_daemon, group.rules.pinned_node()) {
                 (true, Some(name)) => {
                     Some(name).filter(|it| waiting.contains_key(it) && is_selected(&it))

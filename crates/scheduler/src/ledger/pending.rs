@@ -129,7 +129,7 @@ impl<'a> Nodes<'a> {
         group: &PodGroup,
         pod: Pod,
     ) -> Option<usize> {
-        let (component, name) = progress.replica_for_unbound(group, pod, self.node_set)?;
+        let (component, name) = progress.replica_for_unbound(group, pod, None, self.node_set)?;
         self.change_hold(progress, [&name], |progress| {
             progress.replace_provisionally(component, &name)
         });

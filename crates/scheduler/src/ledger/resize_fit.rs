@@ -51,7 +51,8 @@ impl<'a> ResizeFit<'a> {
         let components = self.old.demand().components().len() + self.demand.components().len();
         let groups = OwnedPod::by_group(self.pods).count();
         let has_time = self.work.spend(LOOKUP * (4 * self.pods.len() + groups * components));
-        self.change.sort(if has_time { self.pods } else { &[] }, surges)
+        let capacity = self.entry.observed.as_ref().map(|observed| &observed.capacity);
+        self.change.sort(if has_time { self.pods } else { &[] }, capacity, surges)
     }
 
     pub(super) fn fit(&self, surges: &[u32]) -> Result<(Fit, Rollout), FilterFailure<'a>> {

@@ -7,8 +7,9 @@ use berth_model::allocation::{Allocation, Hold, JobState, NodeAssignments, Rollo
 use berth_model::demand::{Component, Demand, Evidence};
 
 use super::ownership::OwnedPod;
+use crate::capacity::Capacity;
 use crate::node_set::NodeSet;
-use crate::schedule::{Bearing, ExistingPods, Fate, Outgoing};
+use crate::schedule::{Bearing, ExistingPods, Fate, Outgoing, Unbound};
 
 /// Bounds the record of an allocation that is resized again and again, and never deployed.
 const EARLIER_SIZES: usize = 32;
@@ -125,6 +126,7 @@ impl<'a> DemandChange<'a> {
     pub(super) fn sort<'p>(
         &self,
         pods: &'p [OwnedPod<'p>],
+        capacity: Option<&Capacity>,
         surges: &[u32],
     ) -> (ExistingPods, Rollout) {
         let (before, after) = (self.old.workload.demand.components(), self.asked.components());
@@ -137,7 +139,7 @@ impl<'a> DemandChange<'a> {
             }
         }
 
-        self.note_unbound(pods, &mut existing, &mut rollout);
+        self.note_unbound(pods, capacity, &mut existing, &mut rollout);
 
         let (mut kept, mut lingering) = (vec![0; after.len()], vec![0; after.len()]);
         let judge =
@@ -207,31 +209,43 @@ impl<'a> DemandChange<'a> {
             kept[*to] == 0 && rollout.seen_sizes.contains(&self.new.components()[*to].requests)
         };
         rollout.restarted.extend((0..after.len()).filter(is_mistakable));
+        existing.unbound.retain(|pod| !rollout.restarted.contains(&pod.component));
+        existing.unbound.sort_by_key(|pod| pod.component);
         self.note_earlier_sizes(&mut rollout);
         (existing, rollout)
     }
 
-    /// An old pod that waits for the scheduler has no room to hand over, but must not pass for new.
+    /// A pod that waits for the scheduler and stays brings its room. An old one has none to hand
+    /// over, but must not pass for new.
     fn note_unbound(
         &self,
         pods: &[OwnedPod<'_>],
+        capacity: Option<&Capacity>,
         existing: &mut ExistingPods,
         rollout: &mut Rollout,
     ) {
-        let unbound = OwnedPod::by_group(pods).flat_map(|(group, pods)| {
-            let from = self.old.likeness(group).components.first().copied();
-            pods.iter()
-                .filter(|owned| owned.pod.node.is_none())
-                .filter_map(move |it| Some((it, from?)))
-        });
-        for (owned, from) in unbound {
-            existing.note_fate(owned.place, Fate::Leaves);
-            existing.making_way.push((from, owned.group.requests.clone()));
-            match self.successors[from].map(|to| (self.pod_change(owned, from, to), to)) {
-                Some((PodChange::Stays, _)) => {}
-                Some((PodChange::Restarts, to)) => drop(rollout.restarted.insert(to)),
-                Some((PodChange::Resizes, _)) | None => {
-                    add_once(&mut rollout.seen_sizes, &owned.group.requests)
+        for (group, pods) in OwnedPod::by_group(pods) {
+            let Some(&from) = self.old.likeness(group).components.first() else { continue };
+            let next = self.asked.likeness(self.new, group);
+            let mut nodes = capacity.into_iter().flat_map(|it| it.expected_nodes(pods[0].place));
+            for owned in pods.iter().filter(|owned| owned.pod.node.is_none()) {
+                existing.note_fate(owned.place, Fate::Leaves);
+                existing.making_way.push((from, group.requests.clone()));
+                match self.successors[from].map(|to| (self.pod_change(owned, from, to), to)) {
+                    Some((PodChange::Stays, to)) => {
+                        if !owned.pod.terminating
+                            && next.is_sure
+                            && next.components.contains(&to)
+                            && let Some(node) = nodes.next()
+                        {
+                            let size = group.requests.at_most(&self.new.components()[to].requests);
+                            existing.unbound.push(Unbound { component: to, node, size });
+                        }
+                    }
+                    Some((PodChange::Restarts, to)) => drop(rollout.restarted.insert(to)),
+                    Some((PodChange::Resizes, _)) | None => {
+                        add_once(&mut rollout.seen_sizes, &group.requests)
+                    }
                 }
             }
         }

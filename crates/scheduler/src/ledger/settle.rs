@@ -106,9 +106,10 @@ pub(super) fn settle_one(
         progress.follow_nodes(node_set, &capacity.unrequested);
         for (group, pods) in OwnedPod::by_group(pods) {
             let waiting = pods.iter().filter(|it| it.pod.node.is_none() && !it.pod.terminating);
-            for (owned, _) in waiting.zip(capacity.expected_nodes(pods[0].place)) {
+            for (owned, counted) in waiting.zip(capacity.expected_nodes(pods[0].place)) {
+                let counted = Some(&node_set[counted].name);
                 if let Some((component, node)) =
-                    progress.replica_for_unbound(group, owned.pod, node_set)
+                    progress.replica_for_unbound(group, owned.pod, counted, node_set)
                 {
                     progress.replace_provisionally(component, &node);
                 }

@@ -37,11 +37,23 @@ pub(crate) struct Outgoing {
     pub(crate) bearing: Bearing,
 }
 
+/// One of an allocation's pods that goes on as a replica, and waits for the scheduler.
+#[derive(Clone, Debug)]
+pub(crate) struct Unbound {
+    pub(crate) component: usize,
+    /// Where it is counted.
+    pub(crate) node: usize,
+    /// As much of its room as the replica asks for.
+    pub(crate) size: Resources,
+}
+
 /// The pods that an allocation has already. Their room is taken.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ExistingPods {
     /// The component and node of each that goes on as a replica.
     pub(crate) kept: Vec<(usize, usize)>,
+    /// In order of component.
+    pub(crate) unbound: Vec<Unbound>,
     pub(crate) outgoing: Vec<Outgoing>,
     /// The old component and the size of each that leaves its share of a quota to the new pods.
     pub(crate) making_way: Vec<(usize, Resources)>,
@@ -62,6 +74,11 @@ impl ExistingPods {
     pub(crate) fn note_fate(&mut self, group: usize, fate: Fate) {
         let known = self.groups.entry(group).or_insert(fate);
         *known = fate.max(*known);
+    }
+
+    fn unbound_of(&self, component: usize) -> &[Unbound] {
+        let from = &self.unbound[self.unbound.partition_point(|it| it.component < component)..];
+        &from[..from.partition_point(|it| it.component == component)]
     }
 }
 
@@ -154,6 +171,7 @@ fn attempt(
         roll(&mut layout, components, existing, sequence)?;
     }
     for &index in sequence {
+        layout.assign_unbound(index, existing.unbound_of(index));
         match components[index] {
             Component { is_daemon: true, .. } => layout.assign_daemon(index)?,
             Component { replicas, .. } => layout.assign_up_to(index, replicas)?,

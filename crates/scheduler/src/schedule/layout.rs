@@ -10,7 +10,7 @@ use berth_model::demand::Component;
 use super::claims::{Claims, Needs};
 use super::company::{Company, PodsByNode};
 use super::surroundings::NodeState;
-use super::{NodeQueue, NodeScore, Surroundings, Topology, Violation};
+use super::{NodeQueue, NodeScore, Surroundings, Topology, Unbound, Violation};
 use crate::node_set::NodeSet;
 use crate::work::{self, Work};
 
@@ -219,6 +219,35 @@ impl<'a> Layout<'a> {
                 self.put(component, node);
                 peers.add(node);
                 assigned += 1;
+            }
+        }
+    }
+
+    /// Assigns a replica in the room of each of its Pending pods. One that is counted where it
+    /// cannot run, or in another's room, keeps what it takes, and its replica needs other room.
+    pub(super) fn assign_unbound(&mut self, component: usize, pods: &[Unbound]) {
+        if pods.is_empty() {
+            return;
+        }
+        let Component { is_daemon, replicas, .. } = self.components[component];
+        let mut peers =
+            if is_daemon { self.peers_without_spread(component) } else { self.peers(component) };
+        let mut assigned = self.assigned(component);
+        for &Unbound { node, ref size, .. } in pods {
+            let is_wanted = match is_daemon {
+                true => {
+                    self.node_set.exists(node)
+                        && !self.assignments[component].contains_key(&self.node_set[node].name)
+                }
+                false => assigned < replicas,
+            };
+            *self.free_mut(node) += size;
+            if is_wanted && self.admits(component, &peers, node) {
+                self.put(component, node);
+                peers.add(node);
+                assigned += 1;
+            } else {
+                *self.free_mut(node) -= size;
             }
         }
     }

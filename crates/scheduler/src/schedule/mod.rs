@@ -42,7 +42,7 @@ pub use self::filter::Thresholds;
 pub(crate) use self::filter::{
     FilterFailure, admit as filter, check_bounds, check_open, fresh_capacity,
 };
-pub(crate) use self::fit::{ExistingPods, Fate, Fit, Outgoing};
+pub(crate) use self::fit::{ExistingPods, Fate, Fit, Outgoing, Unbound};
 pub(crate) use self::layout::Layout;
 pub(crate) use self::neighbours::Neighbours;
 pub(crate) use self::node_queue::NodeQueue;

@@ -32,6 +32,7 @@ mod shorthand;
 mod strangers;
 mod tenant_pools;
 mod tenants;
+mod unbound;
 mod what_if;
 mod whole_cluster;
 mod work_limit;
