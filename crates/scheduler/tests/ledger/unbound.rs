@@ -7,6 +7,7 @@ use berth_model::observation::PodGroup;
 use proptest::prelude::*;
 
 use crate::fleet::*;
+use crate::outside::{Call, Outside};
 use crate::shorthand::*;
 
 /// An allocation of these replicas of one core, whose pods are all Pending.
@@ -81,6 +82,7 @@ proptest! {
         nodes in prop::collection::vec(2..7i64, 1..5),
         (before, pods) in (1..7i32).prop_flat_map(|it| (Just(it), 0..=it as usize)),
         (cores, added) in (1..3i64, 0..6i32),
+        is_large: bool,
     ) {
         let outcome = |are_bound: bool| {
             let mut fleet = Fleet::new(&[&nodes]);
@@ -92,10 +94,12 @@ proptest! {
             for node in held.take(pods) {
                 fleet.arrive(pod(Some(id), cores, Some(node).filter(|_| are_bound)));
             }
-            let outcome = fleet.resize(id, before + added, cores).outcome;
+            let mut outside = if is_large { Outside::of(&mut fleet) } else { Outside::default() };
+            let mut call = Call::resize(id, resize_to(vec![spec(before + added, cores)]));
+            let resized = (0..3).find_map(|_| call.attempt(&mut fleet)).unwrap().unwrap();
             let free = fleet.free_by_node("a");
-            fleet.observe("a");
-            Some((outcome, free, fleet.free_by_node("a")))
+            outside.observe_all(&mut fleet);
+            Some((resized.decision.outcome, free, fleet.free_by_node("a")))
         };
         prop_assert_eq!(outcome(false), outcome(true));
     }
