@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use berth_model::Resources;
 use berth_model::allocation::{Allocation, Hold, JobState, NodeAssignments, Rollout};
-use berth_model::demand::{Component, Demand, Evidence};
+use berth_model::demand::{Component, Demand, Evidence, Likeness};
 
 use super::ownership::OwnedPod;
 use crate::capacity::Capacity;
@@ -139,12 +139,12 @@ impl<'a> DemandChange<'a> {
             }
         }
 
-        self.note_unbound(pods, capacity, &mut existing, &mut rollout);
-
-        let (mut kept, mut lingering) = (vec![0; after.len()], vec![0; after.len()]);
         let judge =
             |(group, pods)| (pods, self.old.likeness(group), self.asked.likeness(self.new, group));
         let groups: Vec<_> = OwnedPod::by_group(pods).map(judge).collect();
+        self.note_unbound(&groups, capacity, &mut existing, &mut rollout);
+
+        let (mut kept, mut lingering) = (vec![0; after.len()], vec![0; after.len()]);
         let bound = groups.iter().flat_map(|(pods, likeness, next)| {
             pods.iter().filter_map(move |owned| Some((owned, owned.pod.node?, likeness, next)))
         });
@@ -216,18 +216,18 @@ impl<'a> DemandChange<'a> {
     }
 
     /// A pod that waits for the scheduler and stays brings its room. An old one has none to hand
-    /// over, but must not pass for new.
+    /// over, but must not pass for new. Each group comes with its likeness before and after.
     fn note_unbound(
         &self,
-        pods: &[OwnedPod<'_>],
+        groups: &[(&[OwnedPod<'_>], Likeness, Likeness)],
         capacity: Option<&Capacity>,
         existing: &mut ExistingPods,
         rollout: &mut Rollout,
     ) {
-        for (group, pods) in OwnedPod::by_group(pods) {
-            let Some(&from) = self.old.likeness(group).components.first() else { continue };
-            let next = self.asked.likeness(self.new, group);
-            let mut nodes = capacity.into_iter().flat_map(|it| it.expected_nodes(pods[0].place));
+        for (pods, likeness, next) in groups {
+            let Some(&from) = likeness.components.first() else { continue };
+            let OwnedPod { group, place, .. } = pods[0];
+            let mut nodes = capacity.into_iter().flat_map(|it| it.expected_nodes(place));
             for owned in pods.iter().filter(|owned| owned.pod.node.is_none()) {
                 existing.note_fate(owned.place, Fate::Leaves);
                 existing.making_way.push((from, group.requests.clone()));
